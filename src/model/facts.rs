@@ -1,0 +1,99 @@
+//! What the system can say about a process.
+
+use super::{Pid, SignalSet};
+use std::{fmt, time::Duration};
+
+/// A fact, or the reason that it is not known. Only `Fault::Gone` says that a process is gone.
+pub type Fact<T> = Result<T, Fault>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Gone,
+    /// This user may not see it.
+    Hidden,
+    /// This system cannot do the named thing.
+    Unsupported(&'static str),
+    /// A call failed or stalled; the text says which.
+    Failed(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Fault::Gone => f.write_str("the process is gone"),
+            Fault::Hidden => f.write_str("permission denied"),
+            Fault::Unsupported(what) => write!(f, "{what} is not supported on this system"),
+            Fault::Failed(cause) => f.write_str(cause),
+        }
+    }
+}
+
+/// Identifies a pipe or a socket.
+pub type Inode = u64;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stat {
+    /// The kernel's name for it, cut to 15 bytes.
+    pub comm: Vec<u8>,
+    /// The letter that `ps` shows.
+    pub state: char,
+    pub parent: Option<Pid>,
+    pub group: Option<Pid>,
+    pub threads: u32,
+    /// When it started, by `System::clock`.
+    pub start: Duration,
+    pub cpu: Duration,
+    pub kernel_thread: bool,
+    pub exiting: bool,
+}
+
+impl Stat {
+    pub fn main_thread_ended(&self) -> bool {
+        matches!(self.state, 'Z' | 'X')
+    }
+
+    /// A JVM shows Z while its other threads still hold its ports.
+    pub fn gone(&self) -> bool {
+        self.main_thread_ended() && self.threads <= 1
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The process that this id belongs to: another one, if the id is a thread's.
+    pub process: Pid,
+    /// The effective user.
+    pub uid: u32,
+    /// Whether it lives in another PID namespace.
+    pub contained: bool,
+    pub masks: Option<Masks>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Masks {
+    pub caught: SignalSet,
+    pub ignored: SignalSet,
+    /// By the main thread.
+    pub blocked: SignalSet,
+}
+
+/// A process's arguments: any bytes, of any length.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CommandLine(Vec<u8>);
+
+impl CommandLine {
+    /// From arguments that each end in NUL.
+    pub fn new(mut raw: Vec<u8>) -> CommandLine {
+        raw.truncate(raw.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+        CommandLine(raw)
+    }
+
+    pub fn args(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split(|&byte| byte == 0)
+    }
+
+    /// The arguments joined by spaces, which is what patterns are matched against.
+    pub fn joined(&self) -> Vec<u8> {
+        self.0.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect()
+    }
+}

@@ -1,0 +1,34 @@
+use std::{fmt, str::FromStr};
+
+/// A process id. It is always positive, because `kill` reads 0 and below as groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+pub struct Pid(i32);
+
+impl Pid {
+    pub const INIT: Pid = Pid(1);
+    /// The ceiling of `kernel.pid_max`.
+    pub const HIGHEST: Pid = Pid(1 << 22);
+
+    pub fn new(number: impl TryInto<i32>) -> Option<Pid> {
+        number.try_into().ok().filter(|&n| n > 0).map(Pid)
+    }
+
+    pub fn get(self) -> i32 {
+        self.0
+    }
+}
+
+impl FromStr for Pid {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Pid, Self::Err> {
+        let number = text.trim().parse::<u32>().ok();
+        number.and_then(Pid::new).ok_or("a PID is a whole number above 0, such as 4321")
+    }
+}
+
+impl fmt::Display for Pid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,70 @@
+use super::Inode;
+use std::{fmt, str::FromStr};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Port {
+    pub number: u16,
+    pub protocol: Protocol,
+}
+
+/// A socket and its local port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Socket {
+    pub inode: Inode,
+    pub port: Port,
+}
+
+impl FromStr for Port {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Port, Self::Err> {
+        const FORM: &str = "a port is 1 to 65535, such as 8080, 8080/tcp or 53/udp";
+        let text = text.trim().to_ascii_lowercase();
+        let (number, protocol) = match text.split_once('/') {
+            None => (text.as_str(), Protocol::Tcp),
+            Some((number, "tcp")) => (number, Protocol::Tcp),
+            Some((number, "udp")) => (number, Protocol::Udp),
+            Some(_) => return Err(FORM),
+        };
+        let number = number.parse().ok().filter(|&n| n > 0).ok_or(FORM)?;
+        Ok(Port { number, protocol })
+    }
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Protocol::Tcp => "tcp",
+            Protocol::Udp => "udp",
+        })
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.protocol)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn what_parses_round_trips(text in "[0-9]{1,5}(/tcp|/UDP|/.{0,3})?|.*") {
+            if let Ok(port) = text.parse::<Port>() {
+                prop_assert_eq!(port.to_string().parse(), Ok(port));
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+use super::{Signal, span};
+use std::{fmt, str::FromStr, time::Duration};
+
+/// A graceful signal, and how long the targets get to act on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub signal: Signal,
+    pub wait: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    pub steps: Vec<Step>,
+    /// How long to wait after KILL, if it is sent at all.
+    pub kill: Option<Duration>,
+}
+
+impl Schedule {
+    pub const MOST_STEPS: usize = 16;
+}
+
+impl FromStr for Schedule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Schedule, String> {
+        let wrong = |why: &str| format!("{why}; a schedule is written like TERM/20s/INT/10s/KILL/5s");
+        let words: Vec<&str> = text.split('/').collect();
+        let (pairs, []) = words.as_chunks::<2>() else {
+            return Err(wrong("each signal needs one duration"));
+        };
+        if pairs.len() > Schedule::MOST_STEPS {
+            return Err(wrong(&format!("more than {} steps", Schedule::MOST_STEPS)));
+        }
+        let mut schedule = Schedule { steps: Vec::new(), kill: None };
+        for [signal, wait] in pairs {
+            if schedule.kill.is_some() {
+                return Err(wrong("KILL comes only last"));
+            }
+            match signal.parse().map_err(wrong)? {
+                Signal::KILL => schedule.kill = Some(span::parse(wait).map_err(wrong)?),
+                signal => schedule.steps.push(Step { signal, wait: span::parse_limit(wait).map_err(wrong)? }),
+            }
+        }
+        Ok(schedule)
+    }
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kill = self.kill.map(|wait| Step { signal: Signal::KILL, wait });
+        let steps = self.steps.iter().chain(&kill);
+        let words: Vec<String> =
+            steps.map(|step| format!("{}/{}", step.signal, span::show(step.wait))).collect();
+        f.write_str(&words.join("/"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn kill_is_last_and_never_implied() {
+        assert_eq!("TERM/1s".parse::<Schedule>().unwrap().kill, None);
+        assert_eq!("9/2".parse(), Ok(Schedule { steps: vec![], kill: Some(Duration::from_secs(2)) }));
+        for text in ["", "TERM", "TERM/1s/", "KILL/1s/TERM/1s", "KILL/1/KILL/1", "STOP/1s", "1s/TERM"] {
+            assert!(text.parse::<Schedule>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn sixteen_steps_at_most() {
+        let of = |steps| vec!["TERM/1s"; steps].join("/").parse::<Schedule>();
+        assert!(of(16).is_ok());
+        assert!(of(17).unwrap_err().contains("more than 16"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn what_parses_round_trips(text in "((TERM|int|3|KILL)/([0-9]{1,3}(ms|s|m)|forever)/){0,3}(KILL|HUP)/5|.*") {
+            if let Ok(schedule) = text.parse::<Schedule>() {
+                prop_assert_eq!(schedule.to_string().parse(), Ok(schedule));
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+use std::{fmt, ops::RangeInclusive, str::FromStr};
+
+/// A signal that this system has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal(i32);
+
+/// glibc's numbering, which `kill -l` and systemd use. musl starts at 35, and the static
+/// build must not send another signal than the rest.
+const REAL_TIME: RangeInclusive<i32> = 34..=64;
+
+const NAMES: &[(&str, i32)] = &[
+    ("HUP", libc::SIGHUP),
+    ("INT", libc::SIGINT),
+    ("QUIT", libc::SIGQUIT),
+    ("ILL", libc::SIGILL),
+    ("TRAP", libc::SIGTRAP),
+    ("ABRT", libc::SIGABRT),
+    ("BUS", libc::SIGBUS),
+    ("FPE", libc::SIGFPE),
+    ("KILL", libc::SIGKILL),
+    ("USR1", libc::SIGUSR1),
+    ("SEGV", libc::SIGSEGV),
+    ("USR2", libc::SIGUSR2),
+    ("PIPE", libc::SIGPIPE),
+    ("ALRM", libc::SIGALRM),
+    ("TERM", libc::SIGTERM),
+    ("CHLD", libc::SIGCHLD),
+    ("CONT", libc::SIGCONT),
+    ("STOP", libc::SIGSTOP),
+    ("TSTP", libc::SIGTSTP),
+    ("TTIN", libc::SIGTTIN),
+    ("TTOU", libc::SIGTTOU),
+    ("URG", libc::SIGURG),
+    ("XCPU", libc::SIGXCPU),
+    ("XFSZ", libc::SIGXFSZ),
+    ("VTALRM", libc::SIGVTALRM),
+    ("PROF", libc::SIGPROF),
+    ("WINCH", libc::SIGWINCH),
+    ("IO", libc::SIGIO),
+    ("SYS", libc::SIGSYS),
+    #[cfg(target_os = "linux")]
+    ("STKFLT", libc::SIGSTKFLT),
+    #[cfg(target_os = "linux")]
+    ("PWR", libc::SIGPWR),
+];
+
+impl Signal {
+    pub const HUP: Signal = Signal(libc::SIGHUP);
+    pub const INT: Signal = Signal(libc::SIGINT);
+    pub const QUIT: Signal = Signal(libc::SIGQUIT);
+    pub const KILL: Signal = Signal(libc::SIGKILL);
+    pub const USR1: Signal = Signal(libc::SIGUSR1);
+    pub const USR2: Signal = Signal(libc::SIGUSR2);
+    pub const TERM: Signal = Signal(libc::SIGTERM);
+    pub const CHLD: Signal = Signal(libc::SIGCHLD);
+    pub const CONT: Signal = Signal(libc::SIGCONT);
+    pub const STOP: Signal = Signal(libc::SIGSTOP);
+
+    /// For a number that the kernel gave.
+    pub fn reported(number: i32) -> Signal {
+        Signal(number)
+    }
+
+    pub fn number(self) -> i32 {
+        self.0
+    }
+
+    fn is_real_time(self) -> bool {
+        cfg!(target_os = "linux") && REAL_TIME.contains(&self.0)
+    }
+
+    fn name(self) -> Option<&'static str> {
+        NAMES.iter().find(|(_, number)| *number == self.0).map(|(name, _)| *name)
+    }
+
+    fn named(name: &str) -> Option<Signal> {
+        let real_time = |base: &i32, offset: &str| {
+            let offset = match offset.as_bytes() {
+                [] => 0,
+                [b'+' | b'-', ..] => offset.parse::<i8>().ok()?,
+                _ => return None,
+            };
+            Some(Signal(base + i32::from(offset))).filter(|signal| signal.is_real_time())
+        };
+        if let Some(offset) = name.strip_prefix("RTMIN") {
+            real_time(REAL_TIME.start(), offset)
+        } else if let Some(offset) = name.strip_prefix("RTMAX") {
+            real_time(REAL_TIME.end(), offset)
+        } else if let Ok(number) = name.parse() {
+            Some(Signal(number)).filter(|signal| signal.name().is_some() || signal.is_real_time())
+        } else {
+            NAMES.iter().find(|(known, _)| *known == name).map(|&(_, number)| Signal(number))
+        }
+    }
+}
+
+impl FromStr for Signal {
+    type Err = &'static str;
+
+    /// Reads a signal that can ask a process to exit.
+    fn from_str(text: &str) -> Result<Signal, Self::Err> {
+        let name = text.trim().to_ascii_uppercase();
+        match Signal::named(name.strip_prefix("SIG").unwrap_or(&name)) {
+            Some(Signal::STOP | Signal::CONT) => {
+                Err("STOP and CONT do not ask a process to exit; use one such as TERM or INT")
+            }
+            Some(signal) => Ok(signal),
+            None => Err("a signal is written like TERM, SIGTERM, 15 or RTMIN+3"),
+        }
+    }
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.name(), self.0 - REAL_TIME.start()) {
+            (Some(name), _) => f.write_str(name),
+            (None, 0) => f.write_str("RTMIN"),
+            (None, offset) => write!(f, "RTMIN{offset:+}"),
+        }
+    }
+}
+
+impl serde::Serialize for Signal {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// Signal N is bit N - 1, as in /proc.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SignalSet(pub u64);
+
+impl SignalSet {
+    pub fn has(self, signal: Signal) -> bool {
+        self.0 >> (signal.0 - 1) & 1 == 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn spellings() {
+        for text in ["TERM", "SIGTERM", "term", "SigTerm", "15", " TERM\r"] {
+            assert_eq!(text.parse(), Ok(Signal::TERM), "{text}");
+        }
+        for text in ["", "0", "-9", "STOP", "cont", "32", "65", "SIG", "RTMIN-1", "RTMIN3", "RTMAX+1"] {
+            assert!(text.parse::<Signal>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn real_time_signals_have_the_numbers_of_kill() {
+        assert_eq!("RTMIN+3".parse(), Ok(Signal(37)));
+        assert_eq!("sigrtmax-2".parse(), Ok(Signal(62)));
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(1024))]
+
+        #[test]
+        fn what_parses_round_trips(text in "(SIG)?(RTMIN|RTMAX)?[+-]?[0-9]{0,3}|.*") {
+            if let Ok(signal) = text.parse::<Signal>() {
+                prop_assert_eq!(signal.to_string().parse(), Ok(signal));
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+use std::{
+    ffi::OsStr,
+    fmt::{self, Write},
+    os::unix::ffi::OsStrExt,
+};
+
+/// Bytes from a process or a user. Displaying them escapes whatever could steer a terminal,
+/// reorder a line or start a new one.
+#[derive(Clone, Copy)]
+pub struct Text<'a>(pub &'a [u8]);
+
+impl<'a> Text<'a> {
+    pub fn of(text: &'a (impl AsRef<OsStr> + ?Sized)) -> Text<'a> {
+        Text(text.as_ref().as_bytes())
+    }
+}
+
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for c in chunk.valid().chars() {
+                if c.is_control() || moves_text(c) {
+                    write!(f, "{}", c.escape_default())?;
+                } else {
+                    f.write_char(c)?;
+                }
+            }
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
+/// Bidi controls, and the line and paragraph separators.
+fn moves_text(c: char) -> bool {
+    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// What follows the last slash.
+pub fn file_name(path: &[u8]) -> &[u8] {
+    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn keeps_letters_and_escapes_the_rest() {
+        let bytes = ["商店 é\n\x1b[2J\u{202e}\u{9b}".as_bytes(), b"\xff"].concat();
+        assert_eq!(Text(&bytes).to_string(), r"商店 é\n\u{1b}[2J\u{202e}\u{9b}\xff");
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn no_control_gets_through(bytes: Vec<u8>) {
+            prop_assert!(!Text(&bytes).to_string().contains(char::is_control));
+        }
+    }
+}
