@@ -1,5 +1,7 @@
 //! The values that every other module speaks in. Nothing here makes a system call.
 
+mod conduct;
+mod diagnosis;
 mod facts;
 mod outcome;
 mod pid;
@@ -9,6 +11,8 @@ mod signal;
 pub mod span;
 mod text;
 
+pub use conduct::{Conduct, Id, Manner};
+pub use diagnosis::Diagnosis;
 pub use facts::{CommandLine, Fact, Fault, Inode, Masks, Stat, Status};
 pub use outcome::{Exit, Note, Outcome, Problem};
 pub use pid::Pid;

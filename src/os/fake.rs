@@ -1,0 +1,87 @@
+//! An invented machine, for tests of selection. Its PIDs must never be signalled.
+
+use super::System;
+use crate::model::{CommandLine, Fact, Fault, Inode, Pid, Port, Protocol, Socket, Stat, Status};
+use std::{collections::HashSet, path::PathBuf, time::Duration};
+
+#[derive(Clone, Debug)]
+pub struct FakeProcess {
+    pub parent: Option<Pid>,
+    /// The program and its arguments, with spaces between.
+    pub line: String,
+    pub uid: u32,
+    pub contained: bool,
+    pub zombie: bool,
+    pub listens: bool,
+    /// What reading its arguments ends in, if not in success.
+    pub fault: Option<Fault>,
+}
+
+/// The PID of each process is its index plus one.
+pub struct Fake {
+    pub own: Pid,
+    pub processes: Vec<FakeProcess>,
+}
+
+impl Fake {
+    pub const PORT: Port = Port { number: 80, protocol: Protocol::Tcp };
+
+    pub fn get(&self, pid: Pid) -> Fact<&FakeProcess> {
+        self.processes.get(pid.get() as usize - 1).ok_or(Fault::Gone)
+    }
+}
+
+impl System for Fake {
+    fn own_pid(&self) -> Pid {
+        self.own
+    }
+
+    fn pids(&self) -> Fact<Vec<Pid>> {
+        Ok((1..=self.processes.len()).filter_map(Pid::new).collect())
+    }
+
+    fn clock(&self) -> Duration {
+        Duration::from_secs(1000)
+    }
+
+    fn stat(&self, pid: Pid) -> Fact<Stat> {
+        let process = self.get(pid)?;
+        Ok(Stat {
+            parent: process.parent,
+            state: if process.zombie { 'Z' } else { 'S' },
+            threads: 1,
+            ..Stat::default()
+        })
+    }
+
+    fn status(&self, pid: Pid) -> Fact<Status> {
+        let process = self.get(pid)?;
+        Ok(Status { process: pid, uid: process.uid, contained: process.contained, masks: None })
+    }
+
+    fn command(&self, pid: Pid) -> Fact<CommandLine> {
+        let process = self.get(pid)?;
+        process.fault.clone().map_or(Ok(CommandLine::new(process.line.replace(' ', "\0").into())), Err)
+    }
+
+    fn exe(&self, pid: Pid) -> Fact<PathBuf> {
+        Ok(self.get(pid)?.line.split(' ').take(1).collect())
+    }
+
+    fn cwd(&self, _: Pid) -> Fact<PathBuf> {
+        Ok("/".into())
+    }
+
+    fn may_signal(&self, _: Pid) -> bool {
+        true
+    }
+
+    fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {
+        let open = self.processes.iter().any(|process| process.listens);
+        Ok(Vec::from_iter(open.then_some(Socket { inode: 1, port: Fake::PORT })))
+    }
+
+    fn sockets(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
+        Ok(if self.get(pid)?.listens { among.clone() } else { HashSet::new() })
+    }
+}

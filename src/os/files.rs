@@ -1,0 +1,63 @@
+//! Files that the user names.
+
+use super::threads::guarded;
+use crate::model::{Fact, Fault, Pid};
+use std::{
+    fs::{self, OpenOptions},
+    io::{self, Read},
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub struct SmallFile {
+    pub content: Vec<u8>,
+    /// Of the file, and of the symbolic link to it if there is one.
+    pub owners: [u32; 2],
+    pub world_writable: bool,
+    /// Since it was last written.
+    pub age: Duration,
+}
+
+/// Reads a regular file of `limit` bytes at most. Anything else is not even opened: a FIFO would
+/// block, and opening a device can act on it.
+pub fn read_small(path: &Path, limit: u64) -> Fact<SmallFile> {
+    // A file on a dead NFS server stalls as /proc can.
+    guarded(Pid::INIT, "content", || {
+        read(path, limit).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Fault::Gone,
+            io::ErrorKind::PermissionDenied => Fault::Hidden,
+            _ => Fault::Failed(error.to_string()),
+        })
+    })
+}
+
+fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let mut content = Vec::new();
+    (&file).take(limit).read_to_end(&mut content)?;
+    let metadata = file.metadata()?;
+    if metadata.len() > limit {
+        return Err(io::Error::other(format!("it is larger than {limit} bytes")));
+    }
+    Ok(SmallFile {
+        content,
+        owners: [metadata.uid(), fs::symlink_metadata(path)?.uid()],
+        world_writable: metadata.mode() & 0o002 != 0,
+        age: metadata.modified()?.elapsed().unwrap_or_default(),
+    })
+}
+
+/// Resolves symbolic links as far as the path exists: a service may run in a release directory
+/// that has been deleted. A dangling link is an error, since it no longer says what was meant.
+pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let exists =
+        |part: &&Path| !fs::symlink_metadata(part).is_err_and(|e| e.kind() == io::ErrorKind::NotFound);
+    let existing = path.ancestors().find(exists).unwrap_or(&path);
+    let missing = path.strip_prefix(existing).map_err(io::Error::other)?;
+    Ok(existing.canonicalize()?.join(missing))
+}

@@ -1,0 +1,147 @@
+//! Reading files, links and directories in /proc, with as few system calls as can be.
+
+use crate::{
+    model::{Fact, Fault, Pid},
+    os::{failed, fault, threads::guarded},
+};
+use rustix::{
+    fs::{self, Mode, OFlags, RawDir},
+    io::{self, Errno},
+};
+use std::{
+    ffi::CStr,
+    fmt,
+    mem::MaybeUninit,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+};
+
+/// The directory of a process, or of one of its threads.
+#[derive(Clone, Copy)]
+pub struct Dir {
+    process: Pid,
+    thread: Option<Pid>,
+}
+
+impl Dir {
+    pub fn main_thread(process: Pid) -> Dir {
+        Dir { process, thread: Some(process) }
+    }
+}
+
+impl From<Pid> for Dir {
+    fn from(process: Pid) -> Dir {
+        Dir { process, thread: None }
+    }
+}
+
+impl fmt::Display for Dir {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.process)?;
+        self.thread.map_or(Ok(()), |thread| write!(f, "/task/{thread}"))
+    }
+}
+
+pub struct Proc(OwnedFd);
+
+impl AsFd for Proc {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Proc {
+    pub fn open() -> Fact<Proc> {
+        match fs::open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
+            Ok(dir) if fs::fstatfs(&dir).is_ok_and(|fs| fs.f_type == fs::PROC_SUPER_MAGIC) => Ok(Proc(dir)),
+            Ok(_) | Err(Errno::NOENT) => Err(Fault::Failed("it is not mounted".into())),
+            Err(errno) => Err(failed(errno, "open")),
+        }
+    }
+
+    /// gracestop's PID as this /proc knows it.
+    pub fn own_pid(&self) -> Option<Pid> {
+        number(&fs::readlinkat(self, "self", Vec::new()).ok()?)
+    }
+
+    pub fn pids(&self) -> Fact<Vec<Pid>> {
+        self.numbers(".").map_err(|errno| failed(errno, "/proc"))
+    }
+
+    pub fn threads(&self, process: Pid) -> Fact<Vec<Dir>> {
+        let threads = self.at(process.into(), "task", |path| self.numbers(path))?;
+        Ok(threads.into_iter().map(|thread| Dir { process, thread: Some(thread) }).collect())
+    }
+
+    pub fn read(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
+        // These come in one piece, so a short read is the end. Lists come a page at a time.
+        let one_piece = matches!(name, "cmdline" | "stat" | "status");
+        self.at(dir, name, |path| {
+            let file = self.file(path)?;
+            let (mut content, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 8192]);
+            loop {
+                let (read, unused) = io::read(&file, &mut buffer)?;
+                content.extend_from_slice(read);
+                if read.is_empty() || (one_piece && !unused.is_empty()) {
+                    return Ok(content);
+                }
+            }
+        })
+    }
+
+    pub fn link(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
+        self.at(dir, name, |path| Ok(fs::readlinkat(self, path, Vec::new())?.into_bytes()))
+    }
+
+    /// Shows `visit` the start of each descriptor's link, until it returns false. A process with
+    /// no descriptor at all is `Gone`: that is how one whose main thread has ended looks.
+    pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&[u8]) -> bool) -> Fact<()> {
+        self.at(dir, "fd", |path| {
+            let descriptors = self.file(path)?;
+            let mut result = Err(Errno::NOENT);
+            entries(&descriptors, |name| {
+                match fs::readlinkat_raw(&descriptors, name, &mut [MaybeUninit::uninit(); 32]) {
+                    Ok((link, _)) => {
+                        result = Ok(());
+                        Ok(visit(link))
+                    }
+                    Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(true),
+                    Err(errno) => Err(errno),
+                }
+            })?;
+            result
+        })
+    }
+
+    fn at<T>(&self, dir: Dir, name: &'static str, read: impl FnOnce(&str) -> io::Result<T>) -> Fact<T> {
+        let path = format!("{dir}/{name}");
+        guarded(dir.process, name, || read(&path).map_err(|errno| fault(errno, format_args!("/proc/{path}"))))
+    }
+
+    fn file(&self, path: &str) -> io::Result<OwnedFd> {
+        fs::openat(self, path, OFlags::CLOEXEC, Mode::empty())
+    }
+
+    fn numbers(&self, path: &str) -> io::Result<Vec<Pid>> {
+        let mut numbers = Vec::new();
+        entries(&self.file(path)?, |name| {
+            numbers.extend(number(name));
+            Ok(true)
+        })?;
+        Ok(numbers)
+    }
+}
+
+fn number(name: &CStr) -> Option<Pid> {
+    name.to_str().ok()?.parse().ok()
+}
+
+fn entries(dir: &OwnedFd, mut visit: impl FnMut(&CStr) -> io::Result<bool>) -> io::Result<()> {
+    let mut buffer = [MaybeUninit::uninit(); 8192];
+    let mut entries = RawDir::new(dir, &mut buffer);
+    while let Some(entry) = entries.next().transpose()? {
+        if !entry.file_name().to_bytes().starts_with(b".") && !visit(entry.file_name())? {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! The formats of the files in a process's /proc directory.
+
+use crate::model::{Masks, Pid, SignalSet, Stat, Status};
+use std::{str::FromStr, time::Duration};
+
+const PF_EXITING: u32 = 0x4;
+const PF_KTHREAD: u32 = 0x20_0000;
+
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+pub fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\n')
+}
+
+pub fn decimal<T: FromStr>(word: &[u8]) -> Option<T> {
+    str::from_utf8(word).ok()?.parse().ok()
+}
+
+pub fn hex(word: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(word).ok()?, 16).ok()
+}
+
+pub fn pids(list: &[u8]) -> impl Iterator<Item = Pid> {
+    words(list).filter_map(decimal)
+}
+
+pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
+    // The name may hold parentheses, spaces and newlines; nothing after it does.
+    let (open, close) = (memchr::memchr(b'(', record)?, memchr::memrchr(b')', record)?);
+    let fields: Vec<&[u8]> = words(&record[close + 1..]).take(20).collect();
+    // Numbered as in proc(5).
+    let field = |number: usize| fields.get(number - 3).copied();
+    let time = |number| {
+        Some(Duration::from_micros(decimal::<u64>(field(number)?)?.checked_mul(tick.as_micros() as u64)?))
+    };
+    let flags: u32 = decimal(field(9)?)?;
+    Some(Stat {
+        comm: record.get(open + 1..close)?.to_vec(),
+        state: field(3)?[0].into(),
+        parent: decimal(field(4)?),
+        group: decimal(field(5)?),
+        threads: decimal(field(20)?)?,
+        start: time(22)?,
+        cpu: time(14)? + time(15)?,
+        kernel_thread: flags & PF_KTHREAD != 0,
+        exiting: flags & PF_EXITING != 0,
+    })
+}
+
+/// `contained` is asked only if the record does not say.
+pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status> {
+    // The kernel escapes a newline in the name, so no key can be forged.
+    let value =
+        |key: &str| lines(&record[memchr::memmem::find(record, key.as_bytes())? + key.len()..]).next();
+    let word = |key, index| words(value(key)?).nth(index);
+    let set = |key| hex(word(key, 0)?).map(SignalSet);
+    Some(Status {
+        process: decimal(word("\nTgid:", 0)?).or(decimal(word("\nPid:", 0)?))?,
+        uid: decimal(word("\nUid:", 1)?)?,
+        contained: value("\nNSpid:").map_or_else(contained, |pids| words(pids).count() > 1),
+        masks: Some(Masks {
+            caught: set("\nSigCgt:")?,
+            ignored: set("\nSigIgn:")?,
+            blocked: set("\nSigBlk:")?,
+        }),
+    })
+}
+
+/// Whether the topmost mount on /proc has `hidepid`. The kernel lists the option only when it is on.
+pub fn has_hidepid(mountinfo: &[u8]) -> bool {
+    let mount = lines(mountinfo).rfind(|line| words(line).nth(4) == Some(b"/proc"));
+    mount.is_some_and(|mount| memchr::memmem::find(mount, b"hidepid=").is_some())
+}
+
+/// The innermost service in a `cgroup` file. A user's own systemd is not one to stop.
+pub fn unit(cgroups: &[u8]) -> Option<&[u8]> {
+    let mut parts = lines(cgroups).flat_map(|line| line.split(|&byte| byte == b'/'));
+    parts.rfind(|part| part.ends_with(b".service") && !part.starts_with(b"user@"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const TICK: Duration = Duration::from_millis(10);
+
+    #[test]
+    fn names_the_innermost_service() {
+        assert_eq!(unit(b"0::/system.slice/shop.service\n"), Some(&b"shop.service"[..]));
+        assert_eq!(
+            unit(b"0::/user.slice/user@1000.service/app.slice/shop.service\n"),
+            Some(&b"shop.service"[..])
+        );
+        assert_eq!(unit(b"0::/user.slice/user@1000.service/app.slice/terminal.scope\n"), None);
+    }
+
+    #[test]
+    fn an_old_kernels_status_has_no_namespaces() {
+        let record =
+            b"Name:\tx\nTgid:\t7\nPid:\t8\nUid:\t1\t2\t3\t4\nSigBlk:\t00\nSigIgn:\t01\nSigCgt:\t4000\n";
+        let status = status(record, || true).unwrap();
+        assert_eq!((status.process.get(), status.uid, status.contained), (7, 2, true));
+        assert!(status.masks.unwrap().caught.has(crate::model::Signal::TERM));
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn any_name_round_trips(comm in prop::collection::vec(prop_oneof![Just(b')'), Just(b' '), any::<u8>()], 0..16),
+                                parent in 0..5_000_000u32, start: u32) {
+            let rest = format!(") S {parent} 9 9 0 -1 4194304 0 0 0 0 3 4 0 0 20 0 2 0 {start} 0 0\n");
+            let stat = stat(&[b"12 (", &comm[..], rest.as_bytes()].concat(), TICK).unwrap();
+            prop_assert_eq!((stat.comm, stat.parent, stat.start), (comm, Pid::new(parent), TICK * start));
+            prop_assert_eq!((stat.state, stat.threads, stat.cpu), ('S', 2, TICK * 7));
+        }
+
+        #[test]
+        fn noise_is_not_a_record(noise: Vec<u8>, shaped in "[()]{0,3}( [0-9]{1,21}){0,19}") {
+            for record in [&noise[..], shaped.as_bytes()] {
+                prop_assert_eq!(stat(record, TICK), None);
+                prop_assert_eq!(status(record, || false), None);
+                prop_assert!(!has_hidepid(record) && unit(record).is_none());
+            }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The sockets of this network namespace: from sock_diag, which filters in the kernel, or from
+//! /proc/net where that is refused.
+
+use super::records::{decimal, hex, lines, words};
+use crate::{
+    model::{Fact, Port, Protocol, Socket},
+    os::failed,
+};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use std::io::ErrorKind;
+
+// Sets of states from the kernel's tcp_states.h. An unconnected UDP socket is "closed".
+const OPEN: u32 = 1 << 1 | 1 << 8;
+const CLOSED: u32 = 1 << 7;
+const LISTENING: u32 = 1 << 10;
+
+const SOCK_DIAG_BY_FAMILY: u16 = 20;
+const HEADER: usize = 16;
+
+pub fn listeners(protocol: Protocol, port: Option<u16>) -> Fact<Vec<Socket>> {
+    let mut sockets = find(protocol, if protocol == Protocol::Tcp { LISTENING } else { CLOSED }, port)?;
+    sockets.retain(|socket| port.is_none_or(|port| port == socket.port.number));
+    Ok(sockets)
+}
+
+pub fn connections() -> Fact<Vec<Socket>> {
+    find(Protocol::Tcp, OPEN, None)
+}
+
+fn find(protocol: Protocol, states: u32, port: Option<u16>) -> Fact<Vec<Socket>> {
+    let mut sockets = Vec::new();
+    for (family, suffix) in [(libc::AF_INET, ""), (libc::AF_INET6, "6")] {
+        if let Some(found) = ask_kernel(&request(family as u8, protocol, states, port), protocol) {
+            sockets.extend(found);
+            continue;
+        }
+        let path = format!("/proc/self/net/{protocol}{suffix}");
+        match std::fs::read(&path) {
+            Ok(table) => sockets.extend(lines(&table).filter_map(|row| table_row(row, protocol, states))),
+            Err(error) if family == libc::AF_INET6 && error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(failed(error, path)),
+        }
+    }
+    Ok(sockets)
+}
+
+/// An `nlmsghdr` and an `inet_diag_req_v2`.
+fn request(family: u8, protocol: Protocol, states: u32, port: Option<u16>) -> [u8; 72] {
+    let mut request = [0; 72];
+    request[0..4].copy_from_slice(&72u32.to_ne_bytes());
+    request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
+    request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
+    request[16] = family;
+    request[17] = if protocol == Protocol::Tcp { libc::IPPROTO_TCP } else { libc::IPPROTO_UDP } as u8;
+    request[20..24].copy_from_slice(&states.to_ne_bytes());
+    request[24..26].copy_from_slice(&port.unwrap_or(0).to_be_bytes());
+    request
+}
+
+fn ask_kernel(request: &[u8], protocol: Protocol) -> Option<Vec<Socket>> {
+    let link = net::socket_with(
+        AddressFamily::NETLINK,
+        SocketType::DGRAM,
+        SocketFlags::CLOEXEC,
+        Some(netlink::SOCK_DIAG),
+    );
+    let link = link.ok()?;
+    net::send(&link, request, SendFlags::empty()).ok()?;
+    let (mut sockets, mut buffer) = (Vec::new(), vec![0; 32 * 1024]);
+    loop {
+        let (length, _) = net::recv(&link, &mut buffer[..], RecvFlags::empty()).ok()?;
+        if reply(&buffer[..length], protocol, &mut sockets)? {
+            return Some(sockets);
+        }
+    }
+}
+
+/// Adds a datagram's `inet_diag_msg`s to `sockets`, and says whether it was the last.
+/// `None` for an error or anything malformed.
+fn reply(mut datagram: &[u8], protocol: Protocol, sockets: &mut Vec<Socket>) -> Option<bool> {
+    fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+        bytes.get(offset..)?.first_chunk().copied()
+    }
+    loop {
+        let length = u32::from_ne_bytes(at(datagram, 0)?) as usize;
+        let body = datagram.get(HEADER..length)?;
+        match u16::from_ne_bytes(at(datagram, 4)?) {
+            SOCK_DIAG_BY_FAMILY => sockets.push(Socket {
+                port: Port { number: u16::from_be_bytes(at(body, 4)?), protocol },
+                inode: u32::from_ne_bytes(at(body, 68)?).into(),
+            }),
+            // A missing kernel module is reported here, as an error number.
+            kind if i32::from(kind) == libc::NLMSG_DONE && at(body, 0)? == [0; 4] => return Some(true),
+            _ => return None,
+        }
+        datagram = datagram.get(length.next_multiple_of(4)..)?;
+        if datagram.is_empty() {
+            return Some(false);
+        }
+    }
+}
+
+fn table_row(row: &[u8], protocol: Protocol, states: u32) -> Option<Socket> {
+    let columns: Vec<&[u8]> = words(row).collect();
+    let number = hex(columns.get(1)?.rsplit(|&byte| byte == b':').next()?)?.try_into().ok()?;
+    let state = 1u32.checked_shl(hex(columns.get(3)?)?.try_into().ok()?)?;
+    (states & state != 0)
+        .then_some(Socket { port: Port { number, protocol }, inode: decimal(columns.get(9)?)? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn message(kind: u16, body: &[u8]) -> Vec<u8> {
+        [&((HEADER + body.len()) as u32).to_ne_bytes()[..], &kind.to_ne_bytes(), &[0; 10], body].concat()
+    }
+
+    #[test]
+    fn an_error_at_the_end_is_not_an_empty_answer() {
+        assert_eq!(reply(&message(3, &0i32.to_ne_bytes()), Protocol::Udp, &mut vec![]), Some(true));
+        assert_eq!(reply(&message(3, &(-2i32).to_ne_bytes()), Protocol::Udp, &mut vec![]), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn a_socket_round_trips(number: u16, inode: u32) {
+            let socket = Socket { port: Port { number, protocol: Protocol::Tcp }, inode: inode.into() };
+            let body = [&[0; 4][..], &number.to_be_bytes(), &[0; 62], &inode.to_ne_bytes()].concat();
+            let mut sockets = Vec::new();
+            prop_assert_eq!(reply(&message(20, &body).repeat(2), Protocol::Tcp, &mut sockets), Some(false));
+            prop_assert_eq!(sockets, [socket; 2]);
+
+            let row = format!("  0: 0100007F:{number:04X} 00000000:0000 0A 0:0 00:0 0 1000 0 {inode} 1");
+            prop_assert_eq!(table_row(row.as_bytes(), Protocol::Tcp, LISTENING), Some(socket));
+            prop_assert_eq!(table_row(row.as_bytes(), Protocol::Tcp, OPEN), None);
+        }
+
+        #[test]
+        fn noise_is_not_a_socket(length in 0..100u32, noise in prop::collection::vec(any::<u8>(), 0..70)) {
+            let mut sockets = Vec::new();
+            let datagram = [&length.to_ne_bytes()[..], &20u16.to_ne_bytes(), &noise].concat();
+            prop_assert_eq!(reply(&datagram, Protocol::Tcp, &mut sockets), None);
+            prop_assert_eq!(table_row(&noise, Protocol::Tcp, LISTENING), None);
+        }
+    }
+}

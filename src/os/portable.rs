@@ -1,0 +1,135 @@
+//! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
+
+use super::{Sys, System, raw, threads::guarded};
+use crate::model::{CommandLine, Fact, Fault, Pid, Stat, Status};
+use std::{
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    time::{Duration, SystemTime},
+};
+use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, UpdateKind};
+
+/// Holds the readers that are not in use. Each read takes one for itself, so that a stalled read
+/// blocks no other.
+struct Portable(Mutex<Vec<sysinfo::System>>);
+
+pub fn open() -> Fact<Sys> {
+    let portable = Portable(Mutex::default());
+    // sysinfo reports no error: where it cannot read, it finds nothing or the wrong process.
+    let own = portable.exe(portable.own_pid()).and_then(|_| portable.stat(portable.own_pid()));
+    if !own.is_ok_and(|own| own.parent == Pid::new(std::os::unix::process::parent_id())) {
+        return Err(Fault::Failed("it does not show gracestop itself".into()));
+    }
+    Ok(Box::leak(Box::new(portable)))
+}
+
+fn nothing() -> ProcessRefreshKind {
+    ProcessRefreshKind::nothing().without_tasks()
+}
+
+impl Portable {
+    fn with_reader<T>(&self, read: impl FnOnce(&mut sysinfo::System) -> Fact<T>) -> Fact<T> {
+        let idle = || self.0.lock().expect("nothing panics under this lock");
+        let reader = idle().pop();
+        let mut reader =
+            reader.map_or_else(sysinfo::System::new, Ok).map_err(|error| Fault::Failed(error.to_string()))?;
+        let result = read(&mut reader);
+        idle().push(reader);
+        result
+    }
+
+    /// `pick` gives `None` for a fact that may not be seen.
+    fn read<T>(
+        &self,
+        pid: Pid,
+        what: &'static str,
+        kind: ProcessRefreshKind,
+        pick: impl FnOnce(&Process) -> Option<T>,
+    ) -> Fact<T> {
+        let id = sysinfo::Pid::from_u32(pid.get().unsigned_abs());
+        guarded(pid, what, || {
+            self.with_reader(|reader| {
+                reader.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, kind);
+                match reader.process(id).and_then(pick) {
+                    Some(fact) => Ok(fact),
+                    None if raw::kill(pid, None) == Err(Fault::Gone) => Err(Fault::Gone),
+                    None => Err(Fault::Hidden),
+                }
+            })
+        })
+    }
+}
+
+impl System for Portable {
+    fn pids(&self) -> Fact<Vec<Pid>> {
+        let pids: Vec<Pid> = self.with_reader(|reader| {
+            reader.refresh_processes_specifics(ProcessesToUpdate::All, true, nothing());
+            let processes = reader.processes().values().filter(|process| process.thread_kind().is_none());
+            Ok(processes.filter_map(|process| Pid::new(process.pid().as_u32())).collect())
+        })?;
+        if pids.contains(&self.own_pid()) {
+            Ok(pids)
+        } else {
+            Err(Fault::Failed("the list is incomplete".into()))
+        }
+    }
+
+    /// macOS shows the arguments of another user's process to root alone.
+    fn hides_processes(&self) -> bool {
+        cfg!(target_os = "macos") && super::users::own() != 0
+    }
+
+    fn clock(&self) -> Duration {
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    }
+
+    fn stat(&self, pid: Pid) -> Fact<Stat> {
+        self.read(pid, "state", nothing().with_cpu().with_tasks(), |process| {
+            let others = process.tasks().into_iter().flatten().filter(|&&task| task != process.pid());
+            Some(Stat {
+                comm: process.name().as_bytes().to_vec(),
+                state: match process.status() {
+                    ProcessStatus::Run => 'R',
+                    ProcessStatus::Stop | ProcessStatus::Tracing => 'T',
+                    ProcessStatus::Zombie => 'Z',
+                    ProcessStatus::UninterruptibleDiskSleep => 'D',
+                    _ => 'S',
+                },
+                parent: process.parent().and_then(|parent| Pid::new(parent.as_u32())),
+                group: rustix::process::getpgid(rustix::process::Pid::from_raw(pid.get()))
+                    .ok()
+                    .and_then(|group| Pid::new(group.as_raw_pid())),
+                threads: others.count() as u32 + 1,
+                start: Duration::from_secs(process.start_time()),
+                cpu: Duration::from_millis(process.accumulated_cpu_time()),
+                kernel_thread: process.thread_kind().is_some(),
+                exiting: false,
+            })
+        })
+    }
+
+    fn status(&self, pid: Pid) -> Fact<Status> {
+        self.read(pid, "user", nothing().with_user(UpdateKind::Always), |process| {
+            Some(Status { process: pid, uid: **process.effective_user_id()?, contained: false, masks: None })
+        })
+    }
+
+    fn command(&self, pid: Pid) -> Fact<CommandLine> {
+        self.read(pid, "arguments", nothing().with_cmd(UpdateKind::Always), |process| {
+            Some(CommandLine::new(process.cmd().join("\0".as_ref()).into_encoded_bytes()))
+        })
+    }
+
+    fn exe(&self, pid: Pid) -> Fact<PathBuf> {
+        self.read(pid, "executable", nothing().with_exe(UpdateKind::Always), |process| known(process.exe()))
+    }
+
+    fn cwd(&self, pid: Pid) -> Fact<PathBuf> {
+        self.read(pid, "directory", nothing().with_cwd(UpdateKind::Always), |process| known(process.cwd()))
+    }
+}
+
+fn known(path: Option<&Path>) -> Option<PathBuf> {
+    path.filter(|path| path.is_absolute()).map(Path::to_path_buf)
+}

@@ -1,0 +1,23 @@
+//! The terminal.
+
+use nix::sys::signal::{SigSet, Signal::SIGTTOU};
+use rustix::{process, termios};
+use std::os::fd::AsFd;
+
+pub fn width(stream: impl AsFd) -> Option<usize> {
+    termios::tcgetwinsize(stream).ok().map(|size| size.ws_col.into()).filter(|&columns| columns > 0)
+}
+
+/// Under `stty tostop`, a write from the background would suspend gracestop, deadlines and all.
+pub fn let_this_thread_write() {
+    let _ = SigSet::from(SIGTTOU).thread_block();
+}
+
+/// A program in raw mode reads Ctrl-Z as a key and suspends only itself. The shell takes the
+/// terminal back when its own child is suspended, so gracestop follows.
+pub fn suspend_if_in_foreground() {
+    let terminal = std::fs::File::open("/dev/tty");
+    if terminal.is_ok_and(|terminal| termios::tcgetpgrp(terminal) == Ok(process::getpgrp())) {
+        let _ = process::kill_process(process::getpid(), process::Signal::TSTP);
+    }
+}
