@@ -1,0 +1,148 @@
+//! Matching a command line against PATTERN.
+
+use crate::model::{Note, Text};
+use regex::bytes::{Regex, RegexBuilder};
+use std::borrow::Cow;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Style {
+    pub regex: bool,
+    pub word: bool,
+    pub ignore_case: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub text: Vec<u8>,
+    pub style: Style,
+    regex: Regex,
+    /// For `--word` with a regex. It finds the match that `shop|shop-admin` would not prefer.
+    before_a_break: Option<Regex>,
+}
+
+impl Pattern {
+    /// The most memory, in MiB, that a compiled pattern may take.
+    pub const SIZE_LIMIT_MIB: usize = 10;
+
+    pub fn new(text: Vec<u8>, style: Style) -> Result<Pattern, String> {
+        let mut source = String::new();
+        for chunk in text.utf8_chunks() {
+            source += &if style.regex { chunk.valid().into() } else { regex::escape(chunk.valid()) };
+            source.extend(chunk.invalid().iter().map(|byte| format!(r"(?-u:\x{byte:02x})")));
+        }
+        let compile = |source: &str| {
+            let mut builder = RegexBuilder::new(source);
+            builder.case_insensitive(style.ignore_case).dot_matches_new_line(true);
+            builder.size_limit(Pattern::SIZE_LIMIT_MIB << 20).build()
+        };
+        // The crate's message quotes the pattern over several lines, and gives the cause last.
+        let regex = compile(&source)
+            .map_err(|error| error.to_string().lines().last().unwrap_or_default().replace("error: ", ""))?;
+        let before_a_break =
+            (style.regex && style.word).then(|| compile(&format!(r"({source})(?:[^\w-]|$)")));
+        Ok(Pattern { text, style, regex, before_a_break: before_a_break.and_then(Result::ok) })
+    }
+
+    pub fn is_match(&self, line: &[u8]) -> bool {
+        // A regex's `.` does not cross a byte that is not UTF-8, but it crosses its replacement.
+        self.finds(line)
+            || self.style.regex
+                && matches!(String::from_utf8_lossy(line), Cow::Owned(text) if self.finds(text.as_bytes()))
+    }
+
+    fn finds(&self, line: &[u8]) -> bool {
+        if !self.style.word {
+            return self.regex.is_match(line);
+        }
+        let any_whole = |find: &dyn Fn(usize) -> Option<std::ops::Range<usize>>| {
+            let mut from = Some(0);
+            while let Some(found) = from.and_then(find) {
+                if is_break(line, found.start) && is_break(line, found.end) {
+                    return true;
+                }
+                from = (found.start + 1..line.len()).find(|&at| is_break(line, at));
+            }
+            false
+        };
+        any_whole(&|from| Some(self.regex.find_at(line, from)?.range()))
+            || any_whole(&|from| Some(self.before_a_break.as_ref()?.captures_at(line, from)?.get(1)?.range()))
+    }
+
+    /// Why this pattern would select nearly everything, if it would.
+    pub fn too_broad(&self) -> Option<Note> {
+        let why = if self.text.trim_ascii().is_empty() {
+            "is empty; is a variable unset?"
+        } else if !String::from_utf8_lossy(&self.text).contains(char::is_alphanumeric) {
+            "has no letter or digit; is a variable unset?"
+        } else if self.regex.is_match(b"") {
+            "matches the empty string, and so every process"
+        } else {
+            return None;
+        };
+        Some(Note::new("broad_pattern", format!("the pattern '{}' {why}", Text(&self.text))))
+    }
+
+    /// The patterns that the user may have meant, each with the words that suggest it.
+    pub fn variants(&self) -> Vec<(&'static str, Pattern)> {
+        let has_syntax = self.text.iter().any(|byte| br"\.+*?()|[]{}^$".contains(byte));
+        let (text, style) = (&self.text[..], self.style);
+        let variants = [
+            ("with --ignore-case", text, Style { ignore_case: true, ..style }),
+            ("with --regex", text, Style { regex: style.regex || has_syntax, ..style }),
+            ("without --word", text, Style { word: false, ..style }),
+            ("without the white space around it", text.trim_ascii(), style),
+        ];
+        let others = variants.into_iter().filter(|other| (other.1, other.2) != (text, style));
+        let patterns =
+            others.filter_map(|(words, text, style)| Some((words, Pattern::new(text.into(), style).ok()?)));
+        patterns.filter(|(_, pattern)| pattern.too_broad().is_none()).collect()
+    }
+}
+
+/// Whether `at` is not in the middle of a word.
+fn is_break(line: &[u8], at: usize) -> bool {
+    let is_word = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '_' || c == '-');
+    let before = String::from_utf8_lossy(&line[at.saturating_sub(4)..at]).chars().next_back();
+    let after = String::from_utf8_lossy(&line[at..line.len().min(at + 4)]).chars().next();
+    !(is_word(before) && is_word(after))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const WORD: Style = Style { regex: false, word: true, ignore_case: false };
+    const REGEX: Style = Style { regex: true, word: false, ignore_case: false };
+
+    fn matches(pattern: impl AsRef<[u8]>, style: Style, line: impl AsRef<[u8]>) -> bool {
+        Pattern::new(pattern.as_ref().to_vec(), style).unwrap().is_match(line.as_ref())
+    }
+
+    #[test]
+    fn words() {
+        for line in ["/opt/shop/", "shop.jar", "shop", "pre-shop then shop", "«shop»"] {
+            assert!(matches("shop", WORD, line), "{line}");
+        }
+        for line in ["shop-admin", "pre-shop", "shop-1.0.jar", "shop_", "shopé", "商shop"] {
+            assert!(!matches("shop", WORD, line), "{line}");
+        }
+        assert!(matches("shop/", WORD, "/opt/shop/app.jar"));
+        assert!(matches("a.a", WORD, "xa.a.a"), "an overlapping occurrence counts");
+        assert!(matches("shop|shop-admin", Style { word: true, ..REGEX }, "/opt/shop-admin/"));
+    }
+
+    #[test]
+    fn bytes_that_are_not_text() {
+        assert!(matches(b"caf\xe9", Style { ignore_case: true, ..WORD }, b"/CAF\xe9/"));
+        assert!(!matches(b"caf\xe9", Style::default(), b"caf\xe8"));
+        assert!(matches("java.*shop", REGEX, b"java -Dx=\xe9\n shop"));
+    }
+
+    #[test]
+    fn broad_patterns() {
+        let broad = |text: &str, style| Pattern::new(text.into(), style).unwrap().too_broad().is_some();
+        assert!(["", " ", "/", "-.-"].iter().all(|text| broad(text, WORD)));
+        assert!(["a*", "shop|", "^(x)?"].iter().all(|text| broad(text, REGEX)));
+        assert!(!broad("商店", WORD) && !broad("a*", WORD) && !broad("a+", REGEX));
+    }
+}

@@ -1,0 +1,109 @@
+//! Pid files, and when not to believe them.
+
+use super::Process;
+use crate::{
+    model::{Fault, Note, Pid, Problem, Text, span},
+    os::{files, users},
+};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+pub const SIZE_LIMIT: u64 = 4096;
+
+/// Allows for file systems with coarse times, and for a script that writes the file first.
+const SLACK: Duration = Duration::from_secs(2);
+
+/// A pid file's word that `pid` is the service.
+pub struct Claim {
+    pub pid: Pid,
+    path: PathBuf,
+    file: files::SmallFile,
+}
+
+impl Claim {
+    /// `None` for a file that is missing or empty.
+    pub fn read(path: &Path) -> Result<Option<Claim>, Problem> {
+        let unusable = |fault| {
+            let problem = Problem::unknown(format_args!("use the pid file {}", Text::of(path)), &fault);
+            Note { code: "pidfile", ..problem.note }.means(problem.outcome)
+        };
+        let file = match files::read_small(path, SIZE_LIMIT) {
+            Err(Fault::Gone) => return Ok(None),
+            file => file.map_err(unusable)?,
+        };
+        let pid = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
+        Ok(pid.map(|pid| Claim { pid, path: path.into(), file }))
+    }
+
+    /// Why `process` cannot be the one that the file was written for.
+    pub fn stale(&self, process: &Process) -> Option<Note> {
+        let later = self.file.age.checked_sub(process.pin.age())?;
+        let (path, shown) = (Text::of(&self.path), span::show(later));
+        let message = format!(
+            "{process} started {shown} after {path} was written, so its PID has been reused; \
+             remove the file, or use --pid if this is the service"
+        );
+        (later > SLACK).then(|| Note::new("stale_pidfile", message).about(self.pid))
+    }
+
+    /// Why someone else may have chosen this PID.
+    pub fn untrusted(&self, process: &Process) -> Option<Note> {
+        let stranger =
+            self.file.owners.iter().find(|owner| ![0, users::own(), process.status.uid].contains(owner));
+        let why = match stranger {
+            _ if self.file.world_writable => "anyone may write to it; run chmod o-w on it".into(),
+            Some(owner) => format!(
+                "its owner, user {owner}, is not root, you or the user of {process}; check it and use --pid"
+            ),
+            None => return None,
+        };
+        Some(
+            Note::new("untrusted_pidfile", format!("not trusting {}: {why}", Text::of(&self.path)))
+                .about(self.pid),
+        )
+    }
+}
+
+/// The error does not quote the line: the file may be a secret that was named by mistake.
+fn parse(content: &[u8]) -> Result<Option<Pid>, String> {
+    let text = String::from_utf8_lossy(content);
+    let mut lines = text
+        .split(['\n', '\r'])
+        .map(|line| line.trim_matches(|c: char| c.is_whitespace() || "\0\u{feff}".contains(c)));
+    let Some(line) = lines.find(|line| !line.is_empty()) else { return Ok(None) };
+    let cause = match line.parse() {
+        // In UTF-16 a line would end in the middle of a character.
+        _ if [b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| content.starts_with(*mark)) => {
+            "is in UTF-16, not plain text"
+        }
+        Ok(pid) if pid <= Pid::HIGHEST => return Ok(Some(pid)),
+        _ if line.split_whitespace().count() > 1 => "has more than one word",
+        _ if line.parse::<f64>().is_ok() => "is out of range",
+        _ => "is not a number",
+    };
+    Err(format!("its first line {cause}; it should hold one PID from 1 to {}", Pid::HIGHEST))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn a_pid_round_trips(pid in 1..=4_194_304, before in "\u{feff}?[ \t\r\n]*", after in "[ \t\0]*(\r?\n.*)?") {
+            prop_assert_eq!(parse(format!("{before}{pid}{after}").as_bytes()), Ok(Pid::new(pid)));
+        }
+
+        #[test]
+        fn a_pid_is_never_made_up(content in prop::collection::vec(prop_oneof![b'0'..=b'9', any::<u8>()], 0..9)) {
+            if let Ok(Some(pid)) = parse(&content) {
+                prop_assert!(String::from_utf8_lossy(&content).contains(&pid.to_string()));
+            }
+        }
+    }
+}

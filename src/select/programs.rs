@@ -1,0 +1,164 @@
+//! What gracestop knows about particular programs.
+
+use crate::model::{CommandLine, file_name};
+
+pub const SHELLS: &[&str] = &["sh", "dash", "bash", "zsh", "ksh", "mksh", "ash", "fish"];
+
+pub const LAUNCHERS: &[&str] = &["sudo", "su", "doas", "runuser", "env", "timeout", "flock"];
+
+/// They answer a signal by killing their child 2 s later.
+pub const SU: &[&str] = &["su", "runuser"];
+
+/// One executable for many programs.
+pub const MULTI_CALL: &[&str] = &["busybox", "toybox", "coreutils"];
+
+/// Programs whose arguments mention a service without being it.
+pub const BYSTANDERS: &[&str] = &[
+    "less",
+    "more",
+    "most",
+    "pager",
+    "man",
+    "vi",
+    "vim",
+    "vim.basic",
+    "vim.tiny",
+    "view",
+    "nvim",
+    "nano",
+    "emacs",
+    "micro",
+    "mcedit",
+    "cat",
+    "head",
+    "tail",
+    "multitail",
+    "lnav",
+    "tee",
+    "grep",
+    "egrep",
+    "fgrep",
+    "rg",
+    "sed",
+    "awk",
+    "gawk",
+    "mawk",
+    "jq",
+    "watch",
+    "journalctl",
+    "systemctl",
+    "logger",
+    "ps",
+    "pgrep",
+    "pidwait",
+    "lsof",
+    "strace",
+    "curl",
+    "wget",
+    "tar",
+    "cp",
+    "mv",
+    "tmux",
+    "screen",
+    "SCREEN",
+    "ssh",
+    "scp",
+    "sftp",
+    "sudo",
+    "su",
+    "doas",
+    "runuser",
+];
+
+/// Whether `name` is one of `programs`, with or without a version such as `3.11`.
+pub fn is_among(programs: &[&str], name: &[u8]) -> bool {
+    let end = name.iter().rposition(|byte| !b"0123456789.-".contains(byte)).map_or(0, |last| last + 1);
+    programs.iter().any(|program| program.as_bytes() == &name[..end])
+}
+
+/// The name in `/usr/bin/tail -f`, `nginx: master process` or a login shell's `-bash`.
+pub fn first_word(text: &[u8]) -> &[u8] {
+    let word = file_name(text.split(|&byte| byte == b' ').next().unwrap_or_default());
+    let word = word.strip_suffix(b":").unwrap_or(word);
+    word.strip_prefix(b"-").unwrap_or(word)
+}
+
+struct Interpreter {
+    names: &'static [&'static str],
+    /// Short options after which there is code and no script.
+    code: &'static [u8],
+    /// Options whose value is the next argument.
+    valued: &'static [&'static str],
+}
+
+const INTERPRETERS: &[Interpreter] = &[
+    Interpreter { names: SHELLS, code: b"cs", valued: &["-o", "-O", "-eo", "-euo"] },
+    Interpreter { names: &["python", "pypy"], code: b"c", valued: &["-W", "-X"] },
+    Interpreter { names: &["node", "nodejs"], code: b"ep", valued: &["-r", "--require", "--import"] },
+    Interpreter { names: &["perl", "ruby", "lua", "tclsh"], code: b"eE", valued: &["-I", "-r"] },
+    Interpreter { names: &["php"], code: b"r", valued: &["-d", "-c", "-S", "-t"] },
+    Interpreter {
+        names: &["java"],
+        code: b"",
+        valued: &["-cp", "-classpath", "--class-path", "-p", "--add-opens"],
+    },
+];
+
+/// The file name of the script that `program` runs, if it is an interpreter. An unknown one gives
+/// itself away when a `#!` line started it: the kernel then takes `comm` from the script.
+pub fn script<'a>(program: &[u8], comm: &[u8], command: &'a CommandLine) -> Option<&'a [u8]> {
+    let known = INTERPRETERS.iter().find(|interpreter| is_among(interpreter.names, program));
+    let (code, valued) =
+        known.map_or((&[][..], &[][..]), |interpreter| (interpreter.code, interpreter.valued));
+    let mut args = command.args().skip(1).skip_while(|&arg| arg == program);
+    while let Some(arg) = args.next() {
+        match arg {
+            _ if valued.iter().any(|option| option.as_bytes() == arg) => drop(args.next()),
+            [b'-', b'-', ..] => {}
+            // A longer cluster is an option with its value, such as perl's `-Mlocale`.
+            [b'-', letters @ ..]
+                if letters.len() <= 4 && letters.last().is_some_and(|last| code.contains(last)) =>
+            {
+                break;
+            }
+            [b'-', ..] => {}
+            _ => {
+                return Some(file_name(arg))
+                    .filter(|name| known.is_some() || (is_comm_of(name, comm) && comm != program));
+            }
+        }
+    }
+    None
+}
+
+/// Whether the kernel would cut `name` to `comm`.
+pub fn is_comm_of(name: &[u8], comm: &[u8]) -> bool {
+    &name[..name.len().min(15)] == comm
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_script() {
+        let cases = [
+            ("python3.11", "python3 -u -W ignore /opt/shop.py other", Some("shop.py")),
+            ("bash", "bash -eu -o pipefail ./start.sh", Some("start.sh")),
+            ("sh", "busybox sh start.sh", Some("start.sh")),
+            ("java", "java -cp lib/a.jar -jar shop.jar", Some("shop.jar")),
+            ("guile", "/usr/bin/guile -s /opt/scripted", Some("scripted")),
+            ("dash", "sh -ec /opt/shop", None),
+            ("node", "node -e shop", None),
+            ("less", "less /opt/shop", None),
+        ];
+        for (program, line, expected) in cases {
+            let command = CommandLine::new(line.replace(' ', "\0").into());
+            assert_eq!(
+                script(program.as_bytes(), b"scripted", &command),
+                expected.map(str::as_bytes),
+                "{line}"
+            );
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Properties of selection, over random process trees.
+
+use super::*;
+use crate::os::fake::{Fake, FakeProcess};
+use proptest::{prelude::*, sample::Index};
+
+const LINES: [&str; 8] = [
+    "shop",
+    "java shop",
+    "sh -c shop",
+    "tail shop",
+    "gracestop stop shop",
+    "sudo shop",
+    "worker",
+    "worker keep",
+];
+
+fn machine() -> impl Strategy<Value = &'static Fake> {
+    let rarely = || prop::bool::weighted(0.1);
+    let process = (any::<Index>(), prop::sample::select(&LINES[..]), 0..2u32, rarely(), rarely(), rarely());
+    (prop::collection::vec(process, 2..24), any::<Index>()).prop_map(|(drawn, own)| {
+        let own = 1 + own.index(drawn.len() - 1);
+        let parents: Vec<_> =
+            drawn.iter().enumerate().map(|(n, drawn)| (n > 0).then(|| drawn.0.index(n))).collect();
+        let processes =
+            drawn.iter().enumerate().map(|(n, &(_, line, uid, contained, zombie, listens))| FakeProcess {
+                // gracestop may have come in from outside the namespace, and then PID 1 is not its ancestor.
+                parent: parents[n]
+                    .filter(|_| !(n == own && contained))
+                    .and_then(|parent| Pid::new(parent + 1)),
+                line: if n == own { "gracestop stop shop" } else { line }.into(),
+                uid,
+                contained,
+                zombie: zombie && n != own && !parents.contains(&Some(n)),
+                listens,
+                fault: None,
+            });
+        &*Box::leak(Box::new(Fake { own: Pid::new(own + 1).unwrap(), processes: processes.collect() }))
+    })
+}
+
+fn shop() -> Criteria {
+    Criteria { pattern: Pattern::new("shop".into(), Style::default()).ok(), ..Criteria::default() }
+}
+
+fn criteria() -> impl Strategy<Value = Criteria> {
+    let pids = prop::collection::vec((1..26).prop_map(|n| Pid::new(n).unwrap()), 1..6);
+    let main = prop_oneof![
+        Just(shop()),
+        Just(Criteria { names: vec!["worker".into(), "tail".into()], ..Criteria::default() }),
+        Just(Criteria { ports: vec![Fake::PORT], ..Criteria::default() }),
+        pids.clone().prop_map(|pids| Criteria { pids, ..Criteria::default() }),
+        pids.prop_map(|pids| Criteria { pids, ..shop() }),
+    ];
+    let containers = prop::sample::select(&[Containers::Spare, Containers::Match, Containers::Ignore][..]);
+    (main, prop::collection::vec(0..2u32, 0..2), containers).prop_map(|(main, users, containers)| Criteria {
+        users,
+        containers,
+        ..main
+    })
+}
+
+/// A second, plain statement of what a match is.
+fn is_match(machine: &Fake, criteria: &Criteria, pid: Pid) -> bool {
+    let process = machine.get(pid).unwrap();
+    !process.zombie
+        && (criteria.pattern.is_none() || process.line.contains("shop"))
+        && (criteria.pids.is_empty() || criteria.pids.contains(&pid))
+        && (criteria.ports.is_empty() || process.listens)
+        && (criteria.names.is_empty() || ["worker", "tail"].iter().any(|name| process.line.starts_with(name)))
+        && (criteria.users.is_empty() || criteria.users.contains(&process.uid))
+        && !(criteria.containers == Containers::Ignore && process.contained)
+}
+
+fn with_ancestors(machine: &Fake, pid: Pid) -> Vec<Pid> {
+    std::iter::successors(Some(pid), |&pid| machine.get(pid).unwrap().parent).collect()
+}
+
+impl std::fmt::Debug for Fake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "gracestop is {} in {:#?}", self.own, self.processes)
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::model::seeded(2000))]
+
+    #[test]
+    fn targets_are_matches_and_their_descendants_but_never_our_own_line(
+        machine in machine(), criteria in criteria(), children: bool, exclude: bool,
+    ) {
+        let exclude = Vec::from_iter(exclude.then(|| "keep".into()));
+        let scope = Scope { children, exclude, commands: true, ..Scope::new(machine).unwrap() };
+        let family = select(&scope, &criteria).unwrap().family;
+        let targets: Vec<Pid> = family.targets.iter().map(|target| target.process.pid()).collect();
+        let own_line = with_ancestors(machine, machine.own);
+        let excluded = |pid| !scope.exclude.is_empty() && with_ancestors(machine, pid).iter()
+            .any(|pid| !own_line.contains(pid) && machine.get(*pid).unwrap().line.contains("keep"));
+
+        for (target, &pid) in family.targets.iter().zip(&targets) {
+            let line = with_ancestors(machine, pid);
+            prop_assert!(pid != Pid::INIT && !own_line.contains(&pid) && !excluded(pid));
+            prop_assert_eq!(targets.iter().filter(|&&other| other == pid).count(), 1);
+            prop_assert_eq!(target.matched, is_match(machine, &criteria, pid));
+            prop_assert!(target.matched || children && targets.contains(&line[1]));
+            prop_assert_eq!(target.above.map(|id| targets[id]), line[1..].iter().copied().find(|pid| targets.contains(pid)));
+        }
+        // Nothing is dropped in silence.
+        for pid in (1..=machine.processes.len()).filter_map(Pid::new) {
+            let process = machine.get(pid).unwrap();
+            let descends = children && !process.zombie && process.parent.is_some_and(|parent| targets.contains(&parent));
+            let spared = family.spared.iter().any(|(process, _)| process.pid() == pid);
+            if (descends || is_match(machine, &criteria, pid)) && pid != machine.own && !excluded(pid) {
+                prop_assert!(targets.contains(&pid) != spared, "PID {}", pid);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_process_that_cannot_be_read_is_a_gap_and_one_that_is_gone_is_not() {
+    let cases = [
+        (Fault::Gone, None),
+        (Fault::Hidden, Some(Outcome::Denied)),
+        (Fault::Failed("EMFILE".into()), Some(Outcome::Error)),
+    ];
+    for (fault, outcome) in cases {
+        let process = |parent, fault| FakeProcess {
+            parent: Pid::new(parent),
+            line: if Option::is_none(&fault) { "gracestop" } else { "other" }.into(),
+            uid: 0,
+            contained: false,
+            zombie: false,
+            listens: false,
+            fault,
+        };
+        let processes = vec![process(0, None), process(1, None), process(1, Some(fault))];
+        let machine = Box::leak(Box::new(Fake { own: Pid::new(2).unwrap(), processes }));
+        let family =
+            select(&Scope { commands: true, ..Scope::new(machine).unwrap() }, &shop()).unwrap().family;
+        assert!(family.targets.is_empty());
+        assert_eq!(family.gaps.first().map(|gap| gap.outcome), outcome);
+    }
+}
