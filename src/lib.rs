@@ -1,3 +1,4 @@
+mod ladder;
 mod model;
 mod os;
 mod select;

@@ -1,0 +1,179 @@
+//! The targets as the ladder sees them, and the rules for who holds whom.
+
+use crate::model::{Conduct, Id, Inode, Manner, Outcome, Signal};
+use std::{collections::HashMap, time::Duration};
+
+/// One graceful step that has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Round {
+    /// Tells steps apart.
+    pub number: usize,
+    pub signal: Signal,
+    pub ends: Duration,
+}
+
+struct Member {
+    above: Option<Id>,
+    conduct: Conduct,
+    live: bool,
+    denied: bool,
+    /// The step during which it appeared.
+    born: Option<usize>,
+    /// The last step whose signal it got.
+    asked: Option<usize>,
+    /// Whether it caught that signal. A trap often resets itself, and is still at work.
+    trapped: bool,
+    frozen: bool,
+    killed: bool,
+}
+
+impl Member {
+    fn in_reach(&self) -> bool {
+        self.live && !self.denied
+    }
+
+    /// Where masks are unknown a shell is taken to catch it: if it does not, it is gone at once.
+    fn catches(&self, signal: Signal) -> bool {
+        self.conduct.masks.is_none_or(|masks| masks.caught.has(signal))
+    }
+
+    fn has_trap(&self, round: Round) -> bool {
+        let catches =
+            if self.asked == Some(round.number) { self.trapped } else { self.catches(round.signal) };
+        self.in_reach() && self.conduct.manner == Manner::Shell && catches
+    }
+
+    fn may_be_asked(&self) -> bool {
+        self.in_reach() && self.conduct.manner != Manner::Su
+    }
+
+    fn ask(&mut self, round: Round) {
+        (self.asked, self.trapped) = (Some(round.number), self.catches(round.signal));
+    }
+}
+
+pub struct Members {
+    all: Vec<Member>,
+    signal_all: bool,
+}
+
+impl Members {
+    pub fn new(signal_all: bool) -> Members {
+        Members { all: Vec::new(), signal_all }
+    }
+
+    pub fn add(&mut self, above: Option<Id>, conduct: Conduct, denied: bool, during: Option<Round>) {
+        let born = during.map(|round| round.number);
+        self.all.push(Member {
+            above,
+            conduct,
+            live: true,
+            denied,
+            born,
+            asked: None,
+            trapped: false,
+            frozen: false,
+            killed: false,
+        });
+    }
+
+    pub fn change(&mut self, id: Id, conduct: Conduct) {
+        self.all[id].conduct = conduct;
+    }
+
+    /// Says whether it was in reach until now.
+    pub fn remove(&mut self, id: Id) -> bool {
+        std::mem::take(&mut self.all[id].live) && !self.all[id].denied
+    }
+
+    pub fn deny(&mut self, id: Id) {
+        (self.all[id].denied, self.all[id].killed) = (true, false);
+    }
+
+    pub fn any_live(&self) -> bool {
+        self.all.iter().any(|member| member.live)
+    }
+
+    pub fn any_in_reach(&self) -> bool {
+        self.all.iter().any(Member::in_reach)
+    }
+
+    pub fn any_frozen(&self) -> bool {
+        self.all.iter().any(|member| member.in_reach() && member.frozen && !member.killed)
+    }
+
+    pub fn any_trap(&self, round: Round) -> bool {
+        self.all.iter().any(|member| member.has_trap(round))
+    }
+
+    pub fn ignores(&self, id: Id, signal: Signal) -> bool {
+        self.all[id].conduct.masks.is_some_and(|masks| masks.ignored.has(signal))
+    }
+
+    pub fn fate(&self, id: Id) -> Outcome {
+        match self.all[id] {
+            Member { live: false, killed: false, .. } => Outcome::Stopped,
+            Member { live: false, .. } => Outcome::Forced,
+            Member { denied: true, .. } => Outcome::Denied,
+            Member { .. } => Outcome::Survived,
+        }
+    }
+
+    /// Those whose turn has come in this step: they are not held, and are not clean-up work that
+    /// the step itself set off.
+    pub fn ask(&mut self, round: Round, traps_hold: bool) -> Vec<Id> {
+        let writers = self.writers();
+        let mut holds_below: Vec<bool> = Vec::with_capacity(self.all.len());
+        let signal_all = self.signal_all;
+        self.pick(|member| {
+            let under = member.above.is_some_and(|above| holds_below[above]);
+            let holds = member.in_reach() && member.conduct.manner == Manner::Service
+                || traps_hold && member.has_trap(round);
+            holds_below.push(under || holds);
+            let fed = |pipe| {
+                writers.get(&pipe).is_some_and(|&count| {
+                    count > member.conduct.writes.iter().filter(|&&own| own == Some(pipe)).count()
+                })
+            };
+            let due = member.may_be_asked()
+                && ![member.asked, member.born].contains(&Some(round.number))
+                && (signal_all || !(under || member.conduct.reads.is_some_and(fed)));
+            due.then(|| member.ask(round))
+        })
+    }
+
+    /// How many streams of targets write to each pipe.
+    fn writers(&self) -> HashMap<Inode, usize> {
+        let mut writers = HashMap::new();
+        for pipe in self
+            .all
+            .iter()
+            .filter(|member| member.in_reach())
+            .flat_map(|member| member.conduct.writes)
+            .flatten()
+        {
+            *writers.entry(pipe).or_default() += 1;
+        }
+        writers
+    }
+
+    /// Those that have never been asked.
+    pub fn last_call(&mut self, round: Round) -> Vec<Id> {
+        self.pick(|member| (member.may_be_asked() && member.asked.is_none()).then(|| member.ask(round)))
+    }
+
+    pub fn freeze(&mut self) -> Vec<Id> {
+        self.pick(|member| (member.in_reach() && !member.frozen).then(|| member.frozen = true))
+    }
+
+    /// Children come first: the kernel wakes a suspended process group when it loses its parent.
+    pub fn kill(&mut self) -> Vec<Id> {
+        let mut ids = self.pick(|member| (member.in_reach() && !member.killed).then(|| member.killed = true));
+        ids.reverse();
+        ids
+    }
+
+    fn pick(&mut self, mut mark: impl FnMut(&mut Member) -> Option<()>) -> Vec<Id> {
+        self.all.iter_mut().enumerate().filter_map(|(id, member)| mark(member).map(|()| id)).collect()
+    }
+}
