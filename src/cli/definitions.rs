@@ -1,0 +1,260 @@
+//! Every verb and flag. Help, the manual and completions are made from these. Each description
+//! fits on one line at 80 columns.
+
+use super::help;
+use crate::model::{Pid, Port, Schedule, Signal, span};
+use clap::{
+    Args, Parser, Subcommand, ValueEnum, ValueHint,
+    builder::{OsStringValueParser, TypedValueParser},
+};
+use std::{ffi::OsString, time::Duration};
+
+/// Stop services safely: ask, wait, force, and say what happened
+#[derive(Parser)]
+#[command(name = "gracestop", bin_name = "gracestop", version, after_help = help::overview())]
+#[command(subcommand_value_name = "VERB", subcommand_help_heading = "Verbs")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub verb: Verb,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Ask processes to exit, wait, and kill what is left
+    #[command(after_help = help::after("stop"), override_usage = "gracestop stop [PATTERN] [OPTIONS]")]
+    Stop(StopArgs),
+    /// Show what `stop` would act on, and what it would spare
+    #[command(after_help = help::after("list"), override_usage = "gracestop list [PATTERN] [OPTIONS]")]
+    List(ListArgs),
+    /// Wait until processes are gone, without a signal
+    #[command(after_help = help::after("wait"), override_usage = "gracestop wait [PATTERN] [OPTIONS]")]
+    Wait(WaitArgs),
+    /// Run a command, and stop all that it leaves behind
+    #[command(after_help = help::after("run"), override_usage = "gracestop run [OPTIONS] -- COMMAND [ARG...]")]
+    Run(RunArgs),
+    /// Print a completion script for a shell
+    #[command(after_help = help::after("completions"))]
+    Completions {
+        /// The shell that will read it
+        shell: Shell,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Accepted {
+    Absent,
+    Forced,
+    Respawned,
+}
+
+#[derive(Args)]
+pub struct StopArgs {
+    #[command(flatten)]
+    pub selectors: SelectorArgs,
+    #[command(flatten)]
+    pub stopping: StoppingArgs,
+    /// Wait this long before the look for a respawn
+    #[arg(long, value_name = "D", value_parser = span::parse, allow_negative_numbers = true, help_heading = "Stopping")]
+    pub settle: Option<Duration>,
+    /// Show the targets and the plan; send nothing
+    #[arg(long, help_heading = "Stopping")]
+    pub dry_run: bool,
+    /// Show the targets and ask on the terminal
+    #[arg(long, help_heading = "Stopping")]
+    pub confirm: bool,
+    /// Exit 0 on any of absent,forced,respawned
+    #[arg(long, value_name = "OUTCOMES", value_delimiter = ',', value_parser = accepted, help_heading = "Output")]
+    pub ok: Vec<Accepted>,
+    /// Print the result as one line of JSON
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    #[command(flatten)]
+    pub selectors: SelectorArgs,
+    /// Print only the targets' PIDs, one on each line
+    #[arg(long = "pids", conflicts_with = "json", help_heading = "Output")]
+    pub only_pids: bool,
+    /// Print the result as one line of JSON
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct WaitArgs {
+    #[command(flatten)]
+    pub selectors: SelectorArgs,
+    /// Give up after this long
+    #[arg(short, long, value_name = "D", default_value = "forever", value_parser = span::parse_limit)]
+    #[arg(allow_negative_numbers = true, help_heading = "Waiting")]
+    pub timeout: Duration,
+    #[command(flatten, next_help_heading = "Waiting")]
+    pub polling: PollingArgs,
+    /// Print the result as one line of JSON
+    #[arg(long, help_heading = "Output")]
+    pub json: bool,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// The program to run, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+    /// Stop it after this long
+    #[arg(long, value_name = "D", default_value = "forever", value_parser = span::parse_limit)]
+    #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
+    pub limit: Duration,
+    #[command(flatten)]
+    pub stopping: StoppingArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Selectors (all must hold; one of the first five is needed)")]
+pub struct SelectorArgs {
+    /// Its command line contains this text
+    pub pattern: Option<OsString>,
+    /// It has one of these PIDs
+    #[arg(short, long, value_name = "N,...", value_delimiter = ',', allow_negative_numbers = true)]
+    pub pid: Vec<Pid>,
+    /// This file names it
+    #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
+    pub pidfile: Vec<OsString>,
+    /// It listens on this port: 8080, 53/udp
+    #[arg(long, allow_negative_numbers = true)]
+    pub port: Vec<Port>,
+    /// Its program or script has this file name
+    #[arg(long, value_parser = filled().try_map(bare_name))]
+    pub name: Vec<OsString>,
+    /// It runs as this user
+    #[arg(short, long, value_parser = filled(), value_hint = ValueHint::Username)]
+    pub user: Vec<OsString>,
+    /// It works in this directory or below
+    #[arg(long, value_name = "DIR", value_parser = filled(), value_hint = ValueHint::DirPath)]
+    pub cwd: Vec<OsString>,
+
+    /// PATTERN is a regular expression
+    #[arg(short = 'E', long, requires = "pattern", help_heading = "Modifiers")]
+    pub regex: bool,
+    /// PATTERN is a whole word: shop, not shop-admin
+    #[arg(long, requires = "pattern", help_heading = "Modifiers")]
+    pub word: bool,
+    /// PATTERN ignores case
+    #[arg(long, requires = "pattern", help_heading = "Modifiers")]
+    pub ignore_case: bool,
+    /// Drop command lines with TEXT, and their subtrees
+    #[arg(long, value_name = "TEXT", value_parser = filled(), help_heading = "Modifiers")]
+    pub exclude: Vec<OsString>,
+    /// Leave out the descendants of the matches
+    #[arg(long, help_heading = "Modifiers")]
+    pub no_children: bool,
+    /// Processes in containers match like any other
+    #[arg(long, help_heading = "Modifiers")]
+    pub containers: bool,
+    /// Processes in containers do not match at all
+    #[arg(long, conflicts_with = "containers", help_heading = "Modifiers")]
+    pub no_containers: bool,
+    /// Refuse if more than N separate trees match
+    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Modifiers")]
+    pub max: Option<usize>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Stopping")]
+pub struct StoppingArgs {
+    /// The first signal
+    #[arg(short, long, value_name = "SIG", default_value = "TERM", allow_negative_numbers = true)]
+    pub signal: Signal,
+    /// The grace period, or forever
+    #[arg(short, long, value_name = "D", default_value = "30s", value_parser = span::parse_limit, allow_negative_numbers = true)]
+    pub timeout: Duration,
+    /// How long to wait after KILL
+    #[arg(long, value_name = "D", default_value = "5s", value_parser = span::parse, allow_negative_numbers = true)]
+    pub kill_wait: Duration,
+    /// Never send KILL
+    #[arg(long)]
+    pub no_kill: bool,
+    /// All steps, such as TERM/20s/INT/10s/KILL/5s
+    #[arg(long, value_name = "STEPS", conflicts_with_all = ["signal", "timeout", "kill_wait", "no_kill"])]
+    pub schedule: Option<Schedule>,
+    /// Ask workers at once, not after their master
+    #[arg(long)]
+    pub signal_all: bool,
+    /// Run this shell command before the first signal
+    #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
+    pub pre_stop: Option<OsString>,
+    /// Run this shell command before KILL
+    #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
+    pub before_kill: Option<OsString>,
+    /// The limit for each hook
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = span::parse, allow_negative_numbers = true)]
+    pub hook_timeout: Duration,
+    /// Make each JVM print its threads before KILL
+    #[arg(long)]
+    pub thread_dump: bool,
+    #[command(flatten)]
+    pub polling: PollingArgs,
+}
+
+#[derive(Args)]
+pub struct PollingArgs {
+    /// How often to look for children
+    #[arg(long, value_name = "D", default_value = "1s", value_parser = interval, allow_negative_numbers = true)]
+    pub poll_interval: Duration,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Show arguments, which may hold passwords
+    #[arg(long)]
+    pub show_args: bool,
+    /// Print only warnings and errors
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Print every event
+    #[arg(short, long, conflicts_with = "quiet")]
+    pub verbose: bool,
+}
+
+/// An empty value is nearly always a variable that was not set.
+fn filled() -> impl TypedValueParser<Value = OsString> {
+    OsStringValueParser::new().try_map(|value| match value.as_encoded_bytes().trim_ascii() {
+        [] => Err("the value is empty; is a variable unset?"),
+        _ => Ok(value),
+    })
+}
+
+fn bare_name(name: OsString) -> Result<OsString, &'static str> {
+    match name.as_encoded_bytes().contains(&b'/') {
+        true => Err("a name has no slash, such as nginx; give a path as PATTERN"),
+        false => Ok(name),
+    }
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    Some(span::parse(text)?)
+        .filter(|&span| span >= Duration::from_millis(10))
+        .ok_or("the shortest interval is 10ms")
+}
+
+fn accepted(text: &str) -> Result<Accepted, &'static str> {
+    Accepted::from_str(text.trim(), true)
+        .map_err(|_| "list any of absent, forced and respawned, such as absent,forced")
+}

@@ -1,0 +1,80 @@
+//! The examples and exit codes that end `--help`, and that the manual repeats.
+
+use crate::model::Outcome;
+
+/// Each verb's examples: a command line, and what it is for.
+pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
+    match verb {
+        "stop" => &[
+            ("gracestop stop --word shop.jar --ok absent", "in a deploy script"),
+            ("gracestop stop --port 8080 -t 1m --thread-dump", "a JVM that may hang"),
+            ("gracestop stop --pidfile /run/nginx.pid -s QUIT", "nginx drains on QUIT"),
+        ],
+        "list" => &[
+            ("gracestop list shop.jar", "look before you stop"),
+            ("gracestop list --port 8080 --pids", "who holds a port"),
+        ],
+        "wait" => &[("gracestop wait --name backup.sh -t 10m", "let a job finish first")],
+        "run" => &[
+            ("gracestop run --limit 20m -- ./gradlew test", "a CI step"),
+            ("gracestop run -t 25s -- ./start.sh", "a container's entry point"),
+        ],
+        "completions" => &[("source <(gracestop completions bash)", "for this shell")],
+        _ => &[
+            ("gracestop list shop.jar", "look before you stop"),
+            ("gracestop stop shop.jar", "TERM, up to 30s, then KILL"),
+            ("gracestop stop --help", "all options and exit codes"),
+        ],
+    }
+}
+
+/// Each verb's exit codes, with their meanings.
+pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
+    use Outcome::{Absent, Forced, Interrupted, Matched, Respawned, Stopped, Survived};
+    let never: &[Outcome] = match verb {
+        "run" => {
+            let codes = [
+                ("124", "--limit passed"),
+                ("125", "wrong usage, gracestop failed, or a descendant survived"),
+                ("126", "COMMAND cannot be run"),
+                ("127", "COMMAND was not found"),
+                ("other", "the status of COMMAND, 128+N if it died of signal N"),
+            ];
+            return codes.map(|(code, meaning)| (code.into(), meaning.into())).into();
+        }
+        "completions" => return Vec::new(),
+        "list" => &[Stopped, Forced, Survived, Respawned, Interrupted],
+        "wait" => &[Matched, Forced, Respawned],
+        _ => &[],
+    };
+    let outcomes = Outcome::TABLE.into_iter().filter(|(outcome, ..)| !never.contains(outcome));
+    let mut codes = Vec::from_iter(outcomes.map(|(outcome, code, name, meaning)| {
+        (if verb == "wait" && outcome == Absent { 0 } else { code }, format!("{name}: {meaning}"))
+    }));
+    codes.push((Outcome::USAGE_CODE, "wrong usage".into()));
+    codes.sort_by_key(|&(code, _)| code);
+    let shown = |code: u8| if code == Interrupted.code() { format!("{code}+N") } else { code.to_string() };
+    codes.into_iter().map(|(code, meaning)| (shown(code), meaning)).collect()
+}
+
+pub fn overview() -> String {
+    section("Examples", examples(""))
+}
+
+pub fn after(verb: &str) -> String {
+    let durations =
+        matches!(verb, "stop" | "wait" | "run").then(|| "D is a duration: 30, 0.5, 500ms, 1m30s.\n".into());
+    let codes =
+        Some(exit_codes(verb)).filter(|codes| !codes.is_empty()).map(|codes| section("Exit codes", &codes));
+    Vec::from_iter(durations.into_iter().chain([section("Examples", examples(verb))]).chain(codes)).join("\n")
+}
+
+fn section(title: &str, rows: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {
+    let width = rows.iter().map(|(left, _)| left.as_ref().len()).fold(0, usize::max);
+    let rows: String = rows
+        .iter()
+        .map(|(left, right)| format!("  {:width$}  {}\n", left.as_ref(), right.as_ref()))
+        .collect();
+    let heading = *clap::builder::Styles::default().get_header();
+    format!("{heading}{title}:{heading:#}\n{rows}")
+}
