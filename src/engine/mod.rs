@@ -9,7 +9,7 @@ pub use hook::Hooks;
 
 use crate::{
     ladder::{Action, Errand, Event, Ladder, Occasion},
-    model::{Fault, Id, Pid, Problem, Signal, span::FOREVER},
+    model::{Fault, Id, Outcome, Pid, Problem, Signal, span::FOREVER},
     os::{
         Events, Wake,
         child::{self, Change},
@@ -184,7 +184,10 @@ impl<'a> Engine<'a> {
     fn send(&mut self, signal: Signal, to: &[Id], occasion: Occasion, ladder: &Ladder) {
         let mut reached = Vec::new();
         for &id in to {
-            let process = &self.report.targets[id].process;
+            let Record { process, fate, .. } = &mut self.report.targets[id];
+            if *fate == Some(Outcome::Denied) {
+                continue;
+            }
             match process.pin.send(signal) {
                 Ok(()) => reached.push(id),
                 Err(Fault::Gone) => {
@@ -192,6 +195,7 @@ impl<'a> Engine<'a> {
                     self.exited(id);
                 }
                 Err(fault) => {
+                    *fate = Some(Outcome::Denied);
                     self.pending.push(Event::Missed(id));
                     if fault != Fault::Hidden {
                         let problem =

@@ -121,6 +121,13 @@ pub trait System: Sync {
     fn make_room(&self) {}
 }
 
+/// Fails unless there are enough free descriptors for every thread's reads. With fewer, reads would
+/// fail at random in the middle of a stop.
+pub fn check_descriptors() -> Fact<()> {
+    let held: Result<Vec<_>, _> = (0..12).map(|_| rustix::io::dup(io::stdin())).collect();
+    held.map(drop).map_err(|errno| failed(errno, "opening descriptors"))
+}
+
 impl dyn System {
     /// The pipe that a standard stream is open on, if it is known to be one.
     pub fn pipe(&self, pid: Pid, fd: u8) -> Option<Inode> {

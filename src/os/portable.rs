@@ -2,6 +2,7 @@
 
 use super::{Sys, System, raw, threads::guarded};
 use crate::model::{CommandLine, Fact, Fault, Pid, Stat, Status};
+use nix::unistd;
 use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -97,9 +98,9 @@ impl System for Portable {
                     _ => 'S',
                 },
                 parent: process.parent().and_then(|parent| Pid::new(parent.as_u32())),
-                group: rustix::process::getpgid(rustix::process::Pid::from_raw(pid.get()))
+                group: unistd::getpgid(Some(unistd::Pid::from_raw(pid.get())))
                     .ok()
-                    .and_then(|group| Pid::new(group.as_raw_pid())),
+                    .and_then(|group| Pid::new(group.as_raw())),
                 threads: others.count() as u32 + 1,
                 start: Duration::from_secs(process.start_time()),
                 cpu: Duration::from_millis(process.accumulated_cpu_time()),

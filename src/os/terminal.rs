@@ -1,6 +1,9 @@
 //! The terminal.
 
-use nix::sys::signal::{SigSet, Signal::SIGTTOU};
+use nix::{
+    sys::signal::{SigSet, Signal::SIGTTOU},
+    unistd,
+};
 use rustix::{process, termios};
 use std::os::fd::AsFd;
 
@@ -16,8 +19,9 @@ pub fn let_this_thread_write() {
 /// A program in raw mode reads Ctrl-Z as a key and suspends only itself. The shell takes the
 /// terminal back when its own child is suspended, so gracestop follows.
 pub fn suspend_if_in_foreground() {
+    // Not rustix here: it takes a group for granted, and one outside the PID namespace is 0.
     let terminal = std::fs::File::open("/dev/tty");
-    if terminal.is_ok_and(|terminal| termios::tcgetpgrp(terminal) == Ok(process::getpgrp())) {
+    if terminal.is_ok_and(|terminal| unistd::tcgetpgrp(terminal) == Ok(unistd::getpgrp())) {
         let _ = process::kill_process(process::getpid(), process::Signal::TSTP);
     }
 }

@@ -13,7 +13,8 @@ impl Report {
 
     pub(super) fn summarise(&mut self) {
         let mut names = users::Names::default();
-        for id in self.with_fate(Outcome::Denied) {
+        // After an error, that is the cause, and not a lack of rights.
+        for id in if self.error.is_none() { self.with_fate(Outcome::Denied) } else { Vec::new() } {
             let process = &self.targets[id].process;
             let owner = names.of(process.status.uid);
             let message = format!("{process} may not be signalled; run as its user, {owner}, or as root");

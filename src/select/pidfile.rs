@@ -80,8 +80,8 @@ fn parse(content: &[u8]) -> Result<Option<Pid>, String> {
         }
         Ok(pid) if pid <= Pid::HIGHEST => return Ok(Some(pid)),
         _ if line.split_whitespace().count() > 1 => "has more than one word",
-        _ if line.parse::<f64>().is_ok() => "is out of range",
-        _ => "is not a number",
+        _ if line.parse::<i128>().is_ok() => "is out of range",
+        _ => "is not a whole number",
     };
     Err(format!("its first line {cause}; it should hold one PID from 1 to {}", Pid::HIGHEST))
 }

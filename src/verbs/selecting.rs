@@ -5,7 +5,7 @@ use crate::{
     engine::Engine,
     ladder::{FOLLOW_WAIT, Ladder},
     model::{Exit, Note, Outcome, Problem, Signal, Text},
-    os::{Events, Wake, files, threads::watched, users},
+    os::{Events, Wake, check_descriptors, files, threads::watched, users},
     report::{Output, Report},
     select::{self, Criteria, Process, Scope},
 };
@@ -61,7 +61,9 @@ pub(super) fn with_targets(
         let system = system()?;
         system.make_room();
         let signals = [Signal::INT, Signal::TERM, Signal::HUP, Signal::CHLD];
-        let mut events = Events::new(&signals).map_err(|fault| Problem::unknown("start", &fault))?;
+        let mut events = check_descriptors()
+            .and_then(|()| Events::new(&signals))
+            .map_err(|fault| Problem::unknown("start", &fault))?;
 
         let (children, exclude, wanted) = (selectors.children, selectors.exclude.clone(), criteria.clone());
         let commands =

@@ -1,0 +1,111 @@
+//! Real JVMs, and saying why a stop was forced.
+
+use crate::harness::*;
+use serde_json::json;
+use std::net::TcpListener;
+
+fn jvm(w: &World, options: &str, argument: &str) -> Job {
+    w.run(&format!("javac -d . {PROJECT}/tests/fixtures/Hooked.java")).exits(0);
+    let job = w.spawn(&format!("java {options} -Dapp=/opt/shop/ Hooked {argument}"));
+    job.wait_until_it_says("ready");
+    job
+}
+
+#[test]
+fn a_jvm_runs_its_hook_and_frees_its_port() {
+    sandboxed(&[Tool("javac")], |w| {
+        let job = jvm(w, "", "");
+        assert_eq!(w.json("stop --word shop/ --thread-dump", 0).signals(job.pid()), ["TERM"]);
+        TcpListener::bind("0.0.0.0:8080").expect("the port is free");
+        assert!(job.finish().out.contains("hook done"));
+    });
+}
+
+#[test]
+fn a_jvm_whose_hook_hangs_is_killed() {
+    sandboxed(&[Tool("javac")], |w| {
+        let job = jvm(w, "", "deadlock");
+        assert_eq!(w.json("stop --word shop/ -t 0.5", 4).signals(job.pid()), ["TERM", "KILL"]);
+        TcpListener::bind("0.0.0.0:8080").expect("the port is free");
+        assert!(!job.finish().dies_of(libc::SIGKILL).out.contains("hook done"));
+    });
+}
+
+#[test]
+fn a_thread_dump_names_the_stuck_hook() {
+    sandboxed(&[Linux, Tool("javac")], |w| {
+        let (job, other) = (jvm(w, "", "deadlock"), w.start("./shop shop/ stubborn"));
+        let json = w.json("stop shop/ -t 1 --thread-dump", 4);
+        assert_eq!(
+            (json.signals(job.pid()), json.signals(other)),
+            (vec!["TERM", "QUIT", "KILL"], vec!["TERM", "KILL"])
+        );
+        assert!(json.warning("thread_dump").contains(".out"), "it says where stdout goes");
+        let dump = job.finish().out;
+        let stuck = dump.split("\n\n").find(|thread| thread.starts_with("\"flush-orders\"")).expect(&dump);
+        assert!(stuck.contains("BLOCKED") && stuck.contains("Hooked.lockLedger"), "{stuck}");
+    });
+}
+
+#[test]
+fn a_jvm_that_quit_would_kill_gets_none() {
+    sandboxed(&[Linux, Tool("javac")], |w| {
+        let job = jvm(w, "-Xrs", "");
+        assert_eq!(w.json("stop shop/ -s KILL --thread-dump", 4).signals(job.pid()), ["KILL"]);
+    });
+}
+
+#[test]
+fn a_forced_stop_says_what_the_kernel_showed() {
+    sandboxed(&[Linux], |w| {
+        w.start("./helper listen=127.0.0.1:9000");
+        let idle = w.start("./shop stubborn listen=127.0.0.1:8080 connect=127.0.0.1:9000 connections=2");
+        let busy = w.start("env --ignore-signal=TERM --block-signal=TERM ./shop busy");
+        let done = w.run("gracestop stop shop -t 0.5 --json").exits(4);
+        let json = done.says("catches TERM").says("still listens on 8080/tcp, 2 open connections").json();
+        let (mut idle, busy) = (json.process(idle)["diagnosis"].clone(), &json.process(busy)["diagnosis"]);
+        assert!(idle["cpu_ms"].take().as_u64() < busy["cpu_ms"].as_u64());
+        let expected = json!({"state": "S", "threads": 1, "signal": "TERM", "catches": true, "ignores": false,
+            "blocks": false, "cpu_ms": null, "listening": ["8080/tcp"], "connections": 2});
+        assert_eq!(idle, expected);
+        assert_eq!(
+            (&busy["state"], &busy["ignores"], &busy["blocks"]),
+            (&"R".into(), &true.into(), &true.into())
+        );
+    });
+}
+
+#[test]
+fn sockets_in_another_network_are_not_guessed_at() {
+    sandboxed(&[Linux], |w| {
+        let pid = w.start("unshare --net ./shop stubborn listen=0.0.0.0:8080");
+        let json = w.json("stop shop -t 0", 4);
+        assert!(
+            json.process(pid)["diagnosis"]["threads"] == 1
+                && json.process(pid)["diagnosis"]["listening"].is_null()
+        );
+    });
+}
+
+#[test]
+fn a_survivor_in_state_d_is_called_so() {
+    sandboxed(&[], |w| {
+        let pid = w.start("./shop vfork");
+        until("state D", || (state(pid) == Some('D')).then_some(()));
+        w.run(&format!("gracestop stop --pid {pid} --no-children --no-kill -t 0.1"))
+            .exits(5)
+            .says("uninterruptible");
+    });
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_target_that_outlives_kill_has_survived() {
+    sandboxed(&[], |w| {
+        let pid = w.start("./shop stubborn");
+        // SAFETY: it takes no pointer. A tracer holds a process at its exit, even after KILL.
+        assert_eq!(unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0, libc::PTRACE_O_TRACEEXIT) }, 0);
+        let json = w.json(&format!("stop --pid {pid} -s KILL --kill-wait 0.2 --ok forced"), 5);
+        assert!(json.signals(pid) == ["KILL"] && json.process(pid)["diagnosis"].is_object());
+    });
+}

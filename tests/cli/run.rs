@@ -1,0 +1,221 @@
+//! `gracestop run`.
+
+use crate::harness::*;
+use std::os::unix::process::ExitStatusExt;
+
+/// Shell text that waits for `count` stand-ins.
+fn when_ready(count: usize) -> String {
+    format!("until [ $(grep -c ready events) = {count} ]; do sleep 0.01; done")
+}
+
+#[test]
+fn it_passes_on_streams_and_status_and_adds_nothing() {
+    anywhere(&[Linux], |w| {
+        let done =
+            w.sh("echo in | gracestop run -- sh -c 'cat; echo err >&2; exit 7'").exits(7).prints("in\n");
+        assert_eq!(done.err, "err\n");
+        w.run("gracestop run sh -c 'kill -USR1 $$'").exits(128 + libc::SIGUSR1).is_silent();
+        w.run("gracestop run -- sh -c 'kill -INT $$'").dies_of(libc::SIGINT);
+        w.run("gracestop run -- printf %s --limit").exits(0).prints("--limit");
+    });
+}
+
+#[test]
+fn the_command_starts_as_it_would_without_gracestop() {
+    anywhere(&[Linux], |w| {
+        let odd = "env --ignore-signal=PIPE,CHLD,HUP --block-signal=TERM,USR2";
+        let probes = [
+            "grep -E '^(Sig[BIC]|NSpgid|Umask)' /proc/self/status",
+            "cat /proc/self/limits",
+            "ls /proc/self/fd",
+            "env",
+        ];
+        for (setting, probe) in ["", odd].into_iter().flat_map(|setting| probes.map(|probe| (setting, probe)))
+        {
+            w.sh(&format!("ulimit -Sn 99; exec 7</dev/null <&-; {setting} {probe} >direct; {setting} gracestop run -- {probe} >wrapped")).exits(0);
+            assert!(!w.read("direct").is_empty());
+            assert_eq!(w.read("wrapped"), w.read("direct"));
+        }
+    });
+}
+
+#[test]
+fn its_own_failures_take_one_line() {
+    anywhere(&[Linux], |w| {
+        w.write("data", "");
+        for (args, code) in [
+            ("-- no-such-command", 127),
+            ("-- ./data", 126),
+            ("", 125),
+            ("--limit 1M -- true", 125),
+            ("--json -- true", 125),
+        ] {
+            assert_eq!(w.run(&format!("gracestop run {args}")).exits(code).err.lines().count(), 1, "{args}");
+        }
+    });
+}
+
+#[test]
+fn eight_kinds_of_daemon_are_asked_and_then_gone() {
+    sandboxed(&[Linux, Tool("bash")], |w| {
+        let daemons = [
+            "./shop id=0 &",
+            "nohup ./shop id=1 >/dev/null 2>&1 &",
+            "setsid ./shop id=2 &",
+            "( (./shop id=3 &) & )",
+            "(setsid sh -c './shop id=4 <&- >&- 2>&- &' &)",
+            "bash -c 'set -m; ./shop id=5 & disown'",
+            "env -i GRACESTOP_TEST_WORLD=\"$PWD\" setsid -f ./shop id=6",
+            "unshare --net --mount --user setsid -f ./shop id=7",
+        ];
+        w.script("step", &format!("{}\n{}", daemons.join("\n"), when_ready(8)));
+        w.run("gracestop run -- ./step").exits(0).says("left processes behind");
+        assert!((0..8).all(|id| w.got(&id.to_string()) == ["TERM"]) && running("shop").is_empty());
+    });
+}
+
+#[test]
+fn a_fork_happy_command_is_fully_stopped_at_the_limit() {
+    sandboxed(&[Linux], |w| {
+        // Each of these starts the next and exits at once.
+        w.script("hop", "trap '' TERM; echo >>hops; ./hop &");
+        w.run("gracestop run --limit 0.5 -t 0.2 -- sh -c './hop; exec ./shop stubborn forks'")
+            .exits(124)
+            .says("limit of 500ms");
+        let hops = w.read("hops").len();
+        assert!(hops > 1 && running("shop").is_empty());
+        assert_eq!(w.json("list hop", 3).targets(), [0; 0]);
+    });
+}
+
+#[test]
+fn term_and_a_sent_int_start_the_ladder() {
+    sandboxed(&[Linux], |w| {
+        for (id, signal) in [("a", libc::SIGTERM), ("b", libc::SIGINT)] {
+            let run = w.spawn(&format!(
+                "gracestop run -s USR1 --pre-stop 'echo $GRACESTOP_PIDS >pids' -- ./shop id={id}"
+            ));
+            let pid = w.ready(id);
+            kill(run.pid(), signal);
+            run.finish().exits(0).says("got ");
+            assert!(w.got(id) == ["USR1"] && w.read("pids") == format!("{pid}\n"));
+        }
+    });
+}
+
+#[test]
+fn other_signals_are_forwarded_to_the_command_alone() {
+    sandboxed(&[Linux], |w| {
+        let run = w.spawn("gracestop run -t 0 -- ./shop stubborn worker=./helper");
+        let _ = (w.ready("shop"), w.ready("helper"));
+        for (signal, name) in
+            [(libc::SIGHUP, "HUP"), (libc::SIGUSR1, "USR1"), (libc::SIGUSR2, "USR2"), (libc::SIGQUIT, "QUIT")]
+        {
+            kill(run.pid(), signal);
+            w.wait_for("events", &format!("got shop {name}"));
+        }
+        assert!(w.got("helper").is_empty());
+        kill(run.pid(), libc::SIGTERM);
+        run.finish().exits(128 + libc::SIGKILL);
+    });
+}
+
+#[test]
+fn a_survivor_fails_a_command_that_did_not_fail_itself() {
+    sandboxed(&[Linux], |w| {
+        for (count, status, expected) in [(1, 0, 125), (2, 3, 3)] {
+            w.script("step", &format!("./shop stubborn &\n{}; exit {status}", when_ready(count)));
+            w.run("gracestop run --no-kill -t 0 -- ./step").exits(expected).says("survived");
+        }
+    });
+}
+
+#[test]
+fn output_filters_finish_and_earlier_children_are_not_ours() {
+    sandboxed(&[Linux, Tool("bash")], |w| {
+        w.run("gracestop run -- bash -c 'echo kept > >(sleep 0.1; cat >filtered)'").exits(0).is_silent();
+        assert_eq!(w.read("filtered"), "kept\n");
+        w.script("step", &format!("./shop &\n{}", when_ready(2)));
+        w.run("bash -c './helper & exec gracestop run -- ./step > >(cat)'").exits(0);
+        assert!(w.drained("shop") && alive(w.ready("helper")) && w.got("helper").is_empty());
+    });
+}
+
+#[test]
+fn as_pid_1_it_reaps_orphans_and_obeys_the_engine() {
+    sandboxed(&[Linux], |w| {
+        w.script("entry", "i=0; while [ $i -lt 1000 ]; do (: &); i=$((i + 1)); done; exec ./shop drain=50");
+        let container = w.spawn("unshare --pid --fork --mount-proc gracestop run -- ./entry");
+        w.ready("shop");
+        let (init, shop) = (running("gracestop")[0], running("shop")[0]);
+        let children = || std::fs::read_to_string(format!("/proc/{init}/task/{init}/children")).unwrap();
+        until("the zombies to go", || (children().trim() == shop.to_string()).then_some(()));
+        kill(init, libc::SIGTERM);
+        container.finish().exits(0);
+        assert!(w.drained("shop"));
+    });
+}
+
+#[test]
+fn it_does_not_wake_while_the_command_runs() {
+    sandboxed(&[Linux], |w| {
+        let run = w.spawn("gracestop run --poll-interval 10ms --limit 1h -- ./shop");
+        w.ready("shop");
+        let switches = || {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", run.pid())).unwrap();
+            let asleep =
+                std::fs::read_to_string(format!("/proc/{}/wchan", run.pid())).unwrap().contains("poll");
+            asleep.then(|| status.split_once("\nvoluntary").unwrap().1.to_owned())
+        };
+        let before = until("it to sleep", switches);
+        // Another gracestop, which does poll, marks twenty of those intervals.
+        w.json("wait --name shop -t 200ms --poll-interval 10ms", 5);
+        assert_eq!(switches(), Some(before));
+    });
+}
+
+#[test]
+fn ctrl_c_arrives_once_and_ends_a_shell_loop() {
+    sandboxed(&[Linux, Tool("bash")], |w| {
+        let mut terminal = w.terminal("gracestop run -- ./shop until=USR1");
+        let gracestop = parent(w.ready("shop"));
+        terminal.keys("\x03");
+        w.wait_until_asked("shop");
+        // A forwarded INT would be ahead of this.
+        kill(gracestop, libc::SIGUSR1);
+        assert!(terminal.finish().success() && w.got("shop") == ["INT", "USR1"]);
+
+        let mut terminal =
+            w.terminal("bash -c 'while :; do gracestop run -- sh -c \"echo started; exec cat\"; done'");
+        terminal.expect("started");
+        terminal.keys("\x03");
+        assert_eq!(terminal.finish().signal(), Some(libc::SIGINT));
+    });
+}
+
+#[test]
+fn job_control_and_reading_the_terminal_work() {
+    sandboxed(&[Linux, Tool("bash")], |w| {
+        w.script("ask", "echo asking; read -r a; echo \"got $a\"; kill -TSTP $$; echo again; read -r a </dev/tty; echo \"got $a\"");
+        let mut terminal = w.terminal("bash --norc -i");
+        let dialogue = [
+            ("prompt>", "gracestop run -- ./ask\n"),
+            ("asking", "\x1a"),
+            ("Stopped", ""),
+            ("prompt>", "fg\n"),
+            ("./ask", "one\n"),
+            ("got one", ""),
+            // This time the command has suspended only itself.
+            ("Stopped", ""),
+            ("prompt>", "fg\n"),
+            ("again", "two\n"),
+            ("got two", ""),
+            ("prompt>", "exit\n"),
+        ];
+        for (text, keys) in dialogue {
+            terminal.expect(text);
+            terminal.keys(keys);
+        }
+        assert!(terminal.finish().success());
+    });
+}

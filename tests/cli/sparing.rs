@@ -1,0 +1,167 @@
+//! Who matches and is left alone, and when that makes `absent` a lie.
+
+use crate::harness::*;
+
+#[test]
+fn the_calling_shells_live_on() {
+    sandboxed(&[], |w| {
+        w.script(
+            "opt/shop/deploy.sh",
+            "echo $$ >caller; (sh -c 'gracestop stop shop --json; echo done >&2'); echo deployed >&2",
+        );
+        let pid = w.start("./shop");
+        let json = w.run("opt/shop/deploy.sh").exits(0).says("done\ndeployed").json();
+        assert_eq!(
+            (json.targets(), json.spared(w.read("caller").trim().parse().unwrap())),
+            (vec![pid], "ancestor")
+        );
+        w.run("sh -c 'gracestop stop shop -q; echo $?'").prints("3\n").is_silent();
+    });
+}
+
+#[test]
+fn an_exact_selector_on_our_own_line_is_refused() {
+    sandboxed(&[], |w| {
+        let pid = w.start("./shop");
+        for script in
+            ["gracestop stop -p $$,PID; exit $?", "exec gracestop stop -p $$,PID", "gracestop stop -p 1,PID"]
+        {
+            w.sh(&script.replace("PID", &pid.to_string())).exits(7).says("never signalled");
+        }
+        assert!(w.got("shop").is_empty());
+    });
+}
+
+#[test]
+fn a_deploy_tool_that_matches_is_absent_with_a_warning() {
+    sandboxed(&[], |w| {
+        let json = w.run("xargs -a /dev/null gracestop stop shop --json --ok absent").exits(0).json();
+        assert!(json["outcome"] == "absent" && json.warning("ancestor").contains("xargs"));
+    });
+}
+
+#[test]
+fn an_ancestor_that_listens_is_likely_the_service() {
+    sandboxed(&[Linux], |w| {
+        w.script("redeploy", "gracestop stop shop --ok absent 2>said; echo $? >status");
+        w.start("./shop listen=127.0.0.1:8080 worker=./redeploy");
+        w.wait_for("status", "\n");
+        assert!(w.read("status") == "7\n" && w.read("said").contains("from outside"));
+    });
+}
+
+#[test]
+fn pid_1_is_refused_when_it_is_the_service() {
+    sandboxed(&[Root, Tool("nsenter")], |w| {
+        w.start("unshare --pid --fork --mount-proc ./shop");
+        let enter = format!("nsenter -t {} -p -m -w", running("shop")[0]);
+        let json = w.run(&format!("{enter} gracestop stop shop --ok absent --json")).exits(7).json();
+        assert!(json.spared(1) == "init" && w.got("shop").is_empty());
+    });
+}
+
+#[test]
+fn readers_of_our_output_get_every_line() {
+    sandboxed(&[Linux], |w| {
+        w.start("./shop");
+        // Both readers are running before gracestop looks, and neither is a known bystander.
+        w.sh("cp \"$(command -v tee)\" copy-out").exits(0);
+        w.sh("{ until [ -e shop.1 ] && [ -e shop.2 ]; do :; done; gracestop stop shop --json; } | ./copy-out shop.1 | ./copy-out shop.2").exits(0);
+        let json: serde_json::Value = serde_json::from_str(&w.read("shop.2")).unwrap();
+        let own = json["spared"].as_array().unwrap().iter().filter(|spared| spared["reason"] == "self");
+        assert_eq!((own.count(), &json["outcome"]), (2, &"stopped".into()));
+    });
+}
+
+#[test]
+fn tee_after_gracestop_lives() {
+    sandboxed(&[], |w| {
+        w.start("./shop drain=100");
+        w.sh("gracestop stop shop 2>&1 | tee shop.log").exits(0);
+        assert!(w.read("shop.log").contains("stopped"));
+    });
+}
+
+#[test]
+fn bystanders_are_spared_unless_they_are_asked_for() {
+    sandboxed(&[], |w| {
+        w.write("shop.log", "line\n");
+        let tail = w.spawn("tail -f shop.log");
+        tail.wait_until_it_says("line");
+        let pid = w.start("./shop");
+        let json = w.json("stop shop", 0);
+        assert_eq!((json.targets(), json.spared(tail.pid())), (vec![pid], "bystander"));
+        w.run("gracestop stop shop").exits(3).says("spared tail");
+        for selectors in ["'tail -f shop'", "shop --name tail", &format!("--pid {}", tail.pid())] {
+            assert_eq!(w.json(&format!("list {selectors}"), 0).targets(), [tail.pid()]);
+        }
+    });
+}
+
+#[test]
+fn a_bystanders_children_count_only_if_they_match_and_a_targets_always() {
+    sandboxed(&[], |w| {
+        w.program("tmux");
+        w.script("pane", "exec ./helper id=pane");
+        w.start("./tmux worker=./pane 'worker=./shop \"worker=./tmux id=below shop\"'");
+        let [tmux, _, shop, below] = ["tmux", "pane", "shop", "below"].map(|id| w.ready(id));
+        let json = w.json("list shop", 0);
+        assert_eq!((json.targets(), json.spared(tmux)), (vec![shop, below], "bystander"));
+    });
+}
+
+#[test]
+fn a_subshell_of_the_caller_is_spared_even_as_an_orphan() {
+    sandboxed(&[], |w| {
+        w.script(
+            "deploy-shop",
+            "( (./helper; :) & ); until grep -q helper events; do :; done; gracestop stop shop --json",
+        );
+        let json = w.run("./deploy-shop").exits(3).json();
+        assert_eq!(json.spared(parent(w.ready("helper"))), "subshell");
+    });
+}
+
+#[test]
+fn an_earlier_run_of_the_calling_script_is_likely_the_service() {
+    sandboxed(&[], |w| {
+        w.script("shop.sh", "gracestop stop shop.sh --ok absent || exit\n./helper\necho");
+        let first = w.start("./shop.sh");
+        w.run("./shop.sh").exits(7).says("flock");
+        assert!(alive(parent(first)));
+    });
+}
+
+#[test]
+fn two_deploys_at_once_leave_each_other_alone() {
+    sandboxed(&[], |w| {
+        let pid = w.start("./shop gate");
+        let deploy = |id| {
+            w.spawn_sh(&format!("timeout 100 sh -c 'gracestop stop shop --json; : {id}'; echo done >&2"))
+        };
+        let first = deploy(1);
+        first.wait_until_it_says("sent TERM");
+        let (second, first_shell) = (deploy(2), first.pid());
+        second.wait_until_it_says("sent TERM");
+        w.open_gate();
+        assert_eq!(first.finish().exits(0).says("done").json().targets(), [pid]);
+        let json = second.finish().exits(0).says("done").json();
+        assert_eq!((json.targets(), json.spared(first_shell)), (vec![pid], "peer"));
+    });
+}
+
+#[test]
+fn a_container_is_spared_unless_a_flag_decides() {
+    sandboxed(&[Linux], |w| {
+        w.script("entry", "exec ./shop id=inside");
+        w.start("unshare --pid --fork ./entry");
+        let (inside, host) = (running("shop")[0], w.start("./shop"));
+        assert_eq!(w.json("list shop --containers", 0).targets(), [inside, host]);
+        assert_eq!(w.json(&format!("list --pid {inside}"), 0).targets(), [inside]);
+        let json = w.json("stop shop", 0);
+        assert_eq!((json.targets(), json.spared(inside)), (vec![host], "container"));
+        assert!(w.json("stop shop --ok absent", 7).error().contains("--containers"));
+        w.json("wait shop", 7);
+        assert!(w.json("stop shop --no-containers", 3).pids("spared").is_empty() && alive(inside));
+    });
+}

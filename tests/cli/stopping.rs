@@ -1,0 +1,256 @@
+//! One service, and the outcome that it earns.
+
+use crate::harness::*;
+
+#[test]
+fn a_polite_service_is_stopped_once_it_has_drained() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop TOKEN drain=100");
+        let json = w.json("stop TOKEN", 0);
+        assert!(w.drained("shop") && !alive(pid));
+        assert_eq!((json["outcome"].as_str(), json.signals(pid)), (Some("stopped"), vec!["TERM"]));
+        assert_eq!(state(pid), Some('Z'), "nobody has reaped it, and it still counts as gone");
+    });
+}
+
+#[test]
+fn a_stubborn_service_is_killed_at_the_deadline() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop TOKEN stubborn");
+        let json = w.json("stop TOKEN -t 0.3", 4);
+        assert_eq!(
+            (json.signals(pid), &json.process(pid)["outcome"]),
+            (vec!["TERM", "KILL"], &"forced".into())
+        );
+        assert!(json["elapsed_ms"].as_u64().unwrap() >= 300 && !alive(pid));
+    });
+}
+
+#[test]
+fn no_kill_leaves_a_survivor() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop TOKEN stubborn");
+        assert_eq!(w.json("stop TOKEN -t 0.1 --no-kill --ok forced", 5).signals(pid), ["TERM"]);
+        assert!(alive(pid));
+    });
+}
+
+#[test]
+fn ok_changes_the_exit_code_and_not_the_outcome() {
+    anywhere(&[], |w| {
+        w.json("stop TOKEN", 3);
+        assert_eq!(w.json("stop TOKEN --ok absent", 0)["outcome"], "absent");
+        w.run("sh -ec 'gracestop stop TOKEN --ok absent; echo deploy'").exits(0).prints("deploy\n");
+        w.start("./shop TOKEN stubborn");
+        assert_eq!(w.json("stop TOKEN -t 0 --ok 'absent, Forced'", 0)["outcome"], "forced");
+    });
+}
+
+#[test]
+fn the_first_signal_can_be_chosen() {
+    anywhere(&[], |w| {
+        for (given, name) in [("sigint", "INT"), ("1", "HUP"), ("RTMIN+3", "RTMIN+3")] {
+            let pid = w.start(&format!("./shop TOKEN id={given}"));
+            assert_eq!(w.json(&format!("stop TOKEN -s {given}"), 0).signals(pid), [name]);
+            assert_eq!(w.got(given), [name]);
+        }
+        let pid = w.start("./shop TOKEN");
+        assert_eq!(w.json("stop TOKEN -s KILL -t forever", 4).signals(pid), ["KILL"]);
+    });
+}
+
+#[test]
+fn a_schedule_goes_from_step_to_step() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop TOKEN until=INT");
+        assert_eq!(w.json("stop TOKEN --schedule TERM/50ms/INT/1m/KILL/5s", 0).signals(pid), ["TERM", "INT"]);
+        let pid = w.start("./shop TOKEN stubborn");
+        assert_eq!(w.json("stop TOKEN --schedule TERM/50ms/HUP/50ms", 5).signals(pid), ["TERM", "HUP"]);
+    });
+}
+
+#[test]
+fn a_suspended_service_is_woken() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop TOKEN");
+        kill(pid, libc::SIGSTOP);
+        until("the suspension", || (state(pid) == Some('T')).then_some(()));
+        assert_eq!(w.json("stop TOKEN", 0).signals(pid), ["TERM"]);
+    });
+}
+
+#[test]
+fn a_dry_run_sends_nothing_and_runs_no_hook() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop TOKEN");
+        let done = w.run("gracestop stop TOKEN --dry-run --json --pre-stop 'echo >hook'").exits(0);
+        let json = done.says("TERM/30s/KILL/5s").says(&format!("first to shop ({pid})")).json();
+        assert_eq!((&json["outcome"], &json.process(pid)["outcome"]), (&"matched".into(), &"running".into()));
+        assert!(alive(pid) && w.got("shop").is_empty() && !w.path("hook").exists());
+    });
+}
+
+#[test]
+fn an_ignored_signal_is_a_warning_at_once() {
+    sandboxed(&[Linux], |w| {
+        for (script, signal) in [("nohup ./shop", "HUP"), ("./shop & wait", "INT")] {
+            let pid = w.start_sh(script);
+            let stop = w.spawn(&format!("gracestop stop --pid {pid} -s {signal} -t forever --json"));
+            stop.wait_until_it_says(&format!("ignores {signal}"));
+            kill(pid, libc::SIGTERM);
+            assert!(stop.finish().exits(0).json().warning("signal_ignored").contains(signal));
+        }
+    });
+}
+
+#[test]
+fn another_users_service_is_denied_without_a_wait() {
+    sandboxed(&[Root], |w| {
+        let theirs = w.start("./shop id=theirs");
+        for verb in ["list", "stop --dry-run", "stop -t forever --ok absent --pre-stop 'echo >hook'"] {
+            let json = w.run(&format!("{NOBODY} gracestop {verb} shop --json")).exits(6).json();
+            assert_eq!(json.process(theirs)["outcome"], "denied");
+        }
+        let mine = w.start(&format!("{NOBODY} ./shop id=mine"));
+        w.run(&format!("{NOBODY} gracestop stop shop -t forever")).exits(6).says("as its user, root");
+        assert!(alive(theirs) && !alive(mine) && !w.path("hook").exists());
+    });
+}
+
+#[test]
+fn a_denied_parent_holds_nobody_and_may_follow_its_child() {
+    sandboxed(&[Root], |w| {
+        let pid = w.start(&format!("timeout 100 {NOBODY} ./shop"));
+        let above = parent(pid);
+        let json = w.run(&format!("{NOBODY} gracestop stop shop -t forever --json")).exits(0).json();
+        assert_eq!((json.signals(above), json.signals(pid)), (vec![], vec!["TERM"]));
+    });
+}
+
+#[test]
+fn a_release_that_starts_during_the_wait_is_left_alone() {
+    anywhere(&[], |w| {
+        w.start("./shop TOKEN id=old gate");
+        let stop = w.spawn("gracestop stop TOKEN --json --poll-interval 10ms");
+        w.wait_until_asked("old");
+        let new = w.start("./shop TOKEN id=new");
+        w.open_gate();
+        assert_eq!(stop.finish().exits(8).json().pids("newcomers"), [new]);
+        assert!(alive(new) && w.got("new").is_empty());
+    });
+}
+
+#[test]
+fn a_supervisor_that_restarts_the_service_is_named() {
+    sandboxed(&[], |w| {
+        w.program("keeper");
+        w.script("launch", "exec ./shop stubborn");
+        let keeper = w.start("./keeper respawn worker=./launch");
+        w.ready("keeper");
+        let first = w.ready("shop");
+        let keeper = if keeper == first { parent(first) } else { keeper };
+        let json = w.json("stop shop -t 0 --settle 1s --ok respawned", 4);
+        assert_eq!((&json["outcome"], &json["newcomers"][0]["ppid"]), (&"respawned".into(), &keeper.into()));
+        assert!(json.warning("respawned").contains(&format!("keeper ({keeper})")));
+    });
+}
+
+#[test]
+fn a_newcomer_in_a_systemd_unit_is_named_by_the_unit() {
+    sandboxed(&[Linux], |w| {
+        w.start("./shop id=old gate");
+        let stop = w.spawn("gracestop stop shop");
+        w.wait_until_asked("old");
+        // There is no systemd here, so the file that it would shape is covered with a copy.
+        w.write("cgroup", "0::/system.slice/orders.service\n");
+        w.run(&format!("mount --bind cgroup /proc/{}/cgroup", w.start("./shop id=new"))).exits(0);
+        w.open_gate();
+        stop.finish().exits(8).says("systemctl stop orders.service");
+    });
+}
+
+#[test]
+fn a_target_stays_one_whatever_it_execs() {
+    sandboxed(&[], |w| {
+        w.script("orders.sh", "trap 'exec ./helper stubborn' TERM; ./helper id=child & wait");
+        let script = parent(w.start("./orders.sh"));
+        assert_eq!(w.json("stop orders.sh --no-children -t 0.5", 4).signals(script), ["TERM", "KILL"]);
+    });
+}
+
+#[test]
+fn an_interruption_sends_nothing_more_and_is_passed_on() {
+    anywhere(&[], |w| {
+        for (id, signal) in [("a", libc::SIGINT), ("b", libc::SIGTERM), ("c", libc::SIGHUP)] {
+            let pid = w.start(&format!("./shop stubborn id={id}"));
+            let stop = w.spawn(&format!("gracestop stop --pid {pid} --json"));
+            w.wait_until_asked(id);
+            kill(stop.pid(), signal);
+            let json = stop.finish().dies_of(signal).json();
+            assert_eq!(
+                (&json["outcome"], &json.process(pid)["outcome"]),
+                (&"interrupted".into(), &"running".into())
+            );
+            assert!(alive(pid) && state(pid) != Some('T'));
+        }
+    });
+}
+
+#[test]
+fn under_nohup_a_hangup_does_not_interrupt() {
+    anywhere(&[], |w| {
+        w.start("./shop TOKEN gate");
+        let stop = w.spawn("nohup gracestop stop TOKEN");
+        w.wait_until_asked("shop");
+        kill(stop.pid(), libc::SIGHUP);
+        w.open_gate();
+        stop.finish().exits(0);
+    });
+}
+
+#[test]
+fn wait_sends_nothing_and_ignores_newcomers() {
+    anywhere(&[], |w| {
+        assert_eq!(w.json("wait TOKEN", 0)["outcome"], "absent");
+        let pid = w.start("./shop TOKEN id=old");
+        assert_eq!(w.json("wait TOKEN -t 50ms", 5).process(pid)["outcome"], "survived");
+        let wait = w.spawn("gracestop wait TOKEN -v --json");
+        wait.wait_until_it_says("matches");
+        w.start("./shop TOKEN id=new");
+        assert!(w.got("old").is_empty());
+        kill(pid, libc::SIGTERM);
+        assert_eq!(wait.finish().exits(0).json()["outcome"], "stopped");
+    });
+}
+
+#[test]
+fn wait_follows_new_children_and_needs_no_right_to_signal() {
+    sandboxed(&[Root], |w| {
+        let pid = w.start("./shop cleanup=./helper");
+        let wait = w.spawn(&format!("{NOBODY} gracestop wait --pid {pid} -v --json --poll-interval 10ms"));
+        wait.wait_until_it_says("matches");
+        kill(pid, libc::SIGTERM);
+        let child = w.ready("helper");
+        wait.wait_until_it_says(&format!("({child}) is a descendant"));
+        kill(pid, libc::SIGKILL);
+        wait.wait_until_it_says(&format!("({pid}) is gone"));
+        kill(child, libc::SIGTERM);
+        assert_eq!(wait.finish().exits(0).json().process(child)["outcome"], "stopped");
+    });
+}
+
+#[test]
+fn the_drop_in_script_fails_only_when_the_service_may_still_run() {
+    sandboxed(&[Root], |w| {
+        w.write("drop-in", std::fs::read(format!("{PROJECT}/scripts/kill-springboot.sh")).unwrap());
+        w.program("opt/shop/app");
+        w.program("opt/pre-shop/app");
+        let (pid, other) = (w.start("opt/shop/app"), w.start("opt/pre-shop/app"));
+        w.run("sh drop-in ''").exits(2);
+        w.run("sh drop-in ' '").exits(7);
+        w.run(&format!("{NOBODY} sh drop-in shop")).exits(6);
+        w.run("sh drop-in shop").exits(0).says("KILL in 33s");
+        w.run("sh drop-in shop").exits(0).says("absent");
+        assert!(!alive(pid) && alive(other));
+    });
+}

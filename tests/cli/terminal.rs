@@ -1,0 +1,55 @@
+//! `stop` on a real pseudo-terminal.
+
+use crate::harness::*;
+
+#[test]
+fn a_wait_shows_a_live_line_and_ends_in_a_summary() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop TOKEN gate");
+        let mut terminal = w.terminal("gracestop stop TOKEN -t 5m");
+        terminal.expect(&format!("waiting for shop ({pid}) after TERM; KILL in "));
+        terminal.expect("\r\x1b[2K");
+        w.open_gate();
+        terminal.expect("\x1b[32mstopped");
+        assert!(terminal.finish().success());
+    });
+}
+
+#[test]
+fn no_color_means_no_colour() {
+    anywhere(&[], |w| {
+        let mut terminal = w.terminal("env NO_COLOR=1 gracestop stop TOKEN");
+        terminal.expect("gracestop: absent");
+        assert!(terminal.finish().code() == Some(3) && !terminal.screen().contains('\x1b'));
+    });
+}
+
+#[test]
+fn confirm_shows_the_arguments_and_takes_only_yes() {
+    anywhere(&[], |w| {
+        let pid = w.start("./shop --port=1");
+        for (keys, code) in
+            [("n\n", Some(7)), ("\n", Some(7)), ("\x04", Some(7)), ("\x03", None), ("Yes\n", Some(0))]
+        {
+            assert!(w.got("shop").is_empty());
+            let mut terminal = w.terminal(&format!("sh -c 'exec gracestop stop -p {pid} --confirm 2>log'"));
+            terminal.expect("./shop --port=1");
+            terminal.expect("[y/N]");
+            terminal.keys(keys);
+            assert_eq!(terminal.finish().code(), code, "{keys:?}");
+            assert!(!w.read("log").contains("--port"));
+        }
+        assert!(!alive(pid));
+    });
+}
+
+#[test]
+fn a_long_command_keeps_both_its_ends_in_the_table() {
+    anywhere(&[], |w| {
+        w.start(&format!("./shop TOKEN {} orders.jar", "-Dx=y ".repeat(50)));
+        let mut terminal = w.terminal("gracestop list TOKEN");
+        terminal.expect("./shop");
+        terminal.expect("orders.jar\r\n");
+        assert!(terminal.finish().success() && terminal.screen().lines().all(|line| line.len() <= 80));
+    });
+}

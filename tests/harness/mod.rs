@@ -1,0 +1,298 @@
+//! Runs the real binary against real processes, each test in PID and network namespaces of its own.
+// Each test program uses a part of the harness, and the harness makes raw system calls.
+#![allow(dead_code, unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+mod isolation;
+mod results;
+mod standin;
+mod terminal;
+
+#[allow(unused_imports)]
+pub use {
+    isolation::{Need, Need::*, anywhere, sandboxed},
+    results::{Done, Json},
+};
+
+use std::{
+    cell::{Cell, RefCell},
+    fs::{self, File},
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+/// A prefix that runs a command as an unprivileged user.
+pub const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+
+/// A prefix that makes a system call fail for a command.
+pub fn without(call: libc::c_long, errno: i32) -> String {
+    format!("./helper without={call}:{errno}")
+}
+
+/// Waits for an event. The limit only turns a hang into a failure.
+#[track_caller]
+pub fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(result) = happened() {
+            return result;
+        }
+        assert!(began.elapsed() < Duration::from_secs(20), "gave up waiting for {what}");
+        std::thread::sleep(
+            Duration::from_millis(2).max(began.elapsed() / 50).min(Duration::from_millis(100)),
+        );
+    }
+}
+
+/// The fields of /proc/PID/stat from the state on.
+fn stat(pid: i32) -> Option<Vec<String>> {
+    let record = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
+    Some(record.rsplit_once(')')?.1.split_whitespace().map(String::from).collect())
+}
+
+pub fn state(pid: i32) -> Option<char> {
+    stat(pid)?[0].chars().next()
+}
+
+pub fn parent(pid: i32) -> i32 {
+    stat(pid).unwrap()[1].parse().unwrap()
+}
+
+pub fn alive(pid: i32) -> bool {
+    stat(pid).is_some_and(|fields| {
+        !["Z", "X"].contains(&fields[0].as_str()) || fields[17].parse::<u32>().unwrap() > 1
+    })
+}
+
+/// The live processes whose executable has this file name.
+pub fn running(name: &str) -> Vec<i32> {
+    let pids =
+        fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe.ends_with(name)))
+        .collect()
+}
+
+pub fn kill(pid: i32, signal: i32) {
+    assert!(pid > 1 && unsafe { libc::kill(pid, signal) } == 0);
+}
+
+/// A directory with `gracestop` on the PATH and the stand-in service as `./shop`. Commands run in it.
+pub struct World {
+    dir: tempfile::TempDir,
+    jobs: Cell<usize>,
+    groups: RefCell<Vec<i32>>,
+}
+
+/// A command that runs in the background. It stays a zombie until `finish`.
+pub struct Job {
+    child: Child,
+    line: String,
+    output: [PathBuf; 2],
+}
+
+impl World {
+    pub fn new() -> World {
+        let dir = tempfile::Builder::new().prefix("world").tempdir().unwrap();
+        let world = World { dir, jobs: Cell::new(0), groups: RefCell::default() };
+        world.chmod(".", 0o777);
+        world.write("events", "");
+        world.chmod("events", 0o666);
+        world.link(Path::new(env!("CARGO_BIN_EXE_gracestop")), "bin/gracestop");
+        world.link(&std::env::current_exe().unwrap(), "shop");
+        world.program("helper");
+        world
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    /// Text that no other process on the machine has in its command line.
+    pub fn token(&self) -> String {
+        format!("token-{}", self.dir.path().file_name().unwrap().display())
+    }
+
+    fn link(&self, original: &Path, name: impl AsRef<Path>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::hard_link(original, &path).or_else(|_| fs::copy(original, &path).map(drop)).unwrap();
+    }
+
+    /// Installs the stand-in under another name.
+    pub fn program(&self, name: impl AsRef<Path>) {
+        self.link(&self.path("shop"), name);
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self.chmod(name, 0o644);
+    }
+
+    pub fn script(&self, name: &str, body: &str) {
+        self.write(name, format!("#!/bin/sh\n{body}\n"));
+        self.chmod(name, 0o755);
+    }
+
+    pub fn chmod(&self, name: &str, mode: u32) {
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        text(&self.path(name))
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, file: &str, content: &str) {
+        until(&format!("{content:?} in {file}"), || self.read(file).contains(content).then_some(()));
+    }
+
+    /// Splits `line` as a shell would, without starting one. TOKEN stands for `token`.
+    pub fn command(&self, line: &str) -> Command {
+        let words = shlex::split(&line.replace("TOKEN", &self.token())).expect("balanced quotes");
+        let mut command = Command::new(&words[0]);
+        let path =
+            format!("{}:{}:/usr/sbin:/sbin", self.path("bin").display(), std::env::var("PATH").unwrap());
+        command.args(&words[1..]).current_dir(self.dir.path()).stdin(Stdio::null());
+        command.env("PATH", path).env(standin::WORLD, self.dir.path()).env_remove("NO_COLOR");
+        // JVMs in different namespaces would fight over /tmp/hsperfdata_USER/PID.
+        command.env("JAVA_TOOL_OPTIONS", "-XX:-UsePerfData");
+        command
+    }
+
+    pub fn launch(&self, command: &mut Command) -> Job {
+        let number = self.jobs.replace(self.jobs.get() + 1);
+        let output = ["out", "err"].map(|stream| self.path(format!("job{number}.{stream}")));
+        command.stdout(File::create(&output[0]).unwrap()).stderr(File::create(&output[1]).unwrap());
+        let child = command.process_group(0).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Job { child, line: format!("{:?}", Vec::from_iter(command.get_args())), output }
+    }
+
+    pub fn spawn(&self, line: &str) -> Job {
+        self.launch(&mut self.command(line))
+    }
+
+    pub fn spawn_sh(&self, script: &str) -> Job {
+        self.launch(self.command("sh -c").arg(script))
+    }
+
+    pub fn run(&self, line: &str) -> Done {
+        self.spawn(line).finish()
+    }
+
+    pub fn sh(&self, script: &str) -> Done {
+        self.spawn_sh(script).finish()
+    }
+
+    /// Runs `gracestop ARGS --json`, and checks its exit code.
+    #[track_caller]
+    pub fn json(&self, args: &str, code: i32) -> Json {
+        self.run(&format!("gracestop {args} --json")).exits(code).json()
+    }
+
+    /// Starts a command that starts the stand-in, and returns the PID of the next one to be ready.
+    #[track_caller]
+    pub fn start(&self, line: &str) -> i32 {
+        self.start_command(&mut self.command(line))
+    }
+
+    #[track_caller]
+    pub fn start_sh(&self, script: &str) -> i32 {
+        self.start_command(self.command("sh -c").arg(script))
+    }
+
+    #[track_caller]
+    pub fn start_command(&self, command: &mut Command) -> i32 {
+        let before = self.events("ready").len();
+        let job = self.launch(command);
+        self.groups.borrow_mut().push(job.pid());
+        until(&format!("{command:?}"), || self.events("ready").get(before)?.rsplit(' ').next()?.parse().ok())
+    }
+
+    /// The rest of each of the stand-ins' log lines that starts with these words.
+    pub fn events(&self, start: &str) -> Vec<String> {
+        let (log, start) = (self.read("events"), format!("{start} "));
+        log.split_inclusive('\n')
+            .filter_map(|line| line.strip_prefix(&start)?.strip_suffix('\n'))
+            .map(String::from)
+            .collect()
+    }
+
+    /// The PID of the stand-in with this id, once it is ready.
+    #[track_caller]
+    pub fn ready(&self, id: &str) -> i32 {
+        until(&format!("{id} to be ready"), || self.events(&format!("ready {id}")).first()?.parse().ok())
+    }
+
+    /// The signals that the stand-in with this id has caught.
+    pub fn got(&self, id: &str) -> Vec<String> {
+        self.events(&format!("got {id}"))
+    }
+
+    #[track_caller]
+    pub fn wait_until_asked(&self, id: &str) {
+        until(&format!("{id} to get a signal"), || self.got(id).pop());
+    }
+
+    /// Whether the stand-in with this id has finished its work and exited by itself.
+    pub fn drained(&self, id: &str) -> bool {
+        !self.events(&format!("done {id}")).is_empty()
+    }
+
+    /// Lets every stand-in with the word `gate` finish.
+    pub fn open_gate(&self) {
+        self.write("gate", "");
+    }
+}
+
+impl Drop for World {
+    /// Outside a namespace nothing else would end them. The leaders are unreaped, so the ids are still theirs.
+    fn drop(&mut self) {
+        for group in self.groups.take() {
+            unsafe { libc::killpg(group, libc::SIGKILL) };
+        }
+        for entry in fs::read_dir(self.dir.path()).unwrap().flatten().filter(|_| std::thread::panicking()) {
+            if entry.file_name() == "events"
+                || entry
+                    .path()
+                    .extension()
+                    .is_some_and(|end| ["out", "err", "log"].map(Some).contains(&end.to_str()))
+            {
+                let log = text(&entry.path());
+                let tail = Vec::from_iter(log.lines().rev().take(25));
+                results::print(
+                    &tail
+                        .iter()
+                        .rev()
+                        .map(|line| format!("{}: {line:.300}\n", entry.file_name().display()))
+                        .collect::<String>(),
+                );
+            }
+        }
+    }
+}
+
+fn text(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+}
+
+impl Job {
+    pub fn pid(&self) -> i32 {
+        self.child.id() as i32
+    }
+
+    #[track_caller]
+    pub fn wait_until_it_says(&self, words: &str) {
+        until(&format!("{} to say {words:?}", self.line), || {
+            self.output.iter().any(|path| text(path).contains(words)).then_some(())
+        });
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Done {
+        let status = until(&self.line, || self.child.try_wait().unwrap());
+        Done { line: self.line, status, out: text(&self.output[0]), err: text(&self.output[1]) }
+    }
+}

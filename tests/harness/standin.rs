@@ -1,0 +1,269 @@
+//! The stand-in service. It is the test program itself, under another name, so nothing else has to
+//! be built. It logs `ready ID PID`, `got ID SIGNAL` and `done ID PID` to the world's `events`.
+//!
+//! By default it exits 0 on the first signal. These words change that, and others are ignored:
+//!
+//! | Word | Effect |
+//! | --- | --- |
+//! | `id=ID` | its name in the log, in place of its file name |
+//! | `stubborn`, `until=SIG` | it never exits, or only on this signal |
+//! | `drain=MS`, `gate` | after the signal it works this long, or until `World::open_gate` |
+//! | `cleanup=LINE` | after the signal it runs this command |
+//! | `farewell` | it prints its last words |
+//! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
+//! | `accept`, `peer=ADDR`, `connections=N` | it accepts connections; connects its UDP socket; connects N times |
+//! | `worker=LINE` | it starts this command, which inherits its listeners |
+//! | `forward`, `respawn` | it signals and awaits its workers; it replaces one that exits |
+//! | `crowd=N`, `chain=N` | it has N idle copies: side by side, or each below the last |
+//! | `forks`, `churn`, `busy` | it keeps forking copies that stay, copies that exit, or it spins |
+//! | `leaderless`, `vfork` | its main thread exits; it waits in state D |
+//! | `without=CALL:ERRNO` | it execs the remaining words with this system call failing |
+
+use std::{
+    env,
+    fs::OpenOptions,
+    io::Write,
+    net::{TcpListener, TcpStream, UdpSocket},
+    os::{fd::IntoRawFd, unix::process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Child, Command},
+    sync::atomic::{AtomicI32, Ordering},
+    thread,
+    time::Duration,
+};
+
+pub const WORLD: &str = "GRACESTOP_TEST_WORLD";
+
+const SIGNALS: [(i32, &str); 7] = [
+    (libc::SIGTERM, "TERM"),
+    (libc::SIGINT, "INT"),
+    (libc::SIGHUP, "HUP"),
+    (libc::SIGQUIT, "QUIT"),
+    (libc::SIGUSR1, "USR1"),
+    (libc::SIGUSR2, "USR2"),
+    (37, "RTMIN+3"),
+];
+
+/// Runs before the test runner's `main`, and never returns in a stand-in.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static TAKE_OVER: extern "C" fn() = {
+    extern "C" fn take_over() {
+        if let Some(world) = env::var_os(WORLD) {
+            let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+            StandIn { world: world.into(), words, name: env::current_exe().unwrap_or_default() }.serve();
+        }
+    }
+    take_over
+};
+
+struct StandIn {
+    world: PathBuf,
+    words: Vec<String>,
+    name: PathBuf,
+}
+
+static MAILBOX: AtomicI32 = AtomicI32::new(-1);
+
+extern "C" fn post(signal: i32) {
+    unsafe { libc::write(MAILBOX.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
+}
+
+fn command(line: &str) -> Command {
+    let words = shlex::split(line).unwrap();
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+fn idle() -> ! {
+    loop {
+        unsafe { libc::pause() };
+    }
+}
+
+impl StandIn {
+    fn has(&self, word: &str) -> bool {
+        self.words.iter().any(|given| given == word)
+    }
+
+    fn values(&self, key: &'static str) -> impl Iterator<Item = &str> {
+        self.words.iter().filter_map(move |word| word.strip_prefix(key)?.strip_prefix('='))
+    }
+
+    fn number(&self, key: &'static str) -> Option<u64> {
+        self.values(key).next().map(|value| value.parse().unwrap())
+    }
+
+    fn log(&self, event: &str, detail: impl std::fmt::Display) {
+        let name = self.name.file_name().unwrap_or_default().to_string_lossy().escape_default().to_string();
+        let line = format!("{event} {} {detail}\n", self.values("id").next().unwrap_or(&name));
+        OpenOptions::new()
+            .append(true)
+            .open(self.world.join("events"))
+            .unwrap()
+            .write_all(line.as_bytes())
+            .unwrap();
+    }
+
+    fn serve(self) -> ! {
+        if let Some(rule) = self.words.first().and_then(|word| word.strip_prefix("without=")) {
+            forbid(rule);
+            panic!("{}", Command::new(&self.words[1]).args(&self.words[2..]).exec());
+        }
+        self.open_sockets();
+        self.multiply();
+        let inbox = catch_signals();
+        let mut workers: Vec<(&str, Child)> =
+            self.values("worker").map(|line| (line, command(line).spawn().unwrap())).collect();
+        if self.has("leaderless") {
+            let standin =
+                StandIn { words: self.words.clone(), world: self.world.clone(), name: self.name.clone() };
+            thread::spawn(move || {
+                super::until("the main thread", || {
+                    (super::state(std::process::id() as i32) == Some('Z')).then_some(())
+                });
+                standin.work(inbox, &mut []);
+            });
+            unsafe { libc::syscall(libc::SYS_exit, 0) };
+        }
+        self.work(inbox, &mut workers)
+    }
+
+    fn open_sockets(&self) {
+        let inherited = |fd| unsafe { libc::fcntl(fd, libc::F_SETFD, 0) };
+        for address in self.values("listen") {
+            let listener = TcpListener::bind(address).unwrap();
+            let accepting = listener.try_clone().unwrap();
+            inherited(listener.into_raw_fd());
+            if self.has("accept") {
+                thread::spawn(move || accepting.incoming().for_each(std::mem::forget));
+            }
+        }
+        for address in self.values("udp") {
+            let socket = UdpSocket::bind(address).unwrap();
+            self.values("peer").for_each(|peer| socket.connect(peer).unwrap());
+            inherited(socket.into_raw_fd());
+        }
+        for address in self.values("connect") {
+            (0..self.number("connections").unwrap_or(1))
+                .for_each(|_| std::mem::forget(TcpStream::connect(address).unwrap()));
+        }
+    }
+
+    /// The copies keep the default dispositions. The last of a chain is the one that goes on.
+    fn multiply(&self) {
+        let fork = || unsafe { Some(libc::fork()).filter(|&pid| pid >= 0).expect("fork") };
+        for _ in 0..self.number("crowd").unwrap_or(0) {
+            (fork() == 0).then(idle);
+        }
+        for _ in 0..self.number("chain").unwrap_or(0) {
+            (fork() != 0).then(idle);
+        }
+    }
+
+    fn work(&self, inbox: i32, workers: &mut [(&str, Child)]) -> ! {
+        self.log("ready", std::process::id());
+        let restless = ["respawn", "forks", "churn", "busy"].iter().any(|word| self.has(word));
+        if self.has("vfork") {
+            let flags = libc::CLONE_VFORK | libc::SIGCHLD;
+            (unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) } == 0).then(idle);
+        }
+        let mut asked = None;
+        while asked.is_none() {
+            let pause = if self.has("busy") || self.has("churn") {
+                0
+            } else if restless {
+                2
+            } else {
+                -1
+            };
+            let signal = self.receive(inbox, pause);
+            let wanted =
+                |name: &str| !self.has("stubborn") && self.values("until").all(|until| until == name);
+            asked = signal.filter(|(_, name)| wanted(name));
+            if asked.is_none() {
+                self.fidget(workers);
+            }
+        }
+        for (_, worker) in workers.iter_mut().filter(|_| self.has("forward")) {
+            unsafe { libc::kill(worker.id() as i32, asked.unwrap().0) };
+            worker.wait().unwrap();
+        }
+        self.values("cleanup").for_each(|line| drop(command(line).status()));
+        thread::sleep(Duration::from_millis(self.number("drain").unwrap_or(0)));
+        while self.receive(inbox, 0).is_some()
+            || self.has("gate") && !Path::new(&self.world.join("gate")).exists()
+        {
+            thread::sleep(Duration::from_millis(2));
+        }
+        if self.has("farewell") {
+            std::io::stdout().write_all(b"last words\n").unwrap();
+        }
+        self.log("done", std::process::id());
+        std::process::exit(0)
+    }
+
+    fn receive(&self, inbox: i32, timeout_ms: i32) -> Option<(i32, &'static str)> {
+        let (mut source, mut byte) = (libc::pollfd { fd: inbox, events: libc::POLLIN, revents: 0 }, [0u8]);
+        if unsafe {
+            libc::poll(&mut source, 1, timeout_ms) != 1 || libc::read(inbox, byte.as_mut_ptr().cast(), 1) != 1
+        } {
+            return None;
+        }
+        SIGNALS
+            .into_iter()
+            .find(|&(number, _)| number == i32::from(byte[0]))
+            .inspect(|(_, name)| self.log("got", name))
+    }
+
+    fn fidget(&self, workers: &mut [(&str, Child)]) {
+        for (line, worker) in workers.iter_mut().filter(|_| self.has("respawn")) {
+            if worker.try_wait().unwrap().is_some() {
+                *worker = command(line).spawn().unwrap();
+            }
+        }
+        unsafe {
+            match (self.has("forks") || self.has("churn")).then(|| libc::fork()) {
+                Some(0) if self.has("forks") => idle(),
+                Some(0) => libc::_exit(0),
+                Some(child) if self.has("churn") => {
+                    assert_ne!(libc::waitpid(child, std::ptr::null_mut(), 0), 0)
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Like a real program, it leaves an ignored signal ignored.
+fn catch_signals() -> i32 {
+    let mut pipe = [0; 2];
+    unsafe {
+        libc::pipe2(pipe.as_mut_ptr(), libc::O_CLOEXEC);
+        MAILBOX.store(pipe[1], Ordering::Relaxed);
+        for (signal, _) in SIGNALS {
+            if libc::signal(signal, post as *const () as _) == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+    pipe[0]
+}
+
+/// Installs a seccomp filter, as a container engine does.
+fn forbid(rule: &str) {
+    let (call, errno) = rule.split_once(':').unwrap();
+    let instruction = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = [
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call.parse().unwrap()),
+        instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | errno.parse::<u32>().unwrap()),
+        instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    unsafe {
+        assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program), 0);
+    }
+}
