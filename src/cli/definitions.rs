@@ -18,7 +18,9 @@ pub struct Cli {
     pub verb: Verb,
 }
 
+// Deferred, so that a start pays for one verb's arguments.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Verb {
     /// Ask processes to exit, wait, and kill what is left
     #[command(after_help = help::after("stop"), override_usage = "gracestop stop [PATTERN] [OPTIONS]")]

@@ -27,7 +27,7 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
         if seconds > YEAR_IN_SECONDS {
             return Err("a duration is at most a year; it is written like 30s or 2h");
         } else if rest.is_empty() {
-            return Ok(Duration::from_micros((seconds * 1e6).round() as u64));
+            return Ok(Duration::from_micros((seconds * 1e6 + 0.5) as u64));
         }
     }
 }

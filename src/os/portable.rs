@@ -18,8 +18,9 @@ struct Portable(Mutex<Vec<sysinfo::System>>);
 pub fn open() -> Fact<Sys> {
     let portable = Portable(Mutex::default());
     // sysinfo reports no error: where it cannot read, it finds nothing or the wrong process.
-    let own = portable.exe(portable.own_pid()).and_then(|_| portable.stat(portable.own_pid()));
-    if !own.is_ok_and(|own| own.parent == Pid::new(std::os::unix::process::parent_id())) {
+    let file = |path: Option<PathBuf>| path.and_then(|path| path.canonicalize().ok());
+    let shown = file(portable.exe(portable.own_pid()).ok());
+    if shown.is_none() || shown != file(std::env::current_exe().ok()) {
         return Err(Fault::Failed("it does not show gracestop itself".into()));
     }
     Ok(Box::leak(Box::new(portable)))

@@ -45,8 +45,8 @@ pub struct Status {
 impl Status {
     fn now(&self) -> String {
         let Some((event, at)) = &self.countdown else { return self.text.clone() };
-        let left = at.saturating_duration_since(Instant::now()).as_secs_f64().round();
-        format!("{}; {event} in {}", self.text, span::show(Duration::from_secs_f64(left)))
+        let left = at.saturating_duration_since(Instant::now()) + Duration::from_millis(500);
+        format!("{}; {event} in {}", self.text, span::show(Duration::from_secs(left.as_secs())))
     }
 }
 

@@ -42,7 +42,7 @@ pub struct Scope {
     /// The process groups of the hooks that have run.
     pub hooks: Vec<Pid>,
     /// Set when gracestop's own descendants are the targets: those that were there before it began.
-    pub strangers: Option<Arc<[Process]>>,
+    strangers: Option<Arc<[Process]>>,
     /// Nearest first.
     ancestors: Vec<Pid>,
     own_name: Vec<u8>,
@@ -63,18 +63,24 @@ impl Scope {
             }
         }
         let own_name = file_name(system.exe(own).unwrap_or_default().as_os_str().as_encoded_bytes()).to_vec();
-        let (exclude, hooks, pipeline) = Default::default();
-        Ok(Scope {
+        Ok(Scope { strangers: None, ancestors, own_name, ..Scope::below_us(system, Vec::new()) })
+    }
+
+    /// For when the targets are gracestop's own descendants, but for `strangers`.
+    pub fn below_us(system: Sys, strangers: Vec<Process>) -> Scope {
+        let (exclude, hooks, ancestors, own_name, pipeline) = Default::default();
+        let strangers = Some(strangers.into());
+        Scope {
             system,
             children: true,
             exclude,
             commands: false,
             hooks,
-            strangers: None,
+            strangers,
             ancestors,
             own_name,
             pipeline,
-        })
+        }
     }
 }
 

@@ -44,10 +44,11 @@ fn supervise(request: &Run, report: &mut Report) -> Result<Exit, (u8, Problem)> 
     let system = system().map_err(|problem| (OWN_FAILURE, problem))?;
     system.adopt_orphans().map_err(own_failure)?;
     let mut events = Events::new(&Supervised::SIGNALS).map_err(own_failure)?;
-    let mut scope = Scope::new(system).map_err(|problem| (OWN_FAILURE, problem))?;
+
     // A shell that execs gracestop leaves it children of its own, such as `> >(tee log)`.
     let strangers = if child::any() { select::descendants(system) } else { Vec::new() };
-    (scope.strangers, scope.commands) = (Some(strangers.into()), report.shows_args());
+    let mut scope = Scope::below_us(system, strangers);
+    scope.commands = report.shows_args();
 
     let child = Child::command(&request.program, &request.args).map_err(|error| {
         let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };

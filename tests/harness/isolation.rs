@@ -87,13 +87,24 @@ fn isolate(strict: bool, needs: &[Need], test: impl FnOnce(&World)) {
     print(&err);
 }
 
+/// For a program that is not a test: the whole of it runs in namespaces, and prints as it goes.
+pub fn measured(work: impl FnOnce(&World)) {
+    if env::var_os(INSIDE).is_some() {
+        prepare(true);
+        return work(&World::new());
+    }
+    let status =
+        unshare().arg(env::current_exe().unwrap()).args(env::args().skip(1)).env(INSIDE, "true").status();
+    assert!(status.unwrap().success());
+}
+
 fn has_tool(tool: &str) -> bool {
     let path = format!("{}:/usr/sbin:/sbin", env::var("PATH").unwrap_or_default());
     env::split_paths(&path).any(|dir| dir.join(tool).exists())
 }
 
 /// Undoes what `nohup` or `&` around the test run would pass on, and brings up loopback.
-pub fn prepare(own_network: bool) {
+fn prepare(own_network: bool) {
     unsafe {
         for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU]
         {

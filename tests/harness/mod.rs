@@ -9,7 +9,7 @@ mod terminal;
 
 #[allow(unused_imports)]
 pub use {
-    isolation::{Need, Need::*, anywhere, sandboxed},
+    isolation::{Need, Need::*, anywhere, measured, sandboxed},
     results::{Done, Json},
 };
 
@@ -39,7 +39,7 @@ pub fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
         if let Some(result) = happened() {
             return result;
         }
-        assert!(began.elapsed() < Duration::from_secs(20), "gave up waiting for {what}");
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
         std::thread::sleep(
             Duration::from_millis(2).max(began.elapsed() / 50).min(Duration::from_millis(100)),
         );

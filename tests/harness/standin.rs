@@ -157,8 +157,11 @@ impl StandIn {
         for _ in 0..self.number("crowd").unwrap_or(0) {
             (fork() == 0).then(idle);
         }
-        for _ in 0..self.number("chain").unwrap_or(0) {
-            (fork() != 0).then(idle);
+        // A chain of bare forks would slow the kernel down with each link.
+        if let Some(rest) = self.number("chain").and_then(|links| links.checked_sub(1)) {
+            let words = self.words.iter().filter(|word| !word.starts_with("chain="));
+            let _ = Command::new(&self.name).arg(format!("chain={rest}")).args(words).status();
+            idle();
         }
     }
 
