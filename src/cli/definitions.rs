@@ -133,8 +133,8 @@ pub struct SelectorArgs {
     /// Its command line contains this text
     pub pattern: Option<OsString>,
     /// It has one of these PIDs
-    #[arg(short, long, value_name = "N,...", value_delimiter = ',', allow_negative_numbers = true)]
-    pub pid: Vec<Pid>,
+    #[arg(short, long, value_name = "N,...", value_parser = pids, allow_negative_numbers = true)]
+    pub pid: Vec<Box<[Pid]>>,
     /// This file names it
     #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
     pub pidfile: Vec<OsString>,
@@ -241,6 +241,12 @@ fn filled() -> impl TypedValueParser<Value = OsString> {
         [] => Err("the value is empty; is a variable unset?"),
         _ => Ok(value),
     })
+}
+
+/// Spaces and newlines separate too, as in `$GRACESTOP_PIDS` and the output of `list --pids`.
+fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
+    let words = Vec::from_iter(text.split_whitespace()).join(",").replace(",,", ",");
+    words.split(',').map(str::parse).collect()
 }
 
 fn bare_name(name: OsString) -> Result<OsString, &'static str> {

@@ -38,7 +38,7 @@ impl SelectorArgs {
         Ok(Selectors {
             criteria: Criteria {
                 pattern,
-                pids: self.pid,
+                pids: self.pid.concat(),
                 pidfiles: self.pidfile.into_iter().map(Into::into).collect(),
                 ports: self.port,
                 names: self.name.iter().map(trimmed).collect(),

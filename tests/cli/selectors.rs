@@ -39,6 +39,7 @@ fn selectors_combine_and_repeat() {
         let [a, b, c] = ["./shop x", "./shop y", "./helper x"].map(|line| w.start(line));
         assert_eq!(w.json(&format!("list -p {c},{a} -p {a} -p 999999"), 0).targets(), [a, c]);
         assert_eq!(w.json(&format!("list -p {a},{b},{c} --name shop ' x'"), 0).targets(), [a]);
+        assert_eq!(w.json(&format!("list -p ' {a}, {b}\r\n{c}\n'"), 0).targets(), [a, b, c]);
         assert_eq!(w.json("list --name shop --name helper", 0).targets(), [a, b, c]);
         w.run("gracestop list --name shop --pids").exits(0).prints(&format!("{a}\n{b}\n"));
     });

@@ -2,6 +2,7 @@
 // Each test program uses a part of the harness, and the harness makes raw system calls.
 #![allow(dead_code, unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+pub mod http;
 mod isolation;
 mod results;
 mod standin;
@@ -10,7 +11,7 @@ mod terminal;
 #[allow(unused_imports)]
 pub use {
     isolation::{Need, Need::*, anywhere, measured, sandboxed},
-    results::{Done, Json},
+    results::{Done, Json, print},
 };
 
 use std::{
@@ -39,7 +40,7 @@ pub fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
         if let Some(result) = happened() {
             return result;
         }
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
         std::thread::sleep(
             Duration::from_millis(2).max(began.elapsed() / 50).min(Duration::from_millis(100)),
         );
@@ -281,6 +282,11 @@ fn text(path: &Path) -> String {
 impl Job {
     pub fn pid(&self) -> i32 {
         self.child.id() as i32
+    }
+
+    /// Its stdout so far.
+    pub fn out(&self) -> String {
+        text(&self.output[0])
     }
 
     #[track_caller]

@@ -1,0 +1,6 @@
+package shop;
+
+/** The remote service. */
+public interface Orders {
+    String place();
+}

@@ -1,0 +1,167 @@
+//! Quartz, Dubbo, RocketMQ and XXL-Job, each in a Spring Boot application.
+
+use crate::{harness::*, recipe::*};
+use std::{
+    collections::HashSet,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
+    sync::{Arc, Mutex},
+};
+
+/// Dubbo and RocketMQ do not announce a loopback address. A bridge with no ports leads nowhere.
+fn add_address(w: &World) {
+    w.sh("ip link add shop type bridge && ip address add 192.0.2.1/24 dev shop && ip link set shop up")
+        .exits(0);
+}
+
+#[test]
+fn quartz() {
+    sandboxed(&[], |w| {
+        let recipe = Recipe::titled("Quartz");
+        let start = || {
+            let shop = w.spawn(&recipe.boot(w, "quartz"));
+            wait_for(&shop, 1, "started");
+            (logged(&shop, "invoices")[0].parse::<usize>().unwrap(), shop)
+        };
+        let (mut invoices, mut shop) = start();
+        recipe.prove(|way| {
+            recipe.stop(w, way, shop.pid(), "");
+            let expected = invoices + 1;
+            (invoices, shop) = start();
+            Loss { lost: expected - invoices, of: 1 }
+        });
+    });
+}
+
+#[test]
+fn dubbo() {
+    sandboxed(&[], |w| {
+        add_address(w);
+        let zookeeper = "-Dzookeeper.admin.enableServer=false org.apache.zookeeper.server.ZooKeeperServerMain 2181 zookeeper";
+        w.spawn(&format!("{JAVA} -cp /usr/share/java/zookeeper.jar {zookeeper}"));
+        http::wait_for_port(2181);
+        let recipe = Recipe::titled("Dubbo");
+        let node = |profile: &str, offset: u16| {
+            let ports = format!(
+                "--dubbo.protocol.port={} --dubbo.application.qos-port={}",
+                20880 + offset,
+                22222 + offset
+            );
+            start(w, &format!("{} --spring.profiles.active={profile} {ports}", recipe.boot(w, "dubbo")))
+        };
+        let (second, consumer) = (node("provider", 1), node("consumer", 2));
+        recipe.prove(|way| {
+            let provider = node("provider", 0);
+            wait_for(&provider, 10, "started");
+            let before = logged(&consumer, "result").len();
+            // A call that has only just begun is still running when the stop does.
+            wait_for(&provider, logged(&provider, "started").len() + 1, "started");
+            recipe.stop(w, way, provider.pid(), "");
+            wait_for(&second, logged(&second, "started").len() + 16, "started");
+            // A call that was cut off may fail only at its time-out.
+            for number in logged(&consumer, "calling") {
+                wait_for(&consumer, 1, &format!("result {number} "));
+            }
+            let results = logged(&consumer, "result").split_off(before);
+            Loss {
+                lost: results.iter().filter(|result| !result.ends_with("done")).count(),
+                of: results.len(),
+            }
+        });
+    });
+}
+
+#[test]
+fn rocketmq() {
+    sandboxed(&[], |w| {
+        add_address(w);
+        let settings = "namesrvAddr=127.0.0.1:9876\nbrokerIP1=192.0.2.1\nstorePathRootDir=store\nmappedFileSizeCommitLog=16777216\n\
+                        diskMaxUsedSpaceRatio=95\n";
+        w.write("broker.conf", settings);
+        let server = |main: &str| {
+            let jars = format!("{PROJECT}/tests/services/rocketmq-servers/target/dependency/*");
+            let opens =
+                "--add-opens java.base/java.nio=ALL-UNNAMED --add-exports java.base/sun.nio.ch=ALL-UNNAMED";
+            w.spawn(&format!("env ROCKETMQ_HOME=. {JAVA} {opens} -cp {jars} org.apache.rocketmq.{main}"))
+                .wait_until_it_says("boot success");
+        };
+        server("namesrv.NamesrvStartup");
+        server("broker.BrokerStartup -c broker.conf");
+        w.wait_for("logs/rocketmqlogs/broker.log", "to name server completed");
+        let recipe = Recipe::titled("RocketMQ");
+        recipe.prove(|way| {
+            let topic = if way == Way::Recipe { "orders" } else { "control" };
+            let node = |profile: &str| {
+                start(
+                    w,
+                    &format!(
+                        "{} --spring.profiles.active={profile} --topic={topic}",
+                        recipe.boot(w, "rocketmq")
+                    ),
+                )
+            };
+            kill(node("producer").pid(), libc::SIGKILL);
+            let first = node("consumer");
+            wait_for(&first, 4, "started");
+            recipe.stop(w, way, first.pid(), "");
+
+            // A successor gets what was not acknowledged. The markers are sent after the orders, to
+            // every queue, so it has had all of those once it has begun all the markers.
+            let second = node("consumer");
+            kill(node("producer --kind=marker").pid(), libc::SIGKILL);
+            until("the markers", || (logged(&second, "started marker").len() >= 12).then_some(()));
+            recipe.stop(w, Way::Recipe, second.pid(), "");
+            let [started, finished] = ["started order", "finished order"]
+                .map(|event| [logged(&first, event), logged(&second, event)].concat());
+            assert_eq!(HashSet::<&String>::from_iter(&finished).len(), 12, "no message is lost");
+            Loss { lost: started.len() - 12, of: 12 }
+        });
+    });
+}
+
+/// Stands in for the admin server's registry and callback endpoints, and keeps each path and body.
+fn xxl_job_admin() -> Arc<Mutex<Vec<String>>> {
+    let (listener, calls) = (TcpListener::bind("127.0.0.1:8088").unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let log = Arc::clone(&calls);
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let mut reader = BufReader::new(&stream);
+            let head = Vec::from_iter(
+                reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
+            );
+            let length = head
+                .iter()
+                .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            let mut call = head.first().cloned().unwrap_or_default();
+            let _ = reader.take(length.unwrap_or(0)).read_to_string(&mut call);
+            log.lock().unwrap().push(call);
+            let _ = (&stream).write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 12\r\n\r\n{\"code\":200}");
+        }
+    });
+    calls
+}
+
+#[test]
+fn xxl_job() {
+    sandboxed(&[], |w| {
+        let (recipe, calls) = (Recipe::titled("XXL-Job"), xxl_job_admin());
+        let called = |path: &str, body: &str| {
+            calls.lock().unwrap().iter().any(|call| call.contains(&format!("{path} ")) && call.contains(body))
+        };
+        recipe.prove(|way| {
+            calls.lock().unwrap().clear();
+            let shop = w.spawn(&recipe.boot(w, "xxljob"));
+            until("registration", || called("/api/registry", "shop").then_some(()));
+            let trigger = r#"{"jobId": 1, "logId": 1, "executorHandler": "billing", "glueType": "BEAN"}"#;
+            let _request = http::send(9999, "/run", trigger).unwrap();
+            wait_for(&shop, 1, "started");
+            recipe.stop(w, way, shop.pid(), "");
+            let graceful = way == Way::Recipe;
+            assert_eq!(
+                (called("/api/registryRemove", "shop"), called("/api/callback", r#""handleCode":200"#)),
+                (graceful, graceful)
+            );
+            Loss { lost: 1 - logged(&shop, "finished").len(), of: 1 }
+        });
+    });
+}

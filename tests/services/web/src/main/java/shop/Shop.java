@@ -1,0 +1,48 @@
+package shop;
+
+import jakarta.annotation.PreDestroy;
+import java.util.concurrent.Callable;
+import org.springframework.boot.SpringApplication;
+import org.springframework.boot.autoconfigure.SpringBootApplication;
+import org.springframework.scheduling.concurrent.ThreadPoolTaskExecutor;
+import org.springframework.web.bind.annotation.RequestMapping;
+import org.springframework.web.bind.annotation.RequestParam;
+import org.springframework.web.bind.annotation.RestController;
+
+/** Slow requests, and slow tasks on Spring's thread pool. */
+@SpringBootApplication
+@RestController
+public class Shop {
+    private final ThreadPoolTaskExecutor pool;
+
+    Shop(ThreadPoolTaskExecutor pool) {
+        this.pool = pool;
+    }
+
+    public static void main(String[] args) {
+        SpringApplication.run(Shop.class, args);
+        System.out.println("> ready");
+    }
+
+    @RequestMapping("/work")
+    String work(@RequestParam long ms) throws InterruptedException {
+        System.out.println("> started");
+        Thread.sleep(ms);
+        System.out.println("> finished");
+        return "done";
+    }
+
+    @RequestMapping("/queue")
+    String queue(@RequestParam int tasks, @RequestParam long ms) {
+        Callable<String> task = () -> work(ms);
+        for (int i = 0; i < tasks; i++) {
+            pool.submit(task);
+        }
+        return "done";
+    }
+
+    @PreDestroy
+    void close() {
+        System.out.println("> destroyed");
+    }
+}
