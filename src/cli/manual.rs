@@ -1,1 +1,181 @@
+//! The manual pages, made from the same definitions and tables as the program. They are committed in
+//! `man`; `UPDATE_MAN=1 cargo test --lib manual` writes them anew.
 
+use super::{definitions::Cli, help};
+use crate::{
+    model::{Pid, Schedule},
+    select::{Pattern, Reason, pidfile, programs},
+};
+use clap::CommandFactory;
+use clap_mangen::{
+    Man,
+    roff::{Roff, bold, roman},
+};
+
+const OVERVIEW: &str = "gracestop finds processes, asks them to exit, waits up to a deadline, kills what is left, \
+and says what happened in its exit code. It never signals a process that has taken over a target's PID, and what it \
+could not see or would not touch is never reported as gone.
+
+Messages go to stderr. Stdout holds only the result. Arguments may hold passwords, so only list, --confirm and \
+--show-args show them. No file or environment variable changes what is selected or sent; NO_COLOR turns colour off.";
+
+const SELECTING: &str = "A process matches when all the selectors hold; a repeated selector holds if any of its \
+values does. The targets are the matches that are not spared, and all their descendants. A PATTERN is literal, is \
+looked for in the arguments joined by spaces, and follows -- if it starts with a dash.
+
+An outcome speaks for the selectors alone. The workers of a dead master escape --pidfile. A server that has closed \
+its port to drain escapes --port. A child that is born and orphaned between two looks is found only if it matches. \
+PATTERN with --cwd or --user is the surest way.";
+
+const STOPPING: &str = "A target is held, and gets no graceful signal, while a target above it lives or another \
+target writes to the pipe on its stdin. A shell holds nobody, unless it has a trap for the signal: then it holds for a \
+third of the step, and 10s at most. su and runuser get no graceful signal while they have a child. A child born during \
+a step is waited for, and gets nothing in that step. In the last tenth of the last graceful step, every target that \
+has not been asked is. KILL goes to all targets, after STOP, so that no fork escapes it.
+
+Hooks run as /bin/sh -c CMD, outside the grace period, with GRACESTOP_PIDS set to the topmost live targets. A hook \
+that fails or times out is a warning.";
+
+const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and limits that gracestop was given. All its \
+descendants are targets, however they detach. They are stopped when --limit passes, when a process sends gracestop \
+TERM or INT, or when they outlive COMMAND by 1s. HUP, USR1, USR2 and a QUIT from a process are forwarded to COMMAND. \
+As PID 1, gracestop reaps every orphan.";
+
+const JSON: &[(&str, &str)] = &[
+    ("schema", "1. Later versions only add keys."),
+    (
+        "outcome, exit_code, elapsed_ms",
+        "The outcome is named as under EXIT STATUS, whatever --ok makes of the code.",
+    ),
+    (
+        "processes",
+        "The targets: pid, ppid, name, user, role (match or child), outcome (stopped, forced, survived, denied or \
+         running), signals (without STOP and CONT) and elapsed_ms.",
+    ),
+    (
+        "processes[].diagnosis",
+        "For a target that was forced or survived: state, threads, signal, catches, ignores, blocks, cpu_ms, listening \
+         and connections. What was not observed is null.",
+    ),
+    ("spared", "pid, name and reason."),
+    ("newcomers", "pid, ppid and name of each new match. They are never signalled."),
+    ("command", "In the entries of those three arrays, for list and --show-args."),
+    (
+        "warnings, error",
+        "Each has code and message, and pid if it is about one process. error is null unless there was an error or a \
+         refusal. These warning codes are fixed: signal_ignored, hook_failed, hook_timeout.",
+    ),
+];
+
+fn prose(roff: &mut Roff, text: &str) {
+    for (index, paragraph) in text.split("\n\n").enumerate() {
+        if index > 0 {
+            roff.control("PP", []);
+        }
+        roff.text([roman(paragraph)]);
+    }
+}
+
+fn terms(roff: &mut Roff, terms: &[(impl AsRef<str>, impl AsRef<str>)]) {
+    for (term, meaning) in terms {
+        roff.control("TP", []).text([bold(term.as_ref())]).text([roman(meaning.as_ref())]);
+    }
+}
+
+fn spared(roff: &mut Roff) {
+    prose(
+        roff,
+        "A match is left alone for these reasons. --pid, --pidfile and --port override all but the first three.",
+    );
+    terms(roff, &Reason::TABLE.map(|(_, name, meaning)| (name, meaning)));
+    let kinds = [
+        ("Shells", programs::SHELLS),
+        ("Launchers", programs::LAUNCHERS),
+        ("Bystanders", programs::BYSTANDERS),
+    ];
+    for (kind, names) in kinds {
+        prose(roff.control("PP", []), &format!("{kind}: {}.", names.join(", ")));
+    }
+    prose(roff, "A bystander is not spared if --name or the first word of PATTERN names it.");
+}
+
+fn limits() -> String {
+    format!(
+        "A duration is at most a year. A schedule has at most {} steps. A pid file has at most {} bytes and a PID up \
+         to {}. A compiled pattern takes at most {} MiB. A process whose files in /proc do not answer within 1s leads \
+         to an error. The static build knows only the user names in /etc/passwd.",
+        Schedule::MOST_STEPS,
+        pidfile::SIZE_LIMIT,
+        Pid::HIGHEST,
+        Pattern::SIZE_LIMIT_MIB,
+    )
+}
+
+/// `verb` is empty for the main page.
+fn page(command: &clap::Command, verb: &str) -> String {
+    let man =
+        Man::new(command.clone()).title(command.get_display_name().unwrap_or("gracestop").to_uppercase());
+    let man = man
+        .date("2026-12-25")
+        .source(concat!("gracestop ", env!("CARGO_PKG_VERSION")))
+        .manual("User Commands");
+    let mut page = Vec::new();
+    man.render_title(&mut page).unwrap();
+    man.render_name_section(&mut page).unwrap();
+
+    let mut roff = Roff::new();
+    let usage = command.clone().render_usage().to_string();
+    prose(roff.control("SH", ["SYNOPSIS"]), usage.trim_start_matches("Usage: "));
+    let description = match verb {
+        "" => vec![OVERVIEW],
+        "stop" => vec![SELECTING, STOPPING],
+        "list" | "wait" => vec![SELECTING],
+        "run" => vec![RUNNING, STOPPING],
+        _ => vec!["Prints a script that completes gracestop's verbs and options."],
+    };
+    prose(roff.control("SH", ["DESCRIPTION"]), &description.join("\n\n"));
+    roff.to_writer(&mut page).unwrap();
+    man.render_options_section(&mut page).unwrap();
+    if verb.is_empty() {
+        man.render_subcommands_section(&mut page).unwrap();
+    }
+
+    let mut roff = Roff::new();
+    if verb != "completions" {
+        terms(roff.control("SH", ["EXIT STATUS"]), &help::exit_codes(verb));
+        if verb != "run" {
+            spared(roff.control("SH", ["SPARED PROCESSES"]));
+            terms(roff.control("SH", ["JSON"]), JSON);
+        }
+        prose(roff.control("SH", ["LIMITS"]), &limits());
+    }
+    terms(roff.control("SH", ["EXAMPLES"]), help::examples(verb));
+    prose(
+        roff.control("SH", ["SEE ALSO"]),
+        if verb.is_empty() { "kill(1), pkill(1), timeout(1)" } else { "gracestop(1)" },
+    );
+    roff.to_writer(&mut page).unwrap();
+
+    // Each rendering defines the apostrophe again.
+    let (page, preamble) = (String::from_utf8(page).unwrap(), Roff::new().render());
+    preamble.clone() + &page.replace(&preamble, "")
+}
+
+#[test]
+fn the_committed_pages_are_current() {
+    let mut main = Cli::command().disable_help_subcommand(true);
+    main.build();
+    let verbs = main
+        .get_subcommands()
+        .map(|verb| (format!("gracestop-{}.1", verb.get_name()), page(verb, verb.get_name())));
+    for (name, page) in verbs.chain([("gracestop.1".into(), page(&main, ""))]) {
+        let path = format!("{}/man/{name}", env!("CARGO_MANIFEST_DIR"));
+        if std::env::var_os("UPDATE_MAN").is_some() {
+            std::fs::write(&path, &page).unwrap();
+        }
+        assert!(
+            std::fs::read_to_string(path).is_ok_and(|old| old == page),
+            "{name} is stale; run UPDATE_MAN=1 cargo test --lib manual"
+        );
+    }
+}
