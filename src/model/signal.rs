@@ -4,8 +4,8 @@ use std::{fmt, ops::RangeInclusive, str::FromStr};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signal(i32);
 
-/// glibc's numbering, which `kill -l` and systemd use. musl starts at 35, and the static
-/// build must not send another signal than the rest.
+/// glibc's numbering, which `kill -l` and systemd use. musl starts at 35, and a build
+/// with it must not send another signal than the rest.
 const REAL_TIME: RangeInclusive<i32> = 34..=64;
 
 const NAMES: &[(&str, i32)] = &[

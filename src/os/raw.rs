@@ -76,9 +76,24 @@ struct Given {
 static AT_START: extern "C" fn() = {
     extern "C" fn remember() {
         given();
+        #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+        use_only_etc_passwd();
     }
     remember
 };
+
+/// A static glibc crashes when it loads the host's modules to look a user up.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+fn use_only_etc_passwd() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(
+            database: *const libc::c_char,
+            services: *const libc::c_char,
+        ) -> libc::c_int;
+    }
+    // SAFETY: both are C strings, and no other thread exists yet.
+    unsafe { __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) };
+}
 
 fn given() -> &'static Given {
     static GIVEN: OnceLock<Given> = OnceLock::new();

@@ -11,7 +11,8 @@
 //! | `cleanup=LINE` | after the signal it runs this command |
 //! | `farewell` | it prints its last words |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
-//! | `accept`, `peer=ADDR`, `connections=N` | it accepts connections; connects its UDP socket; connects N times |
+//! | `accept`, `serve` | it accepts connections, and keeps or closes them |
+//! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
 //! | `forward`, `respawn` | it signals and awaits its workers; it replaces one that exits |
 //! | `crowd=N`, `chain=N` | it has N idle copies: side by side, or each below the last |
@@ -138,6 +139,8 @@ impl StandIn {
             inherited(listener.into_raw_fd());
             if self.has("accept") {
                 thread::spawn(move || accepting.incoming().for_each(std::mem::forget));
+            } else if self.has("serve") {
+                thread::spawn(move || accepting.incoming().for_each(drop));
             }
         }
         for address in self.values("udp") {

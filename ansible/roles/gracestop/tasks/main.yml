@@ -1,0 +1,54 @@
+---
+- name: Check the role's variables
+  ansible.builtin.assert:
+    that:
+      - gracestop_binary is defined
+      - gracestop_args is defined and gracestop_args is not string
+    fail_msg: Set gracestop_binary to the static binary, and gracestop_args to a list such as [--port, 8080].
+    quiet: true
+
+- name: Stop the service
+  vars:
+    gracestop_program: "{{ gracestop_scratch.path ~ '/gracestop' if ansible_check_mode else gracestop_path }}"
+    gracestop_options: >-
+      {{ ['--json'] + (['--ok', gracestop_ok | join(',')] if gracestop_ok else [])
+         + (['--dry-run'] if ansible_check_mode else []) }}
+  block:
+    # Check mode installs nothing, so it runs a copy that it removes again.
+    - name: Make a scratch directory
+      ansible.builtin.tempfile:
+        state: directory
+      register: gracestop_scratch
+      when: ansible_check_mode
+      check_mode: false
+      changed_when: false
+
+    - name: Copy gracestop
+      ansible.builtin.copy:
+        src: "{{ gracestop_binary }}"
+        dest: "{{ gracestop_program }}"
+        mode: "0755"
+      register: gracestop_copy
+      check_mode: false
+      changed_when: gracestop_copy.changed and not ansible_check_mode
+
+    # A non-zero exit code fails the host.
+    - name: Run gracestop stop
+      ansible.builtin.command:
+        argv: "{{ [gracestop_program, 'stop'] + gracestop_options + gracestop_args | map('string') | list }}"
+        expand_argument_vars: "{{ false if ansible_version.full is version('2.16', '>=') else omit }}"
+      register: gracestop_command
+      check_mode: false
+      changed_when: gracestop_command.rc == 0 and (gracestop_command.stdout | from_json).outcome != 'absent'
+
+    - name: Keep the result
+      ansible.builtin.set_fact:
+        gracestop_result: "{{ gracestop_command.stdout | from_json }}"
+  always:
+    - name: Remove the scratch directory
+      ansible.builtin.file:
+        path: "{{ gracestop_scratch.path }}"
+        state: absent
+      when: gracestop_scratch.path is defined
+      check_mode: false
+      changed_when: false

@@ -1,0 +1,132 @@
+//! The Ansible role, over real SSH, against three hosts that each have network and PID namespaces of
+//! their own. `scripts/test-fleet` runs it.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+use harness::*;
+use serde_json::json;
+use std::{
+    net::TcpStream,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+const HOSTS: [usize; 3] = [1, 2, 3];
+/// It would do something else if it passed through a shell.
+const PATTERN: &str = "release; $(touch injected) 'one'";
+
+/// Starts the hosts, with the service running on each, and writes the inventory.
+fn fleet(w: &World, second_host: &str) {
+    let dir = w.path("").display().to_string();
+    w.sh("ssh-keygen -qt ed25519 -N '' -f host-key && ssh-keygen -qt ed25519 -N '' -f key").exits(0);
+    w.sh("ip link add fleet type bridge && ip address add 192.0.2.254/24 dev fleet && ip link set fleet up")
+        .exits(0);
+    w.write("sshd.conf", format!("HostKey {dir}host-key\nAuthorizedKeysFile {dir}key.pub\nStrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"));
+    w.write("known", format!("192.0.2.* {}", w.read("host-key.pub")));
+    w.script("start", &format!("GRACESTOP_TEST_WORLD={dir} exec setsid -f {dir}shop listen=0.0.0.0:8080 serve \"$@\" >/dev/null 2>&1"));
+    w.script(
+        "boot",
+        "mount -t tmpfs none /run; mkdir /run/sshd; echo booted; until ip link set eth0 up 2>/dev/null; do sleep 0.01; done
+         ip link set lo up; ip address add 192.0.2.$1/24 dev eth0; shift; ./start \"$@\"; /usr/sbin/sshd -De -f sshd.conf",
+    );
+    let binary = w.sh(&format!("ls {PROJECT}/target/dist/*/gracestop")).exits(0).out;
+    let mut hosts = serde_json::Map::new();
+    for n in HOSTS {
+        let manner = if n == 2 { second_host } else { "" };
+        let boot = w.launch(
+            w.command(&format!("unshare --net --pid --fork --mount-proc ./boot {n} id=host{n} {manner}"))
+                .arg(PATTERN),
+        );
+        boot.wait_until_it_says("booted");
+        w.sh(&format!("ip link add to{n} master fleet up type veth peer name eth0 netns {}", boot.pid()))
+            .exits(0);
+        boot.wait_until_it_says("listening");
+        w.ready(&format!("host{n}"));
+        let variables = json!({
+            "ansible_host": format!("192.0.2.{n}"),
+            "gracestop_path": format!("{dir}gracestop-{n}"),
+            "service_start": [format!("{dir}start"), format!("id=host{n}"), PATTERN],
+        });
+        hosts.insert(format!("host{n}"), variables);
+    }
+    let variables = json!({
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "ansible_remote_tmp": "/run/ansible",
+        "ansible_pipelining": true,
+        "ansible_ssh_args": format!("-F none -i {dir}key -o UserKnownHostsFile={dir}known -o ControlMaster=auto -o ControlPersist=60"),
+        "gracestop_binary": binary.trim(),
+        "gracestop_args": ["-t", 2, "--no-kill", "--", PATTERN],
+        "service_port": 8080,
+    });
+    w.write("hosts.json", json!({"service": {"hosts": hosts, "vars": variables}}).to_string());
+    w.write("stop.yml", "- {hosts: service, gather_facts: false, roles: [gracestop]}");
+}
+
+fn play(w: &World, args: &str) -> Done {
+    let dir = w.path("").display().to_string();
+    w.run(&format!("env LC_ALL=C.UTF-8 HOME={dir} ANSIBLE_HOME={dir} ANSIBLE_ROLES_PATH={PROJECT}/ansible/roles ansible-playbook -i hosts.json {args}"))
+}
+
+fn roll(w: &World) -> Done {
+    play(w, &format!("{PROJECT}/ansible/rolling-restart.yml"))
+}
+
+/// Each host's count of changed tasks, from the recap.
+fn changed(done: Done) -> Vec<usize> {
+    done.exits(0)
+        .out
+        .split(" changed=")
+        .skip(1)
+        .map(|rest| rest.split(' ').next().unwrap().parse().unwrap())
+        .collect()
+}
+
+fn serving() -> usize {
+    HOSTS.iter().filter(|n| TcpStream::connect(format!("192.0.2.{n}:8080")).is_ok()).count()
+}
+
+fn starts(w: &World) -> [usize; 3] {
+    HOSTS.map(|n| w.events(&format!("ready host{n}")).len())
+}
+
+#[test]
+fn a_roll_keeps_two_hosts_serving() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        let rolled = AtomicBool::new(false);
+        let (done, fewest) = std::thread::scope(|scope| {
+            let watch = scope.spawn(|| {
+                let mut fewest = HOSTS.len();
+                until("the roll", || {
+                    fewest = fewest.min(serving());
+                    rolled.load(Ordering::Relaxed).then_some(fewest)
+                })
+            });
+            let done = roll(w);
+            rolled.store(true, Ordering::Relaxed);
+            (done, watch.join().unwrap())
+        });
+        done.exits(0);
+        assert_eq!((fewest, serving(), starts(w)), (2, 3, [2; 3]));
+    });
+}
+
+#[test]
+fn check_mode_touches_nothing_and_a_second_stop_changes_nothing() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        assert_eq!(changed(play(w, "stop.yml --check")), [1; 3]);
+        assert!(serving() == 3 && !w.path("gracestop-1").exists());
+        assert_eq!((changed(play(w, "stop.yml")), serving()), (vec![2; 3], 0));
+        assert_eq!(changed(play(w, "stop.yml")), [0; 3]);
+    });
+}
+
+#[test]
+fn a_survivor_halts_the_roll() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "stubborn");
+        assert!(roll(w).exits(2).out.contains("survived"));
+        assert!(starts(w) == [2, 1, 1] && w.got("host3").is_empty());
+    });
+}
