@@ -128,9 +128,10 @@ pub struct RunArgs {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Selectors (all must hold; one of the first five is needed)")]
+#[command(next_help_heading = "Selectors (all must hold; without PATTERN, give one of the first four)")]
 pub struct SelectorArgs {
-    /// Its command line contains this text
+    /// Selects by this text in the command line
+    #[arg(help_heading = None)]
     pub pattern: Option<OsString>,
     /// It has one of these PIDs
     #[arg(short, long, value_name = "N,...", value_parser = pids, allow_negative_numbers = true)]

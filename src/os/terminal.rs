@@ -1,9 +1,6 @@
 //! The terminal.
 
-use nix::{
-    sys::signal::{SigSet, Signal::SIGTTOU},
-    unistd,
-};
+use nix::{sys::signal::Signal, unistd};
 use rustix::{process, termios};
 use std::os::fd::AsFd;
 
@@ -11,9 +8,10 @@ pub fn width(stream: impl AsFd) -> Option<usize> {
     termios::tcgetwinsize(stream).ok().map(|size| size.ws_col.into()).filter(|&columns| columns > 0)
 }
 
-/// Under `stty tostop`, a write from the background would suspend gracestop, deadlines and all.
+/// A write would otherwise suspend gracestop in the background under `stty tostop`, or kill it at
+/// the limit on file size.
 pub fn let_this_thread_write() {
-    let _ = SigSet::from(SIGTTOU).thread_block();
+    let _ = (Signal::SIGTTOU | Signal::SIGXFSZ).thread_block();
 }
 
 /// A program in raw mode reads Ctrl-Z as a key and suspends only itself. The shell takes the

@@ -112,6 +112,11 @@ impl Report {
         self.targets.iter().enumerate().filter(|(_, record)| record.ended.is_none())
     }
 
+    /// How many live targets may be signalled.
+    pub fn in_reach(&self) -> usize {
+        self.live().filter(|(_, record)| record.fate != Some(Outcome::Denied)).count()
+    }
+
     /// Notes that an outcome applies.
     pub fn applies(&mut self, outcome: Outcome) {
         self.outcomes.insert(outcome);

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     ladder::{Occasion, Phase},
-    model::{Id, Note, Outcome, Signal, Text, span},
+    model::{Id, Note, Signal, Text, span},
     os::terminal,
     select::{Process, Reason},
 };
@@ -192,7 +192,7 @@ impl Report {
     /// The text that `--confirm` asks with.
     pub fn question(&mut self, plan: &str) -> String {
         self.console.flush(super::console::STALL);
-        let count = self.live().filter(|(_, record)| record.fate != Some(Outcome::Denied)).count();
+        let count = self.in_reach();
         let these = if count == 1 { "this process".into() } else { format!("these {count} processes") };
         format!("{}\nStop {these} ({plan})? [y/N] ", self.table(true, terminal::width(io::stdin())))
     }

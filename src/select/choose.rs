@@ -21,8 +21,14 @@ pub fn choose(judge: &Judge, criteria: &Criteria, candidates: &Candidates) -> Se
     let mut selection = Selection::default();
     selection.family.gaps.clone_from(&candidates.gaps);
     let matches = matches(judge, criteria, candidates, &mut selection.refusal);
+    let (order, unread) = top_down(judge, matches);
     let mut places: HashMap<Pid, Place> = HashMap::new();
-    for (process, verdict) in top_down(judge, matches) {
+    // A process that cannot be read may be one that `--exclude` is there to protect.
+    for (pid, fault) in unread.into_iter().filter(|_| !judge.scope.exclude.is_empty()) {
+        selection.family.gaps.extend(unreadable(pid, &fault));
+        places.insert(pid, Place { excluded: true, ..Place::default() });
+    }
+    for (process, verdict) in order {
         let pid = process.pid();
         let parent = process.stat.parent.and_then(|parent| places.get(&parent)).copied().unwrap_or_default();
         let mut place = Place { is_target: false, ..parent };
@@ -83,19 +89,20 @@ fn matches(
     matches
 }
 
-/// The matches and all that is above them, each after its parent.
-fn top_down(judge: &Judge, matches: Vec<Judged>) -> Vec<Judged> {
+/// The matches and all that is above them, each after its parent; and those above that failed to be read.
+fn top_down(judge: &Judge, matches: Vec<Judged>) -> (Vec<Judged>, Vec<(Pid, Fault)>) {
     let pids: Vec<Pid> = matches.iter().map(|(process, _)| process.pid()).collect();
     // `None` marks a process that has its place in the order.
     let mut waiting: HashMap<Pid, Option<Judged>> =
         pids.iter().copied().zip(matches.into_iter().map(Some)).collect();
-    let other = |pid| {
-        Some((
-            Arc::new(Process::inspect(judge.scope.system, pid, !judge.scope.exclude.is_empty()).ok()?),
-            Ok(false),
-        ))
+    let (mut order, mut unread) = (Vec::new(), Vec::new());
+    let mut other = |pid| match Process::inspect(judge.scope.system, pid, !judge.scope.exclude.is_empty()) {
+        Ok(process) => Some((Arc::new(process), Ok(false))),
+        Err(fault) => {
+            unread.extend(matches!(fault, Fault::Failed(_)).then_some((pid, fault)));
+            None
+        }
     };
-    let mut order = Vec::new();
     for pid in pids {
         let (mut next, chain) = (Some(pid), order.len());
         while let Some(judged) = next.and_then(|pid| waiting.insert(pid, None).unwrap_or_else(|| other(pid)))
@@ -105,7 +112,7 @@ fn top_down(judge: &Judge, matches: Vec<Judged>) -> Vec<Judged> {
         }
         order[chain..].reverse();
     }
-    order
+    (order, unread)
 }
 
 impl Selection {

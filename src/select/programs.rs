@@ -27,7 +27,6 @@ pub const BYSTANDERS: &[&str] = &[
     "nvim",
     "nano",
     "emacs",
-    "micro",
     "mcedit",
     "cat",
     "head",

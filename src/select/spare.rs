@@ -3,7 +3,7 @@
 use super::{
     Containers, Criteria, Process, Scope,
     family::Lineage,
-    programs::{self, BYSTANDERS, is_among},
+    programs::{self, BYSTANDERS},
 };
 use crate::{
     model::{Fact, Fault, Inode, Pid},
@@ -165,5 +165,7 @@ fn is_bystander(process: &Process, criteria: &Criteria) -> bool {
         let word = programs::first_word(pattern.text.strip_prefix(b"^").unwrap_or(&pattern.text));
         names().any(|name| name == word || pattern.style.ignore_case && name.eq_ignore_ascii_case(word))
     });
-    criteria.names.is_empty() && !asked_for && names().any(|name| is_among(BYSTANDERS, name))
+    criteria.names.is_empty()
+        && !asked_for
+        && names().any(|name| BYSTANDERS.iter().any(|known| known.as_bytes() == name))
 }

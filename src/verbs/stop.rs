@@ -33,7 +33,7 @@ pub fn stop(request: &Stop, output: Output) -> Exit {
     with_targets(&request.selectors, Report::new(output), &request.ok, |engine, criteria| {
         if request.dry_run {
             return rehearse(engine, &request.stopping);
-        } else if request.confirm && !confirmed(engine, &request.stopping) {
+        } else if request.confirm && engine.report.in_reach() > 0 && !confirmed(engine, &request.stopping) {
             return engine
                 .report
                 .problem(Note::new("declined", "not confirmed; nothing was sent").means(Outcome::Refused));

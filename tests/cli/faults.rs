@@ -136,8 +136,13 @@ fn processes_that_come_and_go_do_not_disturb_a_scan() {
 fn a_closed_or_full_stream_does_not_change_what_is_sent() {
     sandboxed(&[], |w| {
         let no_reader = "mkfifo pipe; exec 3<>pipe 4>pipe 3<&-;";
-        let cases =
-            [("", ">&- 2>&-", 4), (no_reader, ">&4 2>&4", 4), ("", "2>/dev/full", 4), ("", ">/dev/full", 1)];
+        let cases = [
+            ("", ">&- 2>&-", 4),
+            (no_reader, ">&4 2>&4", 4),
+            ("", "2>/dev/full", 4),
+            ("ulimit -f 0;", ">/dev/null", 4),
+            ("", ">/dev/full", 1),
+        ];
         for (before, redirection, code) in cases {
             let pid = w.start("./shop stubborn");
             w.sh(&format!("{before} gracestop stop shop -t 0.1 -v --json {redirection}")).exits(code);
@@ -188,5 +193,17 @@ fn a_target_that_stalls_during_the_wait_is_killed_all_the_same() {
             4,
         );
         assert_eq!(json.signals(pid), ["TERM", "KILL"]);
+    });
+}
+
+#[test]
+fn nothing_below_an_unreadable_process_is_signalled_when_it_may_be_excluded() {
+    sandboxed(&[Linux], |w| {
+        w.script("canary.sh", "./shop\necho");
+        let pid = w.start("./canary.sh");
+        stall(w, &format!("/proc/{}/status", parent(pid)));
+        assert!(
+            w.json("stop shop --exclude canary", 1).error().contains("stalls") && w.got("shop").is_empty()
+        );
     });
 }

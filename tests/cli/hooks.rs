@@ -6,8 +6,7 @@ use crate::harness::*;
 fn each_hook_runs_once_before_its_signal_and_gets_the_roots() {
     anywhere(&[], |w| {
         w.start("./shop TOKEN id=a stubborn 'worker=./helper stubborn'");
-        let (a, b, _) = (w.ready("a"), w.start("./shop TOKEN id=b"), w.ready("helper"));
-        let b = if b == w.ready("helper") { w.ready("b") } else { b };
+        let (a, _, b) = (w.ready("a"), w.ready("helper"), w.start("./shop TOKEN id=b"));
         w.script(
             "hook",
             "cat; echo \"$1 $GRACESTOP_PIDS\" >>hook.log; grep -c got events >>hook.log; echo from-$1",

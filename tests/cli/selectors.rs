@@ -175,7 +175,7 @@ fn a_port_whose_owner_cannot_be_seen_is_denied() {
 #[test]
 #[cfg(feature = "portable")]
 fn the_portable_back_end_says_what_it_cannot_do() {
-    anywhere(&[], |w| {
+    sandboxed(&[], |w| {
         assert!(w.json("stop --port 8080 --ok absent", 1).error().contains("not supported"));
         w.run("gracestop run -- true").exits(125).says("not supported");
     });

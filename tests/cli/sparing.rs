@@ -88,7 +88,8 @@ fn bystanders_are_spared_unless_they_are_asked_for() {
         w.write("shop.log", "line\n");
         let tail = w.spawn("tail -f shop.log");
         tail.wait_until_it_says("line");
-        let pid = w.start("./shop");
+        w.program("tail2");
+        let pid = w.start("./tail2 shop");
         let json = w.json("stop shop", 0);
         assert_eq!((json.targets(), json.spared(tail.pid())), (vec![pid], "bystander"));
         w.run("gracestop stop shop").exits(3).says("spared tail");

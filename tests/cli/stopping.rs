@@ -145,10 +145,8 @@ fn a_supervisor_that_restarts_the_service_is_named() {
     sandboxed(&[], |w| {
         w.program("keeper");
         w.script("launch", "exec ./shop stubborn");
-        let keeper = w.start("./keeper respawn worker=./launch");
-        w.ready("keeper");
-        let first = w.ready("shop");
-        let keeper = if keeper == first { parent(first) } else { keeper };
+        w.start("./keeper respawn worker=./launch");
+        let (keeper, _) = (w.ready("keeper"), w.ready("shop"));
         let json = w.json("stop shop -t 0 --settle 1s --ok respawned", 4);
         assert_eq!((&json["outcome"], &json["newcomers"][0]["ppid"]), (&"respawned".into(), &keeper.into()));
         assert!(json.warning("respawned").contains(&format!("keeper ({keeper})")));

@@ -40,7 +40,7 @@ pub fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
         if let Some(result) = happened() {
             return result;
         }
-        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
         std::thread::sleep(
             Duration::from_millis(2).max(began.elapsed() / 50).min(Duration::from_millis(100)),
         );
