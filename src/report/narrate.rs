@@ -120,7 +120,7 @@ impl Report {
             }
             Occasion::LastCall if !to.is_empty() => {
                 let message = format!(
-                    "last call: sent {signal} to {}, not asked until now; --signal-all asks workers at the start",
+                    "last call: sent {signal} to {}; --signal-all asks workers at once",
                     self.name_targets(to)
                 );
                 match self.narration.kinds.contains_key("last_call") {

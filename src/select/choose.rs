@@ -18,7 +18,7 @@ struct Place {
 
 /// Decides on the matches and on the processes between them. Other descendants are added later.
 pub fn choose(judge: &Judge, criteria: &Criteria, candidates: &Candidates) -> Selection {
-    let mut selection = Selection::default();
+    let mut selection = Selection { warnings: candidates.warnings.clone(), ..Selection::default() };
     selection.family.gaps.clone_from(&candidates.gaps);
     let matches = matches(judge, criteria, candidates, &mut selection.refusal);
     let (order, unread) = top_down(judge, matches);

@@ -24,7 +24,7 @@ pub struct Claim {
 
 impl Claim {
     /// `None` for a file that is missing or empty.
-    pub fn read(path: &Path) -> Result<Option<Claim>, Problem> {
+    pub fn read(path: &Path, warnings: &mut Vec<Note>) -> Result<Option<Claim>, Problem> {
         let unusable = |fault| {
             let problem = Problem::unknown(format_args!("use the pid file {}", Text::of(path)), &fault);
             Note { code: "pidfile", ..problem.note }.means(problem.outcome)
@@ -34,6 +34,9 @@ impl Claim {
             file => file.map_err(unusable)?,
         };
         let pid = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
+        if pid.is_none() {
+            warnings.push(Note::new("pidfile", format!("the pid file {} is empty", Text::of(path))));
+        }
         Ok(pid.map(|pid| Claim { pid, path: path.into(), file }))
     }
 

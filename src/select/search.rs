@@ -12,6 +12,7 @@ use std::{collections::HashSet, sync::Arc};
 pub struct Candidates {
     pub processes: Vec<Arc<Process>>,
     pub claims: Vec<Claim>,
+    pub warnings: Vec<Note>,
     /// What could not be seen, and so may be a match.
     pub gaps: Vec<Problem>,
 }
@@ -27,7 +28,7 @@ pub fn search(scope: &Scope, criteria: &Criteria, patterns: &[&Pattern]) -> Resu
     };
     if !criteria.pidfiles.is_empty() {
         for path in &criteria.pidfiles {
-            found.claims.extend(Claim::read(path)?);
+            found.claims.extend(Claim::read(path, &mut found.warnings)?);
         }
         narrow(found.claims.iter().map(|claim| claim.pid).collect());
     }

@@ -28,9 +28,11 @@ fn the_pid_is_the_first_line_however_it_is_dressed() {
 fn a_file_that_names_nobody_is_absent() {
     sandboxed(&[], |w| {
         w.json("stop --pidfile app.pid", 3);
-        for content in ["", " \r\n", "999999\n"] {
+        for (content, cause) in
+            [("", "app.pid is empty"), (" \r\n", "app.pid is empty"), ("999999\n", "absent")]
+        {
             w.write("app.pid", content);
-            w.json("stop --pidfile app.pid", 3);
+            w.run("gracestop stop --pidfile app.pid").exits(3).says(cause);
         }
         w.write("app.pid", w.start("./helper").to_string());
         w.json("stop --pidfile app.pid --name shop", 3);
