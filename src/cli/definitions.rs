@@ -1,7 +1,6 @@
 //! Every verb and flag. Help, the manual and completions are made from these. Each description
 //! fits on one line at 80 columns.
 
-use super::help;
 use crate::model::{Pid, Port, Schedule, Signal, span};
 use clap::{
     Args, Parser, Subcommand, ValueEnum, ValueHint,
@@ -11,7 +10,7 @@ use std::{ffi::OsString, time::Duration};
 
 /// Stop services safely: ask, wait, force, and say what happened
 #[derive(Parser)]
-#[command(name = "gracestop", bin_name = "gracestop", version, after_help = help::overview())]
+#[command(name = "gracestop", bin_name = "gracestop", version)]
 #[command(subcommand_value_name = "VERB", subcommand_help_heading = "Verbs")]
 pub struct Cli {
     #[command(subcommand)]
@@ -23,19 +22,18 @@ pub struct Cli {
 #[command(defer = true)]
 pub enum Verb {
     /// Ask processes to exit, wait, and kill what is left
-    #[command(after_help = help::after("stop"), override_usage = "gracestop stop [PATTERN] [OPTIONS]")]
+    #[command(override_usage = "gracestop stop [PATTERN] [OPTIONS]")]
     Stop(StopArgs),
     /// Show what `stop` would act on, and what it would spare
-    #[command(after_help = help::after("list"), override_usage = "gracestop list [PATTERN] [OPTIONS]")]
+    #[command(override_usage = "gracestop list [PATTERN] [OPTIONS]")]
     List(ListArgs),
     /// Wait until processes are gone, without a signal
-    #[command(after_help = help::after("wait"), override_usage = "gracestop wait [PATTERN] [OPTIONS]")]
+    #[command(override_usage = "gracestop wait [PATTERN] [OPTIONS]")]
     Wait(WaitArgs),
     /// Run a command, and stop all that it leaves behind
-    #[command(after_help = help::after("run"), override_usage = "gracestop run [OPTIONS] -- COMMAND [ARG...]")]
+    #[command(override_usage = "gracestop run [OPTIONS] -- COMMAND [ARG...]")]
     Run(RunArgs),
     /// Print a completion script for a shell
-    #[command(after_help = help::after("completions"))]
     Completions {
         /// The shell that will read it
         shell: Shell,

@@ -1,6 +1,8 @@
 //! The examples and exit codes that end `--help`, and that the manual repeats.
 
+use super::definitions::Cli;
 use crate::model::Outcome;
+use clap::{Command, CommandFactory};
 
 /// Each verb's examples: a command line, and what it is for.
 pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
@@ -57,11 +59,16 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     codes.into_iter().map(|(code, meaning)| (shown(code), meaning)).collect()
 }
 
-pub fn overview() -> String {
-    section("Examples", examples(""))
+/// The command line with all its help. Composing that is left out of an ordinary start.
+pub fn documented() -> Command {
+    let verbs = Cli::command().mut_subcommands(|verb| {
+        let text = after(verb.get_name());
+        verb.after_help(text)
+    });
+    verbs.after_help(section("Examples", examples("")))
 }
 
-pub fn after(verb: &str) -> String {
+fn after(verb: &str) -> String {
     let durations =
         matches!(verb, "stop" | "wait" | "run").then(|| "D is a duration: 30, 0.5, 500ms, 1m30s.\n".into());
     let codes =

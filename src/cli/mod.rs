@@ -27,11 +27,11 @@ pub fn execute(args: Vec<OsString>) -> Exit {
     };
     match Cli::try_parse_from(&args) {
         Ok(cli) => dispatch(cli.verb).unwrap_or_else(|cause| wrong_usage(format!("error: {cause}\n"))),
-        Err(help) if !help.use_stderr() => printed(help.print()),
         Err(error) => {
-            // clap quotes what was typed as it is, so it gets to complain about an escaped copy.
-            let escaped = Cli::try_parse_from(args.iter().map(|arg| Text::of(arg).to_string()));
-            wrong_usage(escaped.err().filter(clap::Error::use_stderr).unwrap_or(error).to_string())
+            // clap quotes what was typed as it is, so it gets to answer an escaped copy.
+            let escaped = args.iter().map(|arg| Text::of(arg).to_string());
+            let error = help::documented().try_get_matches_from(escaped).err().unwrap_or(error);
+            if error.use_stderr() { wrong_usage(error.to_string()) } else { printed(error.print()) }
         }
     }
 }

@@ -150,15 +150,14 @@ pub(super) fn catch(signals: &[Signal], mailbox: OwnedFd) {
             let flags = libc::SA_SIGINFO | libc::SA_RESTART;
             // SAFETY: `post` is async-signal-safe and takes three arguments.
             unsafe { set_disposition(signal.number(), post as *const () as _, flags) };
-            unblock(*signal);
         }
     }
+    unblock(signals);
 }
 
-fn unblock(signal: Signal) {
-    if let Ok(signal) = nix::sys::signal::Signal::try_from(signal.number()) {
-        let _ = SigSet::from(signal).thread_unblock();
-    }
+fn unblock(signals: &[Signal]) {
+    let signals = signals.iter().flat_map(|signal| nix::sys::signal::Signal::try_from(signal.number()));
+    let _ = SigSet::from_iter(signals).thread_unblock();
 }
 
 /// Gives these signals the dispositions that they had at start.
@@ -198,7 +197,7 @@ pub fn die_of(signal: Signal) {
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
     // SAFETY: SIG_DFL is a valid disposition.
     unsafe { set_disposition(signal.number(), libc::SIG_DFL, 0) };
-    unblock(signal);
+    unblock(&[signal]);
     // SAFETY: it takes no pointer.
     unsafe { libc::raise(signal.number()) };
 }
