@@ -258,13 +258,12 @@ impl<'a> Engine<'a> {
         let gaps: Vec<Problem> =
             self.gaps.iter().filter(|gap| gap.note.pid.is_some_and(|pid| !is_target(pid))).cloned().collect();
         let system = self.scope.system;
-        let lives =
-            move |pid| !matches!(system.stat(pid).map(|stat| stat.gone()), Ok(true) | Err(Fault::Gone));
+
         if gaps.is_empty() {
             return gaps;
         }
         watched(PATIENCE, move || {
-            gaps.iter().filter(|gap| gap.note.pid.is_some_and(lives)).cloned().collect()
+            gaps.iter().filter(|gap| gap.note.pid.is_some_and(|pid| system.lives(pid))).cloned().collect()
         })
     }
 }

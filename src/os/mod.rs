@@ -129,6 +129,11 @@ pub fn check_descriptors() -> Fact<()> {
 }
 
 impl dyn System {
+    /// Whether a process has this PID. In doubt, one has.
+    pub fn lives(&self, pid: Pid) -> bool {
+        !matches!(self.stat(pid).map(|stat| stat.gone()), Ok(true) | Err(Fault::Gone))
+    }
+
     /// The pipe that a standard stream is open on, if it is known to be one.
     pub fn pipe(&self, pid: Pid, fd: u8) -> Option<Inode> {
         inode("pipe", self.stream(pid, fd).ok()?.as_os_str().as_encoded_bytes())

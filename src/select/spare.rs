@@ -2,7 +2,7 @@
 
 use super::{
     Containers, Criteria, Process, Scope,
-    family::Lineage,
+    lineage::Lineage,
     programs::{self, BYSTANDERS},
 };
 use crate::{
