@@ -28,7 +28,7 @@ its port to drain escapes --port. A child that is born and orphaned between two 
 PATTERN with --cwd or --user is the surest way.";
 
 const STOPPING: &str = "A target is held, and gets no graceful signal, while a target above it lives or another \
-target writes to the pipe on its stdin. A shell holds nobody, unless it has a trap for the signal: then it holds for a \
+target writes to the pipe on its stdin, and in that case for 1s more. A shell holds nobody, unless it has a trap for the signal: then it holds for a \
 third of the step, and 10s at most. su and runuser get no graceful signal while they have a child. A child born during \
 a step is waited for, and gets nothing in that step. In the last tenth of the last graceful step, every target that \
 has not been asked is. KILL goes to all targets, after STOP, so that no fork escapes it.

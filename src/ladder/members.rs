@@ -1,7 +1,10 @@
 //! The targets as the ladder sees them, and the rules for who holds whom.
 
-use crate::model::{Conduct, Id, Inode, Manner, Outcome, Signal};
+use crate::model::{Conduct, Id, Inode, Manner, Outcome, Signal, span::FOREVER};
 use std::{collections::HashMap, time::Duration};
+
+/// A filter such as `tee` or `gzip` ends by itself once its input has, and a signal would cut it short.
+const FILTER_WAIT: Duration = Duration::from_secs(1);
 
 /// One graceful step that has begun.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,11 +58,13 @@ impl Member {
 pub struct Members {
     all: Vec<Member>,
     signal_all: bool,
+    /// For each pipe that has lost a writer: until when its readers are left to finish.
+    draining: HashMap<Inode, Duration>,
 }
 
 impl Members {
     pub fn new(signal_all: bool) -> Members {
-        Members { all: Vec::new(), signal_all }
+        Members { all: Vec::new(), signal_all, draining: HashMap::new() }
     }
 
     pub fn add(&mut self, above: Option<Id>, conduct: Conduct, denied: bool, during: Option<Round>) {
@@ -82,8 +87,17 @@ impl Members {
     }
 
     /// Says whether it was in reach until now.
-    pub fn remove(&mut self, id: Id) -> bool {
-        std::mem::take(&mut self.all[id].live) && !self.all[id].denied
+    pub fn remove(&mut self, id: Id, now: Duration) -> bool {
+        let member = &mut self.all[id];
+        let in_reach = std::mem::take(&mut member.live) && !member.denied;
+        let pipes = member.conduct.writes.into_iter().flatten().filter(|_| in_reach);
+        self.draining.extend(pipes.map(|pipe| (pipe, now + FILTER_WAIT)));
+        in_reach
+    }
+
+    /// When the next reader's time to finish is up.
+    pub fn next_drained(&self) -> Duration {
+        self.draining.values().copied().min().unwrap_or(FOREVER)
     }
 
     pub fn deny(&mut self, id: Id) {
@@ -121,7 +135,8 @@ impl Members {
 
     /// Those whose turn has come in this step: they are not held, and are not clean-up work that
     /// the step itself set off.
-    pub fn ask(&mut self, round: Round, traps_hold: bool) -> Vec<Id> {
+    pub fn ask(&mut self, round: Round, now: Duration, traps_hold: bool) -> Vec<Id> {
+        self.draining.retain(|_, until| now < *until);
         let writers = self.writers();
         let mut holds_below: Vec<bool> = Vec::with_capacity(self.all.len());
         let signal_all = self.signal_all;
@@ -142,9 +157,9 @@ impl Members {
         })
     }
 
-    /// How many streams of targets write to each pipe.
+    /// How many streams of targets write to each pipe. One that is draining counts as written to.
     fn writers(&self) -> HashMap<Inode, usize> {
-        let mut writers = HashMap::new();
+        let mut writers: HashMap<Inode, usize> = self.draining.keys().map(|&pipe| (pipe, 1)).collect();
         for pipe in self
             .all
             .iter()

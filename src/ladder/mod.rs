@@ -221,7 +221,7 @@ impl Ladder {
             Event::Found { above, conduct, denied } => self.members.add(above, conduct, denied, self.round),
             Event::Changed(id, conduct) => self.members.change(id, conduct),
             Event::Exited(id) => {
-                self.last_exit = self.members.remove(id).then_some(now).or(self.last_exit);
+                self.last_exit = self.members.remove(id, now).then_some(now).or(self.last_exit);
                 self.looked = false;
             }
             Event::Missed(id) => self.members.deny(id),
@@ -263,13 +263,14 @@ impl Ladder {
                 let traps_end = since + TRAP_HOLD.min(step.wait / 3);
                 self.round = Some(round);
 
-                let asked = self.members.ask(round, now < traps_end);
+                let asked = self.members.ask(round, now, now < traps_end);
                 let deaf: Vec<_> =
                     asked.iter().filter(|&&id| self.members.ignores(id, step.signal)).copied().collect();
                 send_gracefully(step.signal, asked, occasion, actions);
                 actions.extend(deaf.into_iter().map(|id| Action::Ignored(id, step.signal)));
+                self.deadline = self.members.next_drained();
                 if now < traps_end && self.members.any_trap(round) {
-                    self.deadline = traps_end;
+                    self.deadline = self.deadline.min(traps_end);
                 }
                 round.ends - if last && step.wait != FOREVER { step.wait / 10 } else { Duration::ZERO }
             }

@@ -132,10 +132,14 @@ impl World<'_> {
             other != id
                 && actors[id].conduct.reads.is_some_and(|pipe| actors[other].conduct.writes[0] == Some(pipe))
         };
+        let wrote_lately = |other: Id| {
+            let (_, exit, gone) = self.found[other];
+            !actors[other].denied && (!gone || self.now < exit + Duration::from_secs(1))
+        };
         let mut above = std::iter::successors(actors[id].above, |&above| actors[above].above);
         !self.scenario.plan.signal_all
             && (above.any(|above| self.in_reach(above) && holds(above))
-                || (0..self.found.len()).any(|other| self.in_reach(other) && feeds(other)))
+                || (0..self.found.len()).any(|other| wrote_lately(other) && feeds(other)))
     }
 
     /// Checks one signal against everything that must hold of it, and lets the target react.
@@ -194,7 +198,7 @@ fn simulate(scenario: &Scenario, cut: usize) {
         for (id, found) in
             world.found.iter_mut().enumerate().filter(|(_, found)| found.1 <= world.now && !found.2)
         {
-            found.2 = true;
+            (found.1, found.2) = (world.now, true);
             events.push(Event::Exited(id));
         }
         interrupted = world.now >= scenario.interrupt || round == cut;

@@ -86,7 +86,8 @@ fn verdict(work: &str, value: f64, target: f64, unit: &str, detail: &str) {
 /// Runs the two in turn, and prints the median of the paired ratios.
 fn compare(work: &str, target: f64, pairs: usize, ours: impl Fn() -> f64, theirs: impl Fn() -> f64) {
     let pair = |round: usize| {
-        if round.is_multiple_of(2) { (ours(), theirs()) } else { (|theirs| (ours(), theirs))(theirs()) }
+        let first = round.is_multiple_of(2).then(&theirs);
+        (ours(), first.unwrap_or_else(&theirs))
     };
     let times = Vec::from_iter((0..=pairs).map(pair).skip(1));
     let detail = format!(

@@ -162,3 +162,20 @@ fn a_deep_chain_is_stopped_from_the_top() {
         assert_eq!((json.targets().len(), &json["warnings"]), (101, &serde_json::json!([])));
     });
 }
+
+#[test]
+fn a_log_filter_gets_a_moment_to_finish_and_is_asked_if_it_stays() {
+    sandboxed(&[Linux], |w| {
+        w.script(
+            "start.sh",
+            "./shop farewell | sh -c 'cat >buffer; sleep 0.1; mv buffer service.log' | ./helper",
+        );
+        w.start("./start.sh");
+        let _ = (w.ready("shop"), w.ready("helper"), until("cat", || running("cat").pop()));
+        let json = w.json("stop start.sh -t forever", 0);
+        assert_eq!(
+            (w.read("service.log").as_str(), json.signals(w.ready("helper"))),
+            ("last words\n", vec!["TERM"])
+        );
+    });
+}

@@ -108,7 +108,7 @@ fn under_hidepid_what_cannot_be_seen_is_not_absent() {
             stop("shop --user nobody").exits(3);
             w.start(&format!("{NOBODY} ./shop"));
             stop("shop").exits(0).json().warning("hidepid");
-            w.run("gracestop list shop").exits(0).is_silent();
+            w.run("gracestop list shop").exits(0).says_nothing();
         }
     });
 }

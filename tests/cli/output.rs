@@ -22,7 +22,7 @@ fn list_shows_a_tree_and_then_what_is_spared() {
         w.start("./shop worker=./helper");
         let [shop, helper] = ["shop", "helper"].map(|id| w.ready(id));
         let less = w.start("./less shop.log");
-        let out = w.run("gracestop list shop").exits(0).is_silent().out;
+        let out = w.run("gracestop list shop").exits(0).says_nothing().out;
         let rows: Vec<Vec<&str>> = out.lines().map(|line| line.split_whitespace().collect()).collect();
         assert_eq!(rows[0], ["PID", "USER", "AGE", "STATE", "COMMAND"]);
         assert_eq!((rows[1][0], rows[1][1], rows[1][4]), (&*shop.to_string(), "root", "./shop"));
@@ -93,7 +93,7 @@ fn a_log_gets_a_few_lines_however_many_targets() {
         w.start("./shop crowd=200");
         assert_eq!(w.run("gracestop stop shop").exits(0).err.lines().count(), 2);
         w.start("./shop");
-        w.run("gracestop stop shop -q").exits(0).is_silent();
+        w.run("gracestop stop shop -q").exits(0).says_nothing();
     });
 }
 

@@ -14,7 +14,7 @@ fn it_passes_on_streams_and_status_and_adds_nothing() {
         let done =
             w.sh("echo in | gracestop run -- sh -c 'cat; echo err >&2; exit 7'").exits(7).prints("in\n");
         assert_eq!(done.err, "err\n");
-        w.run("gracestop run sh -c 'kill -USR1 $$'").exits(128 + libc::SIGUSR1).is_silent();
+        w.run("gracestop run sh -c 'kill -USR1 $$'").exits(128 + libc::SIGUSR1).says_nothing();
         w.run("gracestop run -- sh -c 'kill -INT $$'").dies_of(libc::SIGINT);
         w.run("gracestop run -- printf %s --limit").exits(0).prints("--limit");
     });
@@ -133,7 +133,7 @@ fn a_survivor_fails_a_command_that_did_not_fail_itself() {
 #[test]
 fn output_filters_finish_and_earlier_children_are_not_ours() {
     sandboxed(&[Linux, Tool("bash")], |w| {
-        w.run("gracestop run -- bash -c 'echo kept > >(sleep 0.1; cat >filtered)'").exits(0).is_silent();
+        w.run("gracestop run -- bash -c 'echo kept > >(sleep 0.1; cat >filtered)'").exits(0).says_nothing();
         assert_eq!(w.read("filtered"), "kept\n");
         w.script("step", &format!("./shop &\n{}", when_ready(2)));
         w.run("bash -c './helper & exec gracestop run -- ./step > >(cat)'").exits(0);

@@ -221,7 +221,7 @@ fn a_near_miss_gets_a_hint_even_when_quiet() {
         for (pattern, hint) in misses {
             w.run(&format!("gracestop stop {pattern} --ok absent -q")).exits(0).says(hint);
         }
-        w.run("gracestop stop orders --ok absent -q").exits(0).is_silent();
+        w.run("gracestop stop orders --ok absent -q").exits(0).says_nothing();
         assert!(w.got("helper").is_empty());
     });
 }

@@ -15,7 +15,7 @@ fn the_calling_shells_live_on() {
             (json.targets(), json.spared(w.read("caller").trim().parse().unwrap())),
             (vec![pid], "ancestor")
         );
-        w.run("sh -c 'gracestop stop shop -q; echo $?'").prints("3\n").is_silent();
+        w.run("sh -c 'gracestop stop shop -q; echo $?'").prints("3\n").says_nothing();
     });
 }
 

@@ -16,11 +16,14 @@ fn a_wait_shows_a_live_line_and_ends_in_a_summary() {
 }
 
 #[test]
-fn no_color_means_no_colour() {
+fn no_color_takes_the_colour_and_leaves_the_live_line() {
     anywhere(&[], |w| {
-        let mut terminal = w.terminal("env NO_COLOR=1 gracestop stop TOKEN");
-        terminal.expect("gracestop: absent");
-        assert!(terminal.finish().code() == Some(3) && !terminal.screen().contains('\x1b'));
+        w.start("./shop TOKEN gate");
+        let mut terminal = w.terminal("env NO_COLOR=1 gracestop stop TOKEN -t forever");
+        terminal.expect("waiting for shop");
+        w.open_gate();
+        terminal.expect("gracestop: stopped");
+        assert!(terminal.finish().success() && !terminal.screen().contains("\x1b[0m"));
     });
 }
 

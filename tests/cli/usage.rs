@@ -62,7 +62,7 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
     anywhere(&[], |w| {
         for (verb, code) in [("stop", "respawned"), ("list", "matched"), ("wait", "survived"), ("run", "124")]
         {
-            let help = w.run(&format!("env COLUMNS=200 gracestop {verb} --help")).exits(0).is_silent().out;
+            let help = w.run(&format!("env COLUMNS=200 gracestop {verb} --help")).exits(0).says_nothing().out;
             assert!(
                 help.contains(&format!("  gracestop {verb} "))
                     && help.split("Exit codes").nth(1).unwrap().contains(code)

@@ -43,7 +43,7 @@ impl Done {
     }
 
     #[track_caller]
-    pub fn is_silent(self) -> Done {
+    pub fn says_nothing(self) -> Done {
         assert_eq!(self.err, "", "{self:#?}");
         self
     }
