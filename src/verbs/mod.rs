@@ -1,5 +1,6 @@
 //! What each verb does, given a valid request.
 
+mod final_look;
 mod run;
 mod selecting;
 mod stop;

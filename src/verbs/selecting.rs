@@ -1,15 +1,15 @@
 //! What the verbs that select have in common, and the two that do little more: `list` and `wait`.
 
-use super::system;
+use super::{final_look::final_look, system};
 use crate::{
     engine::Engine,
-    ladder::{FOLLOW_WAIT, Ladder},
+    ladder::Ladder,
     model::{Exit, Note, Outcome, Problem, Signal, Text},
     os::{Events, Wake, check_descriptors, files, threads::watched, users},
     report::{Output, Report},
-    select::{self, Criteria, Process, Scope},
+    select::{self, Criteria, Scope},
 };
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 /// How long one read may take before selection goes on without it.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
@@ -108,56 +108,6 @@ fn proceed(
         None => act(&mut engine, criteria),
     }
     engine.gaps.into_iter().for_each(|gap| engine.report.problem(gap));
-}
-
-/// After the ladder: settles what could not be seen, and returns the matches that are new.
-pub(super) fn final_look(engine: &mut Engine, criteria: &Criteria) -> Vec<Arc<Process>> {
-    let (mut gaps, mut newcomers) = look_again(engine, criteria);
-    let last_exit = engine.report.targets.iter().filter_map(|record| record.ended).max();
-    if let Some(last_exit) = last_exit.filter(|_| gaps.iter().any(|gap| gap.outcome == Outcome::Denied)) {
-        engine.rest(last_exit + FOLLOW_WAIT);
-        (gaps, newcomers) = look_again(engine, criteria);
-    }
-    engine.report.unseen.retain(|process| gaps.iter().any(|gap| gap.note.pid == Some(process.pid())));
-    engine.gaps = gaps;
-    newcomers
-}
-
-fn look_again(engine: &Engine, criteria: &Criteria) -> (Vec<Problem>, Vec<Arc<Process>>) {
-    let mut gaps = engine.open_gaps();
-    // A PID names one process and has no successor. Only a port's hidden owner needs a search then.
-    let search = criteria.pids.is_empty() || engine.gaps.iter().any(|gap| gap.note.pid.is_none());
-    if engine.report.interrupted() || !search {
-        return (gaps, Vec::new());
-    }
-    let (scope, wanted) = (engine.scope.clone(), criteria.clone());
-    let family = match watched(PATIENCE, move || select::matches(&scope, &wanted)) {
-        Ok(selection) => selection.family,
-        Err(problem) => select::Family { gaps: vec![problem], ..Default::default() },
-    };
-    let report = &engine.report;
-    let live: std::collections::HashSet<_> = report.live().map(|(_, record)| record.process.pid()).collect();
-    for gap in family.gaps {
-        if !gaps.contains(&gap) && gap.note.pid.is_none_or(|pid| !live.contains(&pid)) {
-            gaps.push(gap);
-        }
-    }
-    // The shell of a peer that has finished is no longer spared, but it is not new either.
-    let was_spared = |process: &Process| {
-        let same = |old: &Process| {
-            (old.pid(), old.stat.start, &old.command) == (process.pid(), process.stat.start, &process.command)
-        };
-        report.spared.iter().any(|(old, _)| same(old))
-    };
-    let matches = family.targets.into_iter().filter(|target| target.matched).map(|target| target.process);
-    (
-        gaps,
-        matches
-            .filter(|process| {
-                criteria.pids.is_empty() && !live.contains(&process.pid()) && !was_spared(process)
-            })
-            .collect(),
-    )
 }
 
 pub fn list(selectors: &Selectors, output: Output) -> Exit {

@@ -2,7 +2,8 @@
 
 use super::{
     Selectors, Stopping,
-    selecting::{PATIENCE, final_look, with_targets},
+    final_look::final_look,
+    selecting::{PATIENCE, with_targets},
 };
 use crate::{
     engine::Engine,

@@ -166,3 +166,17 @@ fn a_container_is_spared_unless_a_flag_decides() {
         assert!(w.json("stop shop --no-containers", 3).pids("spared").is_empty() && alive(inside));
     });
 }
+
+#[test]
+fn the_shell_of_a_later_deploy_that_ends_first_is_no_newcomer() {
+    sandboxed(&[], |w| {
+        w.start("./shop gate");
+        let first = w.spawn("gracestop stop shop -v");
+        w.wait_until_asked("shop");
+        // This one outlives its gracestop by a little, as any shell does.
+        let second = w.spawn_sh("gracestop list shop; until grep -q done events; do :; done; sleep 0.1; :");
+        second.wait_until_it_says("COMMAND");
+        w.open_gate();
+        first.finish().exits(0);
+    });
+}
