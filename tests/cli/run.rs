@@ -196,7 +196,7 @@ fn ctrl_c_arrives_once_and_ends_a_shell_loop() {
 #[test]
 fn job_control_and_reading_the_terminal_work() {
     sandboxed(&[Linux, Tool("bash")], |w| {
-        w.script("ask", "echo asking; read -r a; echo \"got $a\"; kill -TSTP $$; echo again; read -r a </dev/tty; echo \"got $a\"");
+        w.script("ask", "echo $$ >pid; echo asking; read -r a; echo \"got $a\"; kill -TSTP $$; echo again; read -r a </dev/tty; echo \"got $a\"");
         let mut terminal = w.terminal("bash --norc -i");
         let dialogue = [
             ("prompt>", "gracestop run -- ./ask\n"),
@@ -214,6 +214,12 @@ fn job_control_and_reading_the_terminal_work() {
         ];
         for (text, keys) in dialogue {
             terminal.expect(text);
+            if keys == "fg\n" {
+                // The prompt says only that gracestop is suspended. Until the command is, it would read the keys.
+                until("the command", || {
+                    (state(w.read("pid").trim().parse().unwrap()) == Some('T')).then_some(())
+                });
+            }
             terminal.keys(keys);
         }
         assert!(terminal.finish().success());
