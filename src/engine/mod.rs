@@ -258,7 +258,6 @@ impl<'a> Engine<'a> {
         let gaps: Vec<Problem> =
             self.gaps.iter().filter(|gap| gap.note.pid.is_some_and(|pid| !is_target(pid))).cloned().collect();
         let system = self.scope.system;
-
         if gaps.is_empty() {
             return gaps;
         }

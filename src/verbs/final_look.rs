@@ -60,12 +60,8 @@ fn look_again(engine: &Engine, criteria: &Criteria) -> (Vec<Problem>, Vec<Arc<Pr
         report.spared.iter().any(|(old, _)| same(old))
     };
     let matches = family.targets.into_iter().filter(|target| target.matched).map(|target| target.process);
-    (
-        gaps,
-        matches
-            .filter(|process| {
-                criteria.pids.is_empty() && !live.contains(&process.pid()) && !was_spared(process)
-            })
-            .collect(),
-    )
+    let is_new = |process: &Process| {
+        criteria.pids.is_empty() && !live.contains(&process.pid()) && !was_spared(process)
+    };
+    (gaps, matches.filter(|process| is_new(process)).collect())
 }
