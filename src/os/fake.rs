@@ -2,7 +2,7 @@
 
 use super::System;
 use crate::model::{CommandLine, Fact, Fault, Inode, Pid, Port, Protocol, Socket, Stat, Status};
-use std::{collections::HashSet, path::PathBuf, time::Duration};
+use std::{collections::HashSet, path::PathBuf, sync::OnceLock, time::Duration};
 
 #[derive(Clone, Debug)]
 pub struct FakeProcess {
@@ -21,10 +21,19 @@ pub struct FakeProcess {
 pub struct Fake {
     pub own: Pid,
     pub processes: Vec<FakeProcess>,
+    /// Some kernels keep no lists of children.
+    pub lists_children: bool,
+    /// This PID passes to a new child of PID 1 just as children are first listed.
+    pub reused: Option<Pid>,
+    listed: OnceLock<()>,
 }
 
 impl Fake {
     pub const PORT: Port = Port { number: 80, protocol: Protocol::Tcp };
+
+    pub fn new(own: Pid, processes: Vec<FakeProcess>) -> Fake {
+        Fake { own, processes, lists_children: true, reused: None, listed: OnceLock::new() }
+    }
 
     pub fn get(&self, pid: Pid) -> Fact<&FakeProcess> {
         self.processes.get(pid.get() as usize - 1).ok_or(Fault::Gone)
@@ -44,10 +53,16 @@ impl System for Fake {
         Duration::from_secs(1000)
     }
 
+    fn tick(&self) -> Duration {
+        Duration::from_millis(10)
+    }
+
     fn stat(&self, pid: Pid) -> Fact<Stat> {
         let process = self.get(pid)?;
+        let is_new = self.reused == Some(pid) && self.listed.get().is_some();
         Ok(Stat {
-            parent: process.parent,
+            parent: if is_new { Some(Pid::INIT) } else { process.parent },
+            start: if is_new { self.clock() } else { Duration::ZERO },
             state: if process.zombie { 'Z' } else { 'S' },
             threads: 1,
             ..Stat::default()
@@ -74,6 +89,15 @@ impl System for Fake {
 
     fn may_signal(&self, _: Pid) -> bool {
         true
+    }
+
+    fn children(&self, parent: Pid, _: u32) -> Fact<Vec<Pid>> {
+        if !self.lists_children {
+            return Err(Fault::Unsupported("listing children"));
+        }
+        self.listed.get_or_init(|| ());
+        let is_child = |&pid: &Pid| self.get(pid).is_ok_and(|process| process.parent == Some(parent));
+        Ok(self.pids()?.into_iter().filter(is_child).collect())
     }
 
     fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {

@@ -18,7 +18,7 @@ const LINES: [&str; 8] = [
 fn machine() -> impl Strategy<Value = &'static Fake> {
     let rarely = || prop::bool::weighted(0.1);
     let process = (any::<Index>(), prop::sample::select(&LINES[..]), 0..2u32, rarely(), rarely(), rarely());
-    (prop::collection::vec(process, 2..24), any::<Index>()).prop_map(|(drawn, own)| {
+    (prop::collection::vec(process, 2..24), any::<(Index, bool)>()).prop_map(|(drawn, (own, lists))| {
         let own = 1 + own.index(drawn.len() - 1);
         let parents: Vec<_> =
             drawn.iter().enumerate().map(|(n, drawn)| (n > 0).then(|| drawn.0.index(n))).collect();
@@ -35,7 +35,9 @@ fn machine() -> impl Strategy<Value = &'static Fake> {
                 listens,
                 fault: None,
             });
-        &*Box::leak(Box::new(Fake { own: Pid::new(own + 1).unwrap(), processes: processes.collect() }))
+        let mut machine = Fake::new(Pid::new(own + 1).unwrap(), processes.collect());
+        machine.lists_children = lists;
+        &*Box::leak(Box::new(machine))
     })
 }
 
@@ -117,6 +119,38 @@ proptest! {
     }
 }
 
+fn process(parent: u32, line: &str) -> FakeProcess {
+    FakeProcess {
+        parent: Pid::new(parent),
+        line: line.into(),
+        uid: 0,
+        contained: false,
+        zombie: false,
+        listens: false,
+        fault: None,
+    }
+}
+
+/// The PIDs of `others` start at 3.
+fn beside_gracestop(others: impl IntoIterator<Item = FakeProcess>) -> Fake {
+    let processes = [process(0, "init"), process(1, "gracestop")].into_iter().chain(others);
+    Fake::new(Pid::new(2).unwrap(), processes.collect())
+}
+
+fn shop_on(machine: Fake) -> Family {
+    let scope = Scope { commands: true, ..Scope::new(Box::leak(Box::new(machine))).unwrap() };
+    select(&scope, &shop()).unwrap().family
+}
+
+#[test]
+fn a_list_of_children_does_not_count_once_either_pid_has_a_new_owner() {
+    for (reused, targets) in [(None, 2), (Pid::new(3), 1), (Pid::new(4), 1)] {
+        let mut machine = beside_gracestop([process(1, "shop"), process(3, "worker")]);
+        machine.reused = reused;
+        assert_eq!(shop_on(machine).targets.len(), targets, "{reused:?}");
+    }
+}
+
 #[test]
 fn a_process_that_cannot_be_read_is_a_gap_and_one_that_is_gone_is_not() {
     let cases = [
@@ -125,19 +159,7 @@ fn a_process_that_cannot_be_read_is_a_gap_and_one_that_is_gone_is_not() {
         (Fault::Failed("EMFILE".into()), Some(Outcome::Error)),
     ];
     for (fault, outcome) in cases {
-        let process = |parent, fault| FakeProcess {
-            parent: Pid::new(parent),
-            line: if Option::is_none(&fault) { "gracestop" } else { "other" }.into(),
-            uid: 0,
-            contained: false,
-            zombie: false,
-            listens: false,
-            fault,
-        };
-        let processes = vec![process(0, None), process(1, None), process(1, Some(fault))];
-        let machine = Box::leak(Box::new(Fake { own: Pid::new(2).unwrap(), processes }));
-        let family =
-            select(&Scope { commands: true, ..Scope::new(machine).unwrap() }, &shop()).unwrap().family;
+        let family = shop_on(beside_gracestop([FakeProcess { fault: Some(fault), ..process(1, "other") }]));
         assert!(family.targets.is_empty());
         assert_eq!(family.gaps.first().map(|gap| gap.outcome), outcome);
     }

@@ -89,6 +89,21 @@ fn a_fork_happy_command_is_fully_stopped_at_the_limit() {
 }
 
 #[test]
+fn a_daemon_that_the_last_target_leaves_as_it_exits_is_waited_for() {
+    sandboxed(&[Linux], |w| {
+        let run =
+            w.spawn("gracestop run -v -t forever --poll-interval 1h -- ./shop 'cleanup=setsid -f ./helper'");
+        w.ready("shop");
+        kill(run.pid(), libc::SIGTERM);
+        let daemon = w.ready("helper");
+        run.wait_until_it_says(&format!("({daemon}) is a descendant"));
+        kill(daemon, libc::SIGUSR1);
+        run.finish().exits(0);
+        assert!(w.drained("helper") && w.got("helper") == ["USR1"]);
+    });
+}
+
+#[test]
 fn term_and_a_sent_int_start_the_ladder() {
     sandboxed(&[Linux], |w| {
         for (id, signal) in [("a", libc::SIGTERM), ("b", libc::SIGINT)] {

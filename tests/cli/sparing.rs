@@ -74,6 +74,18 @@ fn readers_of_our_output_get_every_line() {
 }
 
 #[test]
+fn a_reader_of_our_output_is_spared_below_a_target_too() {
+    sandboxed(&[Linux], |w| {
+        w.script("entry", "exec 3<&0 </dev/null; ./helper <&3 & exec ./shop 3<&-");
+        let both = "until [ $(grep -c ready events) = 2 ]; do :; done";
+        let json = w
+            .sh(&format!("{{ {{ {both}; gracestop stop --name shop --json 2>&1 >&4; }} | ./entry; }} 4>&1"))
+            .json();
+        assert_eq!((json.targets(), json.spared(w.ready("helper"))), (vec![w.ready("shop")], "self"));
+    });
+}
+
+#[test]
 fn tee_after_gracestop_lives() {
     sandboxed(&[], |w| {
         w.start("./shop drain=100");
