@@ -51,7 +51,7 @@ fn thread_pool() {
         let recipe = Recipe::titled("A Spring thread pool");
         recipe.prove(|way| {
             let shop = start(w, &recipe.boot(w, "web"));
-            assert!(http::is_done(http::send(8080, "/queue?tasks=10&ms=600", "").unwrap()));
+            assert!(http::is_done(http::send(8080, "/queue?tasks=10&ms=500", "").unwrap()));
             recipe.stop(w, way, shop.pid(), "");
             Loss { lost: 10 - logged(&shop, "finished").len(), of: 10 }
         });

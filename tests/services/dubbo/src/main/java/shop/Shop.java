@@ -22,7 +22,7 @@ public class Shop {
         System.out.println("> ready");
     }
 
-    /** Each call takes 500 ms. */
+    /** Each call takes a second. */
     @Profile("provider")
     @DubboService
     public static class Provider implements Orders {
@@ -30,7 +30,7 @@ public class Shop {
         public String place() {
             System.out.println("> started");
             try {
-                Thread.sleep(500);
+                Thread.sleep(1000);
             } catch (InterruptedException e) {
                 throw new IllegalStateException(e);
             }

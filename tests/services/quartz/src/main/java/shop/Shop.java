@@ -3,7 +3,6 @@ package shop;
 import org.quartz.Job;
 import org.quartz.JobBuilder;
 import org.quartz.JobExecutionContext;
-import org.quartz.JobExecutionException;
 import org.quartz.Scheduler;
 import org.quartz.SchedulerException;
 import org.quartz.TriggerBuilder;
@@ -11,6 +10,7 @@ import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.context.ApplicationContext;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.transaction.support.TransactionTemplate;
 
 /** Says how many invoices are in the database, and then runs one slow job that adds one. */
 @SpringBootApplication
@@ -24,23 +24,27 @@ public class Shop {
                 .scheduleJob(JobBuilder.newJob(Billing.class).build(), TriggerBuilder.newTrigger().build());
     }
 
-    /** It asks the pool for a connection only at its end. */
+    /** Its transaction is open while it works. */
     public static class Billing implements Job {
         private final JdbcTemplate database;
+        private final TransactionTemplate transactions;
 
-        public Billing(JdbcTemplate database) {
+        public Billing(JdbcTemplate database, TransactionTemplate transactions) {
             this.database = database;
+            this.transactions = transactions;
         }
 
         @Override
-        public void execute(JobExecutionContext context) throws JobExecutionException {
-            System.out.println("> started");
-            try {
-                Thread.sleep(3000);
-            } catch (InterruptedException e) {
-                throw new JobExecutionException(e);
-            }
-            database.update("insert into invoices values (1)");
+        public void execute(JobExecutionContext context) {
+            transactions.executeWithoutResult(status -> {
+                database.update("insert into invoices values (1)");
+                System.out.println("> started");
+                try {
+                    Thread.sleep(3000);
+                } catch (InterruptedException e) {
+                    throw new IllegalStateException(e);
+                }
+            });
         }
     }
 }
