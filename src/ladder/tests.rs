@@ -255,23 +255,42 @@ proptest! {
     }
 }
 
-#[test]
-fn a_trap_that_resets_itself_still_holds() {
-    let schedule = "TERM/30s".parse().unwrap();
-    let mut ladder = Ladder::new(&Plan {
+fn ladder(schedule: &str) -> Ladder {
+    let schedule = schedule.parse().unwrap();
+    Ladder::new(&Plan {
         schedule,
         signal_all: false,
         pre_stop: false,
         before_kill: false,
         thread_dump: false,
-    });
+    })
+}
+
+fn found(above: Option<Id>, conduct: Conduct) -> Event {
+    Event::Found { above, conduct, denied: false }
+}
+
+fn term(id: Id, occasion: Occasion) -> Action {
+    Action::Send { signal: Signal::TERM, to: vec![id], occasion }
+}
+
+#[test]
+fn a_target_that_a_signal_misses_is_denied_and_holds_nobody() {
+    let mut ladder = ladder("TERM/30s");
+    let family = [found(None, Conduct::default()), found(Some(0), Conduct::default())];
+    assert_eq!(ladder.step(Duration::ZERO, family)[0], term(0, Occasion::Step));
+    assert_eq!(ladder.step(Duration::ZERO, [Event::Missed(0)]).first(), Some(&term(1, Occasion::Later)));
+    assert_eq!(ladder.fate(0), Some(Outcome::Denied));
+}
+
+#[test]
+fn a_trap_that_resets_itself_still_holds() {
+    let mut ladder = ladder("TERM/30s");
     let shell = |caught| Conduct {
         manner: Manner::Shell,
         masks: Some(Masks { caught: SignalSet(caught), ..Masks::default() }),
         ..Conduct::default()
     };
-    let found = |above, conduct| Event::Found { above, conduct, denied: false };
-    let term = |id, occasion| Action::Send { signal: Signal::TERM, to: vec![id], occasion };
     assert_eq!(
         ladder.step(Duration::ZERO, [found(None, shell(!0)), found(Some(0), Conduct::default())])[0],
         term(0, Occasion::Step)

@@ -4,7 +4,7 @@ use super::System;
 use crate::model::{CommandLine, Fact, Fault, Inode, Pid, Port, Protocol, Socket, Stat, Status};
 use std::{collections::HashSet, path::PathBuf, sync::OnceLock, time::Duration};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct FakeProcess {
     pub parent: Option<Pid>,
     /// The program and its arguments, with spaces between.
@@ -95,9 +95,10 @@ impl System for Fake {
         if !self.lists_children {
             return Err(Fault::Unsupported("listing children"));
         }
+        let is_child = |&pid: &Pid| self.stat(pid).is_ok_and(|stat| stat.parent == Some(parent));
+        let children = self.pids()?.into_iter().filter(is_child).collect();
         self.listed.get_or_init(|| ());
-        let is_child = |&pid: &Pid| self.get(pid).is_ok_and(|process| process.parent == Some(parent));
-        Ok(self.pids()?.into_iter().filter(is_child).collect())
+        Ok(children)
     }
 
     fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {

@@ -100,3 +100,37 @@ fn send_through(handle: &OwnedFd, pid: Pid, signal: Signal) -> Fact<()> {
         result => result,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::os::fake::{Fake, FakeProcess};
+    use std::{
+        os::unix::process::ExitStatusExt,
+        process::{Command, Stdio},
+        time::Instant,
+    };
+
+    #[test]
+    fn without_a_handle_only_the_same_start_time_gets_a_signal() {
+        let system = crate::os::open().unwrap();
+        for (earlier, ended_by) in [(Duration::ZERO, Some(libc::SIGKILL)), (Duration::from_millis(10), None)]
+        {
+            let mut cat = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+            let (pin, _) = Pin::new(system, Pid::new(cat.id()).unwrap()).unwrap();
+            let sent = Pin { start: pin.start - earlier, handle: None, ..pin }.send(Signal::KILL);
+            assert_eq!((cat.wait().unwrap().signal(), sent.is_ok()), (ended_by, ended_by.is_some()));
+        }
+    }
+
+    #[test]
+    fn without_a_handle_a_newborn_is_pinned_only_once_its_tick_is_over() {
+        let mut machine = Fake::new(Pid::INIT, vec![FakeProcess::default()]);
+        machine.reused = Some(Pid::INIT);
+        let system: Sys = Box::leak(Box::new(machine));
+        system.children(Pid::INIT, 1).unwrap();
+        let began = Instant::now();
+        assert_eq!(Pin::new(system, Pid::INIT).unwrap().0.age(), Duration::ZERO);
+        assert!(began.elapsed() >= system.tick());
+    }
+}

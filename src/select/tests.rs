@@ -120,15 +120,7 @@ proptest! {
 }
 
 fn process(parent: u32, line: &str) -> FakeProcess {
-    FakeProcess {
-        parent: Pid::new(parent),
-        line: line.into(),
-        uid: 0,
-        contained: false,
-        zombie: false,
-        listens: false,
-        fault: None,
-    }
+    FakeProcess { parent: Pid::new(parent), line: line.into(), ..FakeProcess::default() }
 }
 
 /// The PIDs of `others` start at 3.
@@ -163,4 +155,25 @@ fn a_process_that_cannot_be_read_is_a_gap_and_one_that_is_gone_is_not() {
         assert!(family.targets.is_empty());
         assert_eq!(family.gaps.first().map(|gap| gap.outcome), outcome);
     }
+}
+
+#[test]
+fn the_text_of_exclude_in_a_subshell_or_a_peer_drops_nothing() {
+    let caller = "sh -c gracestop --exclude keep";
+    for (above, below, targets) in [(caller, "cat", 1), ("sh keep", "gracestop", 1), ("sh keep", "cat", 0)] {
+        let ours = [process(0, "init"), process(1, caller), process(2, "gracestop")];
+        let theirs = [process(1, above), process(4, below), process(4, "shop")];
+        let machine = Box::leak(Box::new(Fake::new(Pid::new(3).unwrap(), [ours, theirs].concat())));
+        let scope = Scope { commands: true, exclude: vec!["keep".into()], ..Scope::new(machine).unwrap() };
+        assert_eq!(select(&scope, &shop()).unwrap().family.targets.len(), targets, "{above}, {below}");
+    }
+}
+
+#[test]
+fn an_orphan_is_found_when_its_parent_exits_between_two_reads() {
+    let exited = FakeProcess { zombie: true, ..process(1, "launcher") };
+    let mut machine = Fake::new(Pid::INIT, vec![process(0, "gracestop"), exited, process(2, "daemon")]);
+    machine.reused = Pid::new(3);
+    let found = look(&Scope::below_us(Box::leak(Box::new(machine)), Vec::new()), &[], 0).new.targets;
+    assert_eq!(Vec::from_iter(found.iter().map(|target| target.process.pid().get())), [3]);
 }

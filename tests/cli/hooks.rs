@@ -89,3 +89,17 @@ fn a_hook_gets_the_limits_and_signal_state_of_the_caller() {
         assert!(w.read("direct").starts_with("200\n") && w.read("direct") == w.read("hooked"));
     });
 }
+
+#[test]
+fn a_worker_that_starts_during_the_hook_is_stopped_with_the_rest() {
+    sandboxed(&[], |w| {
+        w.start("./shop respawn worker=./helper");
+        let (master, first) = (w.ready("shop"), w.ready("helper"));
+        w.script(
+            "hook",
+            &format!("kill {first}; until [ $(grep -c 'ready helper' events) = 2 ]; do :; done"),
+        );
+        let json = w.json(&format!("stop --pid {master} --poll-interval 1h --pre-stop ./hook"), 0);
+        assert_eq!(json.signals(w.events("ready helper")[1].parse().unwrap()), ["TERM"]);
+    });
+}

@@ -75,7 +75,8 @@ fn a_file_older_than_its_process_is_refused() {
             .unwrap()
             .set_modified(SystemTime::now() - Duration::from_secs(3600))
             .unwrap();
-        assert_eq!(w.json("stop --pidfile app.pid --ok absent", 7)["error"]["code"], "stale_pidfile");
+        let json = w.json("stop --pidfile app.pid --ok absent", 7);
+        assert!(json["error"]["code"] == "stale_pidfile" && json.targets().is_empty());
         w.json("stop --pidfile app.pid --name other", 3);
         assert!(w.got("shop").is_empty());
     });

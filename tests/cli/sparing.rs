@@ -192,3 +192,19 @@ fn the_shell_of_a_later_deploy_that_ends_first_is_no_newcomer() {
         first.finish().exits(0);
     });
 }
+
+#[test]
+fn the_shell_of_an_earlier_deploy_that_goes_on_is_no_newcomer() {
+    sandboxed(&[], |w| {
+        w.start("./shop gate");
+        let earlier = w.spawn_sh("gracestop wait shop -v; ./helper; :");
+        earlier.wait_until_it_says("shop (");
+        let peer = running("gracestop")[0];
+        let stop = w.spawn("gracestop stop shop --json");
+        w.wait_until_asked("shop");
+        kill(peer, libc::SIGKILL);
+        w.ready("helper");
+        w.open_gate();
+        assert_eq!(stop.finish().exits(0).json().spared(earlier.pid()), "peer");
+    });
+}

@@ -47,6 +47,20 @@ fn confirm_shows_the_arguments_and_takes_only_yes() {
 }
 
 #[test]
+fn a_worker_that_starts_during_the_question_is_stopped_with_the_rest() {
+    sandboxed(&[], |w| {
+        w.start("./shop respawn worker=./helper");
+        let master = w.ready("shop");
+        let mut terminal = w.terminal(&format!("gracestop stop -p {master} --confirm --poll-interval 1h"));
+        terminal.expect("[y/N]");
+        kill(w.ready("helper"), libc::SIGKILL);
+        until("the next worker", || (w.events("ready helper").len() == 2).then_some(()));
+        terminal.keys("y\n");
+        assert!(terminal.finish().success() && w.got("helper") == ["TERM"]);
+    });
+}
+
+#[test]
 fn a_long_command_keeps_both_its_ends_in_the_table() {
     anywhere(&[], |w| {
         w.start(&format!("./shop TOKEN {} orders.jar", "-Dx=y ".repeat(50)));
