@@ -20,8 +20,11 @@ public class Shop {
         JdbcTemplate database = context.getBean(JdbcTemplate.class);
         database.execute("create table if not exists invoices (amount int)");
         System.out.println("> invoices " + database.queryForObject("select count(*) from invoices", Integer.class));
-        context.getBean(Scheduler.class)
-                .scheduleJob(JobBuilder.newJob(Billing.class).build(), TriggerBuilder.newTrigger().build());
+        Scheduler scheduler = context.getBean(Scheduler.class);
+        // A killed run can leave its trigger in the store, which would add a second invoice.
+        scheduler.clear();
+        scheduler.scheduleJob(JobBuilder.newJob(Billing.class).build(), TriggerBuilder.newTrigger().build());
+        scheduler.start();
     }
 
     /** Its transaction is open while it works. */
