@@ -4,10 +4,14 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod demo;
 mod diagnosis;
 mod families;
 mod faults;
+mod holds;
 mod hooks;
+mod killing;
+mod load;
 mod output;
 mod pidfiles;
 mod run;
@@ -16,3 +20,4 @@ mod sparing;
 mod stopping;
 mod terminal;
 mod usage;
+mod verdict;

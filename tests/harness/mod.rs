@@ -75,6 +75,11 @@ pub fn running(name: &str) -> Vec<i32> {
         .collect()
 }
 
+/// How many entries a process has in a directory such as `task` or `fd`.
+pub fn count_of(pid: i32, dir: &str) -> usize {
+    fs::read_dir(format!("/proc/{pid}/{dir}")).map_or(0, Iterator::count)
+}
+
 pub fn kill(pid: i32, signal: i32) {
     assert!(pid > 1 && unsafe { libc::kill(pid, signal) } == 0);
 }
@@ -287,6 +292,11 @@ impl Job {
     /// Its stdout so far.
     pub fn out(&self) -> String {
         text(&self.output[0])
+    }
+
+    /// Its stderr so far.
+    pub fn err(&self) -> String {
+        text(&self.output[1])
     }
 
     #[track_caller]

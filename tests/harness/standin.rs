@@ -16,6 +16,9 @@
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
 //! | `forward`, `respawn` | it signals and awaits its workers; it replaces one that exits |
 //! | `crowd=N`, `chain=N` | it has N idle copies: side by side, or each below the last |
+//! | `idlers=N`, `spinners=N` | it has N copies that catch every signal and never exit: idle, or busy |
+//! | `brief=MS` | it keeps forking copies that live this long |
+//! | `mirror` | it suspends its process group when its worker is suspended, and exits with the worker |
 //! | `forks`, `churn`, `busy` | it keeps forking copies that stay, copies that exit, or it spins |
 //! | `leaderless`, `vfork` | its main thread exits; it waits in state D |
 //! | `without=CALL:ERRNO` | it execs the remaining words with this system call failing |
@@ -115,6 +118,7 @@ impl StandIn {
         self.open_sockets();
         self.multiply();
         let inbox = catch_signals();
+        self.start_stubborn_copies();
         let mut workers: Vec<(&str, Child)> =
             self.values("worker").map(|line| (line, command(line).spawn().unwrap())).collect();
         if self.has("leaderless") {
@@ -168,9 +172,30 @@ impl StandIn {
         }
     }
 
+    fn start_stubborn_copies(&self) {
+        for _ in 0..self.number("idlers").unwrap_or(0) {
+            if unsafe { libc::fork() } == 0 {
+                MAILBOX.store(-1, Ordering::Relaxed);
+                idle();
+            }
+        }
+        for _ in 0..self.number("spinners").unwrap_or(0) {
+            if unsafe { libc::fork() } == 0 {
+                MAILBOX.store(-1, Ordering::Relaxed);
+                loop {
+                    std::hint::spin_loop();
+                }
+            }
+        }
+    }
+
     fn work(&self, inbox: i32, workers: &mut [(&str, Child)]) -> ! {
         self.log("ready", std::process::id());
-        let restless = ["respawn", "forks", "churn", "busy"].iter().any(|word| self.has(word));
+        if self.has("mirror") {
+            mirror(&workers[0].1);
+        }
+        let restless = ["respawn", "forks", "churn", "busy"].iter().any(|word| self.has(word))
+            || self.number("brief").is_some();
         if self.has("vfork") {
             let flags = libc::CLONE_VFORK | libc::SIGCHLD;
             (unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) } == 0).then(idle);
@@ -229,6 +254,13 @@ impl StandIn {
                 *worker = command(line).spawn().unwrap();
             }
         }
+        if let Some(life) = self.number("brief") {
+            if unsafe { libc::fork() } == 0 {
+                thread::sleep(Duration::from_millis(life));
+                unsafe { libc::_exit(0) };
+            }
+            while unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } > 0 {}
+        }
         unsafe {
             match (self.has("forks") || self.has("churn")).then(|| libc::fork()) {
                 Some(0) if self.has("forks") => idle(),
@@ -239,6 +271,18 @@ impl StandIn {
                 _ => {}
             }
         }
+    }
+}
+
+/// What `sudo` does on a terminal.
+fn mirror(worker: &Child) -> ! {
+    loop {
+        let mut status = 0;
+        unsafe { libc::waitpid(worker.id() as i32, &mut status, libc::WUNTRACED) };
+        if !libc::WIFSTOPPED(status) {
+            std::process::exit(0);
+        }
+        unsafe { libc::killpg(0, libc::SIGSTOP) };
     }
 }
 
