@@ -1,7 +1,7 @@
 //! Every verb and flag. Help, the manual and completions are made from these. Each description
 //! fits on one line at 80 columns.
 
-use crate::model::{Pid, Port, Schedule, Signal, span};
+use crate::model::{Pid, Port, Schedule, Signal, duration};
 use clap::{
     Args, Parser, Subcommand, ValueEnum, ValueHint,
     builder::{OsStringValueParser, TypedValueParser},
@@ -61,7 +61,7 @@ pub struct StopArgs {
     #[command(flatten)]
     pub stopping: StoppingArgs,
     /// Wait this long before the look for a respawn
-    #[arg(long, value_name = "D", value_parser = span::parse, allow_negative_numbers = true, help_heading = "Stopping")]
+    #[arg(long, value_name = "D", value_parser = duration::parse, allow_negative_numbers = true, help_heading = "Stopping")]
     pub settle: Option<Duration>,
     /// Show the targets and the plan; send nothing
     #[arg(long, help_heading = "Stopping")]
@@ -98,7 +98,7 @@ pub struct WaitArgs {
     #[command(flatten)]
     pub selectors: SelectorArgs,
     /// Give up after this long
-    #[arg(short, long, value_name = "D", default_value = "forever", value_parser = span::parse_limit)]
+    #[arg(short, long, value_name = "D", default_value = "forever", value_parser = duration::parse_limit)]
     #[arg(allow_negative_numbers = true, help_heading = "Waiting")]
     pub timeout: Duration,
     #[command(flatten, next_help_heading = "Waiting")]
@@ -116,7 +116,7 @@ pub struct RunArgs {
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
     /// Stop it after this long
-    #[arg(long, value_name = "D", default_value = "forever", value_parser = span::parse_limit)]
+    #[arg(long, value_name = "D", default_value = "forever", value_parser = duration::parse_limit)]
     #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
     pub limit: Duration,
     #[command(flatten)]
@@ -183,10 +183,10 @@ pub struct StoppingArgs {
     #[arg(short, long, value_name = "SIG", default_value = "TERM", allow_negative_numbers = true)]
     pub signal: Signal,
     /// The grace period, or forever
-    #[arg(short, long, value_name = "D", default_value = "30s", value_parser = span::parse_limit, allow_negative_numbers = true)]
+    #[arg(short, long, value_name = "D", default_value = "30s", value_parser = duration::parse_limit, allow_negative_numbers = true)]
     pub timeout: Duration,
     /// How long to wait after KILL
-    #[arg(long, value_name = "D", default_value = "5s", value_parser = span::parse, allow_negative_numbers = true)]
+    #[arg(long, value_name = "D", default_value = "5s", value_parser = duration::parse, allow_negative_numbers = true)]
     pub kill_wait: Duration,
     /// Never send KILL
     #[arg(long)]
@@ -204,7 +204,7 @@ pub struct StoppingArgs {
     #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
     pub before_kill: Option<OsString>,
     /// The limit for each hook
-    #[arg(long, value_name = "D", default_value = "30s", value_parser = span::parse, allow_negative_numbers = true)]
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration::parse, allow_negative_numbers = true)]
     pub hook_timeout: Duration,
     /// Make each JVM print its threads before KILL
     #[arg(long)]
@@ -256,8 +256,8 @@ fn bare_name(name: OsString) -> Result<OsString, &'static str> {
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    Some(span::parse(text)?)
-        .filter(|&span| span >= Duration::from_millis(10))
+    Some(duration::parse(text)?)
+        .filter(|&duration| duration >= Duration::from_millis(10))
         .ok_or("the shortest interval is 10ms")
 }
 

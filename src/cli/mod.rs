@@ -7,7 +7,7 @@ mod manual;
 mod requests;
 
 use crate::{
-    model::{Exit, Outcome, Text},
+    model::{Escaped, Exit, Outcome},
     report::{write_stderr, write_stdout},
     verbs,
 };
@@ -29,7 +29,7 @@ pub fn execute(args: Vec<OsString>) -> Exit {
         Ok(cli) => dispatch(cli.verb).unwrap_or_else(|cause| wrong_usage(format!("error: {cause}\n"))),
         Err(error) => {
             // clap quotes what was typed as it is, so it gets to answer an escaped copy.
-            let escaped = args.iter().map(|arg| Text::of(arg).to_string());
+            let escaped = args.iter().map(|arg| Escaped::of(arg).to_string());
             let error = help::documented().try_get_matches_from(escaped).err().unwrap_or(error);
             if error.use_stderr() { wrong_usage(error.to_string()) } else { printed(error.print()) }
         }

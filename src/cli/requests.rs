@@ -1,11 +1,11 @@
-//! The checks that span several arguments, and the conversion to what the verbs take.
+//! The checks that duration several arguments, and the conversion to what the verbs take.
 
 use super::definitions::{
     Accepted, ListArgs, OutputArgs, RunArgs, SelectorArgs, Shell, StopArgs, StoppingArgs,
 };
 use crate::{
     engine::Hooks,
-    model::{Outcome, Schedule, Signal, Step, Text},
+    model::{Escaped, Outcome, Schedule, Signal, Step},
     report::{Format, Output, Volume},
     select::{Containers, Criteria, Pattern, Style},
     verbs::{Run, Selectors, Stop, Stopping},
@@ -30,7 +30,7 @@ impl SelectorArgs {
                 |cause| {
                     format!(
                         "cannot use the pattern: {}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'",
-                        Text::of(&cause)
+                        Escaped::of(&cause)
                     )
                 },
             )?;

@@ -1,6 +1,6 @@
 //! Finding out why a target has not exited, while it is still there to be asked.
 
-use super::{Engine, PATIENCE};
+use super::{Engine, READ_TIMEOUT};
 use crate::{
     ladder::Event,
     model::{Diagnosis, Fault, Id, Masks, Note, Port, Problem, Protocol, Signal, SignalSet, Socket},
@@ -41,7 +41,7 @@ impl Engine<'_> {
     /// QUIT makes a JVM print its threads, and kills most other programs, a JVM under `-Xrs` too.
     pub(super) fn dump_threads(&mut self) {
         let (system, live) = (self.scope.system, self.live());
-        let checked = threads::watched(PATIENCE, move || {
+        let checked = threads::with_stall_guard(READ_TIMEOUT, move || {
             let check = |process: &Process| {
                 let catches = system.status(process.pid())?.masks.map(|masks| masks.caught.has(Signal::QUIT));
                 let dumps = catches != Some(false) && system.is_jvm(process.pid())?;

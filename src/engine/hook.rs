@@ -3,8 +3,8 @@
 
 use super::Engine;
 use crate::{
-    ladder::{Errand, Event},
-    model::{Exit, Note, Pid, span},
+    ladder::{Event, Task},
+    model::{Exit, Note, Pid, duration},
     os::child::Child,
 };
 use std::{ffi::OsString, time::Duration};
@@ -23,9 +23,9 @@ pub struct Running {
 }
 
 impl Engine<'_> {
-    pub(super) fn start_hook(&mut self, errand: Errand) {
+    pub(super) fn start_hook(&mut self, errand: Task) {
         let (name, script) = match errand {
-            Errand::PreStop => ("pre-stop", &self.hooks.pre_stop),
+            Task::PreStop => ("pre-stop", &self.hooks.pre_stop),
             _ => ("before-kill", &self.hooks.before_kill),
         };
         self.report.hook_starts(name);
@@ -64,7 +64,7 @@ impl Engine<'_> {
         if let Some(name) = self.end_hook() {
             let message = format!(
                 "the {name} hook was killed after {} (--hook-timeout); going on",
-                span::show(self.hooks.timeout)
+                duration::show(self.hooks.timeout)
             );
             self.hook_over(Some(Note::new("hook_timeout", message)));
         }

@@ -8,12 +8,12 @@ pub use command::Supervised;
 pub use hook::Hooks;
 
 use crate::{
-    ladder::{Action, Errand, Event, Ladder, Occasion},
-    model::{Fault, Id, Outcome, Pid, Problem, Signal, span::FOREVER},
+    ladder::{Action, Event, Ladder, SendReason, Task},
+    model::{Fault, Id, Outcome, Pid, Problem, Signal, duration::FOREVER},
     os::{
         Events, Wake,
         child::{self, Change},
-        threads::watched,
+        threads::with_stall_guard,
     },
     report::{Record, Report},
     select::{self, Family, Process, Scope},
@@ -21,14 +21,14 @@ use crate::{
 use std::{os::fd::BorrowedFd, sync::Arc, time::Duration};
 
 /// How long one read in /proc may take while a deadline is running.
-const PATIENCE: Duration = Duration::from_millis(100);
+const READ_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// All times are by `Report::elapsed`. The targets are `Report::targets`.
 pub struct Engine<'a> {
     pub scope: Scope,
     pub report: &'a mut Report,
     /// What could not be read, and so may be a target.
-    pub gaps: Vec<Problem>,
+    pub unknowns: Vec<Problem>,
     pub poll_interval: Duration,
     pub hooks: Hooks,
     /// In `run`, where gracestop's own signals are meant for this.
@@ -47,7 +47,7 @@ impl<'a> Engine<'a> {
     pub fn new(scope: Scope, events: &'a mut Events, report: &'a mut Report) -> Engine<'a> {
         Engine {
             scope,
-            gaps: Vec::new(),
+            unknowns: Vec::new(),
             poll_interval: Duration::from_secs(1),
             hooks: Hooks::default(),
             command: None,
@@ -68,12 +68,12 @@ impl<'a> Engine<'a> {
                 self.polled.push(id);
             }
             let denied = target.denied && self.report.signals;
-            self.pending.push(Event::Found { above: target.above, conduct: target.conduct, denied });
+            self.pending.push(Event::Found { above: target.above, handling: target.handling, denied });
             self.report.add(Record::new(target.process, target.above, target.matched, denied));
         }
-        for gap in family.gaps {
-            if !self.gaps.contains(&gap) {
-                self.gaps.push(gap);
+        for gap in family.unknowns {
+            if !self.unknowns.contains(&gap) {
+                self.unknowns.push(gap);
             }
         }
     }
@@ -181,7 +181,7 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn send(&mut self, signal: Signal, to: &[Id], occasion: Occasion, ladder: &Ladder) {
+    fn send(&mut self, signal: Signal, to: &[Id], occasion: SendReason, ladder: &Ladder) {
         let mut reached = Vec::new();
         for &id in to {
             let Record { process, fate, .. } = &mut self.report.targets[id];
@@ -209,13 +209,13 @@ impl<'a> Engine<'a> {
         self.last_change = self.report.elapsed();
     }
 
-    fn run(&mut self, errand: Errand) {
+    fn run(&mut self, errand: Task) {
         match errand {
-            Errand::Look => self.look(false),
-            Errand::LookFrozen => self.look(true),
-            Errand::PreStop | Errand::BeforeKill => self.start_hook(errand),
-            Errand::Diagnose => self.diagnose(),
-            Errand::Dump => self.dump_threads(),
+            Task::Look => self.look(false),
+            Task::LookFrozen => self.look(true),
+            Task::PreStop | Task::BeforeKill => self.start_hook(errand),
+            Task::Diagnose => self.diagnose(),
+            Task::Dump => self.dump_threads(),
         }
     }
 
@@ -226,13 +226,13 @@ impl<'a> Engine<'a> {
     /// Looks for exits, new children, and changes in how the targets behave.
     pub fn look(&mut self, frozen: bool) {
         let (scope, live, next) = (self.scope.clone(), self.live(), self.report.targets.len());
-        let (still, look) = watched(PATIENCE, move || {
+        let (still, look) = with_stall_guard(READ_TIMEOUT, move || {
             // Only a search that starts after the last thread has stopped can be complete.
             let runs = |(_, process): &(Id, Arc<Process>)| scope.system.suspended(process.pid()) == Ok(false);
             (!frozen || !live.iter().any(runs), select::look(&scope, &live, next))
         });
         look.gone.into_iter().for_each(|id| self.exited(id));
-        self.pending.extend(look.conduct.into_iter().map(|(id, conduct)| Event::Changed(id, conduct)));
+        self.pending.extend(look.handling.into_iter().map(|(id, handling)| Event::Changed(id, handling)));
         self.admit(look.new);
         self.pending.push(Event::Looked { still });
         self.last_look = self.report.elapsed();
@@ -246,23 +246,27 @@ impl<'a> Engine<'a> {
         let targets = &self.report.targets;
         self.polled.retain(|&id| targets[id].ended.is_none());
         let pins: Vec<_> = self.polled.iter().map(|&id| (id, Arc::clone(&targets[id].process.pin))).collect();
-        let gone = watched(PATIENCE, move || {
+        let gone = with_stall_guard(READ_TIMEOUT, move || {
             Vec::from_iter(pins.iter().filter(|(_, pin)| pin.stat() == Err(Fault::Gone)).map(|&(id, _)| id))
         });
         gone.into_iter().for_each(|id| self.exited(id));
     }
 
-    /// The gaps that still matter: those about a process that is neither gone nor a target.
+    /// The unknowns that still matter: those about a process that is neither gone nor a target.
     pub fn open_gaps(&self) -> Vec<Problem> {
         let is_target = |pid: Pid| self.report.targets.iter().any(|record| record.process.pid() == pid);
-        let gaps: Vec<Problem> =
-            self.gaps.iter().filter(|gap| gap.note.pid.is_some_and(|pid| !is_target(pid))).cloned().collect();
+        let unknowns: Vec<Problem> = self
+            .unknowns
+            .iter()
+            .filter(|gap| gap.note.pid.is_some_and(|pid| !is_target(pid)))
+            .cloned()
+            .collect();
         let system = self.scope.system;
-        if gaps.is_empty() {
-            return gaps;
+        if unknowns.is_empty() {
+            return unknowns;
         }
-        watched(PATIENCE, move || {
-            gaps.iter().filter(|gap| gap.note.pid.is_some_and(|pid| system.lives(pid))).cloned().collect()
+        with_stall_guard(READ_TIMEOUT, move || {
+            unknowns.iter().filter(|gap| gap.note.pid.is_some_and(|pid| system.lives(pid))).cloned().collect()
         })
     }
 }

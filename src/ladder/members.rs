@@ -1,6 +1,6 @@
 //! The targets as the ladder sees them, and the rules for who holds whom.
 
-use crate::model::{Conduct, Id, Inode, Manner, Outcome, Signal, span::FOREVER};
+use crate::model::{Id, Inode, Outcome, ProcessKind, Signal, SignalHandling, duration::FOREVER};
 use std::{collections::HashMap, time::Duration};
 
 /// A filter such as `tee` or `gzip` ends by itself once its input has, and a signal would cut it short.
@@ -17,7 +17,7 @@ pub struct Round {
 
 struct Member {
     above: Option<Id>,
-    conduct: Conduct,
+    handling: SignalHandling,
     live: bool,
     denied: bool,
     /// The step during which it appeared.
@@ -37,17 +37,17 @@ impl Member {
 
     /// Where masks are unknown a shell is taken to catch it: if it does not, it is gone at once.
     fn catches(&self, signal: Signal) -> bool {
-        self.conduct.masks.is_none_or(|masks| masks.caught.has(signal))
+        self.handling.masks.is_none_or(|masks| masks.caught.has(signal))
     }
 
     fn has_trap(&self, round: Round) -> bool {
         let catches =
             if self.asked == Some(round.number) { self.trapped } else { self.catches(round.signal) };
-        self.in_reach() && self.conduct.manner == Manner::Shell && catches
+        self.in_reach() && self.handling.kind == ProcessKind::Shell && catches
     }
 
     fn may_be_asked(&self) -> bool {
-        self.in_reach() && self.conduct.manner != Manner::Su
+        self.in_reach() && self.handling.kind != ProcessKind::Su
     }
 
     fn ask(&mut self, round: Round) {
@@ -67,11 +67,11 @@ impl Members {
         Members { all: Vec::new(), signal_all, draining: HashMap::new() }
     }
 
-    pub fn add(&mut self, above: Option<Id>, conduct: Conduct, denied: bool, during: Option<Round>) {
+    pub fn add(&mut self, above: Option<Id>, handling: SignalHandling, denied: bool, during: Option<Round>) {
         let born = during.map(|round| round.number);
         self.all.push(Member {
             above,
-            conduct,
+            handling,
             live: true,
             denied,
             born,
@@ -82,15 +82,15 @@ impl Members {
         });
     }
 
-    pub fn change(&mut self, id: Id, conduct: Conduct) {
-        self.all[id].conduct = conduct;
+    pub fn change(&mut self, id: Id, handling: SignalHandling) {
+        self.all[id].handling = handling;
     }
 
     /// Says whether it was in reach until now.
     pub fn remove(&mut self, id: Id, now: Duration) -> bool {
         let member = &mut self.all[id];
         let in_reach = std::mem::take(&mut member.live) && !member.denied;
-        let pipes = member.conduct.writes.into_iter().flatten().filter(|_| in_reach);
+        let pipes = member.handling.writes.into_iter().flatten().filter(|_| in_reach);
         self.draining.extend(pipes.map(|pipe| (pipe, now + FILTER_WAIT)));
         in_reach
     }
@@ -121,7 +121,7 @@ impl Members {
     }
 
     pub fn ignores(&self, id: Id, signal: Signal) -> bool {
-        self.all[id].conduct.masks.is_some_and(|masks| masks.ignored.has(signal))
+        self.all[id].handling.masks.is_some_and(|masks| masks.ignored.has(signal))
     }
 
     pub fn fate(&self, id: Id) -> Outcome {
@@ -142,17 +142,17 @@ impl Members {
         let signal_all = self.signal_all;
         self.pick(|member| {
             let under = member.above.is_some_and(|above| holds_below[above]);
-            let holds = member.in_reach() && member.conduct.manner == Manner::Service
+            let holds = member.in_reach() && member.handling.kind == ProcessKind::Service
                 || traps_hold && member.has_trap(round);
             holds_below.push(under || holds);
             let fed = |pipe| {
                 writers.get(&pipe).is_some_and(|&count| {
-                    count > member.conduct.writes.iter().filter(|&&own| own == Some(pipe)).count()
+                    count > member.handling.writes.iter().filter(|&&own| own == Some(pipe)).count()
                 })
             };
             let due = member.may_be_asked()
                 && ![member.asked, member.born].contains(&Some(round.number))
-                && (signal_all || !(under || member.conduct.reads.is_some_and(fed)));
+                && (signal_all || !(under || member.handling.reads.is_some_and(fed)));
             due.then(|| member.ask(round))
         })
     }
@@ -164,7 +164,7 @@ impl Members {
             .all
             .iter()
             .filter(|member| member.in_reach())
-            .flat_map(|member| member.conduct.writes)
+            .flat_map(|member| member.handling.writes)
             .flatten()
         {
             *writers.entry(pipe).or_default() += 1;

@@ -5,7 +5,7 @@ mod members;
 #[cfg(test)]
 mod tests;
 
-use crate::model::{Conduct, Id, Outcome, Schedule, Signal, Step, span::FOREVER};
+use crate::model::{Id, Outcome, Schedule, Signal, SignalHandling, Step, duration::FOREVER};
 use members::{Members, Round};
 use std::{collections::VecDeque, time::Duration};
 
@@ -33,10 +33,10 @@ pub enum Event {
     /// A new target. It gets the next `Id`.
     Found {
         above: Option<Id>,
-        conduct: Conduct,
+        handling: SignalHandling,
         denied: bool,
     },
-    Changed(Id, Conduct),
+    Changed(Id, SignalHandling),
     Exited(Id),
     /// A signal did not reach it.
     Missed(Id),
@@ -55,7 +55,7 @@ pub enum Event {
 
 /// Work for the engine. The ladder waits for the event that ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Errand {
+pub enum Task {
     Look,
     /// A look that also tells whether all targets are suspended.
     LookFrozen,
@@ -66,7 +66,7 @@ pub enum Errand {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Occasion {
+pub enum SendReason {
     /// A step begins, or KILL's turn has come.
     Step,
     /// These are no longer held, or are new.
@@ -81,11 +81,11 @@ pub enum Action {
     Send {
         signal: Signal,
         to: Vec<Id>,
-        occasion: Occasion,
+        occasion: SendReason,
     },
     /// This target ignores the signal that it has just been sent.
     Ignored(Id, Signal),
-    Run(Errand),
+    Run(Task),
 }
 
 /// What the ladder is waiting out, for the user's eyes.
@@ -99,7 +99,7 @@ pub struct Phase {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
-    Errand(Errand),
+    Task(Task),
     /// Sends nothing for this long.
     Watch(Duration),
     /// A graceful step, up to its last call if it has one.
@@ -123,7 +123,7 @@ pub struct Ladder {
     round: Option<Round>,
     phase: Option<Phase>,
     deadline: Duration,
-    running: Option<Errand>,
+    running: Option<Task>,
     /// There has been a look since the last exit.
     looked: bool,
     still: bool,
@@ -135,11 +135,11 @@ pub struct Ladder {
 
 impl Ladder {
     pub fn new(plan: &Plan) -> Ladder {
-        let look = Stage::Errand(Errand::Look);
+        let look = Stage::Task(Task::Look);
         let Schedule { steps, kill } = &plan.schedule;
         let mut stages = Vec::new();
         if plan.pre_stop {
-            stages.extend([Stage::Errand(Errand::PreStop), look]);
+            stages.extend([Stage::Task(Task::PreStop), look]);
         }
         for (index, &step) in steps.iter().enumerate() {
             let following = steps.get(index + 1).map(|step| step.signal);
@@ -158,22 +158,19 @@ impl Ladder {
         }
         if let Some(wait) = *kill {
             stages.extend(
-                plan.before_kill.then_some([Stage::Errand(Errand::BeforeKill), look]).into_iter().flatten(),
+                plan.before_kill.then_some([Stage::Task(Task::BeforeKill), look]).into_iter().flatten(),
             );
-            stages.push(Stage::Errand(Errand::Diagnose));
-            stages.extend(plan.thread_dump.then_some(Stage::Errand(Errand::Dump)));
+            stages.push(Stage::Task(Task::Diagnose));
+            stages.extend(plan.thread_dump.then_some(Stage::Task(Task::Dump)));
             stages.extend([Stage::Freeze, Stage::Kill(wait), look]);
         }
-        stages.push(Stage::Errand(Errand::Diagnose));
+        stages.push(Stage::Task(Task::Diagnose));
         Ladder::of(stages, plan.signal_all)
     }
 
     /// A ladder that only waits.
     pub fn watch(limit: Duration) -> Ladder {
-        Ladder::of(
-            vec![Stage::Watch(limit), Stage::Errand(Errand::Look), Stage::Errand(Errand::Diagnose)],
-            false,
-        )
+        Ladder::of(vec![Stage::Watch(limit), Stage::Task(Task::Look), Stage::Task(Task::Diagnose)], false)
     }
 
     fn of(stages: Vec<Stage>, signal_all: bool) -> Ladder {
@@ -203,7 +200,7 @@ impl Ladder {
                 actions.push(Action::Send {
                     signal: Signal::KILL,
                     to: self.members.kill(),
-                    occasion: Occasion::Step,
+                    occasion: SendReason::Step,
                 });
             }
             self.finished = true;
@@ -218,8 +215,8 @@ impl Ladder {
 
     fn note(&mut self, now: Duration, event: Event) {
         match event {
-            Event::Found { above, conduct, denied } => self.members.add(above, conduct, denied, self.round),
-            Event::Changed(id, conduct) => self.members.change(id, conduct),
+            Event::Found { above, handling, denied } => self.members.add(above, handling, denied, self.round),
+            Event::Changed(id, handling) => self.members.change(id, handling),
             Event::Exited(id) => {
                 self.last_exit = self.members.remove(id, now).then_some(now).or(self.last_exit);
                 self.looked = false;
@@ -227,7 +224,7 @@ impl Ladder {
             Event::Missed(id) => self.members.deny(id),
             Event::Looked { still } => {
                 // The engine also looks unasked, and that must not end a hook.
-                self.running.take_if(|errand| matches!(errand, Errand::Look | Errand::LookFrozen));
+                self.running.take_if(|errand| matches!(errand, Task::Look | Task::LookFrozen));
                 (self.looked, self.still) = (true, still);
             }
             Event::Done | Event::Dumping { any: false } => self.running = None,
@@ -249,10 +246,10 @@ impl Ladder {
             self.finished = true;
             return false;
         };
-        let occasion = if self.since.is_none() { Occasion::Step } else { Occasion::Later };
+        let occasion = if self.since.is_none() { SendReason::Step } else { SendReason::Later };
         let since = *self.since.get_or_insert(now);
         let ends = match stage {
-            Stage::Errand(errand) => {
+            Stage::Task(errand) => {
                 self.run(errand, actions);
                 now
             }
@@ -264,10 +261,10 @@ impl Ladder {
                 self.round = Some(round);
 
                 let asked = self.members.ask(round, now, now < traps_end);
-                let deaf: Vec<_> =
+                let ignoring: Vec<_> =
                     asked.iter().filter(|&&id| self.members.ignores(id, step.signal)).copied().collect();
                 send_gracefully(step.signal, asked, occasion, actions);
-                actions.extend(deaf.into_iter().map(|id| Action::Ignored(id, step.signal)));
+                actions.extend(ignoring.into_iter().map(|id| Action::Ignored(id, step.signal)));
                 self.deadline = self.members.next_drained();
                 if now < traps_end && self.members.any_trap(round) {
                     self.deadline = self.deadline.min(traps_end);
@@ -276,15 +273,15 @@ impl Ladder {
             }
             Stage::LastCall => {
                 let round = self.round.expect("a last call follows a step");
-                send_gracefully(round.signal, self.members.last_call(round), Occasion::LastCall, actions);
+                send_gracefully(round.signal, self.members.last_call(round), SendReason::LastCall, actions);
                 round.ends
             }
             Stage::Freeze => {
                 let fresh = self.members.freeze();
                 let unsettled = !fresh.is_empty() || (!self.still && now < since + STOP_WAIT);
-                send(Signal::STOP, fresh, Occasion::Aid, actions);
+                send(Signal::STOP, fresh, SendReason::Aid, actions);
                 if unsettled && now < since + FREEZE_LIMIT {
-                    self.run(Errand::LookFrozen, actions);
+                    self.run(Task::LookFrozen, actions);
                     return false;
                 }
                 now
@@ -307,7 +304,7 @@ impl Ladder {
     fn wind_down(&mut self, now: Duration, actions: &mut Vec<Action>) {
         let ends = self.last_exit.filter(|_| self.members.any_live()).map_or(now, |exit| exit + FOLLOW_WAIT);
         if !self.looked {
-            self.run(Errand::Look, actions);
+            self.run(Task::Look, actions);
         } else if now < ends {
             self.deadline = ends;
         } else {
@@ -315,7 +312,7 @@ impl Ladder {
         }
     }
 
-    fn run(&mut self, errand: Errand, actions: &mut Vec<Action>) {
+    fn run(&mut self, errand: Task, actions: &mut Vec<Action>) {
         self.running = Some(errand);
         actions.push(Action::Run(errand));
     }
@@ -353,14 +350,14 @@ impl Ladder {
 }
 
 /// A step is announced even when all its targets are held.
-fn send(signal: Signal, to: Vec<Id>, occasion: Occasion, actions: &mut Vec<Action>) {
-    if occasion == Occasion::Step || !to.is_empty() {
+fn send(signal: Signal, to: Vec<Id>, occasion: SendReason, actions: &mut Vec<Action>) {
+    if occasion == SendReason::Step || !to.is_empty() {
         actions.push(Action::Send { signal, to, occasion });
     }
 }
 
 /// CONT lets a suspended process act on the signal.
-fn send_gracefully(signal: Signal, to: Vec<Id>, occasion: Occasion, actions: &mut Vec<Action>) {
+fn send_gracefully(signal: Signal, to: Vec<Id>, occasion: SendReason, actions: &mut Vec<Action>) {
     send(signal, to.clone(), occasion, actions);
-    send(Signal::CONT, to, Occasion::Aid, actions);
+    send(Signal::CONT, to, SendReason::Aid, actions);
 }

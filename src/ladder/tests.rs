@@ -1,13 +1,13 @@
 //! The ladder against a simulated engine: its properties over random families and event orders.
 
 use super::*;
-use crate::model::{Manner, Masks, SignalSet};
+use crate::model::{Masks, ProcessKind, SignalSet};
 use proptest::{prelude::*, sample::Index};
 
 #[derive(Clone, Debug)]
 struct Actor {
     above: Option<Id>,
-    conduct: Conduct,
+    handling: SignalHandling,
     denied: bool,
     born: Duration,
     /// How long after a graceful signal it exits, if it does.
@@ -33,10 +33,12 @@ fn seconds(range: std::ops::Range<u64>) -> impl Strategy<Value = Duration> + Clo
 
 fn scenario() -> impl Strategy<Value = Scenario> {
     let pipe = || prop::option::weighted(0.2, 0..2u64);
-    let manner = prop::sample::select(&[Manner::Service, Manner::Service, Manner::Shell, Manner::Su][..]);
-    let conduct =
-        (manner, any::<u64>(), pipe(), pipe()).prop_map(|(manner, caught, reads, writes)| Conduct {
-            manner,
+    let kind = prop::sample::select(
+        &[ProcessKind::Service, ProcessKind::Service, ProcessKind::Shell, ProcessKind::Su][..],
+    );
+    let handling =
+        (kind, any::<u64>(), pipe(), pipe()).prop_map(|(kind, caught, reads, writes)| SignalHandling {
+            kind,
             masks: Some(Masks { caught: SignalSet(caught), ..Masks::default() }),
             reads,
             writes: [writes, None],
@@ -47,7 +49,7 @@ fn scenario() -> impl Strategy<Value = Scenario> {
     let born = prop_oneof![3 => Just(Duration::ZERO), 1 => seconds(1..60)];
     let actor = (
         any::<Option<Index>>(),
-        conduct,
+        handling,
         rarely(),
         born,
         prop::option::weighted(0.8, seconds(0..12)),
@@ -56,13 +58,13 @@ fn scenario() -> impl Strategy<Value = Scenario> {
     );
     let actors = prop::collection::vec(actor, 1..10).prop_map(|mut drawn| {
         drawn.sort_by_key(|actor| actor.3);
-        let actor = |(id, (above, conduct, denied, born, drain, dies, unkillable)): (
+        let actor = |(id, (above, handling, denied, born, drain, dies, unkillable)): (
             Id,
             (Option<Index>, _, _, _, _, _, _),
         )| {
             Actor {
                 above: above.filter(|_| id > 0).map(|above| above.index(id)),
-                conduct,
+                handling,
                 denied,
                 born,
                 drain,
@@ -103,7 +105,7 @@ struct World<'a> {
 impl World<'_> {
     fn look(&mut self, events: &mut Vec<Event>) {
         for actor in self.scenario.actors[self.found.len()..].iter().filter(|actor| actor.born <= self.now) {
-            events.push(Event::Found { above: actor.above, conduct: actor.conduct, denied: actor.denied });
+            events.push(Event::Found { above: actor.above, handling: actor.handling, denied: actor.denied });
             self.found.push((self.now, actor.dies, false));
             self.sent.push(Vec::new());
         }
@@ -121,16 +123,19 @@ impl World<'_> {
     /// The holding rules, stated a second time.
     fn is_held(&self, id: Id, step: Step, began: Duration) -> bool {
         let actors = &self.scenario.actors;
-        let holds = |above: Id| match actors[above].conduct {
-            Conduct { manner: Manner::Shell, masks, .. } => {
+        let holds = |above: Id| match actors[above].handling {
+            SignalHandling { kind: ProcessKind::Shell, masks, .. } => {
                 masks.unwrap().caught.has(step.signal)
                     && self.now < began + (step.wait / 3).min(Duration::from_secs(10))
             }
-            conduct => conduct.manner == Manner::Service,
+            handling => handling.kind == ProcessKind::Service,
         };
         let feeds = |other: Id| {
             other != id
-                && actors[id].conduct.reads.is_some_and(|pipe| actors[other].conduct.writes[0] == Some(pipe))
+                && actors[id]
+                    .handling
+                    .reads
+                    .is_some_and(|pipe| actors[other].handling.writes[0] == Some(pipe))
         };
         let wrote_lately = |other: Id| {
             let (_, exit, gone) = self.found[other];
@@ -156,12 +161,12 @@ impl World<'_> {
                 && !self.was_asked(id);
             assert!(last_call || !self.is_held(id, step, began), "a held target gets only the last call");
             assert!(last_call || self.found[id].0 <= began, "clean-up work gets only the last call");
-            assert_ne!(actor.conduct.manner, Manner::Su);
+            assert_ne!(actor.handling.kind, ProcessKind::Su);
             self.found[id].1 = self.found[id].1.min(actor.drain.map_or(FOREVER, |drain| self.now + drain));
         } else if signal != Signal::CONT {
             assert!(schedule.kill.is_some() && self.now >= graceful, "force comes last, and only if planned");
             let excused = schedule.steps.is_empty()
-                || actor.conduct.manner == Manner::Su
+                || actor.handling.kind == ProcessKind::Su
                 || self.found[id].0 > graceful;
             assert!(excused || self.was_asked(id), "nobody is killed unasked");
             if signal == Signal::KILL && !actor.unkillable {
@@ -179,7 +184,7 @@ impl World<'_> {
                 .filter(|_| began <= self.now && self.now < began + step.wait.mul_f32(0.8))
             {
                 let actor = &self.scenario.actors[id];
-                let due = self.in_reach(id) && actor.born.is_zero() && actor.conduct.manner != Manner::Su;
+                let due = self.in_reach(id) && actor.born.is_zero() && actor.handling.kind != ProcessKind::Su;
                 assert!(!due || self.is_held(id, step, began) || self.sent[id].contains(&step.signal));
             }
             began += step.wait;
@@ -213,8 +218,8 @@ fn simulate(scenario: &Scenario, cut: usize) {
                     );
                     to.into_iter().for_each(|id| world.receive(id, signal));
                 }
-                Action::Run(Errand::Look | Errand::LookFrozen) => world.look(&mut events),
-                Action::Run(Errand::Dump) => events.push(Event::Dumping { any: true }),
+                Action::Run(Task::Look | Task::LookFrozen) => world.look(&mut events),
+                Action::Run(Task::Dump) => events.push(Event::Dumping { any: true }),
                 Action::Run(_) => events.push(Event::Done),
                 Action::Ignored(..) => unreachable!("no actor ignores a signal"),
             }
@@ -266,35 +271,35 @@ fn ladder(schedule: &str) -> Ladder {
     })
 }
 
-fn found(above: Option<Id>, conduct: Conduct) -> Event {
-    Event::Found { above, conduct, denied: false }
+fn found(above: Option<Id>, handling: SignalHandling) -> Event {
+    Event::Found { above, handling, denied: false }
 }
 
-fn term(id: Id, occasion: Occasion) -> Action {
+fn term(id: Id, occasion: SendReason) -> Action {
     Action::Send { signal: Signal::TERM, to: vec![id], occasion }
 }
 
 #[test]
 fn a_target_that_a_signal_misses_is_denied_and_holds_nobody() {
     let mut ladder = ladder("TERM/30s");
-    let family = [found(None, Conduct::default()), found(Some(0), Conduct::default())];
-    assert_eq!(ladder.step(Duration::ZERO, family)[0], term(0, Occasion::Step));
-    assert_eq!(ladder.step(Duration::ZERO, [Event::Missed(0)]).first(), Some(&term(1, Occasion::Later)));
+    let family = [found(None, SignalHandling::default()), found(Some(0), SignalHandling::default())];
+    assert_eq!(ladder.step(Duration::ZERO, family)[0], term(0, SendReason::Step));
+    assert_eq!(ladder.step(Duration::ZERO, [Event::Missed(0)]).first(), Some(&term(1, SendReason::Later)));
     assert_eq!(ladder.fate(0), Some(Outcome::Denied));
 }
 
 #[test]
 fn a_trap_that_resets_itself_still_holds() {
     let mut ladder = ladder("TERM/30s");
-    let shell = |caught| Conduct {
-        manner: Manner::Shell,
+    let shell = |caught| SignalHandling {
+        kind: ProcessKind::Shell,
         masks: Some(Masks { caught: SignalSet(caught), ..Masks::default() }),
-        ..Conduct::default()
+        ..SignalHandling::default()
     };
     assert_eq!(
-        ladder.step(Duration::ZERO, [found(None, shell(!0)), found(Some(0), Conduct::default())])[0],
-        term(0, Occasion::Step)
+        ladder.step(Duration::ZERO, [found(None, shell(!0)), found(Some(0), SignalHandling::default())])[0],
+        term(0, SendReason::Step)
     );
     assert_eq!(ladder.step(Duration::from_secs(1), [Event::Changed(0, shell(0))]), []);
-    assert_eq!(ladder.step(ladder.deadline(), [])[0], term(1, Occasion::Later));
+    assert_eq!(ladder.step(ladder.deadline(), [])[0], term(1, SendReason::Later));
 }

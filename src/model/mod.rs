@@ -1,25 +1,25 @@
 //! The values that every other module speaks in. Nothing here makes a system call.
 
-mod conduct;
 mod diagnosis;
+pub mod duration;
 mod facts;
+mod handling;
 mod outcome;
 mod pid;
 mod port;
 mod schedule;
 mod signal;
-pub mod span;
 mod text;
 
-pub use conduct::{Conduct, Id, Manner};
 pub use diagnosis::Diagnosis;
 pub use facts::{CommandLine, Fact, Fault, Inode, Masks, Stat, Status};
+pub use handling::{Id, ProcessKind, SignalHandling};
 pub use outcome::{Exit, Note, Outcome, Problem};
 pub use pid::Pid;
 pub use port::{Port, Protocol, Socket};
 pub use schedule::{Schedule, Step};
 pub use signal::{Signal, SignalSet};
-pub use text::{Text, file_name};
+pub use text::{Escaped, file_name};
 
 /// The settings of every property test: the same cases on each run.
 #[cfg(test)]

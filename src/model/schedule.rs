@@ -1,4 +1,4 @@
-use super::{Signal, span};
+use super::{Signal, duration};
 use std::{fmt, str::FromStr, time::Duration};
 
 /// A graceful signal, and how long the targets get to act on it.
@@ -37,8 +37,10 @@ impl FromStr for Schedule {
                 return Err(wrong("KILL comes only last"));
             }
             match signal.parse().map_err(wrong)? {
-                Signal::KILL => schedule.kill = Some(span::parse(wait).map_err(wrong)?),
-                signal => schedule.steps.push(Step { signal, wait: span::parse_limit(wait).map_err(wrong)? }),
+                Signal::KILL => schedule.kill = Some(duration::parse(wait).map_err(wrong)?),
+                signal => {
+                    schedule.steps.push(Step { signal, wait: duration::parse_limit(wait).map_err(wrong)? })
+                }
             }
         }
         Ok(schedule)
@@ -50,7 +52,7 @@ impl fmt::Display for Schedule {
         let kill = self.kill.map(|wait| Step { signal: Signal::KILL, wait });
         let steps = self.steps.iter().chain(&kill);
         let words: Vec<String> =
-            steps.map(|step| format!("{}/{}", step.signal, span::show(step.wait))).collect();
+            steps.map(|step| format!("{}/{}", step.signal, duration::show(step.wait))).collect();
         f.write_str(&words.join("/"))
     }
 }

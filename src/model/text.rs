@@ -7,15 +7,15 @@ use std::{
 /// Bytes from a process or a user. Displaying them escapes whatever could steer a terminal,
 /// reorder a line or start a new one.
 #[derive(Clone, Copy)]
-pub struct Text<'a>(pub &'a [u8]);
+pub struct Escaped<'a>(pub &'a [u8]);
 
-impl<'a> Text<'a> {
-    pub fn of(text: &'a (impl AsRef<OsStr> + ?Sized)) -> Text<'a> {
-        Text(text.as_ref().as_bytes())
+impl<'a> Escaped<'a> {
+    pub fn of(text: &'a (impl AsRef<OsStr> + ?Sized)) -> Escaped<'a> {
+        Escaped(text.as_ref().as_bytes())
     }
 }
 
-impl fmt::Display for Text<'_> {
+impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
             for c in chunk.valid().chars() {
@@ -49,7 +49,7 @@ mod tests {
     #[test]
     fn keeps_letters_and_escapes_the_rest() {
         let bytes = ["商店 é\n\x1b[2J\u{202e}\u{9b}".as_bytes(), b"\xff"].concat();
-        assert_eq!(Text(&bytes).to_string(), r"商店 é\n\u{1b}[2J\u{202e}\u{9b}\xff");
+        assert_eq!(Escaped(&bytes).to_string(), r"商店 é\n\u{1b}[2J\u{202e}\u{9b}\xff");
     }
 
     proptest! {
@@ -57,7 +57,7 @@ mod tests {
 
         #[test]
         fn no_control_gets_through(bytes: Vec<u8>) {
-            prop_assert!(!Text(&bytes).to_string().contains(char::is_control));
+            prop_assert!(!Escaped(&bytes).to_string().contains(char::is_control));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The one place that sleeps: on gracestop's own signals, the targets' exits and a deadline.
 
-use super::{Pin, failed, raw};
+use super::{PidRef, failed, raw};
 use crate::model::{Fact, Signal};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -41,7 +41,7 @@ impl Events {
     }
 
     /// Whether the exit of this process will be an event. If not, it has to be polled.
-    pub fn watch(&self, pin: &Pin, key: usize) -> bool {
+    pub fn watch(&self, pin: &PidRef, key: usize) -> bool {
         pin.handle.as_ref().is_some_and(|handle| self.exits.add(handle, key))
     }
 

@@ -7,7 +7,7 @@ pub mod fake;
 pub mod files;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;
-mod pin;
+mod pid_ref;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
 mod portable;
 mod raw;
@@ -18,7 +18,7 @@ pub mod users;
 pub use events::{Events, Wake};
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub use linux::open;
-pub use pin::Pin;
+pub use pid_ref::PidRef;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
 pub use portable::open;
 pub use raw::die_of;

@@ -1,7 +1,7 @@
 //! Threads, for reads that are many or that may never return.
 //!
 //! Reading a file in /proc can block on a lock that its process holds. So each read is listed
-//! while it runs (`guarded`), and work that reads runs on a thread of its own (`watched`). When a
+//! while it runs (`guarded`), and work that reads runs on a thread of its own (`with_stall_guard`). When a
 //! read takes too long, the work is started again, and this time that read fails at once.
 
 use crate::model::{Fact, Fault, Pid};
@@ -49,7 +49,10 @@ pub(super) fn guarded<T>(pid: Pid, what: &'static str, read: impl FnOnce() -> Fa
 
 /// Runs `work`, giving up on each read in it that takes longer than `patience`. The work may be
 /// started more than once, so it must change nothing.
-pub fn watched<T: Send + 'static>(mut patience: Duration, work: impl Fn() -> T + Send + Sync + 'static) -> T {
+pub fn with_stall_guard<T: Send + 'static>(
+    mut patience: Duration,
+    work: impl Fn() -> T + Send + Sync + 'static,
+) -> T {
     let work = Arc::new(work);
     loop {
         let (sender, result) = mpsc::channel();

@@ -1,6 +1,6 @@
 //! The user database.
 
-use crate::model::Text;
+use crate::model::Escaped;
 use nix::unistd::{Uid, User};
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ pub struct Names(HashMap<u32, String>);
 impl Names {
     pub fn of(&mut self, uid: u32) -> &str {
         self.0.entry(uid).or_insert_with(|| match User::from_uid(Uid::from_raw(uid)) {
-            Ok(Some(user)) => Text::of(&user.name).to_string(),
+            Ok(Some(user)) => Escaped::of(&user.name).to_string(),
             _ => uid.to_string(),
         })
     }

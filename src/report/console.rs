@@ -2,7 +2,7 @@
 //! stalled never delays a signal.
 
 use crate::{
-    model::span,
+    model::duration,
     os::{terminal, threads},
 };
 use anstyle::{AnsiColor, Style};
@@ -46,7 +46,7 @@ impl Status {
     fn now(&self) -> String {
         let Some((event, at)) = &self.countdown else { return self.text.clone() };
         let left = at.saturating_duration_since(Instant::now()) + Duration::from_millis(500);
-        format!("{}; {event} in {}", self.text, span::show(Duration::from_secs(left.as_secs())))
+        format!("{}; {event} in {}", self.text, duration::show(Duration::from_secs(left.as_secs())))
     }
 }
 

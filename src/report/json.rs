@@ -2,7 +2,7 @@
 
 use super::{Record, Report};
 use crate::{
-    model::{Diagnosis, Exit, Note, Outcome, Pid, Signal, Text},
+    model::{Diagnosis, Escaped, Exit, Note, Outcome, Pid, Signal},
     os::users,
     select::Process,
 };
@@ -64,7 +64,7 @@ fn entries<'a, T>(show_args: bool, all: impl Iterator<Item = (&'a Process, T)>) 
                 .as_ref()
                 .ok()
                 .filter(|_| show_args)
-                .map(|command| Text(&command.joined()).to_string()),
+                .map(|command| Escaped(&command.joined()).to_string()),
         }
     }));
     entries.sort_by_key(|entry| entry.pid);

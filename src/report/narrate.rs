@@ -5,8 +5,8 @@ use super::{
     console::{Status, Tone},
 };
 use crate::{
-    ladder::{Occasion, Phase},
-    model::{Id, Note, Signal, Text, span},
+    ladder::{Phase, SendReason},
+    model::{Escaped, Id, Note, Signal, duration},
     os::terminal,
     select::{Process, Reason},
 };
@@ -25,7 +25,7 @@ pub struct State {
 impl Report {
     fn label(&self, process: &Process) -> String {
         match &process.command {
-            Ok(command) if self.output.show_args => format!("{process} [{}]", Text(&command.joined())),
+            Ok(command) if self.output.show_args => format!("{process} [{}]", Escaped(&command.joined())),
             _ => process.to_string(),
         }
     }
@@ -100,25 +100,25 @@ impl Report {
         news
     }
 
-    pub fn sent(&mut self, signal: Signal, to: &[Id], occasion: Occasion, phase: Option<Phase>) {
+    pub fn sent(&mut self, signal: Signal, to: &[Id], occasion: SendReason, phase: Option<Phase>) {
         for &id in to {
-            self.targets[id].signals.extend((occasion != Occasion::Aid).then_some(signal));
+            self.targets[id].signals.extend((occasion != SendReason::Aid).then_some(signal));
             self.detail(|report| format!("{signal} to {}", report.targets[id].process));
         }
         match occasion {
-            Occasion::Step if signal == Signal::KILL => {
+            SendReason::Step if signal == Signal::KILL => {
                 let killed: Vec<Id> = to.iter().rev().copied().collect();
                 self.tell(format!("sent KILL to {}", self.name_targets(&killed)));
                 killed.into_iter().for_each(|id| self.explain(id));
             }
-            Occasion::Step => {
+            SendReason::Step => {
                 let ending = phase.and_then(|phase| Some((ending(phase)?, phase.wait)));
                 let ending = ending
-                    .map(|(event, wait)| format!("; {event} in {}", span::show(wait)))
+                    .map(|(event, wait)| format!("; {event} in {}", duration::show(wait)))
                     .unwrap_or_default();
                 self.tell(format!("sent {signal} to {}{ending}", self.name_targets(to)));
             }
-            Occasion::LastCall if !to.is_empty() => {
+            SendReason::LastCall if !to.is_empty() => {
                 let message = format!(
                     "last call: sent {signal} to {}; --signal-all asks workers at once",
                     self.name_targets(to)
@@ -154,7 +154,7 @@ impl Report {
 
     pub fn dumped(&mut self, id: Id, stdout: Option<&Path>) {
         self.targets[id].signals.push(Signal::QUIT);
-        let place = stdout.map_or("its stdout".into(), |path| format!("its stdout, {}", Text::of(path)));
+        let place = stdout.map_or("its stdout".into(), |path| format!("its stdout, {}", Escaped::of(path)));
         let process = &self.targets[id].process;
         let message = format!("sent QUIT to {process}: its thread dump goes to {place}");
         self.warn(Note::new("thread_dump", message).about(process.pid()));
@@ -200,5 +200,6 @@ impl Report {
 
 /// What happens when the phase is over, if it ever is.
 fn ending(phase: Phase) -> Option<String> {
-    (phase.wait != span::FOREVER).then(|| phase.next.map_or("giving up".into(), |signal| signal.to_string()))
+    (phase.wait != duration::FOREVER)
+        .then(|| phase.next.map_or("giving up".into(), |signal| signal.to_string()))
 }

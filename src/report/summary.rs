@@ -2,7 +2,7 @@
 
 use super::{Format, Report, Volume, console::Tone, narrate::FEW};
 use crate::{
-    model::{Id, Note, Outcome, span},
+    model::{Id, Note, Outcome, duration},
     os::users,
 };
 
@@ -41,7 +41,7 @@ impl Report {
     }
 
     fn conclusion(&self, outcome: Outcome) -> Option<String> {
-        let (ids, time) = (self.with_fate(outcome), span::show(self.elapsed()));
+        let (ids, time) = (self.with_fate(outcome), duration::show(self.elapsed()));
         let those = self.name_targets(&ids);
         let others = match self.with_fate(Outcome::Stopped).len() {
             0 => String::new(),

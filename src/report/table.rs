@@ -2,7 +2,7 @@
 
 use super::{Record, Report};
 use crate::{
-    model::{Id, Outcome, Text},
+    model::{Escaped, Id, Outcome},
     os::users,
     select::Process,
 };
@@ -27,7 +27,9 @@ impl Report {
     /// Lines longer than `width` lose the middle of their command.
     pub(super) fn table(&self, show_args: bool, width: Option<usize>) -> String {
         let command = |process: &Process| match &process.command {
-            Ok(command) if show_args && !command.joined().is_empty() => Text(&command.joined()).to_string(),
+            Ok(command) if show_args && !command.joined().is_empty() => {
+                Escaped(&command.joined()).to_string()
+            }
             _ => process.name().to_string(),
         };
         let mut names = users::Names::default();

@@ -1,6 +1,6 @@
 //! From candidates to targets: who matches, who is spared, and who is above whom.
 
-use super::{Criteria, Process, Reason, Selection, search::Candidates, spare::Judge, unreadable};
+use super::{Criteria, Process, Reason, Selection, search::Candidates, spare::SpareRules, unreadable};
 use crate::{
     model::{Fact, Fault, Id, Note, Pid, Problem},
     os::threads::filter_map,
@@ -17,15 +17,15 @@ struct Place {
 }
 
 /// Decides on the matches and on the processes between them. Other descendants are added later.
-pub fn choose(judge: &Judge, criteria: &Criteria, candidates: &Candidates) -> Selection {
+pub fn choose(rules: &SpareRules, criteria: &Criteria, candidates: &Candidates) -> Selection {
     let mut selection = Selection { warnings: candidates.warnings.clone(), ..Selection::default() };
-    selection.family.gaps.clone_from(&candidates.gaps);
-    let matches = matches(judge, criteria, candidates, &mut selection.refusal);
-    let (order, unread) = top_down(judge, matches);
+    selection.family.unknowns.clone_from(&candidates.unknowns);
+    let matches = matches(rules, criteria, candidates, &mut selection.refusal);
+    let (order, unread) = top_down(rules, matches);
     let mut places: HashMap<Pid, Place> = HashMap::new();
     // A process that cannot be read may be one that `--exclude` is there to protect.
-    for (pid, fault) in unread.into_iter().filter(|_| !judge.scope.exclude.is_empty()) {
-        selection.family.gaps.extend(unreadable(pid, &fault));
+    for (pid, fault) in unread.into_iter().filter(|_| !rules.scope.exclude.is_empty()) {
+        selection.family.unknowns.extend(unreadable(pid, &fault));
         places.insert(pid, Place { excluded: true, ..Place::default() });
     }
     for (process, verdict) in order {
@@ -33,24 +33,24 @@ pub fn choose(judge: &Judge, criteria: &Criteria, candidates: &Candidates) -> Se
         let parent = process.stat.parent.and_then(|parent| places.get(&parent)).copied().unwrap_or_default();
         let mut place = Place { is_target: false, ..parent };
         if !place.excluded {
-            place.excluded = judge.excludes(&process).unwrap_or_else(|fault| {
-                selection.family.gaps.extend(unreadable(pid, &fault));
+            place.excluded = rules.excludes(&process).unwrap_or_else(|fault| {
+                selection.family.unknowns.extend(unreadable(pid, &fault));
                 true
             });
         }
-        let inherits = parent.is_target && judge.scope.children;
+        let inherits = parent.is_target && rules.scope.children;
         if !place.excluded && (inherits || verdict != Ok(false)) {
             let by_chance = || {
                 (parent.target.is_none() && !criteria.is_exact())
-                    .then(|| judge.coincidence(&process, criteria))?
+                    .then(|| rules.incidental_reason(&process, criteria))?
             };
-            match (judge.untouchable(&process).or_else(by_chance), &verdict) {
+            match (rules.untouchable(&process).or_else(by_chance), &verdict) {
                 (Some(reason), _) => {
-                    selection.spare(process, reason, criteria.is_exact() && verdict != Ok(false), judge)
+                    selection.spare(process, reason, criteria.is_exact() && verdict != Ok(false), rules)
                 }
                 (None, Err(fault)) if !inherits => {
                     let what = format_args!("tell whether {process} matches");
-                    selection.family.gaps.push(Problem::unknown(what, fault).about(pid));
+                    selection.family.unknowns.push(Problem::unknown(what, fault).about(pid));
                     selection.unseen.extend((*fault == Fault::Hidden).then_some(process));
                 }
                 (None, _) => {
@@ -69,20 +69,20 @@ type Judged = (Arc<Process>, Fact<bool>);
 
 /// The candidates that match, or of which that cannot be told.
 fn matches(
-    judge: &Judge,
+    rules: &SpareRules,
     criteria: &Criteria,
     candidates: &Candidates,
     refusal: &mut Option<Note>,
 ) -> Vec<Judged> {
-    let system = judge.scope.system;
+    let system = rules.scope.system;
     let mut matches = filter_map(&candidates.processes, |process| match criteria.describe(system, process) {
         Ok(false) | Err(Fault::Gone) => None,
         verdict => Some((Arc::clone(process), verdict)),
     });
-    for claim in &candidates.claims {
-        if let Some(index) = matches.iter().position(|(process, _)| process.pid() == claim.pid) {
-            let stale = claim.stale(&matches[index].0);
-            *refusal = refusal.take().or(stale.clone()).or(claim.untrusted(&matches[index].0));
+    for pidfile in &candidates.pidfiles {
+        if let Some(index) = matches.iter().position(|(process, _)| process.pid() == pidfile.pid) {
+            let stale = pidfile.stale(&matches[index].0);
+            *refusal = refusal.take().or(stale.clone()).or(pidfile.untrusted(&matches[index].0));
             stale.map(|_| matches.remove(index));
         }
     }
@@ -90,13 +90,13 @@ fn matches(
 }
 
 /// The matches and all that is above them, each after its parent; and those above that failed to be read.
-fn top_down(judge: &Judge, matches: Vec<Judged>) -> (Vec<Judged>, Vec<(Pid, Fault)>) {
+fn top_down(rules: &SpareRules, matches: Vec<Judged>) -> (Vec<Judged>, Vec<(Pid, Fault)>) {
     let pids: Vec<Pid> = matches.iter().map(|(process, _)| process.pid()).collect();
     // `None` marks a process that has its place in the order.
     let mut waiting: HashMap<Pid, Option<Judged>> =
         pids.iter().copied().zip(matches.into_iter().map(Some)).collect();
     let (mut order, mut unread) = (Vec::new(), Vec::new());
-    let mut other = |pid| match Process::inspect(judge.scope.system, pid, !judge.scope.exclude.is_empty()) {
+    let mut other = |pid| match Process::inspect(rules.scope.system, pid, !rules.scope.exclude.is_empty()) {
         Ok(process) => Some((Arc::new(process), Ok(false))),
         Err(fault) => {
             unread.extend(matches!(fault, Fault::Failed(_)).then_some((pid, fault)));
@@ -116,8 +116,8 @@ fn top_down(judge: &Judge, matches: Vec<Judged>) -> (Vec<Judged>, Vec<(Pid, Faul
 }
 
 impl Selection {
-    fn spare(&mut self, process: Arc<Process>, reason: Reason, picked: bool, judge: &Judge) {
-        let itself = process.pid() == judge.scope.system.own_pid();
+    fn spare(&mut self, process: Arc<Process>, reason: Reason, picked: bool, rules: &SpareRules) {
+        let itself = process.pid() == rules.scope.system.own_pid();
         if picked {
             let why = if itself { "it is gracestop itself" } else { reason.meaning() };
             let message = format!(

@@ -4,11 +4,11 @@ use super::{
     Process, Reason, Target,
     lineage::Lineage,
     programs::{SU, is_among},
-    spare::Judge,
+    spare::SpareRules,
     unreadable,
 };
 use crate::{
-    model::{Conduct, Fact, Fault, Id, Manner, Pid, Problem},
+    model::{Fact, Fault, Id, Pid, Problem, ProcessKind, SignalHandling},
     os::threads::filter_map,
 };
 use std::{collections::HashSet, sync::Arc};
@@ -21,14 +21,20 @@ pub struct Family {
     pub targets: Vec<Target>,
     pub spared: Vec<(Arc<Process>, Reason)>,
     /// What could not be read, and so may be a target.
-    pub gaps: Vec<Problem>,
+    pub unknowns: Vec<Problem>,
     /// Every PID that has been decided on.
     pub seen: HashSet<Pid>,
 }
 
 impl Family {
     pub fn add(&mut self, process: Arc<Process>, above: Option<Id>, matched: bool) -> Id {
-        self.targets.push(Target { process, above, matched, denied: false, conduct: Conduct::default() });
+        self.targets.push(Target {
+            process,
+            above,
+            matched,
+            denied: false,
+            handling: SignalHandling::default(),
+        });
         self.first + self.targets.len() - 1
     }
 
@@ -37,26 +43,30 @@ impl Family {
     }
 
     /// Adds all descendants of `parents`, a generation at a time.
-    pub fn descend(&mut self, judge: &Judge, mut parents: Vec<(Id, Arc<Process>)>) {
-        while judge.scope.children && !parents.is_empty() {
+    pub fn descend(&mut self, rules: &SpareRules, mut parents: Vec<(Id, Arc<Process>)>) {
+        while rules.scope.children && !parents.is_empty() {
             let mut children = Vec::new();
             for (id, pid, listed) in
-                filter_map(&parents, |(id, parent)| Some((*id, parent.pid(), judge.lineage.children(parent))))
+                filter_map(&parents, |(id, parent)| Some((*id, parent.pid(), rules.lineage.children(parent))))
             {
                 match listed {
                     Ok(listed) => children.extend(listed.into_iter().map(|child| (Some(id), pid, child))),
                     // The children of a process that may not be seen may not be signalled either.
                     Err(Fault::Hidden) => {}
-                    Err(fault) => self.gaps.extend(unreadable(pid, &fault)),
+                    Err(fault) => self.unknowns.extend(unreadable(pid, &fault)),
                 }
             }
-            parents = self.adopt(judge, children);
+            parents = self.adopt(rules, children);
         }
     }
 
     /// Takes in those of these `(above, parent, child)` that are new and not spared.
-    fn adopt(&mut self, judge: &Judge, mut children: Vec<(Option<Id>, Pid, Pid)>) -> Vec<(Id, Arc<Process>)> {
-        let scope = judge.scope;
+    fn adopt(
+        &mut self,
+        rules: &SpareRules,
+        mut children: Vec<(Option<Id>, Pid, Pid)>,
+    ) -> Vec<(Id, Arc<Process>)> {
+        let scope = rules.scope;
         children.retain(|&(.., child)| self.seen.insert(child));
         let listed_at = scope.system.clock();
         let inspected = filter_map(&children, |&(above, parent, pid)| {
@@ -64,16 +74,16 @@ impl Family {
                 // Its parent may have exited since, but a process younger than the list was not on it.
                 let listed =
                     child.stat.parent == Some(parent) || child.stat.start + scope.system.tick() <= listed_at;
-                if listed && !judge.excludes(&child)? { Ok(Arc::new(child)) } else { Err(Fault::Gone) }
+                if listed && !rules.excludes(&child)? { Ok(Arc::new(child)) } else { Err(Fault::Gone) }
             });
             Some((above, pid, child))
         });
         let mut adopted = Vec::new();
         for (above, pid, child) in inspected {
-            match child.map(|child| (judge.untouchable(&child), child)) {
+            match child.map(|child| (rules.untouchable(&child), child)) {
                 Ok((Some(reason), child)) => self.spared.push((child, reason)),
                 Ok((None, child)) => adopted.push((self.add(Arc::clone(&child), above, false), child)),
-                Err(fault) => self.gaps.extend(unreadable(pid, &fault)),
+                Err(fault) => self.unknowns.extend(unreadable(pid, &fault)),
             }
         }
         adopted
@@ -81,38 +91,40 @@ impl Family {
 
     /// Adds gracestop's own children, and their descendants. One of them may fork and exit before it
     /// is pinned, so this goes on until it has caught one or the list has nothing new.
-    pub fn adopt_orphans(&mut self, judge: &Judge, strangers: &[Process]) -> Fact<()> {
-        let system = judge.scope.system;
-        self.seen.extend(strangers.iter().filter(|stranger| !stranger.pin.replaced()).map(Process::pid));
+    pub fn adopt_orphans(&mut self, rules: &SpareRules, preexisting_children: &[Process]) -> Fact<()> {
+        let system = rules.scope.system;
+        self.seen.extend(
+            preexisting_children.iter().filter(|stranger| !stranger.pin.replaced()).map(Process::pid),
+        );
         loop {
             let own = Process::inspect(system, system.own_pid(), false)?;
             let mut children = Lineage::new(system).children(&own)?;
             children.retain(|child| !self.seen.contains(child));
-            let adopted = self.adopt(judge, children.iter().map(|&child| (None, own.pid(), child)).collect());
+            let adopted = self.adopt(rules, children.iter().map(|&child| (None, own.pid(), child)).collect());
             if children.is_empty() || !adopted.is_empty() {
-                self.descend(judge, adopted);
+                self.descend(rules, adopted);
                 return Ok(());
             }
         }
     }
 
     /// Fills in what the ladder needs to know about the new targets, and returns the same about `others`.
-    pub fn study(&mut self, judge: &Judge, others: &[(Id, Arc<Process>)]) -> Vec<(Id, Conduct)> {
-        let system = judge.scope.system;
+    pub fn study(&mut self, rules: &SpareRules, others: &[(Id, Arc<Process>)]) -> Vec<(Id, SignalHandling)> {
+        let system = rules.scope.system;
         let mut all =
             self.targets.iter().map(|target| &target.process).chain(others.iter().map(|(_, other)| other));
         let piped = all.any(|process| process.reads.is_some());
-        let conduct = |process: &Process| {
+        let handling = |process: &Process| {
             let is_su = is_among(SU, process.program())
-                && judge
+                && rules
                     .lineage
                     .children(process)
                     .is_ok_and(|all| all.iter().any(|&child| system.lives(child)));
-            Conduct {
-                manner: match (is_su, process.is_shell()) {
-                    (true, _) => Manner::Su,
-                    (_, true) => Manner::Shell,
-                    _ => Manner::Service,
+            SignalHandling {
+                kind: match (is_su, process.is_shell()) {
+                    (true, _) => ProcessKind::Su,
+                    (_, true) => ProcessKind::Shell,
+                    _ => ProcessKind::Service,
                 },
                 masks: process.status.masks,
                 reads: process.reads,
@@ -120,11 +132,11 @@ impl Family {
             }
         };
         let studied = filter_map(&self.targets, |target| {
-            Some((conduct(&target.process), system.may_signal(target.process.pid())))
+            Some((handling(&target.process), system.may_signal(target.process.pid())))
         });
-        for (target, (conduct, may_signal)) in self.targets.iter_mut().zip(studied) {
-            (target.conduct, target.denied) = (conduct, !may_signal);
+        for (target, (handling, may_signal)) in self.targets.iter_mut().zip(studied) {
+            (target.handling, target.denied) = (handling, !may_signal);
         }
-        filter_map(others, |(id, process)| Some((*id, conduct(process))))
+        filter_map(others, |(id, process)| Some((*id, handling(process))))
     }
 }

@@ -59,9 +59,11 @@ pub fn descendants(system: Sys) -> Vec<Process> {
 
 /// Whether gracestop has a child that is not a stranger. In doubt, it has.
 pub fn has_descendants(scope: &Scope) -> bool {
-    let (system, strangers) = (scope.system, scope.strangers.as_deref().unwrap_or_default());
+    let (system, preexisting_children) =
+        (scope.system, scope.preexisting_children.as_deref().unwrap_or_default());
     let children = || Lineage::new(system).children(&Process::inspect(system, system.own_pid(), false)?);
-    let is_stranger =
-        |child: &Pid| strangers.iter().any(|stranger| stranger.pid() == *child && !stranger.pin.replaced());
-    strangers.is_empty() || !children().is_ok_and(|children| children.iter().all(is_stranger))
+    let is_stranger = |child: &Pid| {
+        preexisting_children.iter().any(|stranger| stranger.pid() == *child && !stranger.pin.replaced())
+    };
+    preexisting_children.is_empty() || !children().is_ok_and(|children| children.iter().all(is_stranger))
 }

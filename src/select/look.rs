@@ -1,8 +1,8 @@
 //! Looking again at the targets while the ladder runs.
 
-use super::{Family, Process, Scope, spare::Judge};
+use super::{Family, Process, Scope, spare::SpareRules};
 use crate::{
-    model::{Conduct, Fault, Id, Problem},
+    model::{Fault, Id, Problem, SignalHandling},
     os::threads::filter_map,
 };
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct Look {
     pub gone: Vec<Id>,
-    pub conduct: Vec<(Id, Conduct)>,
+    pub handling: Vec<(Id, SignalHandling)>,
     pub new: Family,
 }
 
 /// Looks again at the `live` targets. New ones are numbered from `next`.
 pub fn look(scope: &Scope, live: &[(Id, Arc<Process>)], next: Id) -> Look {
-    let judge = Judge::new(scope);
+    let rules = SpareRules::new(scope);
     let mut look = Look { new: Family { first: next, ..Family::default() }, ..Look::default() };
     let mut current = Vec::new();
     for ((id, before), now) in
@@ -31,12 +31,14 @@ pub fn look(scope: &Scope, live: &[(Id, Arc<Process>)], next: Id) -> Look {
         }
     }
     look.new.seen.extend(current.iter().map(|(_, process)| process.pid()));
-    look.new.descend(&judge, current.clone());
-    if let Some(Err(fault)) =
-        scope.strangers.as_ref().map(|strangers| look.new.adopt_orphans(&judge, strangers))
+    look.new.descend(&rules, current.clone());
+    if let Some(Err(fault)) = scope
+        .preexisting_children
+        .as_ref()
+        .map(|preexisting_children| look.new.adopt_orphans(&rules, preexisting_children))
     {
-        look.new.gaps.push(Problem::unknown("find the command's descendants", &fault));
+        look.new.unknowns.push(Problem::unknown("find the command's descendants", &fault));
     }
-    look.conduct = look.new.study(&judge, &current);
+    look.handling = look.new.study(&rules, &current);
     look
 }

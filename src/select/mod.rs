@@ -25,10 +25,10 @@ pub use process::Process;
 pub use spare::Reason;
 
 use crate::{
-    model::{Conduct, Fault, Id, Inode, Note, Outcome, Pid, Problem, file_name},
+    model::{Fault, Id, Inode, Note, Outcome, Pid, Problem, SignalHandling, file_name},
     os::{Sys, users},
 };
-use spare::Judge;
+use spare::SpareRules;
 use std::{
     collections::HashSet,
     sync::{Arc, OnceLock},
@@ -46,7 +46,7 @@ pub struct Scope {
     /// The process groups of the hooks that have run.
     pub hooks: Vec<Pid>,
     /// Set when gracestop's own descendants are the targets: those that were there before it began.
-    strangers: Option<Arc<[Process]>>,
+    preexisting_children: Option<Arc<[Process]>>,
     /// Nearest first.
     ancestors: Vec<Pid>,
     own_name: Vec<u8>,
@@ -67,20 +67,20 @@ impl Scope {
             }
         }
         let own_name = file_name(system.exe(own).unwrap_or_default().as_os_str().as_encoded_bytes()).to_vec();
-        Ok(Scope { strangers: None, ancestors, own_name, ..Scope::below_us(system, Vec::new()) })
+        Ok(Scope { preexisting_children: None, ancestors, own_name, ..Scope::below_us(system, Vec::new()) })
     }
 
-    /// For when the targets are gracestop's own descendants, but for `strangers`.
-    pub fn below_us(system: Sys, strangers: Vec<Process>) -> Scope {
+    /// For when the targets are gracestop's own descendants, but for `preexisting_children`.
+    pub fn below_us(system: Sys, preexisting_children: Vec<Process>) -> Scope {
         let (exclude, hooks, ancestors, own_name, pipeline) = Default::default();
-        let strangers = Some(strangers.into());
+        let preexisting_children = Some(preexisting_children.into());
         Scope {
             system,
             children: true,
             exclude,
             commands: false,
             hooks,
-            strangers,
+            preexisting_children,
             ancestors,
             own_name,
             pipeline,
@@ -96,7 +96,7 @@ pub struct Target {
     pub matched: bool,
     /// It may not be signalled.
     pub denied: bool,
-    pub conduct: Conduct,
+    pub handling: SignalHandling,
 }
 
 #[derive(Default)]
@@ -110,16 +110,16 @@ pub struct Selection {
 
 /// The first look: the targets, or why there are none.
 pub fn select(scope: &Scope, criteria: &Criteria) -> Result<Selection, Problem> {
-    let judge = Judge::new(scope);
+    let rules = SpareRules::new(scope);
     // One pass over the processes also serves the hints.
     let variants = criteria.pattern.as_ref().map(Pattern::variants).unwrap_or_default();
     let patterns: Vec<&Pattern> =
         criteria.pattern.iter().chain(variants.iter().map(|(_, variant)| variant)).collect();
     let candidates = search::search(scope, criteria, &patterns)?;
-    let mut selection = choose::choose(&judge, criteria, &candidates);
+    let mut selection = choose::choose(&rules, criteria, &candidates);
     let family = &mut selection.family;
-    family.descend(&judge, family.with_ids());
-    family.study(&judge, &[]);
+    family.descend(&rules, family.with_ids());
+    family.study(&rules, &[]);
 
     let roots = family.targets.iter().filter(|target| target.above.is_none()).count();
     if let Some(most) = criteria.most_roots.filter(|&most| roots > most) {
@@ -127,14 +127,14 @@ pub fn select(scope: &Scope, criteria: &Criteria) -> Result<Selection, Problem> 
         selection.refusal.get_or_insert(Note::new("too_many", message));
     }
     if roots == 0 {
-        absence::explain(&judge, &mut selection);
-        selection.warnings.extend(absence::hints(&judge, criteria, &variants, &candidates));
+        absence::explain(&rules, &mut selection);
+        selection.warnings.extend(absence::hints(&rules, criteria, &variants, &candidates));
     }
     if !criteria.is_exact() && criteria.users != [users::own()] && scope.system.hides_processes() {
         let message = "other users' processes are hidden here (hidepid), so the service may run unseen; \
                        run as root, or add --user with your own name";
         match roots {
-            0 => selection.family.gaps.push(Note::new("hidepid", message).means(Outcome::Denied)),
+            0 => selection.family.unknowns.push(Note::new("hidepid", message).means(Outcome::Denied)),
             _ => selection.warnings.push(Note::new("hidepid", message)),
         }
     }
@@ -144,7 +144,7 @@ pub fn select(scope: &Scope, criteria: &Criteria) -> Result<Selection, Problem> 
 /// A later look, for the matches alone.
 pub fn matches(scope: &Scope, criteria: &Criteria) -> Result<Selection, Problem> {
     let candidates = search::search(scope, criteria, &Vec::from_iter(&criteria.pattern))?;
-    Ok(choose::choose(&Judge::new(scope), criteria, &candidates))
+    Ok(choose::choose(&SpareRules::new(scope), criteria, &candidates))
 }
 
 /// A process that is gone leaves no doubt. Any other that cannot be read does.

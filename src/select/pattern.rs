@@ -1,6 +1,6 @@
 //! Matching a command line against PATTERN.
 
-use crate::model::{Note, Text};
+use crate::model::{Escaped, Note};
 use regex::bytes::{Regex, RegexBuilder};
 use std::borrow::Cow;
 
@@ -79,7 +79,7 @@ impl Pattern {
         } else {
             return None;
         };
-        Some(Note::new("broad_pattern", format!("the pattern '{}' {why}", Text(&self.text))))
+        Some(Note::new("broad_pattern", format!("the pattern '{}' {why}", Escaped(&self.text))))
     }
 
     /// The patterns that the user may have meant, each with the words that suggest it.

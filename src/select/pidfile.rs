@@ -2,7 +2,7 @@
 
 use super::Process;
 use crate::{
-    model::{Fault, Note, Pid, Problem, Text, span},
+    model::{Escaped, Fault, Note, Pid, Problem, duration},
     os::{files, users},
 };
 use std::{
@@ -16,17 +16,17 @@ pub const SIZE_LIMIT: u64 = 4096;
 const SLACK: Duration = Duration::from_secs(2);
 
 /// A pid file's word that `pid` is the service.
-pub struct Claim {
+pub struct Pidfile {
     pub pid: Pid,
     path: PathBuf,
     file: files::SmallFile,
 }
 
-impl Claim {
+impl Pidfile {
     /// `None` for a file that is missing or empty.
-    pub fn read(path: &Path, warnings: &mut Vec<Note>) -> Result<Option<Claim>, Problem> {
+    pub fn read(path: &Path, warnings: &mut Vec<Note>) -> Result<Option<Pidfile>, Problem> {
         let unusable = |fault| {
-            let problem = Problem::unknown(format_args!("use the pid file {}", Text::of(path)), &fault);
+            let problem = Problem::unknown(format_args!("use the pid file {}", Escaped::of(path)), &fault);
             Note { code: "pidfile", ..problem.note }.means(problem.outcome)
         };
         let file = match files::read_small(path, SIZE_LIMIT) {
@@ -35,15 +35,15 @@ impl Claim {
         };
         let pid = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
         if pid.is_none() {
-            warnings.push(Note::new("pidfile", format!("the pid file {} is empty", Text::of(path))));
+            warnings.push(Note::new("pidfile", format!("the pid file {} is empty", Escaped::of(path))));
         }
-        Ok(pid.map(|pid| Claim { pid, path: path.into(), file }))
+        Ok(pid.map(|pid| Pidfile { pid, path: path.into(), file }))
     }
 
     /// Why `process` cannot be the one that the file was written for.
     pub fn stale(&self, process: &Process) -> Option<Note> {
         let later = self.file.age.checked_sub(process.pin.age())?;
-        let (path, shown) = (Text::of(&self.path), span::show(later));
+        let (path, shown) = (Escaped::of(&self.path), duration::show(later));
         let message = format!(
             "{process} started {shown} after {path} was written, so its PID has been reused; \
              remove the file, or use --pid if this is the service"
@@ -63,7 +63,7 @@ impl Claim {
             None => return None,
         };
         Some(
-            Note::new("untrusted_pidfile", format!("not trusting {}: {why}", Text::of(&self.path)))
+            Note::new("untrusted_pidfile", format!("not trusting {}: {why}", Escaped::of(&self.path)))
                 .about(self.pid),
         )
     }

@@ -2,13 +2,13 @@
 
 use super::programs::{self, LAUNCHERS, MULTI_CALL, SHELLS, is_among};
 use crate::{
-    model::{CommandLine, Fact, Fault, Inode, Pid, Stat, Status, Text, file_name},
-    os::{Pin, Sys},
+    model::{CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name},
+    os::{PidRef, Sys},
 };
 use std::{fmt, sync::Arc};
 
 pub struct Process {
-    pub pin: Arc<Pin>,
+    pub pin: Arc<PidRef>,
     pub stat: Stat,
     pub status: Status,
     /// The file name of its executable, if that can be seen.
@@ -22,7 +22,7 @@ pub struct Process {
 impl Process {
     /// Pins a process and then reads it. Zombies, threads and kernel threads are `Gone`.
     pub fn inspect(system: Sys, pid: Pid, with_command: bool) -> Fact<Process> {
-        let (pin, stat) = Pin::new(system, pid)?;
+        let (pin, stat) = PidRef::new(system, pid)?;
         if stat.gone() || stat.kernel_thread {
             return Err(Fault::Gone);
         }
@@ -34,7 +34,7 @@ impl Process {
         Process::read(system, Arc::clone(&self.pin), self.pin.stat()?, false)
     }
 
-    fn read(system: Sys, pin: Arc<Pin>, stat: Stat, with_command: bool) -> Fact<Process> {
+    fn read(system: Sys, pin: Arc<PidRef>, stat: Stat, with_command: bool) -> Fact<Process> {
         let pid = pin.pid();
         let status = system.status(pid)?;
         if status.process != pid {
@@ -58,8 +58,8 @@ impl Process {
     }
 
     /// The name to show. It never comes from the arguments, which may hold secrets.
-    pub fn name(&self) -> Text<'_> {
-        Text(self.exe.as_deref().unwrap_or(&self.stat.comm))
+    pub fn name(&self) -> Escaped<'_> {
+        Escaped(self.exe.as_deref().unwrap_or(&self.stat.comm))
     }
 
     /// The name that it was started under.

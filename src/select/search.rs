@@ -1,6 +1,6 @@
 //! Narrowing all processes down to the few that are worth pinning and reading in full.
 
-use super::{Criteria, Pattern, Process, Scope, pidfile::Claim, programs::is_comm_of, unreadable};
+use super::{Criteria, Pattern, Process, Scope, pidfile::Pidfile, programs::is_comm_of, unreadable};
 use crate::{
     model::{Fact, Fault, Inode, Note, Outcome, Pid, Port, Problem, file_name},
     os::{Sys, threads::filter_map},
@@ -11,10 +11,10 @@ use std::{collections::HashSet, sync::Arc};
 #[derive(Default)]
 pub struct Candidates {
     pub processes: Vec<Arc<Process>>,
-    pub claims: Vec<Claim>,
+    pub pidfiles: Vec<Pidfile>,
     pub warnings: Vec<Note>,
     /// What could not be seen, and so may be a match.
-    pub gaps: Vec<Problem>,
+    pub unknowns: Vec<Problem>,
 }
 
 /// A command line makes a candidate if any of `patterns` matches it.
@@ -28,14 +28,14 @@ pub fn search(scope: &Scope, criteria: &Criteria, patterns: &[&Pattern]) -> Resu
     };
     if !criteria.pidfiles.is_empty() {
         for path in &criteria.pidfiles {
-            found.claims.extend(Claim::read(path, &mut found.warnings)?);
+            found.pidfiles.extend(Pidfile::read(path, &mut found.warnings)?);
         }
-        narrow(found.claims.iter().map(|claim| claim.pid).collect());
+        narrow(found.pidfiles.iter().map(|pidfile| pidfile.pid).collect());
     }
     let mut sockets = HashSet::new();
     if !criteria.ports.is_empty() {
         sockets = listeners(system, &criteria.ports)?.into_iter().map(|(inode, _)| inode).collect();
-        narrow(holders(system, &criteria.ports, &sockets, &mut found.gaps)?);
+        narrow(holders(system, &criteria.ports, &sockets, &mut found.unknowns)?);
     }
     let mut pids = match picked {
         Some(pids) => pids,
@@ -53,7 +53,7 @@ pub fn search(scope: &Scope, criteria: &Criteria, patterns: &[&Pattern]) -> Resu
     for result in filter_map(&pids, |&pid| Some(inspect(pid).map_err(|fault| unreadable(pid, &fault)))) {
         match result {
             Ok(process) => found.processes.push(process),
-            Err(gap) => found.gaps.extend(gap),
+            Err(gap) => found.unknowns.extend(gap),
         }
     }
     Ok(found)
@@ -98,7 +98,7 @@ fn holders(
     system: Sys,
     ports: &[Port],
     sockets: &HashSet<Inode>,
-    gaps: &mut Vec<Problem>,
+    unknowns: &mut Vec<Problem>,
 ) -> Result<Vec<Pid>, Problem> {
     if sockets.is_empty() {
         return Ok(Vec::new());
@@ -115,7 +115,7 @@ fn holders(
         sockets.contains(inode) && !held.iter().flat_map(|(_, held)| held).any(|held| held.contains(inode))
     });
     unowned.dedup_by_key(|(_, port)| *port);
-    gaps.extend(unowned.iter().map(|(_, port)| {
+    unknowns.extend(unowned.iter().map(|(_, port)| {
         let message =
             format!("port {port} is in use by a process that cannot be seen; run as its user or as root");
         Note::new("hidden", message).means(Outcome::Denied)

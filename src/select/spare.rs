@@ -44,18 +44,18 @@ impl Reason {
 }
 
 /// Answers for the length of one look, and reads only what the questions need.
-pub struct Judge<'a> {
+pub struct SpareRules<'a> {
     pub scope: &'a Scope,
     pub lineage: Lineage,
     ancestors: OnceLock<Vec<Process>>,
     outputs: Vec<Inode>,
 }
 
-impl<'a> Judge<'a> {
-    pub fn new(scope: &'a Scope) -> Judge<'a> {
+impl<'a> SpareRules<'a> {
+    pub fn new(scope: &'a Scope) -> SpareRules<'a> {
         let system = scope.system;
         let outputs = [1, 2].into_iter().filter_map(|fd| system.pipe(system.own_pid(), fd)).collect();
-        Judge { scope, lineage: Lineage::new(system), ancestors: OnceLock::new(), outputs }
+        SpareRules { scope, lineage: Lineage::new(system), ancestors: OnceLock::new(), outputs }
     }
 
     /// The reasons that nothing overrides.
@@ -75,7 +75,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The reasons for a match that has no target above it and that no exact selector picked.
-    pub fn coincidence(&self, process: &Process, criteria: &Criteria) -> Option<Reason> {
+    pub fn incidental_reason(&self, process: &Process, criteria: &Criteria) -> Option<Reason> {
         if self.original_of(process).is_some() {
             Some(Reason::Subshell)
         } else if self.is_peer(process) {

@@ -153,7 +153,7 @@ fn a_process_that_cannot_be_read_is_a_gap_and_one_that_is_gone_is_not() {
     for (fault, outcome) in cases {
         let family = shop_on(beside_gracestop([FakeProcess { fault: Some(fault), ..process(1, "other") }]));
         assert!(family.targets.is_empty());
-        assert_eq!(family.gaps.first().map(|gap| gap.outcome), outcome);
+        assert_eq!(family.unknowns.first().map(|gap| gap.outcome), outcome);
     }
 }
 

@@ -1,11 +1,11 @@
 //! After the ladder: has the service come back, and can everything be seen now?
 
-use super::selecting::PATIENCE;
+use super::selecting::READ_TIMEOUT;
 use crate::{
     engine::Engine,
     ladder::FOLLOW_WAIT,
     model::{Outcome, Problem},
-    os::threads::watched,
+    os::threads::with_stall_guard,
     select::{self, Criteria, Process},
 };
 use std::{collections::HashSet, sync::Arc, time::Duration};
@@ -14,10 +14,10 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 /// gracestop runs. So a shell that looks new gets this long to end.
 const PEER_WAIT: Duration = Duration::from_millis(500);
 
-/// Leaves the gaps that remain in `engine`, and returns the matches that are new.
+/// Leaves the unknowns that remain in `engine`, and returns the matches that are new.
 pub(super) fn final_look(engine: &mut Engine, criteria: &Criteria) -> Vec<Arc<Process>> {
-    let (mut gaps, mut newcomers) = look_again(engine, criteria);
-    let hidden = gaps.iter().any(|gap| gap.outcome == Outcome::Denied);
+    let (mut unknowns, mut newcomers) = look_again(engine, criteria);
+    let hidden = unknowns.iter().any(|gap| gap.outcome == Outcome::Denied);
     let shells = newcomers.iter().any(|newcomer| newcomer.is_shell_or_launcher());
     let last_exit = engine.report.targets.iter().filter_map(|record| record.ended).max();
     let reasons_to_wait = [
@@ -26,30 +26,30 @@ pub(super) fn final_look(engine: &mut Engine, criteria: &Criteria) -> Vec<Arc<Pr
     ];
     if let Some(end) = reasons_to_wait.into_iter().flatten().max() {
         engine.rest(end);
-        (gaps, newcomers) = look_again(engine, criteria);
+        (unknowns, newcomers) = look_again(engine, criteria);
     }
-    engine.report.unseen.retain(|process| gaps.iter().any(|gap| gap.note.pid == Some(process.pid())));
-    engine.gaps = gaps;
+    engine.report.unseen.retain(|process| unknowns.iter().any(|gap| gap.note.pid == Some(process.pid())));
+    engine.unknowns = unknowns;
     newcomers
 }
 
 fn look_again(engine: &Engine, criteria: &Criteria) -> (Vec<Problem>, Vec<Arc<Process>>) {
-    let mut gaps = engine.open_gaps();
+    let mut unknowns = engine.open_gaps();
     // A PID names one process and has no successor. Only a port's hidden owner needs a search then.
-    let search = criteria.pids.is_empty() || engine.gaps.iter().any(|gap| gap.note.pid.is_none());
+    let search = criteria.pids.is_empty() || engine.unknowns.iter().any(|gap| gap.note.pid.is_none());
     if engine.report.interrupted() || !search {
-        return (gaps, Vec::new());
+        return (unknowns, Vec::new());
     }
     let (scope, wanted) = (engine.scope.clone(), criteria.clone());
-    let family = match watched(PATIENCE, move || select::matches(&scope, &wanted)) {
+    let family = match with_stall_guard(READ_TIMEOUT, move || select::matches(&scope, &wanted)) {
         Ok(selection) => selection.family,
-        Err(problem) => select::Family { gaps: vec![problem], ..Default::default() },
+        Err(problem) => select::Family { unknowns: vec![problem], ..Default::default() },
     };
     let report = &engine.report;
     let live: HashSet<_> = report.live().map(|(_, record)| record.process.pid()).collect();
-    for gap in family.gaps {
-        if !gaps.contains(&gap) && gap.note.pid.is_none_or(|pid| !live.contains(&pid)) {
-            gaps.push(gap);
+    for gap in family.unknowns {
+        if !unknowns.contains(&gap) && gap.note.pid.is_none_or(|pid| !live.contains(&pid)) {
+            unknowns.push(gap);
         }
     }
     // The shell of a peer that has finished is no longer spared, but one from the first look is not new.
@@ -63,5 +63,5 @@ fn look_again(engine: &Engine, criteria: &Criteria) -> (Vec<Problem>, Vec<Arc<Pr
     let is_new = |process: &Process| {
         criteria.pids.is_empty() && !live.contains(&process.pid()) && !was_spared(process)
     };
-    (gaps, matches.filter(|process| is_new(process)).collect())
+    (unknowns, matches.filter(|process| is_new(process)).collect())
 }

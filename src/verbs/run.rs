@@ -3,7 +3,7 @@
 use super::{Stopping, system};
 use crate::{
     engine::{Engine, Supervised},
-    model::{Exit, Note, Outcome, Problem, Signal, Text, span},
+    model::{Escaped, Exit, Note, Outcome, Problem, Signal, duration},
     os::{
         Events,
         child::{self, Child},
@@ -46,15 +46,15 @@ fn supervise(request: &Run, report: &mut Report) -> Result<Exit, (u8, Problem)> 
     let mut events = Events::new(&Supervised::SIGNALS).map_err(own_failure)?;
 
     // A shell that execs gracestop leaves it children of its own, such as `> >(tee log)`.
-    let strangers = if child::any() { select::descendants(system) } else { Vec::new() };
-    let mut scope = Scope::below_us(system, strangers);
+    let preexisting_children = if child::any() { select::descendants(system) } else { Vec::new() };
+    let mut scope = Scope::below_us(system, preexisting_children);
     scope.commands = report.shows_args();
 
     let child = Child::command(&request.program, &request.args).map_err(|error| {
         let status = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
         (
             status,
-            Note::new("command", format!("cannot run {}: {error}", Text::of(&request.program)))
+            Note::new("command", format!("cannot run {}: {error}", Escaped::of(&request.program)))
                 .means(Outcome::Error),
         )
     })?;
@@ -66,7 +66,7 @@ fn supervise(request: &Run, report: &mut Report) -> Result<Exit, (u8, Problem)> 
         engine.look(false);
         if engine.report.live().next().is_some() {
             let why = match cause {
-                Cause::Limit => format!("the limit of {} has passed", span::show(request.limit)),
+                Cause::Limit => format!("the limit of {} has passed", duration::show(request.limit)),
                 Cause::Signal(signal) => format!("got {signal}"),
                 Cause::Leftovers => "the command has exited and left processes behind".into(),
             };

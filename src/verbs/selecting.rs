@@ -4,15 +4,15 @@ use super::{final_look::final_look, system};
 use crate::{
     engine::Engine,
     ladder::Ladder,
-    model::{Exit, Note, Outcome, Problem, Signal, Text},
-    os::{Events, Wake, check_descriptors, files, threads::watched, users},
+    model::{Escaped, Exit, Note, Outcome, Problem, Signal},
+    os::{Events, Wake, check_descriptors, files, threads::with_stall_guard, users},
     report::{Output, Report},
     select::{self, Criteria, Scope},
 };
 use std::{path::PathBuf, time::Duration};
 
 /// How long one read may take before selection goes on without it.
-pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The selectors as given. `users` and `dirs` are not looked up yet.
 pub struct Selectors {
@@ -33,13 +33,14 @@ impl Selectors {
         }
         for user in &self.users {
             let unknown =
-                format!("there is no user named '{}'; give a known name or a number", Text::of(user));
+                format!("there is no user named '{}'; give a known name or a number", Escaped::of(user));
             let uid = user.parse().ok().or_else(|| users::id(user));
             criteria.users.push(uid.ok_or(Note::new("unknown_user", unknown).means(Outcome::Error))?);
         }
         for dir in &self.dirs {
-            let note =
-                |what: &dyn std::fmt::Display| Note::new("cwd", format!("--cwd {}: {what}", Text::of(dir)));
+            let note = |what: &dyn std::fmt::Display| {
+                Note::new("cwd", format!("--cwd {}: {what}", Escaped::of(dir)))
+            };
             criteria.dirs.push(files::resolve(dir).map_err(|error| note(&error).means(Outcome::Error))?);
             if !dir.is_dir() {
                 report.warn(note(&"no such directory; only a process in a deleted one can match"));
@@ -68,7 +69,7 @@ pub(super) fn with_targets(
         let (children, exclude, wanted) = (selectors.children, selectors.exclude.clone(), criteria.clone());
         let commands =
             selectors.commands || report.shows_args() || criteria.needs_commands() || !exclude.is_empty();
-        let found = watched(PATIENCE, move || {
+        let found = with_stall_guard(READ_TIMEOUT, move || {
             let mut scope = Scope::new(system)?;
             (scope.children, scope.exclude, scope.commands) = (children, exclude.clone(), commands);
             select::select(&scope, &wanted).map(|selection| (scope, selection))
@@ -101,13 +102,13 @@ fn proceed(
     engine.admit(selection.family);
     match selection.refusal {
         Some(note) => engine.report.problem(note.means(Outcome::Refused)),
-        None if engine.report.targets.is_empty() && engine.gaps.is_empty() => {
+        None if engine.report.targets.is_empty() && engine.unknowns.is_empty() => {
             engine.report.applies(Outcome::Absent)
         }
         None if engine.report.targets.is_empty() => {}
         None => act(&mut engine, criteria),
     }
-    engine.gaps.into_iter().for_each(|gap| engine.report.problem(gap));
+    engine.unknowns.into_iter().for_each(|gap| engine.report.problem(gap));
 }
 
 pub fn list(selectors: &Selectors, output: Output) -> Exit {
@@ -120,7 +121,7 @@ pub fn wait(selectors: &Selectors, timeout: Duration, poll_interval: Duration, o
     with_targets(selectors, report, &[Outcome::Absent], |engine, criteria| {
         engine.poll_interval = poll_interval;
         engine.drive(Ladder::watch(timeout));
-        if !engine.gaps.is_empty() {
+        if !engine.unknowns.is_empty() {
             final_look(engine, criteria);
         }
     })

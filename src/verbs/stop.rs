@@ -3,13 +3,13 @@
 use super::{
     Selectors, Stopping,
     final_look::final_look,
-    selecting::{PATIENCE, with_targets},
+    selecting::{READ_TIMEOUT, with_targets},
 };
 use crate::{
     engine::Engine,
     ladder::{Action, Ladder, Plan},
-    model::{Exit, Note, Outcome, Text, span::FOREVER},
-    os::{Sys, threads::watched},
+    model::{Escaped, Exit, Note, Outcome, duration::FOREVER},
+    os::{Sys, threads::with_stall_guard},
     report::{Output, Report, write_stderr},
     select::Process,
 };
@@ -33,7 +33,7 @@ pub struct Stop {
 pub fn stop(request: &Stop, output: Output) -> Exit {
     with_targets(&request.selectors, Report::new(output), &request.ok, |engine, criteria| {
         if request.dry_run {
-            return rehearse(engine, &request.stopping);
+            return dry_run(engine, &request.stopping);
         } else if request.confirm && engine.report.in_reach() > 0 && !confirmed(engine, &request.stopping) {
             return engine
                 .report
@@ -45,7 +45,7 @@ pub fn stop(request: &Stop, output: Output) -> Exit {
         }
         for newcomer in final_look(engine, criteria) {
             let (system, process) = (engine.scope.system, Arc::clone(&newcomer));
-            let origin = watched(PATIENCE, move || origin(system, &process));
+            let origin = with_stall_guard(READ_TIMEOUT, move || origin(system, &process));
             let note = Note::new("respawned", format!("{newcomer} is new and was not signalled; {origin}"));
             engine.report.problem(note.about(newcomer.pid()).means(Outcome::Respawned));
             engine.report.newcomers.push(newcomer);
@@ -53,7 +53,7 @@ pub fn stop(request: &Stop, output: Output) -> Exit {
     })
 }
 
-fn rehearse(engine: &mut Engine, stopping: &Stopping) {
+fn dry_run(engine: &mut Engine, stopping: &Stopping) {
     let plan = stopping.plan();
     let mut ladder = Ladder::new(&Plan { pre_stop: false, ..plan.clone() });
     let first = match ladder.step(Duration::ZERO, engine.take_events()).first() {
@@ -106,7 +106,9 @@ fn origin(system: Sys, newcomer: &Process) -> String {
         system.unit(newcomer.pid()).filter(|unit| Some(unit) != system.unit(system.own_pid()).as_ref());
     let parent = newcomer.stat.parent.and_then(|parent| Process::inspect(system, parent, false).ok());
     match (unit, parent) {
-        (Some(unit), _) => format!("it belongs to the systemd unit {0}: use systemctl stop {0}", Text(&unit)),
+        (Some(unit), _) => {
+            format!("it belongs to the systemd unit {0}: use systemctl stop {0}", Escaped(&unit))
+        }
         (None, Some(parent)) => format!("its parent is {parent}: if that restarts it, stop that instead"),
         (None, None) => "its parent cannot be seen".into(),
     }

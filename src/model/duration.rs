@@ -49,13 +49,13 @@ fn seconds_in(unit: &str) -> Result<f64, &'static str> {
 
 /// Writes a duration in a form that `parse_limit` reads, to the millisecond below a second
 /// and to the tenth of a second above.
-pub fn show(span: Duration) -> String {
-    if span == FOREVER {
+pub fn show(duration: Duration) -> String {
+    if duration == FOREVER {
         return "forever".into();
-    } else if span < Duration::from_secs(1) && !span.is_zero() {
-        return format!("{}ms", span.as_millis());
+    } else if duration < Duration::from_secs(1) && !duration.is_zero() {
+        return format!("{}ms", duration.as_millis());
     }
-    let tenths = (span.as_millis() + 50) / 100;
+    let tenths = (duration.as_millis() + 50) / 100;
     let parts = [(tenths / 36_000 * 10, 'h'), (tenths / 600 % 60 * 10, 'm'), (tenths % 600, 's')];
     let shown = parts.iter().filter(|&&(part, unit)| part > 0 || (tenths == 0 && unit == 's'));
     shown.map(|&(part, unit)| format!("{}{unit}", part as f64 / 10.0)).collect()
@@ -103,8 +103,8 @@ mod tests {
 
         #[test]
         fn round_trips(millis in prop_oneof![0..1000u64, (0..300_000_000u64).prop_map(|n| n * 100)]) {
-            let span = Duration::from_millis(millis);
-            prop_assert_eq!(parse(&show(span)), Ok(span));
+            let duration = Duration::from_millis(millis);
+            prop_assert_eq!(parse(&show(duration)), Ok(duration));
         }
     }
 }

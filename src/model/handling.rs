@@ -6,8 +6,8 @@ pub type Id = usize;
 
 /// What decides when a target gets a graceful signal. It can change while the target lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Conduct {
-    pub manner: Manner,
+pub struct SignalHandling {
+    pub kind: ProcessKind,
     pub masks: Option<Masks>,
     /// The pipe on its stdin.
     pub reads: Option<Inode>,
@@ -16,7 +16,7 @@ pub struct Conduct {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Manner {
+pub enum ProcessKind {
     /// Trusted to stop its own workers.
     #[default]
     Service,

@@ -1,4 +1,4 @@
-use super::{Sys, failed, raw, threads::watched};
+use super::{Sys, failed, raw, threads::with_stall_guard};
 use crate::model::{Fact, Fault, Pid, Signal, Stat};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -11,7 +11,7 @@ use std::{
 };
 
 /// One particular process, and never a later one with its PID. A signal can only be sent to a pin.
-pub struct Pin {
+pub struct PidRef {
     system: Sys,
     pid: Pid,
     /// Identifies the process where there is no handle.
@@ -19,9 +19,9 @@ pub struct Pin {
     pub(super) handle: Option<OwnedFd>,
 }
 
-impl Pin {
+impl PidRef {
     /// What is read about `pid` after this is about the pinned process, for as long as that lives.
-    pub fn new(system: Sys, pid: Pid) -> Fact<(Pin, Stat)> {
+    pub fn new(system: Sys, pid: Pid) -> Fact<(PidRef, Stat)> {
         let handle = system.handle(pid).filter(leaves_room);
         let stat = system.stat(pid)?;
         if handle.is_none() {
@@ -30,7 +30,7 @@ impl Pin {
                 (stat.start + system.tick()).saturating_sub(system.clock()).min(system.tick()),
             );
         }
-        Ok((Pin { system, pid, start: stat.start, handle }, stat))
+        Ok((PidRef { system, pid, start: stat.start, handle }, stat))
     }
 
     pub fn pid(&self) -> Pid {
@@ -61,8 +61,8 @@ impl Pin {
         }
         // A handle opened before the check is as good as one that was held all along.
         let handle = self.system.handle(self.pid);
-        let Pin { system, pid, start, .. } = *self;
-        watched(Duration::from_secs(1), move || current(system, pid, start))?;
+        let PidRef { system, pid, start, .. } = *self;
+        with_stall_guard(Duration::from_secs(1), move || current(system, pid, start))?;
         match &handle {
             Some(handle) => send_through(handle, pid, signal),
             None => raw::kill(pid, Some(signal)),
@@ -117,8 +117,8 @@ mod tests {
         for (earlier, ended_by) in [(Duration::ZERO, Some(libc::SIGKILL)), (Duration::from_millis(10), None)]
         {
             let mut cat = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
-            let (pin, _) = Pin::new(system, Pid::new(cat.id()).unwrap()).unwrap();
-            let sent = Pin { start: pin.start - earlier, handle: None, ..pin }.send(Signal::KILL);
+            let (pin, _) = PidRef::new(system, Pid::new(cat.id()).unwrap()).unwrap();
+            let sent = PidRef { start: pin.start - earlier, handle: None, ..pin }.send(Signal::KILL);
             assert_eq!((cat.wait().unwrap().signal(), sent.is_ok()), (ended_by, ended_by.is_some()));
         }
     }
@@ -130,7 +130,7 @@ mod tests {
         let system: Sys = Box::leak(Box::new(machine));
         system.children(Pid::INIT, 1).unwrap();
         let began = Instant::now();
-        assert_eq!(Pin::new(system, Pid::INIT).unwrap().0.age(), Duration::ZERO);
+        assert_eq!(PidRef::new(system, Pid::INIT).unwrap().0.age(), Duration::ZERO);
         assert!(began.elapsed() >= system.tick());
     }
 }
