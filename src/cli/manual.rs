@@ -3,8 +3,8 @@
 
 use super::{definitions::Cli, help};
 use crate::{
-    model::{Pid, Schedule},
-    select::{Pattern, Reason, pidfile, programs},
+    model::{Pid, Schedule, SpareReason, programs},
+    select::{Pattern, pidfile},
 };
 use clap::CommandFactory;
 use clap_mangen::{
@@ -87,7 +87,7 @@ fn spared(roff: &mut Roff) {
         roff,
         "A match is left alone for these reasons. --pid, --pidfile and --port override all but the first three.",
     );
-    terms(roff, &Reason::TABLE.map(|(_, name, meaning)| (name, meaning)));
+    terms(roff, &SpareReason::TABLE);
     let kinds = [
         ("Shells", programs::SHELLS),
         ("Launchers", programs::LAUNCHERS),

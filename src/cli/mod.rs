@@ -1,4 +1,4 @@
-//! From the command line to a valid request, or to a message that shows a valid form.
+//! From the command line to a finished request. Nothing is run here.
 
 mod definitions;
 mod help;
@@ -7,69 +7,80 @@ mod manual;
 mod requests;
 
 use crate::{
-    model::{Escaped, Exit, Outcome},
-    report::{write_stderr, write_stdout},
-    verbs,
+    model::{Escaped, Outcome, Output, Plan, run_status},
+    select::Query,
 };
 use clap::{CommandFactory, Parser};
-use definitions::{Cli, Verb};
+use definitions::{Cli, Shell, Verb};
 use std::ffi::OsString;
 
-pub fn execute(args: Vec<OsString>) -> Exit {
-    let runs = args.get(1).is_some_and(|verb| verb == "run");
-    let wrong_usage = |message: String| {
-        // A CI step's log gets one line, as from any wrapper.
-        let paragraph = message.split("\n\n").next().unwrap_or_default();
-        let one_line =
-            || format!("gracestop: {}\n", Vec::from_iter(paragraph.lines().map(str::trim)).join(" "));
-        write_stderr(&if runs { one_line() } else { message.clone() });
-        Exit::Code(if runs { verbs::OWN_FAILURE } else { Outcome::USAGE_CODE })
-    };
-    match Cli::try_parse_from(&args) {
-        Ok(cli) => dispatch(cli.verb).unwrap_or_else(|cause| wrong_usage(format!("error: {cause}\n"))),
+pub enum Request {
+    Job(Box<Order>),
+    Page(Page),
+    /// The message shows a valid form.
+    WrongUsage {
+        message: String,
+        code: u8,
+    },
+}
+
+/// What to do, to which processes, and what to show of it.
+pub struct Order {
+    pub plan: Plan,
+    pub query: Query,
+    pub output: Output,
+}
+
+/// Text for stdout.
+pub enum Page {
+    /// clap gives help and the version as an error that prints itself.
+    Help(clap::Error),
+    Script(Vec<u8>),
+}
+
+pub fn parse(args: Vec<OsString>) -> Request {
+    let cli = match Cli::try_parse_from(&args) {
+        Ok(cli) => cli,
         Err(error) => {
             // clap quotes what was typed as it is, so it gets to answer an escaped copy.
             let escaped = args.iter().map(|arg| Escaped::of(arg).to_string());
             let error = help::documented().try_get_matches_from(escaped).err().unwrap_or(error);
-            if error.use_stderr() { wrong_usage(error.to_string()) } else { printed(error.print()) }
+            if error.use_stderr() {
+                return wrong_usage(&args, error.to_string());
+            }
+            return Request::Page(Page::Help(error));
         }
+    };
+    let order = match cli.verb {
+        Verb::Stop(stop) => stop.validate(),
+        Verb::List(list) => list.validate(),
+        Verb::Wait(wait) => wait.validate(),
+        Verb::Run(run) => run.validate(),
+        Verb::Completions { shell } => return Request::Page(completions(shell)),
+    };
+    match order {
+        Ok(order) => Request::Job(Box::new(order)),
+        Err(error) => wrong_usage(&args, format!("error: {error:#}\n")),
     }
 }
 
-fn dispatch(verb: Verb) -> Result<Exit, String> {
-    Ok(match verb {
-        Verb::Stop(args) => {
-            let (request, output) = args.validate()?;
-            verbs::stop(&request, output)
-        }
-        Verb::List(args) => {
-            let output = args.output();
-            verbs::list(&args.selectors.validate()?, output)
-        }
-        Verb::Wait(args) => verbs::wait(
-            &args.selectors.validate()?,
-            args.timeout,
-            args.polling.poll_interval,
-            args.output.validate(args.json),
-        ),
-        Verb::Run(args) => {
-            let (request, output) = args.validate()?;
-            verbs::run(&request, output)
-        }
-        Verb::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell.generator(), &mut Cli::command(), "gracestop", &mut script);
-            printed(write_stdout(&script))
-        }
-    })
+fn wrong_usage(args: &[OsString], message: String) -> Request {
+    if args.get(1).is_none_or(|verb| verb != "run") {
+        return Request::WrongUsage { message, code: Outcome::USAGE_CODE };
+    }
+    // A CI step's log gets one line, as from any wrapper.
+    let paragraph = message.split("\n\n").next().unwrap_or_default();
+    let line = Vec::from_iter(paragraph.lines().map(str::trim)).join(" ");
+    Request::WrongUsage { message: format!("gracestop: {line}\n"), code: run_status::OWN_FAILURE }
 }
 
-fn printed(result: std::io::Result<()>) -> Exit {
-    match result {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            write_stderr(&format!("gracestop: error: cannot write to stdout: {error}\n"));
-            Exit::Code(Outcome::Error.code())
-        }
-        _ => Exit::Code(0),
-    }
+fn completions(shell: Shell) -> Page {
+    let generator = match shell {
+        Shell::Bash => clap_complete::Shell::Bash,
+        Shell::Zsh => clap_complete::Shell::Zsh,
+        Shell::Fish => clap_complete::Shell::Fish,
+    };
+    let mut script = Vec::new();
+    clap_complete::generate(generator, &mut Cli::command(), "gracestop", &mut script);
+    Page::Script(script)
 }

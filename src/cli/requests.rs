@@ -1,156 +1,206 @@
-//! The checks that duration several arguments, and the conversion to what the verbs take.
+//! The checks that span several arguments, and the conversion to an `Order`.
 
-use super::definitions::{
-    Accepted, ListArgs, OutputArgs, RunArgs, SelectorArgs, Shell, StopArgs, StoppingArgs,
+use super::{
+    Order,
+    definitions::{Accepted, ListArgs, OutputArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs, WaitArgs},
 };
 use crate::{
-    engine::Hooks,
-    model::{Escaped, Outcome, Schedule, Signal, Step},
-    report::{Format, Output, Volume},
-    select::{Containers, Criteria, Pattern, Style},
-    verbs::{Run, Selectors, Stop, Stopping},
+    model::{
+        Consent, Escaped, Format, Outcome, Output, Plan, Schedule, Signal, Step, Stopping, Verb, Volume,
+    },
+    select::{Containers, Pattern, Query, Selector, Style, User},
 };
-use std::{ffi::OsString, io::IsTerminal};
+use anyhow::{Context, Result, anyhow, ensure};
+use std::{ffi::OsString, io::IsTerminal, time::Duration};
+
+impl StopArgs {
+    pub fn validate(self) -> Result<Order> {
+        let consent = if self.dry_run {
+            Consent::DryRun
+        } else if self.confirm {
+            Consent::Ask
+        } else {
+            Consent::Given
+        };
+        ensure!(
+            consent != Consent::Ask || std::io::stdin().is_terminal(),
+            "--confirm needs a terminal on stdin; in a script, look first with --dry-run"
+        );
+        let output = self.output.with_format(json_if(self.json));
+        let query = self.selectors.validate(output.show_args || self.confirm)?;
+        let verb = Verb::Stop { consent, settle: self.settle.unwrap_or_default() };
+        let plan = Plan {
+            poll_interval: self.stopping.polling.poll_interval,
+            stopping: self.stopping.validate()?,
+            ok: self.ok.into_iter().map(Accepted::outcome).collect(),
+            ..plan(verb, &query)
+        };
+        Ok(Order { plan, query, output })
+    }
+}
+
+impl ListArgs {
+    pub fn validate(self) -> Result<Order> {
+        let format = if self.json {
+            Format::Json
+        } else if self.only_pids {
+            Format::Pids
+        } else {
+            Format::Table
+        };
+        let show_args = self.output.show_args || format != Format::Pids;
+        let output = Output { show_args, ..self.output.with_format(format) };
+        let query = self.selectors.validate(show_args)?;
+        Ok(Order { plan: plan(Verb::List, &query), query, output })
+    }
+}
+
+impl WaitArgs {
+    pub fn validate(self) -> Result<Order> {
+        let output = self.output.with_format(json_if(self.json));
+        let query = self.selectors.validate(output.show_args)?;
+        let plan = Plan {
+            poll_interval: self.polling.poll_interval,
+            ok: vec![Outcome::Absent],
+            ..plan(Verb::Wait { timeout: self.timeout }, &query)
+        };
+        Ok(Order { plan, query, output })
+    }
+}
+
+impl RunArgs {
+    pub fn validate(mut self) -> Result<Order> {
+        // The command shares the terminal, and would write into a line that is being redrawn.
+        let output = Output { live: false, ..self.output.with_format(Format::Nothing) };
+        let query = Query { children: true, shows_commands: output.show_args, ..Query::default() };
+        let program = self.command.remove(0);
+        let verb = Verb::Run { program, args: self.command, limit: self.limit };
+        let plan = Plan {
+            poll_interval: self.stopping.polling.poll_interval,
+            stopping: self.stopping.validate()?,
+            ..plan(verb, &query)
+        };
+        Ok(Order { plan, query, output })
+    }
+}
+
+/// A plan that sends nothing and accepts nothing.
+fn plan(verb: Verb, query: &Query) -> Plan {
+    Plan {
+        verb,
+        stopping: Stopping::default(),
+        poll_interval: Duration::from_secs(1),
+        ok: Vec::new(),
+        children: query.children,
+        may_respawn: query.may_match_successor(),
+    }
+}
+
+fn json_if(json: bool) -> Format {
+    if json { Format::Json } else { Format::Nothing }
+}
 
 impl SelectorArgs {
-    pub fn validate(self) -> Result<Selectors, String> {
-        if self.pattern.is_none()
-            && self.pid.is_empty()
-            && self.pidfile.is_empty()
-            && self.port.is_empty()
-            && self.name.is_empty()
-        {
-            return Err("say which processes: a PATTERN, --pid, --pidfile, --port or --name\n\n\
-                        For example: gracestop stop shop.jar"
-                .into());
+    fn validate(self, shows_commands: bool) -> Result<Query> {
+        let mut selectors = Vec::new();
+        if let Some(text) = self.pattern {
+            let style = Style { regex: self.regex, word: self.word, ignore_case: self.ignore_case };
+            selectors.push(Selector::Pattern(pattern(text, style).context("cannot use the pattern")?));
         }
-        let style = Style { regex: self.regex, word: self.word, ignore_case: self.ignore_case };
-        let pattern =
-            self.pattern.map(|text| Pattern::new(text.into_encoded_bytes(), style)).transpose().map_err(
-                |cause| {
-                    format!(
-                        "cannot use the pattern: {}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'",
-                        Escaped::of(&cause)
-                    )
-                },
-            )?;
-        let trimmed = |value: &OsString| value.as_encoded_bytes().trim_ascii().to_vec();
-        Ok(Selectors {
-            criteria: Criteria {
-                pattern,
-                pids: self.pid.concat(),
-                pidfiles: self.pidfile.into_iter().map(Into::into).collect(),
-                ports: self.port,
-                names: self.name.iter().map(trimmed).collect(),
-                containers: match (self.containers, self.no_containers) {
-                    (true, _) => Containers::Match,
-                    (_, true) => Containers::Ignore,
-                    _ => Containers::Spare,
-                },
-                most_roots: self.max,
-                ..Criteria::default()
-            },
-            users: self.user.iter().map(|user| user.to_string_lossy().trim().into()).collect(),
-            dirs: self.cwd.into_iter().map(Into::into).collect(),
+        if !self.pid.is_empty() {
+            selectors.push(Selector::Pids(self.pid.concat()));
+        }
+        if !self.pidfile.is_empty() {
+            selectors.push(Selector::Pidfiles(self.pidfile.into_iter().map(Into::into).collect()));
+        }
+        if !self.port.is_empty() {
+            selectors.push(Selector::Ports(self.port));
+        }
+        if !self.name.is_empty() {
+            let trimmed = |name: &OsString| name.as_encoded_bytes().trim_ascii().to_vec();
+            selectors.push(Selector::Names(self.name.iter().map(trimmed).collect()));
+        }
+        ensure!(
+            !selectors.is_empty(),
+            "say which processes: a PATTERN, --pid, --pidfile, --port or --name\n\n\
+             For example: gracestop stop shop.jar"
+        );
+        if !self.user.is_empty() {
+            selectors.push(Selector::Users(self.user.iter().map(user).collect()));
+        }
+        if !self.cwd.is_empty() {
+            selectors.push(Selector::Dirs(self.cwd.into_iter().map(Into::into).collect()));
+        }
+
+        let containers = if self.containers {
+            Containers::Match
+        } else if self.no_containers {
+            Containers::Ignore
+        } else {
+            Containers::Spare
+        };
+        Ok(Query {
+            selectors,
+            containers,
+            most_roots: self.max,
             children: !self.no_children,
-            commands: false,
             exclude: self.exclude.into_iter().map(OsString::into_encoded_bytes).collect(),
+            shows_commands,
         })
     }
 }
 
+fn pattern(text: OsString, style: Style) -> Result<Pattern> {
+    Pattern::new(text.into_encoded_bytes(), style).map_err(|cause| {
+        anyhow!("{}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'", Escaped::of(&cause))
+    })
+}
+
+fn user(text: &OsString) -> User {
+    let text = text.to_string_lossy();
+    text.trim().parse().map_or_else(|_| User::Name(text.trim().into()), User::Id)
+}
+
 impl StoppingArgs {
-    fn validate(self) -> Result<Stopping, String> {
-        if self.signal == Signal::KILL && self.no_kill {
-            return Err("-s KILL contradicts --no-kill; use another signal, such as -s TERM".into());
+    fn validate(self) -> Result<Stopping> {
+        ensure!(
+            !(self.signal == Signal::KILL && self.no_kill),
+            "-s KILL contradicts --no-kill; use another signal, such as -s TERM"
+        );
+        let mut from_flags = Schedule { steps: Vec::new(), kill: (!self.no_kill).then_some(self.kill_wait) };
+        if self.signal != Signal::KILL {
+            from_flags.steps.push(Step { signal: self.signal, wait: self.timeout });
         }
-        let graceful =
-            (self.signal != Signal::KILL).then_some(Step { signal: self.signal, wait: self.timeout });
-        let from_flags =
-            Schedule { steps: Vec::from_iter(graceful), kill: (!self.no_kill).then_some(self.kill_wait) };
         Ok(Stopping {
             schedule: self.schedule.unwrap_or(from_flags),
             signal_all: self.signal_all,
             thread_dump: self.thread_dump,
-            hooks: Hooks {
-                pre_stop: self.pre_stop,
-                before_kill: self.before_kill,
-                timeout: self.hook_timeout,
-            },
-            poll_interval: self.polling.poll_interval,
+            pre_stop: self.pre_stop,
+            before_kill: self.before_kill,
+            hook_timeout: self.hook_timeout,
         })
     }
 }
 
 impl OutputArgs {
-    pub fn validate(&self, json: bool) -> Output {
-        let volume = match (self.quiet, self.verbose) {
-            (true, _) => Volume::Quiet,
-            (_, true) => Volume::Verbose,
-            _ => Volume::Normal,
+    fn with_format(&self, format: Format) -> Output {
+        let volume = if self.quiet {
+            Volume::Quiet
+        } else if self.verbose {
+            Volume::Verbose
+        } else {
+            Volume::Normal
         };
-        Output {
-            format: if json { Format::Json } else { Format::Nothing },
-            show_args: self.show_args,
-            volume,
-            live: true,
-        }
+        Output { format, show_args: self.show_args, volume, live: true }
     }
 }
 
-impl StopArgs {
-    pub fn validate(self) -> Result<(Stop, Output), String> {
-        if self.confirm && !self.dry_run && !std::io::stdin().is_terminal() {
-            return Err("--confirm needs a terminal on stdin; in a script, look first with --dry-run".into());
-        }
-        let outcome = |accepted: &Accepted| match accepted {
+impl Accepted {
+    fn outcome(self) -> Outcome {
+        match self {
             Accepted::Absent => Outcome::Absent,
             Accepted::Forced => Outcome::Forced,
             Accepted::Respawned => Outcome::Respawned,
-        };
-        let request = Stop {
-            selectors: Selectors { commands: self.confirm, ..self.selectors.validate()? },
-            stopping: self.stopping.validate()?,
-            ok: self.ok.iter().map(outcome).collect(),
-            settle: self.settle.unwrap_or_default(),
-            dry_run: self.dry_run,
-            confirm: self.confirm,
-        };
-        Ok((request, self.output.validate(self.json)))
-    }
-}
-
-impl ListArgs {
-    pub fn output(&self) -> Output {
-        let format = match (self.json, self.only_pids) {
-            (true, _) => Format::Json,
-            (_, true) => Format::Pids,
-            _ => Format::Table,
-        };
-        Output {
-            format,
-            show_args: self.output.show_args || format != Format::Pids,
-            ..self.output.validate(false)
-        }
-    }
-}
-
-impl RunArgs {
-    pub fn validate(mut self) -> Result<(Run, Output), String> {
-        let program = self.command.remove(0);
-        let request =
-            Run { program, args: self.command, limit: self.limit, stopping: self.stopping.validate()? };
-        // The command shares the terminal, and would write into a line that is being redrawn.
-        Ok((request, Output { live: false, ..self.output.validate(false) }))
-    }
-}
-
-impl Shell {
-    pub fn generator(self) -> clap_complete::Shell {
-        match self {
-            Shell::Bash => clap_complete::Shell::Bash,
-            Shell::Zsh => clap_complete::Shell::Zsh,
-            Shell::Fish => clap_complete::Shell::Fish,
         }
     }
 }

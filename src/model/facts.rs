@@ -13,8 +13,19 @@ pub enum Fault {
     Hidden,
     /// This system cannot do the named thing.
     Unsupported(&'static str),
-    /// A call failed or stalled; the text says which.
+    /// A call failed; the text says which, and why.
     Failed(String),
+    /// Reading the named thing did not return in time.
+    Stalled(&'static str),
+    /// Nobody has asked for it.
+    NotRead,
+}
+
+impl Fault {
+    /// Whether something went wrong, as opposed to the system's usual answers.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Fault::Failed(_) | Fault::Stalled(_))
+    }
 }
 
 impl fmt::Display for Fault {
@@ -24,9 +35,13 @@ impl fmt::Display for Fault {
             Fault::Hidden => f.write_str("permission denied"),
             Fault::Unsupported(what) => write!(f, "{what} is not supported on this system"),
             Fault::Failed(cause) => f.write_str(cause),
+            Fault::Stalled(what) => write!(f, "reading {what} stalls"),
+            Fault::NotRead => f.write_str("it was not read"),
         }
     }
 }
+
+impl std::error::Error for Fault {}
 
 /// Identifies a pipe or a socket.
 pub type Inode = u64;
@@ -40,7 +55,7 @@ pub struct Stat {
     pub parent: Option<Pid>,
     pub group: Option<Pid>,
     pub threads: u32,
-    /// When it started, by `System::clock`.
+    /// When it started, by `Procs::clock`.
     pub start: Duration,
     pub cpu: Duration,
     pub kernel_thread: bool,
@@ -58,12 +73,33 @@ impl Stat {
     }
 }
 
+/// What a thread is doing. A process is as active as its most active thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    Suspended,
+    Asleep,
+    /// On a CPU, waiting for one, or busy in the kernel. It may be in the middle of a fork.
+    Running,
+}
+
+impl Activity {
+    /// From the letter that `ps` shows.
+    pub fn of(state: char) -> Activity {
+        match state {
+            'T' | 't' | 'Z' | 'X' => Activity::Suspended,
+            'S' | 'I' => Activity::Asleep,
+            _ => Activity::Running,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The process that this id belongs to: another one, if the id is a thread's.
     pub process: Pid,
-    /// The effective user.
+    /// The effective user and group.
     pub uid: u32,
+    pub gid: u32,
     /// Whether it lives in another PID namespace.
     pub contained: bool,
     pub masks: Option<Masks>,

@@ -1,4 +1,4 @@
-use super::{Inode, Masks};
+use super::{Inode, Masks, Signal};
 
 /// A target's place in the list of targets. A PID would not do, since it can come up twice in
 /// one stop. A target always comes after those above it.
@@ -8,7 +8,9 @@ pub type Id = usize;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SignalHandling {
     pub kind: ProcessKind,
+    /// `None` where the system does not show them.
     pub masks: Option<Masks>,
+    pub suspended: bool,
     /// The pipe on its stdin.
     pub reads: Option<Inode>,
     /// The pipes on its stdout and stderr.
@@ -22,6 +24,33 @@ pub enum ProcessKind {
     Service,
     /// Passes no signal on, unless it has a trap.
     Shell,
-    /// `su` or `runuser` with a live child, which it would kill 2 s after a signal.
+    /// A shell that waits for a person. It ends when its terminal hangs up.
+    InteractiveShell,
+    /// `su` or `runuser` with a live child. It would kill that child 2 s after a signal.
     Su,
+    /// `screen` with more than interactive shells below it. It would hang up on them.
+    Screen,
+}
+
+impl ProcessKind {
+    /// Whether a graceful signal would make it harm what runs below it.
+    pub fn harms_children(self) -> bool {
+        matches!(self, ProcessKind::Su | ProcessKind::Screen)
+    }
+}
+
+impl SignalHandling {
+    /// True also if that is not known.
+    pub fn may_catch(&self, signal: Signal) -> bool {
+        self.masks.is_none_or(|masks| masks.caught.has(signal))
+    }
+
+    /// Whether it catches the signal, or blocks it to wait for it. True also if that is not known.
+    pub fn may_handle(&self, signal: Signal) -> bool {
+        self.masks.is_none_or(|masks| masks.caught.has(signal) || masks.blocked.has(signal))
+    }
+
+    pub fn ignores(&self, signal: Signal) -> bool {
+        self.masks.is_some_and(|masks| masks.ignored.has(signal))
+    }
 }

@@ -1,25 +1,38 @@
-//! The values that every other module speaks in. Nothing here makes a system call.
+//! The values that every other module uses. Nothing here makes a system call.
 
 mod diagnosis;
 pub mod duration;
 mod facts;
+mod findings;
 mod handling;
 mod outcome;
+mod output;
 mod pid;
+mod plan;
 mod port;
+mod process;
+pub mod programs;
 mod schedule;
 mod signal;
+mod spared;
 mod text;
+mod unknown;
 
 pub use diagnosis::Diagnosis;
-pub use facts::{CommandLine, Fact, Fault, Inode, Masks, Stat, Status};
+pub use facts::{Activity, CommandLine, Fact, Fault, Inode, Masks, Stat, Status};
+pub use findings::{FinalLook, ForkRisk, Found, Jvm, Look, LookKind, Newcomer, Origin, Selection};
 pub use handling::{Id, ProcessKind, SignalHandling};
-pub use outcome::{Exit, Note, Outcome, Problem};
+pub use outcome::{Exit, Note, Outcome, Problem, run_status};
+pub use output::{Format, Output, Volume};
 pub use pid::Pid;
+pub use plan::{Consent, Hook, Plan, Stopping, Verb};
 pub use port::{Port, Protocol, Socket};
+pub use process::{Process, Stdin};
 pub use schedule::{Schedule, Step};
 pub use signal::{Signal, SignalSet};
-pub use text::{Escaped, file_name};
+pub use spared::{SpareReason, Spared};
+pub use text::{Escaped, file_name, name_some};
+pub use unknown::{Subject, Unknown};
 
 /// The settings of every property test: the same cases on each run.
 #[cfg(test)]

@@ -47,6 +47,14 @@ impl Outcome {
     }
 }
 
+/// The exit codes of `run`, which are those of `timeout` and of shells.
+pub mod run_status {
+    pub const LIMIT_PASSED: u8 = 124;
+    pub const OWN_FAILURE: u8 = 125;
+    pub const CANNOT_RUN: u8 = 126;
+    pub const NOT_FOUND: u8 = 127;
+}
+
 /// How a process ended, or how gracestop is to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -109,7 +117,7 @@ impl Problem {
         let (code, outcome) = match fault {
             Fault::Hidden => ("hidden", Outcome::Denied),
             Fault::Unsupported(_) => ("unsupported", Outcome::Error),
-            Fault::Gone | Fault::Failed(_) => ("system", Outcome::Error),
+            Fault::Gone | Fault::Failed(_) | Fault::Stalled(_) | Fault::NotRead => ("system", Outcome::Error),
         };
         Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
     }

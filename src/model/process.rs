@@ -1,60 +1,39 @@
-//! A pinned process, and what was read about it.
+//! What was read about one process, and what follows from it.
 
-use super::programs::{self, LAUNCHERS, MULTI_CALL, SHELLS, is_among};
-use crate::{
-    model::{CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name},
-    os::{PidRef, Sys},
+use super::{
+    CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name,
+    programs::{self, LAUNCHERS, MULTI_CALL, SHELLS, is_among},
 };
-use std::{fmt, sync::Arc};
+use std::{fmt, time::Duration};
 
+#[derive(Clone, Debug)]
 pub struct Process {
-    pub pin: Arc<PidRef>,
+    pub pid: Pid,
     pub stat: Stat,
     pub status: Status,
+    pub age: Duration,
+    pub suspended: bool,
+    pub may_signal: bool,
     /// The file name of its executable, if that can be seen.
     pub exe: Option<Box<[u8]>>,
-    /// Reading this is the most likely to stall, so it is left unread unless it is needed.
+    /// Reading this is the most likely to stall, so it is `Fault::NotRead` unless it is needed.
     pub command: Fact<CommandLine>,
-    /// The pipe on its stdin.
-    pub reads: Option<Inode>,
+    pub stdin: Stdin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stdin {
+    Pipe(Inode),
+    Terminal,
+    Other,
+    /// This user or this system cannot see it.
+    Unseen,
 }
 
 impl Process {
-    /// Pins a process and then reads it. Zombies, threads and kernel threads are `Gone`.
-    pub fn inspect(system: Sys, pid: Pid, with_command: bool) -> Fact<Process> {
-        let (pin, stat) = PidRef::new(system, pid)?;
-        if stat.gone() || stat.kernel_thread {
-            return Err(Fault::Gone);
-        }
-        Process::read(system, Arc::new(pin), stat, with_command)
-    }
-
-    /// The same process as it is now.
-    pub fn again(&self, system: Sys) -> Fact<Process> {
-        Process::read(system, Arc::clone(&self.pin), self.pin.stat()?, false)
-    }
-
-    fn read(system: Sys, pin: Arc<PidRef>, stat: Stat, with_command: bool) -> Fact<Process> {
-        let pid = pin.pid();
-        let status = system.status(pid)?;
-        if status.process != pid {
-            return Err(Fault::Gone);
-        }
-        let exe: Option<Box<[u8]>> = match system.exe(pid) {
-            Ok(path) => Some(file_name(path.as_os_str().as_encoded_bytes()).into()),
-            Err(fault @ Fault::Failed(_)) => return Err(fault),
-            Err(_) => None,
-        };
-        let needed = with_command || exe.as_ref().is_none_or(|exe| is_among(MULTI_CALL, exe));
-        let command = if needed { system.command(pid) } else { Err(Fault::Hidden) };
-        if command == Err(Fault::Gone) {
-            return Err(Fault::Gone);
-        }
-        Ok(Process { pin, stat, status, exe, command, reads: system.pipe(pid, 0) })
-    }
-
-    pub fn pid(&self) -> Pid {
-        self.pin.pid()
+    /// Whether both were read from the same process, and not only under the same PID.
+    pub fn is_same(&self, other: &Process) -> bool {
+        self.pid == other.pid && self.stat.start == other.stat.start
     }
 
     /// The name to show. It never comes from the arguments, which may hold secrets.
@@ -62,29 +41,52 @@ impl Process {
         Escaped(self.exe.as_deref().unwrap_or(&self.stat.comm))
     }
 
+    /// The pipe on its stdin.
+    pub fn reads(&self) -> Option<Inode> {
+        match self.stdin {
+            Stdin::Pipe(pipe) => Some(pipe),
+            _ => None,
+        }
+    }
+
     /// The name that it was started under.
     pub fn called(&self) -> Option<&[u8]> {
         let first = self.command.as_ref().ok()?.args().next()?;
         // A path with a space in it is not a title with several words.
         let is_path = self.exe.as_deref() == Some(file_name(first));
-        Some(if is_path { file_name(first) } else { programs::first_word(first) })
-            .filter(|name| !name.is_empty())
+        let name = if is_path { file_name(first) } else { programs::first_word(first) };
+        (!name.is_empty()).then_some(name)
     }
 
     /// The program that it runs: `sh` for busybox's shell.
     pub fn program(&self) -> &[u8] {
         let applet = || self.command.as_ref().ok()?.args().nth(1);
-        let names = self
-            .exe
-            .as_deref()
-            .into_iter()
-            .chain(self.called())
-            .chain(applet().filter(|_| self.called().is_some()));
-        { names }.find(|name| !is_among(MULTI_CALL, name)).unwrap_or(&self.stat.comm)
+        let own_name = |name: &&[u8]| !is_among(MULTI_CALL, name);
+        (self.exe.as_deref().filter(own_name))
+            .or_else(|| self.called().filter(own_name))
+            .or_else(|| self.called().and_then(|_| applet()).filter(own_name))
+            .unwrap_or(&self.stat.comm)
+    }
+
+    /// Whether it takes the arguments to tell what kind of program this is.
+    pub fn kind_needs_command(&self) -> bool {
+        match &self.exe {
+            Some(exe) => is_among(MULTI_CALL, exe) || self.is_shell() && self.may_read_terminal(),
+            None => true,
+        }
+    }
+
+    fn may_read_terminal(&self) -> bool {
+        matches!(self.stdin, Stdin::Terminal | Stdin::Unseen)
     }
 
     pub fn is_shell(&self) -> bool {
         is_among(SHELLS, self.program())
+    }
+
+    pub fn is_interactive_shell(&self) -> bool {
+        let has_no_work = |command| !programs::runs_code(self.program(), command);
+        self.is_shell() && self.may_read_terminal() && self.command.as_ref().is_ok_and(has_no_work)
     }
 
     pub fn is_shell_or_launcher(&self) -> bool {
@@ -96,7 +98,8 @@ impl Process {
         if self.exe.as_deref() == Some(name) {
             return Ok(true);
         }
-        let (command, comm) = (self.command.as_ref().map_err(Fault::clone)?, &self.stat.comm[..]);
+        let command = self.command.as_ref().map_err(Fault::clone)?;
+        let comm = &self.stat.comm[..];
         let names = [self.called(), programs::script(self.program(), comm, command)];
         if names.contains(&Some(name)) {
             Ok(true)
@@ -115,6 +118,6 @@ impl Process {
 
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.name(), self.pid())
+        write!(f, "{} ({})", self.name(), self.pid)
     }
 }

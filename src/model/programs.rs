@@ -1,6 +1,6 @@
 //! What gracestop knows about particular programs.
 
-use crate::model::{CommandLine, file_name};
+use super::{CommandLine, file_name};
 
 pub const SHELLS: &[&str] = &["sh", "dash", "bash", "zsh", "ksh", "mksh", "ash", "fish"];
 
@@ -8,6 +8,12 @@ pub const LAUNCHERS: &[&str] = &["sudo", "su", "doas", "runuser", "env", "timeou
 
 /// They answer a signal by killing their child 2 s later.
 pub const SU: &[&str] = &["su", "runuser"];
+
+/// It hangs up on its children when it exits. Its server calls itself SCREEN.
+pub const SCREEN: &[&str] = &["screen", "SCREEN"];
+
+/// They suspend themselves when their child is suspended.
+pub const MIRROR_STOP: &[&str] = &["su", "runuser", "sudo", "doas", "script", "nsenter"];
 
 /// One executable for many programs.
 pub const MULTI_CALL: &[&str] = &["busybox", "toybox", "coreutils"];
@@ -103,31 +109,48 @@ const INTERPRETERS: &[Interpreter] = &[
     },
 ];
 
-/// The file name of the script that `program` runs, if it is an interpreter. An unknown one gives
-/// itself away when a `#!` line started it: the kernel then takes `comm` from the script.
-pub fn script<'a>(program: &[u8], comm: &[u8], command: &'a CommandLine) -> Option<&'a [u8]> {
-    let known = INTERPRETERS.iter().find(|interpreter| is_among(interpreter.names, program));
-    let (code, valued) =
-        known.map_or((&[][..], &[][..]), |interpreter| (interpreter.code, interpreter.valued));
+/// What follows an interpreter's options.
+enum Operand<'a> {
+    File(&'a [u8]),
+    Code,
+    Nothing,
+}
+
+fn interpreter(program: &[u8]) -> Option<&'static Interpreter> {
+    INTERPRETERS.iter().find(|interpreter| is_among(interpreter.names, program))
+}
+
+fn operand<'a>(program: &[u8], command: &'a CommandLine) -> Operand<'a> {
+    let code = interpreter(program).map_or(&[][..], |known| known.code);
+    let valued = interpreter(program).map_or(&[][..], |known| known.valued);
     let mut args = command.args().skip(1).skip_while(|&arg| arg == program);
     while let Some(arg) = args.next() {
         match arg {
-            _ if valued.iter().any(|option| option.as_bytes() == arg) => drop(args.next()),
+            _ if valued.iter().any(|option| option.as_bytes() == arg) => {
+                args.next();
+            }
             [b'-', b'-', ..] => {}
             // A longer cluster is an option with its value, such as perl's `-Mlocale`.
-            [b'-', letters @ ..]
-                if letters.len() <= 4 && letters.last().is_some_and(|last| code.contains(last)) =>
-            {
-                break;
-            }
+            [b'-', letters @ .., last] if letters.len() < 4 && code.contains(last) => return Operand::Code,
             [b'-', ..] => {}
-            _ => {
-                return Some(file_name(arg))
-                    .filter(|name| known.is_some() || (is_comm_of(name, comm) && comm != program));
-            }
+            _ => return Operand::File(arg),
         }
     }
-    None
+    Operand::Nothing
+}
+
+/// Whether an interpreter was given a script or code to run.
+pub fn runs_code(program: &[u8], command: &CommandLine) -> bool {
+    !matches!(operand(program, command), Operand::Nothing)
+}
+
+/// The file name of the script that `program` runs, if it is an interpreter. An unknown interpreter
+/// is recognised when a `#!` line started it: the kernel then takes `comm` from the script.
+pub fn script<'a>(program: &[u8], comm: &[u8], command: &'a CommandLine) -> Option<&'a [u8]> {
+    let Operand::File(path) = operand(program, command) else { return None };
+    let name = file_name(path);
+    let started_by_script = is_comm_of(name, comm) && comm != program;
+    (interpreter(program).is_some() || started_by_script).then_some(name)
 }
 
 /// Whether the kernel would cut `name` to `comm`.

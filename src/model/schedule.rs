@@ -8,7 +8,7 @@ pub struct Step {
     pub wait: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
     pub steps: Vec<Step>,
     /// How long to wait after KILL, if it is sent at all.
@@ -25,14 +25,17 @@ impl FromStr for Schedule {
     fn from_str(text: &str) -> Result<Schedule, String> {
         let wrong = |why: &str| format!("{why}; a schedule is written like TERM/20s/INT/10s/KILL/5s");
         let words: Vec<&str> = text.split('/').collect();
-        let (pairs, []) = words.as_chunks::<2>() else {
+        let pairs = words.chunks_exact(2);
+        if !pairs.remainder().is_empty() {
             return Err(wrong("each signal needs one duration"));
-        };
+        }
         if pairs.len() > Schedule::MOST_STEPS {
             return Err(wrong(&format!("more than {} steps", Schedule::MOST_STEPS)));
         }
         let mut schedule = Schedule { steps: Vec::new(), kill: None };
-        for [signal, wait] in pairs {
+        for pair in pairs {
+            let signal = pair[0];
+            let wait = pair[1];
             if schedule.kill.is_some() {
                 return Err(wrong("KILL comes only last"));
             }

@@ -36,6 +36,17 @@ fn moves_text(c: char) -> bool {
     matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// `java (812)`, `java (812) and tee (813)`, or `java (812) and 7 more`.
+pub fn name_some(mut all: impl ExactSizeIterator<Item = impl fmt::Display>) -> String {
+    let count = all.len();
+    match (all.next(), all.next()) {
+        (None, _) => "nobody".into(),
+        (Some(only), None) => only.to_string(),
+        (Some(first), Some(second)) if count == 2 => format!("{first} and {second}"),
+        (Some(first), _) => format!("{first} and {} more", count - 1),
+    }
+}
+
 /// What follows the last slash.
 pub fn file_name(path: &[u8]) -> &[u8] {
     memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])

@@ -1,18 +1,14 @@
 //! The standard streams. Stderr is written by a thread of its own, so that a reader who has
 //! stalled never delays a signal.
 
-use crate::{
-    model::duration,
-    os::{terminal, threads},
-};
-use anstyle::{AnsiColor, Style};
+use super::{start_thread, terminal};
+use crate::model::duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::{
-    io::{self, IsTerminal, Write},
-    sync::{
-        Arc, Mutex,
-        mpsc::{self, Receiver, RecvTimeoutError, Sender},
-    },
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
     time::{Duration, Instant},
 };
 
@@ -20,20 +16,6 @@ use std::{
 pub const STALL: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const FRAME: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Volume {
-    Quiet,
-    Normal,
-    Verbose,
-}
-
-#[derive(Clone, Copy)]
-pub enum Tone {
-    Good,
-    Mixed,
-    Bad,
-}
 
 /// The state of a wait: its text, and what happens at its end.
 #[derive(Clone, PartialEq, Eq)]
@@ -43,7 +25,7 @@ pub struct Status {
 }
 
 impl Status {
-    fn now(&self) -> String {
+    fn line(&self) -> String {
         let Some((event, at)) = &self.countdown else { return self.text.clone() };
         let left = at.saturating_duration_since(Instant::now()) + Duration::from_millis(500);
         format!("{}; {event} in {}", self.text, duration::show(Duration::from_secs(left.as_secs())))
@@ -51,136 +33,119 @@ impl Status {
 }
 
 enum Message {
-    Line(String),
+    Lines(String),
     Status(Option<Status>),
 }
 
-pub struct Console {
-    volume: Volume,
-    colour: bool,
-    live: bool,
-    queue: Option<Queue>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StatusStyle {
+    /// One line on a terminal, redrawn.
+    Live,
+    /// A new line now and then.
+    Heartbeat,
 }
 
-struct Queue {
+pub struct Console {
+    style: StatusStyle,
+    status: Option<Status>,
+    /// Started by the first message.
+    writer: Option<Writer>,
+    /// On a machine that has no thread to spare, the lines wait here until a flush.
+    unsent: String,
+}
+
+struct Writer {
     messages: Sender<Message>,
     /// One receipt for each message that has been dealt with.
     receipts: Receiver<()>,
-    unreceipted: usize,
-    /// Still holds the writer if no thread could be started for it.
-    writer: Arc<Mutex<Option<Writer>>>,
-    threaded: bool,
+    receipts_due: usize,
 }
 
 impl Console {
-    pub fn new(volume: Volume, live: bool) -> Console {
-        let terminal =
-            io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        let colour = terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Console { volume, colour, live: live && terminal, queue: None }
+    pub fn new(style: StatusStyle) -> Console {
+        Console { style, status: None, writer: None, unsent: String::new() }
     }
 
-    pub fn is_at(&self, volume: Volume) -> bool {
-        self.volume >= volume
-    }
-
-    /// A line with a label, such as `warning`.
-    pub fn say(&mut self, volume: Volume, tone: Tone, label: &str, text: String) {
-        let colour = match tone {
-            Tone::Good => AnsiColor::Green,
-            Tone::Mixed => AnsiColor::Yellow,
-            Tone::Bad => AnsiColor::Red,
-        };
-        let style = if self.colour { colour.on_default().bold() } else { Style::new() };
-        self.tell(volume, format!("{style}{label}{style:#}: {text}"));
-    }
-
-    pub fn tell(&mut self, volume: Volume, text: String) {
-        self.write(volume, format!("gracestop: {text}\n"));
-    }
-
-    pub fn write(&mut self, volume: Volume, lines: String) {
-        if self.is_at(volume) {
-            self.post(Message::Line(lines));
+    pub fn write(&mut self, lines: String) {
+        if !lines.is_empty() {
+            self.post(Message::Lines(lines));
         }
     }
 
-    pub fn status(&mut self, status: Option<Status>) {
-        if self.is_at(Volume::Normal) {
+    pub fn set_status(&mut self, status: Option<Status>) {
+        if status != self.status {
+            self.status.clone_from(&status);
             self.post(Message::Status(status));
         }
     }
 
     fn post(&mut self, message: Message) {
-        let live = self.live;
-        let queue = self.queue.get_or_insert_with(|| {
-            let ((messages, inbox), (outbox, receipts)) = (mpsc::channel(), mpsc::channel());
-            let writer = Arc::new(Mutex::new(Some(Writer { inbox, outbox, live })));
-            let shared = Arc::clone(&writer);
-            let threaded = threads::detach(move || Writer::run(&shared));
-            Queue { messages, receipts, unreceipted: 0, writer, threaded }
+        let style = self.style;
+        let writer = self.writer.get_or_insert_with(|| {
+            let (messages, inbox) = mpsc::channel();
+            let (outbox, receipts) = mpsc::channel();
+            start_thread(move || write_messages(&inbox, &outbox, style));
+            Writer { messages, receipts, receipts_due: 0 }
         });
-        queue.unreceipted += usize::from(queue.messages.send(message).is_ok());
+        match writer.messages.send(message).map_err(|unsent| unsent.0) {
+            Ok(()) => writer.receipts_due += 1,
+            Err(Message::Lines(lines)) => self.unsent += &lines,
+            Err(Message::Status(_)) => {}
+        }
     }
 
     /// Waits until all is written, or until nothing has been for `patience`.
     pub fn flush(&mut self, patience: Duration) {
-        while let Some(queue) = self.queue.as_mut().filter(|queue| queue.threaded && queue.unreceipted > 0)
-            && queue.receipts.recv_timeout(patience).is_ok()
-        {
-            queue.unreceipted -= 1;
+        let Some(writer) = &mut self.writer else { return };
+        while writer.receipts_due > 0 && writer.receipts.recv_timeout(patience).is_ok() {
+            writer.receipts_due -= 1;
         }
     }
 
+    /// The last flush. No signal is left to delay, so without a thread it writes by itself.
     pub fn close(&mut self) {
         self.flush(STALL);
-        if let Some(Queue { messages, writer, threaded: false, .. }) = self.queue.take() {
-            drop(messages);
-            Writer::run(&writer);
+        if !self.unsent.is_empty() {
+            terminal::let_this_thread_write();
+            write_stderr(&std::mem::take(&mut self.unsent));
         }
     }
 }
 
-struct Writer {
-    inbox: Receiver<Message>,
-    outbox: Sender<()>,
-    live: bool,
-}
-
-impl Writer {
-    fn run(slot: &Mutex<Option<Writer>>) {
-        let Some(Writer { inbox, outbox, live }) = slot.lock().ok().and_then(|mut slot| slot.take()) else {
-            return;
-        };
-        terminal::let_this_thread_write();
-        let (mut status, mut bar): (Option<Status>, Option<ProgressBar>) = (None, None);
-        let period = if live { FRAME } else { HEARTBEAT };
-        let mut due = Instant::now() + period;
-        loop {
-            match inbox.recv_timeout(due.saturating_duration_since(Instant::now())) {
-                Ok(message) => {
-                    let status_stays = matches!(message, Message::Status(Some(_)));
-                    bar.take_if(|_| !status_stays).inspect(ProgressBar::finish_and_clear);
-                    match message {
-                        Message::Line(lines) => write_stderr(&lines),
-                        Message::Status(new) => status = new,
-                    }
-                    let _ = outbox.send(());
+fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: StatusStyle) {
+    terminal::let_this_thread_write();
+    let period = if style == StatusStyle::Live { FRAME } else { HEARTBEAT };
+    let mut due = Instant::now() + period;
+    let mut status: Option<Status> = None;
+    let mut live_line: Option<ProgressBar> = None;
+    loop {
+        match inbox.recv_timeout(due.saturating_duration_since(Instant::now())) {
+            Ok(message) => {
+                let line_stays = matches!(message, Message::Status(Some(_)));
+                if let Some(line) = live_line.take_if(|_| !line_stays) {
+                    line.finish_and_clear();
                 }
-                Err(RecvTimeoutError::Timeout) => {
-                    due = Instant::now() + period;
-                    match &status {
-                        Some(status) if live => {
-                            let bar = bar.get_or_insert_with(spinner);
-                            bar.set_message(status.now());
-                            bar.tick();
-                        }
-                        Some(status) => write_stderr(&format!("gracestop: {}\n", status.now())),
-                        None => {}
-                    }
+                match message {
+                    Message::Lines(lines) => write_stderr(&lines),
+                    Message::Status(new) => status = new,
                 }
-                Err(RecvTimeoutError::Disconnected) => return,
+                let _ = receipts.send(());
             }
+            Err(RecvTimeoutError::Timeout) => {
+                due = Instant::now() + period;
+                match (&status, style) {
+                    (Some(status), StatusStyle::Live) => {
+                        let line = live_line.get_or_insert_with(spinner);
+                        line.set_message(status.line());
+                        line.tick();
+                    }
+                    (Some(status), StatusStyle::Heartbeat) => {
+                        write_stderr(&format!("gracestop: {}\n", status.line()))
+                    }
+                    (None, _) => {}
+                }
+            }
+            Err(RecvTimeoutError::Disconnected) => return,
         }
     }
 }
@@ -195,11 +160,30 @@ pub fn write_stderr(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// A reader that has left wants no more, which is no failure.
+/// Asks on the terminal that is stdin, wherever stderr goes.
+pub fn write_question(text: &str) {
+    let terminal = io::stdin().as_fd().try_clone_to_owned().map(File::from);
+    if terminal.and_then(|mut terminal| terminal.write_all(text.as_bytes())).is_err() {
+        write_stderr(text);
+    }
+}
+
 pub fn write_stdout(bytes: &[u8]) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+    ignore_closed_pipe(stdout.write_all(bytes).and_then(|()| stdout.flush()))
+}
+
+/// A reader that has left wants no more, which is no failure.
+pub fn ignore_closed_pipe(result: io::Result<()>) -> io::Result<()> {
+    match result {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
+}
+
+/// As `write_stdout`, but it gives up on a reader who has stalled.
+pub fn offer_stdout(text: String) {
+    let (sender, written) = mpsc::channel();
+    start_thread(move || drop(sender.send(write_stdout(text.as_bytes()))));
+    let _ = written.recv_timeout(STALL);
 }

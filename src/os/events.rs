@@ -1,81 +1,100 @@
-//! The one place that sleeps: on gracestop's own signals, the targets' exits and a deadline.
+//! The one place that sleeps: on gracestop's own signals, the targets' exits, work in the
+//! background, a typed answer, and a deadline.
 
-use super::{PidRef, failed, raw};
-use crate::model::{Fact, Signal};
+use super::{Wake, failed, raw};
+use crate::model::{Fact, Id, Signal};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    io::{Errno, ioctl_fionbio},
+    io::{Errno, FdFlags, fcntl_setfd, ioctl_fionbio},
 };
 use std::{
-    io::{self, PipeReader, Read},
+    fs::File,
+    io::{self, Read},
     os::fd::{AsFd, BorrowedFd},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::Duration,
 };
 
-pub enum Wake {
-    Signal {
-        signal: Signal,
-        from_process: bool,
-    },
-    /// The process that `watch` was given with this key is gone.
-    Exit(usize),
-    Input,
-}
-
 pub struct Events {
-    mailbox: PipeReader,
+    /// The reading end of the pipe that signal handlers and `raw::wake` write to.
+    wake_pipe: File,
     exits: exits::Exits,
+    work_done: Arc<AtomicUsize>,
 }
 
 impl Events {
     /// Turns `signals` into events.
-    pub fn new(signals: &[Signal]) -> Fact<Events> {
-        let open = || {
-            let (mailbox, slot) = io::pipe()?;
-            ioctl_fionbio(&mailbox, true)?;
-            ioctl_fionbio(&slot, true)?;
-            raw::catch(signals, slot.into());
-            io::Result::Ok(Events { mailbox, exits: exits::Exits::new()? })
-        };
-        open().map_err(|error| failed(error, "opening descriptors"))
-    }
-
-    /// Whether the exit of this process will be an event. If not, it has to be polled.
-    pub fn watch(&self, pin: &PidRef, key: usize) -> bool {
-        pin.handle.as_ref().is_some_and(|handle| self.exits.add(handle, key))
-    }
-
-    /// Sleeps until something happens, or for `timeout`. May wake early with nothing.
-    pub fn wait(&mut self, timeout: Duration, input: Option<BorrowedFd<'_>>) -> Fact<Vec<Wake>> {
-        let sources = input.into_iter().chain([self.mailbox.as_fd()]).chain(self.exits.fd());
-        let mut sources: Vec<_> = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        // The kernel may oversleep by a thousandth of the timeout, and macOS takes no long ones.
-        let timeout = Timespec::try_from(timeout.min(Duration::from_secs(86_400)).mul_f64(0.998)).ok();
-        if let Some(errno) = poll(&mut sources, timeout.as_ref()).err().filter(|&errno| errno != Errno::INTR)
-        {
-            return Err(failed(errno, "poll"));
+    pub fn new(signals: &[Signal]) -> io::Result<Events> {
+        let (reading, writing) = rustix::pipe::pipe()?;
+        for end in [&reading, &writing] {
+            fcntl_setfd(end, FdFlags::CLOEXEC)?;
+            ioctl_fionbio(end, true)?;
         }
-        let typed = input.is_some() && !sources[0].revents().is_empty();
-        let mut wakes = self.signals();
-        wakes.extend(self.exits.take().into_iter().map(Wake::Exit).chain(typed.then_some(Wake::Input)));
-        Ok(wakes)
+        let exits = exits::Exits::new()?;
+        raw::catch(signals, writing);
+        Ok(Events { wake_pipe: reading.into(), exits, work_done: Arc::default() })
     }
 
-    /// Lets signals act as they did at start, and returns those that came before.
-    pub fn release(&mut self) -> Vec<Wake> {
-        raw::restore(|signal| signal != libc::SIGPIPE);
-        self.signals()
+    /// Whether `take_exits` will give `id` once this handle turns readable.
+    pub fn watch(&self, handle: BorrowedFd<'_>, id: Id) -> bool {
+        self.exits.add(handle, id)
     }
 
-    fn signals(&mut self) -> Vec<Wake> {
+    /// What another thread calls when it has finished a piece of work.
+    pub fn work_reporter(&self) -> impl FnOnce() + Send + use<> {
+        let work_done = Arc::clone(&self.work_done);
+        move || {
+            work_done.fetch_add(1, Ordering::SeqCst);
+            raw::wake();
+        }
+    }
+
+    /// Sleeps until there may be something to take. True if that is input on stdin.
+    pub fn sleep(&mut self, timeout: Duration, for_input: bool) -> Fact<bool> {
+        let stdin = io::stdin();
+        let mut sources = vec![self.wake_pipe.as_fd()];
+        sources.extend(self.exits.descriptor());
+        if for_input {
+            sources.push(stdin.as_fd());
+        }
+        let mut sources: Vec<_> = sources.iter().map(|source| PollFd::new(source, PollFlags::IN)).collect();
+
+        // `take_signals` may have emptied the pipe of the byte that announced this work.
+        let has_work = self.work_done.load(Ordering::SeqCst) > 0;
+        let timeout = if has_work { Duration::ZERO } else { timeout };
+        // The kernel may oversleep by a thousandth of the timeout, and macOS takes no long ones.
+        let timeout = timeout.min(Duration::from_secs(86_400)).mul_f64(0.998);
+        match poll(&mut sources, Timespec::try_from(timeout).ok().as_ref()) {
+            Ok(_) => Ok(for_input && sources.last().is_some_and(|input| !input.revents().is_empty())),
+            Err(Errno::INTR) => Ok(false),
+            Err(errno) => Err(failed(errno, "poll")),
+        }
+    }
+
+    pub fn take_work_done(&self) -> usize {
+        self.work_done.swap(0, Ordering::SeqCst)
+    }
+
+    pub fn take_exits(&self) -> Fact<Vec<Id>> {
+        self.exits.take().map_err(|error| failed(error, "epoll"))
+    }
+
+    /// CHLD is left out: it only serves to end a sleep.
+    pub fn take_signals(&mut self) -> Vec<Wake> {
         let mut bytes = Vec::new();
-        // It ends in "would block" once the mailbox is empty.
-        let _ = self.mailbox.read_to_end(&mut bytes);
-        let wake = |byte: u8| Wake::Signal {
-            signal: Signal::reported((byte & !raw::FROM_PROCESS).into()),
-            from_process: byte & raw::FROM_PROCESS != 0,
-        };
-        bytes.into_iter().map(wake).collect()
+        // It ends in "would block" once the pipe is empty.
+        let _ = self.wake_pipe.read_to_end(&mut bytes);
+        let mut signals = Vec::new();
+        for byte in bytes {
+            let signal = Signal::reported((byte & !raw::FROM_PROCESS).into());
+            if byte != raw::NO_SIGNAL && signal != Signal::CHLD {
+                signals.push(Wake::Signal { signal, from_process: byte & raw::FROM_PROCESS != 0 });
+            }
+        }
+        signals
     }
 }
 
@@ -83,29 +102,33 @@ impl Events {
 /// targets are left.
 #[cfg(target_os = "linux")]
 mod exits {
+    use crate::model::Id;
     use rustix::{buffer::spare_capacity, event::Timespec, event::epoll};
-    use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+    use std::{
+        io,
+        os::fd::{AsFd, BorrowedFd, OwnedFd},
+    };
 
     pub struct Exits(OwnedFd);
 
     impl Exits {
-        pub fn new() -> std::io::Result<Exits> {
+        pub fn new() -> io::Result<Exits> {
             Ok(Exits(epoll::create(epoll::CreateFlags::CLOEXEC)?))
         }
 
-        pub fn fd(&self) -> Option<BorrowedFd<'_>> {
+        pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
             Some(self.0.as_fd())
         }
 
-        pub fn add(&self, handle: &OwnedFd, key: usize) -> bool {
+        pub fn add(&self, handle: BorrowedFd<'_>, id: Id) -> bool {
             let once = epoll::EventFlags::IN | epoll::EventFlags::ONESHOT;
-            epoll::add(&self.0, handle, epoll::EventData::new_u64(key as u64), once).is_ok()
+            epoll::add(&self.0, handle, epoll::EventData::new_u64(id as u64), once).is_ok()
         }
 
-        pub fn take(&self) -> Vec<usize> {
+        pub fn take(&self) -> io::Result<Vec<Id>> {
             let mut ready = Vec::with_capacity(1024);
-            let _ = epoll::wait(&self.0, spare_capacity(&mut ready), Some(&Timespec::default()));
-            ready.iter().map(|event: &epoll::Event| event.data.u64() as usize).collect()
+            epoll::wait(&self.0, spare_capacity(&mut ready), Some(&Timespec::default()))?;
+            Ok(ready.iter().map(|event: &epoll::Event| event.data.u64() as Id).collect())
         }
     }
 }
@@ -113,25 +136,26 @@ mod exits {
 /// Elsewhere there are no handles.
 #[cfg(not(target_os = "linux"))]
 mod exits {
-    use std::os::fd::{BorrowedFd, OwnedFd};
+    use crate::model::Id;
+    use std::{io, os::fd::BorrowedFd};
 
     pub struct Exits;
 
     impl Exits {
-        pub fn new() -> std::io::Result<Exits> {
+        pub fn new() -> io::Result<Exits> {
             Ok(Exits)
         }
 
-        pub fn fd(&self) -> Option<BorrowedFd<'_>> {
+        pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
             None
         }
 
-        pub fn add(&self, _: &OwnedFd, _: usize) -> bool {
+        pub fn add(&self, _: BorrowedFd<'_>, _: Id) -> bool {
             false
         }
 
-        pub fn take(&self) -> Vec<usize> {
-            Vec::new()
+        pub fn take(&self) -> io::Result<Vec<Id>> {
+            Ok(Vec::new())
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Files that the user names.
 
-use super::threads::guarded;
-use crate::model::{Fact, Fault, Pid};
+use crate::model::{Fact, Fault};
 use std::{
     fs::{self, OpenOptions},
     io::{self, Read},
@@ -21,15 +20,13 @@ pub struct SmallFile {
 
 /// Reads a regular file of `limit` bytes at most. Anything else is not even opened: a FIFO would
 /// block, and opening a device can act on it.
-pub fn read_small(path: &Path, limit: u64) -> Fact<SmallFile> {
-    // A file on a dead NFS server stalls as /proc can.
-    guarded(Pid::INIT, "content", || {
-        read(path, limit).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Fault::Gone,
-            io::ErrorKind::PermissionDenied => Fault::Hidden,
-            _ => Fault::Failed(error.to_string()),
-        })
-    })
+pub fn read_small(path: &Path, limit: u64) -> Fact<Option<SmallFile>> {
+    match read(path, limit) {
+        Ok(file) => Ok(Some(file)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Fault::Hidden),
+        Err(error) => Err(Fault::Failed(error.to_string())),
+    }
 }
 
 fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {

@@ -1,12 +1,12 @@
 //! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
 
-use super::{Sys, System, raw, threads::guarded};
+use super::{Mark, Procs, raw};
 use crate::model::{CommandLine, Fact, Fault, Pid, Stat, Status};
 use nix::unistd;
 use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
 use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, UpdateKind};
@@ -15,15 +15,27 @@ use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Upd
 /// blocks no other.
 struct Portable(Mutex<Vec<sysinfo::System>>);
 
-pub fn open() -> Fact<Sys> {
+pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
     let portable = Portable(Mutex::default());
     // sysinfo reports no error: where it cannot read, it finds nothing or the wrong process.
     let file = |path: Option<PathBuf>| path.and_then(|path| path.canonicalize().ok());
     let shown = file(portable.exe(portable.own_pid()).ok());
-    if shown.is_none() || shown != file(std::env::current_exe().ok()) {
-        return Err(Fault::Failed("it does not show gracestop itself".into()));
-    }
-    Ok(Box::leak(Box::new(portable)))
+    anyhow::ensure!(
+        shown.is_some() && shown == file(std::env::current_exe().ok()),
+        "cannot use /proc: it does not show gracestop itself"
+    );
+    Ok(Arc::new(portable))
+}
+
+pub fn adopt_orphans() -> anyhow::Result<()> {
+    Err(Fault::Unsupported("adopting orphans, which `run` needs,").into())
+}
+
+/// Without handles, few descriptors are needed.
+pub fn make_room() {}
+
+pub fn mark(_: &crate::model::Process, _: Mark) -> Fact<()> {
+    Err(Fault::Unsupported("marking a process"))
 }
 
 fn nothing() -> ProcessRefreshKind {
@@ -45,25 +57,22 @@ impl Portable {
     fn read<T>(
         &self,
         pid: Pid,
-        what: &'static str,
         kind: ProcessRefreshKind,
         pick: impl FnOnce(&Process) -> Option<T>,
     ) -> Fact<T> {
         let id = sysinfo::Pid::from_u32(pid.get().unsigned_abs());
-        guarded(pid, what, || {
-            self.with_reader(|reader| {
-                reader.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, kind);
-                match reader.process(id).and_then(pick) {
-                    Some(fact) => Ok(fact),
-                    None if raw::kill(pid, None) == Err(Fault::Gone) => Err(Fault::Gone),
-                    None => Err(Fault::Hidden),
-                }
-            })
+        self.with_reader(|reader| {
+            reader.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, kind);
+            match reader.process(id).and_then(pick) {
+                Some(fact) => Ok(fact),
+                None if raw::kill(pid, None) == Err(Fault::Gone) => Err(Fault::Gone),
+                None => Err(Fault::Hidden),
+            }
         })
     }
 }
 
-impl System for Portable {
+impl Procs for Portable {
     fn pids(&self) -> Fact<Vec<Pid>> {
         let pids: Vec<Pid> = self.with_reader(|reader| {
             reader.refresh_processes_specifics(ProcessesToUpdate::All, true, nothing());
@@ -78,8 +87,8 @@ impl System for Portable {
     }
 
     /// macOS shows the arguments of another user's process to root alone.
-    fn hides_processes(&self) -> bool {
-        cfg!(target_os = "macos") && super::users::own() != 0
+    fn hides_processes(&self) -> Fact<bool> {
+        Ok(cfg!(target_os = "macos") && self.own_user() != 0)
     }
 
     fn clock(&self) -> Duration {
@@ -87,7 +96,7 @@ impl System for Portable {
     }
 
     fn stat(&self, pid: Pid) -> Fact<Stat> {
-        self.read(pid, "state", nothing().with_cpu().with_tasks(), |process| {
+        self.read(pid, nothing().with_cpu().with_tasks(), |process| {
             let others = process.tasks().into_iter().flatten().filter(|&&task| task != process.pid());
             Some(Stat {
                 comm: process.name().as_bytes().to_vec(),
@@ -112,23 +121,25 @@ impl System for Portable {
     }
 
     fn status(&self, pid: Pid) -> Fact<Status> {
-        self.read(pid, "user", nothing().with_user(UpdateKind::Always), |process| {
-            Some(Status { process: pid, uid: **process.effective_user_id()?, contained: false, masks: None })
+        self.read(pid, nothing().with_user(UpdateKind::Always), |process| {
+            let uid = **process.effective_user_id()?;
+            let gid = *process.effective_group_id()?;
+            Some(Status { process: pid, uid, gid, contained: false, masks: None })
         })
     }
 
     fn command(&self, pid: Pid) -> Fact<CommandLine> {
-        self.read(pid, "arguments", nothing().with_cmd(UpdateKind::Always), |process| {
+        self.read(pid, nothing().with_cmd(UpdateKind::Always), |process| {
             Some(CommandLine::new(process.cmd().join("\0".as_ref()).into_encoded_bytes()))
         })
     }
 
     fn exe(&self, pid: Pid) -> Fact<PathBuf> {
-        self.read(pid, "executable", nothing().with_exe(UpdateKind::Always), |process| known(process.exe()))
+        self.read(pid, nothing().with_exe(UpdateKind::Always), |process| known(process.exe()))
     }
 
     fn cwd(&self, pid: Pid) -> Fact<PathBuf> {
-        self.read(pid, "directory", nothing().with_cwd(UpdateKind::Always), |process| known(process.cwd()))
+        self.read(pid, nothing().with_cwd(UpdateKind::Always), |process| known(process.cwd()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The only unsafe code: sending and catching signals, and the state that a child inherits.
+//! The only unsafe code: sending and catching signals, reading a limit, and the state that a child inherits.
 #![allow(unsafe_code)]
 
 use super::fault;
@@ -22,30 +22,38 @@ use std::{
     },
 };
 
-fn sent(result: i64) -> Fact<()> {
+fn checked(result: i64, call: &str) -> Fact<()> {
     if result == 0 {
-        Ok(())
-    } else {
-        Err(fault(Errno::from_raw_os_error(nix::errno::Errno::last_raw()), "kill"))
+        return Ok(());
     }
+    Err(fault(Errno::from_raw_os_error(nix::errno::Errno::last_raw()), call))
 }
 
 /// `None` only asks whether a signal could be sent.
 pub(super) fn kill(pid: Pid, signal: Option<Signal>) -> Fact<()> {
     // SAFETY: it takes no pointer.
-    sent(unsafe { libc::kill(pid.get(), signal.map_or(0, Signal::number)) }.into())
+    let result = unsafe { libc::kill(pid.get(), signal.map_or(0, Signal::number)) };
+    checked(result.into(), "kill")
 }
 
-#[cfg(target_os = "linux")]
-pub(super) fn kill_handle(handle: &OwnedFd, signal: Signal) -> Fact<()> {
-    let handle = std::os::fd::AsRawFd::as_raw_fd(handle);
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+pub(super) fn kill_pidfd(pidfd: &OwnedFd, signal: Signal) -> Fact<()> {
+    let pidfd = std::os::fd::AsRawFd::as_raw_fd(pidfd);
     // SAFETY: the descriptor is open, and the call allows a null `siginfo`.
-    sent(unsafe { libc::syscall(libc::SYS_pidfd_send_signal, handle, signal.number(), 0usize, 0) } as _)
+    let result = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, signal.number(), 0usize, 0) };
+    checked(result as _, "kill")
 }
 
-#[cfg(not(target_os = "linux"))]
-pub(super) fn kill_handle(_: &OwnedFd, _: Signal) -> Fact<()> {
-    Err(crate::model::Fault::Unsupported("signalling through a descriptor"))
+/// Returns the soft and hard RLIMIT_LOCKS of another process, and then sets them if they are given.
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+pub(super) fn lock_limit(pid: Pid, new: Option<[u64; 2]>) -> Fact<[u64; 2]> {
+    let mut old = [0u64; 2];
+    let new = new.as_ref().map_or(ptr::null(), |new| new.as_ptr());
+    // SAFETY: the kernel's `rlimit64` is two `u64`, and `new` may be null.
+    let result =
+        unsafe { libc::syscall(libc::SYS_prlimit64, pid.get(), libc::RLIMIT_LOCKS, new, old.as_mut_ptr()) };
+    checked(result as _, "prlimit")?;
+    Ok(old)
 }
 
 /// Every signal whose disposition gracestop or Rust's runtime changes.
@@ -129,27 +137,39 @@ unsafe fn set_disposition(signal: i32, handler: libc::sighandler_t, flags: i32) 
 /// Set in a byte from `catch` when a process sent the signal, and not the terminal or kernel.
 pub(super) const FROM_PROCESS: u8 = 0x80;
 
-static MAILBOX: AtomicI32 = AtomicI32::new(-1);
+/// The byte that `wake` writes.
+pub(super) const NO_SIGNAL: u8 = 0;
 
-extern "C" fn post(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+/// The writing end of the pipe that ends a sleep. A signal handler can reach only a global.
+static WAKE_PIPE: AtomicI32 = AtomicI32::new(-1);
+
+fn write_to_wake_pipe(byte: u8) {
+    // SAFETY: the byte outlives the call, and `write` is async-signal-safe.
+    unsafe { libc::write(WAKE_PIPE.load(Ordering::Relaxed), ptr::from_ref(&byte).cast(), 1) };
+}
+
+/// Ends the main thread's sleep.
+pub(super) fn wake() {
+    write_to_wake_pipe(NO_SIGNAL);
+}
+
+extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     let errno = nix::errno::Errno::last_raw();
-    // SAFETY: the kernel passes a valid `info`, and `write` is async-signal-safe.
-    unsafe {
-        let byte = signal as u8 | if (*info).si_code <= 0 { FROM_PROCESS } else { 0 };
-        libc::write(MAILBOX.load(Ordering::Relaxed), ptr::from_ref(&byte).cast(), 1);
-    }
+    // SAFETY: the kernel passes a valid `info`.
+    let from_process = unsafe { (*info).si_code <= 0 };
+    write_to_wake_pipe(signal as u8 | if from_process { FROM_PROCESS } else { 0 });
     nix::errno::Errno::set_raw(errno);
 }
 
-/// From now on each of these signals writes a byte to `mailbox`. One that was ignored at start
+/// From now on each of these signals writes a byte to `wake_pipe`. One that was ignored at start
 /// stays ignored, but for CHLD: ignoring that would discard the children's exit statuses.
-pub(super) fn catch(signals: &[Signal], mailbox: OwnedFd) {
-    MAILBOX.store(mailbox.into_raw_fd(), Ordering::Relaxed);
+pub(super) fn catch(signals: &[Signal], wake_pipe: OwnedFd) {
+    WAKE_PIPE.store(wake_pipe.into_raw_fd(), Ordering::Relaxed);
     for signal in signals {
         if *signal == Signal::CHLD || disposition(signal.number()) != libc::SIG_IGN {
             let flags = libc::SA_SIGINFO | libc::SA_RESTART;
-            // SAFETY: `post` is async-signal-safe and takes three arguments.
-            unsafe { set_disposition(signal.number(), post as *const () as _, flags) };
+            // SAFETY: `on_signal` is async-signal-safe and takes three arguments.
+            unsafe { set_disposition(signal.number(), on_signal as *const () as _, flags) };
         }
     }
     unblock(signals);
@@ -160,8 +180,13 @@ fn unblock(signals: &[Signal]) {
     let _ = SigSet::from_iter(signals).thread_unblock();
 }
 
+/// Undoes `catch`. PIPE stays ignored, so that a reader who has left is an error and no death.
+pub(super) fn stop_catching() {
+    restore(|signal| signal != libc::SIGPIPE);
+}
+
 /// Gives these signals the dispositions that they had at start.
-pub(super) fn restore(wanted: impl Fn(i32) -> bool) {
+fn restore(wanted: impl Fn(i32) -> bool) {
     for (signal, disposition) in TOUCHED.into_iter().zip(given().dispositions) {
         if wanted(signal) {
             // SAFETY: across `exec` a disposition can only be SIG_DFL or SIG_IGN.
@@ -170,25 +195,33 @@ pub(super) fn restore(wanted: impl Fn(i32) -> bool) {
     }
 }
 
-/// Starts `command` with the signal state and limits that gracestop was given, and, if
-/// `same_streams`, with the same standard streams closed.
-pub(super) fn spawn(command: &mut Command, same_streams: bool) -> io::Result<std::process::Child> {
+/// What a child gets of the standard streams that were closed when gracestop started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ClosedStreams {
+    CloseAgain,
+    LeaveOpen,
+}
+
+/// Starts `command` with the signal state and limits that gracestop was given.
+pub(super) fn spawn(command: &mut Command, closed_streams: ClosedStreams) -> io::Result<Pid> {
     let given = given();
     let hand_back = move || {
         restore(|_| true);
-        for (fd, _) in (0..).zip(given.closed).filter(|&(_, closed)| closed && same_streams) {
-            // SAFETY: nothing in the child uses the descriptor between here and `exec`.
-            unsafe { libc::close(fd) };
+        for (fd, was_closed) in (0..).zip(given.closed) {
+            if was_closed && closed_streams == ClosedStreams::CloseAgain {
+                // SAFETY: nothing in the child uses the descriptor between here and `exec`.
+                unsafe { libc::close(fd) };
+            }
         }
         setrlimit(Resource::Nofile, given.descriptors)?;
         Ok(given.mask.thread_set_mask()?)
     };
-    // Until the child has dropped the handlers, they would post its signals to our mailbox.
+    // Until the child has dropped the handlers, they would write its signals to our pipe.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     // SAFETY: `hand_back` makes system calls alone: it neither allocates nor locks.
     let child = unsafe { command.pre_exec(hand_back) }.spawn();
     mask.thread_set_mask()?;
-    child
+    Ok(Pid::new(child?.id()).expect("a child has a PID"))
 }
 
 /// Dies of `signal`, so that a calling shell sees an interruption. Returns only in PID 1, which

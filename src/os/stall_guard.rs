@@ -1,118 +1,357 @@
-//! Threads, for reads that are many or that may never return.
+//! A fixed pool of threads for reads that are many, or that may never return.
 //!
-//! Reading a file in /proc can block on a lock that its process holds. So each read is listed
-//! while it runs (`guarded`), and work that reads runs on a thread of its own (`with_stall_guard`). When a
-//! read takes too long, the work is started again, and this time that read fails at once.
+//! A read in /proc can block on a lock that its process holds, and nothing interrupts it. So reads
+//! run on the pool while the caller watches. One that stays blocked is given up on, and keeps its
+//! thread. One that is only waiting for a CPU is slow, not stalled, and is waited for.
 
+use super::start_thread;
 use crate::model::{Fact, Fault, Pid};
 use std::{
-    panic::resume_unwind,
+    mem,
     sync::{
-        Arc, LazyLock, Mutex, MutexGuard,
-        atomic::{AtomicUsize, Ordering},
-        mpsc::{self, RecvTimeoutError},
+        Arc, Condvar, LazyLock, Mutex, MutexGuard,
+        mpsc::{self, Receiver, Sender},
     },
-    thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-struct Read {
-    ticket: usize,
-    of: (Pid, &'static str),
-    /// How many checks have found it running. Counting checks and not time keeps a pause of
-    /// gracestop itself from looking like a stall.
-    checks: u32,
-}
+/// No more than `MOST_IN_PARALLEL` of these exist unless reads stall.
+const MOST_THREADS: usize = 32;
+const MOST_IN_PARALLEL: usize = 4;
+/// A further thread pays off for this many reads.
+const READS_PER_THREAD: usize = 64;
 
+/// A read has stalled when this many checks have found it blocked. Counting checks, and not time,
+/// keeps a pause of gracestop itself from looking like a stall.
 const CHECKS_TO_STALL: u32 = 4;
+/// After this many, another thread goes on with the rest, so that stalls overlap.
+const CHECKS_TO_RELIEVE: u32 = 2;
 
-fn running() -> MutexGuard<'static, Vec<Read>> {
-    static RUNNING: Mutex<Vec<Read>> = Mutex::new(Vec::new());
-    RUNNING.lock().expect("nothing panics under this lock")
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// How long one read may be blocked.
+    pub stall: Duration,
+    /// When to give up on all of them.
+    pub end: Option<Instant>,
 }
 
-/// Reads one thing about one process, unless an earlier read of the same has stalled.
-pub(super) fn guarded<T>(pid: Pid, what: &'static str, read: impl FnOnce() -> Fact<T>) -> Fact<T> {
-    static TICKETS: AtomicUsize = AtomicUsize::new(0);
-    let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
-    {
-        let mut running = running();
-        if running.iter().any(|read| read.of == (pid, what) && read.checks >= CHECKS_TO_STALL) {
-            return Err(Fault::Failed(format!("reading its {what} stalls")));
+type Work = Box<dyn FnOnce() + Send>;
+type Read<T> = Box<dyn Fn(usize) -> Fact<T> + Send + Sync>;
+/// The reads that were given up on and have not returned. Each holds a thread.
+type Abandoned = Arc<Mutex<Vec<(Pid, &'static str)>>>;
+
+pub struct StallGuard {
+    queue: Sender<Work>,
+    inbox: Arc<Mutex<Receiver<Work>>>,
+    threads: Mutex<usize>,
+    abandoned: Abandoned,
+}
+
+/// The reads of one call of `run`.
+struct Batch<T> {
+    topic: &'static str,
+    pids: Vec<Pid>,
+    read: Read<T>,
+    progress: Mutex<Progress<T>>,
+    finished: Condvar,
+    abandoned: Abandoned,
+}
+
+struct Progress<T> {
+    results: Vec<Option<Fact<T>>>,
+    /// The index of the next read to start.
+    next: usize,
+    running: Vec<Running>,
+}
+
+#[derive(Clone, Copy)]
+struct Running {
+    index: usize,
+    thread: thread_state::Thread,
+    /// How many checks have found it blocked.
+    blocked: u32,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under these locks")
+}
+
+impl StallGuard {
+    pub fn new() -> StallGuard {
+        let (queue, inbox) = mpsc::channel();
+        StallGuard {
+            queue,
+            inbox: Arc::new(Mutex::new(inbox)),
+            threads: Mutex::new(0),
+            abandoned: Arc::default(),
         }
-        running.push(Read { ticket, of: (pid, what), checks: 0 });
     }
-    let result = read();
-    running().retain(|read| read.ticket != ticket);
-    result
+
+    /// Calls `read` once for each index of `pids`.
+    pub fn run<T: Send + 'static>(
+        &self,
+        topic: &'static str,
+        pids: Vec<Pid>,
+        limits: Limits,
+        read: Read<T>,
+    ) -> Vec<Fact<T>> {
+        if pids.is_empty() {
+            return Vec::new();
+        }
+        let parallel = parallelism(pids.len());
+        let batch = Arc::new(Batch::new(topic, pids, read, Arc::clone(&self.abandoned)));
+        if self.grow(parallel) == 0 {
+            // The machine has no thread to spare, so these reads cannot be guarded.
+            batch.work();
+        } else {
+            self.watch(&batch, parallel, limits);
+        }
+        batch.finish()
+    }
+
+    /// Returns when the batch is done, its time is up, or every thread is stuck.
+    fn watch<T: Send + 'static>(&self, batch: &Arc<Batch<T>>, parallel: usize, limits: Limits) {
+        let mut shares = parallel;
+        loop {
+            let left = limits.end.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+            let threads = self.grow(parallel + batch.relieved());
+            if left.is_zero() || threads <= lock(&self.abandoned).len() {
+                return;
+            }
+            for _ in 0..shares {
+                let batch = Arc::clone(batch);
+                self.queue.send(Box::new(move || batch.work())).expect("the guard holds the inbox");
+            }
+            if batch.wait(left.min(limits.stall / CHECKS_TO_STALL)) {
+                return;
+            }
+            shares = batch.check();
+        }
+    }
+
+    /// Tries to have `free` threads beside the stuck ones, and returns how many there are in all.
+    fn grow(&self, free: usize) -> usize {
+        let wanted = MOST_THREADS.min(free + lock(&self.abandoned).len());
+        let mut threads = lock(&self.threads);
+        while *threads < wanted {
+            let inbox = Arc::clone(&self.inbox);
+            let next = move || lock(&inbox).recv().ok();
+            if !start_thread(move || std::iter::from_fn(next).for_each(|work| work())) {
+                break;
+            }
+            *threads += 1;
+        }
+        *threads
+    }
 }
 
-/// Runs `work`, giving up on each read in it that takes longer than `patience`. The work may be
-/// started more than once, so it must change nothing.
-pub fn with_stall_guard<T: Send + 'static>(
-    mut patience: Duration,
-    work: impl Fn() -> T + Send + Sync + 'static,
-) -> T {
-    let work = Arc::new(work);
-    loop {
-        let (sender, result) = mpsc::channel();
-        let attempt = Arc::clone(&work);
-        if !detach(move || drop(sender.send(attempt()))) {
-            return work();
-        }
-        loop {
-            match result.recv_timeout(patience / CHECKS_TO_STALL) {
-                Ok(result) => return result,
-                Err(RecvTimeoutError::Disconnected) => panic!("a reading thread panicked"),
-                Err(RecvTimeoutError::Timeout) if a_read_has_stalled() => break,
-                Err(RecvTimeoutError::Timeout) => {}
+fn parallelism(reads: usize) -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
+    match reads.div_ceil(READS_PER_THREAD) {
+        1 => 1,
+        threads => threads.min(*CORES).min(MOST_IN_PARALLEL),
+    }
+}
+
+impl<T> Progress<T> {
+    fn is_done(&self) -> bool {
+        self.running.is_empty() && self.next >= self.results.len()
+    }
+}
+
+impl<T> Batch<T> {
+    fn new(topic: &'static str, pids: Vec<Pid>, read: Read<T>, abandoned: Abandoned) -> Batch<T> {
+        let stuck = lock(&abandoned).clone();
+        let known_result = |&pid| stuck.contains(&(pid, topic)).then_some(Err(Fault::Stalled(topic)));
+        let progress =
+            Progress { results: pids.iter().map(known_result).collect(), next: 0, running: Vec::new() };
+        Batch { topic, pids, read, progress: Mutex::new(progress), finished: Condvar::new(), abandoned }
+    }
+
+    /// Does one read after another, until none is left to start.
+    fn work(&self) {
+        let thread = thread_state::current();
+        let mut progress = lock(&self.progress);
+        while progress.next < progress.results.len() {
+            let index = progress.next;
+            progress.next += 1;
+            if progress.results[index].is_some() {
+                continue;
+            }
+            progress.running.push(Running { index, thread, blocked: 0 });
+            drop(progress);
+            let result = (self.read)(index);
+            progress = lock(&self.progress);
+
+            if let Some(place) = progress.running.iter().position(|read| read.index == index) {
+                progress.running.swap_remove(place);
+                progress.results[index] = Some(result);
+            } else {
+                self.forget_abandoned(index);
             }
         }
-        // Many stalled processes must not add up to a long wait.
-        patience = (patience / 2).max(Duration::from_millis(8));
-    }
-}
-
-fn a_read_has_stalled() -> bool {
-    let mut stalled = false;
-    for read in running().iter_mut() {
-        read.checks = read.checks.saturating_add(1);
-        stalled |= read.checks == CHECKS_TO_STALL;
-    }
-    stalled
-}
-
-/// Starts a thread that nobody joins. False on a machine that has no thread to spare.
-pub fn detach(work: impl FnOnce() + Send + 'static) -> bool {
-    thread::Builder::new().spawn(work).is_ok()
-}
-
-/// `filter_map`, in order, on several cores when there are enough items to pay for it.
-pub fn filter_map<T: Sync, U: Send>(items: &[T], each: impl Fn(&T) -> Option<U> + Sync) -> Vec<U> {
-    const BATCH: usize = 32;
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| thread::available_parallelism().map_or(1, |n| n.get().min(4)));
-    if items.len() <= 2 * BATCH {
-        return items.iter().filter_map(each).collect();
-    }
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut done = Vec::new();
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(batch) = items.chunks(BATCH).nth(index) else { return done };
-            done.push((index, batch.iter().filter_map(&each).collect::<Vec<U>>()));
+        let is_done = progress.is_done();
+        drop(progress);
+        if is_done {
+            self.finished.notify_one();
         }
+    }
+
+    fn forget_abandoned(&self, index: usize) {
+        let mut abandoned = lock(&self.abandoned);
+        let place = abandoned.iter().position(|&read| read == (self.pids[index], self.topic));
+        abandoned.swap_remove(place.expect("a read that is not running was abandoned"));
+    }
+
+    /// Whether it is done within `timeout`.
+    fn wait(&self, timeout: Duration) -> bool {
+        let waited = self.finished.wait_timeout_while(lock(&self.progress), timeout, |now| !now.is_done());
+        waited.expect("nothing panics under these locks").0.is_done()
+    }
+
+    /// Gives up on the reads that have stalled, and returns how many threads need relief from now on.
+    fn check(&self) -> usize {
+        // Under the lock, a thread that has just finished its read would look blocked.
+        let mut blocked = lock(&self.progress).running.clone();
+        blocked.retain(|read| !thread_state::wants_cpu(read.thread));
+
+        let mut progress = lock(&self.progress);
+        let mut need_relief = 0;
+        for read in &mut progress.running {
+            if blocked.iter().any(|seen| seen.index == read.index) {
+                read.blocked += 1;
+                need_relief += usize::from(read.blocked == CHECKS_TO_RELIEVE);
+            }
+        }
+        self.abandon(&mut progress, |read| read.blocked >= CHECKS_TO_STALL);
+        need_relief
+    }
+
+    /// How many running reads have been relieved by another thread.
+    fn relieved(&self) -> usize {
+        lock(&self.progress).running.iter().filter(|read| read.blocked >= CHECKS_TO_RELIEVE).count()
+    }
+
+    fn abandon(&self, progress: &mut Progress<T>, is_lost: impl Fn(&Running) -> bool) {
+        for read in mem::take(&mut progress.running) {
+            if is_lost(&read) {
+                progress.results[read.index] = Some(Err(Fault::Stalled(self.topic)));
+                lock(&self.abandoned).push((self.pids[read.index], self.topic));
+            } else {
+                progress.running.push(read);
+            }
+        }
+    }
+
+    /// Takes the results, which leaves no read to start.
+    fn finish(&self) -> Vec<Fact<T>> {
+        let mut progress = lock(&self.progress);
+        self.abandon(&mut progress, |_| true);
+        let not_started = || Err(Fault::Failed("too many other reads stall".into()));
+        mem::take(&mut progress.results)
+            .into_iter()
+            .map(|result| result.unwrap_or_else(not_started))
+            .collect()
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod thread_state {
+    pub type Thread = rustix::process::Pid;
+
+    pub fn current() -> Thread {
+        rustix::thread::gettid()
+    }
+
+    /// Whether the thread is running or waiting for a CPU. In doubt, it is not.
+    pub fn wants_cpu(thread: Thread) -> bool {
+        let stat = std::fs::read(format!("/proc/self/task/{thread}/stat")).unwrap_or_default();
+        let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+        after_name.starts_with(b" R")
+    }
+}
+
+/// Elsewhere a slow read cannot be told from a blocked one.
+#[cfg(not(target_os = "linux"))]
+mod thread_state {
+    pub type Thread = std::thread::ThreadId;
+
+    pub fn current() -> Thread {
+        std::thread::current().id()
+    }
+
+    pub fn wants_cpu(_: Thread) -> bool {
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::{
+        RwLock,
+        atomic::{AtomicUsize, Ordering},
     };
-    let mut done = thread::scope(|scope| {
-        let helpers: Vec<_> =
-            (1..*CORES).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();
-        let mut done = work();
-        done.extend(
-            helpers.into_iter().flat_map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic))),
-        );
-        done
-    });
-    done.sort_unstable_by_key(|&(index, _)| index);
-    done.into_iter().flat_map(|(_, batch)| batch).collect()
+
+    const LIMITS: Limits = Limits { stall: Duration::from_millis(200), end: None };
+
+    fn pids(count: usize) -> Vec<Pid> {
+        (1..=count).filter_map(Pid::new).collect()
+    }
+
+    /// Reads that block for as long as the returned lock is held, if their index is among `blocking`.
+    fn blocking_reads(
+        gate: &Arc<RwLock<()>>,
+        blocking: std::ops::Range<usize>,
+        starts: &Arc<AtomicUsize>,
+    ) -> Read<usize> {
+        let gate = Arc::clone(gate);
+        let starts = Arc::clone(starts);
+        Box::new(move |index| {
+            starts.fetch_add(1, Ordering::SeqCst);
+            if blocking.contains(&index) {
+                drop(gate.read());
+            }
+            Ok(index)
+        })
+    }
+
+    #[test]
+    fn a_stall_costs_one_thread_and_no_read_is_started_twice() {
+        let guard = StallGuard::new();
+        let gate = Arc::new(RwLock::new(()));
+        let _closed = gate.write();
+        // The second time, the stalled read is not even started.
+        for expected_starts in [5, 4] {
+            let starts = Arc::default();
+            let results = guard.run("it", pids(5), LIMITS, blocking_reads(&gate, 2..3, &starts));
+            assert_eq!(results, [Ok(0), Ok(1), Err(Fault::Stalled("it")), Ok(3), Ok(4)]);
+            assert_eq!(starts.load(Ordering::SeqCst), expected_starts);
+            assert_eq!(*lock(&guard.threads), 2);
+        }
+    }
+
+    #[test]
+    fn any_number_of_stalls_ends_with_a_fixed_number_of_threads() {
+        let guard = StallGuard::new();
+        let gate = Arc::new(RwLock::new(()));
+        let _closed = gate.write();
+        let limits = Limits { stall: Duration::from_millis(20), end: None };
+        let results = guard.run("it", pids(200), limits, blocking_reads(&gate, 0..200, &Arc::default()));
+        assert!(results.iter().all(|result| result.as_ref().is_err_and(Fault::is_failure)));
+        assert_eq!(*lock(&guard.threads), MOST_THREADS);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_slow_read_is_not_a_stalled_one() {
+        let spin = |index| {
+            let began = Instant::now();
+            while began.elapsed() < 3 * LIMITS.stall {}
+            Ok(index)
+        };
+        let guard = StallGuard::new();
+        assert_eq!(guard.run("it", pids(1), LIMITS, Box::new(spin)), [Ok(0)]);
+    }
 }

@@ -2,7 +2,16 @@
 
 use nix::{sys::signal::Signal, unistd};
 use rustix::{process, termios};
-use std::os::fd::AsFd;
+use std::{env, io::IsTerminal, os::fd::AsFd};
+
+/// Whether stderr is a terminal that understands escape sequences.
+pub fn can_redraw() -> bool {
+    std::io::stderr().is_terminal() && env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+pub fn can_colour() -> bool {
+    can_redraw() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
 
 pub fn width(stream: impl AsFd) -> Option<usize> {
     termios::tcgetwinsize(stream).ok().map(|size| size.ws_col.into()).filter(|&columns| columns > 0)

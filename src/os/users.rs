@@ -2,7 +2,7 @@
 
 use crate::model::Escaped;
 use nix::unistd::{Uid, User};
-use std::collections::HashMap;
+use std::{cell::RefCell, collections::HashMap};
 
 pub fn own() -> u32 {
     Uid::effective().as_raw()
@@ -14,13 +14,14 @@ pub fn id(name: &str) -> Option<u32> {
 
 /// Looks each user up once. The number stands in for a name that cannot be found.
 #[derive(Default)]
-pub struct Names(HashMap<u32, String>);
+pub struct Names(RefCell<HashMap<u32, String>>);
 
 impl Names {
-    pub fn of(&mut self, uid: u32) -> &str {
-        self.0.entry(uid).or_insert_with(|| match User::from_uid(Uid::from_raw(uid)) {
+    pub fn of(&self, uid: u32) -> String {
+        let look_up = || match User::from_uid(Uid::from_raw(uid)) {
             Ok(Some(user)) => Escaped::of(&user.name).to_string(),
             _ => uid.to_string(),
-        })
+        };
+        self.0.borrow_mut().entry(uid).or_insert_with(look_up).clone()
     }
 }

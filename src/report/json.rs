@@ -1,10 +1,9 @@
 //! The one line of `--json`. Programs depend on every key: keys may be added, and nothing else.
 
-use super::{Record, Report};
+use super::Report;
 use crate::{
-    model::{Diagnosis, Escaped, Exit, Note, Outcome, Pid, Signal},
-    os::users,
-    select::Process,
+    job::Verdict,
+    model::{Diagnosis, Escaped, Note, Outcome, Pid, Process, Signal},
 };
 use serde::Serialize;
 
@@ -17,7 +16,7 @@ struct Document<'a> {
     processes: Vec<Entry<Target<'a>>>,
     spared: Vec<Entry<Spared>>,
     newcomers: Vec<Entry<Newcomer>>,
-    warnings: Vec<&'a Note>,
+    warnings: Vec<Note>,
     error: Option<&'a Note>,
 }
 
@@ -53,59 +52,72 @@ struct Newcomer {
     ppid: i32,
 }
 
-fn entries<'a, T>(show_args: bool, all: impl Iterator<Item = (&'a Process, T)>) -> Vec<Entry<T>> {
-    let mut entries = Vec::from_iter(all.map(|(process, rest)| {
-        Entry {
-            pid: process.pid(),
-            name: process.name().to_string(),
-            rest,
-            command: process
-                .command
-                .as_ref()
-                .ok()
-                .filter(|_| show_args)
-                .map(|command| Escaped(&command.joined()).to_string()),
-        }
-    }));
-    entries.sort_by_key(|entry| entry.pid);
-    entries
+impl Report<'_> {
+    pub(super) fn json(&self, verdict: &Verdict) -> String {
+        let job = self.job;
+        let spared =
+            job.spared().iter().map(|spared| (&*spared.process, Spared { reason: spared.reason.name() }));
+        let newcomers =
+            job.newcomers().iter().map(|new| (&*new.process, Newcomer { ppid: ppid(&new.process) }));
+        let mut warnings = self.all_warnings(verdict);
+        warnings.sort_by_key(|warning| warning.pid);
+        let document = Document {
+            schema: 1,
+            outcome: verdict.outcome.unwrap_or(Outcome::Error).name(),
+            exit_code: verdict.exit.code(),
+            elapsed_ms: job.elapsed().as_millis(),
+            processes: self.entries(self.json_targets()),
+            spared: self.entries(spared),
+            newcomers: self.entries(newcomers),
+            warnings,
+            error: verdict.error.as_ref(),
+        };
+        serde_json::to_string(&document).expect("it holds only strings and numbers") + "\n"
+    }
+
+    fn json_targets(&self) -> impl Iterator<Item = (&Process, Target<'_>)> {
+        let job = self.job;
+        // All that can be said of a process that is only partly seen.
+        let denied_match = |process: &Process| Target {
+            ppid: ppid(process),
+            user: (self.user_name)(process.status.uid),
+            role: "match",
+            outcome: Outcome::Denied.name(),
+            signals: &[],
+            elapsed_ms: job.elapsed().as_millis(),
+            diagnosis: None,
+        };
+        let targets = job.targets().iter().map(move |(_, target)| {
+            let fate = job.fate(target);
+            let entry = Target {
+                role: if target.matched { "match" } else { "child" },
+                outcome: fate.map_or("running", Outcome::name),
+                signals: &target.signals,
+                elapsed_ms: target.ended.unwrap_or(job.elapsed()).as_millis(),
+                diagnosis: target.diagnosis.as_ref().filter(|_| fate != Some(Outcome::Stopped)),
+                ..denied_match(&target.process)
+            };
+            (&*target.process, entry)
+        });
+        targets.chain(job.partly_seen().map(move |process| (process, denied_match(process))))
+    }
+
+    fn entries<'a, T>(&self, all: impl Iterator<Item = (&'a Process, T)>) -> Vec<Entry<T>> {
+        let entry = |(process, rest): (&Process, T)| {
+            let command = process.command.as_ref().ok().filter(|_| self.output.show_args);
+            Entry {
+                pid: process.pid,
+                name: process.name().to_string(),
+                rest,
+                command: command.map(|command| Escaped(&command.joined()).to_string()),
+            }
+        };
+        let mut entries: Vec<Entry<T>> = all.map(entry).collect();
+        entries.sort_by_key(|entry| entry.pid);
+        entries
+    }
 }
 
-pub fn render(report: &Report, exit: Exit) -> String {
-    let (elapsed, show_args, mut names) =
-        (report.elapsed(), report.output.show_args, users::Names::default());
-    let ppid = |process: &Process| process.stat.parent.map_or(0, Pid::get);
-    let unseen = report.unseen_records();
-    let targets = report.targets.iter().chain(&unseen).map(|record: &Record| {
-        let target = Target {
-            ppid: ppid(&record.process),
-            user: names.of(record.process.status.uid).into(),
-            role: if record.matched { "match" } else { "child" },
-            outcome: record.fate.map_or("running", Outcome::name),
-            signals: &record.signals,
-            elapsed_ms: record.ended.unwrap_or(elapsed).as_millis(),
-            diagnosis: record.diagnosis.as_ref().filter(|_| record.fate != Some(Outcome::Stopped)),
-        };
-        (&*record.process, target)
-    });
-    let mut warnings = Vec::from_iter(&report.warnings);
-    warnings.sort_by_key(|warning| warning.pid);
-    let document = Document {
-        schema: 1,
-        outcome: report.worst(&[]).unwrap_or(Outcome::Error).name(),
-        exit_code: exit.code(),
-        elapsed_ms: elapsed.as_millis(),
-        processes: entries(show_args, targets),
-        spared: entries(
-            show_args,
-            report.spared.iter().map(|(process, reason)| (&**process, Spared { reason: reason.name() })),
-        ),
-        newcomers: entries(
-            show_args,
-            report.newcomers.iter().map(|process| (&**process, Newcomer { ppid: ppid(process) })),
-        ),
-        warnings,
-        error: report.error.as_ref().map(|error| &error.note),
-    };
-    serde_json::to_string(&document).expect("it holds only strings and numbers") + "\n"
+fn ppid(process: &Process) -> i32 {
+    process.stat.parent.map_or(0, Pid::get)
 }

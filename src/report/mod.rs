@@ -1,174 +1,134 @@
-//! What has happened so far, and telling it: in words on stderr, and as a result on stdout.
+//! Turns a job into text: its notices and summary for stderr, and its result for stdout.
+//! Nothing here keeps state, reads a clock or writes.
 
-mod console;
 mod json;
-mod narrate;
+mod notices;
 mod summary;
 mod table;
 
-pub use console::{Volume, write_stderr, write_stdout};
-
 use crate::{
-    model::{Diagnosis, Exit, Id, Note, Outcome, Problem, Signal},
-    os::{terminal, threads},
-    select::{Process, Reason},
+    job::{Job, Verdict},
+    model::{Escaped, Format, Id, Note, Origin, Outcome, Output, Process, Volume, name_some},
 };
-use console::{Console, Tone};
-use std::{
-    collections::BTreeSet,
-    io,
-    sync::{Arc, mpsc},
-    time::{Duration, Instant},
-};
+use anstyle::{AnsiColor, Style};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Nothing,
-    Json,
-    Table,
-    Pids,
+/// How many lines of one kind are printed without `-v`.
+const FEW: usize = 3;
+
+pub struct Report<'a> {
+    pub job: &'a Job,
+    pub output: Output,
+    pub colour: bool,
+    pub user_name: &'a dyn Fn(u32) -> String,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Output {
-    /// What goes to stdout.
-    pub format: Format,
-    pub show_args: bool,
-    pub volume: Volume,
-    /// Whether a terminal may get a line that is redrawn.
-    pub live: bool,
+#[derive(Clone, Copy)]
+enum Tone {
+    Good,
+    Mixed,
+    Bad,
 }
 
-/// One target's story.
-pub struct Record {
-    pub process: Arc<Process>,
-    pub above: Option<Id>,
-    pub matched: bool,
-    pub signals: Vec<Signal>,
-    pub ended: Option<Duration>,
-    /// `None` while it is simply running.
-    pub fate: Option<Outcome>,
-    pub diagnosis: Option<Diagnosis>,
-}
-
-impl Record {
-    pub fn new(process: Arc<Process>, above: Option<Id>, matched: bool, denied: bool) -> Record {
-        let fate = denied.then_some(Outcome::Denied);
-        Record { process, above, matched, signals: Vec::new(), ended: None, fate, diagnosis: None }
-    }
-
-    pub fn last_graceful(&self) -> Option<Signal> {
-        let before_dump = self.diagnosis.as_ref().map(|earlier| earlier.signal);
-        before_dump.unwrap_or_else(|| self.signals.last().copied().filter(|&signal| signal != Signal::KILL))
-    }
-}
-
-pub struct Report {
-    pub targets: Vec<Record>,
-    /// They may be targets, but too little of them can be seen.
-    pub unseen: Vec<Arc<Process>>,
-    pub spared: Vec<(Arc<Process>, Reason)>,
-    pub newcomers: Vec<Arc<Process>>,
-    /// Whether the command is about sending signals, so that lacking the right to matters.
-    pub signals: bool,
-    output: Output,
-    console: Console,
-    began: Instant,
-    outcomes: BTreeSet<Outcome>,
-    warnings: Vec<Note>,
-    error: Option<Problem>,
-    interruption: Option<Signal>,
-    narration: narrate::State,
-}
-
-impl Report {
-    pub fn new(output: Output) -> Report {
-        Report {
-            targets: Vec::new(),
-            unseen: Vec::new(),
-            spared: Vec::new(),
-            newcomers: Vec::new(),
-            signals: true,
-            output,
-            console: Console::new(output.volume, output.live),
-            began: Instant::now(),
-            outcomes: BTreeSet::new(),
-            warnings: Vec::new(),
-            error: None,
-            interruption: None,
-            narration: narrate::State::default(),
-        }
-    }
-
-    pub fn shows_args(&self) -> bool {
-        self.output.show_args
-    }
-
-    pub fn elapsed(&self) -> Duration {
-        self.began.elapsed()
-    }
-
-    pub fn live(&self) -> impl Iterator<Item = (Id, &Record)> {
-        self.targets.iter().enumerate().filter(|(_, record)| record.ended.is_none())
-    }
-
-    /// How many live targets may be signalled.
-    pub fn in_reach(&self) -> usize {
-        self.live().filter(|(_, record)| record.fate != Some(Outcome::Denied)).count()
-    }
-
-    /// Notes that an outcome applies.
-    pub fn applies(&mut self, outcome: Outcome) {
-        self.outcomes.insert(outcome);
-    }
-
-    /// The worst refusal or error is the report's `error`. All other problems are warnings.
-    pub fn problem(&mut self, problem: Problem) {
-        self.applies(problem.outcome);
-        let worse = problem.outcome >= Outcome::Refused
-            && self.error.as_ref().is_none_or(|error| problem.outcome > error.outcome);
-        let lesser = if worse { self.error.replace(problem) } else { Some(problem) };
-        lesser.into_iter().for_each(|problem| self.warn(problem.note));
-    }
-
-    pub fn interrupt(&mut self, signal: Signal) {
-        self.interruption.get_or_insert(signal);
-        self.applies(Outcome::Interrupted);
-    }
-
-    pub fn interrupted(&self) -> bool {
-        self.interruption.is_some()
-    }
-
-    /// The highest outcome that applies and is not in `except`.
-    pub fn worst(&self, except: &[Outcome]) -> Option<Outcome> {
-        let fates = self.targets.iter().filter_map(|record| record.fate);
-        fates.chain(self.outcomes.iter().copied()).filter(|outcome| !except.contains(outcome)).max()
-    }
-
-    /// Says how it ended, writes the result, and returns the way to exit. Outcomes in `ok` exit 0.
-    pub fn finish(mut self, ok: &[Outcome]) -> Exit {
-        let failure = self.worst(ok).map_or(0, Outcome::code);
-        let exit = self.interruption.map_or(Exit::Code(failure), Exit::Signal);
-        self.summarise();
-        self.console.close();
-        let result = match self.output.format {
+impl Report<'_> {
+    /// What goes to stdout. `width` is that of its terminal.
+    pub fn result(&self, verdict: &Verdict, width: Option<usize>) -> String {
+        match self.output.format {
             Format::Nothing => String::new(),
-            Format::Json => json::render(&self, exit),
-            Format::Table => self
-                .table(true, terminal::width(io::stdout()).filter(|_| self.output.volume < Volume::Verbose)),
-            Format::Pids => table::pids(&self),
-        };
-        if self.interrupted() {
-            // Whoever interrupts does not want to wait for a stalled reader.
-            let (sender, written) = mpsc::channel();
-            threads::detach(move || drop(sender.send(write_stdout(result.as_bytes()))));
-            let _ = written.recv_timeout(console::STALL);
-        } else if let Err(error) = write_stdout(result.as_bytes()) {
-            self.console.say(Volume::Quiet, Tone::Bad, "error", format!("cannot write the result: {error}"));
-            self.console.close();
-            return Exit::Code(Outcome::Error.code());
+            Format::Json => self.json(verdict),
+            Format::Table => self.table(true, width.filter(|_| self.output.volume < Volume::Verbose)),
+            Format::Pids => self.pids(verdict),
         }
-        exit
+    }
+
+    /// Nothing if the user has asked for less than `volume`.
+    fn line(&self, volume: Volume, text: impl std::fmt::Display) -> String {
+        if self.output.volume >= volume { format!("gracestop: {text}\n") } else { String::new() }
+    }
+
+    /// A line with a label, such as `warning`.
+    fn labelled(&self, volume: Volume, tone: Tone, label: &str, text: &str) -> String {
+        let colour = match tone {
+            Tone::Good => AnsiColor::Green,
+            Tone::Mixed => AnsiColor::Yellow,
+            Tone::Bad => AnsiColor::Red,
+        };
+        let style = if self.colour { colour.on_default().bold() } else { Style::new() };
+        self.line(volume, format_args!("{style}{label}{style:#}: {text}"))
+    }
+
+    /// The last of `warnings`, unless a few of its kind came before it.
+    fn last_warning(&self, warnings: &[Note]) -> String {
+        let Some((note, earlier)) = warnings.split_last() else { return String::new() };
+        let is_one_too_many = earlier.iter().filter(|other| other.code == note.code).nth(FEW - 1).is_some();
+        let volume = if is_one_too_many { Volume::Verbose } else { Volume::Quiet };
+        let label = if note.code == "hint" { "hint" } else { "warning" };
+        self.labelled(volume, Tone::Mixed, label, &note.message)
+    }
+
+    /// The diagnoses of the first few of these targets that have one.
+    fn diagnoses(&self, ids: &[Id]) -> String {
+        let targets = ids.iter().map(|&id| &self.job.targets()[id]);
+        let diagnosed = targets.filter_map(|target| Some((&target.process, target.diagnosis.as_ref()?)));
+        let mut lines = String::new();
+        for (index, (process, diagnosis)) in diagnosed.enumerate() {
+            let volume = if index < FEW { Volume::Normal } else { Volume::Verbose };
+            lines += &self.line(volume, format_args!("{process}: {diagnosis}"));
+        }
+        lines
+    }
+
+    /// The job's warnings, and then those that follow from how it has ended.
+    fn all_warnings(&self, verdict: &Verdict) -> Vec<Note> {
+        let mut warnings = [self.job.warnings(), &verdict.lesser_problems].concat();
+        for newcomer in self.job.newcomers() {
+            let process = &newcomer.process;
+            let message = format!("{process} is new and was not signalled; {}", advice(&newcomer.origin));
+            warnings.push(Note::new("respawned", message).about(process.pid));
+        }
+        // After an error, that is the cause, and not a lack of rights.
+        if verdict.error.is_none() {
+            for id in self.with_fate(Outcome::Denied) {
+                let process = &self.job.targets()[id].process;
+                let owner = (self.user_name)(process.status.uid);
+                let message = format!("{process} may not be signalled; run as its user, {owner}, or as root");
+                warnings.push(Note::new("denied", message).about(process.pid));
+            }
+        }
+        warnings
+    }
+
+    fn with_fate(&self, fate: Outcome) -> Vec<Id> {
+        let targets = self.job.targets().iter();
+        targets.filter(|(_, target)| self.job.fate(target) == Some(fate)).map(|(id, _)| id).collect()
+    }
+
+    fn label(&self, process: &Process) -> String {
+        match &process.command {
+            Ok(command) if self.output.show_args => format!("{process} [{}]", Escaped(&command.joined())),
+            _ => process.to_string(),
+        }
+    }
+
+    fn name_all<'a>(&self, processes: impl ExactSizeIterator<Item = &'a Process>) -> String {
+        name_some(processes.map(|process| self.label(process)))
+    }
+
+    fn name_targets(&self, ids: &[Id]) -> String {
+        self.name_all(ids.iter().map(|&id| &*self.job.targets()[id].process))
+    }
+
+    fn name_live(&self) -> String {
+        self.name_all(self.job.targets().live().map(|(_, target)| &*target.process))
+    }
+}
+
+/// Says what restarted the service, which is the one to stop instead.
+fn advice(origin: &Origin) -> String {
+    match origin {
+        Origin::SystemdUnit(unit) => {
+            format!("it belongs to the systemd unit {0}: use systemctl stop {0}", Escaped(unit))
+        }
+        Origin::Parent(parent) => format!("its parent is {parent}: if that restarts it, stop that instead"),
+        Origin::Unseen => "its parent cannot be seen".into(),
     }
 }

@@ -1,76 +1,88 @@
 //! The last lines on stderr.
 
-use super::{Format, Report, Volume, console::Tone, narrate::FEW};
+use super::{FEW, Report, Tone};
 use crate::{
-    model::{Id, Note, Outcome, duration},
-    os::users,
+    job::Verdict,
+    model::{Format, Id, Note, Outcome, Signal, Volume, duration},
 };
+use std::collections::HashMap;
 
-impl Report {
-    fn with_fate(&self, fate: Outcome) -> Vec<Id> {
-        (0..self.targets.len()).filter(|&id| self.targets[id].fate == Some(fate)).collect()
+impl Report<'_> {
+    pub fn summary(&self, verdict: &Verdict) -> String {
+        let mut lines = String::new();
+        let warnings = self.all_warnings(verdict);
+        for untold in self.job.warnings().len()..warnings.len() {
+            lines += &self.last_warning(&warnings[..=untold]);
+        }
+        let survivors = self.with_fate(Outcome::Survived);
+        lines += &self.diagnoses(&survivors);
+        let left_out = self.count_left_out(&warnings, &survivors);
+        if left_out > 0 && self.output.volume < Volume::Verbose {
+            lines += &self
+                .line(Volume::Quiet, format_args!("{left_out} more such lines are left out; -v prints them"));
+        }
+        lines + &self.conclusion(verdict)
     }
 
-    pub(super) fn summarise(&mut self) {
-        let mut names = users::Names::default();
-        // After an error, that is the cause, and not a lack of rights.
-        for id in if self.error.is_none() { self.with_fate(Outcome::Denied) } else { Vec::new() } {
-            let process = &self.targets[id].process;
-            let owner = names.of(process.status.uid);
-            let message = format!("{process} may not be signalled; run as its user, {owner}, or as root");
-            self.warn(Note::new("denied", message).about(process.pid()));
-        }
-        self.with_fate(Outcome::Survived).into_iter().for_each(|id| self.explain(id));
-        let unprinted: usize = self.narration.kinds.values().map(|count| count.saturating_sub(FEW)).sum();
-        if unprinted > 0 && !self.console.is_at(Volume::Verbose) {
-            self.console
-                .tell(Volume::Quiet, format!("{unprinted} more such lines are left out; -v prints them"));
-        }
-        if let Some(error) = &self.error {
-            self.console.say(Volume::Quiet, Tone::Bad, error.outcome.name(), error.note.message.clone());
-        }
-        let Some(outcome) = self.worst(&[]) else { return };
-        if let Some(text) = self.conclusion(outcome) {
-            let (volume, tone) = match outcome {
-                Outcome::Stopped | Outcome::Matched => (Volume::Normal, Tone::Good),
-                Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
-                _ => (Volume::Quiet, Tone::Bad),
-            };
-            self.console.say(volume, tone, outcome.name(), text);
-        }
+    /// The one line that names the outcome.
+    pub fn conclusion(&self, verdict: &Verdict) -> String {
+        let Some(outcome) = verdict.outcome else { return String::new() };
+        let (volume, tone) = match outcome {
+            Outcome::Stopped | Outcome::Matched => (Volume::Normal, Tone::Good),
+            Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
+            _ => (Volume::Quiet, Tone::Bad),
+        };
+        let text = self.describe(outcome, verdict);
+        text.map(|text| self.labelled(volume, tone, outcome.name(), &text)).unwrap_or_default()
     }
 
-    fn conclusion(&self, outcome: Outcome) -> Option<String> {
-        let (ids, time) = (self.with_fate(outcome), duration::show(self.elapsed()));
+    fn count_left_out(&self, warnings: &[Note], survivors: &[Id]) -> usize {
+        let mut of_code: HashMap<&str, usize> = HashMap::new();
+        for warning in warnings {
+            *of_code.entry(warning.code).or_default() += 1;
+        }
+        let targets = self.job.targets();
+        let diagnosed = || targets.iter().filter(|(_, target)| target.diagnosis.is_some());
+        let killed = diagnosed().filter(|(_, target)| target.signals.contains(&Signal::KILL)).count();
+        let surviving = diagnosed().filter(|(id, _)| survivors.binary_search(id).is_ok()).count();
+        of_code.into_values().chain([killed, surviving]).map(|count| count.saturating_sub(FEW)).sum()
+    }
+
+    fn describe(&self, outcome: Outcome, verdict: &Verdict) -> Option<String> {
+        let ids = self.with_fate(outcome);
         let those = self.name_targets(&ids);
+        let time = duration::show(self.job.elapsed());
         let others = match self.with_fate(Outcome::Stopped).len() {
             0 => String::new(),
             stopped => format!("; {stopped} stopped without KILL"),
         };
+        let spared = self.job.spared();
         Some(match outcome {
-            Outcome::Matched | Outcome::Refused | Outcome::Error => return None,
-            Outcome::Absent if self.spared.is_empty() || self.output.format == Format::Table => {
+            Outcome::Matched => return None,
+            Outcome::Refused | Outcome::Error => verdict.error.as_ref()?.message.clone(),
+            Outcome::Absent if spared.is_empty() || self.output.format == Format::Table => {
                 "no target matches".into()
             }
             Outcome::Absent => {
                 format!(
                     "no target matches; spared {}",
-                    self.name_some(self.spared.iter().map(|(process, _)| &**process))
+                    self.name_all(spared.iter().map(|spared| &*spared.process))
                 )
             }
             Outcome::Stopped => format!("{those} in {time}"),
             Outcome::Forced => format!("killed {those} after {time}{others}"),
             Outcome::Respawned => {
-                format!(
-                    "the targets are gone, but now there is {}",
-                    self.name_some(self.newcomers.iter().map(|process| &**process))
-                )
+                let newcomers = self.job.newcomers().iter().map(|newcomer| &*newcomer.process);
+                format!("the targets are gone, but now there is {}", self.name_all(newcomers))
             }
             Outcome::Survived => format!("{those} still running after {time}{others}"),
             Outcome::Denied if ids.is_empty() => format!("the service may be running unseen{others}"),
             Outcome::Denied => format!("{those} still running{others}"),
+            Outcome::Interrupted if self.job.targets().is_empty() => {
+                format!("by {}, before any target was found", self.job.interruption()?)
+            }
             Outcome::Interrupted => {
-                format!("by {}, with {} still running", self.interruption?, self.name_live())
+                format!("by {}, with {} still running", self.job.interruption()?, self.name_live())
             }
         })
     }

@@ -1,27 +1,24 @@
 //! The tree of targets that `list` prints, and what is spared.
 
-use super::{Record, Report};
+use super::Report;
 use crate::{
-    model::{Escaped, Id, Outcome},
-    os::users,
-    select::Process,
+    job::Verdict,
+    model::{Escaped, Id, Outcome, Process},
 };
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 /// Deeper targets are indented no further.
 const DEEPEST: usize = 12;
 
-/// Nothing for a selection that `stop` would not act on.
-pub fn pids(report: &Report) -> String {
-    let mut pids = Vec::from_iter(report.targets.iter().map(|record| record.process.pid()));
-    pids.retain(|_| !report.outcomes.contains(&Outcome::Refused));
-    pids.sort_unstable();
-    pids.iter().map(|pid| format!("{pid}\n")).collect()
-}
-
-impl Report {
-    pub(super) fn unseen_records(&self) -> Vec<Record> {
-        self.unseen.iter().map(|process| Record::new(Arc::clone(process), None, true, true)).collect()
+impl Report<'_> {
+    /// Nothing for a selection that `stop` would not act on.
+    pub(super) fn pids(&self, verdict: &Verdict) -> String {
+        if verdict.outcomes.contains(&Outcome::Refused) {
+            return String::new();
+        }
+        let mut pids = Vec::from_iter(self.job.targets().iter().map(|(_, target)| target.process.pid));
+        pids.sort_unstable();
+        pids.iter().map(|pid| format!("{pid}\n")).collect()
     }
 
     /// Lines longer than `width` lose the middle of their command.
@@ -32,17 +29,24 @@ impl Report {
             }
             _ => process.name().to_string(),
         };
-        let mut names = users::Names::default();
         let targets = self.in_tree_order().into_iter().map(|(depth, id)| {
-            let process = &self.targets[id].process;
+            let process = &self.job.targets()[id].process;
             let branch =
                 if depth == 0 { String::new() } else { "  ".repeat(depth.min(DEEPEST) - 1) + "\\_ " };
-            let (user, state) = (names.of(process.status.uid).into(), process.stat.state.into());
-            [process.pid().to_string(), user, age(process.pin.age()), state, branch + &command(process)]
+            let user = (self.user_name)(process.status.uid);
+            [
+                process.pid.to_string(),
+                user,
+                age(process.age),
+                process.stat.state.into(),
+                branch + &command(process),
+            ]
         });
-        let left = self.spared.iter().map(|(process, reason)| (process, reason.name()));
-        let left = left.chain(self.unseen.iter().map(|process| (process, "unreadable")));
-        let left = left.map(|(process, why)| [process.pid().to_string(), why.into(), command(process)]);
+        let spared = self.job.spared().iter().map(|spared| (&*spared.process, spared.reason.name()));
+        let unreadable = self.job.partly_seen().map(|process| (process, "unreadable"));
+        let left = spared
+            .chain(unreadable)
+            .map(|(process, why)| [process.pid.to_string(), why.into(), command(process)]);
         let tables = [
             columns(["PID", "USER", "AGE", "STATE", "COMMAND"], targets.collect(), width),
             columns(["PID", "SPARED", "COMMAND"], left.collect(), width),
@@ -52,14 +56,16 @@ impl Report {
 
     /// Each target with its depth, right after its parent or its elder sibling's subtree.
     fn in_tree_order(&self) -> Vec<(usize, Id)> {
-        let mut below = vec![Vec::new(); self.targets.len()];
-        let (mut next, mut order) = (Vec::new(), Vec::new());
-        for (id, record) in self.targets.iter().enumerate().rev() {
-            match record.above {
+        let targets = self.job.targets();
+        let mut below = vec![Vec::new(); targets.len()];
+        let mut next = Vec::new();
+        for (id, target) in targets.iter().rev() {
+            match target.above {
                 Some(above) => below[above].push(id),
                 None => next.push((0, id)),
             }
         }
+        let mut order = Vec::new();
         while let Some((depth, id)) = next.pop() {
             order.push((depth, id));
             next.extend(below[id].iter().map(|&child| (depth + 1, child)));
@@ -94,7 +100,8 @@ fn shorten(text: &str, room: usize) -> String {
     if length <= room {
         return text.into();
     }
-    let (head, tail) = (room / 3, room - room / 3 - 3);
+    let head = room / 3;
+    let tail = room - head - "...".len();
     text.chars().take(head).chain("...".chars()).chain(text.chars().skip(length - tail)).collect()
 }
 

@@ -1,132 +1,200 @@
 //! From candidates to targets: who matches, who is spared, and who is above whom.
 
-use super::{Criteria, Process, Reason, Selection, search::Candidates, spare::SpareRules, unreadable};
-use crate::{
-    model::{Fact, Fault, Id, Note, Pid, Problem},
-    os::threads::filter_map,
+use super::{Pinned, Query, family::Family, pinned::inspect, search::Candidates, spare::SpareRules};
+use crate::model::{Fact, Fault, Id, Note, Pid, SpareReason, Unknown};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
 };
-use std::{collections::HashMap, sync::Arc};
+
+/// A match, a process of which that cannot be told, or a process above one of those.
+struct Entry {
+    pinned: Pinned,
+    matches: Fact<bool>,
+}
 
 /// What a process passes down to its children.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone)]
 struct Place {
     /// The nearest target at or above it.
     target: Option<Id>,
     is_target: bool,
-    excluded: bool,
+    /// Whether `--exclude` drops it or a process above it.
+    excluded: Fact<bool>,
 }
 
-/// Decides on the matches and on the processes between them. Other descendants are added later.
-pub fn choose(rules: &SpareRules, criteria: &Criteria, candidates: &Candidates) -> Selection {
-    let mut selection = Selection { warnings: candidates.warnings.clone(), ..Selection::default() };
-    selection.family.unknowns.clone_from(&candidates.unknowns);
-    let matches = matches(rules, criteria, candidates, &mut selection.refusal);
-    let (order, unread) = top_down(rules, matches);
-    let mut places: HashMap<Pid, Place> = HashMap::new();
-    // A process that cannot be read may be one that `--exclude` is there to protect.
-    for (pid, fault) in unread.into_iter().filter(|_| !rules.scope.exclude.is_empty()) {
-        selection.family.unknowns.extend(unreadable(pid, &fault));
-        places.insert(pid, Place { excluded: true, ..Place::default() });
+enum Decision {
+    Target,
+    Spared(SpareReason),
+    Neither,
+}
+
+/// Adds the matches, and the processes between them, to the family. Other descendants come later.
+/// Returns the reason to refuse, if there is one.
+pub fn choose(family: &mut Family, query: &Arc<Query>, candidates: &Candidates) -> Option<Note> {
+    let rules = family.rules;
+    family.unknowns.extend_from_slice(&candidates.unknowns);
+    let mut entries = matches(rules, query, candidates);
+    let mut refusal = check_pidfiles(rules, candidates, &mut entries);
+    let unread = add_ancestors(rules, query, &mut entries);
+    let entries = parents_first(entries);
+    if !query.is_exact() {
+        rules.look_for_peers(&topmost_matches(&entries));
     }
-    for (process, verdict) in order {
-        let pid = process.pid();
-        let parent = process.stat.parent.and_then(|parent| places.get(&parent)).copied().unwrap_or_default();
-        let mut place = Place { is_target: false, ..parent };
-        if !place.excluded {
-            place.excluded = rules.excludes(&process).unwrap_or_else(|fault| {
-                selection.family.unknowns.extend(unreadable(pid, &fault));
-                true
-            });
+
+    let top = Place { target: None, is_target: false, excluded: Ok(false) };
+    // A process that cannot be read may be one that `--exclude` is there to protect.
+    let mut places: HashMap<Pid, Place> = HashMap::new();
+    if !query.exclude.is_empty() {
+        places.extend(unread.into_iter().map(|(pid, fault)| (pid, Place { excluded: Err(fault), ..top })));
+    }
+    for Entry { pinned, matches } in entries {
+        let pid = pinned.pid;
+        let parent = pinned.stat.parent.and_then(|parent| places.get(&parent)).unwrap_or(&top);
+        let inherits = parent.is_target && query.children;
+        let mut place = Place { is_target: false, ..parent.clone() };
+        if place.excluded == Ok(false) {
+            place.excluded = rules.excludes(&pinned);
         }
-        let inherits = parent.is_target && rules.scope.children;
-        if !place.excluded && (inherits || verdict != Ok(false)) {
-            let by_chance = || {
-                (parent.target.is_none() && !criteria.is_exact())
-                    .then(|| rules.incidental_reason(&process, criteria))?
-            };
-            match (rules.untouchable(&process).or_else(by_chance), &verdict) {
-                (Some(reason), _) => {
-                    selection.spare(process, reason, criteria.is_exact() && verdict != Ok(false), rules)
-                }
-                (None, Err(fault)) if !inherits => {
-                    let what = format_args!("tell whether {process} matches");
-                    selection.family.unknowns.push(Problem::unknown(what, fault).about(pid));
-                    selection.unseen.extend((*fault == Fault::Hidden).then_some(process));
-                }
-                (None, _) => {
-                    let id = selection.family.add(process, parent.target, verdict == Ok(true));
-                    place = Place { target: Some(id), is_target: true, excluded: false };
-                }
+        match decide(rules, query, &pinned, &matches, inherits, &place) {
+            Ok(Decision::Target) => {
+                place.target = Some(family.add(pinned, place.target, matches == Ok(true)));
+                place.is_target = true;
             }
+            Ok(Decision::Spared(reason)) => {
+                if query.is_exact() && matches != Ok(false) {
+                    refusal.get_or_insert_with(|| never_signalled(rules, &pinned, reason));
+                }
+                family.spare(&pinned, reason);
+            }
+            Ok(Decision::Neither) => {}
+            // It is read again with its parent's other children.
+            Err(_) if inherits => {}
+            Err(fault) => family.unknowns.push(undecided(&pinned, &fault)),
         }
         places.insert(pid, place);
     }
-    selection.family.seen.extend(places.keys());
-    selection
+    refusal
 }
 
-type Judged = (Arc<Process>, Fact<bool>);
+/// `inherits` says that its parent is a target, and that descendants count.
+fn decide(
+    rules: &SpareRules,
+    query: &Query,
+    pinned: &Pinned,
+    matches: &Fact<bool>,
+    inherits: bool,
+    place: &Place,
+) -> Fact<Decision> {
+    if !inherits && *matches == Ok(false) || place.excluded.clone()? {
+        return Ok(Decision::Neither);
+    }
+    let mut reason = rules.untouchable(pinned)?;
+    if reason.is_none() && place.target.is_none() && !query.is_exact() {
+        reason = rules.incidental_reason(pinned, query)?;
+    }
+    match (reason, matches) {
+        (Some(reason), _) => Ok(Decision::Spared(reason)),
+        (None, Err(fault)) if !inherits => Err(fault.clone()),
+        (None, _) => Ok(Decision::Target),
+    }
+}
+
+fn undecided(pinned: &Pinned, fault: &Fault) -> Unknown {
+    Unknown {
+        partly_seen: (*fault == Fault::Hidden).then(|| Arc::clone(&pinned.process)),
+        ..Unknown::about(pinned.pid, format_args!("tell whether {} matches", pinned.process), fault)
+    }
+}
+
+fn never_signalled(rules: &SpareRules, pinned: &Pinned, reason: SpareReason) -> Note {
+    let is_gracestop = pinned.pid == rules.reader.own_pid();
+    let why = if is_gracestop { "it is gracestop itself" } else { reason.meaning() };
+    let message = format!(
+        "{} is never signalled: {why}; stop it from outside, or through what started it",
+        pinned.process
+    );
+    Note::new(reason.name(), message).about(pinned.pid)
+}
 
 /// The candidates that match, or of which that cannot be told.
-fn matches(
-    rules: &SpareRules,
-    criteria: &Criteria,
-    candidates: &Candidates,
-    refusal: &mut Option<Note>,
-) -> Vec<Judged> {
-    let system = rules.scope.system;
-    let mut matches = filter_map(&candidates.processes, |process| match criteria.describe(system, process) {
-        Ok(false) | Err(Fault::Gone) => None,
-        verdict => Some((Arc::clone(process), verdict)),
-    });
+fn matches(rules: &SpareRules, query: &Arc<Query>, candidates: &Candidates) -> Vec<Entry> {
+    let query = Arc::clone(query);
+    // Of the selectors, only `--cwd` still has something to read.
+    let answers = rules
+        .reader
+        .each("its directory", &candidates.processes, move |procs, pinned| query.holds(procs, pinned));
+    let entries =
+        candidates.processes.iter().cloned().zip(answers).map(|(pinned, matches)| Entry { pinned, matches });
+    entries.filter(|entry| !matches!(entry.matches, Ok(false) | Err(Fault::Gone))).collect()
+}
+
+/// Drops the process of a stale pid file, and returns the first reason not to believe one.
+fn check_pidfiles(rules: &SpareRules, candidates: &Candidates, entries: &mut Vec<Entry>) -> Option<Note> {
+    let mut refusal = None;
     for pidfile in &candidates.pidfiles {
-        if let Some(index) = matches.iter().position(|(process, _)| process.pid() == pidfile.pid) {
-            let stale = pidfile.stale(&matches[index].0);
-            *refusal = refusal.take().or(stale.clone()).or(pidfile.untrusted(&matches[index].0));
-            stale.map(|_| matches.remove(index));
+        let Some(index) = entries.iter().position(|entry| entry.pinned.pid == pidfile.pid) else { continue };
+        let process = &entries[index].pinned;
+        if let Some(stale) = pidfile.stale(process) {
+            refusal.get_or_insert(stale);
+            entries.remove(index);
+        } else if let Some(untrusted) = pidfile.untrusted(process, rules.reader.own_user()) {
+            refusal.get_or_insert(untrusted);
         }
     }
-    matches
+    refusal
 }
 
-/// The matches and all that is above them, each after its parent; and those above that failed to be read.
-fn top_down(rules: &SpareRules, matches: Vec<Judged>) -> (Vec<Judged>, Vec<(Pid, Fault)>) {
-    let pids: Vec<Pid> = matches.iter().map(|(process, _)| process.pid()).collect();
-    // `None` marks a process that has its place in the order.
-    let mut waiting: HashMap<Pid, Option<Judged>> =
-        pids.iter().copied().zip(matches.into_iter().map(Some)).collect();
-    let (mut order, mut unread) = (Vec::new(), Vec::new());
-    let mut other = |pid| match Process::inspect(rules.scope.system, pid, !rules.scope.exclude.is_empty()) {
-        Ok(process) => Some((Arc::new(process), Ok(false))),
-        Err(fault) => {
-            unread.extend(matches!(fault, Fault::Failed(_)).then_some((pid, fault)));
-            None
-        }
-    };
-    for pid in pids {
-        let (mut next, chain) = (Some(pid), order.len());
-        while let Some(judged) = next.and_then(|pid| waiting.insert(pid, None).unwrap_or_else(|| other(pid)))
+/// Adds all that is above the entries, a generation at a time. Returns those that failed to be read.
+fn add_ancestors(rules: &SpareRules, query: &Query, entries: &mut Vec<Entry>) -> Vec<(Pid, Fault)> {
+    let mut unread = Vec::new();
+    // Above a single match there is no other, and so nothing of interest but to `--exclude`.
+    if entries.len() <= 1 && query.exclude.is_empty() {
+        return unread;
+    }
+    let mut seen: HashSet<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
+    let mut generation = 0;
+    while generation < entries.len() {
+        let mut parents: Vec<Pid> =
+            entries[generation..].iter().filter_map(|entry| entry.pinned.stat.parent).collect();
+        parents.retain(|&parent| seen.insert(parent));
+        generation = entries.len();
+        for (&pid, inspected) in
+            parents.iter().zip(inspect(rules.reader, &parents, !query.exclude.is_empty()))
         {
-            next = judged.0.stat.parent;
-            order.push(judged);
+            match inspected {
+                Ok(Some(pinned)) => entries.push(Entry { pinned, matches: Ok(false) }),
+                Err(fault) if fault.is_failure() => unread.push((pid, fault)),
+                _ => {}
+            }
         }
-        order[chain..].reverse();
     }
-    (order, unread)
+    unread
 }
 
-impl Selection {
-    fn spare(&mut self, process: Arc<Process>, reason: Reason, picked: bool, rules: &SpareRules) {
-        let itself = process.pid() == rules.scope.system.own_pid();
-        if picked {
-            let why = if itself { "it is gracestop itself" } else { reason.meaning() };
-            let message = format!(
-                "{process} is never signalled: {why}; stop it from outside, or through what started it"
-            );
-            self.refusal.get_or_insert(Note::new(reason.name(), message).about(process.pid()));
+/// Keeps the order, but moves each entry's ancestors in front of it.
+fn parents_first(entries: Vec<Entry>) -> Vec<Entry> {
+    let pids: Vec<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
+    let mut waiting: HashMap<Pid, Entry> = pids.iter().copied().zip(entries).collect();
+    let mut ordered = Vec::new();
+    for pid in pids {
+        let chain_start = ordered.len();
+        let mut next = Some(pid);
+        while let Some(entry) = next.and_then(|pid| waiting.remove(&pid)) {
+            next = entry.pinned.stat.parent;
+            ordered.push(entry);
         }
-        if !itself {
-            self.family.spared.push((process, reason));
-        }
+        ordered[chain_start..].reverse();
     }
+    ordered
+}
+
+/// The matches whose parent is none.
+fn topmost_matches(entries: &[Entry]) -> Vec<Pinned> {
+    let matches = entries.iter().filter(|entry| entry.matches != Ok(false)).map(|entry| &entry.pinned);
+    let pids: HashSet<Pid> = matches.clone().map(|pinned| pinned.pid).collect();
+    matches
+        .filter(|pinned| pinned.stat.parent.is_none_or(|parent| !pids.contains(&parent)))
+        .cloned()
+        .collect()
 }

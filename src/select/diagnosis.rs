@@ -1,111 +1,83 @@
-//! Finding out why a target has not exited, while it is still there to be asked.
+//! Finding out why a target has not exited, while it is still there to be read.
 
-use super::{Engine, READ_TIMEOUT};
+use super::Pinned;
 use crate::{
-    ladder::Event,
-    model::{Diagnosis, Fault, Id, Masks, Note, Port, Problem, Protocol, Signal, SignalSet, Socket},
-    os::{Sys, threads},
-    select::Process,
+    model::{Diagnosis, Fact, Fault, Inode, Jvm, Masks, Port, Protocol, Signal, SignalSet},
+    os::{Procs, Reader},
 };
-use std::{
-    collections::HashSet,
-    sync::{Arc, mpsc},
-    time::{Duration, Instant},
-};
+use std::collections::{HashMap, HashSet};
 
-/// KILL waits no longer than this for a diagnosis. What has not been read by then is left out.
-const BUDGET: Duration = Duration::from_millis(150);
+/// Each target comes with the last graceful signal that it got. The quick facts about all of them
+/// are read before the sockets of any, since the reader's time may run out.
+pub fn diagnose(reader: &Reader, targets: &[(Pinned, Option<Signal>)]) -> Vec<Option<Diagnosis>> {
+    let quick = reader
+        .each("its signal masks", targets, |procs, (target, signal)| quick_facts(procs, target, *signal));
+    let mut diagnoses: Vec<Option<Diagnosis>> = quick.into_iter().map(Result::ok).collect();
 
-type Patient = (Id, Arc<Process>, Option<Signal>);
-
-impl Engine<'_> {
-    pub(super) fn diagnose(&mut self) {
-        let end = Instant::now() + BUDGET;
-        let patients: Vec<Patient> = self
-            .report
-            .live()
-            .map(|(id, record)| (id, Arc::clone(&record.process), record.last_graceful()))
-            .collect();
-        let (system, (sender, findings)) = (self.scope.system, mpsc::channel());
-        threads::detach(move || {
-            examine(system, &patients, |id, found| sender.send((id, found)).ok());
-        });
-        while let Some(Ok((id, found))) =
-            end.checked_duration_since(Instant::now()).map(|left| findings.recv_timeout(left))
-        {
-            self.report.targets[id].diagnosis = Some(found);
+    let Ok(sockets) = reader.one("all sockets", all_sockets) else { return diagnoses };
+    let held = reader.each("its sockets", targets, move |procs, (target, _)| {
+        if !procs.shares_network(target.pid) {
+            return Err(Fault::Hidden);
         }
-        self.pending.push(Event::Done);
-    }
-
-    /// QUIT makes a JVM print its threads, and kills most other programs, a JVM under `-Xrs` too.
-    pub(super) fn dump_threads(&mut self) {
-        let (system, live) = (self.scope.system, self.live());
-        let checked = threads::with_stall_guard(READ_TIMEOUT, move || {
-            let check = |process: &Process| {
-                let catches = system.status(process.pid())?.masks.map(|masks| masks.caught.has(Signal::QUIT));
-                let dumps = catches != Some(false) && system.is_jvm(process.pid())?;
-                Ok(dumps.then(|| system.stream(process.pid(), 1).ok()))
-            };
-            Vec::from_iter(live.iter().map(|(id, process)| (*id, check(process))))
-        });
-        let mut any = false;
-        for (id, jvm) in checked {
-            let process = Arc::clone(&self.report.targets[id].process);
-            match jvm {
-                Ok(Some(stdout)) if process.pin.send(Signal::QUIT).is_ok() => {
-                    let _ = process.pin.send(Signal::CONT);
-                    self.report.dumped(id, stdout.as_deref());
-                    any = true;
-                }
-                Ok(_) | Err(Fault::Gone) => {}
-                Err(fault) => {
-                    let note = Problem::unknown(format_args!("take a thread dump of {process}"), &fault).note;
-                    self.report.warn(Note { code: "no_thread_dump", ..note }.about(process.pid()));
-                }
-            }
-        }
-        self.pending.push(Event::Dumping { any });
-    }
-}
-
-/// Tells the quick facts about all patients first, and then tells each again with its sockets.
-/// It stops when `tell` is no longer heard.
-fn examine(system: Sys, patients: &[Patient], tell: impl Fn(Id, Diagnosis) -> Option<()>) -> Option<()> {
-    let mut examined = Vec::new();
-    for (id, process, signal) in patients {
-        let (Ok(stat), Ok(status)) = (process.pin.stat(), system.status(process.pid())) else { continue };
-        let has = |set: fn(Masks) -> SignalSet| Some(set(status.masks?).has((*signal)?));
-        let found = Diagnosis {
-            state: stat.state,
-            threads: stat.threads,
-            signal: *signal,
-            catches: has(|masks| masks.caught),
-            ignores: has(|masks| masks.ignored),
-            blocks: has(|masks| masks.blocked),
-            cpu_ms: stat.cpu.saturating_sub(process.stat.cpu).as_millis() as u64,
-            listening: None,
-            connections: None,
-        };
-        tell(*id, found.clone())?;
-        examined.push((*id, process.pid(), found));
-    }
-
-    let listeners: Vec<Socket> =
-        [system.listeners(Protocol::Tcp, None).ok()?, system.listeners(Protocol::Udp, None).ok()?].concat();
-    let connections = system.connections().ok()?;
-    let all: HashSet<_> = listeners.iter().chain(&connections).map(|socket| socket.inode).collect();
-    for (id, pid, found) in examined.into_iter().filter(|&(_, pid, _)| system.shares_network(pid)) {
-        let Ok(held) = system.sockets(pid, &all) else { continue };
-        let mut ports: Vec<Port> = listeners
-            .iter()
-            .filter(|socket| held.contains(&socket.inode))
-            .map(|socket| socket.port)
-            .collect();
-        let connections = Some(held.len().saturating_sub(ports.len()));
+        let held = procs.sockets(target.pid, &sockets.all)?;
+        let mut ports: Vec<Port> =
+            held.iter().filter_map(|inode| sockets.listening.get(inode)).copied().collect();
+        let connections = held.len() - ports.len();
         ports.sort_unstable();
         ports.dedup();
-        tell(id, Diagnosis { listening: Some(ports), connections, ..found })?;
+        Ok((ports, connections))
+    });
+    for (diagnosis, held) in diagnoses.iter_mut().zip(held) {
+        if let (Some(diagnosis), Ok((ports, connections))) = (diagnosis, held) {
+            diagnosis.listening = Some(ports);
+            diagnosis.connections = Some(connections);
+        }
     }
-    Some(())
+    diagnoses
+}
+
+/// `target` holds the facts from when it was found.
+fn quick_facts(procs: &dyn Procs, target: &Pinned, signal: Option<Signal>) -> Fact<Diagnosis> {
+    let stat = target.pid_ref.stat(procs)?;
+    let masks = procs.status(target.pid)?.masks;
+    let has = |set: fn(Masks) -> SignalSet| Some(set(masks?).has(signal?));
+    Ok(Diagnosis {
+        state: stat.state,
+        threads: stat.threads,
+        signal,
+        catches: has(|masks| masks.caught),
+        ignores: has(|masks| masks.ignored),
+        blocks: has(|masks| masks.blocked),
+        cpu_ms: stat.cpu.saturating_sub(target.stat.cpu).as_millis() as u64,
+        listening: None,
+        connections: None,
+    })
+}
+
+struct Sockets {
+    listening: HashMap<Inode, Port>,
+    /// Those, and the open connections.
+    all: HashSet<Inode>,
+}
+
+fn all_sockets(procs: &dyn Procs) -> Fact<Sockets> {
+    let listeners = [procs.listeners(Protocol::Tcp, None)?, procs.listeners(Protocol::Udp, None)?].concat();
+    Ok(Sockets {
+        listening: listeners.iter().map(|socket| (socket.inode, socket.port)).collect(),
+        all: listeners.iter().chain(&procs.connections()?).map(|socket| socket.inode).collect(),
+    })
+}
+
+/// QUIT makes a JVM print its threads, and kills most other programs.
+pub fn find_jvms(reader: &Reader, targets: &[Pinned]) -> Vec<Fact<Jvm>> {
+    reader.each("its memory map", targets, |procs, target| {
+        let masks = procs.status(target.pid)?.masks;
+        let may_dump = masks.is_none_or(|masks| masks.caught.has(Signal::QUIT));
+        match procs.is_jvm(target.pid) {
+            Ok(true) if may_dump => Ok(Jvm::Dumps { stdout: procs.stream(target.pid, 1).ok().flatten() }),
+            Ok(true) => Ok(Jvm::CannotDump),
+            Err(fault) if may_dump || target.program() == b"java" => Err(fault),
+            Ok(false) | Err(_) => Ok(Jvm::NotOne),
+        }
+    })
 }

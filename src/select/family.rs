@@ -1,142 +1,170 @@
-//! Following targets downwards: their descendants, and how each of them behaves.
+//! The new targets of one search or look, and following them downwards.
 
-use super::{
-    Process, Reason, Target,
-    lineage::Lineage,
-    programs::{SU, is_among},
-    spare::SpareRules,
-    unreadable,
-};
-use crate::{
-    model::{Fact, Fault, Id, Pid, Problem, ProcessKind, SignalHandling},
-    os::threads::filter_map,
-};
+use super::{Pinned, lineage::Lineage, pinned::inspect, spare::SpareRules};
+use crate::model::{Fact, Id, Pid, SpareReason, Spared, Unknown};
 use std::{collections::HashSet, sync::Arc};
 
-/// A growing list of targets.
-#[derive(Default)]
-pub struct Family {
-    /// The `Id` of the first of `targets`.
-    pub first: Id,
-    pub targets: Vec<Target>,
-    pub spared: Vec<(Arc<Process>, Reason)>,
-    /// What could not be read, and so may be a target.
-    pub unknowns: Vec<Problem>,
-    /// Every PID that has been decided on.
-    pub seen: HashSet<Pid>,
+pub struct Member {
+    pub pinned: Pinned,
+    /// The nearest target above it.
+    pub above: Option<Id>,
+    pub matched: bool,
 }
 
-impl Family {
-    pub fn add(&mut self, process: Arc<Process>, above: Option<Id>, matched: bool) -> Id {
-        self.targets.push(Target {
-            process,
-            above,
-            matched,
-            denied: false,
-            handling: SignalHandling::default(),
-        });
-        self.first + self.targets.len() - 1
+pub struct Family<'a> {
+    pub rules: &'a SpareRules<'a>,
+    /// The `Id` of the first of `members`.
+    first: Id,
+    pub members: Vec<Member>,
+    pub spared: Vec<Spared>,
+    pub unknowns: Vec<Unknown>,
+    /// The targets whose children were listed.
+    pub listed: HashSet<Id>,
+    /// The processes that are targets, or are known not to be.
+    pub decided: HashSet<Pid>,
+    /// Those that were gone, or could not be read. They are not tried twice.
+    tried: HashSet<Pid>,
+}
+
+/// A PID from a list of children.
+struct Listed {
+    pid: Pid,
+    parent: Pid,
+    above: Option<Id>,
+}
+
+impl<'a> Family<'a> {
+    pub fn new(rules: &'a SpareRules<'a>, first: Id) -> Family<'a> {
+        Family {
+            rules,
+            first,
+            members: Vec::new(),
+            spared: Vec::new(),
+            unknowns: Vec::new(),
+            listed: HashSet::new(),
+            decided: HashSet::new(),
+            tried: HashSet::new(),
+        }
     }
 
-    pub fn with_ids(&self) -> Vec<(Id, Arc<Process>)> {
-        (self.first..).zip(self.targets.iter().map(|target| Arc::clone(&target.process))).collect()
+    pub fn add(&mut self, pinned: Pinned, above: Option<Id>, matched: bool) -> Id {
+        self.decided.insert(pinned.pid);
+        self.members.push(Member { pinned, above, matched });
+        self.first + self.members.len() - 1
+    }
+
+    pub fn spare(&mut self, pinned: &Pinned, reason: SpareReason) {
+        self.decided.insert(pinned.pid);
+        if pinned.pid != self.rules.reader.own_pid() {
+            self.spared.push(Spared { process: Arc::clone(&pinned.process), reason });
+        }
+    }
+
+    /// Notes a process that needs no decision: it is no target, or is one already.
+    pub fn pass_over(&mut self, pid: Pid) {
+        self.decided.insert(pid);
+    }
+
+    pub fn note_gone(&mut self, pid: Pid) {
+        self.tried.insert(pid);
+    }
+
+    pub fn is_new(&self, pid: Pid) -> bool {
+        !self.decided.contains(&pid) && !self.tried.contains(&pid)
+    }
+
+    pub fn with_ids(&self) -> Vec<(Id, Pinned)> {
+        (self.first..).zip(self.members.iter().map(|member| member.pinned.clone())).collect()
     }
 
     /// Adds all descendants of `parents`, a generation at a time.
-    pub fn descend(&mut self, rules: &SpareRules, mut parents: Vec<(Id, Arc<Process>)>) {
-        while rules.scope.children && !parents.is_empty() {
-            let mut children = Vec::new();
-            for (id, pid, listed) in
-                filter_map(&parents, |(id, parent)| Some((*id, parent.pid(), rules.lineage.children(parent))))
+    pub fn descend(&mut self, mut parents: Vec<(Id, Pinned)>) {
+        while self.rules.scope.query.children && !parents.is_empty() {
+            let (ids, pins): (Vec<Id>, Vec<Pinned>) = parents.into_iter().unzip();
+            let mut listed = Vec::new();
+            for ((id, parent), children) in ids.into_iter().zip(&pins).zip(self.rules.lineage.children(&pins))
             {
-                match listed {
-                    Ok(listed) => children.extend(listed.into_iter().map(|child| (Some(id), pid, child))),
-                    // The children of a process that may not be seen may not be signalled either.
-                    Err(Fault::Hidden) => {}
-                    Err(fault) => self.unknowns.extend(unreadable(pid, &fault)),
+                match children {
+                    Ok(children) => {
+                        self.listed.insert(id);
+                        listed.extend(children.into_iter().map(|pid| Listed {
+                            pid,
+                            parent: parent.pid,
+                            above: Some(id),
+                        }));
+                    }
+                    Err(fault) => self.unknowns.push(Unknown::children(id, parent, &fault)),
                 }
             }
-            parents = self.adopt(rules, children);
+            parents = self.adopt_listed(listed);
         }
-    }
-
-    /// Takes in those of these `(above, parent, child)` that are new and not spared.
-    fn adopt(
-        &mut self,
-        rules: &SpareRules,
-        mut children: Vec<(Option<Id>, Pid, Pid)>,
-    ) -> Vec<(Id, Arc<Process>)> {
-        let scope = rules.scope;
-        children.retain(|&(.., child)| self.seen.insert(child));
-        let listed_at = scope.system.clock();
-        let inspected = filter_map(&children, |&(above, parent, pid)| {
-            let child = Process::inspect(scope.system, pid, scope.commands).and_then(|child| {
-                // Its parent may have exited since, but a process younger than the list was not on it.
-                let listed =
-                    child.stat.parent == Some(parent) || child.stat.start + scope.system.tick() <= listed_at;
-                if listed && !rules.excludes(&child)? { Ok(Arc::new(child)) } else { Err(Fault::Gone) }
-            });
-            Some((above, pid, child))
-        });
-        let mut adopted = Vec::new();
-        for (above, pid, child) in inspected {
-            match child.map(|child| (rules.untouchable(&child), child)) {
-                Ok((Some(reason), child)) => self.spared.push((child, reason)),
-                Ok((None, child)) => adopted.push((self.add(Arc::clone(&child), above, false), child)),
-                Err(fault) => self.unknowns.extend(unreadable(pid, &fault)),
-            }
-        }
-        adopted
     }
 
     /// Adds gracestop's own children, and their descendants. One of them may fork and exit before it
     /// is pinned, so this goes on until it has caught one or the list has nothing new.
-    pub fn adopt_orphans(&mut self, rules: &SpareRules, preexisting_children: &[Process]) -> Fact<()> {
-        let system = rules.scope.system;
-        self.seen.extend(
-            preexisting_children.iter().filter(|stranger| !stranger.pin.replaced()).map(Process::pid),
-        );
+    pub fn adopt_own_children(&mut self) -> Fact<()> {
         loop {
-            let own = Process::inspect(system, system.own_pid(), false)?;
-            let mut children = Lineage::new(system).children(&own)?;
-            children.retain(|child| !self.seen.contains(child));
-            let adopted = self.adopt(rules, children.iter().map(|&child| (None, own.pid(), child)).collect());
-            if children.is_empty() || !adopted.is_empty() {
-                self.descend(rules, adopted);
+            let lineage = Lineage::new(self.rules.reader, self.rules.scope);
+            let own = lineage.own_process()?;
+            let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
+            children.retain(|&child| self.is_new(child));
+            if children.is_empty() {
+                return Ok(());
+            }
+            let listed = children.into_iter().map(|pid| Listed { pid, parent: own.pid, above: None });
+            let adopted = self.adopt_listed(listed.collect());
+            if !adopted.is_empty() {
+                self.descend(adopted);
                 return Ok(());
             }
         }
     }
 
-    /// Fills in what the ladder needs to know about the new targets, and returns the same about `others`.
-    pub fn study(&mut self, rules: &SpareRules, others: &[(Id, Arc<Process>)]) -> Vec<(Id, SignalHandling)> {
-        let system = rules.scope.system;
-        let mut all =
-            self.targets.iter().map(|target| &target.process).chain(others.iter().map(|(_, other)| other));
-        let piped = all.any(|process| process.reads.is_some());
-        let handling = |process: &Process| {
-            let is_su = is_among(SU, process.program())
-                && rules
-                    .lineage
-                    .children(process)
-                    .is_ok_and(|all| all.iter().any(|&child| system.lives(child)));
-            SignalHandling {
-                kind: match (is_su, process.is_shell()) {
-                    (true, _) => ProcessKind::Su,
-                    (_, true) => ProcessKind::Shell,
-                    _ => ProcessKind::Service,
-                },
-                masks: process.status.masks,
-                reads: process.reads,
-                writes: [1, 2].map(|fd| piped.then(|| system.pipe(process.pid(), fd))?),
+    fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(Id, Pinned)> {
+        let reader = self.rules.reader;
+        let listed_at = reader.clock();
+        listed.retain(|child| self.is_new(child.pid) && self.tried.insert(child.pid));
+        let pids: Vec<Pid> = listed.iter().map(|child| child.pid).collect();
+        let mut adopted = Vec::new();
+        for (child, pinned) in listed.iter().zip(self.inspect_descendants(&pids)) {
+            let Some(pinned) = pinned else { continue };
+            // Its parent may have exited since, but a process younger than the list was not on it.
+            let was_listed =
+                pinned.stat.parent == Some(child.parent) || pinned.stat.start + reader.tick() <= listed_at;
+            if was_listed {
+                adopted.extend(self.adopt(pinned, child.above));
+            } else {
+                self.tried.remove(&child.pid);
             }
-        };
-        let studied = filter_map(&self.targets, |target| {
-            Some((handling(&target.process), system.may_signal(target.process.pid())))
-        });
-        for (target, (handling, may_signal)) in self.targets.iter_mut().zip(studied) {
-            (target.handling, target.denied) = (handling, !may_signal);
         }
-        filter_map(others, |(id, process)| Some((*id, handling(process))))
+        adopted
+    }
+
+    /// `None` for one that is gone, or that has been noted as unknown.
+    pub fn inspect_descendants(&mut self, pids: &[Pid]) -> Vec<Option<Pinned>> {
+        self.tried.extend(pids);
+        let inspected = inspect(self.rules.reader, pids, self.rules.scope.query.needs_commands());
+        let mut pins = Vec::new();
+        for (&pid, result) in pids.iter().zip(inspected) {
+            if let Err(fault) = &result {
+                self.unknowns.push(Unknown::process(pid, fault));
+            }
+            pins.push(result.ok().flatten());
+        }
+        pins
+    }
+
+    /// Makes a descendant a target, unless it is excluded or spared.
+    pub fn adopt(&mut self, pinned: Pinned, above: Option<Id>) -> Option<(Id, Pinned)> {
+        let rules = self.rules;
+        let left_out =
+            rules.excludes(&pinned).map(|excluded| excluded || rules.scope.is_preexisting(&pinned));
+        match (left_out, rules.untouchable(&pinned)) {
+            (Ok(true), _) => self.pass_over(pinned.pid),
+            (Err(fault), _) | (_, Err(fault)) => self.unknowns.push(Unknown::process(pinned.pid, &fault)),
+            (_, Ok(Some(reason))) => self.spare(&pinned, reason),
+            (_, Ok(None)) => return Some((self.add(pinned.clone(), above, false), pinned)),
+        }
+        None
     }
 }

@@ -1,67 +1,67 @@
-//! After the ladder: has the service come back, and can everything be seen now?
+//! After the last step: has the service come back, and is what was hidden still there?
 
-use super::selecting::READ_TIMEOUT;
-use crate::{
-    engine::Engine,
-    ladder::FOLLOW_WAIT,
-    model::{Outcome, Problem},
-    os::threads::with_stall_guard,
-    select::{self, Criteria, Process},
+use super::{
+    Pinned, Scope,
+    choose::choose,
+    family::Family,
+    pinned::{STATE, inspect},
+    search::search,
+    spare::SpareRules,
 };
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use crate::{
+    model::{Fault, FinalLook, Newcomer, Origin, Pid, Subject, Unknown},
+    os::Reader,
+};
+use std::sync::Arc;
 
-/// Two stops of one service end at the same moment, and a shell is spared as a peer only while its
-/// gracestop runs. So a shell that looks new gets this long to end.
-const PEER_WAIT: Duration = Duration::from_millis(500);
-
-/// Leaves the unknowns that remain in `engine`, and returns the matches that are new.
-pub(super) fn final_look(engine: &mut Engine, criteria: &Criteria) -> Vec<Arc<Process>> {
-    let (mut unknowns, mut newcomers) = look_again(engine, criteria);
-    let hidden = unknowns.iter().any(|gap| gap.outcome == Outcome::Denied);
-    let shells = newcomers.iter().any(|newcomer| newcomer.is_shell_or_launcher());
-    let last_exit = engine.report.targets.iter().filter_map(|record| record.ended).max();
-    let reasons_to_wait = [
-        last_exit.filter(|_| hidden).map(|exit| exit + FOLLOW_WAIT),
-        shells.then(|| engine.report.elapsed() + PEER_WAIT),
-    ];
-    if let Some(end) = reasons_to_wait.into_iter().flatten().max() {
-        engine.rest(end);
-        (unknowns, newcomers) = look_again(engine, criteria);
-    }
-    engine.report.unseen.retain(|process| unknowns.iter().any(|gap| gap.note.pid == Some(process.pid())));
-    engine.unknowns = unknowns;
-    newcomers
-}
-
-fn look_again(engine: &Engine, criteria: &Criteria) -> (Vec<Problem>, Vec<Arc<Process>>) {
-    let mut unknowns = engine.open_gaps();
-    // A PID names one process and has no successor. Only a port's hidden owner needs a search then.
-    let search = criteria.pids.is_empty() || engine.unknowns.iter().any(|gap| gap.note.pid.is_none());
-    if engine.report.interrupted() || !search {
-        return (unknowns, Vec::new());
-    }
-    let (scope, wanted) = (engine.scope.clone(), criteria.clone());
-    let family = match with_stall_guard(READ_TIMEOUT, move || select::matches(&scope, &wanted)) {
-        Ok(selection) => selection.family,
-        Err(problem) => select::Family { unknowns: vec![problem], ..Default::default() },
-    };
-    let report = &engine.report;
-    let live: HashSet<_> = report.live().map(|(_, record)| record.process.pid()).collect();
-    for gap in family.unknowns {
-        if !unknowns.contains(&gap) && gap.note.pid.is_none_or(|pid| !live.contains(&pid)) {
-            unknowns.push(gap);
+/// Checks on the `hidden` processes and, if `search_again`, finds every match once more.
+/// The job knows which of those are not new.
+pub fn final_look(reader: &Reader, scope: &Scope, hidden: &[Pid], search_again: bool) -> FinalLook {
+    let mut look = FinalLook::default();
+    for (&pid, gone) in
+        hidden.iter().zip(reader.each(STATE, hidden, |procs, &pid| Ok(procs.stat(pid)?.gone())))
+    {
+        if matches!(gone, Ok(true) | Err(Fault::Gone)) {
+            look.gone.push(pid);
         }
     }
-    // The shell of a peer that has finished is no longer spared, but one from the first look is not new.
-    let was_spared = |process: &Process| {
-        let same = |old: &Process| {
-            (old.pid(), old.stat.start, &old.command) == (process.pid(), process.stat.start, &process.command)
+    if !search_again {
+        return look;
+    }
+    match search(reader, scope, &[]) {
+        Ok(candidates) => {
+            let rules = SpareRules::new(reader, scope);
+            let mut family = Family::new(&rules, 0);
+            choose(&mut family, &scope.query, &candidates);
+            let matches = family.members.into_iter().filter(|member| member.matched);
+            look.newcomers = with_origins(reader, &Vec::from_iter(matches.map(|member| member.pinned)));
+            look.unknowns = family.unknowns;
+        }
+        Err(problem) => look.unknowns.push(Unknown::new(Subject::Search, problem)),
+    }
+    look
+}
+
+/// What cannot be read here only costs a hint.
+fn with_origins(reader: &Reader, matches: &[Pinned]) -> Vec<Newcomer> {
+    let units = reader.each("its cgroup", matches, |procs, pinned| {
+        // A login session's unit, such as ssh.service, holds gracestop too and restarts nothing.
+        let own_unit = procs.unit(procs.own_pid());
+        Ok(procs.unit(pinned.pid).filter(|unit| Some(unit) != own_unit.as_ref()))
+    });
+    let mut parents: Vec<Pid> = matches.iter().filter_map(|pinned| pinned.stat.parent).collect();
+    parents.sort_unstable();
+    parents.dedup();
+    let parents = Vec::from_iter(inspect(reader, &parents, false).into_iter().flatten().flatten());
+
+    let newcomer = |(pinned, unit): (&Pinned, _)| {
+        let parent = parents.iter().find(|parent| Some(parent.pid) == pinned.stat.parent);
+        let origin = match (unit, parent) {
+            (Ok(Some(unit)), _) => Origin::SystemdUnit(unit),
+            (_, Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
+            (_, None) => Origin::Unseen,
         };
-        report.spared.iter().any(|(old, _)| same(old))
+        Newcomer { process: Arc::clone(&pinned.process), origin }
     };
-    let matches = family.targets.into_iter().filter(|target| target.matched).map(|target| target.process);
-    let is_new = |process: &Process| {
-        criteria.pids.is_empty() && !live.contains(&process.pid()) && !was_spared(process)
-    };
-    (unknowns, matches.filter(|process| is_new(process)).collect())
+    matches.iter().zip(units).map(newcomer).collect()
 }

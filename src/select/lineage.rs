@@ -1,69 +1,126 @@
 //! Who is whose child.
 
-use super::{Process, Scope};
-use crate::{
-    model::{Fact, Fault, Pid},
-    os::{Sys, threads::filter_map},
+use super::{
+    Pinned, Scope,
+    pinned::{STATE, inspect},
 };
-use std::{collections::HashMap, sync::OnceLock};
+use crate::{
+    model::{Fact, Fault, Pid, Process},
+    os::Reader,
+};
+use std::{cell::OnceCell, collections::HashMap, sync::Arc};
+
+const CHILDREN: &str = "its list of children";
 
 /// Finds children from the kernel's lists or, where it keeps none, from one scan of all processes.
-pub struct Lineage {
-    system: Sys,
-    scanned: OnceLock<Fact<HashMap<Pid, Vec<Pid>>>>,
+pub struct Lineage<'a> {
+    reader: &'a Reader,
+    scope: &'a Scope,
+    source: OnceCell<Fact<Source>>,
 }
 
-impl Lineage {
-    pub fn new(system: Sys) -> Lineage {
-        Lineage { system, scanned: OnceLock::new() }
+#[derive(Clone)]
+enum Source {
+    Kernel,
+    Scan(Arc<HashMap<Pid, Vec<Pid>>>),
+}
+
+/// The live processes below one, and why there may be more.
+#[derive(Default)]
+pub struct Subtree {
+    pub processes: Vec<Pinned>,
+    pub fault: Option<Fault>,
+}
+
+impl<'a> Lineage<'a> {
+    pub fn new(reader: &'a Reader, scope: &'a Scope) -> Lineage<'a> {
+        Lineage { reader, scope, source: OnceCell::new() }
     }
 
-    pub fn children(&self, parent: &Process) -> Fact<Vec<Pid>> {
-        let children = match self.system.children(parent.pid(), parent.stat.threads) {
-            Err(Fault::Unsupported(_)) => {
-                let scanned = self.scanned.get_or_init(|| self.scan()).as_ref().map_err(Fault::clone)?;
-                scanned.get(&parent.pid()).cloned().unwrap_or_default()
-            }
-            children => children?,
+    pub fn own_process(&self) -> Fact<Pinned> {
+        inspect(self.reader, &[self.reader.own_pid()], false).remove(0)?.ok_or(Fault::Gone)
+    }
+
+    /// Each parent's children. One that is gone has none.
+    pub fn children(&self, parents: &[Pinned]) -> Vec<Fact<Vec<Pid>>> {
+        if parents.is_empty() {
+            return Vec::new();
+        }
+        let source = match self.source.get_or_init(|| self.find_source()) {
+            Ok(source) => source.clone(),
+            Err(fault) => return vec![Err(fault.clone()); parents.len()],
         };
-        if !children.is_empty() && parent.pin.replaced() { Err(Fault::Gone) } else { Ok(children) }
+        self.reader.each(CHILDREN, parents, move |procs, parent| {
+            let children = match &source {
+                Source::Kernel => procs.children(parent.pid, parent.stat.threads),
+                Source::Scan(by_parent) => Ok(by_parent.get(&parent.pid).cloned().unwrap_or_default()),
+            };
+            match children {
+                Ok(children) if !children.is_empty() && parent.pid_ref.is_replaced(procs)? => Ok(Vec::new()),
+                Err(Fault::Gone) => Ok(Vec::new()),
+                children => children,
+            }
+        })
     }
 
-    fn scan(&self) -> Fact<HashMap<Pid, Vec<Pid>>> {
-        let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-        for (pid, stat) in filter_map(&self.system.pids()?, |&pid| {
-            Some((pid, self.system.stat(pid).map(|stat| stat.parent)))
-        }) {
-            match stat {
-                Ok(Some(parent)) => children.entry(parent).or_default().push(pid),
-                Err(fault @ Fault::Failed(_)) => return Err(fault),
+    /// What is below each of `tops`, going further down only through the processes that `passes`.
+    pub fn subtrees(&self, tops: &[Pinned], passes: impl Fn(&Process) -> bool) -> Vec<Subtree> {
+        let mut subtrees: Vec<Subtree> = tops.iter().map(|_| Subtree::default()).collect();
+        // Each process goes with the index of its top.
+        let mut generation: Vec<(usize, Pinned)> = tops.iter().cloned().enumerate().collect();
+        while !generation.is_empty() {
+            let (parent_tops, parents): (Vec<usize>, Vec<Pinned>) = generation.drain(..).unzip();
+            let mut listed = Vec::new();
+            for (top, children) in parent_tops.into_iter().zip(self.children(&parents)) {
+                match children {
+                    Ok(children) => listed.extend(children.into_iter().map(|child| (top, child))),
+                    Err(fault) => subtrees[top].note(fault),
+                }
+            }
+            let pids: Vec<Pid> = listed.iter().map(|&(_, child)| child).collect();
+            for (&(top, _), inspected) in listed.iter().zip(inspect(self.reader, &pids, false)) {
+                match inspected {
+                    Ok(Some(child)) => {
+                        if passes(&child) {
+                            generation.push((top, child.clone()));
+                        }
+                        subtrees[top].processes.push(child);
+                    }
+                    Ok(None) => {}
+                    Err(fault) => subtrees[top].note(fault),
+                }
+            }
+        }
+        subtrees
+    }
+
+    fn find_source(&self) -> Fact<Source> {
+        let lists_children = match self.scope.lists_children.get() {
+            Some(&known) => known,
+            None => self.reader.one("gracestop's own list of children", |procs| procs.lists_children())?,
+        };
+        if *self.scope.lists_children.get_or_init(|| lists_children) {
+            return Ok(Source::Kernel);
+        }
+        let pids = self.reader.one("the list", |procs| procs.pids())?;
+        let parents = self.reader.each(STATE, &pids, |procs, &pid| Ok(procs.stat(pid)?.parent));
+        let mut by_parent: HashMap<Pid, Vec<Pid>> = HashMap::new();
+        for (pid, parent) in pids.into_iter().zip(parents) {
+            match parent {
+                Ok(Some(parent)) => by_parent.entry(parent).or_default().push(pid),
+                Err(fault) if fault.is_failure() => return Err(fault),
                 _ => {}
             }
         }
-        Ok(children)
+        Ok(Source::Scan(Arc::new(by_parent)))
     }
 }
 
-/// Every descendant that gracestop has now.
-pub fn descendants(system: Sys) -> Vec<Process> {
-    let lineage = Lineage::new(system);
-    let (mut found, mut next) = (Vec::new(), vec![system.own_pid()]);
-    while let Some(pid) = next.pop() {
-        if let Ok(process) = Process::inspect(system, pid, false) {
-            next.extend(lineage.children(&process).unwrap_or_default());
-            found.extend(Some(process).filter(|_| pid != system.own_pid()));
+impl Subtree {
+    /// A failure outweighs a process that is merely hidden.
+    fn note(&mut self, fault: Fault) {
+        if self.fault.is_none() || fault.is_failure() {
+            self.fault = Some(fault);
         }
     }
-    found
-}
-
-/// Whether gracestop has a child that is not a stranger. In doubt, it has.
-pub fn has_descendants(scope: &Scope) -> bool {
-    let (system, preexisting_children) =
-        (scope.system, scope.preexisting_children.as_deref().unwrap_or_default());
-    let children = || Lineage::new(system).children(&Process::inspect(system, system.own_pid(), false)?);
-    let is_stranger = |child: &Pid| {
-        preexisting_children.iter().any(|stranger| stranger.pid() == *child && !stranger.pin.replaced())
-    };
-    preexisting_children.is_empty() || !children().is_ok_and(|children| children.iter().all(is_stranger))
 }

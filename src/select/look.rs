@@ -1,44 +1,87 @@
-//! Looking again at the targets while the ladder runs.
+//! Looking again at the targets while they are being stopped or waited for.
 
-use super::{Family, Process, Scope, spare::SpareRules};
+use super::{Pinned, Scope, family::Family, forks, handling, pinned::inspect_again, spare::SpareRules};
 use crate::{
-    model::{Fault, Id, Problem, SignalHandling},
-    os::threads::filter_map,
+    model::{Id, Look, LookKind, Problem, Subject, Unknown},
+    os::{Mark, Reader},
 };
 use std::sync::Arc;
 
-/// What has changed among the targets.
-#[derive(Default)]
-pub struct Look {
-    pub gone: Vec<Id>,
-    pub handling: Vec<(Id, SignalHandling)>,
-    pub new: Family,
-}
-
-/// Looks again at the `live` targets. New ones are numbered from `next`.
-pub fn look(scope: &Scope, live: &[(Id, Arc<Process>)], next: Id) -> Look {
-    let rules = SpareRules::new(scope);
-    let mut look = Look { new: Family { first: next, ..Family::default() }, ..Look::default() };
+/// Looks at the `live` targets. New ones are numbered from `next`, and each of `Look::found` has
+/// its `Pinned` at the same index.
+pub fn look(
+    reader: &Reader,
+    scope: &Scope,
+    live: &[(Id, Pinned)],
+    next: Id,
+    kind: LookKind,
+    mark: Mark,
+) -> (Look, Vec<Pinned>) {
+    let mut look = Look::default();
     let mut current = Vec::new();
-    for ((id, before), now) in
-        live.iter().zip(filter_map(live, |(_, process)| Some(process.again(scope.system))))
-    {
+    let mut unread = Vec::new();
+    let pins = Vec::from_iter(live.iter().map(|(_, pinned)| pinned.clone()));
+    for ((id, before), now) in live.iter().zip(inspect_again(reader, &pins)) {
         match now {
-            // One that vanished while it was read may still be closing its files.
-            Err(Fault::Gone) if before.pin.stat() == Err(Fault::Gone) => look.gone.push(*id),
-            Ok(now) => current.push((*id, Arc::new(now))),
-            Err(_) => current.push((*id, Arc::clone(before))),
+            Ok(Some(now)) => current.push((*id, now)),
+            Ok(None) => look.gone.push(*id),
+            Err(_) => unread.push((*id, with_any_threads(before.clone()))),
         }
     }
-    look.new.seen.extend(current.iter().map(|(_, process)| process.pid()));
-    look.new.descend(&rules, current.clone());
-    if let Some(Err(fault)) = scope
-        .preexisting_children
-        .as_ref()
-        .map(|preexisting_children| look.new.adopt_orphans(&rules, preexisting_children))
-    {
-        look.new.unknowns.push(Problem::unknown("find the command's descendants", &fault));
+    let (current_ids, current_pins): (Vec<Id>, Vec<Pinned>) = current.iter().cloned().unzip();
+    // Only a list of children that is read after this can be known to be complete.
+    let activities =
+        if kind == LookKind::Plain { Vec::new() } else { forks::activities(reader, &current_pins) };
+
+    let rules = SpareRules::new(reader, scope);
+    let mut family = Family::new(&rules, next);
+    let known = [current, unread].concat();
+    known.iter().for_each(|(_, target)| family.pass_over(target.pid));
+    family.descend(known.clone());
+    adopt_orphans(&mut family, kind, mark);
+
+    if kind != LookKind::Plain {
+        let (ids, all): (Vec<Id>, Vec<Pinned>) = known.into_iter().chain(family.with_ids()).unzip();
+        let mut risks = forks::risks(reader, &all, mark);
+        for (risk, activity) in risks.iter_mut().zip(activities) {
+            risk.activity = activity;
+        }
+        look.fork_risks = ids.into_iter().zip(risks).collect();
     }
-    look.handling = look.new.study(&rules, &current);
-    look
+    let (found, new_pins, handling) = handling::finish(&family, &current_pins);
+    look.found = found;
+    look.handling = current_ids.into_iter().zip(handling).collect();
+    look.listed = family.listed;
+    look.decided = family.decided;
+    look.unknowns = family.unknowns;
+    (look, new_pins)
+}
+
+/// For a target that could not be read again. It may have started threads, and those have children
+/// of their own.
+fn with_any_threads(mut target: Pinned) -> Pinned {
+    Arc::make_mut(&mut target.process).stat.threads = u32::MAX;
+    target
+}
+
+/// Adds the descendants that have no target above them any more, where they can be told.
+fn adopt_orphans(family: &mut Family, kind: LookKind, mark: Mark) {
+    let searched = if family.rules.scope.preexisting_children.is_some() {
+        family.adopt_own_children()
+    } else if kind == LookKind::AfterKill {
+        forks::adopt_marked(family, mark)
+    } else {
+        Ok(())
+    };
+    if let Err(fault) = searched {
+        let problem = Problem::unknown("find the descendants that have lost their parent", &fault);
+        family.unknowns.push(Unknown::new(Subject::Orphans, problem));
+    }
+}
+
+/// Whether gracestop has a descendant that the command of `run` may have left. In doubt, it has.
+pub fn has_leftovers(reader: &Reader, scope: &Scope) -> bool {
+    let rules = SpareRules::new(reader, scope);
+    let mut family = Family::new(&rules, 0);
+    family.adopt_own_children().is_err() || !family.members.is_empty() || !family.unknowns.is_empty()
 }

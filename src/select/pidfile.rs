@@ -1,9 +1,8 @@
 //! Pid files, and when not to believe them.
 
-use super::Process;
 use crate::{
-    model::{Escaped, Fault, Note, Pid, Problem, duration},
-    os::{files, users},
+    model::{Escaped, Fault, Note, Pid, Problem, Process, duration},
+    os::{Reader, SmallFile},
 };
 use std::{
     path::{Path, PathBuf},
@@ -15,24 +14,23 @@ pub const SIZE_LIMIT: u64 = 4096;
 /// Allows for file systems with coarse times, and for a script that writes the file first.
 const SLACK: Duration = Duration::from_secs(2);
 
-/// A pid file's word that `pid` is the service.
+/// A pid file that holds a PID.
 pub struct Pidfile {
     pub pid: Pid,
     path: PathBuf,
-    file: files::SmallFile,
+    file: SmallFile,
 }
 
 impl Pidfile {
     /// `None` for a file that is missing or empty.
-    pub fn read(path: &Path, warnings: &mut Vec<Note>) -> Result<Option<Pidfile>, Problem> {
+    pub fn read(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<Option<Pidfile>, Problem> {
         let unusable = |fault| {
             let problem = Problem::unknown(format_args!("use the pid file {}", Escaped::of(path)), &fault);
             Note { code: "pidfile", ..problem.note }.means(problem.outcome)
         };
-        let file = match files::read_small(path, SIZE_LIMIT) {
-            Err(Fault::Gone) => return Ok(None),
-            file => file.map_err(unusable)?,
-        };
+        let owned = path.to_owned();
+        let file = reader.one("its content", move |procs| procs.small_file(&owned, SIZE_LIMIT));
+        let Some(file) = file.map_err(unusable)? else { return Ok(None) };
         let pid = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
         if pid.is_none() {
             warnings.push(Note::new("pidfile", format!("the pid file {} is empty", Escaped::of(path))));
@@ -42,30 +40,32 @@ impl Pidfile {
 
     /// Why `process` cannot be the one that the file was written for.
     pub fn stale(&self, process: &Process) -> Option<Note> {
-        let later = self.file.age.checked_sub(process.pin.age())?;
-        let (path, shown) = (Escaped::of(&self.path), duration::show(later));
+        let later = self.file.age.saturating_sub(process.age);
+        if later <= SLACK {
+            return None;
+        }
         let message = format!(
-            "{process} started {shown} after {path} was written, so its PID has been reused; \
-             remove the file, or use --pid if this is the service"
+            "{process} started {} after {} was written, so its PID has been reused; \
+             remove the file, or use --pid if this is the service",
+            duration::show(later),
+            Escaped::of(&self.path),
         );
-        (later > SLACK).then(|| Note::new("stale_pidfile", message).about(self.pid))
+        Some(Note::new("stale_pidfile", message).about(self.pid))
     }
 
     /// Why someone else may have chosen this PID.
-    pub fn untrusted(&self, process: &Process) -> Option<Note> {
-        let stranger =
-            self.file.owners.iter().find(|owner| ![0, users::own(), process.status.uid].contains(owner));
-        let why = match stranger {
-            _ if self.file.world_writable => "anyone may write to it; run chmod o-w on it".into(),
-            Some(owner) => format!(
+    pub fn untrusted(&self, process: &Process, own_user: u32) -> Option<Note> {
+        let trusted = [0, own_user, process.status.uid];
+        let why = if self.file.world_writable {
+            "anyone may write to it; run chmod o-w on it".into()
+        } else {
+            let owner = self.file.owners.iter().find(|owner| !trusted.contains(owner))?;
+            format!(
                 "its owner, user {owner}, is not root, you or the user of {process}; check it and use --pid"
-            ),
-            None => return None,
+            )
         };
-        Some(
-            Note::new("untrusted_pidfile", format!("not trusting {}: {why}", Escaped::of(&self.path)))
-                .about(self.pid),
-        )
+        let message = format!("not trusting {}: {why}", Escaped::of(&self.path));
+        Some(Note::new("untrusted_pidfile", message).about(self.pid))
     }
 }
 

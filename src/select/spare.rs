@@ -1,171 +1,195 @@
-//! Who is left alone although the selectors hold, and why.
+//! Who is left alone although the selectors hold, and why. A question that a failed read leaves
+//! open has no answer, so that no process is signalled on a guess.
 
-use super::{
-    Containers, Criteria, Process, Scope,
-    lineage::Lineage,
-    programs::{self, BYSTANDERS},
-};
+use super::{Containers, Pinned, Query, Scope, Selector, lineage::Lineage, pinned::inspect};
 use crate::{
-    model::{Fact, Fault, Inode, Pid},
-    os::threads::filter_map,
+    model::{
+        Fact, Fault, Inode, Pid, Process, SpareReason,
+        programs::{self, BYSTANDERS},
+    },
+    os::Reader,
 };
-use std::{collections::HashSet, sync::OnceLock};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    Own,
-    Ancestor,
-    Init,
-    Subshell,
-    Peer,
-    Bystander,
-    Container,
-}
-
-impl Reason {
-    /// Each reason's name and meaning, for reports and the manual.
-    pub const TABLE: [(Reason, &str, &str); 7] = [
-        (Reason::Own, "self", "a hook of gracestop, or a reader of its output"),
-        (Reason::Ancestor, "ancestor", "it started gracestop"),
-        (Reason::Init, "init", "it is PID 1"),
-        (Reason::Subshell, "subshell", "a copy of a shell that started gracestop"),
-        (Reason::Peer, "peer", "another gracestop, or a shell or launcher above one"),
-        (Reason::Bystander, "bystander", "a program that only mentions its arguments"),
-        (Reason::Container, "container", "it lives in another PID namespace"),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Reason::TABLE[self as usize].1
-    }
-
-    pub fn meaning(self) -> &'static str {
-        Reason::TABLE[self as usize].2
-    }
-}
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 /// Answers for the length of one look, and reads only what the questions need.
 pub struct SpareRules<'a> {
+    pub reader: &'a Reader,
     pub scope: &'a Scope,
-    pub lineage: Lineage,
-    ancestors: OnceLock<Vec<Process>>,
-    outputs: Vec<Inode>,
+    pub lineage: Lineage<'a>,
+    /// Nearest first.
+    calling_shells: OnceCell<Fact<Vec<Arc<Process>>>>,
+    /// For each shell or launcher that was asked about, whether a gracestop runs below it.
+    peers: RefCell<HashMap<Pid, Fact<bool>>>,
+    output_pipes: OnceCell<Fact<HashSet<Inode>>>,
 }
 
 impl<'a> SpareRules<'a> {
-    pub fn new(scope: &'a Scope) -> SpareRules<'a> {
-        let system = scope.system;
-        let outputs = [1, 2].into_iter().filter_map(|fd| system.pipe(system.own_pid(), fd)).collect();
-        SpareRules { scope, lineage: Lineage::new(system), ancestors: OnceLock::new(), outputs }
+    pub fn new(reader: &'a Reader, scope: &'a Scope) -> SpareRules<'a> {
+        SpareRules {
+            reader,
+            scope,
+            lineage: Lineage::new(reader, scope),
+            calling_shells: OnceCell::new(),
+            peers: RefCell::default(),
+            output_pipes: OnceCell::new(),
+        }
     }
 
     /// The reasons that nothing overrides.
-    pub fn untouchable(&self, process: &Process) -> Option<Reason> {
-        let pid = process.pid();
-        if pid == self.scope.system.own_pid()
-            || process.stat.group.is_some_and(|group| self.scope.hooks.contains(&group))
-        {
-            Some(Reason::Own)
-        } else if self.scope.ancestors.contains(&pid) {
-            Some(Reason::Ancestor)
-        } else if process.reads.is_some_and(|pipe| self.carries_our_output(pipe)) {
-            Some(Reason::Own)
+    pub fn untouchable(&self, process: &Process) -> Fact<Option<SpareReason>> {
+        let is_hook = process.stat.group.is_some_and(|group| self.scope.hooks.contains(&group));
+        Ok(if process.pid == self.reader.own_pid() || is_hook {
+            Some(SpareReason::Own)
+        } else if self.scope.ancestors.contains(&process.pid) {
+            Some(SpareReason::Ancestor)
+        } else if self.reads_our_output(process)? {
+            Some(SpareReason::Own)
+        } else if process.pid == Pid::INIT {
+            Some(SpareReason::Init)
         } else {
-            (pid == Pid::INIT).then_some(Reason::Init)
-        }
+            None
+        })
     }
 
     /// The reasons for a match that has no target above it and that no exact selector picked.
-    pub fn incidental_reason(&self, process: &Process, criteria: &Criteria) -> Option<Reason> {
-        if self.original_of(process).is_some() {
-            Some(Reason::Subshell)
-        } else if self.is_peer(process) {
-            Some(Reason::Peer)
-        } else if is_bystander(process, criteria) {
-            Some(Reason::Bystander)
+    pub fn incidental_reason(&self, pinned: &Pinned, query: &Query) -> Fact<Option<SpareReason>> {
+        Ok(if self.original_of(pinned)?.is_some() {
+            Some(SpareReason::Subshell)
+        } else if self.is_peer(pinned)? {
+            Some(SpareReason::Peer)
+        } else if is_bystander(pinned, query) {
+            Some(SpareReason::Bystander)
+        } else if pinned.status.contained && query.containers == Containers::Spare {
+            Some(SpareReason::Container)
         } else {
-            (process.status.contained && criteria.containers == Containers::Spare)
-                .then_some(Reason::Container)
-        }
+            None
+        })
     }
 
-    /// The test of `--exclude`, for this process alone.
-    pub fn excludes(&self, process: &Process) -> Fact<bool> {
-        if self.scope.exclude.is_empty()
-            || matches!(self.untouchable(process), Some(Reason::Own | Reason::Ancestor))
+    /// The test of `--exclude`, for this process alone. A command line that has the text only
+    /// because it calls gracestop does not count.
+    pub fn excludes(&self, pinned: &Pinned) -> Fact<bool> {
+        let exclude = &self.scope.query.exclude;
+        if exclude.is_empty()
+            || matches!(self.untouchable(pinned)?, Some(SpareReason::Own | SpareReason::Ancestor))
         {
             return Ok(false);
         }
-        let line = process.command.as_ref().map_err(Fault::clone)?.joined();
-        let named = self.scope.exclude.iter().any(|text| memchr::memmem::find(&line, text).is_some());
-        Ok(named && self.original_of(process).is_none() && !self.is_peer(process))
+        let line = pinned.command.as_ref().map_err(Fault::clone)?.joined();
+        let has_text = exclude.iter().any(|text| memchr::memmem::find(&line, text).is_some());
+        Ok(has_text && self.original_of(pinned)?.is_none() && !self.is_peer(pinned)?)
     }
 
     /// The oldest shell above gracestop that has the same arguments as `process`.
-    pub fn original_of(&self, process: &Process) -> Option<&Process> {
-        let inspect = |&pid: &Pid| Process::inspect(self.scope.system, pid, true);
-        let ancestors = self.ancestors.get_or_init(|| {
-            self.scope.ancestors.iter().flat_map(inspect).filter(Process::is_shell).collect()
-        });
-        ancestors.iter().rfind(|ancestor| ancestor.command.is_ok() && ancestor.command == process.command)
-    }
-
-    fn is_peer(&self, process: &Process) -> bool {
-        let mut below = Vec::new();
-        let visit = |process: &Process, below: &mut Vec<Pid>| {
-            if process.is_shell_or_launcher() {
-                below.extend(self.lineage.children(process).unwrap_or_default());
-            }
-            [&b"gracestop"[..], &self.scope.own_name].contains(&process.program())
-        };
-        let mut found = visit(process, &mut below);
-        while !found && let Some(pid) = below.pop() {
-            found =
-                Process::inspect(self.scope.system, pid, false).is_ok_and(|child| visit(&child, &mut below));
+    pub fn original_of(&self, process: &Process) -> Fact<Option<&Process>> {
+        if !process.is_shell() {
+            return Ok(None);
         }
-        found
+        let shells =
+            self.calling_shells.get_or_init(|| self.read_calling_shells()).as_ref().map_err(Fault::clone)?;
+        let original = shells.iter().rfind(|shell| shell.command.is_ok() && shell.command == process.command);
+        Ok(original.map(Arc::as_ref))
     }
 
-    fn carries_our_output(&self, pipe: Inode) -> bool {
-        if self.outputs.is_empty() || self.outputs.contains(&pipe) {
-            return !self.outputs.is_empty();
-        }
-        // The search is costly, so its result outlives this look. It is not made inside the cell,
-        // where a stalled look would block all later ones.
-        let known = &self.scope.pipeline;
-        known
-            .get()
-            .unwrap_or_else(|| {
-                let pipes = self.pipeline();
-                known.get_or_init(|| pipes)
-            })
-            .contains(&pipe)
-    }
-
-    /// The pipes that gracestop writes to, those that their readers write to, and so on.
-    fn pipeline(&self) -> HashSet<Inode> {
-        let system = self.scope.system;
-        let readers =
-            filter_map(&system.pids().unwrap_or_default(), |&pid| Some((pid, system.pipe(pid, 0)?)));
-        let (mut pipes, mut next) = (HashSet::new(), self.outputs.clone());
-        while let Some(pipe) = next.pop() {
-            if pipes.insert(pipe) {
-                let readers = readers.iter().filter(|&&(_, reads)| reads == pipe);
-                next.extend(
-                    readers.flat_map(|&(pid, _)| [system.pipe(pid, 1), system.pipe(pid, 2)]).flatten(),
-                );
+    fn read_calling_shells(&self) -> Fact<Vec<Arc<Process>>> {
+        let mut shells = Vec::new();
+        for inspected in inspect(self.reader, &self.scope.ancestors, true) {
+            match inspected {
+                Ok(Some(ancestor)) if ancestor.is_shell() => match &ancestor.command {
+                    Err(fault) if fault.is_failure() => return Err(fault.clone()),
+                    _ => shells.push(ancestor.process),
+                },
+                Err(fault) if fault.is_failure() => return Err(fault),
+                _ => {}
             }
         }
-        pipes
+        Ok(shells)
+    }
+
+    fn is_gracestop(&self, process: &Process) -> bool {
+        [&b"gracestop"[..], &self.scope.own_name].contains(&process.program())
+    }
+
+    fn is_peer(&self, pinned: &Pinned) -> Fact<bool> {
+        self.look_for_peers(std::slice::from_ref(pinned));
+        let below = self.peers.borrow().get(&pinned.pid).cloned();
+        Ok(self.is_gracestop(pinned) || below.unwrap_or(Ok(false))?)
+    }
+
+    /// Reads what `is_peer` needs. That is quicker for many processes at once than for each in turn.
+    pub fn look_for_peers(&self, processes: &[Pinned]) {
+        let mut peers = self.peers.borrow_mut();
+        let mut shells = processes.to_vec();
+        shells.retain(|shell| shell.is_shell_or_launcher() && !peers.contains_key(&shell.pid));
+        shells.retain(|shell| !self.scope.ancestors.contains(&shell.pid));
+        for (shell, subtree) in
+            shells.iter().zip(self.lineage.subtrees(&shells, Process::is_shell_or_launcher))
+        {
+            let has_gracestop = subtree.processes.iter().any(|below| self.is_gracestop(below));
+            let answer = match subtree.fault {
+                Some(fault) if fault.is_failure() && !has_gracestop => Err(fault),
+                _ => Ok(has_gracestop),
+            };
+            peers.insert(shell.pid, answer);
+        }
+    }
+
+    fn reads_our_output(&self, process: &Process) -> Fact<bool> {
+        let Some(pipe) = process.reads() else { return Ok(false) };
+        // The search is costly, so its result outlives this look, unless it fails.
+        let known = &self.scope.output_pipes;
+        if let Some(pipes) = known.get() {
+            return Ok(pipes.contains(&pipe));
+        }
+        let pipes = self.output_pipes.get_or_init(|| output_pipes(self.reader)).clone()?;
+        Ok(known.get_or_init(|| pipes).contains(&pipe))
     }
 }
 
-fn is_bystander(process: &Process, criteria: &Criteria) -> bool {
-    let names = || [process.program()].into_iter().chain(process.called());
-    let asked_for = criteria.pattern.as_ref().is_some_and(|pattern| {
-        let word = programs::first_word(pattern.text.strip_prefix(b"^").unwrap_or(&pattern.text));
-        names().any(|name| name == word || pattern.style.ignore_case && name.eq_ignore_ascii_case(word))
-    });
-    criteria.names.is_empty()
-        && !asked_for
-        && names().any(|name| BYSTANDERS.iter().any(|known| known.as_bytes() == name))
+/// The pipes that gracestop writes to, those that their readers write to, and so on.
+fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
+    let written_by = |pids: &[Pid]| {
+        let mut pipes = Vec::new();
+        for outputs in
+            reader.each("its streams", pids, |procs, &pid| Ok([procs.pipe(pid, 1)?, procs.pipe(pid, 2)?]))
+        {
+            pipes.extend(outputs?.into_iter().flatten());
+        }
+        Fact::Ok(pipes)
+    };
+    let mut pipes = HashSet::new();
+    let mut next = written_by(&[reader.own_pid()])?;
+    if next.is_empty() {
+        return Ok(pipes);
+    }
+    let pids = reader.one("the list", |procs| procs.pids())?;
+    let inputs: Fact<Vec<_>> =
+        reader.each("its streams", &pids, |procs, &pid| procs.pipe(pid, 0)).into_iter().collect();
+    let inputs = inputs?;
+    while let Some(pipe) = next.pop() {
+        if pipes.insert(pipe) {
+            let readers = pids.iter().zip(&inputs).filter(|&(_, &input)| input == Some(pipe));
+            next.extend(written_by(&Vec::from_iter(readers.map(|(&pid, _)| pid)))?);
+        }
+    }
+    Ok(pipes)
+}
+
+fn is_bystander(process: &Process, query: &Query) -> bool {
+    let names = [Some(process.program()), process.called()];
+    let names = || names.into_iter().flatten();
+    let is_asked_for = |selector: &Selector| match selector {
+        Selector::Pattern(pattern) => {
+            let word = programs::first_word(pattern.text.strip_prefix(b"^").unwrap_or(&pattern.text));
+            names().any(|name| name == word || pattern.style.ignore_case && name.eq_ignore_ascii_case(word))
+        }
+        Selector::Names(_) | Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => true,
+        Selector::Users(_) | Selector::Dirs(_) => false,
+    };
+    names().any(|name| BYSTANDERS.iter().any(|known| known.as_bytes() == name))
+        && !query.selectors.iter().any(is_asked_for)
 }

@@ -1,8 +1,15 @@
 //! Properties of selection, over random process trees.
 
 use super::*;
-use crate::os::fake::{Fake, FakeProcess};
+use crate::{
+    model::{Fault, LookKind, Pid},
+    os::{
+        Mark,
+        fake::{Fake, FakeProcess, Life, Machine},
+    },
+};
 use proptest::{prelude::*, sample::Index};
+use std::sync::Arc;
 
 const LINES: [&str; 8] = [
     "shop",
@@ -15,165 +22,181 @@ const LINES: [&str; 8] = [
     "worker keep",
 ];
 
-fn machine() -> impl Strategy<Value = &'static Fake> {
+fn machine() -> impl Strategy<Value = Machine> {
     let rarely = || prop::bool::weighted(0.1);
     let process = (any::<Index>(), prop::sample::select(&LINES[..]), 0..2u32, rarely(), rarely(), rarely());
     (prop::collection::vec(process, 2..24), any::<(Index, bool)>()).prop_map(|(drawn, (own, lists))| {
         let own = 1 + own.index(drawn.len() - 1);
         let parents: Vec<_> =
             drawn.iter().enumerate().map(|(n, drawn)| (n > 0).then(|| drawn.0.index(n))).collect();
-        let processes =
-            drawn.iter().enumerate().map(|(n, &(_, line, uid, contained, zombie, listens))| FakeProcess {
-                // gracestop may have come in from outside the namespace, and then PID 1 is not its ancestor.
-                parent: parents[n]
-                    .filter(|_| !(n == own && contained))
-                    .and_then(|parent| Pid::new(parent + 1)),
-                line: if n == own { "gracestop stop shop" } else { line }.into(),
-                uid,
-                contained,
-                zombie: zombie && n != own && !parents.contains(&Some(n)),
-                listens,
-                fault: None,
-            });
-        let mut machine = Fake::new(Pid::new(own + 1).unwrap(), processes.collect());
-        machine.lists_children = lists;
-        &*Box::leak(Box::new(machine))
+        let mut processes = Vec::new();
+        for (n, &(_, line, uid, contained, zombie, listens)) in drawn.iter().enumerate() {
+            // gracestop may have come in from outside the namespace, and then PID 1 is not its ancestor.
+            let parent = parents[n].filter(|_| !(n == own && contained)).map_or(0, |parent| parent + 1);
+            let line = if n == own { "gracestop stop shop" } else { line };
+            let is_zombie = zombie && n != own && !parents.contains(&Some(n));
+            let life = if is_zombie { Life::Zombie } else { Life::Live };
+            processes.push(FakeProcess { uid, contained, life, listens, ..FakeProcess::new(parent, line) });
+        }
+        Machine { lists_children: lists, ..Machine::new(own + 1, processes) }
     })
 }
 
-fn shop() -> Criteria {
-    Criteria { pattern: Pattern::new("shop".into(), Style::default()).ok(), ..Criteria::default() }
+fn shop() -> Selector {
+    Selector::Pattern(Pattern::new("shop".into(), Style::default()).unwrap())
 }
 
-fn criteria() -> impl Strategy<Value = Criteria> {
-    let pids = prop::collection::vec((1..26).prop_map(|n| Pid::new(n).unwrap()), 1..6);
+fn query() -> impl Strategy<Value = Query> {
+    let pids =
+        prop::collection::vec((1..26).prop_map(|n| Pid::new(n).unwrap()), 1..6).prop_map(Selector::Pids);
     let main = prop_oneof![
-        Just(shop()),
-        Just(Criteria { names: vec!["worker".into(), "tail".into()], ..Criteria::default() }),
-        Just(Criteria { ports: vec![Fake::PORT], ..Criteria::default() }),
-        pids.clone().prop_map(|pids| Criteria { pids, ..Criteria::default() }),
-        pids.prop_map(|pids| Criteria { pids, ..shop() }),
+        Just(vec![shop()]),
+        Just(vec![Selector::Names(vec!["worker".into(), "tail".into()])]),
+        Just(vec![Selector::Ports(vec![Machine::PORT])]),
+        pids.clone().prop_map(|pids| vec![pids]),
+        pids.prop_map(|pids| vec![shop(), pids]),
     ];
     let containers = prop::sample::select(&[Containers::Spare, Containers::Match, Containers::Ignore][..]);
-    (main, prop::collection::vec(0..2u32, 0..2), containers).prop_map(|(main, users, containers)| Criteria {
-        users,
-        containers,
-        ..main
-    })
+    let user = prop::option::of((0..2u32).prop_map(|uid| Selector::Users(vec![User::Id(uid)])));
+    let exclude = prop::collection::vec(Just(b"keep".to_vec()), 0..2);
+    (main, user, containers, any::<bool>(), exclude).prop_map(
+        |(mut selectors, user, containers, children, exclude)| {
+            selectors.extend(user);
+            Query { selectors, containers, children, exclude, ..Query::default() }
+        },
+    )
 }
 
 /// A second, plain statement of what a match is.
-fn is_match(machine: &Fake, criteria: &Criteria, pid: Pid) -> bool {
-    let process = machine.get(pid).unwrap();
-    !process.zombie
-        && (criteria.pattern.is_none() || process.line.contains("shop"))
-        && (criteria.pids.is_empty() || criteria.pids.contains(&pid))
-        && (criteria.ports.is_empty() || process.listens)
-        && (criteria.names.is_empty() || ["worker", "tail"].iter().any(|name| process.line.starts_with(name)))
-        && (criteria.users.is_empty() || criteria.users.contains(&process.uid))
-        && !(criteria.containers == Containers::Ignore && process.contained)
+fn is_match(machine: &Machine, query: &Query, pid: Pid) -> bool {
+    let process = &machine[pid];
+    let holds = |selector: &Selector| match selector {
+        Selector::Pattern(_) => process.line.contains("shop"),
+        Selector::Pids(pids) => pids.contains(&pid),
+        Selector::Ports(_) => process.listens,
+        Selector::Names(_) => ["worker", "tail"].iter().any(|name| process.line.starts_with(name)),
+        Selector::Users(users) => users.contains(&User::Id(process.uid)),
+        Selector::Pidfiles(_) | Selector::Dirs(_) => unreachable!("they are not generated"),
+    };
+    process.is_live()
+        && query.selectors.iter().all(holds)
+        && !(query.containers == Containers::Ignore && process.contained)
 }
 
-fn with_ancestors(machine: &Fake, pid: Pid) -> Vec<Pid> {
-    std::iter::successors(Some(pid), |&pid| machine.get(pid).unwrap().parent).collect()
+fn reader(machine: Machine) -> Reader {
+    Reader::unguarded(Arc::new(Fake::new(machine)))
 }
 
-impl std::fmt::Debug for Fake {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "gracestop is {} in {:#?}", self.own, self.processes)
-    }
+fn select_on(machine: Machine, query: Query) -> Selection {
+    let reader = reader(machine);
+    select(&reader, &Scope::for_query(&reader, query).unwrap()).unwrap().0
 }
 
 proptest! {
     #![proptest_config(crate::model::seeded(2000))]
 
     #[test]
-    fn targets_are_matches_and_their_descendants_but_never_our_own_line(
-        machine in machine(), criteria in criteria(), children: bool, exclude: bool,
-    ) {
-        let exclude = Vec::from_iter(exclude.then(|| "keep".into()));
-        let scope = Scope { children, exclude, commands: true, ..Scope::new(machine).unwrap() };
-        let family = select(&scope, &criteria).unwrap().family;
-        let targets: Vec<Pid> = family.targets.iter().map(|target| target.process.pid()).collect();
-        let own_line = with_ancestors(machine, machine.own);
-        let excluded = |pid| !scope.exclude.is_empty() && with_ancestors(machine, pid).iter()
-            .any(|pid| !own_line.contains(pid) && machine.get(*pid).unwrap().line.contains("keep"));
+    fn targets_are_matches_and_their_descendants_but_never_our_own_line(machine in machine(), query in query()) {
+        check_targets(&machine, &query);
+    }
+}
 
-        for (target, &pid) in family.targets.iter().zip(&targets) {
-            let line = with_ancestors(machine, pid);
-            prop_assert!(pid != Pid::INIT && !own_line.contains(&pid) && !excluded(pid));
-            prop_assert_eq!(targets.iter().filter(|&&other| other == pid).count(), 1);
-            prop_assert_eq!(target.matched, is_match(machine, &criteria, pid));
-            prop_assert!(target.matched || children && targets.contains(&line[1]));
-            prop_assert_eq!(target.above.map(|id| targets[id]), line[1..].iter().copied().find(|pid| targets.contains(pid)));
-        }
-        // Nothing is dropped in silence.
-        for pid in (1..=machine.processes.len()).filter_map(Pid::new) {
-            let process = machine.get(pid).unwrap();
-            let descends = children && !process.zombie && process.parent.is_some_and(|parent| targets.contains(&parent));
-            let spared = family.spared.iter().any(|(process, _)| process.pid() == pid);
-            if (descends || is_match(machine, &criteria, pid)) && pid != machine.own && !excluded(pid) {
-                prop_assert!(targets.contains(&pid) != spared, "PID {}", pid);
-            }
+fn check_targets(machine: &Machine, query: &Query) {
+    let selection = select_on(machine.clone(), query.clone());
+    let targets: Vec<Pid> = selection.found.iter().map(|found| found.process.pid).collect();
+    let with_ancestors = |pid| Vec::from_iter([pid].into_iter().chain(machine.ancestors(pid)));
+    let own_line = with_ancestors(machine.own);
+    let has_text = |pid: &Pid| !own_line.contains(pid) && machine[*pid].line.contains("keep");
+    let excluded = |pid| !query.exclude.is_empty() && with_ancestors(pid).iter().any(has_text);
+
+    for (found, &pid) in selection.found.iter().zip(&targets) {
+        let ancestors = machine.ancestors(pid);
+        assert!(pid != Pid::INIT && !own_line.contains(&pid) && !excluded(pid));
+        assert_eq!(targets.iter().filter(|&&other| other == pid).count(), 1);
+        assert_eq!(found.matched, is_match(machine, query, pid));
+        assert!(found.matched || query.children && targets.contains(&ancestors[0]));
+        assert_eq!(
+            found.above.map(|id| targets[id]),
+            ancestors.into_iter().find(|pid| targets.contains(pid))
+        );
+    }
+    // Nothing is dropped in silence.
+    for (pid, process) in machine.all() {
+        let descends = query.children
+            && process.is_live()
+            && process.parent.is_some_and(|parent| targets.contains(&parent));
+        let spared = selection.spared.iter().any(|spared| spared.process.pid == pid);
+        if (descends || is_match(machine, query, pid)) && pid != machine.own && !excluded(pid) {
+            assert!(targets.contains(&pid) != spared, "PID {pid}");
         }
     }
 }
 
-fn process(parent: u32, line: &str) -> FakeProcess {
-    FakeProcess { parent: Pid::new(parent), line: line.into(), ..FakeProcess::default() }
-}
-
-/// The PIDs of `others` start at 3.
-fn beside_gracestop(others: impl IntoIterator<Item = FakeProcess>) -> Fake {
-    let processes = [process(0, "init"), process(1, "gracestop")].into_iter().chain(others);
-    Fake::new(Pid::new(2).unwrap(), processes.collect())
-}
-
-fn shop_on(machine: Fake) -> Family {
-    let scope = Scope { commands: true, ..Scope::new(Box::leak(Box::new(machine))).unwrap() };
-    select(&scope, &shop()).unwrap().family
+fn shop_query() -> Query {
+    Query { selectors: vec![shop()], children: true, ..Query::default() }
 }
 
 #[test]
 fn a_list_of_children_does_not_count_once_either_pid_has_a_new_owner() {
     for (reused, targets) in [(None, 2), (Pid::new(3), 1), (Pid::new(4), 1)] {
-        let mut machine = beside_gracestop([process(1, "shop"), process(3, "worker")]);
-        machine.reused = reused;
-        assert_eq!(shop_on(machine).targets.len(), targets, "{reused:?}");
+        let machine = Machine::beside_gracestop([FakeProcess::new(1, "shop"), FakeProcess::new(3, "worker")]);
+        let machine = Machine { reused, has_handles: false, ..machine };
+        assert_eq!(select_on(machine, shop_query()).found.len(), targets, "{reused:?}");
     }
 }
 
 #[test]
-fn a_process_that_cannot_be_read_is_a_gap_and_one_that_is_gone_is_not() {
+fn a_process_that_cannot_be_read_is_an_unknown_and_one_that_is_gone_is_not() {
     let cases = [
         (Fault::Gone, None),
         (Fault::Hidden, Some(Outcome::Denied)),
         (Fault::Failed("EMFILE".into()), Some(Outcome::Error)),
     ];
     for (fault, outcome) in cases {
-        let family = shop_on(beside_gracestop([FakeProcess { fault: Some(fault), ..process(1, "other") }]));
-        assert!(family.targets.is_empty());
-        assert_eq!(family.unknowns.first().map(|gap| gap.outcome), outcome);
+        let mut machine = Machine::beside_gracestop([FakeProcess::new(1, "other")]);
+        machine.break_read("command", 3, fault);
+        let selection = select_on(machine, shop_query());
+        assert!(selection.found.is_empty());
+        assert_eq!(selection.unknowns.first().map(|unknown| unknown.problem.outcome), outcome);
     }
+}
+
+#[test]
+fn a_near_miss_that_cannot_be_read_costs_only_its_hint() {
+    let mut machine = Machine::beside_gracestop([FakeProcess::new(1, "SHOP")]);
+    assert_eq!(select_on(machine.clone(), shop_query()).warnings[0].code, "hint");
+    machine.break_read("status", 3, Fault::Failed("EIO".into()));
+    let selection = select_on(machine, shop_query());
+    assert!(selection.unknowns.is_empty() && selection.warnings.is_empty());
+}
+
+#[test]
+fn a_shell_that_may_be_a_peer_is_no_target() {
+    let mut machine =
+        Machine::beside_gracestop([FakeProcess::new(1, "sh -c shop"), FakeProcess::new(3, "gracestop")]);
+    machine.break_read("children", 3, Fault::Failed("EIO".into()));
+    let selection = select_on(machine, shop_query());
+    assert!(selection.found.is_empty());
+    assert_eq!(selection.unknowns[0].problem.outcome, Outcome::Error);
 }
 
 #[test]
 fn the_text_of_exclude_in_a_subshell_or_a_peer_drops_nothing() {
     let caller = "sh -c gracestop --exclude keep";
     for (above, below, targets) in [(caller, "cat", 1), ("sh keep", "gracestop", 1), ("sh keep", "cat", 0)] {
-        let ours = [process(0, "init"), process(1, caller), process(2, "gracestop")];
-        let theirs = [process(1, above), process(4, below), process(4, "shop")];
-        let machine = Box::leak(Box::new(Fake::new(Pid::new(3).unwrap(), [ours, theirs].concat())));
-        let scope = Scope { commands: true, exclude: vec!["keep".into()], ..Scope::new(machine).unwrap() };
-        assert_eq!(select(&scope, &shop()).unwrap().family.targets.len(), targets, "{above}, {below}");
+        let processes = [(0, "init"), (1, caller), (2, "gracestop"), (1, above), (4, below), (4, "shop")];
+        let machine = Machine::new(3, processes.map(|(parent, line)| FakeProcess::new(parent, line)));
+        let query = Query { exclude: vec!["keep".into()], ..shop_query() };
+        assert_eq!(select_on(machine, query).found.len(), targets, "{above}, {below}");
     }
 }
 
 #[test]
 fn an_orphan_is_found_when_its_parent_exits_between_two_reads() {
-    let exited = FakeProcess { zombie: true, ..process(1, "launcher") };
-    let mut machine = Fake::new(Pid::INIT, vec![process(0, "gracestop"), exited, process(2, "daemon")]);
-    machine.reused = Pid::new(3);
-    let found = look(&Scope::below_us(Box::leak(Box::new(machine)), Vec::new()), &[], 0).new.targets;
-    assert_eq!(Vec::from_iter(found.iter().map(|target| target.process.pid().get())), [3]);
+    let exited = FakeProcess { life: Life::Zombie, ..FakeProcess::new(1, "launcher") };
+    let machine = Machine::new(1, [FakeProcess::new(0, "gracestop"), exited, FakeProcess::new(2, "daemon")]);
+    let reader = reader(Machine { reused: Pid::new(3), ..machine });
+    let scope = Scope::below_us(Query { children: true, ..Query::default() });
+    let found = look(&reader, &scope, &[], 0, LookKind::Plain, Mark::random()).0.found;
+    assert_eq!(Vec::from_iter(found.iter().map(|found| found.process.pid.get())), [3]);
 }

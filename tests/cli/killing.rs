@@ -35,7 +35,7 @@ fn sudo_exits_when_its_child_is_killed() {
 fn no_fork_escapes_below_su() {
     sandboxed(&[Linux, Root, Tool("su")], |w| {
         for _ in 0..10 {
-            kill_below(w, "su nobody -s /bin/sh -c 'exec \"$@\"' -- sh", "forks busy");
+            kill_below(w, "su nobody -s /bin/sh -c 'exec \"$@\"' -- sh", "forks");
         }
     });
 }

@@ -22,7 +22,7 @@ fn finish_with_few_threads(job: Job) -> Done {
 
 #[test]
 fn kill_is_sent_on_a_starved_host() {
-    sandboxed(&[], |w| {
+    sandboxed(&[Linux], |w| {
         w.start(&format!("{STARVED} ./shop stubborn idlers=300 spinners={}", busy_loops()));
         for _ in 0..2 {
             let stop = w.spawn(&format!("{STARVED} gracestop stop shop -t 0.5 --kill-wait 1m"));

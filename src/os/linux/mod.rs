@@ -1,22 +1,27 @@
 //! Linux: /proc, pidfds and sock_diag.
 
+mod marking;
+mod pidfd;
 mod procfs;
 mod records;
 mod sockets;
 
-use super::{Sys, System, failed, inode, raw, users};
-use crate::model::{CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status};
-use procfs::Proc;
+pub use marking::mark;
+
+use super::{Handle, Mark, Procs, inode, raw};
+use crate::model::{Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status};
+use anyhow::{Context, ensure};
+use procfs::{Dir, Proc};
 use rustix::{
-    process::{self, PidfdFlags, Resource, Rlimit},
+    process::{self, Resource, Rlimit},
     time::{ClockId, clock_gettime},
 };
 use std::{
     collections::HashSet,
     ffi::OsString,
-    os::{fd::OwnedFd, unix::ffi::OsStringExt},
+    os::unix::ffi::OsStringExt,
     path::PathBuf,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -24,24 +29,25 @@ struct Linux {
     proc: Proc,
     tick: Duration,
     hidepid: OnceLock<bool>,
-    lists_children: OnceLock<bool>,
 }
 
-pub fn open() -> Fact<Sys> {
-    let linux = Linux {
-        proc: Proc::open()?,
-        tick: Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32,
-        hidepid: OnceLock::new(),
-        lists_children: OnceLock::new(),
-    };
-    // The PIDs in another namespace's /proc are not the ones that a signal would reach.
-    let own = linux.own_pid();
-    if linux.proc.own_pid() != Some(own) || linux.status(own)?.contained {
-        return Err(Fault::Failed(
-            "it belongs to another PID namespace; mount one for this namespace".into(),
-        ));
-    }
-    Ok(Box::leak(Box::new(linux)))
+pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
+    Ok(Arc::new(Linux::open().context("cannot use /proc")?))
+}
+
+/// Makes this process the parent of every descendant that loses its own.
+pub fn adopt_orphans() -> anyhow::Result<()> {
+    process::set_child_subreaper(Some(process::getpid())).context("prctl")
+}
+
+/// Readies this process to hold many pidfds. Call it before any thread starts.
+pub fn make_room() {
+    let maximum = process::getrlimit(Resource::Nofile).maximum;
+    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    // Growing the descriptor table takes microseconds now, and many milliseconds at each
+    // doubling once there are threads.
+    let highest = maximum.unwrap_or(u64::MAX).min(16_384) as i32 - 1;
+    let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stdin(), highest);
 }
 
 fn malformed(file: &str) -> Fault {
@@ -49,38 +55,56 @@ fn malformed(file: &str) -> Fault {
 }
 
 impl Linux {
-    /// When the main thread has ended, the process's own directory is empty of memory and
-    /// descriptors. A thread that still runs has them.
-    fn through_a_thread<T>(&self, pid: Pid, read: impl Fn(procfs::Dir) -> Fact<T>) -> Fact<T> {
-        let result = read(pid.into());
-        if matches!(result, Err(Fault::Gone | Fault::Hidden))
-            && self.stat(pid).is_ok_and(|stat| stat.main_thread_ended() && !stat.gone())
-        {
-            let mut results = self.proc.threads(pid)?.into_iter().rev().map(read);
-            return results.find(|result| !matches!(result, Err(Fault::Gone))).unwrap_or(result);
-        }
-        result
+    fn open() -> anyhow::Result<Linux> {
+        let linux = Linux {
+            proc: Proc::open()?,
+            tick: Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32,
+            hidepid: OnceLock::new(),
+        };
+        // The PIDs in another namespace's /proc are not the ones that a signal would reach.
+        let own = linux.own_pid();
+        ensure!(
+            linux.proc.own_pid() == Some(own) && !linux.status(own)?.contained,
+            "it belongs to another PID namespace; mount one for this namespace"
+        );
+        Ok(linux)
     }
 
-    fn path(&self, pid: Pid, link: &'static str) -> Fact<PathBuf> {
-        let mut path = self.through_a_thread(pid, |dir| self.proc.link(dir, link))?;
+    /// When the main thread has ended, the process's own directory is empty of memory and
+    /// descriptors. A thread that still runs has them. `read` gives `None` for an empty directory.
+    fn through_a_thread<T>(&self, pid: Pid, read: impl Fn(Dir) -> Fact<Option<T>>) -> Fact<Option<T>> {
+        let result = read(pid.into());
+        if !matches!(result, Ok(None) | Err(Fault::Gone | Fault::Hidden)) {
+            return result;
+        }
+        match self.stat(pid) {
+            Ok(stat) if stat.main_thread_ended() && !stat.gone() => {}
+            Err(fault) if fault.is_failure() => return Err(fault),
+            _ => return result,
+        }
+        let mut results = self.proc.threads(pid)?.into_iter().rev().map(read);
+        results.find(|result| !matches!(result, Ok(None) | Err(Fault::Gone))).unwrap_or(result)
+    }
+
+    /// Where a link in the process's directory points, or `None` if there is no such link.
+    fn link(&self, pid: Pid, name: &'static str) -> Fact<Option<PathBuf>> {
+        let link = self.through_a_thread(pid, |dir| match self.proc.link(dir, name) {
+            Err(Fault::Gone) => Ok(None),
+            link => link.map(Some),
+        })?;
+        let Some(mut path) = link else { return Ok(None) };
         path.truncate(path.strip_suffix(b" (deleted)").unwrap_or(&path).len());
-        Ok(OsString::from_vec(path).into())
+        Ok(Some(OsString::from_vec(path).into()))
     }
 
     /// Whether its namespace of some kind is gracestop's, if that can be seen.
     fn shares(&self, pid: Pid, namespace: &'static str) -> Option<bool> {
-        let of = |pid| self.path(pid, namespace).ok();
+        let of = |pid| self.link(pid, namespace).ok()?;
         Some(of(pid)? == of(self.own_pid())?)
-    }
-
-    fn mounted_with_hidepid(&self) -> bool {
-        let mounts = self.proc.read(self.own_pid().into(), "mountinfo").unwrap_or_default();
-        records::has_hidepid(&mounts)
     }
 }
 
-impl System for Linux {
+impl Procs for Linux {
     fn pids(&self) -> Fact<Vec<Pid>> {
         self.proc.pids()
     }
@@ -97,7 +121,7 @@ impl System for Linux {
         match self.proc.read(pid.into(), "stat") {
             Ok(record) => records::stat(&record, self.tick).ok_or_else(|| malformed("stat")),
             // Under hidepid, a process that may not be seen has no directory.
-            Err(Fault::Gone) if raw::kill(pid, None) != Err(Fault::Gone) && self.hides_processes() => {
+            Err(Fault::Gone) if raw::kill(pid, None) != Err(Fault::Gone) && self.hides_processes()? => {
                 Err(Fault::Hidden)
             }
             Err(fault) => Err(fault),
@@ -118,50 +142,59 @@ impl System for Linux {
                 return Ok(CommandLine::new(raw));
             }
             match self.stat(pid)? {
-                stat if stat.kernel_thread || stat.gone() => return Err(Fault::Gone),
+                stat if stat.gone() => return Err(Fault::Gone),
+                stat if stat.kernel_thread => return Ok(CommandLine::default()),
                 stat if stat.exiting => break,
                 _ => std::thread::sleep(Duration::from_millis(1)),
             }
         }
-        let mut lines =
-            self.proc.threads(pid)?.into_iter().flat_map(|thread| self.proc.read(thread, "cmdline"));
-        Ok(CommandLine::new(lines.find(|raw| !raw.is_empty()).unwrap_or_default()))
+        let raw = self.through_a_thread(pid, |dir| {
+            let raw = self.proc.read(dir, "cmdline")?;
+            Ok((!raw.is_empty()).then_some(raw))
+        })?;
+        Ok(CommandLine::new(raw.unwrap_or_default()))
     }
 
+    // Of the processes that can be targets, only one that is exiting lacks these two links.
     fn exe(&self, pid: Pid) -> Fact<PathBuf> {
-        self.path(pid, "exe")
+        self.link(pid, "exe")?.ok_or(Fault::Gone)
     }
 
     fn cwd(&self, pid: Pid) -> Fact<PathBuf> {
-        self.path(pid, "cwd")
+        self.link(pid, "cwd")?.ok_or(Fault::Gone)
     }
 
-    fn hides_processes(&self) -> bool {
-        *self.hidepid.get_or_init(|| {
-            let own = users::own();
-            let sees_others = self.status(Pid::INIT).is_ok_and(|init| init.uid != own || own == 0);
-            !sees_others && self.mounted_with_hidepid()
-        })
+    fn hides_processes(&self) -> Fact<bool> {
+        if let Some(&known) = self.hidepid.get() {
+            return Ok(known);
+        }
+        // These reads are not made inside the cell, where a stall would block every other thread.
+        let own = self.own_user();
+        let sees_others = self.status(Pid::INIT).is_ok_and(|init| init.uid != own || own == 0);
+        let hides =
+            !sees_others && records::has_hidepid(&self.proc.read(self.own_pid().into(), "mountinfo")?);
+        Ok(*self.hidepid.get_or_init(|| hides))
     }
 
-    fn handle(&self, pid: Pid) -> Option<OwnedFd> {
-        process::pidfd_open(process::Pid::from_raw(pid.get())?, PidfdFlags::empty()).ok()
+    fn handle(&self, pid: Pid) -> Option<Box<dyn Handle>> {
+        Some(Box::new(pidfd::Pidfd::open(pid)?))
+    }
+
+    fn lists_children(&self) -> Fact<bool> {
+        match self.proc.read(Dir::main_thread(self.own_pid()), "children") {
+            Ok(_) => Ok(true),
+            Err(fault) if fault.is_failure() => Err(fault),
+            Err(_) => Ok(false),
+        }
     }
 
     fn children(&self, pid: Pid, threads: u32) -> Fact<Vec<Pid>> {
-        let of = |thread| self.proc.read(thread, "children");
-        if !self
-            .lists_children
-            .get_or_init(|| of(procfs::Dir::main_thread(self.own_pid())) != Err(Fault::Gone))
-        {
-            return Err(Fault::Unsupported("listing children"));
-        }
-        let threads = if threads > 1 { self.proc.threads(pid)? } else { vec![procfs::Dir::main_thread(pid)] };
+        let threads = if threads > 1 { self.proc.threads(pid)? } else { vec![Dir::main_thread(pid)] };
         let mut children = Vec::new();
         for thread in threads {
             // The kernel can skip a child when the one before it exits during the read.
             for _ in 0..2 {
-                match of(thread) {
+                match self.proc.read(thread, "children") {
                     Ok(list) if !list.is_empty() => children.extend(records::pids(&list)),
                     Ok(_) | Err(Fault::Gone) => break,
                     Err(fault) => return Err(fault),
@@ -173,14 +206,31 @@ impl System for Linux {
         Ok(children)
     }
 
-    fn suspended(&self, pid: Pid) -> Fact<bool> {
-        let stats = self.proc.threads(pid)?.into_iter().flat_map(|thread| self.proc.read(thread, "stat"));
-        let mut stats = stats.filter_map(|record| records::stat(&record, self.tick));
-        Ok(stats.all(|stat| matches!(stat.state, 'T' | 't') || stat.main_thread_ended()))
+    fn activity(&self, pid: Pid) -> Fact<Activity> {
+        let mut most = Activity::Suspended;
+        for thread in self.proc.threads(pid)? {
+            let record = match self.proc.read(thread, "stat") {
+                Err(Fault::Gone) => continue,
+                record => record?,
+            };
+            let stat = records::stat(&record, self.tick).ok_or_else(|| malformed("stat"))?;
+            most = most.max(Activity::of(stat.state));
+        }
+        Ok(most)
     }
 
-    fn stream(&self, pid: Pid, fd: u8) -> Fact<PathBuf> {
-        self.path(pid, ["fd/0", "fd/1", "fd/2"][usize::from(fd)])
+    fn has_mark(&self, pid: Pid, mark: Mark) -> Fact<bool> {
+        let limit = match raw::lock_limit(pid, None) {
+            Ok([soft, _]) => Some(soft),
+            Err(Fault::Gone) => None,
+            // The file is slower, but anyone may read it.
+            Err(_) => records::lock_limit(&self.proc.read(pid.into(), "limits")?),
+        };
+        Ok(limit == Some(mark.0))
+    }
+
+    fn stream(&self, pid: Pid, fd: u8) -> Fact<Option<PathBuf>> {
+        self.link(pid, ["fd/0", "fd/1", "fd/2"][usize::from(fd)])
     }
 
     fn listeners(&self, protocol: Protocol, port: Option<u16>) -> Fact<Vec<Socket>> {
@@ -192,14 +242,16 @@ impl System for Linux {
     }
 
     fn sockets(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
-        self.through_a_thread(pid, |dir| {
-            let mut held = HashSet::new();
+        let held = self.through_a_thread(pid, |dir| {
+            let mut held = None;
             self.proc.descriptors(dir, |link| {
+                let held = held.get_or_insert_with(HashSet::new);
                 held.extend(inode("socket", link).filter(|inode| among.contains(inode)));
                 held.len() < among.len()
             })?;
             Ok(held)
-        })
+        })?;
+        Ok(held.unwrap_or_default())
     }
 
     fn shares_network(&self, pid: Pid) -> bool {
@@ -212,18 +264,5 @@ impl System for Linux {
 
     fn unit(&self, pid: Pid) -> Option<Vec<u8>> {
         records::unit(&self.proc.read(pid.into(), "cgroup").ok()?).map(<[u8]>::to_vec)
-    }
-
-    fn adopt_orphans(&self) -> Fact<()> {
-        process::set_child_subreaper(Some(process::getpid())).map_err(|errno| failed(errno, "prctl"))
-    }
-
-    fn make_room(&self) {
-        let maximum = process::getrlimit(Resource::Nofile).maximum;
-        let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-        // Growing the descriptor table takes microseconds now, and many milliseconds at each
-        // doubling once there are threads.
-        let _ =
-            rustix::io::fcntl_dupfd_cloexec(&self.proc, maximum.unwrap_or(u64::MAX).min(16_384) as i32 - 1);
     }
 }

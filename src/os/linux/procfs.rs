@@ -1,19 +1,14 @@
 //! Reading files, links and directories in /proc, with as few system calls as can be.
 
 use crate::{
-    model::{Fact, Fault, Pid},
-    os::{failed, fault, threads::guarded},
+    model::{Fact, Pid},
+    os::{failed, fault},
 };
 use rustix::{
     fs::{self, Mode, OFlags, RawDir},
     io::{self, Errno},
 };
-use std::{
-    ffi::CStr,
-    fmt,
-    mem::MaybeUninit,
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
-};
+use std::{ffi::CStr, fmt, mem::MaybeUninit, os::fd::OwnedFd};
 
 /// The directory of a process, or of one of its threads.
 #[derive(Clone, Copy)]
@@ -43,24 +38,18 @@ impl fmt::Display for Dir {
 
 pub struct Proc(OwnedFd);
 
-impl AsFd for Proc {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
 impl Proc {
-    pub fn open() -> Fact<Proc> {
+    pub fn open() -> anyhow::Result<Proc> {
         match fs::open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
             Ok(dir) if fs::fstatfs(&dir).is_ok_and(|fs| fs.f_type == fs::PROC_SUPER_MAGIC) => Ok(Proc(dir)),
-            Ok(_) | Err(Errno::NOENT) => Err(Fault::Failed("it is not mounted".into())),
-            Err(errno) => Err(failed(errno, "open")),
+            Ok(_) | Err(Errno::NOENT) => anyhow::bail!("it is not mounted"),
+            Err(errno) => Err(errno.into()),
         }
     }
 
     /// gracestop's PID as this /proc knows it.
     pub fn own_pid(&self) -> Option<Pid> {
-        number(&fs::readlinkat(self, "self", Vec::new()).ok()?)
+        number(&fs::readlinkat(&self.0, "self", Vec::new()).ok()?)
     }
 
     pub fn pids(&self) -> Fact<Vec<Pid>> {
@@ -77,7 +66,8 @@ impl Proc {
         let one_piece = matches!(name, "cmdline" | "stat" | "status");
         self.at(dir, name, |path| {
             let file = self.file(path)?;
-            let (mut content, mut buffer) = (Vec::new(), [MaybeUninit::uninit(); 8192]);
+            let mut content = Vec::new();
+            let mut buffer = [MaybeUninit::uninit(); 8192];
             loop {
                 let (read, unused) = io::read(&file, &mut buffer)?;
                 content.extend_from_slice(read);
@@ -89,36 +79,30 @@ impl Proc {
     }
 
     pub fn link(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
-        self.at(dir, name, |path| Ok(fs::readlinkat(self, path, Vec::new())?.into_bytes()))
+        self.at(dir, name, |path| Ok(fs::readlinkat(&self.0, path, Vec::new())?.into_bytes()))
     }
 
-    /// Shows `visit` the start of each descriptor's link, until it returns false. A process with
-    /// no descriptor at all is `Gone`: that is how one whose main thread has ended looks.
+    /// Shows `visit` the start of each descriptor's link, until it returns false.
     pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&[u8]) -> bool) -> Fact<()> {
         self.at(dir, "fd", |path| {
             let descriptors = self.file(path)?;
-            let mut result = Err(Errno::NOENT);
             entries(&descriptors, |name| {
                 match fs::readlinkat_raw(&descriptors, name, &mut [MaybeUninit::uninit(); 32]) {
-                    Ok((link, _)) => {
-                        result = Ok(());
-                        Ok(visit(link))
-                    }
+                    Ok((link, _)) => Ok(visit(link)),
                     Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(true),
                     Err(errno) => Err(errno),
                 }
-            })?;
-            result
+            })
         })
     }
 
     fn at<T>(&self, dir: Dir, name: &'static str, read: impl FnOnce(&str) -> io::Result<T>) -> Fact<T> {
         let path = format!("{dir}/{name}");
-        guarded(dir.process, name, || read(&path).map_err(|errno| fault(errno, format_args!("/proc/{path}"))))
+        read(&path).map_err(|errno| fault(errno, format_args!("/proc/{path}")))
     }
 
     fn file(&self, path: &str) -> io::Result<OwnedFd> {
-        fs::openat(self, path, OFlags::CLOEXEC, Mode::empty())
+        fs::openat(&self.0, path, OFlags::CLOEXEC, Mode::empty())
     }
 
     fn numbers(&self, path: &str) -> io::Result<Vec<Pid>> {

@@ -15,11 +15,11 @@ pub fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 }
 
 pub fn decimal<T: FromStr>(word: &[u8]) -> Option<T> {
-    str::from_utf8(word).ok()?.parse().ok()
+    std::str::from_utf8(word).ok()?.parse().ok()
 }
 
 pub fn hex(word: &[u8]) -> Option<u64> {
-    u64::from_str_radix(str::from_utf8(word).ok()?, 16).ok()
+    u64::from_str_radix(std::str::from_utf8(word).ok()?, 16).ok()
 }
 
 pub fn pids(list: &[u8]) -> impl Iterator<Item = Pid> {
@@ -59,6 +59,7 @@ pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status>
     Some(Status {
         process: decimal(word("\nTgid:", 0)?).or(decimal(word("\nPid:", 0)?))?,
         uid: decimal(word("\nUid:", 1)?)?,
+        gid: decimal(word("\nGid:", 1)?)?,
         contained: value("\nNSpid:").map_or_else(contained, |pids| words(pids).count() > 1),
         masks: Some(Masks {
             caught: set("\nSigCgt:")?,
@@ -66,6 +67,12 @@ pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status>
             blocked: set("\nSigBlk:")?,
         }),
     })
+}
+
+/// The soft limit on file locks in a `limits` file, if it is a number.
+pub fn lock_limit(limits: &[u8]) -> Option<u64> {
+    let values = lines(limits).find_map(|line| line.strip_prefix(b"Max file locks"))?;
+    decimal(words(values).next()?)
 }
 
 /// Whether the topmost mount on /proc has `hidepid`. The kernel lists the option only when it is on.
@@ -100,7 +107,7 @@ mod tests {
     #[test]
     fn an_old_kernels_status_has_no_namespaces() {
         let record =
-            b"Name:\tx\nTgid:\t7\nPid:\t8\nUid:\t1\t2\t3\t4\nSigBlk:\t00\nSigIgn:\t01\nSigCgt:\t4000\n";
+            b"Name:\tx\nTgid:\t7\nPid:\t8\nUid:\t1\t2\t3\t4\nGid:\t5\t6\t7\t8\nSigBlk:\t00\nSigIgn:\t01\nSigCgt:\t4000\n";
         let status = status(record, || true).unwrap();
         assert_eq!((status.process.get(), status.uid, status.contained), (7, 2, true));
         assert!(status.masks.unwrap().caught.has(crate::model::Signal::TERM));

@@ -1,0 +1,154 @@
+//! A whole command: the request becomes a job, the runtime runs it, and the report tells of it.
+
+use crate::{
+    cli::{self, Order, Page, Request},
+    job::{Event, Job, Notice},
+    model::{Exit, Note, Outcome, Output},
+    os::{
+        self, Host, Reader,
+        console::{self, Console, Status, StatusStyle},
+        terminal, users,
+    },
+    report::Report,
+    runtime::{Observer, Runtime},
+    select::Query,
+};
+use std::{
+    io,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let exit = match cli::parse(std::env::args_os().collect()) {
+        Request::Job(order) => perform(*order),
+        Request::Page(page) => print(&page),
+        Request::WrongUsage { message, code } => {
+            console::write_stderr(&message);
+            Exit::Code(code)
+        }
+    };
+    if let Exit::Signal(signal) = exit {
+        os::die_of(signal);
+    }
+    exit.code().into()
+}
+
+fn print(page: &Page) -> Exit {
+    let written = match page {
+        Page::Help(help) => console::ignore_closed_pipe(help.print()),
+        Page::Script(script) => console::write_stdout(script),
+    };
+    if let Err(error) = written {
+        console::write_stderr(&format!("gracestop: error: cannot write to stdout: {error}\n"));
+        return Exit::Code(Outcome::Error.code());
+    }
+    Exit::Code(0)
+}
+
+fn perform(Order { plan, query, output }: Order) -> Exit {
+    let mut screen = Screen::new(output);
+    let mut job = Job::new(plan);
+    if let Err(error) = run(&mut job, query, &mut screen) {
+        screen.fail(&mut job, "system", format!("{error:#}"));
+    }
+    screen.finish(&mut job)
+}
+
+/// Fails only before the job has begun.
+fn run(job: &mut Job, query: Query, screen: &mut Screen) -> anyhow::Result<()> {
+    let procs = os::open()?;
+    let mut host = if job.plan().is_run() {
+        Host::for_supervising(screen.began)?
+    } else {
+        Host::for_selecting(screen.began)?
+    };
+    Runtime::new(&mut host, Reader::new(procs), query).run(job, screen);
+    Ok(())
+}
+
+/// Puts a job's report on the standard streams.
+struct Screen {
+    output: Output,
+    colour: bool,
+    began: Instant,
+    console: Console,
+    user_names: users::Names,
+}
+
+impl Screen {
+    fn new(output: Output) -> Screen {
+        let is_live = output.live && terminal::can_redraw();
+        Screen {
+            output,
+            colour: terminal::can_colour(),
+            began: Instant::now(),
+            console: Console::new(if is_live { StatusStyle::Live } else { StatusStyle::Heartbeat }),
+            user_names: users::Names::default(),
+        }
+    }
+
+    fn render<T>(&self, job: &Job, part: impl FnOnce(&Report) -> T) -> T {
+        part(&Report {
+            job,
+            output: self.output,
+            colour: self.colour,
+            user_name: &|uid| self.user_names.of(uid),
+        })
+    }
+
+    fn fail(&self, job: &mut Job, code: &'static str, message: String) {
+        job.step(self.began.elapsed(), Event::Failed(Note::new(code, message).means(Outcome::Error)));
+    }
+
+    /// Says how the job ended, writes its result, and returns the way to exit.
+    fn finish(mut self, job: &mut Job) -> Exit {
+        let verdict = job.verdict();
+        self.console.set_status(None);
+        self.console.write(self.render(job, |report| report.summary(&verdict)));
+        self.console.close();
+
+        let result = self.render(job, |report| report.result(&verdict, terminal::width(io::stdout())));
+        if job.interruption().is_some() {
+            // Whoever interrupts does not want to wait for a stalled reader.
+            console::offer_stdout(result);
+        } else if let Err(error) = console::write_stdout(result.as_bytes()) {
+            self.fail(job, "output", format!("cannot write the result: {error}"));
+            let verdict = job.verdict();
+            self.console.write(self.render(job, |report| report.conclusion(&verdict)));
+            self.console.close();
+            return verdict.exit;
+        }
+        verdict.exit
+    }
+}
+
+impl Observer for Screen {
+    fn notice(&mut self, job: &Job, notice: &Notice) {
+        match notice {
+            Notice::Question => {
+                self.console.flush(console::STALL);
+                console::write_question(
+                    &self.render(job, |report| report.notice(notice, || terminal::width(io::stdin()))),
+                );
+            }
+            _ => self
+                .console
+                .write(self.render(job, |report| report.notice(notice, || terminal::width(io::stderr())))),
+        }
+        if let Notice::HookStarts(_) = notice {
+            // The hook writes to stderr too, and should come after this line.
+            self.console.set_status(None);
+            self.console.flush(Duration::from_millis(20));
+        }
+    }
+
+    fn idle(&mut self, job: &Job) {
+        let status = self.render(job, |report| report.status()).map(|(text, countdown)| Status {
+            text,
+            countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),
+        });
+        self.console.set_status(status);
+    }
+}

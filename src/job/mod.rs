@@ -1,0 +1,197 @@
+//! One whole command, as a pure state machine: events go in, and effects come out. The job has no
+//! clock and makes no system call. All times are since gracestop started.
+//!
+//! A step has two halves. `record` notes what an event says, and `transitions` then moves from
+//! state to state for as long as it can.
+
+mod command;
+mod fence;
+mod holds;
+mod log;
+mod protocol;
+mod reads;
+mod record;
+mod round;
+mod state;
+mod targets;
+mod transitions;
+mod unknowns;
+mod verdict;
+
+pub use protocol::{
+    Countdown, Delivery, Effect, Event, Finding, Notice, SendReason, StopCause, Task, Waiting,
+};
+pub use round::last_call_time;
+pub use targets::{Target, Targets};
+pub use verdict::Verdict;
+
+use crate::model::{Id, Newcomer, Note, Plan, Problem, Process, Signal, Spared, duration::FOREVER};
+use command::Command;
+use log::SignalLog;
+use reads::Reads;
+use state::State;
+use std::time::Duration;
+use unknowns::Unknowns;
+
+pub struct Job {
+    plan: Plan,
+    state: State,
+    now: Duration,
+
+    targets: Targets,
+    spared: Vec<Spared>,
+    newcomers: Vec<Newcomer>,
+    unknowns: Unknowns,
+    command: Command,
+
+    warnings: Vec<Note>,
+    /// What rules out success, while the job goes on.
+    problems: Vec<Problem>,
+    /// What has ended the job early: a refusal or an error.
+    abort: Option<Problem>,
+    interruption: Option<Signal>,
+
+    reads: Reads,
+    log: SignalLog,
+    /// The effects of this step.
+    effects: Vec<Effect>,
+    /// How many effects have not had their reply. Until they have, the state stays as it is.
+    replies_due: usize,
+    wake_at: Duration,
+}
+
+impl Job {
+    pub fn new(plan: Plan) -> Job {
+        Job {
+            reads: Reads::new(plan.poll_interval),
+            plan,
+            state: State::New,
+            now: Duration::ZERO,
+            targets: Targets::default(),
+            spared: Vec::new(),
+            newcomers: Vec::new(),
+            unknowns: Unknowns::default(),
+            command: Command::default(),
+            warnings: Vec::new(),
+            problems: Vec::new(),
+            abort: None,
+            interruption: None,
+            log: SignalLog::default(),
+            effects: Vec::new(),
+            replies_due: 0,
+            wake_at: Duration::ZERO,
+        }
+    }
+
+    /// Takes what has happened, and says what to do about it.
+    pub fn step(&mut self, now: Duration, event: Event) -> Vec<Effect> {
+        self.now = now;
+        self.wake_at = FOREVER;
+        self.record(event);
+        while self.replies_due == 0 {
+            match self.next_state() {
+                Some(state) => self.state = state,
+                None => break,
+            }
+        }
+        if self.replies_due == 0 && self.state.takes_looks() {
+            self.look_if_due();
+        }
+        if self.is_done() || self.has_come(self.log.due()) {
+            self.flush_log();
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When to step it with `Event::Time`, if nothing happens before.
+    pub fn wake_at(&self) -> Duration {
+        self.wake_at
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self.state, State::Done)
+    }
+
+    pub fn wants_answer(&self) -> bool {
+        matches!(self.state, State::Confirming { yes: None })
+    }
+
+    pub fn waiting(&self) -> Option<Waiting> {
+        self.state.waiting().filter(|_| self.targets.any_live())
+    }
+
+    /// The time of the last step.
+    pub fn elapsed(&self) -> Duration {
+        self.now
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    pub fn targets(&self) -> &Targets {
+        &self.targets
+    }
+
+    pub fn spared(&self) -> &[Spared] {
+        &self.spared
+    }
+
+    pub fn newcomers(&self) -> &[Newcomer] {
+        &self.newcomers
+    }
+
+    /// The processes that may be targets, but of which too little can be seen.
+    pub fn partly_seen(&self) -> impl Iterator<Item = &Process> {
+        self.unknowns.iter().filter_map(|unknown| unknown.partly_seen.as_deref())
+    }
+
+    pub fn warnings(&self) -> &[Note] {
+        &self.warnings
+    }
+
+    pub fn interruption(&self) -> Option<Signal> {
+        self.interruption
+    }
+
+    /// Whether this time has come. If not, the job is woken when it does.
+    fn has_come(&mut self, time: Duration) -> bool {
+        if self.now < time {
+            self.wake_at = self.wake_at.min(time);
+        }
+        self.now >= time
+    }
+
+    fn is_cut_short(&self) -> bool {
+        self.interruption.is_some() || self.abort.is_some()
+    }
+
+    fn send(&mut self, signal: Signal, to: Vec<Id>, reason: SendReason) {
+        // A step is announced even when all its targets are held.
+        if !to.is_empty() || reason == SendReason::Step {
+            self.replies_due += 1;
+            self.effects.push(Effect::Signal(Delivery { signal, to, reason }));
+        }
+    }
+
+    fn notify(&mut self, notice: Notice) {
+        self.effects.push(Effect::Notify(notice));
+    }
+
+    /// For a notice that every log shows. It comes after the signals that were sent before it.
+    fn announce(&mut self, notice: Notice) {
+        self.flush_log();
+        self.notify(notice);
+    }
+
+    fn flush_log(&mut self) {
+        for (signal, to) in self.log.take() {
+            self.notify(Notice::Sent { signal, to, countdown: None });
+        }
+    }
+
+    fn warn(&mut self, note: Note) {
+        self.warnings.push(note);
+        self.announce(Notice::Warning(self.warnings.len() - 1));
+    }
+}

@@ -1,0 +1,166 @@
+//! What the job is told, and what it asks for.
+
+use crate::model::{
+    Diagnosis, Exit, Fact, FinalLook, Hook, Id, Jvm, Look, LookKind, Pid, Problem, Selection, Signal,
+};
+use std::{ffi::OsString, io, time::Duration};
+
+#[derive(Debug)]
+pub enum Event {
+    /// Nothing has happened but that time has passed.
+    Time,
+    /// gracestop got a signal.
+    Signal {
+        signal: Signal,
+        from_process: bool,
+    },
+    /// gracestop cannot go on.
+    Failed(Problem),
+    /// A line was typed in answer to `Notice::Question`.
+    Answer(String),
+    Exited(Vec<Id>),
+    /// The reply to `Effect::Signal`.
+    Delivered(Delivery, Vec<Fact<()>>),
+    /// The reply to `Effect::Mark`: for each target, whether it has the mark now.
+    Marked(Vec<(Id, bool)>),
+    /// A `Task` is done.
+    Read(Finding),
+    HookEnded(io::Result<Exit>),
+    CommandNotStarted(io::Error),
+    CommandEnded(Exit),
+    CommandSuspended,
+    /// An adopted child has ended.
+    OrphanReaped,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Tasks are done in order, while the job goes on.
+    Read(Task),
+    /// This and `Mark` are answered before any other event.
+    Signal(Delivery),
+    Mark(Vec<Id>),
+    /// The target is gone, and will not be named in an effect again.
+    Release(Id),
+    StartHook {
+        script: OsString,
+        targets: Vec<Pid>,
+    },
+    KillHook,
+    StartCommand {
+        program: OsString,
+        args: Vec<OsString>,
+    },
+    /// To the command.
+    Forward(Signal),
+    SuspendSelf,
+    Notify(Notice),
+}
+
+#[derive(Debug)]
+pub enum Task {
+    Search,
+    /// Before the command of `run` starts.
+    NotePresentDescendants,
+    /// After it has exited.
+    CheckForLeftovers,
+    /// New targets are numbered from `next`.
+    Look {
+        live: Vec<Id>,
+        next: Id,
+        kind: LookKind,
+    },
+    /// Each target comes with its last graceful signal. What is not read within `budget` is left out.
+    Diagnose {
+        targets: Vec<(Id, Option<Signal>)>,
+        budget: Duration,
+    },
+    FindJvms(Vec<Id>),
+    FinalLook {
+        hidden: Vec<Pid>,
+        search_again: bool,
+    },
+}
+
+#[derive(Debug)]
+pub enum Finding {
+    Selection(Selection),
+    Noted,
+    Leftovers(bool),
+    Look(Look),
+    Diagnoses(Vec<(Id, Diagnosis)>),
+    Jvms(Vec<(Id, Fact<Jvm>)>),
+    FinalLook(FinalLook),
+}
+
+/// One signal for some targets, in this order.
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub signal: Signal,
+    pub to: Vec<Id>,
+    pub reason: SendReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendReason {
+    /// A step begins, or KILL's turn has come.
+    Step,
+    /// They are no longer held, or are new.
+    Later,
+    LastCall,
+    ThreadDump,
+    /// STOP and CONT, which only serve the other signals.
+    Support,
+}
+
+/// Something to tell the user.
+#[derive(Debug)]
+pub enum Notice {
+    Found(Id),
+    /// By its index in `Job::spared`.
+    Spared(usize),
+    Gone(Id),
+    /// Each delivery, at once.
+    Delivered(Signal, Vec<Id>),
+    /// The same, grouped for a log.
+    Sent {
+        signal: Signal,
+        to: Vec<Id>,
+        countdown: Option<Countdown>,
+    },
+    /// By its index in `Job::warnings`.
+    Warning(usize),
+    HookStarts(Hook),
+    Question,
+    /// `first` would get the first signal.
+    DryRun {
+        signal: Signal,
+        first: Vec<Id>,
+    },
+    /// `run` begins to stop what is left.
+    Stopping(StopCause),
+}
+
+/// A wait that has an end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Countdown {
+    pub length: Duration,
+    pub ends: Duration,
+    /// The signal that follows. With none, gracestop gives up.
+    pub next: Option<Signal>,
+}
+
+/// What the job is waiting out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    pub after: Option<Signal>,
+    pub countdown: Option<Countdown>,
+}
+
+/// Why `run` stops its command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopCause {
+    Limit(Duration),
+    Signal(Signal),
+    Leftovers,
+}

@@ -1,0 +1,245 @@
+//! Taking note of what an event says. No state is left here: `transitions` does that.
+
+use super::{
+    Delivery, Effect, Event, Finding, Job, Notice, SendReason, state::State, unknowns::deserve_another_look,
+};
+use crate::model::{
+    Escaped, Exit, Fact, Fault, FinalLook, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem, Process,
+    ProcessKind, Selection, Signal, Unknown, Verb, name_some,
+};
+use std::{collections::HashSet, io, time::Duration};
+
+/// How long a JVM gets to print its threads.
+const DUMP_WAIT: Duration = Duration::from_secs(1);
+
+impl Job {
+    pub(super) fn record(&mut self, event: Event) {
+        match event {
+            Event::Time => {}
+            Event::Signal { signal, from_process } if self.plan.is_run() => {
+                self.signal_for_command(signal, from_process)
+            }
+            Event::Signal { signal, .. } => {
+                self.interruption.get_or_insert(signal);
+            }
+            Event::Failed(problem) if self.is_done() => self.problems.push(problem),
+            Event::Failed(problem) => self.abort = Some(problem),
+            Event::Answer(line) => {
+                if let State::Confirming { yes } = &mut self.state {
+                    *yes = Some(["y", "yes"].contains(&line.trim().to_lowercase().as_str()));
+                }
+            }
+            Event::Exited(ids) => self.note_exits(&ids),
+            Event::Delivered(delivery, results) => {
+                self.replies_due -= 1;
+                self.note_delivery(delivery, results);
+            }
+            Event::Marked(results) => {
+                self.replies_due -= 1;
+                results.into_iter().for_each(|(id, is_marked)| self.note_mark(id, is_marked));
+            }
+            Event::Read(finding) => {
+                self.reads.task_ended();
+                self.note_finding(finding);
+            }
+            Event::HookEnded(exit) => self.note_hook_end(exit),
+            Event::CommandNotStarted(error) => self.command_not_started(error),
+            Event::CommandEnded(exit) => {
+                self.command.exit = Some(exit);
+                self.command.needs_check = true;
+            }
+            Event::CommandSuspended => self.effects.push(Effect::SuspendSelf),
+            Event::OrphanReaped => self.command.needs_check = true,
+        }
+    }
+
+    fn note_finding(&mut self, finding: Finding) {
+        match finding {
+            Finding::Selection(selection) => self.note_selection(selection),
+            Finding::Noted => {}
+            Finding::Leftovers(any) => self.command.has_leftovers = Some(any),
+            Finding::Look(look) => self.note_look(look),
+            Finding::Diagnoses(diagnoses) => {
+                for (id, diagnosis) in diagnoses {
+                    self.targets[id].diagnosis = Some(diagnosis);
+                }
+            }
+            Finding::Jvms(jvms) => self.dump_threads(jvms),
+            Finding::FinalLook(look) => self.note_final_look(look),
+        }
+    }
+
+    fn note_selection(&mut self, selection: Selection) {
+        self.spared = selection.spared;
+        (0..self.spared.len()).for_each(|index| self.notify(Notice::Spared(index)));
+        selection.warnings.into_iter().for_each(|note| self.warn(note));
+        self.note_found(selection.found, selection.unknowns);
+        if let Some(refusal) = selection.refusal {
+            self.abort = Some(refusal.means(Outcome::Refused));
+        }
+    }
+
+    fn note_look(&mut self, look: Look) {
+        self.unknowns.clear_up_by_look(&look);
+        for (id, handling) in look.handling {
+            self.targets[id].handling = handling;
+        }
+        self.note_found(look.found, look.unknowns);
+        for (id, risk) in look.fork_risks {
+            self.note_fork_risk(id, risk);
+        }
+        self.note_exits(&look.gone);
+    }
+
+    fn note_found(&mut self, found: Vec<Found>, unknowns: Vec<Unknown>) {
+        let needs_right_to_signal = !matches!(self.plan.verb, Verb::Wait { .. });
+        for found in found {
+            let denied = needs_right_to_signal && !found.process.may_signal;
+            let id = self.targets.add(found, denied);
+            self.note_fork(id);
+            self.notify(Notice::Found(id));
+        }
+        self.reads.look_ended(self.now, !deserve_another_look(&unknowns));
+        self.note_unknowns(unknowns);
+    }
+
+    fn note_unknowns(&mut self, unknowns: Vec<Unknown>) {
+        if !unknowns.is_empty() {
+            let live: HashSet<Pid> = self.targets.live().map(|(_, target)| target.process.pid).collect();
+            self.unknowns.add(unknowns, &live);
+        }
+    }
+
+    fn note_final_look(&mut self, look: FinalLook) {
+        self.unknowns.clear_up_by_final_look(&look);
+        self.note_unknowns(look.unknowns);
+        let live: HashSet<(Pid, Duration)> =
+            self.targets.live().map(|(_, target)| (target.process.pid, target.process.stat.start)).collect();
+        // The shell of a peer that has finished is no longer spared, but one from the first search is not new.
+        let was_spared = |new: &Process| {
+            self.spared.iter().any(|old| old.process.is_same(new) && old.process.command == new.command)
+        };
+        let mut newcomers = look.newcomers;
+        newcomers.retain(|new| {
+            !live.contains(&(new.process.pid, new.process.stat.start)) && !was_spared(&new.process)
+        });
+        if self.looks_for_newcomers() {
+            self.newcomers = newcomers;
+        }
+    }
+
+    fn note_exits(&mut self, ids: &[Id]) {
+        // A survivor stays one: no look would find what it leaves behind.
+        if ids.is_empty() || self.state.is_past_targets() {
+            return;
+        }
+        for &id in ids {
+            if !self.targets.note_exit(id, self.now) {
+                continue;
+            }
+            self.notify(Notice::Gone(id));
+            self.effects.push(Effect::Release(id));
+            if !self.targets[id].denied || !self.targets.any_live() {
+                self.reads.note_exit();
+            }
+        }
+        // Unlike `su`, `screen` may stay when its work has ended, and can then be asked.
+        if self.targets.in_reach().any(|(_, target)| target.handling.kind == ProcessKind::Screen) {
+            self.reads.look_by(self.now);
+        }
+    }
+
+    fn note_delivery(&mut self, Delivery { signal, to, reason }: Delivery, results: Vec<Fact<()>>) {
+        let mut reached = Vec::new();
+        let mut gone = Vec::new();
+        for (id, result) in to.into_iter().zip(results) {
+            let target = &mut self.targets[id];
+            match result {
+                Ok(()) => reached.push(id),
+                Err(Fault::Gone) => gone.push(id),
+                Err(Fault::Hidden) => target.denied = true,
+                Err(fault) => {
+                    target.denied = true;
+                    let problem = Problem::unknown(format_args!("signal {}", target.process), &fault);
+                    self.problems.push(problem.about(target.process.pid));
+                }
+            }
+        }
+        if reason != SendReason::Support {
+            reached.iter().for_each(|&id| self.targets[id].signals.push(signal));
+        }
+        reached.sort_unstable();
+        self.tell_of_delivery(signal, reached, reason);
+        self.note_exits(&gone);
+    }
+
+    fn tell_of_delivery(&mut self, signal: Signal, to: Vec<Id>, reason: SendReason) {
+        self.notify(Notice::Delivered(signal, to.clone()));
+        let has_told_of_last_call = || self.warnings.iter().any(|warning| warning.code == "last_call");
+        match reason {
+            SendReason::Step if signal == Signal::KILL => {
+                self.announce(Notice::Sent { signal, to, countdown: None })
+            }
+            SendReason::Step => {
+                let countdown = self.state.waiting().and_then(|waiting| waiting.countdown);
+                self.announce(Notice::Sent { signal, to: to.clone(), countdown });
+                self.warn_of_ignored(signal, &to);
+            }
+            SendReason::LastCall if !to.is_empty() && !has_told_of_last_call() => {
+                let called = name_some(to.iter().map(|&id| &self.targets[id].process));
+                let message =
+                    format!("last call: sent {signal} to {called}; --signal-all asks workers at once");
+                self.warn(Note::new("last_call", message));
+            }
+            // Each has had its warning, which says where the dump goes.
+            SendReason::ThreadDump => {}
+            SendReason::Later | SendReason::Support => {}
+            SendReason::LastCall => self.log.add(self.now, signal, &to),
+        }
+    }
+
+    /// A hook that fails is a warning: a hung service is just when hooks fail, and it must still be stopped.
+    fn note_hook_end(&mut self, exit: io::Result<Exit>) {
+        let State::Hook { hook, is_over, .. } = &mut self.state else { return };
+        *is_over = true;
+        let failure = match exit {
+            Ok(Exit::Code(0)) => return,
+            Ok(exit) => format!("{exit}; going on"),
+            Err(error) => format!("could not start: {error}"),
+        };
+        let message = format!("the {} hook {failure}", hook.name());
+        self.warn(Note::new("hook_failed", message));
+    }
+
+    fn dump_threads(&mut self, jvms: Vec<(Id, Fact<Jvm>)>) {
+        let mut dumping = Vec::new();
+        for (id, jvm) in jvms {
+            let target = &self.targets[id];
+            let process = &target.process;
+            let no_dump = |why: &dyn std::fmt::Display| {
+                Note::new("no_thread_dump", format!("cannot take a thread dump of {process}: {why}"))
+            };
+            let note = match jvm {
+                _ if !target.is_in_reach() => continue,
+                Ok(Jvm::NotOne) | Err(Fault::Gone) => continue,
+                Ok(Jvm::Dumps { stdout }) => {
+                    dumping.push(id);
+                    let path = stdout.map(|path| format!(", {}", Escaped::of(&path))).unwrap_or_default();
+                    Note::new(
+                        "thread_dump",
+                        format!("sent QUIT to {process}: its thread dump goes to its stdout{path}"),
+                    )
+                }
+                Ok(Jvm::CannotDump) => no_dump(&"it does not catch QUIT, as under -Xrs"),
+                Err(fault) => no_dump(&fault),
+            };
+            self.warn(note.about(process.pid));
+        }
+        if let State::Dumping { ends, .. } = &mut self.state {
+            *ends = if dumping.is_empty() { self.now } else { self.now + DUMP_WAIT };
+        }
+        let suspended = dumping.iter().copied().filter(|&id| self.targets[id].handling.suspended).collect();
+        self.send(Signal::QUIT, dumping, SendReason::ThreadDump);
+        self.send(Signal::CONT, suspended, SendReason::Support);
+    }
+}

@@ -1,0 +1,124 @@
+//! The states of a job. Each verb takes its own path through them:
+//!
+//! ```text
+//! list  Searching
+//! wait  Searching  Watching  FinalLook
+//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Settling  FinalLook
+//! run   Preparing  Supervising  Lingering, and then as stop from the first Hook
+//! ```
+
+use super::{Countdown, StopCause, Waiting, round::Round};
+use crate::model::{Hook, Signal, duration::FOREVER};
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub enum State {
+    New,
+    /// For the first search.
+    Searching,
+    /// For an answer on the terminal.
+    Confirming {
+        yes: Option<bool>,
+    },
+    /// For the list of the children that `run` was given.
+    Preparing,
+    /// For the command of `run`.
+    Supervising,
+    /// For the descendants of a command that has exited.
+    Lingering {
+        ends: Duration,
+    },
+    /// For a look that shows the targets as they are now.
+    Looking {
+        then: Stage,
+        ends: Duration,
+    },
+    Hook {
+        hook: Hook,
+        ends: Duration,
+        is_over: bool,
+    },
+    /// A graceful step.
+    Asking(Round),
+    /// `wait`, which sends nothing.
+    Watching(Countdown),
+    /// For the search for JVMs, which sets `ends`, and then for their dumps.
+    Dumping {
+        then: Stage,
+        ends: Duration,
+    },
+    /// Until no fork can escape KILL. `after` is the wait of an earlier KILL.
+    Fencing {
+        ends: Duration,
+        after: Option<Countdown>,
+    },
+    Killed(Countdown),
+    /// For the diagnosis of the survivors.
+    Diagnosing,
+    /// For a supervisor to restart the service, or for a doubt to clear up.
+    Settling {
+        ends: Duration,
+        then: Attempt,
+    },
+    FinalLook(Attempt),
+    Done,
+}
+
+/// A point in a stop at which it can go on after a wait.
+#[derive(Clone, Copy, Debug)]
+pub enum Stage {
+    /// `run` has found what there is to stop.
+    Takeover(StopCause),
+    PreStop,
+    Step(usize),
+    BeforeKill,
+    Force,
+    Fence,
+    /// The last deadline has passed, and no KILL follows.
+    NoKill,
+    GiveUp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attempt {
+    First,
+    Second,
+}
+
+impl State {
+    /// Whether it only goes on while some target is left that can be signalled or waited for.
+    pub fn needs_targets(self) -> bool {
+        match self {
+            State::Looking { .. } | State::Asking(_) | State::Watching(_) | State::Dumping { .. } => true,
+            State::Fencing { .. } | State::Killed(_) | State::Diagnosing => true,
+            State::New | State::Searching | State::Confirming { .. } | State::Hook { .. } => false,
+            State::Preparing | State::Supervising | State::Lingering { .. } => false,
+            State::Settling { .. } | State::FinalLook(_) | State::Done => false,
+        }
+    }
+
+    pub fn takes_looks(self) -> bool {
+        self.needs_targets() || matches!(self, State::Hook { .. })
+    }
+
+    /// Whether each target's fate has been decided.
+    pub fn is_past_targets(self) -> bool {
+        matches!(self, State::Settling { .. } | State::FinalLook(_) | State::Done)
+    }
+
+    pub fn waiting(self) -> Option<Waiting> {
+        let (after, countdown) = match self {
+            State::Asking(round) => (Some(round.signal), round.countdown),
+            State::Watching(countdown) => (None, countdown),
+            State::Killed(countdown) => (Some(Signal::KILL), countdown),
+            _ => return None,
+        };
+        Some(Waiting { after, countdown: (countdown.length != FOREVER).then_some(countdown) })
+    }
+}
+
+impl Countdown {
+    pub(super) fn starting(now: Duration, length: Duration, next: Option<Signal>) -> Countdown {
+        Countdown { length, ends: now.saturating_add(length), next }
+    }
+}

@@ -1,0 +1,212 @@
+//! The one table of targets.
+
+use super::{SendReason, fence::Fence};
+use crate::model::{Diagnosis, ForkRisk, Found, Id, Pid, Process, Signal, SignalHandling};
+use std::{
+    collections::BTreeSet,
+    ops::{Index, IndexMut},
+    sync::Arc,
+    time::Duration,
+};
+
+pub struct Target {
+    /// As it was when it was found.
+    pub process: Arc<Process>,
+    /// The nearest target above it, as first seen.
+    pub above: Option<Id>,
+    /// False for one that is only a descendant.
+    pub matched: bool,
+    /// The signals that reached it, without STOP and CONT.
+    pub signals: Vec<Signal>,
+    pub ended: Option<Duration>,
+    pub diagnosis: Option<Diagnosis>,
+
+    pub(super) handling: SignalHandling,
+    /// It has to be signalled, and may not be.
+    pub(super) denied: bool,
+    /// The graceful step during which it appeared.
+    pub(super) born_in: Option<usize>,
+    /// The last graceful signal that it was sent.
+    pub(super) asked: Option<Asked>,
+    pub(super) fence: Fence,
+    pub(super) fork_risk: ForkRisk,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Asked {
+    pub step: usize,
+    pub signal: Signal,
+    pub reason: SendReason,
+    /// As it was then. A handler often resets itself, and is still at work.
+    pub handling: SignalHandling,
+    /// CONT has followed.
+    pub resumed: bool,
+}
+
+impl Target {
+    pub fn is_live(&self) -> bool {
+        self.ended.is_none()
+    }
+
+    /// Whether it lives, and gracestop can do its part.
+    pub(super) fn is_in_reach(&self) -> bool {
+        self.is_live() && !self.denied
+    }
+
+    pub(super) fn was_killed(&self) -> bool {
+        self.signals.contains(&Signal::KILL)
+    }
+
+    pub(super) fn asked_in(&self, step: usize) -> Option<Asked> {
+        self.asked.filter(|asked| asked.step == step)
+    }
+
+    pub(super) fn last_graceful_signal(&self) -> Option<Signal> {
+        self.asked.map(|asked| asked.signal).filter(|signal| self.signals.contains(signal))
+    }
+}
+
+/// Every target, for the report, with an index of the live ones, so that the cost of a step
+/// follows those alone.
+#[derive(Default)]
+pub struct Targets {
+    all: Vec<Target>,
+    live: BTreeSet<Id>,
+    /// Those that were in reach until they exited, in that order.
+    exited: Vec<Id>,
+    /// The graceful step that began last.
+    step: Option<usize>,
+    kill: Kill,
+}
+
+/// Whether KILL has gone out.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Kill {
+    #[default]
+    NotYet,
+    Sent,
+    SentToMarked,
+}
+
+impl Targets {
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Id, &Target)> {
+        self.all.iter().enumerate()
+    }
+
+    /// Each comes after those above it.
+    pub fn live(&self) -> impl ExactSizeIterator<Item = (Id, &Target)> {
+        self.live.iter().map(|&id| (id, &self.all[id]))
+    }
+
+    pub fn in_reach(&self) -> impl Iterator<Item = (Id, &Target)> {
+        self.live().filter(|(_, target)| target.is_in_reach())
+    }
+
+    pub(super) fn any_live(&self) -> bool {
+        !self.live.is_empty()
+    }
+
+    pub(super) fn any_in_reach(&self) -> bool {
+        self.in_reach().next().is_some()
+    }
+
+    pub(super) fn unkilled(&self) -> impl Iterator<Item = (Id, &Target)> {
+        self.in_reach().filter(|(_, target)| !target.was_killed())
+    }
+
+    pub(super) fn any_unkilled(&self) -> bool {
+        self.unkilled().next().is_some()
+    }
+
+    /// Whether a process may have inherited the mark from a target that is gone.
+    pub(super) fn any_killed_with_mark(&self) -> bool {
+        self.kill == Kill::SentToMarked
+    }
+
+    /// The latest first.
+    pub(super) fn exited_in_reach(&self) -> impl Iterator<Item = (Id, Duration)> {
+        self.exited.iter().rev().filter_map(|&id| Some((id, self.all[id].ended?)))
+    }
+
+    pub(super) fn last_exit_in_reach(&self) -> Option<Duration> {
+        self.exited_in_reach().next().map(|(_, ended)| ended)
+    }
+
+    /// The targets above one, live or not, nearest first.
+    pub(super) fn above(&self, id: Id) -> impl Iterator<Item = Id> {
+        std::iter::successors(self.all[id].above, |&above| self.all[above].above)
+    }
+
+    pub(super) fn live_above(&self, id: Id) -> Option<Id> {
+        self.above(id).find(|&above| self.all[above].is_live())
+    }
+
+    pub(super) fn topmost_live(&self) -> Vec<Pid> {
+        let topmost = self.live().filter(|&(id, _)| self.live_above(id).is_none());
+        topmost.map(|(_, target)| target.process.pid).collect()
+    }
+
+    pub(super) fn add(&mut self, found: Found, denied: bool) -> Id {
+        let id = self.all.len();
+        self.all.push(Target {
+            process: found.process,
+            above: found.above,
+            matched: found.matched,
+            signals: Vec::new(),
+            ended: None,
+            diagnosis: None,
+            handling: found.handling,
+            denied,
+            born_in: self.step,
+            asked: None,
+            // One that KILL has missed may fork faster than looks can follow.
+            fence: if self.kill == Kill::NotYet { Fence::Open } else { Fence::NeedsStop },
+            fork_risk: ForkRisk::default(),
+        });
+        self.live.insert(id);
+        id
+    }
+
+    /// False if that was known already.
+    pub(super) fn note_exit(&mut self, id: Id, now: Duration) -> bool {
+        if !self.live.remove(&id) {
+            return false;
+        }
+        self.all[id].ended = Some(now);
+        if !self.all[id].denied {
+            self.exited.push(id);
+        }
+        true
+    }
+
+    pub(super) fn note_step(&mut self, step: usize) {
+        self.step = Some(step);
+    }
+
+    pub(super) fn note_kill(&mut self, ids: &[Id]) {
+        let any_marked = ids.iter().any(|&id| self.all[id].fence.is_mark());
+        self.kill = self.kill.max(if any_marked { Kill::SentToMarked } else { Kill::Sent });
+    }
+}
+
+impl Index<Id> for Targets {
+    type Output = Target;
+
+    fn index(&self, id: Id) -> &Target {
+        &self.all[id]
+    }
+}
+
+impl IndexMut<Id> for Targets {
+    fn index_mut(&mut self, id: Id) -> &mut Target {
+        &mut self.all[id]
+    }
+}

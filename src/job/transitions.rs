@@ -1,0 +1,262 @@
+//! Every way from one state to the next.
+
+use super::{
+    Countdown, Effect, Job, Notice, StopCause, Task,
+    round::Round,
+    state::{Attempt, Stage, State},
+};
+use crate::model::{Consent, Hook, Note, Outcome, Signal, Verb, duration, duration::FOREVER};
+use std::time::Duration;
+
+/// How long descendants may outlive the command of `run`. An output filter needs it to finish.
+const LINGER: Duration = Duration::from_secs(1);
+/// How long a target that may not be signalled gets to follow the others.
+const FOLLOW_WAIT: Duration = Duration::from_secs(1);
+/// Two stops of one service end at the same moment, and a shell is spared as a peer only while its
+/// gracestop runs. So a shell that looks new gets this long to end.
+const PEER_WAIT: Duration = Duration::from_millis(500);
+/// The longest that a step waits for the look before it.
+const LOOK_LIMIT: Duration = Duration::from_secs(1);
+/// A fence takes a look or two. KILL goes out by then even without one, and may lose a child.
+const FENCE_LIMIT: Duration = Duration::from_secs(10);
+const DIAGNOSIS_BEFORE_KILL: Duration = Duration::from_millis(150);
+/// No signal waits for this one.
+const DIAGNOSIS_OF_SURVIVORS: Duration = Duration::from_secs(2);
+
+impl Job {
+    /// The state to move to, or `None` to wait in this one.
+    pub(super) fn next_state(&mut self) -> Option<State> {
+        let state = self.state;
+        match state {
+            State::Done => None,
+            _ if self.is_cut_short() => Some(self.break_off()),
+            _ if state.needs_targets() && !self.targets.any_in_reach() => self.wind_down(),
+
+            State::New if self.plan.is_run() => {
+                Some(self.read_in(State::Preparing, Task::NotePresentDescendants))
+            }
+            State::New => Some(self.read_in(State::Searching, Task::Search)),
+            State::Searching => self.reads.is_idle().then(|| self.act_on_selection()),
+            State::Confirming { yes } => {
+                Some(if yes? { self.look_then(Stage::PreStop) } else { self.decline() })
+            }
+
+            State::Preparing => self.reads.is_idle().then(|| self.start_command()),
+            State::Supervising if self.command.exit.is_some() => {
+                Some(State::Lingering { ends: self.now + LINGER })
+            }
+            State::Supervising => self.cause_to_stop_command().map(|cause| self.take_over(cause)),
+            State::Lingering { .. } if self.nothing_is_left() => Some(State::Done),
+            State::Lingering { ends } => {
+                self.cause_to_stop_leftovers(ends).map(|cause| self.take_over(cause))
+            }
+
+            State::Looking { then, ends } => {
+                (self.reads.is_current() || self.has_come(ends)).then(|| self.enter(then))
+            }
+            State::Hook { hook, is_over: true, .. } => Some(self.look_then(stage_after(hook))),
+            State::Hook { hook, ends, .. } => self.has_come(ends).then(|| self.time_out(hook)),
+            State::Asking(round) => self.ask(round).then(|| self.end_step(round)),
+            State::Watching(countdown) => {
+                self.has_come(countdown.ends).then(|| self.look_then(Stage::GiveUp))
+            }
+            State::Dumping { then, ends } => self.has_come(ends).then(|| self.look_then(then)),
+            State::Fencing { ends, after } if self.has_come(ends) => Some(self.kill_unfenced(after)),
+            State::Fencing { after, .. } => self.fence().then(|| self.kill(after)),
+            State::Killed(countdown) if self.has_come(countdown.ends) => Some(self.look_then(Stage::GiveUp)),
+            State::Killed(countdown) => {
+                self.targets.any_unkilled().then(|| self.start_fencing(Some(countdown)))
+            }
+            State::Diagnosing => self.reads.is_idle().then(|| self.settle()),
+
+            State::Settling { ends, then } => self.has_come(ends).then(|| self.start_final_look(then)),
+            State::FinalLook(attempt) => self.reads.is_idle().then(|| self.after_final_look(attempt)),
+        }
+    }
+
+    /// Goes on with a stop from this point, passing over what the plan does not have.
+    fn enter(&mut self, stage: Stage) -> State {
+        let dumps = self.plan.stopping.thread_dump;
+        match stage {
+            Stage::Takeover(cause) => {
+                self.announce(Notice::Stopping(cause));
+                self.dump_if(dumps && matches!(cause, StopCause::Limit(_)), Stage::PreStop)
+            }
+            Stage::PreStop => self.start_hook(Hook::PreStop),
+            Stage::Step(index) => match Round::new(&self.plan.stopping.schedule, index, self.now) {
+                Some(round) => self.start_step(round),
+                None => self.enter(Stage::BeforeKill),
+            },
+            Stage::BeforeKill => self.start_hook(Hook::BeforeKill),
+            Stage::Force => {
+                // The marks take effect while the diagnosis is read.
+                self.mark_targets();
+                self.diagnose(DIAGNOSIS_BEFORE_KILL);
+                self.dump_if(dumps, Stage::Fence)
+            }
+            Stage::Fence => self.start_fencing(None),
+            Stage::NoKill => self.dump_if(dumps, Stage::GiveUp),
+            Stage::GiveUp => {
+                self.diagnose(DIAGNOSIS_OF_SURVIVORS);
+                State::Diagnosing
+            }
+        }
+    }
+
+    fn read_in(&mut self, state: State, task: Task) -> State {
+        self.read(task);
+        state
+    }
+
+    fn look_then(&mut self, then: Stage) -> State {
+        self.want_look();
+        // The stall guard ends every look. Only a step that is due does not wait for that.
+        let ends = if matches!(then, Stage::Step(1..)) { self.now + LOOK_LIMIT } else { FOREVER };
+        State::Looking { then, ends }
+    }
+
+    fn act_on_selection(&mut self) -> State {
+        match self.plan.verb {
+            _ if self.targets.is_empty() => State::Done,
+            Verb::List | Verb::Run { .. } => State::Done,
+            Verb::Wait { timeout } => State::Watching(Countdown::starting(self.now, timeout, None)),
+            Verb::Stop { consent: Consent::DryRun, .. } => {
+                let (signal, first) = self.first_delivery();
+                self.announce(Notice::DryRun { signal, first });
+                State::Done
+            }
+            Verb::Stop { consent: Consent::Ask, .. } if self.targets.any_in_reach() => {
+                self.announce(Notice::Question);
+                State::Confirming { yes: None }
+            }
+            // The search counts as the look, unless something in it could not be read.
+            Verb::Stop { .. } => State::Looking { then: Stage::PreStop, ends: FOREVER },
+        }
+    }
+
+    fn decline(&mut self) -> State {
+        self.abort = Some(Note::new("declined", "not confirmed; nothing was sent").means(Outcome::Refused));
+        State::Done
+    }
+
+    fn take_over(&mut self, cause: StopCause) -> State {
+        self.command.stop_cause = Some(cause);
+        self.look_then(Stage::Takeover(cause))
+    }
+
+    fn start_hook(&mut self, hook: Hook) -> State {
+        let Some(script) = self.plan.stopping.script(hook).cloned() else {
+            return self.enter(stage_after(hook));
+        };
+        self.announce(Notice::HookStarts(hook));
+        self.effects.push(Effect::StartHook { script, targets: self.targets.topmost_live() });
+        State::Hook { hook, ends: self.now + self.plan.stopping.hook_timeout, is_over: false }
+    }
+
+    fn time_out(&mut self, hook: Hook) -> State {
+        self.effects.push(Effect::KillHook);
+        let limit = duration::show(self.plan.stopping.hook_timeout);
+        let message = format!("the {} hook was killed after {limit} (--hook-timeout); going on", hook.name());
+        self.warn(Note::new("hook_timeout", message));
+        self.look_then(stage_after(hook))
+    }
+
+    fn end_step(&mut self, round: Round) -> State {
+        self.warn_of_ignored_later_signals(round);
+        match round.countdown.next {
+            // Fencing takes a look of its own.
+            Some(Signal::KILL) if self.plan.stopping.before_kill.is_none() => self.enter(Stage::Force),
+            Some(Signal::KILL) => self.look_then(Stage::BeforeKill),
+            Some(_) => self.look_then(Stage::Step(round.index + 1)),
+            None => self.look_then(Stage::NoKill),
+        }
+    }
+
+    fn diagnose(&mut self, budget: Duration) {
+        let targets = self.targets.live().map(|(id, target)| (id, target.last_graceful_signal())).collect();
+        self.read(Task::Diagnose { targets, budget });
+    }
+
+    fn dump_if(&mut self, wanted: bool, then: Stage) -> State {
+        if !wanted {
+            return self.enter(then);
+        }
+        let targets = self.targets.in_reach().map(|(id, _)| id).collect();
+        self.read_in(State::Dumping { then, ends: FOREVER }, Task::FindJvms(targets))
+    }
+
+    fn start_fencing(&mut self, after: Option<Countdown>) -> State {
+        if self.plan.children {
+            self.want_look();
+        }
+        State::Fencing { ends: self.now + FENCE_LIMIT, after }
+    }
+
+    /// No target is left that can be signalled. The last of them may have left a child behind, and
+    /// one that cannot be signalled may be about to follow. If a look finds a new target, the state
+    /// that was interrupted goes on.
+    fn wind_down(&mut self) -> Option<State> {
+        if self.reads.has_missed_an_exit() {
+            self.want_look();
+        }
+        if !self.reads.is_current() {
+            return None;
+        }
+        let last_exit = self.targets.last_exit_in_reach().filter(|_| self.targets.any_live());
+        last_exit.is_none_or(|exit| self.has_come(exit + FOLLOW_WAIT)).then(|| self.settle())
+    }
+
+    fn settle(&mut self) -> State {
+        let wait = match self.plan.verb {
+            Verb::Stop { settle, .. } if !self.targets.any_live() => settle,
+            _ => Duration::ZERO,
+        };
+        State::Settling { ends: self.now + wait, then: Attempt::First }
+    }
+
+    fn start_final_look(&mut self, attempt: Attempt) -> State {
+        let hidden = self.unknowns.hidden_processes();
+        let search_again = self.looks_for_newcomers() || self.unknowns.has_hidden_port();
+        if hidden.is_empty() && !search_again {
+            return State::Done;
+        }
+        self.read_in(State::FinalLook(attempt), Task::FinalLook { hidden, search_again })
+    }
+
+    pub(super) fn looks_for_newcomers(&self) -> bool {
+        matches!(self.plan.verb, Verb::Stop { .. }) && self.plan.may_respawn
+    }
+
+    /// Some doubts clear up by themselves, and get one more look after that time.
+    fn after_final_look(&mut self, attempt: Attempt) -> State {
+        let mut ends = None;
+        if self.unknowns.iter().any(|unknown| unknown.problem.outcome == Outcome::Denied) {
+            ends = self.targets.last_exit_in_reach().map(|exit| exit + FOLLOW_WAIT);
+        }
+        if self.newcomers.iter().any(|newcomer| newcomer.process.is_shell_or_launcher()) {
+            ends = ends.max(Some(self.now + PEER_WAIT));
+        }
+        match (attempt, ends) {
+            (Attempt::First, Some(ends)) => State::Settling { ends, then: Attempt::Second },
+            _ => State::Done,
+        }
+    }
+
+    /// Nothing more is sent, except that nobody may be left suspended.
+    fn break_off(&mut self) -> State {
+        if matches!(self.state, State::Hook { .. }) {
+            self.effects.push(Effect::KillHook);
+        }
+        if self.has_suspended_a_target() {
+            self.kill(None);
+        }
+        State::Done
+    }
+}
+
+fn stage_after(hook: Hook) -> Stage {
+    match hook {
+        Hook::PreStop => Stage::Step(0),
+        Hook::BeforeKill => Stage::Force,
+    }
+}

@@ -1,0 +1,96 @@
+//! What a search or a look has found. `select` makes these, and the job takes them in.
+
+use super::{Activity, Id, Note, Pid, Process, SignalHandling, Spared, Unknown};
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
+
+/// A new target. It gets the next `Id`.
+#[derive(Debug)]
+pub struct Found {
+    pub process: Arc<Process>,
+    /// The nearest target above it, as first seen.
+    pub above: Option<Id>,
+    /// False for one that is only a descendant.
+    pub matched: bool,
+    pub handling: SignalHandling,
+}
+
+/// The first search: the targets, or why there are none.
+#[derive(Debug, Default)]
+pub struct Selection {
+    pub found: Vec<Found>,
+    pub spared: Vec<Spared>,
+    pub unknowns: Vec<Unknown>,
+    pub refusal: Option<Note>,
+    pub warnings: Vec<Note>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LookKind {
+    /// For exits, new children, and changes in how the targets handle signals.
+    Plain,
+    /// Also for each target's `ForkRisk`.
+    BeforeKill,
+    /// Also for processes that have inherited the mark.
+    AfterKill,
+}
+
+/// What has changed among the targets.
+#[derive(Debug, Default)]
+pub struct Look {
+    pub gone: Vec<Id>,
+    pub handling: Vec<(Id, SignalHandling)>,
+    pub found: Vec<Found>,
+    pub fork_risks: Vec<(Id, ForkRisk)>,
+    /// The targets whose children were listed.
+    pub listed: HashSet<Id>,
+    /// The processes that were read, and are targets or are known not to be.
+    pub decided: HashSet<Pid>,
+    pub unknowns: Vec<Unknown>,
+}
+
+/// What decides how a target is kept from forking its way out of KILL. `None` was not read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ForkRisk {
+    /// As it was before its children were listed.
+    pub activity: Option<Activity>,
+    /// Whether it has the mark, which its children inherit.
+    pub marked: bool,
+    /// Whether its parent would suspend itself if this one were suspended.
+    pub parent_mirrors_stop: Option<bool>,
+}
+
+/// What was found after the last step.
+#[derive(Debug, Default)]
+pub struct FinalLook {
+    /// Processes that were hidden before, and are gone now.
+    pub gone: Vec<Pid>,
+    pub newcomers: Vec<Newcomer>,
+    pub unknowns: Vec<Unknown>,
+}
+
+/// A new match that was not seen to descend from a target.
+#[derive(Debug)]
+pub struct Newcomer {
+    pub process: Arc<Process>,
+    pub origin: Origin,
+}
+
+/// What may have started a newcomer.
+#[derive(Debug)]
+pub enum Origin {
+    SystemdUnit(Vec<u8>),
+    Parent(Arc<Process>),
+    Unseen,
+}
+
+/// A target that was asked about for `--thread-dump`.
+#[derive(Debug)]
+pub enum Jvm {
+    /// QUIT makes it print its threads on this stdout.
+    Dumps {
+        stdout: Option<PathBuf>,
+    },
+    /// It does not catch QUIT, as under `-Xrs`, and might die of it.
+    CannotDump,
+    NotOne,
+}

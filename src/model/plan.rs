@@ -1,0 +1,75 @@
+//! What a command is to do with its targets.
+
+use super::{Outcome, Schedule};
+use std::{ffi::OsString, time::Duration};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub verb: Verb,
+    /// Empty for the verbs that send nothing.
+    pub stopping: Stopping,
+    pub poll_interval: Duration,
+    /// The outcomes that exit 0.
+    pub ok: Vec<Outcome>,
+    /// Whether descendants are targets.
+    pub children: bool,
+    /// Whether the selectors could match a successor. A PID has none.
+    pub may_respawn: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Verb {
+    List,
+    Wait { timeout: Duration },
+    Stop { consent: Consent, settle: Duration },
+    Run { program: OsString, args: Vec<OsString>, limit: Duration },
+}
+
+/// Whether `stop` may go on once it has its targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Consent {
+    Given,
+    Ask,
+    DryRun,
+}
+
+/// How to stop targets, for `stop` and `run` alike.
+#[derive(Clone, Debug, Default)]
+pub struct Stopping {
+    pub schedule: Schedule,
+    pub signal_all: bool,
+    pub thread_dump: bool,
+    pub pre_stop: Option<OsString>,
+    pub before_kill: Option<OsString>,
+    pub hook_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    PreStop,
+    BeforeKill,
+}
+
+impl Plan {
+    pub fn is_run(&self) -> bool {
+        matches!(self.verb, Verb::Run { .. })
+    }
+}
+
+impl Stopping {
+    pub fn script(&self, hook: Hook) -> Option<&OsString> {
+        match hook {
+            Hook::PreStop => self.pre_stop.as_ref(),
+            Hook::BeforeKill => self.before_kill.as_ref(),
+        }
+    }
+}
+
+impl Hook {
+    pub fn name(self) -> &'static str {
+        match self {
+            Hook::PreStop => "pre-stop",
+            Hook::BeforeKill => "before-kill",
+        }
+    }
+}

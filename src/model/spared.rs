@@ -1,0 +1,41 @@
+use super::Process;
+use std::sync::Arc;
+
+/// A process that is left alone although the selectors hold.
+#[derive(Clone, Debug)]
+pub struct Spared {
+    pub process: Arc<Process>,
+    pub reason: SpareReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SpareReason {
+    Own,
+    Ancestor,
+    Init,
+    Subshell,
+    Peer,
+    Bystander,
+    Container,
+}
+
+impl SpareReason {
+    /// Each reason's name and meaning, in the order of the variants.
+    pub const TABLE: [(&'static str, &'static str); 7] = [
+        ("self", "a hook of gracestop, or a reader of its output"),
+        ("ancestor", "it started gracestop"),
+        ("init", "it is PID 1"),
+        ("subshell", "a copy of a shell that started gracestop"),
+        ("peer", "another gracestop, or a shell or launcher above one"),
+        ("bystander", "a program that only mentions its arguments"),
+        ("container", "it lives in another PID namespace"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        SpareReason::TABLE[self as usize].0
+    }
+
+    pub fn meaning(self) -> &'static str {
+        SpareReason::TABLE[self as usize].1
+    }
+}

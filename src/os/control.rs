@@ -1,0 +1,83 @@
+//! Acting on the system, and waiting for it.
+
+use super::PidRef;
+use crate::model::{Exit, Fact, Id, Pid, Process, Signal};
+use std::{
+    ffi::{OsStr, OsString},
+    hash::{BuildHasher, RandomState},
+    io,
+    time::Duration,
+};
+
+pub trait Control {
+    /// The time since gracestop started.
+    fn now(&self) -> Duration;
+
+    /// Sleeps until something happens, or for `timeout`. It may wake early with nothing.
+    /// Signals come first in the result.
+    fn wait(&mut self, timeout: Duration, for_answer: bool) -> Fact<Vec<Wake>>;
+
+    /// Whether this process's exit will be a `Wake`. If not, it has to be polled.
+    fn watch(&mut self, process: &PidRef, id: Id) -> bool;
+
+    /// Does `work` beside the caller, after all earlier work, and then gives `Wake::WorkDone`.
+    fn in_background(&mut self, work: Box<dyn FnOnce() + Send>);
+
+    /// Signals whoever has this PID now.
+    fn kill(&mut self, pid: Pid, signal: Signal) -> Fact<()>;
+
+    /// Marks whoever has this process's PID now.
+    fn mark(&mut self, process: &Process, mark: Mark) -> Fact<()>;
+
+    /// Starts a program as if gracestop were not in between.
+    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid>;
+
+    /// Starts a shell command as the leader of a new process group.
+    fn start_hook(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid>;
+
+    fn kill_group(&mut self, leader: Pid);
+
+    fn has_children(&self) -> bool;
+
+    /// Suspends gracestop, if it is in the foreground of a terminal.
+    fn suspend(&mut self);
+
+    /// Lets signals act as they did at the start, and returns those that came since the last `wait`.
+    fn stop_catching(&mut self) -> Vec<Wake>;
+}
+
+#[derive(Debug)]
+pub enum Wake {
+    Signal {
+        signal: Signal,
+        from_process: bool,
+    },
+    /// A line was typed, or the input ended.
+    Answer(String),
+    /// One of gracestop's own children has changed.
+    Child(Pid, ChildChange),
+    /// These targets are gone.
+    Exits(Vec<Id>),
+    WorkDone,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ChildChange {
+    /// It has been reaped, so its PID may be reused.
+    Ended(Exit),
+    /// By TSTP, as on Ctrl-Z.
+    Suspended,
+}
+
+/// A number that is put on a process, has no effect on it, and passes to all that it starts.
+/// It proves whose descendant an orphan is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark(pub u64);
+
+impl Mark {
+    /// Far from the values that people and defaults give a limit.
+    pub fn random() -> Mark {
+        let random = RandomState::new().hash_one(0);
+        Mark((1 << 62) | (random >> 2))
+    }
+}

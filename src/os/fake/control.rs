@@ -1,0 +1,144 @@
+//! Acting on the invented machine. Waiting moves its clock on.
+
+use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
+use crate::{
+    model::{Exit, Fact, Fault, Id, Pid, Process, Signal, duration, duration::FOREVER},
+    os::{ChildChange, Control, Mark, PidRef, Wake},
+};
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    time::Duration,
+};
+
+impl Machine {
+    fn take_wakes(&mut self) -> Vec<Wake> {
+        let mut wakes = Vec::new();
+        while let Some(&(_, signal)) = self.own_signals.front().filter(|&&(at, _)| at <= self.now) {
+            self.own_signals.pop_front();
+            wakes.push(Wake::Signal { signal, from_process: true });
+        }
+        for child in self.children(self.own) {
+            if let Some((_, exit)) = self[child].exit {
+                self[child].life = Life::Reaped;
+                wakes.push(Wake::Child(child, ChildChange::Ended(exit)));
+            }
+        }
+        let (live, gone): (Vec<(Id, Pid)>, _) =
+            self.watched.iter().partition(|&&(_, pid)| self[pid].is_live());
+        self.watched = live;
+        if !gone.is_empty() {
+            wakes.push(Wake::Exits(gone.into_iter().map(|(id, _)| id).collect()));
+        }
+        while self.work.front().is_some_and(|&at| at <= self.now) {
+            self.work.pop_front();
+            wakes.push(Wake::WorkDone);
+        }
+        wakes
+    }
+}
+
+impl Control for Fake {
+    fn now(&self) -> Duration {
+        self.machine().now
+    }
+
+    fn wait(&mut self, timeout: Duration, _: bool) -> Fact<Vec<Wake>> {
+        let mut machine = self.machine();
+        let wakes = machine.take_wakes();
+        if !wakes.is_empty() {
+            return Ok(wakes);
+        }
+        let times = [
+            machine.next_exit().map(|(at, _)| at),
+            machine.own_signals.front().map(|&(at, _)| at),
+            machine.work.front().copied(),
+        ];
+        let next = times.into_iter().flatten().fold(machine.now.saturating_add(timeout), Duration::min);
+        assert!(next < Duration::from_secs(3600), "gracestop would never return");
+        machine.advance_to(next);
+        Ok(machine.take_wakes())
+    }
+
+    fn watch(&mut self, process: &PidRef, id: Id) -> bool {
+        if process.handle().is_some() {
+            self.machine().watched.push((id, process.pid()));
+        }
+        process.handle().is_some()
+    }
+
+    fn in_background(&mut self, work: Box<dyn FnOnce() + Send>) {
+        work();
+        let mut machine = self.machine();
+        let began = machine.work.back().map_or(machine.now, |&earlier| earlier.max(machine.now));
+        let done = began + machine.latency;
+        machine.work.push_back(done);
+    }
+
+    fn kill(&mut self, pid: Pid, signal: Signal) -> Fact<()> {
+        let mut machine = self.machine();
+        if machine[pid].life == Life::Reaped {
+            return Err(Fault::Gone);
+        } else if machine[pid].denied {
+            return Err(Fault::Hidden);
+        }
+        let sent = Sent { at: machine.now, to: pid, signal, was_suspended: machine[pid].suspended };
+        machine.sent.push(sent);
+        machine.deliver(pid, signal);
+        Ok(())
+    }
+
+    fn mark(&mut self, process: &Process, mark: Mark) -> Fact<()> {
+        let mut machine = self.machine();
+        if !machine.has_marks {
+            return Err(Fault::Unsupported("marking a process"));
+        }
+        machine.fork_at_the_last_moment(process.pid);
+        machine[process.pid].mark = Some(mark);
+        Ok(())
+    }
+
+    /// The command is the first process that is unborn, and the others are its descendants.
+    fn start_command(&mut self, _: &OsStr, _: &[OsString]) -> io::Result<Pid> {
+        let mut machine = self.machine();
+        machine.adopts_orphans = true;
+        let unborn = Vec::from_iter(
+            machine.all().filter(|(_, process)| process.life == Life::Unborn).map(|(pid, _)| pid),
+        );
+        for &pid in &unborn {
+            machine[pid].life = Life::Live;
+        }
+        unborn.first().copied().ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    /// The script is the time that the hook takes.
+    fn start_hook(&mut self, script: &OsStr, _: &[Pid]) -> io::Result<Pid> {
+        let mut machine = self.machine();
+        let time = duration::parse_limit(script.to_str().unwrap()).unwrap_or(FOREVER);
+        let hook = FakeProcess::new(machine.own.get() as usize, "sh -c hook");
+        let exits_at = machine.now.saturating_add(time);
+        let pid = machine.spawn(FakeProcess { exits_at, ..hook });
+        machine[pid].group = Some(pid);
+        Ok(pid)
+    }
+
+    fn kill_group(&mut self, leader: Pid) {
+        let mut machine = self.machine();
+        if machine[leader].is_live() {
+            machine.exit(leader, Exit::Signal(Signal::KILL));
+        }
+    }
+
+    fn has_children(&self) -> bool {
+        let machine = self.machine();
+        !machine.children(machine.own).is_empty()
+    }
+
+    fn suspend(&mut self) {
+        unreachable!("no invented process is suspended by TSTP");
+    }
+
+    fn stop_catching(&mut self) -> Vec<Wake> {
+        Vec::new()
+    }
+}

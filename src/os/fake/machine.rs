@@ -1,0 +1,328 @@
+//! The processes of the invented machine, and how they behave.
+
+use crate::{
+    model::{Exit, Fault, Id, Inode, Pid, Port, Protocol, Signal, duration::FOREVER},
+    os::Mark,
+};
+use std::{
+    collections::VecDeque,
+    ops::{Index, IndexMut},
+    time::Duration,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    /// It starts with the command of `run`.
+    Unborn,
+    Live,
+    Zombie,
+    Reaped,
+}
+
+/// What a process does about a graceful signal. All but the first two catch it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reaction {
+    Dies,
+    Ignores,
+    Stays,
+    /// It exits this much later.
+    Drains(Duration),
+    /// It passes the signal on, and exits with its last child.
+    Forwards,
+    /// It starts a child that works this long, and exits with its last child.
+    CleansUp(Duration),
+}
+
+#[derive(Clone, Debug)]
+pub struct FakeProcess {
+    pub parent: Option<Pid>,
+    /// The program and its arguments, with spaces between.
+    pub line: String,
+    pub life: Life,
+    /// On the clock of `Stat::start`.
+    pub start: Duration,
+    pub uid: u32,
+    pub group: Option<Pid>,
+    pub contained: bool,
+    pub listens: bool,
+    pub reads: Option<Inode>,
+    pub writes: Option<Inode>,
+
+    pub reaction: Reaction,
+    pub exits_at: Duration,
+    pub exits_with_last_child: bool,
+    /// It suspends itself when its child is suspended, as `su` does.
+    pub mirrors_stop: bool,
+    /// It forks at the worst moments: just before a mark, STOP or KILL reaches it.
+    pub forks: bool,
+    /// gracestop may not signal it.
+    pub denied: bool,
+    pub survives_kill: bool,
+    /// The truth that gracestop's verdict is checked against. Children inherit it.
+    pub of_service: bool,
+
+    pub suspended: bool,
+    /// A graceful signal that waits for CONT.
+    pub pending: Option<Signal>,
+    pub mark: Option<Mark>,
+    pub exit: Option<(Duration, Exit)>,
+}
+
+impl FakeProcess {
+    /// A `parent` of 0 is none.
+    pub fn new(parent: usize, line: &str) -> FakeProcess {
+        FakeProcess {
+            parent: Pid::new(parent),
+            line: line.into(),
+            life: Life::Live,
+            start: Duration::ZERO,
+            uid: 0,
+            group: None,
+            contained: false,
+            listens: false,
+            reads: None,
+            writes: None,
+            reaction: Reaction::Dies,
+            exits_at: FOREVER,
+            exits_with_last_child: false,
+            mirrors_stop: false,
+            forks: false,
+            denied: false,
+            survives_kill: false,
+            of_service: false,
+            suspended: false,
+            pending: None,
+            mark: None,
+            exit: None,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.life == Life::Live
+    }
+
+    pub fn program(&self) -> &str {
+        self.line.split(' ').next().unwrap_or_default()
+    }
+}
+
+/// A signal that gracestop has sent.
+#[derive(Clone, Copy, Debug)]
+pub struct Sent {
+    pub at: Duration,
+    pub to: Pid,
+    pub signal: Signal,
+    pub was_suspended: bool,
+}
+
+/// Makes the read with this number fail.
+#[derive(Clone, Copy, Debug)]
+pub enum Injection {
+    Once(usize),
+    /// And every later read of the same thing.
+    From(usize),
+}
+
+/// The PID of each process is its index plus one. Times are since gracestop started.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub own: Pid,
+    pub processes: Vec<FakeProcess>,
+    pub now: Duration,
+
+    pub has_handles: bool,
+    pub has_marks: bool,
+    pub lists_children: bool,
+    /// How long after its reads the result of background work arrives.
+    pub latency: Duration,
+    /// This PID passes to a new child of PID 1 just as children are first listed.
+    pub reused: Option<Pid>,
+    pub injection: Option<Injection>,
+    /// When gracestop gets which signal, in order.
+    pub own_signals: VecDeque<(Duration, Signal)>,
+
+    pub sent: Vec<Sent>,
+    pub reads: usize,
+    pub broken_reads: Vec<(&'static str, Pid, Fault)>,
+    pub adopts_orphans: bool,
+    pub watched: Vec<(Id, Pid)>,
+    /// When each piece of background work is done.
+    pub work: VecDeque<Duration>,
+}
+
+impl Machine {
+    pub const PORT: Port = Port { number: 80, protocol: Protocol::Tcp };
+    /// When gracestop starts, on the clock of `Stat::start`.
+    pub const UPTIME: Duration = Duration::from_secs(1000);
+
+    pub fn new(own: usize, processes: impl IntoIterator<Item = FakeProcess>) -> Machine {
+        Machine {
+            own: Pid::new(own).unwrap(),
+            processes: processes.into_iter().collect(),
+            now: Duration::ZERO,
+            has_handles: true,
+            has_marks: true,
+            lists_children: true,
+            latency: Duration::ZERO,
+            reused: None,
+            injection: None,
+            own_signals: VecDeque::new(),
+            sent: Vec::new(),
+            reads: 0,
+            broken_reads: Vec::new(),
+            adopts_orphans: false,
+            watched: Vec::new(),
+            work: VecDeque::new(),
+        }
+    }
+
+    /// gracestop is PID 2, and the PIDs of `others` start at 3.
+    pub fn beside_gracestop(others: impl IntoIterator<Item = FakeProcess>) -> Machine {
+        Machine::new(
+            2,
+            [FakeProcess::new(0, "init"), FakeProcess::new(1, "gracestop")].into_iter().chain(others),
+        )
+    }
+
+    /// `read` is the name of a method of `Procs`.
+    pub fn break_read(&mut self, read: &'static str, pid: usize, fault: Fault) {
+        self.broken_reads.push((read, Pid::new(pid).unwrap(), fault));
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Pid, &FakeProcess)> {
+        (1..).filter_map(Pid::new).zip(&self.processes)
+    }
+
+    /// Zombies among them.
+    pub fn children(&self, parent: Pid) -> Vec<Pid> {
+        let exists = |process: &FakeProcess| matches!(process.life, Life::Live | Life::Zombie);
+        self.all()
+            .filter(|(_, process)| process.parent == Some(parent) && exists(process))
+            .map(|(pid, _)| pid)
+            .collect()
+    }
+
+    /// Nearest first.
+    pub fn ancestors(&self, pid: Pid) -> Vec<Pid> {
+        std::iter::successors(self[pid].parent, |&pid| self[pid].parent).collect()
+    }
+
+    pub fn spawn(&mut self, process: FakeProcess) -> Pid {
+        self.processes.push(FakeProcess { start: Machine::UPTIME + self.now, ..process });
+        Pid::new(self.processes.len()).unwrap()
+    }
+
+    /// The child has run another program, so no selector finds it.
+    fn fork(&mut self, parent: Pid, reaction: Reaction, exits_at: Duration) {
+        let FakeProcess { of_service, mark, denied, .. } = self[parent];
+        let child = FakeProcess::new(parent.get() as usize, "child");
+        self.spawn(FakeProcess { of_service, mark, denied, reaction, exits_at, ..child });
+    }
+
+    pub fn fork_at_the_last_moment(&mut self, pid: Pid) {
+        if self[pid].forks && self[pid].is_live() && !self[pid].suspended {
+            self.fork(pid, Reaction::Stays, FOREVER);
+        }
+    }
+
+    /// The next time at which a process exits by itself.
+    pub fn next_exit(&self) -> Option<(Duration, Pid)> {
+        let running = self.all().filter(|(_, process)| process.is_live() && !process.suspended);
+        running.map(|(pid, process)| (process.exits_at, pid)).filter(|&(at, _)| at != FOREVER).min()
+    }
+
+    pub fn advance_to(&mut self, time: Duration) {
+        while let Some((at, pid)) = self.next_exit().filter(|&(at, _)| at <= time) {
+            self.now = self.now.max(at);
+            self.exit(pid, Exit::Code(0));
+        }
+        self.now = self.now.max(time);
+    }
+
+    pub fn exit(&mut self, pid: Pid, exit: Exit) {
+        let is_ours = self.adopts_orphans && self.ancestors(pid).contains(&self.own);
+        let reaper = if is_ours { self.own } else { Pid::INIT };
+        for child in self.children(pid) {
+            self[child].parent = Some(reaper);
+        }
+        let parent = self[pid].parent.unwrap_or(Pid::INIT);
+        self[pid].life = if parent == self.own { Life::Zombie } else { Life::Reaped };
+        self[pid].exit = Some((self.now, exit));
+        self.exit_if_childless(parent);
+    }
+
+    fn exit_if_childless(&mut self, pid: Pid) {
+        if self[pid].exits_with_last_child && self.children(pid).is_empty() {
+            self[pid].exits_at = self.now;
+        }
+    }
+
+    pub fn deliver(&mut self, pid: Pid, signal: Signal) {
+        match signal {
+            _ if !self[pid].is_live() => {}
+            Signal::KILL => {
+                self.fork_at_the_last_moment(pid);
+                if self[pid].survives_kill {
+                    // It is stuck in the kernel, and does nothing more.
+                    self[pid] = FakeProcess {
+                        forks: false,
+                        suspended: false,
+                        reaction: Reaction::Stays,
+                        ..self[pid].clone()
+                    };
+                } else {
+                    self.exit(pid, Exit::Signal(signal));
+                }
+            }
+            Signal::STOP => {
+                self.fork_at_the_last_moment(pid);
+                self[pid].suspended = true;
+                if let Some(parent) = self[pid].parent.filter(|&parent| self[parent].mirrors_stop) {
+                    self.deliver(parent, Signal::STOP);
+                }
+            }
+            Signal::CONT => {
+                self[pid].suspended = false;
+                if let Some(pending) = self[pid].pending.take() {
+                    self.react(pid, pending);
+                }
+            }
+            _ if self[pid].suspended => self[pid].pending = Some(signal),
+            _ => self.react(pid, signal),
+        }
+    }
+
+    fn react(&mut self, pid: Pid, signal: Signal) {
+        match self[pid].reaction {
+            // A JVM prints its threads.
+            _ if signal == Signal::QUIT && self[pid].program() == "java" => return,
+            Reaction::Dies => return self.exit(pid, Exit::Signal(signal)),
+            Reaction::Ignores | Reaction::Stays => return,
+            Reaction::Drains(time) => self[pid].exits_at = self[pid].exits_at.min(self.now + time),
+            Reaction::Forwards => {
+                self[pid].exits_with_last_child = true;
+                self.children(pid).into_iter().for_each(|child| self.deliver(child, signal));
+            }
+            Reaction::CleansUp(time) => {
+                self[pid].exits_with_last_child = true;
+                self.fork(pid, Reaction::Dies, self.now + time);
+            }
+        }
+        self[pid].reaction = Reaction::Stays;
+        self.exit_if_childless(pid);
+    }
+}
+
+impl Index<Pid> for Machine {
+    type Output = FakeProcess;
+
+    fn index(&self, pid: Pid) -> &FakeProcess {
+        &self.processes[pid.get() as usize - 1]
+    }
+}
+
+impl IndexMut<Pid> for Machine {
+    fn index_mut(&mut self, pid: Pid) -> &mut FakeProcess {
+        &mut self.processes[pid.get() as usize - 1]
+    }
+}

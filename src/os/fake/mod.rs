@@ -1,0 +1,24 @@
+//! An invented machine, for tests. Its processes take signals, fork and exit on a clock of its own,
+//! so the real runtime runs on it, and a stop of 30 s takes a millisecond.
+
+mod control;
+mod machine;
+mod procs;
+
+pub use machine::{FakeProcess, Injection, Life, Machine, Reaction};
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+/// A `Machine` as `Procs` and as `Control`. Clones share it.
+#[derive(Clone)]
+pub struct Fake(Arc<Mutex<Machine>>);
+
+impl Fake {
+    pub fn new(machine: Machine) -> Fake {
+        Fake(Arc::new(Mutex::new(machine)))
+    }
+
+    pub fn machine(&self) -> MutexGuard<'_, Machine> {
+        self.0.lock().unwrap()
+    }
+}

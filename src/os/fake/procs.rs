@@ -1,0 +1,193 @@
+//! Reading the invented machine. Each read takes a little time, and may be made to fail.
+
+use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
+use crate::{
+    model::{CommandLine, Fact, Fault, Inode, Masks, Pid, Protocol, Signal, SignalSet, Socket, Stat, Status},
+    os::{Control, Handle, Mark, Procs},
+};
+use std::{collections::HashSet, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard, time::Duration};
+
+const READ_TIME: Duration = Duration::from_micros(10);
+
+impl Fake {
+    /// Counts a read of something about `pid`.
+    fn begin_read(&self, what: &'static str, pid: Pid) -> Fact<MutexGuard<'_, Machine>> {
+        let mut machine = self.machine();
+        let time = machine.now + READ_TIME;
+        machine.advance_to(time);
+        let number = machine.reads;
+        machine.reads += 1;
+
+        let injected = || Fault::Failed(format!("{what} of {pid}: injected"));
+        match machine.injection {
+            Some(Injection::Once(at)) if at == number => return Err(injected()),
+            Some(Injection::From(at)) if at == number => machine.broken_reads.push((what, pid, injected())),
+            _ => {}
+        }
+        match machine.broken_reads.iter().find(|broken| (broken.0, broken.1) == (what, pid)) {
+            Some((.., fault)) => Err(fault.clone()),
+            None => Ok(machine),
+        }
+    }
+
+    fn read<T>(&self, what: &'static str, pid: Pid, pick: impl FnOnce(&FakeProcess) -> T) -> Fact<T> {
+        let machine = self.begin_read(what, pid)?;
+        let process = machine.processes.get(pid.get() as usize - 1);
+        process
+            .filter(|process| matches!(process.life, Life::Live | Life::Zombie))
+            .map(pick)
+            .ok_or(Fault::Gone)
+    }
+}
+
+impl Procs for Fake {
+    fn own_pid(&self) -> Pid {
+        self.machine().own
+    }
+
+    fn clock(&self) -> Duration {
+        Machine::UPTIME + self.machine().now
+    }
+
+    fn tick(&self) -> Duration {
+        Duration::from_millis(10)
+    }
+
+    fn sleep(&self, time: Duration) {
+        let end = self.now() + time;
+        self.machine().advance_to(end);
+    }
+
+    fn pids(&self) -> Fact<Vec<Pid>> {
+        let machine = self.begin_read("pids", Pid::INIT)?;
+        let existing = machine.all().filter(|(_, process)| matches!(process.life, Life::Live | Life::Zombie));
+        Ok(existing.map(|(pid, _)| pid).collect())
+    }
+
+    fn hides_processes(&self) -> Fact<bool> {
+        self.read("hides_processes", Pid::INIT, |_| false)
+    }
+
+    fn stat(&self, pid: Pid) -> Fact<Stat> {
+        self.read("stat", pid, |process| Stat {
+            comm: process.program().into(),
+            state: match process.life {
+                Life::Zombie => 'Z',
+                _ if process.suspended => 'T',
+                _ => 'S',
+            },
+            parent: process.parent,
+            group: process.group,
+            threads: 1,
+            start: process.start,
+            ..Stat::default()
+        })
+    }
+
+    fn status(&self, pid: Pid) -> Fact<Status> {
+        self.read("status", pid, |process| {
+            let masks = match process.reaction {
+                Reaction::Dies => Masks::default(),
+                Reaction::Ignores => Masks { ignored: SignalSet(u64::MAX), ..Masks::default() },
+                _ => Masks { caught: SignalSet(u64::MAX), ..Masks::default() },
+            };
+            Status {
+                process: pid,
+                uid: process.uid,
+                gid: 0,
+                contained: process.contained,
+                masks: Some(masks),
+            }
+        })
+    }
+
+    fn command(&self, pid: Pid) -> Fact<CommandLine> {
+        self.read("command", pid, |process| CommandLine::new(process.line.replace(' ', "\0").into()))
+    }
+
+    fn exe(&self, pid: Pid) -> Fact<PathBuf> {
+        self.read("exe", pid, |process| process.program().into())
+    }
+
+    fn cwd(&self, pid: Pid) -> Fact<PathBuf> {
+        self.read("cwd", pid, |_| "/".into())
+    }
+
+    fn may_signal(&self, pid: Pid) -> bool {
+        !self.machine()[pid].denied
+    }
+
+    fn handle(&self, pid: Pid) -> Option<Box<dyn Handle>> {
+        let machine = self.machine();
+        let process = machine.processes.get(pid.get() as usize - 1).filter(|_| machine.has_handles)?;
+        Some(Box::new(FakeHandle { fake: self.clone(), pid, start: process.start }))
+    }
+
+    fn lists_children(&self) -> Fact<bool> {
+        Ok(self.begin_read("lists_children", Pid::INIT)?.lists_children)
+    }
+
+    fn children(&self, parent: Pid, _: u32) -> Fact<Vec<Pid>> {
+        let mut machine = self.begin_read("children", parent)?;
+        let children = machine.children(parent);
+        if let Some(reused) = machine.reused.take() {
+            machine[reused].parent = Some(Pid::INIT);
+            machine[reused].start = Machine::UPTIME + machine.now;
+        }
+        Ok(children)
+    }
+
+    fn has_mark(&self, pid: Pid, mark: Mark) -> Fact<bool> {
+        self.read("has_mark", pid, |process| process.mark == Some(mark))
+    }
+
+    fn stream(&self, pid: Pid, fd: u8) -> Fact<Option<PathBuf>> {
+        let pipe = self.read("stream", pid, |process| [process.reads, process.writes, None][usize::from(fd)]);
+        match pipe {
+            Err(Fault::Gone) => Ok(None),
+            pipe => Ok(pipe?.map(|pipe| format!("pipe:[{pipe}]").into())),
+        }
+    }
+
+    fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {
+        let machine = self.begin_read("listeners", Pid::INIT)?;
+        let is_open = machine.processes.iter().any(|process| process.listens && process.is_live());
+        Ok(Vec::from_iter(is_open.then_some(Socket { inode: 1, port: Machine::PORT })))
+    }
+
+    fn sockets(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
+        self.read("sockets", pid, |process| if process.listens { among.clone() } else { HashSet::new() })
+    }
+
+    fn is_jvm(&self, pid: Pid) -> Fact<bool> {
+        self.read("is_jvm", pid, |process| process.program() == "java")
+    }
+}
+
+struct FakeHandle {
+    fake: Fake,
+    pid: Pid,
+    start: Duration,
+}
+
+impl Handle for FakeHandle {
+    fn has_ended(&self) -> Fact<bool> {
+        let process = &self.fake.machine()[self.pid];
+        Ok(!process.is_live() || process.start != self.start)
+    }
+
+    fn signal(&self, signal: Signal) -> Fact<()> {
+        if self.has_ended()? {
+            return Err(Fault::Gone);
+        }
+        self.fake.clone().kill(self.pid, signal)
+    }
+
+    fn may_be_kept(&self) -> bool {
+        true
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+}

@@ -1,0 +1,140 @@
+//! `Control` on the real machine.
+
+use super::{Control, Mark, PidRef, Wake, back_end, child, events::Events, raw, start_thread, terminal};
+use crate::model::{Fact, Id, Pid, Process, Signal};
+use anyhow::Context;
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    sync::mpsc::{self, Sender},
+    time::{Duration, Instant},
+};
+
+type Work = Box<dyn FnOnce() + Send>;
+
+pub struct Host {
+    began: Instant,
+    events: Events,
+    /// The queue of the background thread, once that has been needed.
+    background: Option<Sender<Work>>,
+    has_started_a_child: bool,
+}
+
+impl Host {
+    /// For the verbs that select. `began` is when gracestop started.
+    pub fn for_selecting(began: Instant) -> anyhow::Result<Host> {
+        back_end::make_room();
+        check_descriptors().context("cannot start: opening descriptors")?;
+        Host::new(began, &[Signal::INT, Signal::TERM, Signal::HUP])
+    }
+
+    /// For `run`. gracestop becomes the parent of every descendant that loses its own.
+    pub fn for_supervising(began: Instant) -> anyhow::Result<Host> {
+        back_end::adopt_orphans().context("cannot supervise a command")?;
+        back_end::make_room();
+        let signals = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
+        Host::new(began, &signals)
+    }
+
+    fn new(began: Instant, signals: &[Signal]) -> anyhow::Result<Host> {
+        let signals = [signals, &[Signal::CHLD]].concat();
+        let events = Events::new(&signals).context("cannot start: opening descriptors")?;
+        Ok(Host { began, events, background: None, has_started_a_child: false })
+    }
+}
+
+/// Fails unless there are enough free descriptors for every thread's reads. With fewer, reads would
+/// fail at random in the middle of a stop.
+fn check_descriptors() -> io::Result<()> {
+    let mut held = Vec::new();
+    for _ in 0..12 {
+        held.push(rustix::io::dup(io::stdin())?);
+    }
+    Ok(())
+}
+
+impl Control for Host {
+    fn now(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    fn wait(&mut self, timeout: Duration, for_answer: bool) -> Fact<Vec<Wake>> {
+        let input_is_ready = self.events.sleep(timeout, for_answer)?;
+        // Read in the reverse of the order in which they are handed on. So a signal that came before
+        // some work was done is never handed on after it, and a child that has exited has been reaped.
+        let work_done = self.events.take_work_done();
+        let exits = self.events.take_exits()?;
+        let mut wakes = self.events.take_signals();
+        if input_is_ready {
+            let mut line = String::new();
+            // What cannot be read is no yes.
+            let _ = io::stdin().read_line(&mut line);
+            wakes.push(Wake::Answer(line));
+        }
+        if self.has_started_a_child {
+            wakes.extend(child::reap().into_iter().map(|(pid, change)| Wake::Child(pid, change)));
+        }
+        if !exits.is_empty() {
+            wakes.push(Wake::Exits(exits));
+        }
+        wakes.extend((0..work_done).map(|_| Wake::WorkDone));
+        Ok(wakes)
+    }
+
+    fn watch(&mut self, process: &PidRef, id: Id) -> bool {
+        let descriptor = process.handle().and_then(|handle| handle.descriptor());
+        descriptor.is_some_and(|descriptor| self.events.watch(descriptor, id))
+    }
+
+    fn in_background(&mut self, work: Work) {
+        let report_done = self.events.work_reporter();
+        let work = Box::new(move || {
+            work();
+            report_done();
+        });
+        let queue = self.background.get_or_insert_with(|| {
+            let (queue, inbox) = mpsc::channel::<Work>();
+            start_thread(move || inbox.iter().for_each(|work| work()));
+            queue
+        });
+        // Without a thread, nobody holds the other end of the queue.
+        if let Err(unsent) = queue.send(work) {
+            unsent.0();
+        }
+    }
+
+    fn kill(&mut self, pid: Pid, signal: Signal) -> Fact<()> {
+        raw::kill(pid, Some(signal))
+    }
+
+    fn mark(&mut self, process: &Process, mark: Mark) -> Fact<()> {
+        back_end::mark(process, mark)
+    }
+
+    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
+        self.has_started_a_child = true;
+        child::start_command(program, args)
+    }
+
+    fn start_hook(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
+        self.has_started_a_child = true;
+        child::start_hook(script, targets)
+    }
+
+    fn kill_group(&mut self, leader: Pid) {
+        child::kill_group(leader);
+    }
+
+    fn has_children(&self) -> bool {
+        child::any()
+    }
+
+    fn suspend(&mut self) {
+        terminal::suspend_if_in_foreground();
+    }
+
+    fn stop_catching(&mut self) -> Vec<Wake> {
+        raw::stop_catching();
+        self.events.take_signals()
+    }
+}

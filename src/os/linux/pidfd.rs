@@ -1,0 +1,59 @@
+use crate::{
+    model::{Fact, Fault, Pid, Signal},
+    os::{Handle, failed, raw},
+};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{self, PidfdFlags, Resource},
+};
+use std::{
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    sync::LazyLock,
+};
+
+/// How many descriptors are kept free for reading facts.
+const RESERVE: u64 = 32;
+
+pub struct Pidfd {
+    descriptor: OwnedFd,
+    pid: Pid,
+}
+
+impl Pidfd {
+    /// `None` before Linux 5.3, or where a sandbox forbids it.
+    pub fn open(pid: Pid) -> Option<Pidfd> {
+        let descriptor = process::pidfd_open(process::Pid::from_raw(pid.get())?, PidfdFlags::empty()).ok()?;
+        Some(Pidfd { descriptor, pid })
+    }
+}
+
+impl Handle for Pidfd {
+    fn has_ended(&self) -> Fact<bool> {
+        let mut source = [PollFd::new(&self.descriptor, PollFlags::IN)];
+        let ready = rustix::io::retry_on_intr(|| poll(&mut source, Some(&Timespec::default())));
+        Ok(ready.map_err(|errno| failed(errno, "poll"))? > 0)
+    }
+
+    fn signal(&self, signal: Signal) -> Fact<()> {
+        // The kernel lets a signal to a zombie succeed.
+        if self.has_ended()? {
+            return Err(Fault::Gone);
+        }
+        match raw::kill_pidfd(&self.descriptor, signal) {
+            // A seccomp profile may forbid this call alone. `kill` tells that from a real refusal.
+            Err(fault) if fault != Fault::Gone && !self.has_ended()? => raw::kill(self.pid, Some(signal)),
+            result => result,
+        }
+    }
+
+    fn may_be_kept(&self) -> bool {
+        static LIMIT: LazyLock<u64> =
+            LazyLock::new(|| process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX));
+        // A new descriptor has the lowest free number, so its number says how many are in use.
+        self.descriptor.as_raw_fd() as u64 + RESERVE < *LIMIT
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.descriptor.as_fd())
+    }
+}

@@ -1,0 +1,133 @@
+//! The source of facts about processes, and about the files and users that select them.
+
+use super::{Handle, Mark, SmallFile, files, inode, raw, users};
+use crate::model::{Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+/// Any of these but the first three may stall, so they are called through a `Reader`.
+/// Where a default says "unsupported" or knows nothing, only Linux has the answer.
+pub trait Procs: Send + Sync {
+    fn own_pid(&self) -> Pid {
+        Pid::new(std::process::id()).expect("a running process has a PID")
+    }
+
+    /// Now, on the clock of `Stat::start`.
+    fn clock(&self) -> Duration;
+
+    /// Two processes that start within this time may show the same `Stat::start`.
+    fn tick(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn sleep(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+
+    fn pids(&self) -> Fact<Vec<Pid>>;
+
+    /// Whether `pids` may leave out the processes of other users.
+    fn hides_processes(&self) -> Fact<bool> {
+        Ok(false)
+    }
+
+    fn stat(&self, pid: Pid) -> Fact<Stat>;
+
+    fn status(&self, pid: Pid) -> Fact<Status>;
+
+    fn command(&self, pid: Pid) -> Fact<CommandLine>;
+
+    fn exe(&self, pid: Pid) -> Fact<PathBuf>;
+
+    fn cwd(&self, pid: Pid) -> Fact<PathBuf>;
+
+    fn may_signal(&self, pid: Pid) -> bool {
+        raw::kill(pid, None) != Err(Fault::Hidden)
+    }
+
+    fn handle(&self, _: Pid) -> Option<Box<dyn Handle>> {
+        None
+    }
+
+    /// Whether the kernel keeps the lists that `children` reads.
+    fn lists_children(&self) -> Fact<bool> {
+        Ok(false)
+    }
+
+    fn children(&self, _: Pid, _threads: u32) -> Fact<Vec<Pid>> {
+        Err(Fault::Unsupported("listing children"))
+    }
+
+    fn activity(&self, pid: Pid) -> Fact<Activity> {
+        Ok(Activity::of(self.stat(pid)?.state))
+    }
+
+    fn has_mark(&self, _: Pid, _: Mark) -> Fact<bool> {
+        Ok(false)
+    }
+
+    /// What a standard stream is open on, or `None` if it is not open.
+    fn stream(&self, _: Pid, _fd: u8) -> Fact<Option<PathBuf>> {
+        Err(Fault::Unsupported("reading descriptors"))
+    }
+
+    /// The pipe that a standard stream is open on, if it can be seen to be one.
+    fn pipe(&self, pid: Pid, fd: u8) -> Fact<Option<Inode>> {
+        match self.stream(pid, fd) {
+            Ok(Some(link)) => Ok(inode("pipe", link.as_os_str().as_encoded_bytes())),
+            Err(fault) if fault.is_failure() => Err(fault),
+            _ => Ok(None),
+        }
+    }
+
+    /// Listening sockets (UDP: bound and unconnected), on one port or on all.
+    fn listeners(&self, _: Protocol, _port: Option<u16>) -> Fact<Vec<Socket>> {
+        Err(Fault::Unsupported("finding a process by its port"))
+    }
+
+    /// TCP connections that are open on this side.
+    fn connections(&self) -> Fact<Vec<Socket>> {
+        Err(Fault::Unsupported("listing connections"))
+    }
+
+    /// Which of these sockets the process holds.
+    fn sockets(&self, _: Pid, _among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
+        Err(Fault::Unsupported("reading descriptors"))
+    }
+
+    /// Whether `listeners` and `connections` cover this process's sockets.
+    fn shares_network(&self, _: Pid) -> bool {
+        false
+    }
+
+    fn is_jvm(&self, _: Pid) -> Fact<bool> {
+        Err(Fault::Unsupported("recognising a JVM"))
+    }
+
+    /// The systemd service that the process belongs to.
+    fn unit(&self, _: Pid) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// A regular file of `limit` bytes at most, or `None` if there is no such path.
+    fn small_file(&self, path: &Path, limit: u64) -> Fact<Option<SmallFile>> {
+        files::read_small(path, limit)
+    }
+
+    /// The path with its links resolved, and whether a directory is there.
+    fn directory(&self, path: &Path) -> Fact<(PathBuf, bool)> {
+        let resolved = files::resolve(path).map_err(|error| Fault::Failed(error.to_string()))?;
+        Ok((resolved, path.is_dir()))
+    }
+
+    fn own_user(&self) -> u32 {
+        users::own()
+    }
+
+    fn user_id(&self, name: &str) -> Option<u32> {
+        users::id(name)
+    }
+}

@@ -1,0 +1,191 @@
+//! The only loop: wait for an event, step the job, carry out its effects. The runtime owns what a
+//! pure job cannot: references to processes, children, and the reads that run beside the loop.
+//! It decides nothing.
+
+mod delivery;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use crate::{
+    job::{Effect, Event, Job, Notice},
+    model::{Id, Pid, Problem},
+    os::{ChildChange, Control, Mark, Reader, Wake},
+    select::{Pinned, Query, Scope},
+};
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::mpsc::{self, Receiver, Sender},
+    time::Duration,
+};
+use tasks::Completed;
+
+/// Whoever shows the job to the user.
+pub trait Observer {
+    fn notice(&mut self, job: &Job, notice: &Notice);
+
+    /// The loop is about to sleep.
+    fn idle(&mut self, job: &Job);
+}
+
+pub struct Runtime<'a> {
+    control: &'a mut dyn Control,
+    reader: Reader,
+    query: Query,
+    scope: Scope,
+    mark: Mark,
+
+    /// The live targets.
+    pins: HashMap<Id, Pinned>,
+    next_id: Id,
+    /// The targets whose exit the kernel will not report, and when the last check on them
+    /// ended. That is `None` while one runs.
+    polled: BTreeSet<Id>,
+    last_poll: Option<Duration>,
+    /// When a signal was last sent or a target last exited.
+    last_change: Duration,
+
+    /// These two have not been reaped, so their PIDs are still theirs.
+    command: Option<Pid>,
+    hook: Option<Pid>,
+
+    events: VecDeque<Event>,
+    completed: Receiver<Completed>,
+    completed_sender: Sender<Completed>,
+}
+
+impl<'a> Runtime<'a> {
+    pub fn new(control: &'a mut dyn Control, reader: Reader, query: Query) -> Runtime<'a> {
+        let (completed_sender, completed) = mpsc::channel();
+        Runtime {
+            control,
+            reader,
+            query,
+            scope: Scope::default(),
+            mark: Mark::random(),
+            pins: HashMap::new(),
+            next_id: 0,
+            polled: BTreeSet::new(),
+            last_poll: Some(Duration::ZERO),
+            last_change: Duration::ZERO,
+            command: None,
+            hook: None,
+            events: VecDeque::new(),
+            completed,
+            completed_sender,
+        }
+    }
+
+    /// Returns when the job is done.
+    pub fn run(mut self, job: &mut Job, observer: &mut dyn Observer) {
+        self.events.push_back(Event::Time);
+        // The signals of `run` are its command's, and never end gracestop.
+        let mut must_stop_catching = !job.plan().is_run();
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                let effects = job.step(self.control.now(), event);
+                self.carry_out_all(effects, job, observer);
+            } else if !job.is_done() {
+                observer.idle(job);
+                self.wait(job);
+            } else if std::mem::take(&mut must_stop_catching) {
+                self.control.stop_catching().into_iter().for_each(|wake| self.note(wake));
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn carry_out_all(&mut self, effects: Vec<Effect>, job: &Job, observer: &mut dyn Observer) {
+        // The replies go before the events that were waiting.
+        let waiting = std::mem::take(&mut self.events);
+        for effect in effects {
+            self.carry_out(effect, job, observer);
+        }
+        self.events.extend(waiting);
+    }
+
+    fn carry_out(&mut self, effect: Effect, job: &Job, observer: &mut dyn Observer) {
+        match effect {
+            Effect::Read(task) => self.start(task),
+            Effect::Signal(delivery) => {
+                let results = self.signal(delivery.signal, &delivery.to);
+                self.events.push_back(Event::Delivered(delivery, results));
+                self.note_change();
+            }
+            Effect::Mark(ids) => {
+                let marked = self.mark(&ids);
+                self.events.push_back(Event::Marked(ids.into_iter().zip(marked).collect()));
+            }
+            Effect::Release(id) => {
+                self.pins.remove(&id);
+                self.polled.remove(&id);
+                self.note_change();
+            }
+            Effect::StartHook { script, targets } => match self.control.start_hook(&script, &targets) {
+                Ok(pid) => {
+                    self.hook = Some(pid);
+                    self.scope.add_hook(pid);
+                }
+                Err(error) => self.events.push_back(Event::HookEnded(Err(error))),
+            },
+            Effect::KillHook => {
+                if let Some(hook) = self.hook.take() {
+                    self.control.kill_group(hook);
+                }
+            }
+            Effect::StartCommand { program, args } => match self.control.start_command(&program, &args) {
+                Ok(pid) => self.command = Some(pid),
+                Err(error) => self.events.push_back(Event::CommandNotStarted(error)),
+            },
+            Effect::Forward(signal) => {
+                if let Some(command) = self.command {
+                    let _ = self.control.kill(command, signal);
+                }
+            }
+            Effect::SuspendSelf => self.control.suspend(),
+            Effect::Notify(notice) => observer.notice(job, &notice),
+        }
+    }
+
+    /// Sleeps until there is an event.
+    fn wait(&mut self, job: &Job) {
+        let next_poll = self.poll_if_due(job.plan().poll_interval);
+        let timeout = job.wake_at().min(next_poll).saturating_sub(self.control.now());
+        match self.control.wait(timeout, job.wants_answer()) {
+            Ok(wakes) => wakes.into_iter().for_each(|wake| self.note(wake)),
+            Err(fault) => self.events.push_back(Event::Failed(Problem::unknown("wait", &fault))),
+        }
+        if self.events.is_empty() {
+            self.events.push_back(Event::Time);
+        }
+    }
+
+    fn note(&mut self, wake: Wake) {
+        let event = match wake {
+            Wake::Signal { signal, from_process } => Event::Signal { signal, from_process },
+            Wake::Answer(line) => Event::Answer(line),
+            Wake::Exits(ids) => Event::Exited(ids),
+            Wake::WorkDone => {
+                let completed = self.completed.try_recv().expect("work sends its result before it is done");
+                self.complete(completed)
+            }
+            Wake::Child(pid, ChildChange::Suspended) if self.command == Some(pid) => Event::CommandSuspended,
+            Wake::Child(_, ChildChange::Suspended) => return,
+            Wake::Child(pid, ChildChange::Ended(exit)) => {
+                if self.command.take_if(|command| *command == pid).is_some() {
+                    Event::CommandEnded(exit)
+                } else if self.hook.take_if(|hook| *hook == pid).is_some() {
+                    Event::HookEnded(Ok(exit))
+                } else {
+                    Event::OrphanReaped
+                }
+            }
+        };
+        self.events.push_back(event);
+    }
+
+    fn note_change(&mut self) {
+        self.last_change = self.control.now();
+    }
+}

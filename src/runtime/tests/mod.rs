@@ -1,0 +1,82 @@
+//! The real runtime, job and selection, on the invented machine.
+
+mod properties;
+mod scenarios;
+mod timing;
+
+use super::{Observer, Runtime};
+use crate::{
+    job::{Countdown, Job, Notice, Verdict},
+    model::{Consent, Pid, Plan, Signal, Stopping, Verb},
+    os::{
+        Reader,
+        fake::{Fake, Machine},
+    },
+    select::{Query, Selector},
+};
+use std::{sync::Arc, time::Duration};
+
+/// A command that has ended, and the machine as it left it.
+struct Ended {
+    job: Job,
+    verdict: Verdict,
+    machine: Machine,
+    log: Log,
+}
+
+#[derive(Default)]
+struct Log {
+    /// The steps that have an end.
+    steps: Vec<(Signal, Countdown)>,
+    /// For each line about a signal, how many targets it stands for.
+    lines: Vec<usize>,
+    sleeps: usize,
+}
+
+impl Observer for Log {
+    fn notice(&mut self, _: &Job, notice: &Notice) {
+        if let Notice::Sent { signal, to, countdown } = notice {
+            self.lines.push(to.len());
+            self.steps.extend(countdown.map(|countdown| (*signal, countdown)));
+        }
+    }
+
+    fn idle(&mut self, _: &Job) {
+        self.sleeps += 1;
+        assert!(self.sleeps < 20_000, "the loop spins");
+    }
+}
+
+fn perform(machine: Machine, plan: Plan, query: Query) -> Ended {
+    let mut fake = Fake::new(machine);
+    let reader = Reader::unguarded(Arc::new(fake.clone()));
+    let mut job = Job::new(plan);
+    let mut log = Log::default();
+    Runtime::new(&mut fake, reader, query).run(&mut job, &mut log);
+    let machine = fake.machine().clone();
+    Ended { verdict: job.verdict(), job, machine, log }
+}
+
+const STOP: Verb = Verb::Stop { consent: Consent::Given, settle: Duration::ZERO };
+
+fn run_with_limit(limit: Duration) -> Verb {
+    Verb::Run { program: "shop".into(), args: Vec::new(), limit }
+}
+
+fn plan(verb: Verb, schedule: &str) -> Plan {
+    let stopping =
+        Stopping { schedule: schedule.parse().unwrap(), hook_timeout: millis(2000), ..Stopping::default() };
+    Plan { verb, stopping, poll_interval: millis(1000), ok: Vec::new(), children: true, may_respawn: true }
+}
+
+fn named_shop() -> Query {
+    Query { selectors: vec![Selector::Names(vec!["shop".into()])], children: true, ..Query::default() }
+}
+
+fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn pid(number: usize) -> Pid {
+    Pid::new(number).unwrap()
+}

@@ -1,0 +1,128 @@
+//! Reading processes. Each is pinned first and read afterwards, so that the facts are about the
+//! process that will get the signal.
+
+use crate::{
+    model::{Activity, Fact, Fault, Pid, Process, Stat, Stdin, file_name},
+    os::{About, PidRef, Procs, Reader, inode},
+};
+use std::{ops::Deref, sync::Arc};
+
+/// The topics of the two reads, for `Reader::each`.
+pub const STATE: &str = "its state";
+pub const ARGUMENTS: &str = "its arguments";
+
+/// A reference to a process, and what was read about it.
+#[derive(Clone)]
+pub struct Pinned {
+    pub pid_ref: Arc<PidRef>,
+    pub process: Arc<Process>,
+}
+
+impl Deref for Pinned {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl About for Pinned {
+    fn pid(&self) -> Pid {
+        self.process.pid
+    }
+}
+
+/// `None` where no live process has the PID: a zombie, a thread and a kernel thread are none.
+pub type Inspected = Fact<Option<Pinned>>;
+
+/// Pins and reads each process. Its command line is read if `with_command`, or to tell its kind.
+pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspected> {
+    let inspected = reader.each(STATE, pids, |procs, &pid| {
+        unless_gone(PidRef::new(procs, pid).and_then(|(pid_ref, stat)| read(procs, Arc::new(pid_ref), stat)))
+    });
+    let is_gone = |pinned: &Pinned| pinned.command == Err(Fault::Gone);
+    let inspected = add_commands(reader, inspected, with_command);
+    inspected.into_iter().map(|result| Ok(result?.filter(|pinned| !is_gone(pinned)))).collect()
+}
+
+/// The same processes as they are now.
+pub fn inspect_again(reader: &Reader, pins: &[Pinned]) -> Vec<Inspected> {
+    let inspected = reader.each(STATE, pins, |procs, before| {
+        let pid_ref = &before.pid_ref;
+        let Some(stat) = unless_gone(pid_ref.stat(procs).map(Some))? else { return Ok(None) };
+        // One that vanishes while it is read may still be closing its files, so it is not yet gone.
+        read(procs, Arc::clone(pid_ref), stat)?.ok_or(Fault::NotRead).map(Some)
+    });
+    add_commands(reader, inspected, false)
+}
+
+fn unless_gone<T>(fact: Fact<Option<T>>) -> Fact<Option<T>> {
+    match fact {
+        Err(Fault::Gone) => Ok(None),
+        fact => fact,
+    }
+}
+
+fn read(procs: &dyn Procs, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
+    let pid = pid_ref.pid();
+    if stat.gone() || stat.kernel_thread {
+        return Ok(None);
+    }
+    let status = procs.status(pid)?;
+    if status.process != pid {
+        return Ok(None);
+    }
+    let exe = match procs.exe(pid) {
+        Ok(path) => Some(file_name(path.as_os_str().as_encoded_bytes()).into()),
+        Err(fault) if fault.is_failure() => return Err(fault),
+        Err(_) => None,
+    };
+    let suspended = if stat.main_thread_ended() {
+        procs.activity(pid)? == Activity::Suspended
+    } else {
+        stat.state == 'T'
+    };
+    let process = Process {
+        pid,
+        age: procs.clock().saturating_sub(stat.start),
+        stat,
+        status,
+        suspended,
+        may_signal: procs.may_signal(pid),
+        exe,
+        command: Err(Fault::NotRead),
+        stdin: stdin(procs, pid)?,
+    };
+    Ok(Some(Pinned { pid_ref, process: Arc::new(process) }))
+}
+
+fn stdin(procs: &dyn Procs, pid: Pid) -> Fact<Stdin> {
+    let path = match procs.stream(pid, 0) {
+        Ok(path) => path.unwrap_or_default(),
+        Err(fault) if fault.is_failure() => return Err(fault),
+        Err(_) => return Ok(Stdin::Unseen),
+    };
+    let link = path.as_os_str().as_encoded_bytes();
+    if link.starts_with(b"/dev/pts/") || link.starts_with(b"/dev/tty") {
+        return Ok(Stdin::Terminal);
+    }
+    Ok(inode("pipe", link).map_or(Stdin::Other, Stdin::Pipe))
+}
+
+/// A read of its own, so that a process whose arguments stall can still be stopped by its PID.
+fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -> Vec<Inspected> {
+    let mut wanted = Vec::new();
+    for (index, result) in inspected.iter().enumerate() {
+        match result {
+            Ok(Some(pinned)) if for_all || pinned.kind_needs_command() => wanted.push((pinned.pid, index)),
+            _ => {}
+        }
+    }
+    let commands = reader.each(ARGUMENTS, &wanted, |procs, &(pid, _)| procs.command(pid));
+    for (&(_, index), command) in wanted.iter().zip(commands) {
+        if let Ok(Some(pinned)) = &mut inspected[index] {
+            Arc::make_mut(&mut pinned.process).command = command;
+        }
+    }
+    inspected
+}
