@@ -193,8 +193,9 @@ impl Job {
             }
             // Each has had its warning, which says where the dump goes.
             SendReason::ThreadDump => {}
-            SendReason::Later | SendReason::Support => {}
-            SendReason::LastCall => self.log.add(self.now, signal, &to),
+            SendReason::LastCall | SendReason::Later | SendReason::Support => {
+                self.log.add(self.now, signal, &to)
+            }
         }
     }
 

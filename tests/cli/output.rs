@@ -91,7 +91,8 @@ fn a_log_gets_a_few_lines_however_many_targets() {
         let done = w.run("gracestop stop shop -t 0.2 --signal-all").exits(4).prints("");
         assert!(done.err.lines().count() <= 10 && done.err.contains("and 200 more"), "{}", done.err);
         w.start("./shop crowd=200");
-        assert_eq!(w.run("gracestop stop shop").exits(0).err.lines().count(), 2);
+        let done = w.run("gracestop stop shop").exits(0).says(") and 199 more\n");
+        assert_eq!(done.err.lines().count(), 3, "the master, its workers, and the summary");
         w.start("./shop");
         w.run("gracestop stop shop -q").exits(0).says_nothing();
     });

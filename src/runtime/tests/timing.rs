@@ -216,3 +216,10 @@ impl Observer for StartsAfterSignal {
 
     fn idle(&mut self, _: &Job) {}
 }
+
+#[test]
+fn signals_that_go_out_one_by_one_share_a_line_each_second() {
+    let link = |parent, line| process(parent, line, Reaction::Drains(millis(30)));
+    let chain = [link(1, "shop")].into_iter().chain((3..53).map(|parent| link(parent, "worker")));
+    assert_eq!(stop("TERM/30", chain).log.lines, [1, 34, 16]);
+}
