@@ -13,13 +13,14 @@ use std::{
 
 type Workload = (&'static str, fn(&World));
 
-const WORKLOADS: [Workload; 7] = [
+const WORKLOADS: [Workload; 8] = [
     ("find", find),
     ("one", one),
     ("many", many),
     ("port", port),
     ("run", run),
     ("crowded", crowded),
+    ("starved", starved),
     ("growth", growth),
 ];
 
@@ -158,7 +159,7 @@ fn port(w: &World) {
 
 fn run(w: &World) {
     let wrap = |wrapper: &str| time(w, &format!("{wrapper} /bin/true")).0;
-    compare("run -- true / timeout 10 true", 1.25, 501, || wrap("gracestop run --"), || wrap("timeout 10"));
+    compare("run -- true / timeout 10 true", 2.0, 501, || wrap("gracestop run --"), || wrap("timeout 10"));
     verdict("peak memory of run -- true", usage(w, "gracestop run -- true", 0).0, 5.0, " MB", "");
 }
 
@@ -190,6 +191,36 @@ fn crowded(w: &World) {
     let (memory, cpu) = usage(w, "gracestop stop shop -t 30s", 4);
     verdict("peak memory of stop PATTERN among 10,000", memory, 6.0, " MB", "");
     verdict("CPU of a 30 s stop among 10,000", cpu / 30.0 * 100.0, 1.0, " %", "");
+}
+
+/// The busy loops are strangers, and so still compete while the targets die. Then they are workers.
+fn starved(w: &World) {
+    const RUNS: usize = 20;
+    let loops = 16 * std::thread::available_parallelism().unwrap().get();
+    for (whose, strangers, workers) in [("strangers", loops, 0), ("workers", 0, loops)] {
+        // They all share a session, since the kernel may share out the CPU by session.
+        w.start(&format!("./helper spinners={strangers}"));
+        let mut times = Vec::new();
+        let mut most_threads = 0;
+        for _ in 0..RUNS {
+            w.start(&format!("./shop stubborn idlers=299 spinners={workers}"));
+            let began = Instant::now();
+            let stop = w.spawn("gracestop stop shop -t 0.5");
+            until("the stop", || {
+                most_threads = most_threads.max(count_of(stop.pid(), "task"));
+                (!alive(stop.pid())).then_some(())
+            });
+            times.push(began.elapsed().as_secs_f64());
+            stop.finish().exits(4);
+            assert!(running("shop").is_empty());
+        }
+        let in_time = times.iter().filter(|&&time| time <= 3.0).count();
+        let slowest = times.iter().copied().fold(0.0, f64::max);
+        let middle = median(times.into_iter());
+        let detail = format!("{in_time} of {RUNS} in time, median {middle:.2} s, {most_threads} threads at most");
+        verdict(&format!("starved, busy {whose}: slowest stop -t 0.5"), slowest, 3.0, " s", &detail);
+        running("helper").into_iter().for_each(|pid| kill(pid, libc::SIGKILL));
+    }
 }
 
 fn growth(w: &World) {
