@@ -63,12 +63,27 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    const SUFFIXES: [(&str, Option<Protocol>); 6] = [
+        ("", Some(Protocol::Tcp)),
+        ("/tcp", Some(Protocol::Tcp)),
+        ("/UDP", Some(Protocol::Udp)),
+        ("/", None),
+        ("/sctp", None),
+        ("x", None),
+    ];
+
     proptest! {
         #![proptest_config(crate::model::seeded(512))]
 
         #[test]
-        fn what_parses_round_trips(text in "[0-9]{1,5}(/tcp|/UDP|/.{0,3})?|.*") {
-            if let Ok(port) = text.parse::<Port>() {
+        fn only_a_number_in_range_with_a_known_protocol_is_a_port(
+            number in prop_oneof![0..3u32, 65_534..65_538u32, 0..100_000u32],
+            (suffix, protocol) in prop::sample::select(&SUFFIXES[..]),
+        ) {
+            let in_range = u16::try_from(number).ok().filter(|&number| number > 0);
+            let expected = in_range.zip(protocol).map(|(number, protocol)| Port { number, protocol });
+            prop_assert_eq!(format!(" {number}{suffix}\r").parse().ok(), expected);
+            if let Some(port) = expected {
                 prop_assert_eq!(port.to_string().parse(), Ok(port));
             }
         }

@@ -81,14 +81,26 @@ mod tests {
         assert!(of(17).unwrap_err().contains("more than 16"));
     }
 
+    fn wait() -> impl Strategy<Value = Duration> {
+        (0..100_000u64).prop_map(|tenths| Duration::from_millis(100 * tenths))
+    }
+
+    fn step() -> impl Strategy<Value = Step> {
+        let signal = prop::sample::select(&[Signal::TERM, Signal::INT, Signal::QUIT][..]);
+        let wait = prop_oneof![wait(), Just(duration::FOREVER)];
+        (signal, wait).prop_map(|(signal, wait)| Step { signal, wait })
+    }
+
     proptest! {
         #![proptest_config(crate::model::seeded(512))]
 
         #[test]
-        fn what_parses_round_trips(text in "((TERM|int|3|KILL)/([0-9]{1,3}(ms|s|m)|forever)/){0,3}(KILL|HUP)/5|.*") {
-            if let Ok(schedule) = text.parse::<Schedule>() {
-                prop_assert_eq!(schedule.to_string().parse(), Ok(schedule));
-            }
+        fn every_schedule_round_trips(
+            steps in prop::collection::vec(step(), 1..Schedule::MOST_STEPS),
+            kill in prop::option::of(wait()),
+        ) {
+            let schedule = Schedule { steps, kill };
+            prop_assert_eq!(schedule.to_string().parse(), Ok(schedule));
         }
     }
 }

@@ -139,7 +139,6 @@ impl SignalSet {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use proptest::prelude::*;
 
     #[test]
     fn spellings() {
@@ -158,13 +157,17 @@ mod tests {
         assert_eq!("sigrtmax-2".parse(), Ok(Signal(62)));
     }
 
-    proptest! {
-        #![proptest_config(crate::model::seeded(1024))]
-
-        #[test]
-        fn what_parses_round_trips(text in "(SIG)?(RTMIN|RTMAX)?[+-]?[0-9]{0,3}|.*") {
-            if let Ok(signal) = text.parse::<Signal>() {
-                prop_assert_eq!(signal.to_string().parse(), Ok(signal));
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn every_signal_is_read_by_its_number_and_by_its_name() {
+        // glibc keeps 32 and 33 for itself.
+        let unusable = [libc::SIGCONT, libc::SIGSTOP, 32, 33];
+        for number in -70..300 {
+            let is_usable = (1..=64).contains(&number) && !unusable.contains(&number);
+            let expected = is_usable.then_some(Signal(number));
+            assert_eq!(number.to_string().parse().ok(), expected);
+            if let Some(signal) = expected {
+                assert_eq!(signal.to_string().parse(), Ok(signal));
             }
         }
     }

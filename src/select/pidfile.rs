@@ -103,9 +103,15 @@ mod tests {
         }
 
         #[test]
-        fn a_pid_is_never_made_up(content in prop::collection::vec(prop_oneof![b'0'..=b'9', any::<u8>()], 0..9)) {
-            if let Ok(Some(pid)) = parse(&content) {
-                prop_assert!(String::from_utf8_lossy(&content).contains(&pid.to_string()));
+        fn a_line_is_a_pid_only_if_it_is_a_number_in_range(
+            number in prop_oneof![0..3, 4_194_303..4_194_307, 0..9_000_000],
+            junk in prop::option::of("[a-zA-Z.,:=-]{1,3}[0-9]{0,3}| [0-9]{1,3}"),
+        ) {
+            let line = format!("{number}{}", junk.as_deref().unwrap_or_default());
+            if junk.is_none() && (1..=4_194_304).contains(&number) {
+                prop_assert_eq!(parse(line.as_bytes()), Ok(Pid::new(number)));
+            } else {
+                prop_assert!(parse(line.as_bytes()).is_err());
             }
         }
     }

@@ -104,11 +104,29 @@ mod tests {
         assert_eq!(unit(b"0::/user.slice/user@1000.service/app.slice/terminal.scope\n"), None);
     }
 
+    const OLD_STATUS: [&str; 8] = [
+        "Name:\tx",
+        "Tgid:\t7",
+        "Pid:\t8",
+        "Uid:\t1\t2\t3\t4",
+        "Gid:\t5\t6\t7\t8",
+        "SigBlk:\t00",
+        "SigIgn:\t01",
+        "SigCgt:\t4000",
+    ];
+
+    #[test]
+    fn a_status_that_lacks_a_line_is_not_guessed_at() {
+        for missing in 1..OLD_STATUS.len() {
+            let mut lines = OLD_STATUS.to_vec();
+            lines.remove(missing);
+            assert_eq!(status(lines.join("\n").as_bytes(), || false), None, "{}", OLD_STATUS[missing]);
+        }
+    }
+
     #[test]
     fn an_old_kernels_status_has_no_namespaces() {
-        let record =
-            b"Name:\tx\nTgid:\t7\nPid:\t8\nUid:\t1\t2\t3\t4\nGid:\t5\t6\t7\t8\nSigBlk:\t00\nSigIgn:\t01\nSigCgt:\t4000\n";
-        let status = status(record, || true).unwrap();
+        let status = status(OLD_STATUS.join("\n").as_bytes(), || true).unwrap();
         assert_eq!((status.process.get(), status.uid, status.contained), (7, 2, true));
         assert!(status.masks.unwrap().caught.has(crate::model::Signal::TERM));
     }
@@ -126,12 +144,16 @@ mod tests {
         }
 
         #[test]
-        fn noise_is_not_a_record(noise: Vec<u8>, shaped in "[()]{0,3}( [0-9]{1,21}){0,19}") {
-            for record in [&noise[..], shaped.as_bytes()] {
-                prop_assert_eq!(stat(record, TICK), None);
-                prop_assert_eq!(status(record, || false), None);
-                prop_assert!(!has_hidepid(record) && unit(record).is_none());
-            }
+        fn a_stat_record_fails_only_for_a_field_that_is_needed(number in 4..25usize, junk in "[a-z+.]{1,3}|[0-9]{21}") {
+            let mut fields = vec!["1"; 22];
+            let record = |fields: &[&str]| format!("12 (shop) S {}\n", fields.join(" "));
+            let is_read = |fields: &[&str]| stat(record(fields).as_bytes(), TICK).is_some();
+            // The first of `fields` is number 4, and the last that is needed is number 22.
+            prop_assert_eq!(is_read(&fields[..number - 3]), number >= 22);
+
+            let junk = format!("9{junk}");
+            fields[number - 4] = &junk;
+            prop_assert_eq!(is_read(&fields), ![9, 14, 15, 20, 22].contains(&number));
         }
     }
 }

@@ -140,11 +140,24 @@ mod tests {
         }
 
         #[test]
-        fn noise_is_not_a_socket(length in 0..100u32, noise in prop::collection::vec(any::<u8>(), 0..70)) {
-            let mut sockets = Vec::new();
-            let datagram = [&length.to_ne_bytes()[..], &20u16.to_ne_bytes(), &noise].concat();
-            prop_assert_eq!(reply(&datagram, Protocol::Tcp, &mut sockets), None);
-            prop_assert_eq!(table_row(&noise, Protocol::Tcp, LISTENING), None);
+        fn a_message_is_a_socket_only_if_it_is_whole(
+            body in prop::collection::vec(any::<u8>(), 60..90),
+            lost in prop_oneof![Just(0), 1..20usize],
+        ) {
+            // The inode ends at byte 72, and the kernel pads each message to a multiple of 4.
+            let is_whole = lost == 0 && body.len() >= 72 && body.len() % 4 == 0;
+            let mut datagram = message(SOCK_DIAG_BY_FAMILY, &body);
+            datagram.truncate(datagram.len() - lost);
+            prop_assert_eq!(reply(&datagram, Protocol::Tcp, &mut Vec::new()).is_some(), is_whole);
+        }
+
+        #[test]
+        fn a_row_fails_only_for_a_column_that_is_needed(column in 0..11usize, junk in "[g-z]{1,9}") {
+            let row = "0: 0100007F:1F90 00000000:0000 0A 0:0 00:0 0 1000 0 4711 1";
+            let mut columns: Vec<&str> = row.split(' ').collect();
+            columns[column] = &junk;
+            let socket = table_row(columns.join(" ").as_bytes(), Protocol::Tcp, LISTENING);
+            prop_assert_eq!(socket.is_some(), ![1, 3, 9].contains(&column));
         }
     }
 }
