@@ -3,8 +3,9 @@
 use crate::harness::*;
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn the_demo_runs_however_slowly_its_services_close_a_file() {
-    sandboxed(&[Linux, Tool("strace")], |w| {
+    sandboxed(&[Tool("strace")], |w| {
         // The binary is built already.
         w.script("bin/cargo", "");
         w.sh("mkdir debug; cp bin/gracestop debug").exits(0);

@@ -32,54 +32,97 @@ fn a_jvm_whose_hook_hangs_is_killed() {
 }
 
 #[test]
-fn a_thread_dump_names_the_stuck_hook() {
-    sandboxed(&[Linux, Tool("javac")], |w| {
-        let (job, other) = (jvm(w, "", "deadlock"), w.start("./shop shop/ stubborn"));
-        let json = w.json("stop shop/ -t 1 --thread-dump", 4);
-        assert_eq!(
-            (json.signals(job.pid()), json.signals(other)),
-            (vec!["TERM", "QUIT", "KILL"], vec!["TERM", "KILL"])
-        );
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn only_a_jvm_gets_quit_before_kill() {
+    sandboxed(&[Tool("javac")], |w| {
+        let job = jvm(w, "", "deadlock");
+        let other = w.start("./shop shop/ stubborn");
+        let json = w.json("stop shop/ -t 0 --thread-dump", 4);
+        assert_eq!(json.signals(job.pid()), ["TERM", "QUIT", "KILL"]);
+        assert_eq!(json.signals(other), ["TERM", "KILL"]);
         assert!(json.warning("thread_dump").contains(".out"), "it says where stdout goes");
-        let dump = job.finish().out;
-        let stuck = dump.split("\n\n").find(|thread| thread.starts_with("\"flush-orders\"")).expect(&dump);
-        assert!(stuck.contains("BLOCKED") && stuck.contains("Hooked.lockLedger"), "{stuck}");
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_thread_dump_of_a_survivor_names_the_stuck_hook() {
+    sandboxed(&[Tool("javac")], |w| {
+        let job = jvm(w, "", "deadlock");
+        kill(job.pid(), libc::SIGTERM);
+        job.wait_until_it_says("hook waits");
+        let json = w.json("stop shop/ -t 0 --no-kill --thread-dump", 5);
+        assert_eq!(json.signals(job.pid()), ["TERM", "QUIT"]);
+
+        job.wait_until_it_says("JNI global ref");
+        let dump = job.out();
+        let stuck = dump.split("\n\n").find(|thread| thread.starts_with("\"flush-orders\""));
+        assert!(stuck.expect(&dump).contains("Hooked.lockLedger"), "{dump}");
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_jvm_that_quit_would_kill_gets_none() {
-    sandboxed(&[Linux, Tool("javac")], |w| {
+    sandboxed(&[Tool("javac")], |w| {
         let job = jvm(w, "-Xrs", "");
         assert_eq!(w.json("stop shop/ -s KILL --thread-dump", 4).signals(job.pid()), ["KILL"]);
     });
 }
 
 #[test]
-fn a_forced_stop_says_what_the_kernel_showed() {
-    sandboxed(&[Linux], |w| {
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_diagnosis_says_what_the_kernel_showed() {
+    sandboxed(&[], |w| {
         w.start("./helper listen=127.0.0.1:9000");
         let idle = w.start("./shop stubborn listen=127.0.0.1:8080 connect=127.0.0.1:9000 connections=2");
         let busy = w.start("env --ignore-signal=TERM --block-signal=TERM ./shop busy");
-        let done = w.run("gracestop stop shop -t 0.5 --json").exits(4);
-        let json = done.says("catches TERM").says("still listens on 8080/tcp, 2 open connections").json();
-        let (mut idle, busy) = (json.process(idle)["diagnosis"].clone(), &json.process(busy)["diagnosis"]);
-        assert!(idle["cpu_ms"].take().as_u64() < busy["cpu_ms"].as_u64());
-        let expected = json!({"state": "S", "threads": 1, "signal": "TERM", "catches": true, "ignores": false,
-            "blocks": false, "cpu_ms": null, "listening": ["8080/tcp"], "connections": 2});
-        assert_eq!(idle, expected);
-        assert_eq!(
-            (&busy["state"], &busy["ignores"], &busy["blocks"]),
-            (&"R".into(), &true.into(), &true.into())
+        w.script(
+            "let-it-work",
+            &format!(
+                "ticks() {{ cut -d' ' -f14,15 /proc/{busy}/stat | tr ' ' +; }}
+                 enough=$(($(ticks) + 5))
+                 until [ $(($(ticks))) -ge $enough ]; do sleep 0.01; done"
+            ),
         );
+        // WINCH does not wake the idle one, whose state would then be R for a moment.
+        let done = w.run("gracestop stop shop -s WINCH -t 0 --no-kill --pre-stop ./let-it-work --json");
+        let json = done.exits(5).says("still listens on 8080/tcp, 2 open connections").json();
+        let mut idle = json.process(idle)["diagnosis"].clone();
+        let busy = &json.process(busy)["diagnosis"];
+        assert!(idle["cpu_ms"].take().as_u64() < busy["cpu_ms"].as_u64());
+        assert_eq!(busy["state"], "R");
+        let expected = json!({
+            "state": "S", "threads": 1, "signal": "WINCH", "catches": false, "ignores": false,
+            "blocks": false, "cpu_ms": null, "listening": ["8080/tcp"], "connections": 2,
+        });
+        assert_eq!(idle, expected);
+
+        let done = w.run("gracestop stop shop -t 0 --no-kill").exits(5);
+        done.says("catches TERM").says("ignores TERM, blocks TERM");
     });
 }
 
 #[test]
+fn a_target_that_is_killed_has_a_diagnosis() {
+    sandboxed(&[], |w| {
+        // KILL waits only briefly for it, so on a loaded machine this may take another try.
+        until("a diagnosis", || {
+            let pid = w.start("./shop stubborn");
+            let done = w.run("gracestop stop shop -t 0 --json").exits(4);
+            let is_told = done.err.contains(&format!("shop ({pid}): "));
+            assert_eq!(done.json().process(pid)["diagnosis"].is_object(), is_told);
+            is_told.then_some(())
+        });
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn sockets_in_another_network_are_not_guessed_at() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let pid = w.start("unshare --net ./shop stubborn listen=0.0.0.0:8080");
-        let json = w.json("stop shop -t 0", 4);
+        let json = w.json("stop shop -t 0 --no-kill", 5);
         assert!(
             json.process(pid)["diagnosis"]["threads"] == 1
                 && json.process(pid)["diagnosis"]["listening"].is_null()

@@ -39,7 +39,7 @@ fn no_children_leaves_descendants_alone() {
     anywhere(&[], |w| {
         let (master, worker) = family(w, "TOKEN", "");
         assert_eq!(w.json("stop TOKEN --no-children", 0).targets(), [master]);
-        assert!(alive(worker) && w.got("worker").is_empty());
+        w.assert_untouched(worker);
     });
 }
 
@@ -75,8 +75,9 @@ fn a_start_script_without_exec_does_not_hold_its_service() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn busybox_counts_as_a_shell() {
-    sandboxed(&[Linux, Tool("busybox")], |w| {
+    sandboxed(&[Tool("busybox")], |w| {
         w.script("start.sh", "./shop\necho ended");
         let pid = w.start("busybox sh start.sh");
         w.run(&format!("gracestop stop --pid {} --dry-run", parent(pid)))
@@ -103,8 +104,9 @@ fn a_trap_that_passes_nothing_on_holds_only_for_a_while() {
     sandboxed(&[], |w| {
         w.script("entry.sh", "trap 'echo bye' TERM\n./shop");
         let pid = w.start("./entry.sh");
-        let json = w.json("stop entry.sh -t 3s", 0);
-        assert!(json.signals(pid) == ["TERM"] && json.process(pid)["elapsed_ms"].as_u64() >= Some(1000));
+        let json = w.json("stop entry.sh -t forever", 0);
+        assert_eq!(json.signals(pid), ["TERM"]);
+        assert!(json.exit_ms(pid) >= 10_000);
         assert_eq!(json["warnings"], serde_json::json!([]));
     });
 }
@@ -115,15 +117,17 @@ fn su_is_not_given_a_reason_to_kill_its_child() {
         // The drain outlasts the 2 s after which su would kill it.
         let pid = w.start("su nobody -s /bin/sh -c 'exec ./shop drain=5000'");
         let su = parent(pid);
-        let json = w.json(&format!("stop --pid {su}"), 0);
+        let json = w.json(&format!("stop --pid {su} --poll-interval 1h"), 0);
         assert!(json.signals(su).is_empty() && w.got("shop") == ["TERM"] && w.drained("shop"));
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_log_filter_outlives_the_service_that_feeds_it() {
-    sandboxed(&[Linux], |w| {
-        w.script("start.sh", "./shop drain=200 farewell | tee service.log");
+    sandboxed(&[], |w| {
+        w.script("last-words", "echo last words; until grep -q words service.log; do sleep 0.01; done");
+        w.script("start.sh", "./shop cleanup=./last-words | tee service.log");
         w.start("./start.sh");
         until("tee", || running("tee").pop());
         w.json("stop start.sh", 0);
@@ -149,7 +153,8 @@ fn clean_up_work_is_waited_for_and_not_signalled() {
 fn no_fork_escapes_kill() {
     sandboxed(&[], |w| {
         w.start("./shop stubborn forks 'worker=./shop stubborn forks'");
-        assert!(w.json("stop shop -t 0.2", 4).targets().len() > 2);
+        until("the first forks", || (running("shop").len() > 4).then_some(()));
+        assert!(w.json("stop shop -t 0.2", 4).targets().len() > 4);
         assert_eq!(running("shop"), [0; 0]);
     });
 }
@@ -164,18 +169,20 @@ fn a_deep_chain_is_stopped_from_the_top() {
 }
 
 #[test]
-fn a_log_filter_gets_a_moment_to_finish_and_is_asked_if_it_stays() {
-    sandboxed(&[Linux], |w| {
-        w.script(
-            "start.sh",
-            "./shop farewell | sh -c 'cat >buffer; sleep 0.1; mv buffer service.log' | ./helper",
-        );
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_log_filter_gets_a_second_to_finish_and_is_asked_if_it_stays() {
+    sandboxed(&[], |w| {
+        w.script("start.sh", "./shop gate | ./helper");
         w.start("./start.sh");
-        let _ = (w.ready("shop"), w.ready("helper"), until("cat", || running("cat").pop()));
-        let json = w.json("stop start.sh -t forever", 0);
-        assert_eq!(
-            (w.read("service.log").as_str(), json.signals(w.ready("helper"))),
-            ("last words\n", vec!["TERM"])
-        );
+        let shop = w.ready("shop");
+        let filter = w.ready("helper");
+        let stop = w.spawn("gracestop stop start.sh -t forever --json");
+        stop.wait_until_it_says("sent TERM");
+        w.assert_untouched(filter);
+        w.open_gate();
+
+        let json = stop.finish().exits(0).json();
+        assert_eq!(json.signals(filter), ["TERM"]);
+        assert!(json.exit_ms(filter) >= json.exit_ms(shop) + 1000);
     });
 }

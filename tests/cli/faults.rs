@@ -4,8 +4,9 @@ use crate::harness::*;
 use libc::{EAGAIN, ENOSYS, EPERM, SYS_clone, SYS_clone3, SYS_pidfd_open, SYS_pidfd_send_signal};
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn outcomes_are_the_same_without_pidfds_or_threads() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let no_threads = format!("{} {}", without(SYS_clone3, EAGAIN), without(SYS_clone, EAGAIN));
         for prefix in [
             without(SYS_pidfd_open, ENOSYS),
@@ -14,7 +15,7 @@ fn outcomes_are_the_same_without_pidfds_or_threads() {
             no_threads,
         ] {
             w.start("./shop chain=20 drain=50");
-            w.run(&format!("{prefix} gracestop stop shop -t 10")).exits(0).says("stopped");
+            w.run(&format!("{prefix} gracestop stop shop -t forever")).exits(0).says("stopped");
             w.start("./shop stubborn crowd=100");
             w.run(&format!("{prefix} gracestop stop shop -t 0.1")).exits(4);
             w.run(&format!("{prefix} gracestop stop shop")).exits(3);
@@ -24,17 +25,15 @@ fn outcomes_are_the_same_without_pidfds_or_threads() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn the_next_owner_of_a_pid_is_never_signalled() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         for (round, prefix) in [String::new(), without(SYS_pidfd_open, ENOSYS)].iter().enumerate() {
             let old = w.spawn(&format!("./shop id=old{round} stubborn"));
             let pid = w.ready(&format!("old{round}"));
-            let stop = w.spawn(&format!(
-                "{prefix} gracestop stop --pid {pid} --schedule TERM/1s/INT/0/KILL/1s --json"
-            ));
-            w.wait_until_asked(&format!("old{round}"));
-            // gracestop is suspended, so that it cannot see the PID vacant.
-            kill(stop.pid(), libc::SIGSTOP);
+            // The hook suspends gracestop, so that it cannot see the PID vacant.
+            let hook = "--pre-stop 'kill -STOP $PPID'";
+            let stop = w.spawn(&format!("{prefix} gracestop stop --pid {pid} -t 0 {hook} --json"));
             until("the suspension", || (state(stop.pid()) == Some('T')).then_some(()));
             kill(pid, libc::SIGKILL);
             old.finish();
@@ -42,7 +41,7 @@ fn the_next_owner_of_a_pid_is_never_signalled() {
             assert_eq!(w.start("./helper crowd=1"), pid);
             kill(stop.pid(), libc::SIGCONT);
             assert_eq!(stop.finish().exits(0).json().targets(), [pid]);
-            assert!(alive(pid) && w.got("helper").is_empty());
+            w.assert_untouched(pid);
         }
     });
 }
@@ -91,13 +90,14 @@ fn an_unusable_proc_is_an_error() {
                 }));
             }
         }
-        assert!(w.got("shop").is_empty());
+        w.assert_untouched(pid);
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn under_hidepid_what_cannot_be_seen_is_not_absent() {
-    sandboxed(&[Linux, Root], |w| {
+    sandboxed(&[Root], |w| {
         let theirs = w.start("./shop id=theirs listen=127.0.0.1:8080");
         for level in [1, 2] {
             w.run(&format!("mount -t proc -o hidepid={level} proc /proc")).exits(0);
@@ -169,8 +169,9 @@ fn stall(w: &World, path: &str) {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_stalled_stranger_is_an_error_and_the_service_is_still_stopped() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let (stranger, pid) = (w.start("./helper"), w.start("./shop stubborn"));
         stall(w, &format!("/proc/{stranger}/cmdline"));
         let json = w.json("stop shop -t 0.1", 1);
@@ -181,8 +182,9 @@ fn a_stalled_stranger_is_an_error_and_the_service_is_still_stopped() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_target_that_stalls_during_the_wait_is_killed_all_the_same() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let pid = w.start("./shop stubborn");
         w.script(
             "stall",
@@ -197,13 +199,13 @@ fn a_target_that_stalls_during_the_wait_is_killed_all_the_same() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn nothing_below_an_unreadable_process_is_signalled_when_it_may_be_excluded() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.script("canary.sh", "./shop\necho");
         let pid = w.start("./canary.sh");
         stall(w, &format!("/proc/{}/status", parent(pid)));
-        assert!(
-            w.json("stop shop --exclude canary", 1).error().contains("stalls") && w.got("shop").is_empty()
-        );
+        assert!(w.json("stop shop --exclude canary", 1).error().contains("stalls"));
+        w.assert_untouched(pid);
     });
 }

@@ -3,8 +3,9 @@
 use crate::harness::*;
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_service_that_reads_from_its_own_child_is_asked_at_once() {
-    sandboxed(&[Linux, Tool("bash")], |w| {
+    sandboxed(&[Tool("bash")], |w| {
         w.start("bash -c 'exec ./shop < <(exec ./helper)'");
         let shop = w.ready("shop");
         w.ready("helper");

@@ -6,13 +6,15 @@ use crate::harness::*;
 fn each_hook_runs_once_before_its_signal_and_gets_the_roots() {
     anywhere(&[], |w| {
         w.start("./shop TOKEN id=a stubborn 'worker=./helper stubborn'");
-        let (a, _, b) = (w.ready("a"), w.ready("helper"), w.start("./shop TOKEN id=b"));
+        w.ready("helper");
+        let a = w.ready("a");
+        let b = w.start("./shop TOKEN id=b");
         w.script(
             "hook",
             "cat; echo \"$1 $GRACESTOP_PIDS\" >>hook.log; grep -c got events >>hook.log; echo from-$1",
         );
-        let done =
-            w.run("gracestop stop TOKEN -t 1 --json --pre-stop './hook pre' --before-kill './hook kill'");
+        let pre_stop = format!("--pre-stop './hook pre; kill -9 {b}; gracestop wait -q -p {b}'");
+        let done = w.run(&format!("gracestop stop TOKEN -t 0 --json {pre_stop} --before-kill './hook kill'"));
         done.exits(4).says("from-pre").says("from-kill").json();
         let log = w.read("hook.log");
         assert!(log.starts_with(&format!("pre {a} {b}\n0\nkill {a}\n")) && log.lines().count() == 4, "{log}");
@@ -52,9 +54,10 @@ fn a_hook_that_fails_is_a_warning() {
 #[test]
 fn a_hook_that_hangs_is_killed_with_its_group_and_costs_no_grace() {
     sandboxed(&[], |w| {
-        w.start("./shop");
-        let json = w.json("stop shop -t 1 --hook-timeout 1.2 --pre-stop './helper shop stubborn & wait'", 0);
-        assert!(json.warning("hook_timeout").contains("1.2s") && w.drained("shop"));
+        let pid = w.start("./shop stubborn");
+        let json = w.json("stop shop -t 0.5 --hook-timeout 1.2 --pre-stop './helper shop stubborn & wait'", 4);
+        assert!(json.warning("hook_timeout").contains("1.2s"));
+        assert!(json.exit_ms(pid) >= 1200 + 500);
         until("the hook's child to die", || running("helper").is_empty().then_some(()));
     });
 }
@@ -64,7 +67,7 @@ fn what_a_hook_leaves_running_is_no_newcomer() {
     sandboxed(&[], |w| {
         w.start("./shop");
         w.json("stop shop --pre-stop './helper shop & until grep -q helper events; do :; done'", 0);
-        assert!(alive(w.ready("helper")));
+        w.assert_untouched(w.ready("helper"));
     });
 }
 
@@ -77,6 +80,7 @@ fn an_interruption_ends_the_hook_and_sends_nothing() {
         kill(stop.pid(), libc::SIGTERM);
         assert!(stop.finish().dies_of(libc::SIGTERM).json().signals(pid).is_empty());
         until("the hook to die", || (!alive(hook)).then_some(()));
+        w.assert_untouched(pid);
     });
 }
 

@@ -32,8 +32,9 @@ fn sudo_exits_when_its_child_is_killed() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn no_fork_escapes_below_su() {
-    sandboxed(&[Linux, Root, Tool("su")], |w| {
+    sandboxed(&[Root, Tool("su")], |w| {
         for _ in 0..10 {
             kill_below(w, "su nobody -s /bin/sh -c 'exec \"$@\"' -- sh", "forks");
         }
@@ -41,8 +42,9 @@ fn no_fork_escapes_below_su() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn an_unknown_wrapper_does_not_suspend_its_group_and_gracestop_with_it() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.script(
             "deploy",
             "./helper mirror 'worker=./shop stubborn forks' &

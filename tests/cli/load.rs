@@ -21,8 +21,9 @@ fn finish_with_few_threads(job: Job) -> Done {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn kill_is_sent_on_a_starved_host() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.start(&format!("{STARVED} ./shop stubborn idlers=300 spinners={}", busy_loops()));
         for _ in 0..2 {
             let stop = w.spawn(&format!("{STARVED} gracestop stop shop -t 0.5 --kill-wait 1m"));
@@ -48,8 +49,9 @@ fn gracestop_answers_its_own_signals_on_a_starved_host() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_wait_keeps_no_descriptor_for_a_child_that_is_gone() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let pid = w.start("./shop brief=50");
         let wait = w.spawn(&format!("gracestop wait --pid {pid} -v --poll-interval 10ms"));
         until("300 children to come and go", || (wait.err().matches("is gone").count() >= 300).then_some(()));

@@ -20,7 +20,8 @@ fn the_pid_is_the_first_line_however_it_is_dressed() {
             assert_eq!(w.read("app.pid"), content);
         }
         w.json("stop --pidfile app.pid", 0);
-        assert!(!alive(pid) && alive(other) && w.path("app.pid").exists());
+        assert!(!alive(pid) && w.path("app.pid").exists());
+        w.assert_untouched(other);
     });
 }
 
@@ -62,7 +63,7 @@ fn text_that_is_not_one_pid_is_an_error_with_its_cause() {
         for path in ["fifo", "bin", "/dev/zero"] {
             w.run(&format!("gracestop stop --pidfile {path}")).exits(1).says("not a regular file");
         }
-        assert!(w.got("shop").is_empty());
+        w.assert_untouched(pid);
     });
 }
 
@@ -78,7 +79,7 @@ fn a_file_older_than_its_process_is_refused() {
         let json = w.json("stop --pidfile app.pid --ok absent", 7);
         assert!(json["error"]["code"] == "stale_pidfile" && json.targets().is_empty());
         w.json("stop --pidfile app.pid --name other", 3);
-        assert!(w.got("shop").is_empty());
+        w.assert_untouched(pid);
     });
 }
 

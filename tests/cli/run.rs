@@ -9,8 +9,9 @@ fn when_ready(count: usize) -> String {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn it_passes_on_streams_and_status_and_adds_nothing() {
-    anywhere(&[Linux], |w| {
+    anywhere(&[], |w| {
         let done =
             w.sh("echo in | gracestop run -- sh -c 'cat; echo err >&2; exit 7'").exits(7).prints("in\n");
         assert_eq!(done.err, "err\n");
@@ -21,8 +22,9 @@ fn it_passes_on_streams_and_status_and_adds_nothing() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn the_command_starts_as_it_would_without_gracestop() {
-    anywhere(&[Linux], |w| {
+    anywhere(&[], |w| {
         let odd = "env --ignore-signal=PIPE,CHLD,HUP --block-signal=TERM,USR2";
         let probes = [
             "grep -E '^(Sig[BIC]|NSpgid|Umask)' /proc/self/status",
@@ -40,8 +42,9 @@ fn the_command_starts_as_it_would_without_gracestop() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn its_own_failures_take_one_line() {
-    anywhere(&[Linux], |w| {
+    anywhere(&[], |w| {
         w.write("data", "");
         for (args, code) in [
             ("-- no-such-command", 127),
@@ -56,8 +59,9 @@ fn its_own_failures_take_one_line() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn eight_kinds_of_daemon_are_asked_and_then_gone() {
-    sandboxed(&[Linux, Tool("bash")], |w| {
+    sandboxed(&[Tool("bash")], |w| {
         let daemons = [
             "./shop id=0 &",
             "nohup ./shop id=1 >/dev/null 2>&1 &",
@@ -75,22 +79,24 @@ fn eight_kinds_of_daemon_are_asked_and_then_gone() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_fork_happy_command_is_fully_stopped_at_the_limit() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         // Each of these starts the next and exits at once.
         w.script("hop", "trap '' TERM; echo >>hops; ./hop &");
-        w.run("gracestop run --limit 0.5 -t 0.2 -- sh -c './hop; exec ./shop stubborn forks'")
+        w.script("under-way", &format!("{}; until [ $(wc -l <hops) -gt 1 ]; do sleep 0.01; done", when_ready(1)));
+        w.run("gracestop run --limit 0.5 -t 0.2 --pre-stop ./under-way -- sh -c './hop; exec ./shop stubborn forks'")
             .exits(124)
             .says("limit of 500ms");
-        let hops = w.read("hops").len();
-        assert!(hops > 1 && running("shop").is_empty());
+        assert!(running("shop").is_empty());
         assert_eq!(w.json("list hop", 3).targets(), [0; 0]);
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_daemon_that_the_last_target_leaves_as_it_exits_is_waited_for() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let run =
             w.spawn("gracestop run -v -t forever --poll-interval 1h -- ./shop 'cleanup=setsid -f ./helper'");
         w.ready("shop");
@@ -104,8 +110,9 @@ fn a_daemon_that_the_last_target_leaves_as_it_exits_is_waited_for() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn term_and_a_sent_int_start_the_ladder() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         for (id, signal) in [("a", libc::SIGTERM), ("b", libc::SIGINT)] {
             let run = w.spawn(&format!(
                 "gracestop run -s USR1 --pre-stop 'echo $GRACESTOP_PIDS >pids' -- ./shop id={id}"
@@ -119,8 +126,9 @@ fn term_and_a_sent_int_start_the_ladder() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn other_signals_are_forwarded_to_the_command_alone() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let run = w.spawn("gracestop run -t 0 -- ./shop stubborn worker=./helper");
         let _ = (w.ready("shop"), w.ready("helper"));
         for (signal, name) in
@@ -129,15 +137,16 @@ fn other_signals_are_forwarded_to_the_command_alone() {
             kill(run.pid(), signal);
             w.wait_for("events", &format!("got shop {name}"));
         }
-        assert!(w.got("helper").is_empty());
+        w.assert_untouched(w.ready("helper"));
         kill(run.pid(), libc::SIGTERM);
         run.finish().exits(128 + libc::SIGKILL);
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_survivor_fails_a_command_that_did_not_fail_itself() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         for (count, status, expected) in [(1, 0, 125), (2, 3, 3)] {
             w.script("step", &format!("./shop stubborn &\n{}; exit {status}", when_ready(count)));
             w.run("gracestop run --no-kill -t 0 -- ./step").exits(expected).says("survived");
@@ -146,19 +155,33 @@ fn a_survivor_fails_a_command_that_did_not_fail_itself() {
 }
 
 #[test]
-fn output_filters_finish_and_earlier_children_are_not_ours() {
-    sandboxed(&[Linux, Tool("bash")], |w| {
-        w.run("gracestop run -- bash -c 'echo kept > >(sleep 0.1; cat >filtered)'").exits(0).says_nothing();
-        assert_eq!(w.read("filtered"), "kept\n");
-        w.script("step", &format!("./shop &\n{}", when_ready(2)));
-        w.run("bash -c './helper & exec gracestop run -- ./step > >(cat)'").exits(0);
-        assert!(w.drained("shop") && alive(w.ready("helper")) && w.got("helper").is_empty());
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn what_is_left_gets_a_second_to_finish() {
+    sandboxed(&[], |w| {
+        w.script("step", &format!("./shop &\n{}; echo >ended", when_ready(1)));
+        w.run("gracestop run -- ./step").exits(0);
+        let written = |file| w.path(file).metadata().unwrap().modified().unwrap();
+        let lingered = written("events").duration_since(written("ended")).unwrap();
+        // The times of files are coarse.
+        assert!(lingered.as_millis() >= 980, "{lingered:?}");
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn earlier_children_are_not_ours() {
+    sandboxed(&[Tool("bash")], |w| {
+        w.script("step", &format!("./shop &\n{}", when_ready(2)));
+        w.run("bash -c './helper & exec gracestop run -- ./step > >(cat)'").exits(0);
+        assert!(w.drained("shop"));
+        w.assert_untouched(w.ready("helper"));
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn as_pid_1_it_reaps_orphans_and_obeys_the_engine() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.script("entry", "i=0; while [ $i -lt 1000 ]; do (: &); i=$((i + 1)); done; exec ./shop drain=50");
         let container = w.spawn("unshare --pid --fork --mount-proc gracestop run -- ./entry");
         w.ready("shop");
@@ -172,8 +195,9 @@ fn as_pid_1_it_reaps_orphans_and_obeys_the_engine() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn it_does_not_wake_while_the_command_runs() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let run = w.spawn("gracestop run --poll-interval 10ms --limit 1h -- ./shop");
         w.ready("shop");
         let switches = || {
@@ -190,8 +214,9 @@ fn it_does_not_wake_while_the_command_runs() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn ctrl_c_arrives_once_and_ends_a_shell_loop() {
-    sandboxed(&[Linux, Tool("bash")], |w| {
+    sandboxed(&[Tool("bash")], |w| {
         let mut terminal = w.terminal("gracestop run -- ./shop until=USR1");
         let gracestop = parent(w.ready("shop"));
         terminal.keys("\x03");
@@ -209,8 +234,9 @@ fn ctrl_c_arrives_once_and_ends_a_shell_loop() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn job_control_and_reading_the_terminal_work() {
-    sandboxed(&[Linux, Tool("bash")], |w| {
+    sandboxed(&[Tool("bash")], |w| {
         w.script("ask", "echo $$ >pid; echo asking; read -r a; echo \"got $a\"; kill -TSTP $$; echo again; read -r a </dev/tty; echo \"got $a\"");
         let mut terminal = w.terminal("bash --norc -i");
         let dialogue = [

@@ -46,20 +46,22 @@ fn selectors_combine_and_repeat() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_threads_id_is_not_a_pid() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let pid = w.start("./shop listen=127.0.0.1:8080 accept");
         assert!(fs::exists(format!("/proc/{pid}/task/{}", pid + 1)).unwrap());
         for prefix in ["", &without(libc::SYS_pidfd_open, libc::ENOSYS)] {
             w.run(&format!("{prefix} gracestop stop --pid {}", pid + 1)).exits(3);
         }
-        assert!(w.got("shop").is_empty());
+        w.assert_untouched(pid);
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_process_whose_main_thread_has_exited_still_matches() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let pid = w.start("./shop leaderless listen=127.0.0.1:8080 drain=200");
         assert_eq!(state(pid), Some('Z'));
         for selectors in ["leaderless", "--name shop --cwd .", "--port 8080"] {
@@ -140,8 +142,9 @@ fn a_directory_that_cannot_be_read_is_denied() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_port_selects_every_holder_and_no_client() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.start("./shop listen=127.0.0.1:8080 worker=./helper");
         let holders = [w.ready("shop"), w.ready("helper"), w.start("./shop listen=[::1]:8080")];
         w.start("./shop connect=127.0.0.1:8080 listen=127.0.0.1:8081");
@@ -159,8 +162,9 @@ fn a_port_selects_every_holder_and_no_client() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_port_whose_owner_cannot_be_seen_is_denied() {
-    sandboxed(&[Linux, Root], |w| {
+    sandboxed(&[Root], |w| {
         w.start("./shop listen=127.0.0.1:8080");
         w.run(&format!("{NOBODY} gracestop stop --port 8080 --ok absent")).exits(6).says("8080/tcp");
         w.run(&format!("{NOBODY} gracestop wait --port 8080")).exits(6);
@@ -192,26 +196,29 @@ fn exclude_drops_a_process_and_its_subtree() {
         // The calling shell has the text in its own arguments, and is above nothing that it should drop.
         let json = w.sh("./shop id=late & until grep -q late events; do :; done; gracestop stop shop --exclude canary --json; :");
         assert_eq!(json.exits(0).json().targets(), [pid, w.ready("late")]);
-        assert!(alive(below) && alive(admin));
+        w.assert_untouched(below);
+        w.assert_untouched(admin);
     });
 }
 
 #[test]
 fn max_counts_roots_and_refuses_before_any_signal() {
     sandboxed(&[], |w| {
-        w.start("./shop crowd=3");
+        let first = w.start("./shop crowd=3");
         w.json("list shop --max 1", 0);
-        w.start("./shop");
+        let second = w.start("./shop");
         assert_eq!(w.json("stop shop --max 1", 7)["error"]["code"], "too_many");
         w.run("gracestop list shop --max 1 --pids").exits(7).prints("");
-        assert_eq!((running("shop").len(), w.got("shop").len()), (5, 0));
+        w.assert_untouched(first);
+        w.assert_untouched(second);
+        assert_eq!(running("shop").len(), 5);
     });
 }
 
 #[test]
 fn a_near_miss_gets_a_hint_even_when_quiet() {
     sandboxed(&[], |w| {
-        w.start("./helper shop-1.0.jar");
+        let pid = w.start("./helper shop-1.0.jar");
         let misses = [
             ("SHOP", "--ignore-case"),
             ("'shop.*jar'", "--regex"),
@@ -222,6 +229,6 @@ fn a_near_miss_gets_a_hint_even_when_quiet() {
             w.run(&format!("gracestop stop {pattern} --ok absent -q")).exits(0).says(hint);
         }
         w.run("gracestop stop orders --ok absent -q").exits(0).says_nothing();
-        assert!(w.got("helper").is_empty());
+        w.assert_untouched(pid);
     });
 }

@@ -28,7 +28,7 @@ fn an_exact_selector_on_our_own_line_is_refused() {
         {
             w.sh(&script.replace("PID", &pid.to_string())).exits(7).says("never signalled");
         }
-        assert!(w.got("shop").is_empty());
+        w.assert_untouched(pid);
     });
 }
 
@@ -41,8 +41,9 @@ fn a_deploy_tool_that_matches_is_absent_with_a_warning() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn an_ancestor_that_listens_is_likely_the_service() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.script("redeploy", "gracestop stop shop --ok absent 2>said; echo $? >status");
         w.start("./shop listen=127.0.0.1:8080 worker=./redeploy");
         w.wait_for("status", "\n");
@@ -56,13 +57,15 @@ fn pid_1_is_refused_when_it_is_the_service() {
         w.start("unshare --pid --fork --mount-proc ./shop");
         let enter = format!("nsenter -t {} -p -m -w", running("shop")[0]);
         let json = w.run(&format!("{enter} gracestop stop shop --ok absent --json")).exits(7).json();
-        assert!(json.spared(1) == "init" && w.got("shop").is_empty());
+        assert_eq!(json.spared(1), "init");
+        w.assert_untouched(running("shop")[0]);
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn readers_of_our_output_get_every_line() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.start("./shop");
         // Both readers are running before gracestop looks, and neither is a known bystander.
         w.sh("cp \"$(command -v tee)\" copy-out").exits(0);
@@ -74,8 +77,9 @@ fn readers_of_our_output_get_every_line() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_reader_of_our_output_is_spared_below_a_target_too() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.script("entry", "exec 3<&0 </dev/null; ./helper <&3 & exec ./shop 3<&-");
         let both = "until [ $(grep -c ready events) = 2 ]; do :; done";
         let json = w
@@ -140,8 +144,10 @@ fn an_earlier_run_of_the_calling_script_is_likely_the_service() {
     sandboxed(&[], |w| {
         w.script("shop.sh", "gracestop stop shop.sh --ok absent || exit\n./helper\necho");
         let first = w.start("./shop.sh");
+        let script = parent(first);
         w.run("./shop.sh").exits(7).says("flock");
-        assert!(alive(parent(first)));
+        w.assert_untouched(first);
+        assert!(alive(script));
     });
 }
 
@@ -156,16 +162,21 @@ fn two_deploys_at_once_leave_each_other_alone() {
         first.wait_until_it_says("sent TERM");
         let (second, first_shell) = (deploy(2), first.pid());
         second.wait_until_it_says("sent TERM");
+        // The first takes its final look while the second is still there.
+        let later = running("gracestop").into_iter().max().unwrap();
+        kill(later, libc::SIGSTOP);
         w.open_gate();
         assert_eq!(first.finish().exits(0).says("done").json().targets(), [pid]);
+        kill(later, libc::SIGCONT);
         let json = second.finish().exits(0).says("done").json();
         assert_eq!((json.targets(), json.spared(first_shell)), (vec![pid], "peer"));
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_container_is_spared_unless_a_flag_decides() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.script("entry", "exec ./shop id=inside");
         w.start("unshare --pid --fork ./entry");
         let (inside, host) = (running("shop")[0], w.start("./shop"));
@@ -175,21 +186,23 @@ fn a_container_is_spared_unless_a_flag_decides() {
         assert_eq!((json.targets(), json.spared(inside)), (vec![host], "container"));
         assert!(w.json("stop shop --ok absent", 7).error().contains("--containers"));
         w.json("wait shop", 7);
-        assert!(w.json("stop shop --no-containers", 3).pids("spared").is_empty() && alive(inside));
+        assert!(w.json("stop shop --no-containers", 3).pids("spared").is_empty());
+        w.assert_untouched(inside);
     });
 }
 
 #[test]
-fn the_shell_of_a_later_deploy_that_ends_first_is_no_newcomer() {
+fn the_shell_of_a_later_deploy_gets_half_a_second_to_end() {
     sandboxed(&[], |w| {
-        w.start("./shop gate");
-        let first = w.spawn("gracestop stop shop -v");
+        let pid = w.start("./shop gate");
+        let first = w.spawn("gracestop stop shop --json");
         w.wait_until_asked("shop");
-        // This one outlives its gracestop by a little, as any shell does.
-        let second = w.spawn_sh("gracestop list shop; until grep -q done events; do :; done; sleep 0.1; :");
-        second.wait_until_it_says("COMMAND");
+        let second = w.spawn_sh("gracestop list shop; ./helper; :");
+        w.ready("helper");
         w.open_gate();
-        first.finish().exits(0);
+        let json = first.finish().exits(8).json();
+        assert_eq!(json.pids("newcomers"), [second.pid()]);
+        assert!(json.elapsed_ms() >= json.exit_ms(pid) + 500);
     });
 }
 

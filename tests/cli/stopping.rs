@@ -86,13 +86,15 @@ fn a_dry_run_sends_nothing_and_runs_no_hook() {
         let done = w.run("gracestop stop TOKEN --dry-run --json --pre-stop 'echo >hook'").exits(0);
         let json = done.says("TERM/30s/KILL/5s").says(&format!("first to shop ({pid})")).json();
         assert_eq!((&json["outcome"], &json.process(pid)["outcome"]), (&"matched".into(), &"running".into()));
-        assert!(alive(pid) && w.got("shop").is_empty() && !w.path("hook").exists());
+        assert!(!w.path("hook").exists());
+        w.assert_untouched(pid);
     });
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn an_ignored_signal_is_a_warning_at_once() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         for (script, signal) in [("nohup ./shop", "HUP"), ("./shop & wait", "INT")] {
             let pid = w.start_sh(script);
             let stop = w.spawn(&format!("gracestop stop --pid {pid} -s {signal} -t forever --json"));
@@ -122,8 +124,15 @@ fn a_denied_parent_holds_nobody_and_may_follow_its_child() {
     sandboxed(&[Root], |w| {
         let pid = w.start(&format!("timeout 100 {NOBODY} ./shop"));
         let above = parent(pid);
-        let json = w.run(&format!("{NOBODY} gracestop stop shop -t forever --json")).exits(0).json();
-        assert_eq!((json.signals(above), json.signals(pid)), (vec![], vec!["TERM"]));
+        // This one keeps the stop open, however long the parent takes.
+        w.start(&format!("{NOBODY} ./shop gate"));
+        let stop = w.spawn(&format!("{NOBODY} gracestop stop shop -t forever --json"));
+        until("the parent to follow", || (!alive(above)).then_some(()));
+        w.open_gate();
+
+        let json = stop.finish().exits(0).json();
+        assert!(json.signals(above).is_empty());
+        assert_eq!(json.signals(pid), ["TERM"]);
     });
 }
 
@@ -136,7 +145,7 @@ fn a_release_that_starts_during_the_wait_is_left_alone() {
         let new = w.start("./shop TOKEN id=new");
         w.open_gate();
         assert_eq!(stop.finish().exits(8).json().pids("newcomers"), [new]);
-        assert!(alive(new) && w.got("new").is_empty());
+        w.assert_untouched(new);
     });
 }
 
@@ -144,18 +153,38 @@ fn a_release_that_starts_during_the_wait_is_left_alone() {
 fn a_supervisor_that_restarts_the_service_is_named() {
     sandboxed(&[], |w| {
         w.program("keeper");
-        w.script("launch", "exec ./shop stubborn");
+        w.script("launch", "exec ./shop");
         w.start("./keeper respawn worker=./launch");
-        let (keeper, _) = (w.ready("keeper"), w.ready("shop"));
-        let json = w.json("stop shop -t 0 --settle 1s --ok respawned", 4);
-        assert_eq!((&json["outcome"], &json["newcomers"][0]["ppid"]), (&"respawned".into(), &keeper.into()));
+        let keeper = w.ready("keeper");
+        w.ready("shop");
+        // This one keeps the stop open, however long the restart takes.
+        let last = w.start("./shop id=last gate");
+        let stop = w.spawn("gracestop stop shop --settle 0.2 --json");
+        until("the restart", || (w.events("ready shop").len() == 2).then_some(()));
+        w.open_gate();
+
+        let json = stop.finish().exits(8).json();
+        assert_eq!(json["newcomers"][0]["ppid"], keeper);
         assert!(json.warning("respawned").contains(&format!("keeper ({keeper})")));
+        assert!(json.elapsed_ms() >= json.exit_ms(last) + 200);
     });
 }
 
 #[test]
+fn accepting_a_respawn_does_not_accept_kill() {
+    sandboxed(&[], |w| {
+        w.start("./shop stubborn");
+        w.script("release", "setsid -f ./shop id=new; until grep -q new events; do sleep 0.01; done");
+        let json = w.json("stop shop -t 0 --before-kill ./release --ok respawned", 4);
+        assert_eq!(json["outcome"], "respawned");
+        w.assert_untouched(w.ready("new"));
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_newcomer_in_a_systemd_unit_is_named_by_the_unit() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.start("./shop id=old gate");
         let stop = w.spawn("gracestop stop shop");
         w.wait_until_asked("old");
@@ -172,7 +201,10 @@ fn a_target_stays_one_whatever_it_execs() {
     sandboxed(&[], |w| {
         w.script("orders.sh", "trap 'exec ./helper stubborn' TERM; ./helper id=child & wait");
         let script = parent(w.start("./orders.sh"));
-        assert_eq!(w.json("stop orders.sh --no-children -t 0.5", 4).signals(script), ["TERM", "KILL"]);
+        w.script("await-exec", "until grep -q 'ready helper' events; do sleep 0.01; done");
+        let json = w.json("stop orders.sh --no-children -t 0 --before-kill ./await-exec", 4);
+        assert_eq!(json.signals(script), ["TERM", "KILL"]);
+        assert_eq!(w.ready("helper"), script);
     });
 }
 
@@ -215,7 +247,7 @@ fn wait_sends_nothing_and_ignores_newcomers() {
         let wait = w.spawn("gracestop wait TOKEN -v --json");
         wait.wait_until_it_says("matches");
         w.start("./shop TOKEN id=new");
-        assert!(w.got("old").is_empty());
+        w.assert_untouched(pid);
         kill(pid, libc::SIGTERM);
         assert_eq!(wait.finish().exits(0).json()["outcome"], "stopped");
     });
@@ -249,6 +281,7 @@ fn the_drop_in_script_fails_only_when_the_service_may_still_run() {
         w.run(&format!("{NOBODY} sh drop-in shop")).exits(6);
         w.run("sh drop-in shop").exits(0).says("KILL in 33s");
         w.run("sh drop-in shop").exits(0).says("absent");
-        assert!(!alive(pid) && alive(other));
+        assert!(!alive(pid));
+        w.assert_untouched(other);
     });
 }

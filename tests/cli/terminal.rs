@@ -34,7 +34,7 @@ fn confirm_shows_the_arguments_and_takes_only_yes() {
         for (keys, code) in
             [("n\n", Some(7)), ("\n", Some(7)), ("\x04", Some(7)), ("\x03", None), ("Yes\n", Some(0))]
         {
-            assert!(w.got("shop").is_empty());
+            w.assert_untouched(pid);
             let mut terminal = w.terminal(&format!("sh -c 'exec gracestop stop -p {pid} --confirm 2>log'"));
             terminal.expect("./shop --port=1");
             terminal.expect("[y/N]");

@@ -5,7 +5,7 @@ use crate::harness::*;
 #[test]
 fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
     sandboxed(&[], |w| {
-        w.start("./shop");
+        let pid = w.start("./shop");
         let long_schedule = format!("stop shop --schedule {}", ["TERM/1s"; 17].join("/"));
         let cases = [
             ("shop", "Usage: gracestop"),
@@ -42,18 +42,18 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
         for (args, form) in cases {
             w.run(&format!("gracestop {args} --json")).exits(2).says(form).prints("");
         }
-        assert!(w.got("shop").is_empty());
+        w.assert_untouched(pid);
     });
 }
 
 #[test]
 fn a_broad_pattern_is_refused() {
     sandboxed(&[], |w| {
-        w.start("./shop");
+        let pid = w.start("./shop");
         for pattern in ["''", "' '", "/", "'' --name shop", "-E '.+'", "-E 'shop|'", "-E 'x*'"] {
             assert_eq!(w.json(&format!("stop {pattern} --ok absent"), 7)["error"]["code"], "broad_pattern");
         }
-        assert!(w.got("shop").is_empty());
+        w.assert_untouched(pid);
     });
 }
 

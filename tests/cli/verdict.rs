@@ -8,8 +8,9 @@ fn break_children_file(w: &World, pid: i32) {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn children_that_could_not_be_listed_are_an_error() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.start("./shop worker=./helper");
         let master = w.ready("shop");
         let worker = w.ready("helper");
@@ -23,8 +24,9 @@ fn children_that_could_not_be_listed_are_an_error() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn run_fails_when_it_cannot_look_for_what_is_left() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.run("gracestop run -t 1 -- sh -c 'sleep 900 & prlimit --pid $PPID --nofile=4:4'")
             .exits(125)
             .says("Too many open files");
@@ -32,8 +34,9 @@ fn run_fails_when_it_cannot_look_for_what_is_left() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_wait_that_fails_is_an_error() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         let no_poll = without(libc::SYS_ppoll, libc::ENOMEM);
         w.start("./shop stubborn");
         for verb in ["stop shop --settle 1h", "wait shop"] {
@@ -45,8 +48,9 @@ fn a_wait_that_fails_is_an_error() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_stall_in_our_own_list_of_children_is_an_error() {
-    sandboxed(&[Linux], |w| {
+    sandboxed(&[], |w| {
         w.script(
             "stalled",
             "mkfifo fifo.$$; mount --bind fifo.$$ /proc/$$/task/$$/children; exec gracestop \"$@\"",

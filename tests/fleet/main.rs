@@ -85,6 +85,12 @@ fn serving() -> usize {
     HOSTS.iter().filter(|n| TcpStream::connect(format!("192.0.2.{n}:8080")).is_ok()).count()
 }
 
+/// The service's PID as the test sees it. The one that it logs is that of its host's namespace.
+fn service_on(w: &World, host: usize) -> i32 {
+    let is_on_host = |pid: &i32| w.read(&format!("/proc/{pid}/cmdline")).contains(&format!("id=host{host}"));
+    running("shop").into_iter().find(is_on_host).unwrap()
+}
+
 fn starts(w: &World) -> [usize; 3] {
     HOSTS.map(|n| w.events(&format!("ready host{n}")).len())
 }
@@ -117,6 +123,9 @@ fn check_mode_touches_nothing_and_a_second_stop_changes_nothing() {
         fleet(w, "");
         assert_eq!(changed(play(w, "stop.yml --check")), [1; 3]);
         assert!(serving() == 3 && !w.path("gracestop-1").exists());
+        for host in HOSTS {
+            w.assert_untouched(service_on(w, host));
+        }
         assert_eq!((changed(play(w, "stop.yml")), serving()), (vec![2; 3], 0));
         assert_eq!(changed(play(w, "stop.yml")), [0; 3]);
     });
@@ -127,6 +136,7 @@ fn a_survivor_halts_the_roll() {
     sandboxed(&[Root], |w| {
         fleet(w, "stubborn");
         assert!(roll(w).exits(2).out.contains("survived"));
-        assert!(starts(w) == [2, 1, 1] && w.got("host3").is_empty());
+        assert_eq!(starts(w), [2, 1, 1]);
+        w.assert_untouched(service_on(w, 3));
     });
 }

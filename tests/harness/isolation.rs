@@ -12,8 +12,6 @@ const INSIDE: &str = "GRACESTOP_TEST_INSIDE";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
-    /// The Linux back end. The test does not apply to the portable one, which is no skip.
-    Linux,
     /// Real root, for processes of another user.
     Root,
     Tool(&'static str),
@@ -58,8 +56,6 @@ fn isolate(strict: bool, needs: &[Need], test: impl FnOnce(&World)) {
     if let Some(namespaces) = env::var_os(INSIDE) {
         prepare(namespaces == "true");
         return test(&World::new());
-    } else if needs.contains(&Need::Linux) && cfg!(feature = "portable") {
-        return;
     }
     let name = std::thread::current().name().unwrap().to_owned();
     let lacking = needs.iter().find_map(|need| match need {

@@ -232,7 +232,22 @@ impl World {
         until(&format!("{id} to be ready"), || self.events(&format!("ready {id}")).first()?.parse().ok())
     }
 
-    /// The signals that the stand-in with this id has caught.
+    /// Checks that this stand-in runs, and that no signal has been sent to it. Its log alone would
+    /// not show a signal that is still on its way.
+    #[track_caller]
+    pub fn assert_untouched(&self, pid: i32) {
+        assert!(alive(pid), "{pid} is gone");
+        let earlier = self.events("probed").len();
+        kill(pid, standin::PROBE);
+        let answer = until("the answer to a probe", || {
+            assert!(alive(pid), "{pid} is gone");
+            assert_ne!(state(pid), Some('T'), "{pid} is suspended");
+            self.events("probed").get(earlier).cloned()
+        });
+        assert!(answer.ends_with(" 0"), "{pid} was signalled");
+    }
+
+    /// The signals that the stand-in with this id has logged so far.
     pub fn got(&self, id: &str) -> Vec<String> {
         self.events(&format!("got {id}"))
     }

@@ -121,6 +121,16 @@ impl Json {
             .collect()
     }
 
+    /// When this target was seen to be gone.
+    #[track_caller]
+    pub fn exit_ms(&self, pid: i32) -> u64 {
+        self.process(pid)["elapsed_ms"].as_u64().unwrap()
+    }
+
+    pub fn elapsed_ms(&self) -> u64 {
+        self["elapsed_ms"].as_u64().unwrap()
+    }
+
     /// Why this process was spared.
     #[track_caller]
     pub fn spared(&self, pid: i32) -> &str {

@@ -1,5 +1,6 @@
 //! The stand-in service. It is the test program itself, under another name, so nothing else has to
 //! be built. It logs `ready ID PID`, `got ID SIGNAL` and `done ID PID` to the world's `events`.
+//! It answers `PROBE` with `probed ID N`, where N is the number of signals that it has got.
 //!
 //! By default it exits 0 on the first signal. These words change that, and others are ignored:
 //!
@@ -31,12 +32,15 @@ use std::{
     os::{fd::IntoRawFd, unix::process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command},
-    sync::atomic::{AtomicI32, Ordering},
+    sync::atomic::{AtomicI32, AtomicUsize, Ordering},
     thread,
     time::Duration,
 };
 
 pub const WORLD: &str = "GRACESTOP_TEST_WORLD";
+
+/// The kernel hands over pending signals from the lowest number up, so this one comes last.
+pub const PROBE: i32 = 44;
 
 const SIGNALS: [(i32, &str); 7] = [
     (libc::SIGTERM, "TERM"),
@@ -68,6 +72,7 @@ struct StandIn {
 }
 
 static MAILBOX: AtomicI32 = AtomicI32::new(-1);
+static SIGNALS_CAUGHT: AtomicUsize = AtomicUsize::new(0);
 
 extern "C" fn post(signal: i32) {
     unsafe { libc::write(MAILBOX.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
@@ -242,10 +247,15 @@ impl StandIn {
         } {
             return None;
         }
-        SIGNALS
-            .into_iter()
-            .find(|&(number, _)| number == i32::from(byte[0]))
-            .inspect(|(_, name)| self.log("got", name))
+        let number = i32::from(byte[0]);
+        if number == PROBE {
+            self.log("probed", SIGNALS_CAUGHT.load(Ordering::Relaxed));
+            return None;
+        }
+        let signal = SIGNALS.into_iter().find(|&(known, _)| known == number).unwrap();
+        SIGNALS_CAUGHT.fetch_add(1, Ordering::Relaxed);
+        self.log("got", signal.1);
+        Some(signal)
     }
 
     fn fidget(&self, workers: &mut [(&str, Child)]) {
@@ -292,9 +302,16 @@ fn catch_signals() -> i32 {
     unsafe {
         libc::pipe2(pipe.as_mut_ptr(), libc::O_CLOEXEC);
         MAILBOX.store(pipe[1], Ordering::Relaxed);
-        for (signal, _) in SIGNALS {
-            if libc::signal(signal, post as *const () as _) == libc::SIG_IGN {
-                libc::signal(signal, libc::SIG_IGN);
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = post as *const () as _;
+        action.sa_flags = libc::SA_RESTART;
+        // A handler that another could interrupt would note the signals out of order.
+        libc::sigfillset(&mut action.sa_mask);
+        for signal in SIGNALS.map(|(number, _)| number).into_iter().chain([PROBE]) {
+            let mut given: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut given);
+            if given.sa_sigaction != libc::SIG_IGN {
+                libc::sigaction(signal, &action, std::ptr::null_mut());
             }
         }
     }

@@ -193,28 +193,46 @@ fn the_descendants_of_a_command_get_a_second_to_end() {
 #[test]
 fn a_shell_that_looks_new_gets_half_a_second_to_end() {
     for (ends_at, outcome) in [(1400, Outcome::Stopped), (1600, Outcome::Respawned)] {
-        let machine = Machine::beside_gracestop([process(1, "shop", Reaction::Drains(millis(1000)))]);
-        let mut fake = Fake::new(machine);
-        let reader = Reader::unguarded(Arc::new(fake.clone()));
-        let mut job = Job::new(plan(STOP, "TERM/30"));
         let shell = FakeProcess { exits_at: millis(ends_at), ..FakeProcess::new(1, "sh shop") };
-        let mut observer = StartsAfterSignal(fake.clone(), Some(shell));
-        Runtime::new(&mut fake, reader, named_shop()).run(&mut job, &mut observer);
-        assert_eq!(job.verdict().outcome, Some(outcome));
+        let is_due = |job: &Job| job.waiting().is_some();
+        assert_eq!(stop_beside_newcomer(STOP, shell, is_due), Some(outcome));
     }
 }
 
-/// Starts a process once the first signal has gone out.
-struct StartsAfterSignal(Fake, Option<FakeProcess>);
+#[test]
+fn settle_comes_before_the_final_look() {
+    for (settle, outcome) in [(0, Outcome::Stopped), (500, Outcome::Respawned)] {
+        let verb = Verb::Stop { consent: Consent::Given, settle: millis(settle) };
+        let is_due = |job: &Job| job.targets().iter().any(|(_, target)| !target.is_live());
+        assert_eq!(stop_beside_newcomer(verb, FakeProcess::new(1, "shop"), is_due), Some(outcome));
+    }
+}
 
-impl Observer for StartsAfterSignal {
-    fn notice(&mut self, _: &Job, notice: &Notice) {
-        if let Some(process) = self.1.take_if(|_| matches!(notice, Notice::Sent { .. })) {
-            self.0.machine().spawn(process);
+/// Stops a service that drains for 1 s. `newcomer` starts when the loop first sleeps with `is_due`.
+fn stop_beside_newcomer(verb: Verb, newcomer: FakeProcess, is_due: fn(&Job) -> bool) -> Option<Outcome> {
+    let machine = Machine::beside_gracestop([process(1, "shop", Reaction::Drains(millis(1000)))]);
+    let mut fake = Fake::new(machine);
+    let reader = Reader::unguarded(Arc::new(fake.clone()));
+    let mut job = Job::new(plan(verb, "TERM/30"));
+    let mut starter = Starter { fake: fake.clone(), newcomer: Some(newcomer), is_due };
+    Runtime::new(&mut fake, reader, named_shop()).run(&mut job, &mut starter);
+    job.verdict().outcome
+}
+
+struct Starter {
+    fake: Fake,
+    newcomer: Option<FakeProcess>,
+    is_due: fn(&Job) -> bool,
+}
+
+impl Observer for Starter {
+    fn notice(&mut self, _: &Job, _: &Notice) {}
+
+    fn idle(&mut self, job: &Job) {
+        if let Some(process) = self.newcomer.take_if(|_| (self.is_due)(job)) {
+            self.fake.machine().spawn(process);
         }
     }
-
-    fn idle(&mut self, _: &Job) {}
 }
 
 #[test]
