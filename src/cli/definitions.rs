@@ -206,7 +206,7 @@ pub struct StoppingArgs {
     /// The limit for each hook
     #[arg(long, value_name = "D", default_value = "30s", value_parser = duration::parse, allow_negative_numbers = true)]
     pub hook_timeout: Duration,
-    /// Make each JVM print its threads before KILL
+    /// Make each JVM print its threads at the deadline
     #[arg(long)]
     pub thread_dump: bool,
     #[command(flatten)]

@@ -69,11 +69,20 @@ pub fn documented() -> Command {
 }
 
 fn after(verb: &str) -> String {
-    let durations =
-        matches!(verb, "stop" | "wait" | "run").then(|| "D is a duration: 30, 0.5, 500ms, 1m30s.\n".into());
-    let codes =
-        Some(exit_codes(verb)).filter(|codes| !codes.is_empty()).map(|codes| section("Exit codes", &codes));
-    Vec::from_iter(durations.into_iter().chain([section("Examples", examples(verb))]).chain(codes)).join("\n")
+    let mut notes = String::new();
+    if matches!(verb, "stop" | "wait" | "run") {
+        notes += "D is a duration: 30, 0.5, 500ms, 1m30s, 1d.\n";
+    }
+    if matches!(verb, "stop" | "run") {
+        notes += "A worker is asked when its master is gone, or by a last call near the deadline.\n";
+    }
+    let mut parts = vec![notes, section("Examples", examples(verb))];
+    let codes = exit_codes(verb);
+    if !codes.is_empty() {
+        parts.push(section("Exit codes", &codes));
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
 }
 
 fn section(title: &str, rows: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {

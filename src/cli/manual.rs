@@ -27,14 +27,27 @@ An outcome speaks for the selectors alone. The workers of a dead master escape -
 its port to drain escapes --port. A child that is born and orphaned between two looks is found only if it matches. \
 PATTERN with --cwd or --user is the surest way.";
 
-const STOPPING: &str = "A target is held, and gets no graceful signal, while a target above it lives or another \
-target writes to the pipe on its stdin, and in that case for 1s more. A shell holds nobody, unless it has a trap for the signal: then it holds for a \
-third of the step, and 10s at most. su and runuser get no graceful signal while they have a child. A child born during \
-a step is waited for, and gets nothing in that step. In the last tenth of the last graceful step, every target that \
-has not been asked is. KILL goes to all targets, after STOP, so that no fork escapes it.
+const STOPPING: &str = "A target is held, and gets no graceful signal, while a target above it \
+lives or another target writes to the pipe on its stdin, and in that case for 1s more. A shell \
+holds nobody, unless it has a trap for the signal: then it holds for a third of the step, and 10s \
+at most. su and runuser get no graceful signal while they have a child, nor screen while it runs \
+more than interactive shells. A child born during a step is waited for, and gets nothing in that \
+step. A suspended target gets CONT after its signal.
 
-Hooks run as /bin/sh -c CMD, outside the grace period, with GRACESTOP_PIDS set to the topmost live targets. A hook \
-that fails or times out is a warning.";
+In the last tenth of the last graceful step comes the last call, for each target that has not been \
+asked. It leaves out su, runuser, screen and the readers of a pipe, as above. A target that neither \
+catches nor blocks the signal gets it only 200ms before the end. Where no KILL follows, it also \
+leaves out the workers of a master that catches or blocks the signal.
+
+KILL goes to all targets. So that no fork escapes it, each first gets a mark that its children \
+inherit: a random value as its soft limit on file locks, which Linux does not enforce. A target \
+that cannot be marked gets STOP instead.
+
+--thread-dump sends QUIT to each JVM that catches it, and waits 1s: before KILL, at the end under \
+--no-kill, and before the first signal when the limit of run has passed.
+
+Hooks run as /bin/sh -c CMD, outside the grace period, with GRACESTOP_PIDS set to the topmost live \
+targets. A hook that fails or times out is a warning.";
 
 const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and limits that gracestop was given. All its \
 descendants are targets, however they detach. They are stopped when --limit passes, when a process sends gracestop \
@@ -101,7 +114,7 @@ fn spared(roff: &mut Roff) {
 
 fn limits() -> String {
     format!(
-        "A duration is at most a year. A schedule has at most {} steps. A pid file has at most {} bytes and a PID up \
+        "A duration is at most a year; -t and --limit also take forever, inf or infinity. A schedule has at most {} steps. A pid file has at most {} bytes and a PID up \
          to {}. A compiled pattern takes at most {} MiB. A process whose files in /proc do not answer within 1s leads \
          to an error. The static build knows only the user names in /etc/passwd.",
         Schedule::MOST_STEPS,

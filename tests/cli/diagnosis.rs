@@ -66,7 +66,26 @@ fn a_thread_dump_of_a_survivor_names_the_stuck_hook() {
 fn a_jvm_that_quit_would_kill_gets_none() {
     sandboxed(&[Tool("javac")], |w| {
         let job = jvm(w, "-Xrs", "");
-        assert_eq!(w.json("stop shop/ -s KILL --thread-dump", 4).signals(job.pid()), ["KILL"]);
+        let json = w.json("stop shop/ -s KILL --thread-dump", 4);
+        assert_eq!(json.signals(job.pid()), ["KILL"]);
+        assert!(json.warning("no_thread_dump").contains("-Xrs"));
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_command_at_its_limit_dumps_its_threads_before_the_first_signal() {
+    sandboxed(&[Tool("javac")], |w| {
+        w.run(&format!("javac -d . {PROJECT}/tests/fixtures/Hooked.java")).exits(0);
+        // The JVM has to be up by the limit, which takes longer on a loaded machine.
+        let dumped = [1, 4, 16, 64].into_iter().any(|limit| {
+            let line = format!("gracestop run --limit {limit} --thread-dump -- java Hooked");
+            let out = w.run(&line).exits(124).out;
+            let after_ready = out.split_once("ready").unwrap_or_default().1;
+            let after_dump = after_ready.split_once("Hooked.main").unwrap_or_default().1;
+            after_dump.contains("hook done")
+        });
+        assert!(dumped);
     });
 }
 

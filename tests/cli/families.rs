@@ -55,16 +55,6 @@ fn signal_all_holds_nobody_back() {
 }
 
 #[test]
-fn a_held_worker_gets_the_last_call_before_kill() {
-    anywhere(&[], |w| {
-        let (_, worker) = family(w, "TOKEN stubborn", "stubborn");
-        let json = w.json("stop TOKEN -t 0.3", 4);
-        assert_eq!(json.signals(worker), ["TERM", "KILL"]);
-        assert!(json.warning("last_call").contains("--signal-all"));
-    });
-}
-
-#[test]
 fn a_start_script_without_exec_does_not_hold_its_service() {
     sandboxed(&[], |w| {
         w.script("start.sh", "./shop drain=100\necho ended");

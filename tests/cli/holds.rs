@@ -1,4 +1,4 @@
-//! Holds that must not keep a service from being asked.
+//! Holds that must not keep a service from being asked, and wrappers that must not be asked first.
 
 use crate::harness::*;
 
@@ -12,5 +12,36 @@ fn a_service_that_reads_from_its_own_child_is_asked_at_once() {
         w.run("gracestop stop --name shop -t forever")
             .exits(0)
             .says(&format!("sent TERM to shop ({shop})\n"));
+    });
+}
+
+/// Starts `shop` in a detached `screen`, and returns the PIDs of both.
+fn in_screen(w: &World) -> (i32, i32) {
+    let shop = w.start("env SCREENDIR=screens screen -dmS arena ./shop drain=100");
+    (parent(shop), shop)
+}
+
+#[test]
+fn screen_is_not_asked_before_its_service() {
+    sandboxed(&[Tool("screen")], |w| {
+        let (screen, shop) = in_screen(w);
+        let json = w.json(&format!("stop --pid {screen} -t forever"), 0);
+        assert_eq!(json.signals(shop), ["TERM"]);
+        assert_eq!(w.got("shop"), ["TERM"], "screen has not hung up on it");
+        assert!(w.drained("shop"));
+    });
+}
+
+#[test]
+fn screen_is_asked_once_only_interactive_shells_are_left() {
+    sandboxed(&[Tool("screen"), Tool("bash")], |w| {
+        let (screen, _) = in_screen(w);
+        w.run("env SCREENDIR=screens screen -S arena -X screen bash --norc").exits(0);
+        let shell = until("the second window", || running("bash").pop());
+
+        let json = w.json(&format!("stop --pid {screen} -t forever"), 0);
+        assert_eq!(w.got("shop"), ["TERM"], "screen has not hung up on it");
+        assert_eq!(json.signals(screen), ["TERM"]);
+        assert!(!alive(shell));
     });
 }

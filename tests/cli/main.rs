@@ -11,6 +11,7 @@ mod faults;
 mod holds;
 mod hooks;
 mod killing;
+mod last_call;
 mod load;
 mod output;
 mod pidfiles;

@@ -17,7 +17,7 @@ fn it_passes_on_streams_and_status_and_adds_nothing() {
         assert_eq!(done.err, "err\n");
         w.run("gracestop run sh -c 'kill -USR1 $$'").exits(128 + libc::SIGUSR1).says_nothing();
         w.run("gracestop run -- sh -c 'kill -INT $$'").dies_of(libc::SIGINT);
-        w.run("gracestop run -- printf %s --limit").exits(0).prints("--limit");
+        w.run("gracestop run --limit 1d -- printf %s --limit").exits(0).prints("--limit");
     });
 }
 

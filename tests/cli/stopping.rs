@@ -80,6 +80,17 @@ fn a_suspended_service_is_woken() {
 }
 
 #[test]
+fn a_service_that_is_not_suspended_gets_no_cont() {
+    anywhere(&[], |w| {
+        let pid = w.start("env --block-signal=CONT ./shop TOKEN stubborn");
+        w.json("stop TOKEN -t 0.3 --no-kill", 5);
+        w.wait_until_asked("shop");
+        let nothing_pending = "ShdPnd:\t0000000000000000";
+        assert!(w.read(&format!("/proc/{pid}/status")).contains(nothing_pending));
+    });
+}
+
+#[test]
 fn a_dry_run_sends_nothing_and_runs_no_hook() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN");
@@ -102,6 +113,26 @@ fn an_ignored_signal_is_a_warning_at_once() {
             kill(pid, libc::SIGTERM);
             assert!(stop.finish().exits(0).json().warning("signal_ignored").contains(signal));
         }
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_signal_that_a_helper_ignores_is_a_warning_only_if_it_stays() {
+    sandboxed(&[], |w| {
+        let start = |id: &str| {
+            w.start(&format!("./shop id={id} 'worker=env --ignore-signal=TERM ./helper id=of-{id}'"));
+            (w.ready(id), w.ready(&format!("of-{id}")))
+        };
+        let (master, helper) = start("a");
+        let stop = w.spawn(&format!("gracestop stop --pid {master} -t forever --json"));
+        stop.wait_until_it_says(&format!("sent TERM to helper ({helper})"));
+        kill(helper, libc::SIGUSR1);
+        assert_eq!(stop.finish().exits(0).json()["warnings"], serde_json::json!([]));
+
+        let (master, helper) = start("b");
+        let json = w.json(&format!("stop --pid {master} -t 0.3"), 4);
+        assert!(json.warning("signal_ignored").contains(&format!("helper ({helper})")));
     });
 }
 

@@ -91,3 +91,13 @@ fn each_shell_completes_an_option() {
         zsh.finish();
     });
 }
+
+#[test]
+fn a_duration_may_be_days_or_have_no_end() {
+    anywhere(&[], |w| {
+        w.start("./shop TOKEN");
+        for (given, plan) in [("1d", "TERM/1day/"), ("inf", "TERM/forever/"), ("Infinity", "TERM/forever/")] {
+            w.run(&format!("gracestop stop TOKEN --dry-run -t {given}")).exits(0).says(plan);
+        }
+    });
+}
