@@ -249,16 +249,18 @@ fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
 }
 
 fn bare_name(name: OsString) -> Result<OsString, &'static str> {
-    match name.as_encoded_bytes().contains(&b'/') {
-        true => Err("a name has no slash, such as nginx; give a path as PATTERN"),
-        false => Ok(name),
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Err("a name has no slash, such as nginx; give a path as PATTERN");
     }
+    Ok(name)
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    Some(duration::parse(text)?)
-        .filter(|&duration| duration >= Duration::from_millis(10))
-        .ok_or("the shortest interval is 10ms")
+    let interval = duration::parse(text)?;
+    if interval < Duration::from_millis(10) {
+        return Err("the shortest interval is 10ms");
+    }
+    Ok(interval)
 }
 
 fn accepted(text: &str) -> Result<Accepted, &'static str> {

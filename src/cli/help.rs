@@ -49,10 +49,13 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
         "wait" => &[Matched, Forced, Respawned],
         _ => &[],
     };
-    let outcomes = Outcome::TABLE.into_iter().filter(|(outcome, ..)| !never.contains(outcome));
-    let mut codes = Vec::from_iter(outcomes.map(|(outcome, code, name, meaning)| {
-        (if verb == "wait" && outcome == Absent { 0 } else { code }, format!("{name}: {meaning}"))
-    }));
+    let mut codes = Vec::new();
+    for (outcome, code, name, meaning) in Outcome::TABLE {
+        let code = if verb == "wait" && outcome == Absent { 0 } else { code };
+        if !never.contains(&outcome) {
+            codes.push((code, format!("{name}: {meaning}")));
+        }
+    }
     codes.push((Outcome::USAGE_CODE, "wrong usage".into()));
     codes.sort_by_key(|&(code, _)| code);
     let shown = |code: u8| if code == Interrupted.code() { format!("{code}+N") } else { code.to_string() };

@@ -170,7 +170,8 @@ fn page(command: &clap::Command, verb: &str) -> String {
     roff.to_writer(&mut page).unwrap();
 
     // Each rendering defines the apostrophe again.
-    let (page, preamble) = (String::from_utf8(page).unwrap(), Roff::new().render());
+    let page = String::from_utf8(page).unwrap();
+    let preamble = Roff::new().render();
     preamble.clone() + &page.replace(&preamble, "")
 }
 

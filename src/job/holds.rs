@@ -121,9 +121,12 @@ impl<'a> Holds<'a> {
         let Some(pipe) = self.targets[reader].handling.reads else { return false };
         let Some(writers) = self.links().writers.get(&pipe) else { return false };
         let waiting = self.waiting_for(reader);
-        writers.iter().any(|&writer| match self.targets[writer].is_live() {
-            true => !waiting.contains(&writer),
-            false => !self.targets.above(writer).any(|above| waiting.contains(&above)),
+        writers.iter().any(|&writer| {
+            if self.targets[writer].is_live() {
+                !waiting.contains(&writer)
+            } else {
+                !self.targets.above(writer).any(|above| waiting.contains(&above))
+            }
         })
     }
 

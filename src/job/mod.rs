@@ -157,9 +157,13 @@ impl Job {
     /// Whether this time has come. If not, the job is woken when it does.
     fn has_come(&mut self, time: Duration) -> bool {
         if self.now < time {
-            self.wake_at = self.wake_at.min(time);
+            self.wake_by(time);
         }
         self.now >= time
+    }
+
+    fn wake_by(&mut self, time: Duration) {
+        self.wake_at = self.wake_at.min(time);
     }
 
     fn is_cut_short(&self) -> bool {

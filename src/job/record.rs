@@ -1,4 +1,4 @@
-//! Taking note of what an event says. No state is left here: `transitions` does that.
+//! Taking note of what an event says. Moving to another state is for `transitions`.
 
 use super::{
     Delivery, Effect, Event, Finding, Job, Notice, SendReason, state::State, unknowns::deserve_another_look,
@@ -36,7 +36,9 @@ impl Job {
             }
             Event::Marked(results) => {
                 self.replies_due -= 1;
-                results.into_iter().for_each(|(id, is_marked)| self.note_mark(id, is_marked));
+                for (id, is_marked) in results {
+                    self.note_mark(id, is_marked);
+                }
             }
             Event::Read(finding) => {
                 self.reads.task_ended();
@@ -71,8 +73,12 @@ impl Job {
 
     fn note_selection(&mut self, selection: Selection) {
         self.spared = selection.spared;
-        (0..self.spared.len()).for_each(|index| self.notify(Notice::Spared(index)));
-        selection.warnings.into_iter().for_each(|note| self.warn(note));
+        for index in 0..self.spared.len() {
+            self.notify(Notice::Spared(index));
+        }
+        for note in selection.warnings {
+            self.warn(note);
+        }
         self.note_found(selection.found, selection.unknowns);
         if let Some(refusal) = selection.refusal {
             self.abort = Some(refusal.means(Outcome::Refused));
@@ -129,7 +135,7 @@ impl Job {
     }
 
     fn note_exits(&mut self, ids: &[Id]) {
-        // A survivor stays one: no look would find what it leaves behind.
+        // An exit after the last look does not count, since it may have left a child unseen.
         if ids.is_empty() || self.state.is_past_targets() {
             return;
         }
@@ -166,7 +172,9 @@ impl Job {
             }
         }
         if reason != SendReason::Support {
-            reached.iter().for_each(|&id| self.targets[id].signals.push(signal));
+            for &id in &reached {
+                self.targets[id].signals.push(signal);
+            }
         }
         reached.sort_unstable();
         self.tell_of_delivery(signal, reached, reason);

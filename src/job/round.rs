@@ -80,7 +80,7 @@ impl Job {
         self.resume_suspended(round);
         self.send_gracefully(round, released, SendReason::Later);
         self.send_gracefully(round, called, SendReason::LastCall);
-        self.has_come(next_change);
+        self.wake_by(next_change);
         if self.now < round.last_call {
             // The last call is for the children that there are by then.
             self.reads.look_by(round.last_call);

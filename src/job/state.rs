@@ -14,21 +14,21 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug)]
 pub enum State {
     New,
-    /// For the first search.
+    /// Waiting for the first search.
     Searching,
-    /// For an answer on the terminal.
+    /// Waiting for an answer on the terminal.
     Confirming {
         yes: Option<bool>,
     },
-    /// For the list of the children that `run` was given.
+    /// Waiting for the list of the children that `run` was given.
     Preparing,
-    /// For the command of `run`.
+    /// Waiting for the command of `run`.
     Supervising,
-    /// For the descendants of a command that has exited.
+    /// Waiting for the descendants of a command that has exited.
     Lingering {
         ends: Duration,
     },
-    /// For a look that shows the targets as they are now.
+    /// Waiting for a look that shows the targets as they are now.
     Looking {
         then: Stage,
         ends: Duration,
@@ -42,20 +42,20 @@ pub enum State {
     Asking(Round),
     /// `wait`, which sends nothing.
     Watching(Countdown),
-    /// For the search for JVMs, which sets `ends`, and then for their dumps.
+    /// Waiting for the search for JVMs, which sets `ends`, and then for their dumps.
     Dumping {
         then: Stage,
         ends: Duration,
     },
-    /// Until no fork can escape KILL. `after` is the wait of an earlier KILL.
+    /// Waiting until no fork can escape KILL. `after` is the wait of an earlier KILL.
     Fencing {
         ends: Duration,
         after: Option<Countdown>,
     },
     Killed(Countdown),
-    /// For the diagnosis of the survivors.
+    /// Waiting for the diagnosis of the survivors.
     Diagnosing,
-    /// For a supervisor to restart the service, or for a doubt to clear up.
+    /// Waiting for a supervisor to restart the service, or for a doubt to clear up.
     Settling {
         ends: Duration,
         then: Attempt,

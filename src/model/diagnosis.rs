@@ -35,8 +35,10 @@ impl fmt::Display for Diagnosis {
         if let Some(signal) = self.signal {
             let blocks = if self.threads > 1 { "its main thread blocks" } else { "blocks" };
             let seen = [(self.catches, "catches"), (self.ignores, "ignores"), (self.blocks, blocks)];
-            for (_, verb) in seen.iter().filter(|(seen, _)| *seen == Some(true)) {
-                write!(f, ", {verb} {signal}")?;
+            for (holds, verb) in seen {
+                if holds == Some(true) {
+                    write!(f, ", {verb} {signal}")?;
+                }
             }
         }
         match self.cpu_ms {
@@ -49,6 +51,9 @@ impl fmt::Display for Diagnosis {
             Some([port, more @ ..]) => write!(f, ", still listens on {port} and {} more", more.len())?,
             None => {}
         }
-        self.connections.map_or(Ok(()), |count| write!(f, ", {}", plural(count, "open connection")))
+        if let Some(count) = self.connections {
+            write!(f, ", {}", plural(count, "open connection"))?;
+        }
+        Ok(())
     }
 }

@@ -94,10 +94,10 @@ impl Console {
         }
     }
 
-    /// Waits until all is written, or until nothing has been for `patience`.
-    pub fn flush(&mut self, patience: Duration) {
+    /// Waits until all is written, or until nothing has been for `timeout`.
+    pub fn flush(&mut self, timeout: Duration) {
         let Some(writer) = &mut self.writer else { return };
-        while writer.receipts_due > 0 && writer.receipts.recv_timeout(patience).is_ok() {
+        while writer.receipts_due > 0 && writer.receipts.recv_timeout(timeout).is_ok() {
             writer.receipts_due -= 1;
         }
     }

@@ -20,7 +20,7 @@ pub enum Completed {
     Task {
         finding: Finding,
         /// The scope from now on, if the task has made one.
-        scope: Option<Scope>,
+        scope: Option<Box<Scope>>,
         /// The new targets, in the order of their ids.
         pins: Vec<Pinned>,
     },
@@ -52,9 +52,11 @@ impl Runtime<'_> {
                     return self.events.push_back(Event::Read(Finding::Noted));
                 }
                 self.in_background(move || match scope.without_present_descendants(&searching) {
-                    Ok(scope) => {
-                        Completed::Task { finding: Finding::Noted, scope: Some(scope), pins: Vec::new() }
-                    }
+                    Ok(scope) => Completed::Task {
+                        finding: Finding::Noted,
+                        scope: Some(Box::new(scope)),
+                        pins: Vec::new(),
+                    },
                     Err(problem) => Completed::Failed(problem),
                 });
             }
@@ -128,7 +130,7 @@ impl Runtime<'_> {
         match completed {
             Completed::Task { finding, scope, pins } => {
                 if let Some(scope) = scope {
-                    self.scope = scope;
+                    self.scope = *scope;
                 }
                 pins.into_iter().for_each(|pinned| self.admit(pinned));
                 Event::Read(finding)
@@ -154,5 +156,5 @@ impl Runtime<'_> {
 fn search(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
     let scope = Scope::for_query(reader, query)?;
     let (selection, pins) = select::select(reader, &scope)?;
-    Ok(Completed::Task { finding: Finding::Selection(selection), scope: Some(scope), pins })
+    Ok(Completed::Task { finding: Finding::Selection(selection), scope: Some(Box::new(scope)), pins })
 }

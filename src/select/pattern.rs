@@ -2,7 +2,7 @@
 
 use crate::model::{Escaped, Note};
 use regex::bytes::{Regex, RegexBuilder};
-use std::borrow::Cow;
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
@@ -16,7 +16,8 @@ pub struct Pattern {
     pub text: Vec<u8>,
     pub style: Style,
     regex: Regex,
-    /// For `--word` with a regex. It finds the match that `shop|shop-admin` would not prefer.
+    /// For `--word` with a regex: the same, followed by the end of a word. In `shop-admin`, the plain
+    /// regex `shop|shop-admin` finds only `shop`, which is no whole word there.
     before_a_break: Option<Regex>,
 }
 
@@ -38,34 +39,32 @@ impl Pattern {
         // The crate's message quotes the pattern over several lines, and gives the cause last.
         let regex = compile(&source)
             .map_err(|error| error.to_string().lines().last().unwrap_or_default().replace("error: ", ""))?;
-        let before_a_break =
-            (style.regex && style.word).then(|| compile(&format!(r"({source})(?:[^\w-]|$)")));
-        Ok(Pattern { text, style, regex, before_a_break: before_a_break.and_then(Result::ok) })
+        let mut before_a_break = None;
+        if style.regex && style.word {
+            before_a_break = compile(&format!(r"({source})(?:[^\w-]|$)")).ok();
+        }
+        Ok(Pattern { text, style, regex, before_a_break })
     }
 
     pub fn is_match(&self, line: &[u8]) -> bool {
-        // A regex's `.` does not cross a byte that is not UTF-8, but it crosses its replacement.
-        self.finds(line)
-            || self.style.regex
-                && matches!(String::from_utf8_lossy(line), Cow::Owned(text) if self.finds(text.as_bytes()))
+        if self.finds(line) {
+            return true;
+        }
+        // A regex's `.` does not match a byte that is not UTF-8, so try again with those replaced.
+        let has_odd_bytes = self.style.regex && std::str::from_utf8(line).is_err();
+        has_odd_bytes && self.finds(String::from_utf8_lossy(line).as_bytes())
     }
 
     fn finds(&self, line: &[u8]) -> bool {
         if !self.style.word {
             return self.regex.is_match(line);
         }
-        let any_whole = |find: &dyn Fn(usize) -> Option<std::ops::Range<usize>>| {
-            let mut from = Some(0);
-            while let Some(found) = from.and_then(find) {
-                if is_break(line, found.start) && is_break(line, found.end) {
-                    return true;
-                }
-                from = (found.start + 1..line.len()).find(|&at| is_break(line, at));
-            }
-            false
+        let plain = |from| Some(self.regex.find_at(line, from)?.range());
+        let before_a_break = |from| {
+            let captures = self.before_a_break.as_ref()?.captures_at(line, from)?;
+            Some(captures.get(1)?.range())
         };
-        any_whole(&|from| Some(self.regex.find_at(line, from)?.range()))
-            || any_whole(&|from| Some(self.before_a_break.as_ref()?.captures_at(line, from)?.get(1)?.range()))
+        has_whole_word(line, plain) || has_whole_word(line, before_a_break)
     }
 
     /// Why this pattern would select nearly everything, if it would.
@@ -85,18 +84,38 @@ impl Pattern {
     /// The patterns that the user may have meant, each with the words that suggest it.
     pub fn variants(&self) -> Vec<(&'static str, Pattern)> {
         let has_syntax = self.text.iter().any(|byte| br"\.+*?()|[]{}^$".contains(byte));
-        let (text, style) = (&self.text[..], self.style);
+        let text = &self.text[..];
+        let style = self.style;
         let variants = [
             ("with --ignore-case", text, Style { ignore_case: true, ..style }),
             ("with --regex", text, Style { regex: style.regex || has_syntax, ..style }),
             ("without --word", text, Style { word: false, ..style }),
             ("without the white space around it", text.trim_ascii(), style),
         ];
-        let others = variants.into_iter().filter(|other| (other.1, other.2) != (text, style));
-        let patterns =
-            others.filter_map(|(words, text, style)| Some((words, Pattern::new(text.into(), style).ok()?)));
-        patterns.filter(|(_, pattern)| pattern.too_broad().is_none()).collect()
+        let mut patterns = Vec::new();
+        for (words, other_text, other_style) in variants {
+            if other_text == text && other_style == style {
+                continue;
+            }
+            match Pattern::new(other_text.into(), other_style) {
+                Ok(pattern) if pattern.too_broad().is_none() => patterns.push((words, pattern)),
+                _ => {}
+            }
+        }
+        patterns
     }
+}
+
+/// Whether any match begins and ends at a break. `find` gives the first match from an offset on.
+fn has_whole_word(line: &[u8], find: impl Fn(usize) -> Option<Range<usize>>) -> bool {
+    let mut from = Some(0);
+    while let Some(found) = from.and_then(&find) {
+        if is_break(line, found.start) && is_break(line, found.end) {
+            return true;
+        }
+        from = (found.start + 1..line.len()).find(|&at| is_break(line, at));
+    }
+    false
 }
 
 /// Whether `at` is not in the middle of a word.
@@ -143,6 +162,8 @@ mod tests {
         let broad = |text: &str, style| Pattern::new(text.into(), style).unwrap().too_broad().is_some();
         assert!(["", " ", "/", "-.-"].iter().all(|text| broad(text, WORD)));
         assert!(["a*", "shop|", "^(x)?"].iter().all(|text| broad(text, REGEX)));
-        assert!(!broad("商店", WORD) && !broad("a*", WORD) && !broad("a+", REGEX));
+        assert!(!broad("商店", WORD));
+        assert!(!broad("a*", WORD));
+        assert!(!broad("a+", REGEX));
     }
 }

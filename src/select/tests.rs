@@ -111,7 +111,9 @@ fn check_targets(machine: &Machine, query: &Query) {
 
     for (found, &pid) in selection.found.iter().zip(&targets) {
         let ancestors = machine.ancestors(pid);
-        assert!(pid != Pid::INIT && !own_line.contains(&pid) && !excluded(pid));
+        assert!(pid != Pid::INIT);
+        assert!(!own_line.contains(&pid));
+        assert!(!excluded(pid));
         assert_eq!(targets.iter().filter(|&&other| other == pid).count(), 1);
         assert_eq!(found.matched, is_match(machine, query, pid));
         assert!(found.matched || query.children && targets.contains(&ancestors[0]));
@@ -167,7 +169,8 @@ fn a_near_miss_that_cannot_be_read_costs_only_its_hint() {
     assert_eq!(select_on(machine.clone(), shop_query()).warnings[0].code, "hint");
     machine.break_read("status", 3, Fault::Failed("EIO".into()));
     let selection = select_on(machine, shop_query());
-    assert!(selection.unknowns.is_empty() && selection.warnings.is_empty());
+    assert!(selection.unknowns.is_empty());
+    assert!(selection.warnings.is_empty());
 }
 
 #[test]

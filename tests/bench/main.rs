@@ -31,9 +31,10 @@ fn main() {
         "unknown workload in {wanted:?}"
     );
     measured(|w| {
-        for (_, workload) in
-            WORKLOADS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string()))
-        {
+        for (name, workload) in WORKLOADS {
+            if !wanted.is_empty() && !wanted.iter().any(|wanted| wanted == name) {
+                continue;
+            }
             workload(w);
             for name in ["shop", "helper"] {
                 running(name).into_iter().for_each(|pid| kill(pid, libc::SIGKILL));
@@ -47,9 +48,8 @@ fn main() {
 fn time(w: &World, line: &str) -> (f64, String) {
     // Looking the program up here keeps the search of PATH out of both sides' times.
     let (program, args) = line.split_once(' ').unwrap();
-    let path =
-        String::from_utf8(w.command(&format!("sh -c 'command -v {program}'")).output().unwrap().stdout)
-            .unwrap();
+    let lookup = w.command(&format!("sh -c 'command -v {program}'")).output().unwrap();
+    let path = String::from_utf8(lookup.stdout).unwrap();
     let mut command = w.command(&format!("{} {args}", path.trim()));
     let began = Instant::now();
     let Output { status, stdout, .. } = command.stderr(Stdio::null()).output().unwrap();
@@ -87,9 +87,14 @@ fn verdict(work: &str, value: f64, target: f64, unit: &str, detail: &str) {
 /// Runs the two in turn, and prints the median of the paired ratios.
 fn compare(work: &str, target: f64, pairs: usize, ours: impl Fn() -> f64, theirs: impl Fn() -> f64) {
     let pair = |round: usize| {
-        let first = round.is_multiple_of(2).then(&theirs);
-        (ours(), first.unwrap_or_else(&theirs))
+        if round % 2 == 0 {
+            let theirs = theirs();
+            (ours(), theirs)
+        } else {
+            (ours(), theirs())
+        }
     };
+    // The first pair only warms the caches.
     let times = Vec::from_iter((0..=pairs).map(pair).skip(1));
     let detail = format!(
         "{:.2} ms against {:.2} ms",
@@ -168,13 +173,9 @@ fn crowded(w: &World) {
         median((0..11).map(|_| {
             let pid = orphan(w, "./shop stubborn");
             let asked = w.got("shop").len();
-            let mut stop = w
-                .command(&format!(
-                    "gracestop stop -q -t forever {}",
-                    selector.replace("PID", &pid.to_string())
-                ))
-                .spawn()
-                .unwrap();
+            let selector = selector.replace("PID", &pid.to_string());
+            let line = format!("gracestop stop -q -t forever {selector}");
+            let mut stop = w.command(&line).spawn().unwrap();
             until("TERM", || (w.got("shop").len() > asked).then_some(()));
             let began = Instant::now();
             kill(pid, libc::SIGKILL);
@@ -217,7 +218,8 @@ fn starved(w: &World) {
         let in_time = times.iter().filter(|&&time| time <= 3.0).count();
         let slowest = times.iter().copied().fold(0.0, f64::max);
         let middle = median(times.into_iter());
-        let detail = format!("{in_time} of {RUNS} in time, median {middle:.2} s, {most_threads} threads at most");
+        let detail =
+            format!("{in_time} of {RUNS} in time, median {middle:.2} s, {most_threads} threads at most");
         verdict(&format!("starved, busy {whose}: slowest stop -t 0.5"), slowest, 3.0, " s", &detail);
         running("helper").into_iter().for_each(|pid| kill(pid, libc::SIGKILL));
     }

@@ -142,10 +142,8 @@ fn sockets_in_another_network_are_not_guessed_at() {
     sandboxed(&[], |w| {
         let pid = w.start("unshare --net ./shop stubborn listen=0.0.0.0:8080");
         let json = w.json("stop shop -t 0 --no-kill", 5);
-        assert!(
-            json.process(pid)["diagnosis"]["threads"] == 1
-                && json.process(pid)["diagnosis"]["listening"].is_null()
-        );
+        assert_eq!(json.process(pid)["diagnosis"]["threads"], 1);
+        assert!(json.process(pid)["diagnosis"]["listening"].is_null());
     });
 }
 
@@ -168,6 +166,7 @@ fn a_target_that_outlives_kill_has_survived() {
         // SAFETY: it takes no pointer. A tracer holds a process at its exit, even after KILL.
         assert_eq!(unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0, libc::PTRACE_O_TRACEEXIT) }, 0);
         let json = w.json(&format!("stop --pid {pid} -s KILL --kill-wait 0.2 --ok forced"), 5);
-        assert!(json.signals(pid) == ["KILL"] && json.process(pid)["diagnosis"].is_object());
+        assert_eq!(json.signals(pid), ["KILL"]);
+        assert!(json.process(pid)["diagnosis"].is_object());
     });
 }

@@ -16,12 +16,12 @@ fn a_master_that_drains_and_replaces_its_workers_is_asked_alone() {
     anywhere(&[], |w| {
         let (master, worker) = family(w, "TOKEN forward respawn", "drain=100");
         let json = w.json("stop TOKEN", 0);
-        assert_eq!((json.signals(master), json.signals(worker)), (vec!["TERM"], vec![]));
-        assert_eq!(
-            (&json.process(master)["role"], &json.process(worker)["role"]),
-            (&"match".into(), &"child".into())
-        );
-        assert_eq!((w.got("worker"), w.events("ready worker").len()), (vec!["TERM".into()], 1));
+        assert_eq!(json.signals(master), ["TERM"]);
+        assert_eq!(json.signals(worker), NOTHING);
+        assert_eq!(json.process(master)["role"], "match");
+        assert_eq!(json.process(worker)["role"], "child");
+        assert_eq!(w.got("worker"), ["TERM"]);
+        assert_eq!(w.events("ready worker").len(), 1);
     });
 }
 
@@ -85,7 +85,8 @@ fn a_script_that_traps_the_signal_passes_it_on_itself() {
         );
         let pid = w.start("./entry.sh");
         assert_eq!(w.json("stop entry.sh", 0).signals(pid), NOTHING);
-        assert!(w.got("shop") == ["TERM"] && w.path("deregistered").exists());
+        assert_eq!(w.got("shop"), ["TERM"]);
+        assert!(w.path("deregistered").exists());
     });
 }
 
@@ -108,7 +109,9 @@ fn su_is_not_given_a_reason_to_kill_its_child() {
         let pid = w.start("su nobody -s /bin/sh -c 'exec ./shop drain=5000'");
         let su = parent(pid);
         let json = w.json(&format!("stop --pid {su} --poll-interval 1h"), 0);
-        assert!(json.signals(su).is_empty() && w.got("shop") == ["TERM"] && w.drained("shop"));
+        assert!(json.signals(su).is_empty());
+        assert_eq!(w.got("shop"), ["TERM"]);
+        assert!(w.drained("shop"));
     });
 }
 
@@ -154,7 +157,8 @@ fn a_deep_chain_is_stopped_from_the_top() {
     sandboxed(&[], |w| {
         w.start("./shop chain=100");
         let json = w.json("stop shop --max 1", 0);
-        assert_eq!((json.targets().len(), &json["warnings"]), (101, &serde_json::json!([])));
+        assert_eq!(json.targets().len(), 101);
+        assert_eq!(&json["warnings"], &serde_json::json!([]));
     });
 }
 

@@ -83,11 +83,8 @@ fn an_unusable_proc_is_an_error() {
                 w.run(&format!("unshare --mount sh -c 'mount -t tmpfs none /proc && exec {command}'"));
             let foreign = w.run(&format!("unshare --pid --fork {command}"));
             for (done, cause) in [(missing, "not mounted"), (foreign, "another PID namespace")] {
-                assert!(done.exits(1).json().error().contains(if cfg!(feature = "portable") {
-                    "/proc"
-                } else {
-                    cause
-                }));
+                let cause = if cfg!(feature = "portable") { "/proc" } else { cause };
+                assert!(done.exits(1).json().error().contains(cause));
             }
         }
         w.assert_untouched(pid);
@@ -119,11 +116,12 @@ fn processes_that_come_and_go_do_not_disturb_a_scan() {
         w.start("./helper churn crowd=100");
         w.start("./helper churn");
         let pid = w.start("./shop listen=127.0.0.1:8080");
+        let mut ways = vec!["shop", "--name shop"];
+        if !cfg!(feature = "portable") {
+            ways.push("--port 8080");
+        }
         for _ in 0..15 {
-            for selectors in ["shop", "--name shop"]
-                .into_iter()
-                .chain((!cfg!(feature = "portable")).then_some("--port 8080"))
-            {
+            for selectors in &ways {
                 assert_eq!(w.json(&format!("list {selectors}"), 0).targets(), [pid]);
             }
             w.json("list helper", 0);
@@ -172,10 +170,13 @@ fn stall(w: &World, path: &str) {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_stalled_stranger_is_an_error_and_the_service_is_still_stopped() {
     sandboxed(&[], |w| {
-        let (stranger, pid) = (w.start("./helper"), w.start("./shop stubborn"));
+        let stranger = w.start("./helper");
+        let pid = w.start("./shop stubborn");
         stall(w, &format!("/proc/{stranger}/cmdline"));
         let json = w.json("stop shop -t 0.1", 1);
-        assert!(json.error().contains("stalls") && json["error"]["pid"] == stranger && !alive(pid));
+        assert!(json.error().contains("stalls"));
+        assert_eq!(json["error"]["pid"], stranger);
+        assert!(!alive(pid));
         w.json("stop shop --ok absent", 1);
         w.json(&format!("stop --pid {stranger}"), 0);
     });

@@ -17,7 +17,8 @@ fn each_hook_runs_once_before_its_signal_and_gets_the_roots() {
         let done = w.run(&format!("gracestop stop TOKEN -t 0 --json {pre_stop} --before-kill './hook kill'"));
         done.exits(4).says("from-pre").says("from-kill").json();
         let log = w.read("hook.log");
-        assert!(log.starts_with(&format!("pre {a} {b}\n0\nkill {a}\n")) && log.lines().count() == 4, "{log}");
+        assert!(log.starts_with(&format!("pre {a} {b}\n0\nkill {a}\n")), "{log}");
+        assert_eq!(log.lines().count(), 4, "{log}");
     });
 }
 
@@ -39,7 +40,8 @@ fn a_hook_that_ends_the_service_leaves_nothing_to_send() {
             "stop TOKEN --pre-stop 'kill $GRACESTOP_PIDS; gracestop wait -p $GRACESTOP_PIDS; echo >finished'",
             0,
         );
-        assert!(json.signals(pid).is_empty() && w.path("finished").exists());
+        assert!(json.signals(pid).is_empty());
+        assert!(w.path("finished").exists());
     });
 }
 
@@ -55,7 +57,8 @@ fn a_hook_that_fails_is_a_warning() {
 fn a_hook_that_hangs_is_killed_with_its_group_and_costs_no_grace() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop stubborn");
-        let json = w.json("stop shop -t 0.5 --hook-timeout 1.2 --pre-stop './helper shop stubborn & wait'", 4);
+        let json =
+            w.json("stop shop -t 0.5 --hook-timeout 1.2 --pre-stop './helper shop stubborn & wait'", 4);
         assert!(json.warning("hook_timeout").contains("1.2s"));
         assert!(json.exit_ms(pid) >= 1200 + 500);
         until("the hook's child to die", || running("helper").is_empty().then_some(()));
@@ -90,7 +93,8 @@ fn a_hook_gets_the_limits_and_signal_state_of_the_caller() {
         w.start("./shop");
         w.script("state", "ulimit -n; exec grep -E 'SigBlk|SigIgn' /proc/self/status");
         w.sh("ulimit -Sn 200; ./state >direct; gracestop stop shop --pre-stop './state >hooked'").exits(0);
-        assert!(w.read("direct").starts_with("200\n") && w.read("direct") == w.read("hooked"));
+        assert!(w.read("direct").starts_with("200\n"));
+        assert_eq!(w.read("direct"), w.read("hooked"));
     });
 }
 
@@ -98,7 +102,8 @@ fn a_hook_gets_the_limits_and_signal_state_of_the_caller() {
 fn a_worker_that_starts_during_the_hook_is_stopped_with_the_rest() {
     sandboxed(&[], |w| {
         w.start("./shop respawn worker=./helper");
-        let (master, first) = (w.ready("shop"), w.ready("helper"));
+        let master = w.ready("shop");
+        let first = w.ready("helper");
         w.script(
             "hook",
             &format!("kill {first}; until [ $(grep -c 'ready helper' events) = 2 ]; do :; done"),

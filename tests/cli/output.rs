@@ -8,9 +8,12 @@ fn a_process_in_json() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN");
         let mut process = w.json("stop TOKEN", 0).process(pid).clone();
-        assert!(process["elapsed_ms"].take().is_u64() && process["user"].take().is_string());
-        let expected = json!({"pid": pid, "ppid": std::process::id(), "name": "shop", "user": null, "role": "match",
-            "outcome": "stopped", "signals": ["TERM"], "elapsed_ms": null});
+        assert!(process["elapsed_ms"].take().is_u64());
+        assert!(process["user"].take().is_string());
+        let expected = json!({
+            "pid": pid, "ppid": std::process::id(), "name": "shop", "user": null, "role": "match",
+            "outcome": "stopped", "signals": ["TERM"], "elapsed_ms": null,
+        });
         assert_eq!(process, expected);
     });
 }
@@ -25,8 +28,11 @@ fn list_shows_a_tree_and_then_what_is_spared() {
         let out = w.run("gracestop list shop").exits(0).says_nothing().out;
         let rows: Vec<Vec<&str>> = out.lines().map(|line| line.split_whitespace().collect()).collect();
         assert_eq!(rows[0], ["PID", "USER", "AGE", "STATE", "COMMAND"]);
-        assert_eq!((rows[1][0], rows[1][1], rows[1][4]), (&*shop.to_string(), "root", "./shop"));
-        assert_eq!((rows[2][0], &rows[2][4..]), (&*helper.to_string(), &["\\_", "./helper"][..]));
+        assert_eq!(rows[1][0], shop.to_string());
+        assert_eq!(rows[1][1], "root");
+        assert_eq!(rows[1][4], "./shop");
+        assert_eq!(rows[2][0], helper.to_string());
+        assert_eq!(rows[2][4..], ["\\_", "./helper"]);
         assert_eq!(rows[5], [&less.to_string(), "bystander", "./less", "shop.log"]);
     });
 }
@@ -34,6 +40,7 @@ fn list_shows_a_tree_and_then_what_is_spared() {
 #[test]
 fn arguments_stay_out_of_logs_unless_asked_for() {
     anywhere(&[], |w| {
+        // Whether the secret is on stdout, and whether it is on stderr.
         let shows = |args: &str| {
             use std::os::unix::process::CommandExt;
             w.start_command(w.command("./shop TOKEN stubborn --password=hunter2").arg0("hunter2"));
@@ -45,10 +52,9 @@ fn arguments_stay_out_of_logs_unless_asked_for() {
         {
             assert_eq!(shows(args), [false, false], "{args}");
         }
-        assert_eq!(
-            [shows("list"), shows("list --json"), shows("stop -t 0 --json --show-args")],
-            [[true, false], [true, false], [true, true]]
-        );
+        assert_eq!(shows("list"), [true, false]);
+        assert_eq!(shows("list --json"), [true, false]);
+        assert_eq!(shows("stop -t 0 --json --show-args"), [true, true]);
     });
 }
 
@@ -59,27 +65,26 @@ fn text_from_processes_and_users_stays_text() {
         w.program(nasty);
         let mut command = w.command("env");
         w.start_command(command.arg(format!("./{nasty}")).args(["stubborn", "orders", nasty]));
-        let lines =
-            ["list orders", "list orders --json", "stop orders -t 0 -v --json --show-args"].map(String::from);
-        let echoed = [
+        let mut lines = vec![
+            "list orders",
+            "list orders --json",
+            "stop orders -t 0 -v --json --show-args",
             "stop --pidfile bin/gracestop/NASTY",
             "stop orders -u NASTY",
             "stop orders -s NASTY",
             "stop --NASTY",
             "NASTY",
-            "run -- NASTY",
         ];
-        for line in lines
-            .iter()
-            .map(String::as_str)
-            .chain(echoed)
-            .filter(|line| !(cfg!(feature = "portable") && line.starts_with("run")))
-        {
+        if !cfg!(feature = "portable") {
+            lines.push("run -- NASTY");
+        }
+        for line in lines {
             let args = line.split(' ').map(|word| word.replace("NASTY", nasty));
             let done = w.launch(w.command("gracestop").args(args)).finish();
             let all = done.out + &done.err;
             assert!(all.contains("u{202e}"), "{line}: {all}");
-            assert!(!all.contains(['\u{1b}', '\u{202e}', '\r']) && !all.contains("\n::"), "{line}: {all:?}");
+            assert!(!all.contains(['\u{1b}', '\u{202e}', '\r']), "{line}: {all:?}");
+            assert!(!all.contains("\n::"), "{line}: {all:?}");
         }
     });
 }
@@ -89,7 +94,8 @@ fn a_log_gets_a_few_lines_however_many_targets() {
     sandboxed(&[], |w| {
         w.start("env --ignore-signal=TERM ./shop crowd=200");
         let done = w.run("gracestop stop shop -t 0.2 --signal-all").exits(4).prints("");
-        assert!(done.err.lines().count() <= 10 && done.err.contains("and 200 more"), "{}", done.err);
+        assert!(done.err.lines().count() <= 10, "{}", done.err);
+        assert!(done.err.contains("and 200 more"), "{}", done.err);
         w.start("./shop crowd=200");
         let done = w.run("gracestop stop shop").exits(0).says(") and 199 more\n");
         assert_eq!(done.err.lines().count(), 3, "the master, its workers, and the summary");

@@ -10,7 +10,8 @@ use std::{
 #[test]
 fn the_pid_is_the_first_line_however_it_is_dressed() {
     anywhere(&[], |w| {
-        let (pid, other) = (w.start("./shop"), w.start("./helper"));
+        let pid = w.start("./shop");
+        let other = w.start("./helper");
         let postgres = format!("PID\n/var/lib/postgresql\n{other}\n5432\n");
         for form in ["PID", "PID\n", "\u{feff}PID\r\n", "\n\n  PID\t\n", "000PID\0\0", "PID\rx\r", &postgres]
         {
@@ -20,7 +21,8 @@ fn the_pid_is_the_first_line_however_it_is_dressed() {
             assert_eq!(w.read("app.pid"), content);
         }
         w.json("stop --pidfile app.pid", 0);
-        assert!(!alive(pid) && w.path("app.pid").exists());
+        assert!(!alive(pid));
+        assert!(w.path("app.pid").exists());
         w.assert_untouched(other);
     });
 }
@@ -77,7 +79,8 @@ fn a_file_older_than_its_process_is_refused() {
             .set_modified(SystemTime::now() - Duration::from_secs(3600))
             .unwrap();
         let json = w.json("stop --pidfile app.pid --ok absent", 7);
-        assert!(json["error"]["code"] == "stale_pidfile" && json.targets().is_empty());
+        assert_eq!(json["error"]["code"], "stale_pidfile");
+        assert!(json.targets().is_empty());
         w.json("stop --pidfile app.pid --name other", 3);
         w.assert_untouched(pid);
     });

@@ -32,11 +32,17 @@ fn the_command_starts_as_it_would_without_gracestop() {
             "ls /proc/self/fd",
             "env",
         ];
-        for (setting, probe) in ["", odd].into_iter().flat_map(|setting| probes.map(|probe| (setting, probe)))
-        {
-            w.sh(&format!("ulimit -Sn 99; exec 7</dev/null <&-; {setting} {probe} >direct; {setting} gracestop run -- {probe} >wrapped")).exits(0);
-            assert!(!w.read("direct").is_empty());
-            assert_eq!(w.read("wrapped"), w.read("direct"));
+        for setting in ["", odd] {
+            for probe in probes {
+                let script = format!(
+                    "ulimit -Sn 99; exec 7</dev/null <&-
+                     {setting} {probe} >direct
+                     {setting} gracestop run -- {probe} >wrapped"
+                );
+                w.sh(&script).exits(0);
+                assert!(!w.read("direct").is_empty());
+                assert_eq!(w.read("wrapped"), w.read("direct"));
+            }
         }
     });
 }
@@ -74,7 +80,10 @@ fn eight_kinds_of_daemon_are_asked_and_then_gone() {
         ];
         w.script("step", &format!("{}\n{}", daemons.join("\n"), when_ready(8)));
         w.run("gracestop run -- ./step").exits(0).says("left processes behind");
-        assert!((0..8).all(|id| w.got(&id.to_string()) == ["TERM"]) && running("shop").is_empty());
+        for (id, daemon) in daemons.iter().enumerate() {
+            assert_eq!(w.got(&id.to_string()), ["TERM"], "{daemon}");
+        }
+        assert!(running("shop").is_empty());
     });
 }
 
@@ -84,8 +93,12 @@ fn a_fork_happy_command_is_fully_stopped_at_the_limit() {
     sandboxed(&[], |w| {
         // Each of these starts the next and exits at once.
         w.script("hop", "trap '' TERM; echo >>hops; ./hop &");
-        w.script("under-way", &format!("{}; until [ $(wc -l <hops) -gt 1 ]; do sleep 0.01; done", when_ready(1)));
-        w.run("gracestop run --limit 0.5 -t 0.2 --pre-stop ./under-way -- sh -c './hop; exec ./shop stubborn forks'")
+        w.script(
+            "under-way",
+            &format!("{}; until [ $(wc -l <hops) -gt 1 ]; do sleep 0.01; done", when_ready(1)),
+        );
+        w.script("step", "./hop; exec ./shop stubborn forks");
+        w.run("gracestop run --limit 0.5 -t 0.2 --pre-stop ./under-way -- ./step")
             .exits(124)
             .says("limit of 500ms");
         assert!(running("shop").is_empty());
@@ -105,7 +118,8 @@ fn a_daemon_that_the_last_target_leaves_as_it_exits_is_waited_for() {
         run.wait_until_it_says(&format!("({daemon}) is a descendant"));
         kill(daemon, libc::SIGUSR1);
         run.finish().exits(0);
-        assert!(w.drained("helper") && w.got("helper") == ["USR1"]);
+        assert!(w.drained("helper"));
+        assert_eq!(w.got("helper"), ["USR1"]);
     });
 }
 
@@ -120,7 +134,8 @@ fn term_and_a_sent_int_start_the_ladder() {
             let pid = w.ready(id);
             kill(run.pid(), signal);
             run.finish().exits(0).says("got ");
-            assert!(w.got(id) == ["USR1"] && w.read("pids") == format!("{pid}\n"));
+            assert_eq!(w.got(id), ["USR1"]);
+            assert_eq!(w.read("pids"), format!("{pid}\n"));
         }
     });
 }
@@ -130,7 +145,8 @@ fn term_and_a_sent_int_start_the_ladder() {
 fn other_signals_are_forwarded_to_the_command_alone() {
     sandboxed(&[], |w| {
         let run = w.spawn("gracestop run -t 0 -- ./shop stubborn worker=./helper");
-        let _ = (w.ready("shop"), w.ready("helper"));
+        w.ready("shop");
+        w.ready("helper");
         for (signal, name) in
             [(libc::SIGHUP, "HUP"), (libc::SIGUSR1, "USR1"), (libc::SIGUSR2, "USR2"), (libc::SIGQUIT, "QUIT")]
         {
@@ -185,7 +201,8 @@ fn as_pid_1_it_reaps_orphans_and_obeys_the_engine() {
         w.script("entry", "i=0; while [ $i -lt 1000 ]; do (: &); i=$((i + 1)); done; exec ./shop drain=50");
         let container = w.spawn("unshare --pid --fork --mount-proc gracestop run -- ./entry");
         w.ready("shop");
-        let (init, shop) = (running("gracestop")[0], running("shop")[0]);
+        let init = running("gracestop")[0];
+        let shop = running("shop")[0];
         let children = || std::fs::read_to_string(format!("/proc/{init}/task/{init}/children")).unwrap();
         until("the zombies to go", || (children().trim() == shop.to_string()).then_some(()));
         kill(init, libc::SIGTERM);
@@ -223,7 +240,8 @@ fn ctrl_c_arrives_once_and_ends_a_shell_loop() {
         w.wait_until_asked("shop");
         // A forwarded INT would be ahead of this.
         kill(gracestop, libc::SIGUSR1);
-        assert!(terminal.finish().success() && w.got("shop") == ["INT", "USR1"]);
+        assert!(terminal.finish().success());
+        assert_eq!(w.got("shop"), ["INT", "USR1"]);
 
         let mut terminal =
             w.terminal("bash -c 'while :; do gracestop run -- sh -c \"echo started; exec cat\"; done'");
@@ -237,7 +255,13 @@ fn ctrl_c_arrives_once_and_ends_a_shell_loop() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn job_control_and_reading_the_terminal_work() {
     sandboxed(&[Tool("bash")], |w| {
-        w.script("ask", "echo $$ >pid; echo asking; read -r a; echo \"got $a\"; kill -TSTP $$; echo again; read -r a </dev/tty; echo \"got $a\"");
+        w.script(
+            "ask",
+            "echo $$ >pid
+             echo asking; read -r a; echo \"got $a\"
+             kill -TSTP $$
+             echo again; read -r a </dev/tty; echo \"got $a\"",
+        );
         let mut terminal = w.terminal("bash --norc -i");
         let dialogue = [
             ("prompt>", "gracestop run -- ./ask\n"),

@@ -104,7 +104,8 @@ fn a_name_is_the_executable_the_title_or_the_script() {
 #[test]
 fn a_user_is_a_name_or_a_number() {
     sandboxed(&[Root], |w| {
-        let (roots, nobodys) = (w.start("./shop"), w.start("setpriv --euid 65534 ./shop"));
+        let roots = w.start("./shop");
+        let nobodys = w.start("setpriv --euid 65534 ./shop");
         assert_eq!(w.json("list shop -u nobody", 0).targets(), [nobodys]);
         assert_eq!(w.json("list shop -u 0", 0).targets(), [roots]);
         assert_eq!(w.json("list shop -u root -u 65534", 0).process(nobodys)["user"], "nobody");
@@ -155,7 +156,9 @@ fn a_port_selects_every_holder_and_no_client() {
             let list = |port| {
                 w.run(&format!("{prefix} gracestop list --no-children --json --port {port}")).json().targets()
             };
-            assert_eq!((list("8080"), list("8080/udp"), list("9")), (holders.into(), udp.into(), vec![]));
+            assert_eq!(list("8080"), holders);
+            assert_eq!(list("8080/udp"), udp);
+            assert_eq!(list("9"), [0; 0]);
         }
         assert_eq!(w.json("stop --port 8080/tcp", 0).targets(), holders);
     });
@@ -192,10 +195,12 @@ fn exclude_drops_a_process_and_its_subtree() {
         w.script("admin", "exec ./helper id=admin canary");
         let below = w.start("./canary.sh");
         w.start("./shop worker=./admin");
-        let (pid, admin) = (w.ready("shop"), w.ready("admin"));
+        let pid = w.ready("shop");
+        let admin = w.ready("admin");
         // The calling shell has the text in its own arguments, and is above nothing that it should drop.
-        let json = w.sh("./shop id=late & until grep -q late events; do :; done; gracestop stop shop --exclude canary --json; :");
-        assert_eq!(json.exits(0).json().targets(), [pid, w.ready("late")]);
+        let caller = "./shop id=late & until grep -q late events; do :; done
+                      gracestop stop shop --exclude canary --json; :";
+        assert_eq!(w.sh(caller).exits(0).json().targets(), [pid, w.ready("late")]);
         w.assert_untouched(below);
         w.assert_untouched(admin);
     });

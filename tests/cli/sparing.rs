@@ -11,10 +11,8 @@ fn the_calling_shells_live_on() {
         );
         let pid = w.start("./shop");
         let json = w.run("opt/shop/deploy.sh").exits(0).says("done\ndeployed").json();
-        assert_eq!(
-            (json.targets(), json.spared(w.read("caller").trim().parse().unwrap())),
-            (vec![pid], "ancestor")
-        );
+        assert_eq!(json.targets(), [pid]);
+        assert_eq!(json.spared(w.read("caller").trim().parse().unwrap()), "ancestor");
         w.run("sh -c 'gracestop stop shop -q; echo $?'").prints("3\n").says_nothing();
     });
 }
@@ -36,7 +34,8 @@ fn an_exact_selector_on_our_own_line_is_refused() {
 fn a_deploy_tool_that_matches_is_absent_with_a_warning() {
     sandboxed(&[], |w| {
         let json = w.run("xargs -a /dev/null gracestop stop shop --json --ok absent").exits(0).json();
-        assert!(json["outcome"] == "absent" && json.warning("ancestor").contains("xargs"));
+        assert_eq!(json["outcome"], "absent");
+        assert!(json.warning("ancestor").contains("xargs"));
     });
 }
 
@@ -47,7 +46,8 @@ fn an_ancestor_that_listens_is_likely_the_service() {
         w.script("redeploy", "gracestop stop shop --ok absent 2>said; echo $? >status");
         w.start("./shop listen=127.0.0.1:8080 worker=./redeploy");
         w.wait_for("status", "\n");
-        assert!(w.read("status") == "7\n" && w.read("said").contains("from outside"));
+        assert_eq!(w.read("status"), "7\n");
+        assert!(w.read("said").contains("from outside"));
     });
 }
 
@@ -69,10 +69,12 @@ fn readers_of_our_output_get_every_line() {
         w.start("./shop");
         // Both readers are running before gracestop looks, and neither is a known bystander.
         w.sh("cp \"$(command -v tee)\" copy-out").exits(0);
-        w.sh("{ until [ -e shop.1 ] && [ -e shop.2 ]; do :; done; gracestop stop shop --json; } | ./copy-out shop.1 | ./copy-out shop.2").exits(0);
+        let stop = "until [ -e shop.1 ] && [ -e shop.2 ]; do :; done; gracestop stop shop --json";
+        w.sh(&format!("{{ {stop}; }} | ./copy-out shop.1 | ./copy-out shop.2")).exits(0);
         let json: serde_json::Value = serde_json::from_str(&w.read("shop.2")).unwrap();
         let own = json["spared"].as_array().unwrap().iter().filter(|spared| spared["reason"] == "self");
-        assert_eq!((own.count(), &json["outcome"]), (2, &"stopped".into()));
+        assert_eq!(own.count(), 2);
+        assert_eq!(json["outcome"], "stopped");
     });
 }
 
@@ -82,10 +84,10 @@ fn a_reader_of_our_output_is_spared_below_a_target_too() {
     sandboxed(&[], |w| {
         w.script("entry", "exec 3<&0 </dev/null; ./helper <&3 & exec ./shop 3<&-");
         let both = "until [ $(grep -c ready events) = 2 ]; do :; done";
-        let json = w
-            .sh(&format!("{{ {{ {both}; gracestop stop --name shop --json 2>&1 >&4; }} | ./entry; }} 4>&1"))
-            .json();
-        assert_eq!((json.targets(), json.spared(w.ready("helper"))), (vec![w.ready("shop")], "self"));
+        let stop = "gracestop stop --name shop --json 2>&1 >&4";
+        let json = w.sh(&format!("{{ {{ {both}; {stop}; }} | ./entry; }} 4>&1")).json();
+        assert_eq!(json.targets(), [w.ready("shop")]);
+        assert_eq!(json.spared(w.ready("helper")), "self");
     });
 }
 
@@ -107,7 +109,8 @@ fn bystanders_are_spared_unless_they_are_asked_for() {
         w.program("tail2");
         let pid = w.start("./tail2 shop");
         let json = w.json("stop shop", 0);
-        assert_eq!((json.targets(), json.spared(tail.pid())), (vec![pid], "bystander"));
+        assert_eq!(json.targets(), [pid]);
+        assert_eq!(json.spared(tail.pid()), "bystander");
         w.run("gracestop stop shop").exits(3).says("spared tail");
         for selectors in ["'tail -f shop'", "shop --name tail", &format!("--pid {}", tail.pid())] {
             assert_eq!(w.json(&format!("list {selectors}"), 0).targets(), [tail.pid()]);
@@ -123,7 +126,8 @@ fn a_bystanders_children_count_only_if_they_match_and_a_targets_always() {
         w.start("./tmux worker=./pane 'worker=./shop \"worker=./tmux id=below shop\"'");
         let [tmux, _, shop, below] = ["tmux", "pane", "shop", "below"].map(|id| w.ready(id));
         let json = w.json("list shop", 0);
-        assert_eq!((json.targets(), json.spared(tmux)), (vec![shop, below], "bystander"));
+        assert_eq!(json.targets(), [shop, below]);
+        assert_eq!(json.spared(tmux), "bystander");
     });
 }
 
@@ -160,7 +164,8 @@ fn two_deploys_at_once_leave_each_other_alone() {
         };
         let first = deploy(1);
         first.wait_until_it_says("sent TERM");
-        let (second, first_shell) = (deploy(2), first.pid());
+        let second = deploy(2);
+        let first_shell = first.pid();
         second.wait_until_it_says("sent TERM");
         // The first takes its final look while the second is still there.
         let later = running("gracestop").into_iter().max().unwrap();
@@ -169,7 +174,8 @@ fn two_deploys_at_once_leave_each_other_alone() {
         assert_eq!(first.finish().exits(0).says("done").json().targets(), [pid]);
         kill(later, libc::SIGCONT);
         let json = second.finish().exits(0).says("done").json();
-        assert_eq!((json.targets(), json.spared(first_shell)), (vec![pid], "peer"));
+        assert_eq!(json.targets(), [pid]);
+        assert_eq!(json.spared(first_shell), "peer");
     });
 }
 
@@ -179,11 +185,13 @@ fn a_container_is_spared_unless_a_flag_decides() {
     sandboxed(&[], |w| {
         w.script("entry", "exec ./shop id=inside");
         w.start("unshare --pid --fork ./entry");
-        let (inside, host) = (running("shop")[0], w.start("./shop"));
+        let inside = running("shop")[0];
+        let host = w.start("./shop");
         assert_eq!(w.json("list shop --containers", 0).targets(), [inside, host]);
         assert_eq!(w.json(&format!("list --pid {inside}"), 0).targets(), [inside]);
         let json = w.json("stop shop", 0);
-        assert_eq!((json.targets(), json.spared(inside)), (vec![host], "container"));
+        assert_eq!(json.targets(), [host]);
+        assert_eq!(json.spared(inside), "container");
         assert!(w.json("stop shop --ok absent", 7).error().contains("--containers"));
         w.json("wait shop", 7);
         assert!(w.json("stop shop --no-containers", 3).pids("spared").is_empty());

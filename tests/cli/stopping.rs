@@ -7,8 +7,10 @@ fn a_polite_service_is_stopped_once_it_has_drained() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN drain=100");
         let json = w.json("stop TOKEN", 0);
-        assert!(w.drained("shop") && !alive(pid));
-        assert_eq!((json["outcome"].as_str(), json.signals(pid)), (Some("stopped"), vec!["TERM"]));
+        assert!(w.drained("shop"));
+        assert!(!alive(pid));
+        assert_eq!(json["outcome"], "stopped");
+        assert_eq!(json.signals(pid), ["TERM"]);
         assert_eq!(state(pid), Some('Z'), "nobody has reaped it, and it still counts as gone");
     });
 }
@@ -18,11 +20,10 @@ fn a_stubborn_service_is_killed_at_the_deadline() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN stubborn");
         let json = w.json("stop TOKEN -t 0.3", 4);
-        assert_eq!(
-            (json.signals(pid), &json.process(pid)["outcome"]),
-            (vec!["TERM", "KILL"], &"forced".into())
-        );
-        assert!(json["elapsed_ms"].as_u64().unwrap() >= 300 && !alive(pid));
+        assert_eq!(json.signals(pid), ["TERM", "KILL"]);
+        assert_eq!(json.process(pid)["outcome"], "forced");
+        assert!(json.elapsed_ms() >= 300);
+        assert!(!alive(pid));
     });
 }
 
@@ -96,7 +97,8 @@ fn a_dry_run_sends_nothing_and_runs_no_hook() {
         let pid = w.start("./shop TOKEN");
         let done = w.run("gracestop stop TOKEN --dry-run --json --pre-stop 'echo >hook'").exits(0);
         let json = done.says("TERM/30s/KILL/5s").says(&format!("first to shop ({pid})")).json();
-        assert_eq!((&json["outcome"], &json.process(pid)["outcome"]), (&"matched".into(), &"running".into()));
+        assert_eq!(json["outcome"], "matched");
+        assert_eq!(json.process(pid)["outcome"], "running");
         assert!(!w.path("hook").exists());
         w.assert_untouched(pid);
     });
@@ -146,7 +148,9 @@ fn another_users_service_is_denied_without_a_wait() {
         }
         let mine = w.start(&format!("{NOBODY} ./shop id=mine"));
         w.run(&format!("{NOBODY} gracestop stop shop -t forever")).exits(6).says("as its user, root");
-        assert!(alive(theirs) && !alive(mine) && !w.path("hook").exists());
+        assert!(alive(theirs));
+        assert!(!alive(mine));
+        assert!(!w.path("hook").exists());
     });
 }
 
@@ -248,11 +252,10 @@ fn an_interruption_sends_nothing_more_and_is_passed_on() {
             w.wait_until_asked(id);
             kill(stop.pid(), signal);
             let json = stop.finish().dies_of(signal).json();
-            assert_eq!(
-                (&json["outcome"], &json.process(pid)["outcome"]),
-                (&"interrupted".into(), &"running".into())
-            );
-            assert!(alive(pid) && state(pid) != Some('T'));
+            assert_eq!(json["outcome"], "interrupted");
+            assert_eq!(json.process(pid)["outcome"], "running");
+            assert!(alive(pid));
+            assert!(state(pid) != Some('T'));
         }
     });
 }
@@ -306,7 +309,8 @@ fn the_drop_in_script_fails_only_when_the_service_may_still_run() {
         w.write("drop-in", std::fs::read(format!("{PROJECT}/scripts/kill-springboot.sh")).unwrap());
         w.program("opt/shop/app");
         w.program("opt/pre-shop/app");
-        let (pid, other) = (w.start("opt/shop/app"), w.start("opt/pre-shop/app"));
+        let pid = w.start("opt/shop/app");
+        let other = w.start("opt/pre-shop/app");
         w.run("sh drop-in ''").exits(2);
         w.run("sh drop-in ' '").exits(7);
         w.run(&format!("{NOBODY} sh drop-in shop")).exits(6);

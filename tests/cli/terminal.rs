@@ -23,7 +23,8 @@ fn no_color_takes_the_colour_and_leaves_the_live_line() {
         terminal.expect("waiting for shop");
         w.open_gate();
         terminal.expect("gracestop: stopped");
-        assert!(terminal.finish().success() && !terminal.screen().contains("\x1b[0m"));
+        assert!(terminal.finish().success());
+        assert!(!terminal.screen().contains("\x1b[0m"));
     });
 }
 
@@ -56,7 +57,8 @@ fn a_worker_that_starts_during_the_question_is_stopped_with_the_rest() {
         kill(w.ready("helper"), libc::SIGKILL);
         until("the next worker", || (w.events("ready helper").len() == 2).then_some(()));
         terminal.keys("y\n");
-        assert!(terminal.finish().success() && w.got("helper") == ["TERM"]);
+        assert!(terminal.finish().success());
+        assert_eq!(w.got("helper"), ["TERM"]);
     });
 }
 
@@ -67,6 +69,7 @@ fn a_long_command_keeps_both_its_ends_in_the_table() {
         let mut terminal = w.terminal("gracestop list TOKEN");
         terminal.expect("./shop");
         terminal.expect("orders.jar\r\n");
-        assert!(terminal.finish().success() && terminal.screen().lines().all(|line| line.len() <= 80));
+        assert!(terminal.finish().success());
+        assert!(terminal.screen().lines().all(|line| line.len() <= 80));
     });
 }

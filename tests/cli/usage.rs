@@ -63,11 +63,10 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
         for (verb, code) in [("stop", "respawned"), ("list", "matched"), ("wait", "survived"), ("run", "124")]
         {
             let help = w.run(&format!("env COLUMNS=200 gracestop {verb} --help")).exits(0).says_nothing().out;
-            assert!(
-                help.contains(&format!("  gracestop {verb} "))
-                    && help.split("Exit codes").nth(1).unwrap().contains(code)
-            );
-            assert!(help.lines().all(|line| line.len() <= 80) && help.lines().count() <= 72, "{help}");
+            assert!(help.contains(&format!("  gracestop {verb} ")));
+            assert!(help.split("Exit codes").nth(1).unwrap().contains(code));
+            assert!(help.lines().all(|line| line.len() <= 80), "{help}");
+            assert!(help.lines().count() <= 72, "{help}");
         }
     });
 }

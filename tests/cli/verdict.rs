@@ -19,7 +19,8 @@ fn children_that_could_not_be_listed_are_an_error() {
         let json = w.json(&format!("stop --pid {master}"), 1);
         assert!(json.error().contains("children"));
         assert_eq!(json["error"]["pid"], master);
-        assert!(!alive(master) && alive(worker));
+        assert!(!alive(master));
+        assert!(alive(worker));
     });
 }
 

@@ -21,20 +21,34 @@ fn fleet(w: &World, second_host: &str) {
     w.sh("ssh-keygen -qt ed25519 -N '' -f host-key && ssh-keygen -qt ed25519 -N '' -f key").exits(0);
     w.sh("ip link add fleet type bridge && ip address add 192.0.2.254/24 dev fleet && ip link set fleet up")
         .exits(0);
-    w.write("sshd.conf", format!("HostKey {dir}host-key\nAuthorizedKeysFile {dir}key.pub\nStrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"));
+    let sshd_conf = format!(
+        "HostKey {dir}host-key
+         AuthorizedKeysFile {dir}key.pub
+         StrictModes no
+         PidFile none
+         Subsystem sftp internal-sftp\n"
+    );
+    w.write("sshd.conf", sshd_conf);
     w.write("known", format!("192.0.2.* {}", w.read("host-key.pub")));
-    w.script("start", &format!("GRACESTOP_TEST_WORLD={dir} exec setsid -f {dir}shop listen=0.0.0.0:8080 serve \"$@\" >/dev/null 2>&1"));
+    let start = format!(
+        "export GRACESTOP_TEST_WORLD={dir}
+         exec setsid -f {dir}shop listen=0.0.0.0:8080 serve \"$@\" >/dev/null 2>&1"
+    );
+    w.script("start", &start);
     w.script(
         "boot",
-        "mount -t tmpfs none /run; mkdir /run/sshd; echo booted; until ip link set eth0 up 2>/dev/null; do sleep 0.01; done
-         ip link set lo up; ip address add 192.0.2.$1/24 dev eth0; shift; ./start \"$@\"; /usr/sbin/sshd -De -f sshd.conf",
+        "mount -t tmpfs none /run; mkdir /run/sshd; echo booted
+         until ip link set eth0 up 2>/dev/null; do sleep 0.01; done
+         ip link set lo up; ip address add 192.0.2.$1/24 dev eth0
+         shift; ./start \"$@\"
+         /usr/sbin/sshd -De -f sshd.conf",
     );
     let binary = w.sh(&format!("ls {PROJECT}/target/dist/*/gracestop")).exits(0).out;
     let mut hosts = serde_json::Map::new();
     for n in HOSTS {
-        let manner = if n == 2 { second_host } else { "" };
+        let words = if n == 2 { second_host } else { "" };
         let boot = w.launch(
-            w.command(&format!("unshare --net --pid --fork --mount-proc ./boot {n} id=host{n} {manner}"))
+            w.command(&format!("unshare --net --pid --fork --mount-proc ./boot {n} id=host{n} {words}"))
                 .arg(PATTERN),
         );
         boot.wait_until_it_says("booted");
@@ -49,11 +63,15 @@ fn fleet(w: &World, second_host: &str) {
         });
         hosts.insert(format!("host{n}"), variables);
     }
+    let ssh_args = format!(
+        "-F none -i {dir}key -o UserKnownHostsFile={dir}known \
+         -o ControlMaster=auto -o ControlPersist=60"
+    );
     let variables = json!({
         "ansible_python_interpreter": "/usr/bin/python3",
         "ansible_remote_tmp": "/run/ansible",
         "ansible_pipelining": true,
-        "ansible_ssh_args": format!("-F none -i {dir}key -o UserKnownHostsFile={dir}known -o ControlMaster=auto -o ControlPersist=60"),
+        "ansible_ssh_args": ssh_args,
         "gracestop_binary": binary.trim(),
         "gracestop_args": ["-t", 2, "--no-kill", "--", PATTERN],
         "service_port": 8080,
@@ -64,7 +82,8 @@ fn fleet(w: &World, second_host: &str) {
 
 fn play(w: &World, args: &str) -> Done {
     let dir = w.path("").display().to_string();
-    w.run(&format!("env LC_ALL=C.UTF-8 HOME={dir} ANSIBLE_HOME={dir} ANSIBLE_ROLES_PATH={PROJECT}/ansible/roles ansible-playbook -i hosts.json {args}"))
+    let homes = format!("HOME={dir} ANSIBLE_HOME={dir} ANSIBLE_ROLES_PATH={PROJECT}/ansible/roles");
+    w.run(&format!("env LC_ALL=C.UTF-8 {homes} ansible-playbook -i hosts.json {args}"))
 }
 
 fn roll(w: &World) -> Done {
@@ -113,7 +132,9 @@ fn a_roll_keeps_two_hosts_serving() {
             (done, watch.join().unwrap())
         });
         done.exits(0);
-        assert_eq!((fewest, serving(), starts(w)), (2, 3, [2; 3]));
+        assert_eq!(fewest, 2);
+        assert_eq!(serving(), 3);
+        assert_eq!(starts(w), [2; 3]);
     });
 }
 
@@ -122,11 +143,13 @@ fn check_mode_touches_nothing_and_a_second_stop_changes_nothing() {
     sandboxed(&[Root], |w| {
         fleet(w, "");
         assert_eq!(changed(play(w, "stop.yml --check")), [1; 3]);
-        assert!(serving() == 3 && !w.path("gracestop-1").exists());
+        assert_eq!(serving(), 3);
+        assert!(!w.path("gracestop-1").exists());
         for host in HOSTS {
             w.assert_untouched(service_on(w, host));
         }
-        assert_eq!((changed(play(w, "stop.yml")), serving()), (vec![2; 3], 0));
+        assert_eq!(changed(play(w, "stop.yml")), [2; 3]);
+        assert_eq!(serving(), 0);
         assert_eq!(changed(play(w, "stop.yml")), [0; 3]);
     });
 }

@@ -15,27 +15,22 @@ pub enum Need {
     /// Real root, for processes of another user.
     Root,
     Tool(&'static str),
+    Namespaces,
 }
 
 fn is_root() -> bool {
     unsafe { libc::geteuid() == 0 }
 }
 
-/// Its shell is PID 1 and reaps orphans. When that exits, the kernel kills all that is left.
+/// A command to which a program is added. It runs below a shell that is PID 1 and reaps orphans.
+/// When that shell exits, the kernel kills all that is left.
 fn unshare() -> Command {
     let mut command = Command::new("unshare");
-    command.args(if is_root() { &[][..] } else { &["--user", "--map-root-user"] });
-    command.args([
-        "--pid",
-        "--net",
-        "--fork",
-        "--mount-proc",
-        "--kill-child",
-        "sh",
-        "-c",
-        "\"$@\"; exit $?",
-        "init",
-    ]);
+    if !is_root() {
+        command.args(["--user", "--map-root-user"]);
+    }
+    command.args(["--pid", "--net", "--fork", "--mount-proc", "--kill-child"]);
+    command.args(["sh", "-c", "\"$@\"; exit $?", "init"]);
     command
 }
 
@@ -44,15 +39,15 @@ static NAMESPACES: LazyLock<bool> =
 
 /// A test that must not run without namespaces.
 pub fn sandboxed(needs: &[Need], test: impl FnOnce(&World)) {
-    isolate(true, needs, test);
+    isolate(&[needs, &[Need::Namespaces]].concat(), test);
 }
 
 /// A test that selects only by `World::token` or by its own PIDs, and so can run on any machine.
 pub fn anywhere(needs: &[Need], test: impl FnOnce(&World)) {
-    isolate(false, needs, test);
+    isolate(needs, test);
 }
 
-fn isolate(strict: bool, needs: &[Need], test: impl FnOnce(&World)) {
+fn isolate(needs: &[Need], test: impl FnOnce(&World)) {
     if let Some(namespaces) = env::var_os(INSIDE) {
         prepare(namespaces == "true");
         return test(&World::new());
@@ -61,9 +56,10 @@ fn isolate(strict: bool, needs: &[Need], test: impl FnOnce(&World)) {
     let lacking = needs.iter().find_map(|need| match need {
         Need::Root if !is_root() => Some("root"),
         Need::Tool(tool) if !has_tool(tool) => Some(tool),
+        Need::Namespaces if !*NAMESPACES => Some("PID and network namespaces"),
         _ => None,
     });
-    if let Some(lacking) = lacking.or((strict && !*NAMESPACES).then_some("PID and network namespaces")) {
+    if let Some(lacking) = lacking {
         assert!(
             !env::var("CI").is_ok_and(|ci| ci == "true"),
             "CI may not skip a test, and this one needs {lacking}"
@@ -78,8 +74,10 @@ fn isolate(strict: bool, needs: &[Need], test: impl FnOnce(&World)) {
         .stdin(Stdio::null())
         .output()
         .unwrap();
-    let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-    assert!(output.status.success() && out.contains("1 passed"), "{err}");
+    let out = String::from_utf8_lossy(&output.stdout);
+    let err = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{err}");
+    assert!(out.contains("1 passed"), "{err}");
     print(&err);
 }
 

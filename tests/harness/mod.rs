@@ -41,9 +41,8 @@ pub fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
             return result;
         }
         assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
-        std::thread::sleep(
-            Duration::from_millis(2).max(began.elapsed() / 50).min(Duration::from_millis(100)),
-        );
+        let pause = began.elapsed() / 50;
+        std::thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(100)));
     }
 }
 
@@ -62,9 +61,10 @@ pub fn parent(pid: i32) -> i32 {
 }
 
 pub fn alive(pid: i32) -> bool {
-    stat(pid).is_some_and(|fields| {
-        !["Z", "X"].contains(&fields[0].as_str()) || fields[17].parse::<u32>().unwrap() > 1
-    })
+    let Some(fields) = stat(pid) else { return false };
+    let main_thread_ended = ["Z", "X"].contains(&fields[0].as_str());
+    let threads: u32 = fields[17].parse().unwrap();
+    !main_thread_ended || threads > 1
 }
 
 /// The live processes whose executable has this file name.
@@ -81,7 +81,8 @@ pub fn count_of(pid: i32, dir: &str) -> usize {
 }
 
 pub fn kill(pid: i32, signal: i32) {
-    assert!(pid > 1 && unsafe { libc::kill(pid, signal) } == 0);
+    assert!(pid > 1, "that would be init, or a group");
+    assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
 }
 
 /// A directory with `gracestop` on the PATH and the stand-in service as `./shop`. Commands run in it.
@@ -117,7 +118,7 @@ impl World {
 
     /// Text that no other process on the machine has in its command line.
     pub fn token(&self) -> String {
-        format!("token-{}", self.dir.path().file_name().unwrap().display())
+        format!("token-{}", self.dir.path().file_name().unwrap().to_string_lossy())
     }
 
     fn link(&self, original: &Path, name: impl AsRef<Path>) {
@@ -214,12 +215,15 @@ impl World {
         let before = self.events("ready").len();
         let job = self.launch(command);
         self.groups.borrow_mut().push(job.pid());
-        until(&format!("{command:?}"), || self.events("ready").get(before)?.rsplit(' ').next()?.parse().ok())
+        let event = until(&format!("{command:?}"), || self.events("ready").get(before).cloned());
+        let (_id, pid) = event.rsplit_once(' ').unwrap();
+        pid.parse().unwrap()
     }
 
     /// The rest of each of the stand-ins' log lines that starts with these words.
     pub fn events(&self, start: &str) -> Vec<String> {
-        let (log, start) = (self.read("events"), format!("{start} "));
+        let log = self.read("events");
+        let start = format!("{start} ");
         log.split_inclusive('\n')
             .filter_map(|line| line.strip_prefix(&start)?.strip_suffix('\n'))
             .map(String::from)
@@ -266,31 +270,31 @@ impl World {
     pub fn open_gate(&self) {
         self.write("gate", "");
     }
+
+    /// The last lines of each log, for a test that has failed.
+    fn print_logs(&self) {
+        for entry in fs::read_dir(self.dir.path()).unwrap().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !["events", ".out", ".err", ".log"].iter().any(|end| name.ends_with(end)) {
+                continue;
+            }
+            let log = text(&entry.path());
+            for line in log.lines().skip(log.lines().count().saturating_sub(25)) {
+                results::print(&format!("{name}: {line:.300}\n"));
+            }
+        }
+    }
 }
 
 impl Drop for World {
-    /// Outside a namespace nothing else would end them. The leaders are unreaped, so the ids are still theirs.
+    /// Kills the stand-ins, which outside a namespace would run on. The leaders of their groups have
+    /// not been reaped, so the ids cannot have been reused.
     fn drop(&mut self) {
         for group in self.groups.take() {
             unsafe { libc::killpg(group, libc::SIGKILL) };
         }
-        for entry in fs::read_dir(self.dir.path()).unwrap().flatten().filter(|_| std::thread::panicking()) {
-            if entry.file_name() == "events"
-                || entry
-                    .path()
-                    .extension()
-                    .is_some_and(|end| ["out", "err", "log"].map(Some).contains(&end.to_str()))
-            {
-                let log = text(&entry.path());
-                let tail = Vec::from_iter(log.lines().rev().take(25));
-                results::print(
-                    &tail
-                        .iter()
-                        .rev()
-                        .map(|line| format!("{}: {line:.300}\n", entry.file_name().display()))
-                        .collect::<String>(),
-                );
-            }
+        if std::thread::panicking() {
+            self.print_logs();
         }
     }
 }

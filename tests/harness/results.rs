@@ -65,10 +65,8 @@ impl Done {
             "warnings",
         ];
         assert_eq!(Vec::from_iter(json.as_object().unwrap().keys()), keys);
-        assert_eq!(
-            json["exit_code"],
-            self.status.code().or(self.status.signal().map(|signal| 128 + signal)).unwrap()
-        );
+        let code = self.status.code().unwrap_or_else(|| 128 + self.status.signal().unwrap());
+        assert_eq!(json["exit_code"], code);
         assert!(["processes", "spared", "newcomers"].iter().all(|list| json.pids(list).is_sorted()));
         assert_eq!(
             json["error"].is_object(),

@@ -10,7 +10,6 @@
 //! | `stubborn`, `until=SIG` | it never exits, or only on this signal |
 //! | `drain=MS`, `gate` | after the signal it works this long, or until `World::open_gate` |
 //! | `cleanup=LINE` | after the signal it runs this command |
-//! | `farewell` | it prints its last words |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
 //! | `accept`, `serve` | it accepts connections, and keeps or closes them |
 //! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
@@ -30,7 +29,7 @@ use std::{
     io::Write,
     net::{TcpListener, TcpStream, UdpSocket},
     os::{fd::IntoRawFd, unix::process::CommandExt},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Child, Command},
     sync::atomic::{AtomicI32, AtomicUsize, Ordering},
     thread,
@@ -65,17 +64,19 @@ static TAKE_OVER: extern "C" fn() = {
     take_over
 };
 
+#[derive(Clone)]
 struct StandIn {
     world: PathBuf,
     words: Vec<String>,
     name: PathBuf,
 }
 
-static MAILBOX: AtomicI32 = AtomicI32::new(-1);
+/// The writing end of the pipe through which the handler hands signals to the main loop.
+static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
 static SIGNALS_CAUGHT: AtomicUsize = AtomicUsize::new(0);
 
-extern "C" fn post(signal: i32) {
-    unsafe { libc::write(MAILBOX.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
+extern "C" fn on_signal(signal: i32) {
+    unsafe { libc::write(SIGNAL_PIPE.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
 }
 
 fn command(line: &str) -> Command {
@@ -83,6 +84,19 @@ fn command(line: &str) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
     command
+}
+
+/// True in the child.
+fn fork() -> bool {
+    let pid = unsafe { libc::fork() };
+    assert!(pid >= 0, "fork failed");
+    pid == 0
+}
+
+fn spin() -> ! {
+    loop {
+        std::hint::spin_loop();
+    }
 }
 
 fn idle() -> ! {
@@ -122,30 +136,29 @@ impl StandIn {
         }
         self.open_sockets();
         self.multiply();
-        let inbox = catch_signals();
+        let signals = catch_signals();
         self.start_stubborn_copies();
         let mut workers: Vec<(&str, Child)> =
             self.values("worker").map(|line| (line, command(line).spawn().unwrap())).collect();
         if self.has("leaderless") {
-            let standin =
-                StandIn { words: self.words.clone(), world: self.world.clone(), name: self.name.clone() };
+            let standin = self.clone();
             thread::spawn(move || {
                 super::until("the main thread", || {
                     (super::state(std::process::id() as i32) == Some('Z')).then_some(())
                 });
-                standin.work(inbox, &mut []);
+                standin.work(signals, &mut []);
             });
             unsafe { libc::syscall(libc::SYS_exit, 0) };
         }
-        self.work(inbox, &mut workers)
+        self.work(signals, &mut workers)
     }
 
     fn open_sockets(&self) {
-        let inherited = |fd| unsafe { libc::fcntl(fd, libc::F_SETFD, 0) };
+        let pass_to_workers = |fd| unsafe { libc::fcntl(fd, libc::F_SETFD, 0) };
         for address in self.values("listen") {
             let listener = TcpListener::bind(address).unwrap();
             let accepting = listener.try_clone().unwrap();
-            inherited(listener.into_raw_fd());
+            pass_to_workers(listener.into_raw_fd());
             if self.has("accept") {
                 thread::spawn(move || accepting.incoming().for_each(std::mem::forget));
             } else if self.has("serve") {
@@ -155,19 +168,21 @@ impl StandIn {
         for address in self.values("udp") {
             let socket = UdpSocket::bind(address).unwrap();
             self.values("peer").for_each(|peer| socket.connect(peer).unwrap());
-            inherited(socket.into_raw_fd());
+            pass_to_workers(socket.into_raw_fd());
         }
         for address in self.values("connect") {
-            (0..self.number("connections").unwrap_or(1))
-                .for_each(|_| std::mem::forget(TcpStream::connect(address).unwrap()));
+            for _ in 0..self.number("connections").unwrap_or(1) {
+                std::mem::forget(TcpStream::connect(address).unwrap());
+            }
         }
     }
 
     /// The copies keep the default dispositions. The last of a chain is the one that goes on.
     fn multiply(&self) {
-        let fork = || unsafe { Some(libc::fork()).filter(|&pid| pid >= 0).expect("fork") };
         for _ in 0..self.number("crowd").unwrap_or(0) {
-            (fork() == 0).then(idle);
+            if fork() {
+                idle();
+            }
         }
         // A chain of bare forks would slow the kernel down with each link.
         if let Some(rest) = self.number("chain").and_then(|links| links.checked_sub(1)) {
@@ -178,75 +193,77 @@ impl StandIn {
     }
 
     fn start_stubborn_copies(&self) {
-        for _ in 0..self.number("idlers").unwrap_or(0) {
-            if unsafe { libc::fork() } == 0 {
-                MAILBOX.store(-1, Ordering::Relaxed);
-                idle();
-            }
-        }
-        for _ in 0..self.number("spinners").unwrap_or(0) {
-            if unsafe { libc::fork() } == 0 {
-                MAILBOX.store(-1, Ordering::Relaxed);
-                loop {
-                    std::hint::spin_loop();
+        for (kind, live) in [("idlers", idle as fn() -> !), ("spinners", spin)] {
+            for _ in 0..self.number(kind).unwrap_or(0) {
+                if fork() {
+                    // Its signals must not reach the original's pipe.
+                    SIGNAL_PIPE.store(-1, Ordering::Relaxed);
+                    live();
                 }
             }
         }
     }
 
-    fn work(&self, inbox: i32, workers: &mut [(&str, Child)]) -> ! {
+    fn work(&self, signals: i32, workers: &mut [(&str, Child)]) -> ! {
         self.log("ready", std::process::id());
         if self.has("mirror") {
             mirror(&workers[0].1);
         }
-        let restless = ["respawn", "forks", "churn", "busy"].iter().any(|word| self.has(word))
-            || self.number("brief").is_some();
         if self.has("vfork") {
             let flags = libc::CLONE_VFORK | libc::SIGCHLD;
-            (unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) } == 0).then(idle);
-        }
-        let mut asked = None;
-        while asked.is_none() {
-            let pause = if self.has("busy") || self.has("churn") {
-                0
-            } else if restless {
-                2
-            } else {
-                -1
-            };
-            let signal = self.receive(inbox, pause);
-            let wanted =
-                |name: &str| !self.has("stubborn") && self.values("until").all(|until| until == name);
-            asked = signal.filter(|(_, name)| wanted(name));
-            if asked.is_none() {
-                self.fidget(workers);
+            if unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) } == 0 {
+                idle();
             }
         }
-        for (_, worker) in workers.iter_mut().filter(|_| self.has("forward")) {
-            unsafe { libc::kill(worker.id() as i32, asked.unwrap().0) };
-            worker.wait().unwrap();
+        let signal = self.wait_to_be_asked(signals, workers);
+        if self.has("forward") {
+            for (_, worker) in workers {
+                unsafe { libc::kill(worker.id() as i32, signal) };
+                worker.wait().unwrap();
+            }
         }
-        self.values("cleanup").for_each(|line| drop(command(line).status()));
-        thread::sleep(Duration::from_millis(self.number("drain").unwrap_or(0)));
-        while self.receive(inbox, 0).is_some()
-            || self.has("gate") && !Path::new(&self.world.join("gate")).exists()
-        {
-            thread::sleep(Duration::from_millis(2));
-        }
-        if self.has("farewell") {
-            std::io::stdout().write_all(b"last words\n").unwrap();
-        }
+        self.drain(signals);
         self.log("done", std::process::id());
         std::process::exit(0)
     }
 
-    fn receive(&self, inbox: i32, timeout_ms: i32) -> Option<(i32, &'static str)> {
-        let (mut source, mut byte) = (libc::pollfd { fd: inbox, events: libc::POLLIN, revents: 0 }, [0u8]);
-        if unsafe {
-            libc::poll(&mut source, 1, timeout_ms) != 1 || libc::read(inbox, byte.as_mut_ptr().cast(), 1) != 1
-        } {
+    /// Returns the signal on which it is to exit.
+    fn wait_to_be_asked(&self, signals: i32, workers: &mut [(&str, Child)]) -> i32 {
+        let pause_ms = if self.has("busy") || self.has("churn") {
+            0
+        } else if self.has("respawn") || self.has("forks") || self.number("brief").is_some() {
+            2
+        } else {
+            -1
+        };
+        let ends_it = |name| !self.has("stubborn") && self.values("until").all(|until| until == name);
+        loop {
+            match self.receive(signals, pause_ms) {
+                Some((signal, name)) if ends_it(name) => return signal,
+                _ => self.do_chores(workers),
+            }
+        }
+    }
+
+    fn drain(&self, signals: i32) {
+        for line in self.values("cleanup") {
+            let _ = command(line).status();
+        }
+        thread::sleep(Duration::from_millis(self.number("drain").unwrap_or(0)));
+        let is_gated = || self.has("gate") && !self.world.join("gate").exists();
+        while self.receive(signals, 0).is_some() || is_gated() {
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Logs the next signal, and returns its number and name. A `timeout_ms` of -1 is no limit.
+    fn receive(&self, signals: i32, timeout_ms: i32) -> Option<(i32, &'static str)> {
+        let mut source = libc::pollfd { fd: signals, events: libc::POLLIN, revents: 0 };
+        let mut byte = [0u8];
+        if unsafe { libc::poll(&mut source, 1, timeout_ms) } != 1 {
             return None;
         }
+        assert_eq!(unsafe { libc::read(signals, byte.as_mut_ptr().cast(), 1) }, 1);
         let number = i32::from(byte[0]);
         if number == PROBE {
             self.log("probed", SIGNALS_CAUGHT.load(Ordering::Relaxed));
@@ -258,33 +275,32 @@ impl StandIn {
         Some(signal)
     }
 
-    fn fidget(&self, workers: &mut [(&str, Child)]) {
-        for (line, worker) in workers.iter_mut().filter(|_| self.has("respawn")) {
-            if worker.try_wait().unwrap().is_some() {
+    fn do_chores(&self, workers: &mut [(&str, Child)]) {
+        for (line, worker) in workers {
+            if self.has("respawn") && worker.try_wait().unwrap().is_some() {
                 *worker = command(line).spawn().unwrap();
             }
         }
         if let Some(life) = self.number("brief") {
-            if unsafe { libc::fork() } == 0 {
+            if fork() {
                 thread::sleep(Duration::from_millis(life));
                 unsafe { libc::_exit(0) };
             }
             while unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } > 0 {}
         }
-        unsafe {
-            match (self.has("forks") || self.has("churn")).then(|| libc::fork()) {
-                Some(0) if self.has("forks") => idle(),
-                Some(0) => libc::_exit(0),
-                Some(child) if self.has("churn") => {
-                    assert_ne!(libc::waitpid(child, std::ptr::null_mut(), 0), 0)
-                }
-                _ => {}
+        if self.has("forks") && fork() {
+            idle();
+        }
+        if self.has("churn") {
+            match unsafe { libc::fork() } {
+                0 => unsafe { libc::_exit(0) },
+                child => assert_ne!(unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) }, 0),
             }
         }
     }
 }
 
-/// What `sudo` does on a terminal.
+/// Suspends its own process group when the worker is suspended, as `sudo` does on a terminal.
 fn mirror(worker: &Child) -> ! {
     loop {
         let mut status = 0;
@@ -296,14 +312,14 @@ fn mirror(worker: &Child) -> ! {
     }
 }
 
-/// Like a real program, it leaves an ignored signal ignored.
+/// Returns the reading end of the signal pipe. Like a real program, it leaves an ignored signal ignored.
 fn catch_signals() -> i32 {
     let mut pipe = [0; 2];
     unsafe {
         libc::pipe2(pipe.as_mut_ptr(), libc::O_CLOEXEC);
-        MAILBOX.store(pipe[1], Ordering::Relaxed);
+        SIGNAL_PIPE.store(pipe[1], Ordering::Relaxed);
         let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = post as *const () as _;
+        action.sa_sigaction = on_signal as *const () as _;
         action.sa_flags = libc::SA_RESTART;
         // A handler that another could interrupt would note the signals out of order.
         libc::sigfillset(&mut action.sa_mask);

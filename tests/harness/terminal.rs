@@ -23,7 +23,8 @@ pub struct Terminal {
 impl World {
     /// Runs `line` as the leader of a session on a new terminal.
     pub fn terminal(&self, line: &str) -> Terminal {
-        let (mut master, mut slave) = (0, 0);
+        let mut master = 0;
+        let mut slave = 0;
         let size = libc::winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
         let mut command = self.command(line);
         unsafe {

@@ -37,7 +37,8 @@ fn quartz() {
 fn dubbo() {
     sandboxed(&[], |w| {
         add_address(w);
-        let zookeeper = "-Dzookeeper.admin.enableServer=false org.apache.zookeeper.server.ZooKeeperServerMain 2181 zookeeper";
+        let zookeeper = "-Dzookeeper.admin.enableServer=false \
+                         org.apache.zookeeper.server.ZooKeeperServerMain 2181 zookeeper";
         w.spawn(&format!("{JAVA} -cp /usr/share/java/zookeeper.jar {zookeeper}"));
         http::wait_for_port(2181);
         let recipe = Recipe::titled("Dubbo");
@@ -49,7 +50,8 @@ fn dubbo() {
             );
             start(w, &format!("{} --spring.profiles.active={profile} {ports}", recipe.boot(w, "dubbo")))
         };
-        let (second, consumer) = (node("provider", 1), node("consumer", 2));
+        let second = node("provider", 1);
+        let consumer = node("consumer", 2);
         recipe.prove(|way| {
             let provider = node("provider", 0);
             wait_for(&provider, 10, "started");
@@ -75,8 +77,8 @@ fn dubbo() {
 fn rocketmq() {
     sandboxed(&[], |w| {
         add_address(w);
-        let settings = "namesrvAddr=127.0.0.1:9876\nbrokerIP1=192.0.2.1\nstorePathRootDir=store\nmappedFileSizeCommitLog=16777216\n\
-                        diskMaxUsedSpaceRatio=95\n";
+        let settings = "namesrvAddr=127.0.0.1:9876\nbrokerIP1=192.0.2.1\nstorePathRootDir=store\n\
+                        mappedFileSizeCommitLog=16777216\ndiskMaxUsedSpaceRatio=95\n";
         w.write("broker.conf", settings);
         let server = |main: &str| {
             let jars = format!("{PROJECT}/tests/services/rocketmq-servers/target/dependency/*");
@@ -121,7 +123,8 @@ fn rocketmq() {
 
 /// Stands in for the admin server's registry and callback endpoints, and keeps each path and body.
 fn xxl_job_admin() -> Arc<Mutex<Vec<String>>> {
-    let (listener, calls) = (TcpListener::bind("127.0.0.1:8088").unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let listener = TcpListener::bind("127.0.0.1:8088").unwrap();
+    let calls = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&calls);
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -144,7 +147,8 @@ fn xxl_job_admin() -> Arc<Mutex<Vec<String>>> {
 #[test]
 fn xxl_job() {
     sandboxed(&[], |w| {
-        let (recipe, calls) = (Recipe::titled("XXL-Job"), xxl_job_admin());
+        let recipe = Recipe::titled("XXL-Job");
+        let calls = xxl_job_admin();
         let called = |path: &str, body: &str| {
             calls.lock().unwrap().iter().any(|call| call.contains(&format!("{path} ")) && call.contains(body))
         };
@@ -157,10 +161,8 @@ fn xxl_job() {
             wait_for(&shop, 1, "started");
             recipe.stop(w, way, shop.pid(), "");
             let graceful = way == Way::Recipe;
-            assert_eq!(
-                (called("/api/registryRemove", "shop"), called("/api/callback", r#""handleCode":200"#)),
-                (graceful, graceful)
-            );
+            assert_eq!(called("/api/registryRemove", "shop"), graceful);
+            assert_eq!(called("/api/callback", r#""handleCode":200"#), graceful);
             Loss { lost: 1 - logged(&shop, "finished").len(), of: 1 }
         });
     });

@@ -38,12 +38,14 @@ impl Recipe {
 
     /// Runs the scenario in both ways, and prints the row for the table.
     pub fn prove(&self, mut scenario: impl FnMut(Way) -> Loss) {
-        let (ours, control) = (scenario(Way::Recipe), scenario(Way::Kill));
+        let ours = scenario(Way::Recipe);
+        let control = scenario(Way::Kill);
         print(&format!(
             "| {} | {} of {} | {} of {} |\n",
             self.title, ours.lost, ours.of, control.lost, control.of
         ));
-        assert!(ours.lost == 0 && ours.of > 0, "the recipe lost work");
+        assert_eq!(ours.lost, 0, "the recipe lost work");
+        assert!(ours.of > 0, "the recipe lost work");
         assert!(control.lost > 0, "KILL lost nothing, so the scenario proves nothing");
     }
 

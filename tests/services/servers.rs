@@ -45,12 +45,17 @@ fn gunicorn() {
     sandboxed(&[], |w| {
         let recipe = Recipe::titled("gunicorn");
         recipe.prove(|way| {
-            let master = w.spawn(&format!("env PYTHONDONTWRITEBYTECODE=1 gunicorn -w 8 -b 127.0.0.1:8080 --pythonpath {PROJECT}/tests/services slow:app"));
+            let master = w.spawn(&format!(
+                "env PYTHONDONTWRITEBYTECODE=1 gunicorn -w 8 -b 127.0.0.1:8080 \
+                 --pythonpath {PROJECT}/tests/services slow:app"
+            ));
             wait_for(&master, 8, "ready");
             slow_requests(&master, 8080, || {
                 let json = recipe.stop(w, way, master.pid(), "");
                 let asked = json.targets().into_iter().filter(|&pid| json.signals(pid) == ["TERM"]);
-                assert!(way == Way::Kill || asked.eq([master.pid()]), "the workers get nothing from gracestop");
+                if way == Way::Recipe {
+                    assert!(asked.eq([master.pid()]), "the workers get nothing from gracestop");
+                }
             })
         });
     });
@@ -92,14 +97,22 @@ fn postgresql() {
             server.wait_until_it_says("ready to accept connections");
             w.spawn(&tool("psql -c 'select 1' -c '\\! sleep 600'"));
             let query = w.spawn(&tool("psql -c 'select pg_sleep(3)'"));
-            let states = tool("psql -Atc \"select string_agg(state, ' ' order by state) from pg_stat_activity where application_name = 'psql'\"");
-            until("a query and an idle client", || (w.run(&states).out == "active active idle\n").then_some(()));
+            let states = tool(
+                "psql -Atc \"select string_agg(state, ' ' order by state) \
+                 from pg_stat_activity where application_name = 'psql'\"",
+            );
+            until("a query and an idle client", || {
+                (w.run(&states).out == "active active idle\n").then_some(())
+            });
 
             let json = recipe.stop(w, way, server.pid(), "PGDATA=data");
             let control = w.run(&tool("pg_controldata")).exits(0).out;
-            assert_eq!(control.lines().any(|line| line.ends_with("  shut down")), way == Way::Recipe, "{control}");
-            for pid in json.targets().into_iter().filter(|_| way == Way::Recipe) {
-                assert_eq!(json.signals(pid), if pid == server.pid() { &["TERM", "INT"][..] } else { &[] });
+            let is_clean = control.lines().any(|line| line.ends_with("  shut down"));
+            assert_eq!(is_clean, way == Way::Recipe, "{control}");
+            if way == Way::Recipe {
+                assert_eq!(json.signals(server.pid()), ["TERM", "INT"]);
+                let asked = json.targets().into_iter().filter(|&pid| !json.signals(pid).is_empty());
+                assert!(asked.eq([server.pid()]), "the backends get nothing from gracestop");
             }
             Loss { lost: usize::from(!query.finish().status.success()), of: 1 }
         });

@@ -68,7 +68,10 @@ fn rolling_restart() {
         let nginx = Nginx::start(
             w,
             "upstream shop { server 127.0.0.1:8081; server 127.0.0.1:8082; }
-             server { listen 127.0.0.1:8080; location / { proxy_pass http://shop; proxy_next_upstream off; } }",
+             server {
+                 listen 127.0.0.1:8080;
+                 location / { proxy_pass http://shop; proxy_next_upstream off; }
+             }",
         );
         recipe.prove(|way| {
             let rolled = AtomicBool::new(false);

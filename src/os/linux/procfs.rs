@@ -32,7 +32,10 @@ impl From<Pid> for Dir {
 impl fmt::Display for Dir {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.process)?;
-        self.thread.map_or(Ok(()), |thread| write!(f, "/task/{thread}"))
+        if let Some(thread) = self.thread {
+            write!(f, "/task/{thread}")?;
+        }
+        Ok(())
     }
 }
 

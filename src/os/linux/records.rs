@@ -28,7 +28,8 @@ pub fn pids(list: &[u8]) -> impl Iterator<Item = Pid> {
 
 pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
     // The name may hold parentheses, spaces and newlines; nothing after it does.
-    let (open, close) = (memchr::memchr(b'(', record)?, memchr::memrchr(b')', record)?);
+    let open = memchr::memchr(b'(', record)?;
+    let close = memchr::memrchr(b')', record)?;
     let fields: Vec<&[u8]> = words(&record[close + 1..]).take(20).collect();
     // Numbered as in proc(5).
     let field = |number: usize| fields.get(number - 3).copied();
@@ -117,17 +118,19 @@ mod tests {
 
     #[test]
     fn a_status_that_lacks_a_line_is_not_guessed_at() {
-        for missing in 1..OLD_STATUS.len() {
+        for (index, missing) in OLD_STATUS.iter().enumerate().skip(1) {
             let mut lines = OLD_STATUS.to_vec();
-            lines.remove(missing);
-            assert_eq!(status(lines.join("\n").as_bytes(), || false), None, "{}", OLD_STATUS[missing]);
+            lines.remove(index);
+            assert_eq!(status(lines.join("\n").as_bytes(), || false), None, "{missing}");
         }
     }
 
     #[test]
     fn an_old_kernels_status_has_no_namespaces() {
         let status = status(OLD_STATUS.join("\n").as_bytes(), || true).unwrap();
-        assert_eq!((status.process.get(), status.uid, status.contained), (7, 2, true));
+        assert_eq!(status.process.get(), 7);
+        assert_eq!(status.uid, 2);
+        assert!(status.contained);
         assert!(status.masks.unwrap().caught.has(crate::model::Signal::TERM));
     }
 
@@ -139,8 +142,12 @@ mod tests {
                                 parent in 0..5_000_000u32, start: u32) {
             let rest = format!(") S {parent} 9 9 0 -1 4194304 0 0 0 0 3 4 0 0 20 0 2 0 {start} 0 0\n");
             let stat = stat(&[b"12 (", &comm[..], rest.as_bytes()].concat(), TICK).unwrap();
-            prop_assert_eq!((stat.comm, stat.parent, stat.start), (comm, Pid::new(parent), TICK * start));
-            prop_assert_eq!((stat.state, stat.threads, stat.cpu), ('S', 2, TICK * 7));
+            prop_assert_eq!(stat.comm, comm);
+            prop_assert_eq!(stat.parent, Pid::new(parent));
+            prop_assert_eq!(stat.start, TICK * start);
+            prop_assert_eq!(stat.state, 'S');
+            prop_assert_eq!(stat.threads, 2);
+            prop_assert_eq!(stat.cpu, TICK * 7);
         }
 
         #[test]

@@ -66,7 +66,8 @@ fn ask_kernel(request: &[u8], protocol: Protocol) -> Option<Vec<Socket>> {
     );
     let link = link.ok()?;
     net::send(&link, request, SendFlags::empty()).ok()?;
-    let (mut sockets, mut buffer) = (Vec::new(), vec![0; 32 * 1024]);
+    let mut sockets = Vec::new();
+    let mut buffer = vec![0; 32 * 1024];
     loop {
         let (length, _) = net::recv(&link, &mut buffer[..], RecvFlags::empty()).ok()?;
         if reply(&buffer[..length], protocol, &mut sockets)? {

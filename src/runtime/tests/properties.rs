@@ -157,7 +157,8 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
             "each signal goes out once"
         );
         if interruption.is_some_and(|at| sent.at > at + millis(50)) {
-            assert!(sent.signal == Signal::KILL && earlier.iter().any(|other| other.signal == Signal::STOP));
+            assert_eq!(sent.signal, Signal::KILL);
+            assert!(earlier.iter().any(|other| other.signal == Signal::STOP));
         }
         match sent.signal {
             Signal::CONT => assert!(sent.was_suspended || is_repeat, "CONT is for a suspended target"),
