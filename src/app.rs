@@ -41,13 +41,21 @@ fn print(page: &Page) -> Exit {
         Page::Script(script) => console::write_stdout(script),
     };
     if let Err(error) = written {
-        console::write_stderr(&format!("gracestop: error: cannot write to stdout: {error}\n"));
+        console::write_stderr(&format!(
+            "gracestop: error: cannot write to stdout: {error}\n"
+        ));
         return Exit::Code(Outcome::Error.code());
     }
     Exit::Code(0)
 }
 
-fn perform(Order { plan, query, output }: Order) -> Exit {
+fn perform(
+    Order {
+        plan,
+        query,
+        output,
+    }: Order,
+) -> Exit {
     let mut screen = Screen::new(output);
     let mut job = Job::new(plan);
     if let Err(error) = run(&mut job, query, &mut screen) {
@@ -84,7 +92,11 @@ impl Screen {
             output,
             colour: terminal::can_colour(),
             began: Instant::now(),
-            console: Console::new(if is_live { StatusStyle::Live } else { StatusStyle::Heartbeat }),
+            console: Console::new(if is_live {
+                StatusStyle::Live
+            } else {
+                StatusStyle::Heartbeat
+            }),
             user_names: users::Names::default(),
         }
     }
@@ -99,24 +111,31 @@ impl Screen {
     }
 
     fn fail(&self, job: &mut Job, code: &'static str, message: String) {
-        job.step(self.began.elapsed(), Event::Failed(Note::new(code, message).means(Outcome::Error)));
+        job.step(
+            self.began.elapsed(),
+            Event::Failed(Note::new(code, message).means(Outcome::Error)),
+        );
     }
 
     /// Says how the job ended, writes its result, and returns the way to exit.
     fn finish(mut self, job: &mut Job) -> Exit {
         let verdict = job.verdict();
         self.console.set_status(None);
-        self.console.write(self.render(job, |report| report.summary(&verdict)));
+        self.console
+            .write(self.render(job, |report| report.summary(&verdict)));
         self.console.close();
 
-        let result = self.render(job, |report| report.result(&verdict, terminal::width(io::stdout())));
+        let result = self.render(job, |report| {
+            report.result(&verdict, terminal::width(io::stdout()))
+        });
         if job.interruption().is_some() {
             // Whoever interrupts does not want to wait for a stalled reader.
             console::offer_stdout(result);
         } else if let Err(error) = console::write_stdout(result.as_bytes()) {
             self.fail(job, "output", format!("cannot write the result: {error}"));
             let verdict = job.verdict();
-            self.console.write(self.render(job, |report| report.conclusion(&verdict)));
+            self.console
+                .write(self.render(job, |report| report.conclusion(&verdict)));
             self.console.close();
             return verdict.exit;
         }
@@ -129,13 +148,13 @@ impl Observer for Screen {
         match notice {
             Notice::Question => {
                 self.console.flush(console::STALL);
-                console::write_question(
-                    &self.render(job, |report| report.notice(notice, || terminal::width(io::stdin()))),
-                );
+                console::write_question(&self.render(job, |report| {
+                    report.notice(notice, || terminal::width(io::stdin()))
+                }));
             }
-            _ => self
-                .console
-                .write(self.render(job, |report| report.notice(notice, || terminal::width(io::stderr())))),
+            _ => self.console.write(self.render(job, |report| {
+                report.notice(notice, || terminal::width(io::stderr()))
+            })),
         }
         if let Notice::HookStarts(_) = notice {
             // The hook writes to stderr too, and should come after this line.
@@ -145,10 +164,12 @@ impl Observer for Screen {
     }
 
     fn idle(&mut self, job: &Job) {
-        let status = self.render(job, |report| report.status()).map(|(text, countdown)| Status {
-            text,
-            countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),
-        });
+        let status = self
+            .render(job, |report| report.status())
+            .map(|(text, countdown)| Status {
+                text,
+                countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),
+            });
         self.console.set_status(status);
     }
 }

@@ -126,7 +126,9 @@ pub struct RunArgs {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Selectors (all must hold; without PATTERN, give one of the first four)")]
+#[command(
+    next_help_heading = "Selectors (all must hold; without PATTERN, give one of the first four)"
+)]
 pub struct SelectorArgs {
     /// Selects by this text in the command line
     #[arg(help_heading = None)]
@@ -172,7 +174,12 @@ pub struct SelectorArgs {
     #[arg(long, conflicts_with = "containers", help_heading = "Modifiers")]
     pub no_containers: bool,
     /// Refuse if more than N separate trees match
-    #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Modifiers")]
+    #[arg(
+        long,
+        value_name = "N",
+        allow_negative_numbers = true,
+        help_heading = "Modifiers"
+    )]
     pub max: Option<usize>,
 }
 
@@ -180,7 +187,13 @@ pub struct SelectorArgs {
 #[command(next_help_heading = "Stopping")]
 pub struct StoppingArgs {
     /// The first signal
-    #[arg(short, long, value_name = "SIG", default_value = "TERM", allow_negative_numbers = true)]
+    #[arg(
+        short,
+        long,
+        value_name = "SIG",
+        default_value = "TERM",
+        allow_negative_numbers = true
+    )]
     pub signal: Signal,
     /// The grace period, or forever
     #[arg(short, long, value_name = "D", default_value = "30s", value_parser = duration::parse_limit, allow_negative_numbers = true)]
@@ -244,7 +257,9 @@ fn filled() -> impl TypedValueParser<Value = OsString> {
 
 /// Spaces and newlines separate too, as in `$GRACESTOP_PIDS` and the output of `list --pids`.
 fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
-    let words = Vec::from_iter(text.split_whitespace()).join(",").replace(",,", ",");
+    let words = Vec::from_iter(text.split_whitespace())
+        .join(",")
+        .replace(",,", ",");
     words.split(',').map(str::parse).collect()
 }
 

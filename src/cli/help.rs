@@ -8,18 +8,33 @@ use clap::{Command, CommandFactory};
 pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
     match verb {
         "stop" => &[
-            ("gracestop stop --word shop.jar --ok absent", "in a deploy script"),
-            ("gracestop stop --port 8080 -t 1m --thread-dump", "a JVM that may hang"),
-            ("gracestop stop --pidfile /run/nginx.pid -s QUIT", "nginx drains on QUIT"),
+            (
+                "gracestop stop --word shop.jar --ok absent",
+                "in a deploy script",
+            ),
+            (
+                "gracestop stop --port 8080 -t 1m --thread-dump",
+                "a JVM that may hang",
+            ),
+            (
+                "gracestop stop --pidfile /run/nginx.pid -s QUIT",
+                "nginx drains on QUIT",
+            ),
         ],
         "list" => &[
             ("gracestop list shop.jar", "look before you stop"),
             ("gracestop list --port 8080 --pids", "who holds a port"),
         ],
-        "wait" => &[("gracestop wait --name backup.sh -t 10m", "let a job finish first")],
+        "wait" => &[(
+            "gracestop wait --name backup.sh -t 10m",
+            "let a job finish first",
+        )],
         "run" => &[
             ("gracestop run --limit 20m -- ./gradlew test", "a CI step"),
-            ("gracestop run -t 25s -- ./start.sh", "a container's entry point"),
+            (
+                "gracestop run -t 25s -- ./start.sh",
+                "a container's entry point",
+            ),
         ],
         "completions" => &[("source <(gracestop completions bash)", "for this shell")],
         _ => &[
@@ -37,12 +52,20 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
         "run" => {
             let codes = [
                 ("124", "--limit passed"),
-                ("125", "wrong usage, gracestop failed, or a descendant survived"),
+                (
+                    "125",
+                    "wrong usage, gracestop failed, or a descendant survived",
+                ),
                 ("126", "COMMAND cannot be run"),
                 ("127", "COMMAND was not found"),
-                ("other", "the status of COMMAND, 128+N if it died of signal N"),
+                (
+                    "other",
+                    "the status of COMMAND, 128+N if it died of signal N",
+                ),
             ];
-            return codes.map(|(code, meaning)| (code.into(), meaning.into())).into();
+            return codes
+                .map(|(code, meaning)| (code.into(), meaning.into()))
+                .into();
         }
         "completions" => return Vec::new(),
         "list" => &[Stopped, Forced, Survived, Respawned, Interrupted],
@@ -51,15 +74,28 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     };
     let mut codes = Vec::new();
     for (outcome, code, name, meaning) in Outcome::TABLE {
-        let code = if verb == "wait" && outcome == Absent { 0 } else { code };
+        let code = if verb == "wait" && outcome == Absent {
+            0
+        } else {
+            code
+        };
         if !never.contains(&outcome) {
             codes.push((code, format!("{name}: {meaning}")));
         }
     }
     codes.push((Outcome::USAGE_CODE, "wrong usage".into()));
     codes.sort_by_key(|&(code, _)| code);
-    let shown = |code: u8| if code == Interrupted.code() { format!("{code}+N") } else { code.to_string() };
-    codes.into_iter().map(|(code, meaning)| (shown(code), meaning)).collect()
+    let shown = |code: u8| {
+        if code == Interrupted.code() {
+            format!("{code}+N")
+        } else {
+            code.to_string()
+        }
+    };
+    codes
+        .into_iter()
+        .map(|(code, meaning)| (shown(code), meaning))
+        .collect()
 }
 
 /// The command line with all its help. Composing that is left out of an ordinary start.
@@ -77,7 +113,8 @@ fn after(verb: &str) -> String {
         notes += "D is a duration: 30, 0.5, 500ms, 1m30s, 1d.\n";
     }
     if matches!(verb, "stop" | "run") {
-        notes += "A worker is asked when its master is gone, or by a last call near the deadline.\n";
+        notes +=
+            "A worker is asked when its master is gone, or by a last call near the deadline.\n";
     }
     let mut parts = vec![notes, section("Examples", examples(verb))];
     let codes = exit_codes(verb);
@@ -89,7 +126,10 @@ fn after(verb: &str) -> String {
 }
 
 fn section(title: &str, rows: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {
-    let width = rows.iter().map(|(left, _)| left.as_ref().len()).fold(0, usize::max);
+    let width = rows
+        .iter()
+        .map(|(left, _)| left.as_ref().len())
+        .fold(0, usize::max);
     let rows: String = rows
         .iter()
         .map(|(left, right)| format!("  {:width$}  {}\n", left.as_ref(), right.as_ref()))

@@ -1,5 +1,5 @@
-//! The manual pages, made from the same definitions and tables as the program. They are committed in
-//! `man`; `UPDATE_MAN=1 cargo test --lib manual` writes them anew.
+//! The manual pages, made from the same definitions and tables as the program. They are committed
+//! in `man`; `UPDATE_MAN=1 cargo test --lib manual` writes them anew.
 
 use super::{definitions::Cli, help};
 use crate::{
@@ -71,8 +71,14 @@ const JSON: &[(&str, &str)] = &[
          and connections. What was not observed is null.",
     ),
     ("spared", "pid, name and reason."),
-    ("newcomers", "pid, ppid and name of each new match. They are never signalled."),
-    ("command", "In the entries of those three arrays, for list and --show-args."),
+    (
+        "newcomers",
+        "pid, ppid and name of each new match. They are never signalled.",
+    ),
+    (
+        "command",
+        "In the entries of those three arrays, for list and --show-args.",
+    ),
     (
         "warnings, error",
         "Each has code and message, and pid if it is about one process. error is null unless there was an error or a \
@@ -91,7 +97,9 @@ fn prose(roff: &mut Roff, text: &str) {
 
 fn terms(roff: &mut Roff, terms: &[(impl AsRef<str>, impl AsRef<str>)]) {
     for (term, meaning) in terms {
-        roff.control("TP", []).text([bold(term.as_ref())]).text([roman(meaning.as_ref())]);
+        roff.control("TP", [])
+            .text([bold(term.as_ref())])
+            .text([roman(meaning.as_ref())]);
     }
 }
 
@@ -107,9 +115,15 @@ fn spared(roff: &mut Roff) {
         ("Bystanders", programs::BYSTANDERS),
     ];
     for (kind, names) in kinds {
-        prose(roff.control("PP", []), &format!("{kind}: {}.", names.join(", ")));
+        prose(
+            roff.control("PP", []),
+            &format!("{kind}: {}.", names.join(", ")),
+        );
     }
-    prose(roff, "A bystander is not spared if --name or the first word of PATTERN names it.");
+    prose(
+        roff,
+        "A bystander is not spared if --name or the first word of PATTERN names it.",
+    );
 }
 
 fn limits() -> String {
@@ -126,8 +140,12 @@ fn limits() -> String {
 
 /// `verb` is empty for the main page.
 fn page(command: &clap::Command, verb: &str) -> String {
-    let man =
-        Man::new(command.clone()).title(command.get_display_name().unwrap_or("gracestop").to_uppercase());
+    let man = Man::new(command.clone()).title(
+        command
+            .get_display_name()
+            .unwrap_or("gracestop")
+            .to_uppercase(),
+    );
     let man = man
         .date("2026-12-25")
         .source(concat!("gracestop ", env!("CARGO_PKG_VERSION")))
@@ -138,7 +156,10 @@ fn page(command: &clap::Command, verb: &str) -> String {
 
     let mut roff = Roff::new();
     let usage = command.clone().render_usage().to_string();
-    prose(roff.control("SH", ["SYNOPSIS"]), usage.trim_start_matches("Usage: "));
+    prose(
+        roff.control("SH", ["SYNOPSIS"]),
+        usage.trim_start_matches("Usage: "),
+    );
     let description = match verb {
         "" => vec![OVERVIEW],
         "stop" => vec![SELECTING, STOPPING],
@@ -146,7 +167,10 @@ fn page(command: &clap::Command, verb: &str) -> String {
         "run" => vec![RUNNING, STOPPING],
         _ => vec!["Prints a script that completes gracestop's verbs and options."],
     };
-    prose(roff.control("SH", ["DESCRIPTION"]), &description.join("\n\n"));
+    prose(
+        roff.control("SH", ["DESCRIPTION"]),
+        &description.join("\n\n"),
+    );
     roff.to_writer(&mut page).unwrap();
     man.render_options_section(&mut page).unwrap();
     if verb.is_empty() {
@@ -165,7 +189,11 @@ fn page(command: &clap::Command, verb: &str) -> String {
     terms(roff.control("SH", ["EXAMPLES"]), help::examples(verb));
     prose(
         roff.control("SH", ["SEE ALSO"]),
-        if verb.is_empty() { "kill(1), pkill(1), timeout(1)" } else { "gracestop(1)" },
+        if verb.is_empty() {
+            "kill(1), pkill(1), timeout(1)"
+        } else {
+            "gracestop(1)"
+        },
     );
     roff.to_writer(&mut page).unwrap();
 
@@ -179,9 +207,12 @@ fn page(command: &clap::Command, verb: &str) -> String {
 fn the_committed_pages_are_current() {
     let mut main = Cli::command().disable_help_subcommand(true);
     main.build();
-    let verbs = main
-        .get_subcommands()
-        .map(|verb| (format!("gracestop-{}.1", verb.get_name()), page(verb, verb.get_name())));
+    let verbs = main.get_subcommands().map(|verb| {
+        (
+            format!("gracestop-{}.1", verb.get_name()),
+            page(verb, verb.get_name()),
+        )
+    });
     for (name, page) in verbs.chain([("gracestop.1".into(), page(&main, ""))]) {
         let path = format!("{}/man/{name}", env!("CARGO_MANIFEST_DIR"));
         if std::env::var_os("UPDATE_MAN").is_some() {

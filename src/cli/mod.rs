@@ -44,7 +44,10 @@ pub fn parse(args: Vec<OsString>) -> Request {
         Err(error) => {
             // clap quotes what was typed as it is, so it gets to answer an escaped copy.
             let escaped = args.iter().map(|arg| Escaped::of(arg).to_string());
-            let error = help::documented().try_get_matches_from(escaped).err().unwrap_or(error);
+            let error = help::documented()
+                .try_get_matches_from(escaped)
+                .err()
+                .unwrap_or(error);
             if error.use_stderr() {
                 return wrong_usage(&args, error.to_string());
             }
@@ -66,12 +69,18 @@ pub fn parse(args: Vec<OsString>) -> Request {
 
 fn wrong_usage(args: &[OsString], message: String) -> Request {
     if args.get(1).is_none_or(|verb| verb != "run") {
-        return Request::WrongUsage { message, code: Outcome::USAGE_CODE };
+        return Request::WrongUsage {
+            message,
+            code: Outcome::USAGE_CODE,
+        };
     }
     // A CI step's log gets one line, as from any wrapper.
     let paragraph = message.split("\n\n").next().unwrap_or_default();
     let line = Vec::from_iter(paragraph.lines().map(str::trim)).join(" ");
-    Request::WrongUsage { message: format!("gracestop: {line}\n"), code: run_status::OWN_FAILURE }
+    Request::WrongUsage {
+        message: format!("gracestop: {line}\n"),
+        code: run_status::OWN_FAILURE,
+    }
 }
 
 fn completions(shell: Shell) -> Page {

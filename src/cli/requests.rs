@@ -2,11 +2,14 @@
 
 use super::{
     Order,
-    definitions::{Accepted, ListArgs, OutputArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs, WaitArgs},
+    definitions::{
+        Accepted, ListArgs, OutputArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs, WaitArgs,
+    },
 };
 use crate::{
     model::{
-        Consent, Escaped, Format, Outcome, Output, Plan, Schedule, Signal, Step, Stopping, Verb, Volume,
+        Consent, Escaped, Format, Outcome, Output, Plan, Schedule, Signal, Step, Stopping, Verb,
+        Volume,
     },
     select::{Containers, Pattern, Query, Selector, Style, User},
 };
@@ -28,14 +31,21 @@ impl StopArgs {
         );
         let output = self.output.with_format(json_if(self.json));
         let query = self.selectors.validate(output.show_args || self.confirm)?;
-        let verb = Verb::Stop { consent, settle: self.settle.unwrap_or_default() };
+        let verb = Verb::Stop {
+            consent,
+            settle: self.settle.unwrap_or_default(),
+        };
         let plan = Plan {
             poll_interval: self.stopping.polling.poll_interval,
             stopping: self.stopping.validate()?,
             ok: self.ok.into_iter().map(Accepted::outcome).collect(),
             ..plan(verb, &query)
         };
-        Ok(Order { plan, query, output })
+        Ok(Order {
+            plan,
+            query,
+            output,
+        })
     }
 }
 
@@ -49,9 +59,16 @@ impl ListArgs {
             Format::Table
         };
         let show_args = self.output.show_args || format != Format::Pids;
-        let output = Output { show_args, ..self.output.with_format(format) };
+        let output = Output {
+            show_args,
+            ..self.output.with_format(format)
+        };
         let query = self.selectors.validate(show_args)?;
-        Ok(Order { plan: plan(Verb::List, &query), query, output })
+        Ok(Order {
+            plan: plan(Verb::List, &query),
+            query,
+            output,
+        })
     }
 }
 
@@ -62,25 +79,49 @@ impl WaitArgs {
         let plan = Plan {
             poll_interval: self.polling.poll_interval,
             ok: vec![Outcome::Absent],
-            ..plan(Verb::Wait { timeout: self.timeout }, &query)
+            ..plan(
+                Verb::Wait {
+                    timeout: self.timeout,
+                },
+                &query,
+            )
         };
-        Ok(Order { plan, query, output })
+        Ok(Order {
+            plan,
+            query,
+            output,
+        })
     }
 }
 
 impl RunArgs {
     pub fn validate(mut self) -> Result<Order> {
         // The command shares the terminal, and would write into a line that is being redrawn.
-        let output = Output { live: false, ..self.output.with_format(Format::Nothing) };
-        let query = Query { children: true, shows_commands: output.show_args, ..Query::default() };
+        let output = Output {
+            live: false,
+            ..self.output.with_format(Format::Nothing)
+        };
+        let query = Query {
+            children: true,
+            shows_commands: output.show_args,
+            ..Query::default()
+        };
         let program = self.command.remove(0);
-        let verb = Verb::Run { program, args: self.command, limit: self.limit };
+        let verb = Verb::Run {
+            program,
+            args: self.command,
+            limit: self.limit,
+        };
         let plan = Plan {
             poll_interval: self.stopping.polling.poll_interval,
             stopping: self.stopping.validate()?,
             ..plan(verb, &query)
         };
-        Ok(Order { plan, query, output })
+        Ok(Order {
+            plan,
+            query,
+            output,
+        })
     }
 }
 
@@ -104,14 +145,22 @@ impl SelectorArgs {
     fn validate(self, shows_commands: bool) -> Result<Query> {
         let mut selectors = Vec::new();
         if let Some(text) = self.pattern {
-            let style = Style { regex: self.regex, word: self.word, ignore_case: self.ignore_case };
-            selectors.push(Selector::Pattern(pattern(text, style).context("cannot use the pattern")?));
+            let style = Style {
+                regex: self.regex,
+                word: self.word,
+                ignore_case: self.ignore_case,
+            };
+            selectors.push(Selector::Pattern(
+                pattern(text, style).context("cannot use the pattern")?,
+            ));
         }
         if !self.pid.is_empty() {
             selectors.push(Selector::Pids(self.pid.concat()));
         }
         if !self.pidfile.is_empty() {
-            selectors.push(Selector::Pidfiles(self.pidfile.into_iter().map(Into::into).collect()));
+            selectors.push(Selector::Pidfiles(
+                self.pidfile.into_iter().map(Into::into).collect(),
+            ));
         }
         if !self.port.is_empty() {
             selectors.push(Selector::Ports(self.port));
@@ -129,7 +178,9 @@ impl SelectorArgs {
             selectors.push(Selector::Users(self.user.iter().map(user).collect()));
         }
         if !self.cwd.is_empty() {
-            selectors.push(Selector::Dirs(self.cwd.into_iter().map(Into::into).collect()));
+            selectors.push(Selector::Dirs(
+                self.cwd.into_iter().map(Into::into).collect(),
+            ));
         }
 
         let containers = if self.containers {
@@ -144,7 +195,11 @@ impl SelectorArgs {
             containers,
             most_roots: self.max,
             children: !self.no_children,
-            exclude: self.exclude.into_iter().map(OsString::into_encoded_bytes).collect(),
+            exclude: self
+                .exclude
+                .into_iter()
+                .map(OsString::into_encoded_bytes)
+                .collect(),
             shows_commands,
         })
     }
@@ -152,13 +207,18 @@ impl SelectorArgs {
 
 fn pattern(text: OsString, style: Style) -> Result<Pattern> {
     Pattern::new(text.into_encoded_bytes(), style).map_err(|cause| {
-        anyhow!("{}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'", Escaped::of(&cause))
+        anyhow!(
+            "{}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'",
+            Escaped::of(&cause)
+        )
     })
 }
 
 fn user(text: &OsString) -> User {
     let text = text.to_string_lossy();
-    text.trim().parse().map_or_else(|_| User::Name(text.trim().into()), User::Id)
+    text.trim()
+        .parse()
+        .map_or_else(|_| User::Name(text.trim().into()), User::Id)
 }
 
 impl StoppingArgs {
@@ -167,9 +227,15 @@ impl StoppingArgs {
             !(self.signal == Signal::KILL && self.no_kill),
             "-s KILL contradicts --no-kill; use another signal, such as -s TERM"
         );
-        let mut from_flags = Schedule { steps: Vec::new(), kill: (!self.no_kill).then_some(self.kill_wait) };
+        let mut from_flags = Schedule {
+            steps: Vec::new(),
+            kill: (!self.no_kill).then_some(self.kill_wait),
+        };
         if self.signal != Signal::KILL {
-            from_flags.steps.push(Step { signal: self.signal, wait: self.timeout });
+            from_flags.steps.push(Step {
+                signal: self.signal,
+                wait: self.timeout,
+            });
         }
         Ok(Stopping {
             schedule: self.schedule.unwrap_or(from_flags),
@@ -191,7 +257,12 @@ impl OutputArgs {
         } else {
             Volume::Normal
         };
-        Output { format, show_args: self.show_args, volume, live: true }
+        Output {
+            format,
+            show_args: self.show_args,
+            volume,
+            live: true,
+        }
     }
 }
 

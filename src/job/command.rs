@@ -21,7 +21,10 @@ pub struct Command {
 impl Job {
     pub(super) fn start_command(&mut self) -> State {
         if let Verb::Run { program, args, .. } = &self.plan.verb {
-            self.effects.push(Effect::StartCommand { program: program.clone(), args: args.clone() });
+            self.effects.push(Effect::StartCommand {
+                program: program.clone(),
+                args: args.clone(),
+            });
         }
         State::Supervising
     }
@@ -48,7 +51,9 @@ impl Job {
     pub(super) fn cause_to_stop_command(&mut self) -> Option<StopCause> {
         match (self.command.request, &self.plan.verb) {
             (Some(signal), _) => Some(StopCause::Signal(signal)),
-            (None, &Verb::Run { limit, .. }) => self.has_come(limit).then_some(StopCause::Limit(limit)),
+            (None, &Verb::Run { limit, .. }) => {
+                self.has_come(limit).then_some(StopCause::Limit(limit))
+            }
             (None, _) => None,
         }
     }

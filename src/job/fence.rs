@@ -55,7 +55,10 @@ impl Job {
             return false;
         }
         let look_began = self.reads.last_look_began();
-        let is_tight = self.targets.unkilled().all(|(_, target)| is_fenced(target, look_began));
+        let is_tight = self
+            .targets
+            .unkilled()
+            .all(|(_, target)| is_fenced(target, look_began));
         if !is_tight {
             self.reads.look_by(self.now + PAUSE_BETWEEN_LOOKS);
         }
@@ -71,7 +74,11 @@ impl Job {
     }
 
     pub(super) fn note_mark(&mut self, id: Id, is_marked: bool) {
-        self.targets[id].fence = if is_marked { Fence::Marked { at: self.now } } else { Fence::NeedsStop };
+        self.targets[id].fence = if is_marked {
+            Fence::Marked { at: self.now }
+        } else {
+            Fence::NeedsStop
+        };
     }
 
     pub(super) fn note_fork_risk(&mut self, id: Id, risk: ForkRisk) {
@@ -85,13 +92,16 @@ impl Job {
     /// A new target below one that can be neither marked nor suspended shows that more will follow,
     /// so waiting would not help.
     pub(super) fn note_fork(&mut self, child: Id) {
-        let is_futile = self.targets[child].above.is_some_and(|above| cannot_be_fenced(&self.targets[above]));
+        let is_futile = self.targets[child]
+            .above
+            .is_some_and(|above| cannot_be_fenced(&self.targets[above]));
         if let (true, State::Fencing { ends, .. }) = (is_futile, &mut self.state) {
             *ends = self.now;
         }
     }
 
-    /// The time for fencing is up. If a child could be lost now, nobody can say that the service is gone.
+    /// The time for fencing is up. If a child could be lost now, nobody can say that the service is
+    /// gone.
     pub(super) fn kill_unfenced(&mut self, after: Option<Countdown>) -> State {
         let look_began = self.reads.last_look_began();
         let open = self.unkilled_where(|target| may_lose_a_child(target, look_began));
@@ -100,7 +110,11 @@ impl Job {
             let message = format!(
                 "KILL could not wait until {process} had stopped forking, so a child of it may still run"
             );
-            self.problems.push(Note::new("system", message).about(process.pid).means(Outcome::Error));
+            self.problems.push(
+                Note::new("system", message)
+                    .about(process.pid)
+                    .means(Outcome::Error),
+            );
         }
         self.kill(after)
     }
@@ -117,24 +131,39 @@ impl Job {
     }
 
     pub(super) fn has_suspended_a_target(&self) -> bool {
-        self.targets.unkilled().any(|(_, target)| is_suspended(target))
+        self.targets
+            .unkilled()
+            .any(|(_, target)| is_suspended(target))
     }
 
     /// `after` is the wait of an earlier KILL, which this one does not extend.
     pub(super) fn kill(&mut self, after: Option<Countdown>) -> State {
-        // A parent that runs goes before its children, or it would replace them. One that is suspended
-        // goes after them, since the kernel wakes a suspended process group when it loses its parent.
+        // A parent that runs goes before its children, or it would replace them. One that is
+        // suspended goes after them, since the kernel wakes a suspended process group when it loses
+        // its parent.
         let mut order = self.unkilled_where(|target| !is_suspended(target));
         order.extend(self.unkilled_where(is_suspended).into_iter().rev());
         self.targets.note_kill(&order);
-        self.send(Signal::KILL, order, if after.is_none() { SendReason::Step } else { SendReason::Later });
+        self.send(
+            Signal::KILL,
+            order,
+            if after.is_none() {
+                SendReason::Step
+            } else {
+                SendReason::Later
+            },
+        );
 
         let wait = self.plan.stopping.schedule.kill.unwrap_or_default();
         State::Killed(after.unwrap_or(Countdown::starting(self.now, wait, None)))
     }
 
     fn unkilled_where(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<Id> {
-        self.targets.unkilled().filter(|(_, target)| is_wanted(target)).map(|(id, _)| id).collect()
+        self.targets
+            .unkilled()
+            .filter(|(_, target)| is_wanted(target))
+            .map(|(id, _)| id)
+            .collect()
     }
 }
 

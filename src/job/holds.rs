@@ -8,7 +8,8 @@ use std::{
     time::Duration,
 };
 
-/// A filter such as `tee` or `gzip` ends by itself once its input has, and a signal would cut it short.
+/// A filter such as `tee` or `gzip` ends by itself once its input has, and a signal would cut it
+/// short.
 const FILTER_WAIT: Duration = Duration::from_secs(1);
 
 /// The holds at one moment of a step.
@@ -43,7 +44,14 @@ struct Links {
 impl<'a> Holds<'a> {
     pub fn new(targets: &'a Targets, round: Round, now: Duration, signal_all: bool) -> Holds<'a> {
         let from_above = vec![Hold::None; targets.len()];
-        let mut holds = Holds { targets, round, now, signal_all, from_above, links: OnceCell::new() };
+        let mut holds = Holds {
+            targets,
+            round,
+            now,
+            signal_all,
+            from_above,
+            links: OnceCell::new(),
+        };
         for (id, _) in targets.live() {
             if let Some(above) = targets.live_above(id) {
                 holds.from_above[id] = holds.from_above[above].max(holds.hold_of(&targets[above]));
@@ -69,40 +77,67 @@ impl<'a> Holds<'a> {
         self.askable(|id, target| {
             target.asked.is_none()
                 && !self.would_only_die_early(target)
-                && (self.signal_all || !(self.is_left_to_its_master(id) || self.has_live_writer(id)))
+                && (self.signal_all
+                    || !(self.is_left_to_its_master(id) || self.has_live_writer(id)))
         })
     }
 
     /// The next time at which these answers may change by themselves.
     pub fn next_change(&self) -> Duration {
-        let mut times = vec![self.round.traps_end, self.round.last_call, self.round.late_call];
+        let mut times = vec![
+            self.round.traps_end,
+            self.round.last_call,
+            self.round.late_call,
+        ];
         if self.links.get().is_some() {
-            times.extend(self.recent_exits().map(|(_, ended)| ended + FILTER_WAIT).last());
+            times.extend(
+                self.recent_exits()
+                    .map(|(_, ended)| ended + FILTER_WAIT)
+                    .last(),
+            );
         }
-        times.into_iter().filter(|&time| time > self.now).min().unwrap_or(FOREVER)
+        times
+            .into_iter()
+            .filter(|&time| time > self.now)
+            .min()
+            .unwrap_or(FOREVER)
     }
 
     /// Rule 3: `su` and `screen` are not asked while that would harm what runs below them.
     fn askable(&self, is_due: impl Fn(Id, &Target) -> bool) -> Vec<Id> {
-        let askable = self.targets.in_reach().filter(|(_, target)| !target.handling.kind.harms_children());
-        askable.filter(|&(id, target)| is_due(id, target)).map(|(id, _)| id).collect()
+        let askable = self
+            .targets
+            .in_reach()
+            .filter(|(_, target)| !target.handling.kind.harms_children());
+        askable
+            .filter(|&(id, target)| is_due(id, target))
+            .map(|(id, _)| id)
+            .collect()
     }
 
     fn is_held(&self, id: Id) -> bool {
-        self.from_above[id] != Hold::None || self.is_window_of_screen(id) || self.has_live_writer(id)
+        self.from_above[id] != Hold::None
+            || self.is_window_of_screen(id)
+            || self.has_live_writer(id)
     }
 
     /// Rules 1 to 3: how a target holds all that is below it.
     fn hold_of(&self, target: &Target) -> Hold {
         let signal = self.round.signal;
-        let handling = target.asked_in(self.round.index).map_or(target.handling, |asked| asked.handling);
+        let handling = target
+            .asked_in(self.round.index)
+            .map_or(target.handling, |asked| asked.handling);
         match target.handling.kind {
             _ if !target.is_in_reach() => Hold::None,
             ProcessKind::Service if handling.may_handle(signal) => Hold::Drained,
             ProcessKind::Service => Hold::Held,
             ProcessKind::Shell | ProcessKind::InteractiveShell => {
                 let has_trap = handling.may_catch(signal);
-                if has_trap && self.now < self.round.traps_end { Hold::Held } else { Hold::None }
+                if has_trap && self.now < self.round.traps_end {
+                    Hold::Held
+                } else {
+                    Hold::None
+                }
             }
             ProcessKind::Su | ProcessKind::Screen => Hold::None,
         }
@@ -118,14 +153,21 @@ impl<'a> Holds<'a> {
     /// Rule 4: another target writes to its stdin, or did until just now. A writer that waits for
     /// the reader does not count, or neither would ever be asked.
     fn has_live_writer(&self, reader: Id) -> bool {
-        let Some(pipe) = self.targets[reader].handling.reads else { return false };
-        let Some(writers) = self.links().writers.get(&pipe) else { return false };
+        let Some(pipe) = self.targets[reader].handling.reads else {
+            return false;
+        };
+        let Some(writers) = self.links().writers.get(&pipe) else {
+            return false;
+        };
         let waiting = self.waiting_for(reader);
         writers.iter().any(|&writer| {
             if self.targets[writer].is_live() {
                 !waiting.contains(&writer)
             } else {
-                !self.targets.above(writer).any(|above| waiting.contains(&above))
+                !self
+                    .targets
+                    .above(writer)
+                    .any(|above| waiting.contains(&above))
             }
         })
     }
@@ -158,7 +200,11 @@ impl<'a> Holds<'a> {
             }
             let target = &self.targets[id];
             // Rules 1 and 2: all that is below a holder.
-            let mut subtrees = if self.hold_of(target) == Hold::None { Vec::new() } else { vec![id] };
+            let mut subtrees = if self.hold_of(target) == Hold::None {
+                Vec::new()
+            } else {
+                vec![id]
+            };
             while let Some(top) = subtrees.pop() {
                 if let Some(below) = links.below.get(&top).filter(|_| subtrees_done.insert(top)) {
                     subtrees.extend(below);
@@ -182,7 +228,9 @@ impl<'a> Holds<'a> {
 
     /// The latest first.
     fn recent_exits(&self) -> impl Iterator<Item = (Id, Duration)> {
-        self.targets.exited_in_reach().take_while(|&(_, ended)| self.now < ended + FILTER_WAIT)
+        self.targets
+            .exited_in_reach()
+            .take_while(|&(_, ended)| self.now < ended + FILTER_WAIT)
     }
 
     fn links(&self) -> &Links {

@@ -143,7 +143,9 @@ impl Job {
 
     /// The processes that may be targets, but of which too little can be seen.
     pub fn partly_seen(&self) -> impl Iterator<Item = &Process> {
-        self.unknowns.iter().filter_map(|unknown| unknown.partly_seen.as_deref())
+        self.unknowns
+            .iter()
+            .filter_map(|unknown| unknown.partly_seen.as_deref())
     }
 
     pub fn warnings(&self) -> &[Note] {
@@ -174,7 +176,8 @@ impl Job {
         // A step is announced even when all its targets are held.
         if !to.is_empty() || reason == SendReason::Step {
             self.replies_due += 1;
-            self.effects.push(Effect::Signal(Delivery { signal, to, reason }));
+            self.effects
+                .push(Effect::Signal(Delivery { signal, to, reason }));
         }
     }
 
@@ -190,7 +193,11 @@ impl Job {
 
     fn flush_log(&mut self) {
         for (signal, to) in self.log.take() {
-            self.notify(Notice::Sent { signal, to, countdown: None });
+            self.notify(Notice::Sent {
+                signal,
+                to,
+                countdown: None,
+            });
         }
     }
 

@@ -1,7 +1,8 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Diagnosis, Exit, Fact, FinalLook, Hook, Id, Jvm, Look, LookKind, Pid, Problem, Selection, Signal,
+    Diagnosis, Exit, Fact, FinalLook, Hook, Id, Jvm, Look, LookKind, Pid, Problem, Selection,
+    Signal,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -70,7 +71,8 @@ pub enum Task {
         next: Id,
         kind: LookKind,
     },
-    /// Each target comes with its last graceful signal. What is not read within `budget` is left out.
+    /// Each target comes with its last graceful signal. What is not read within `budget` is left
+    /// out.
     Diagnose {
         targets: Vec<(Id, Option<Signal>)>,
         budget: Duration,

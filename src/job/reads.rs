@@ -87,7 +87,8 @@ impl Job {
 
     /// One look runs at a time, since each numbers the targets that it finds.
     pub(super) fn look_if_due(&mut self) {
-        if !self.reads.is_idle() || !(self.reads.look_wanted || self.has_come(self.reads.next_look)) {
+        if !self.reads.is_idle() || !(self.reads.look_wanted || self.has_come(self.reads.next_look))
+        {
             return;
         }
         self.reads.look_wanted = false;
@@ -101,6 +102,10 @@ impl Job {
             _ => LookKind::Plain,
         };
         let live = self.targets.live().map(|(id, _)| id).collect();
-        self.read(Task::Look { live, next: self.targets.len(), kind });
+        self.read(Task::Look {
+            live,
+            next: self.targets.len(),
+            kind,
+        });
     }
 }

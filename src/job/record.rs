@@ -1,11 +1,12 @@
 //! Taking note of what an event says. Moving to another state is for `transitions`.
 
 use super::{
-    Delivery, Effect, Event, Finding, Job, Notice, SendReason, state::State, unknowns::deserve_another_look,
+    Delivery, Effect, Event, Finding, Job, Notice, SendReason, state::State,
+    unknowns::deserve_another_look,
 };
 use crate::model::{
-    Escaped, Exit, Fact, Fault, FinalLook, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem, Process,
-    ProcessKind, Selection, Signal, Unknown, Verb, name_some,
+    Escaped, Exit, Fact, Fault, FinalLook, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem,
+    Process, ProcessKind, Selection, Signal, Unknown, Verb, name_some,
 };
 use std::{collections::HashSet, io, time::Duration};
 
@@ -16,9 +17,10 @@ impl Job {
     pub(super) fn record(&mut self, event: Event) {
         match event {
             Event::Time => {}
-            Event::Signal { signal, from_process } if self.plan.is_run() => {
-                self.signal_for_command(signal, from_process)
-            }
+            Event::Signal {
+                signal,
+                from_process,
+            } if self.plan.is_run() => self.signal_for_command(signal, from_process),
             Event::Signal { signal, .. } => {
                 self.interruption.get_or_insert(signal);
             }
@@ -105,13 +107,18 @@ impl Job {
             self.note_fork(id);
             self.notify(Notice::Found(id));
         }
-        self.reads.look_ended(self.now, !deserve_another_look(&unknowns));
+        self.reads
+            .look_ended(self.now, !deserve_another_look(&unknowns));
         self.note_unknowns(unknowns);
     }
 
     fn note_unknowns(&mut self, unknowns: Vec<Unknown>) {
         if !unknowns.is_empty() {
-            let live: HashSet<Pid> = self.targets.live().map(|(_, target)| target.process.pid).collect();
+            let live: HashSet<Pid> = self
+                .targets
+                .live()
+                .map(|(_, target)| target.process.pid)
+                .collect();
             self.unknowns.add(unknowns, &live);
         }
     }
@@ -119,11 +126,17 @@ impl Job {
     fn note_final_look(&mut self, look: FinalLook) {
         self.unknowns.clear_up_by_final_look(&look);
         self.note_unknowns(look.unknowns);
-        let live: HashSet<(Pid, Duration)> =
-            self.targets.live().map(|(_, target)| (target.process.pid, target.process.stat.start)).collect();
-        // The shell of a peer that has finished is no longer spared, but one from the first search is not new.
+        let live: HashSet<(Pid, Duration)> = self
+            .targets
+            .live()
+            .map(|(_, target)| (target.process.pid, target.process.stat.start))
+            .collect();
+        // The shell of a peer that has finished is no longer spared, but one from the first search
+        // is not new.
         let was_spared = |new: &Process| {
-            self.spared.iter().any(|old| old.process.is_same(new) && old.process.command == new.command)
+            self.spared
+                .iter()
+                .any(|old| old.process.is_same(new) && old.process.command == new.command)
         };
         let mut newcomers = look.newcomers;
         newcomers.retain(|new| {
@@ -150,7 +163,11 @@ impl Job {
             }
         }
         // Unlike `su`, `screen` may stay when its work has ended, and can then be asked.
-        if self.targets.in_reach().any(|(_, target)| target.handling.kind == ProcessKind::Screen) {
+        if self
+            .targets
+            .in_reach()
+            .any(|(_, target)| target.handling.kind == ProcessKind::Screen)
+        {
             self.reads.look_by(self.now);
         }
     }
@@ -166,7 +183,8 @@ impl Job {
                 Err(Fault::Hidden) => target.denied = true,
                 Err(fault) => {
                     target.denied = true;
-                    let problem = Problem::unknown(format_args!("signal {}", target.process), &fault);
+                    let problem =
+                        Problem::unknown(format_args!("signal {}", target.process), &fault);
                     self.problems.push(problem.about(target.process.pid));
                 }
             }
@@ -183,20 +201,31 @@ impl Job {
 
     fn tell_of_delivery(&mut self, signal: Signal, to: Vec<Id>, reason: SendReason) {
         self.notify(Notice::Delivered(signal, to.clone()));
-        let has_told_of_last_call = || self.warnings.iter().any(|warning| warning.code == "last_call");
+        let has_told_of_last_call = || {
+            self.warnings
+                .iter()
+                .any(|warning| warning.code == "last_call")
+        };
         match reason {
-            SendReason::Step if signal == Signal::KILL => {
-                self.announce(Notice::Sent { signal, to, countdown: None })
-            }
+            SendReason::Step if signal == Signal::KILL => self.announce(Notice::Sent {
+                signal,
+                to,
+                countdown: None,
+            }),
             SendReason::Step => {
                 let countdown = self.state.waiting().and_then(|waiting| waiting.countdown);
-                self.announce(Notice::Sent { signal, to: to.clone(), countdown });
+                self.announce(Notice::Sent {
+                    signal,
+                    to: to.clone(),
+                    countdown,
+                });
                 self.warn_of_ignored(signal, &to);
             }
             SendReason::LastCall if !to.is_empty() && !has_told_of_last_call() => {
                 let called = name_some(to.iter().map(|&id| &self.targets[id].process));
-                let message =
-                    format!("last call: sent {signal} to {called}; --signal-all asks workers at once");
+                let message = format!(
+                    "last call: sent {signal} to {called}; --signal-all asks workers at once"
+                );
                 self.warn(Note::new("last_call", message));
             }
             // Each has had its warning, which says where the dump goes.
@@ -207,9 +236,12 @@ impl Job {
         }
     }
 
-    /// A hook that fails is a warning: a hung service is just when hooks fail, and it must still be stopped.
+    /// A hook that fails is a warning: a hung service is just when hooks fail, and it must still be
+    /// stopped.
     fn note_hook_end(&mut self, exit: io::Result<Exit>) {
-        let State::Hook { hook, is_over, .. } = &mut self.state else { return };
+        let State::Hook { hook, is_over, .. } = &mut self.state else {
+            return;
+        };
         *is_over = true;
         let failure = match exit {
             Ok(Exit::Code(0)) => return,
@@ -226,14 +258,19 @@ impl Job {
             let target = &self.targets[id];
             let process = &target.process;
             let no_dump = |why: &dyn std::fmt::Display| {
-                Note::new("no_thread_dump", format!("cannot take a thread dump of {process}: {why}"))
+                Note::new(
+                    "no_thread_dump",
+                    format!("cannot take a thread dump of {process}: {why}"),
+                )
             };
             let note = match jvm {
                 _ if !target.is_in_reach() => continue,
                 Ok(Jvm::NotOne) | Err(Fault::Gone) => continue,
                 Ok(Jvm::Dumps { stdout }) => {
                     dumping.push(id);
-                    let path = stdout.map(|path| format!(", {}", Escaped::of(&path))).unwrap_or_default();
+                    let path = stdout
+                        .map(|path| format!(", {}", Escaped::of(&path)))
+                        .unwrap_or_default();
                     Note::new(
                         "thread_dump",
                         format!("sent QUIT to {process}: its thread dump goes to its stdout{path}"),
@@ -245,9 +282,17 @@ impl Job {
             self.warn(note.about(process.pid));
         }
         if let State::Dumping { ends, .. } = &mut self.state {
-            *ends = if dumping.is_empty() { self.now } else { self.now + DUMP_WAIT };
+            *ends = if dumping.is_empty() {
+                self.now
+            } else {
+                self.now + DUMP_WAIT
+            };
         }
-        let suspended = dumping.iter().copied().filter(|&id| self.targets[id].handling.suspended).collect();
+        let suspended = dumping
+            .iter()
+            .copied()
+            .filter(|&id| self.targets[id].handling.suspended)
+            .collect();
         self.send(Signal::QUIT, dumping, SendReason::ThreadDump);
         self.send(Signal::CONT, suspended, SendReason::Support);
     }

@@ -34,8 +34,11 @@ impl Round {
     pub fn new(schedule: &Schedule, index: usize, now: Duration) -> Option<Round> {
         let step = schedule.steps.get(index)?;
         let following = schedule.steps.get(index + 1).map(|step| step.signal);
-        let countdown =
-            Countdown::starting(now, step.wait, following.or(schedule.kill.map(|_| Signal::KILL)));
+        let countdown = Countdown::starting(
+            now,
+            step.wait,
+            following.or(schedule.kill.map(|_| Signal::KILL)),
+        );
         let last_call = match (following, last_call_time(schedule)) {
             (None, Some(time)) => now + time,
             _ => FOREVER,
@@ -53,14 +56,22 @@ impl Round {
 
 impl Job {
     fn holds(&self, round: Round) -> Holds<'_> {
-        Holds::new(&self.targets, round, self.now, self.plan.stopping.signal_all)
+        Holds::new(
+            &self.targets,
+            round,
+            self.now,
+            self.plan.stopping.signal_all,
+        )
     }
 
     /// The signal that a stop would begin with now, and who would get it.
     pub(super) fn first_delivery(&self) -> (Signal, Vec<Id>) {
         match Round::new(&self.plan.stopping.schedule, 0, self.now) {
             Some(round) => (round.signal, self.holds(round).released()),
-            None => (Signal::KILL, self.targets.in_reach().map(|(id, _)| id).collect()),
+            None => (
+                Signal::KILL,
+                self.targets.in_reach().map(|(id, _)| id).collect(),
+            ),
         }
     }
 
@@ -74,7 +85,11 @@ impl Job {
     pub(super) fn ask(&mut self, round: Round) -> bool {
         let holds = self.holds(round);
         let released = holds.released();
-        let called = if released.is_empty() { holds.last_called() } else { Vec::new() };
+        let called = if released.is_empty() {
+            holds.last_called()
+        } else {
+            Vec::new()
+        };
         let next_change = holds.next_change();
 
         self.resume_suspended(round);
@@ -92,8 +107,13 @@ impl Job {
         for &id in &to {
             let target = &mut self.targets[id];
             let handling = target.handling;
-            target.asked =
-                Some(Asked { step: round.index, signal: round.signal, reason, handling, resumed: false });
+            target.asked = Some(Asked {
+                step: round.index,
+                signal: round.signal,
+                reason,
+                handling,
+                resumed: false,
+            });
             self.reads.look_by(self.now + LOOK_AFTER_SIGNAL);
         }
         self.send(round.signal, to, reason);
@@ -103,7 +123,11 @@ impl Job {
     fn resume_suspended(&mut self, round: Round) {
         let mut suspended = Vec::new();
         for (id, target) in self.targets.in_reach() {
-            if target.handling.suspended && target.asked_in(round.index).is_some_and(|asked| !asked.resumed) {
+            if target.handling.suspended
+                && target
+                    .asked_in(round.index)
+                    .is_some_and(|asked| !asked.resumed)
+            {
                 suspended.push(id);
             }
         }
@@ -120,7 +144,10 @@ impl Job {
     pub(super) fn warn_of_ignored_later_signals(&mut self, round: Round) {
         let mut asked_later = Vec::new();
         for (id, target) in self.targets.in_reach() {
-            if target.asked_in(round.index).is_some_and(|asked| asked.reason != SendReason::Step) {
+            if target
+                .asked_in(round.index)
+                .is_some_and(|asked| asked.reason != SendReason::Step)
+            {
                 asked_later.push(id);
             }
         }
@@ -136,9 +163,14 @@ impl Job {
         for &id in asked {
             let target = &self.targets[id];
             // One that ignores it only now may have caught it, and be shutting down.
-            if target.asked.is_some_and(|asked| asked.handling.ignores(signal)) {
-                let message =
-                    format!("{} ignores {signal}{cause}; choose another signal with -s", target.process);
+            if target
+                .asked
+                .is_some_and(|asked| asked.handling.ignores(signal))
+            {
+                let message = format!(
+                    "{} ignores {signal}{cause}; choose another signal with -s",
+                    target.process
+                );
                 self.warn(Note::new("signal_ignored", message).about(target.process.pid));
             }
         }

@@ -3,8 +3,8 @@
 //! ```text
 //! list  Searching
 //! wait  Searching  Watching  FinalLook
-//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Settling  FinalLook
-//! run   Preparing  Supervising  Lingering, and then as stop from the first Hook
+//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Settling
+//! FinalLook run   Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
 use super::{Countdown, StopCause, Waiting, round::Round};
@@ -89,7 +89,10 @@ impl State {
     /// Whether it only goes on while some target is left that can be signalled or waited for.
     pub fn needs_targets(self) -> bool {
         match self {
-            State::Looking { .. } | State::Asking(_) | State::Watching(_) | State::Dumping { .. } => true,
+            State::Looking { .. }
+            | State::Asking(_)
+            | State::Watching(_)
+            | State::Dumping { .. } => true,
             State::Fencing { .. } | State::Killed(_) | State::Diagnosing => true,
             State::New | State::Searching | State::Confirming { .. } | State::Hook { .. } => false,
             State::Preparing | State::Supervising | State::Lingering { .. } => false,
@@ -103,7 +106,10 @@ impl State {
 
     /// Whether each target's fate has been decided.
     pub fn is_past_targets(self) -> bool {
-        matches!(self, State::Settling { .. } | State::FinalLook(_) | State::Done)
+        matches!(
+            self,
+            State::Settling { .. } | State::FinalLook(_) | State::Done
+        )
     }
 
     pub fn waiting(self) -> Option<Waiting> {
@@ -113,12 +119,19 @@ impl State {
             State::Killed(countdown) => (Some(Signal::KILL), countdown),
             _ => return None,
         };
-        Some(Waiting { after, countdown: (countdown.length != FOREVER).then_some(countdown) })
+        Some(Waiting {
+            after,
+            countdown: (countdown.length != FOREVER).then_some(countdown),
+        })
     }
 }
 
 impl Countdown {
     pub(super) fn starting(now: Duration, length: Duration, next: Option<Signal>) -> Countdown {
-        Countdown { length, ends: now.saturating_add(length), next }
+        Countdown {
+            length,
+            ends: now.saturating_add(length),
+            next,
+        }
     }
 }

@@ -62,7 +62,9 @@ impl Target {
     }
 
     pub(super) fn last_graceful_signal(&self) -> Option<Signal> {
-        self.asked.map(|asked| asked.signal).filter(|signal| self.signals.contains(signal))
+        self.asked
+            .map(|asked| asked.signal)
+            .filter(|signal| self.signals.contains(signal))
     }
 }
 
@@ -133,7 +135,10 @@ impl Targets {
 
     /// The latest first.
     pub(super) fn exited_in_reach(&self) -> impl Iterator<Item = (Id, Duration)> {
-        self.exited.iter().rev().filter_map(|&id| Some((id, self.all[id].ended?)))
+        self.exited
+            .iter()
+            .rev()
+            .filter_map(|&id| Some((id, self.all[id].ended?)))
     }
 
     pub(super) fn last_exit_in_reach(&self) -> Option<Duration> {
@@ -168,7 +173,11 @@ impl Targets {
             born_in: self.step,
             asked: None,
             // One that KILL has missed may fork faster than looks can follow.
-            fence: if self.kill == Kill::NotYet { Fence::Open } else { Fence::NeedsStop },
+            fence: if self.kill == Kill::NotYet {
+                Fence::Open
+            } else {
+                Fence::NeedsStop
+            },
             fork_risk: ForkRisk::default(),
         });
         self.live.insert(id);
@@ -193,7 +202,11 @@ impl Targets {
 
     pub(super) fn note_kill(&mut self, ids: &[Id]) {
         let any_marked = ids.iter().any(|&id| self.all[id].fence.is_mark());
-        self.kill = self.kill.max(if any_marked { Kill::SentToMarked } else { Kill::Sent });
+        self.kill = self.kill.max(if any_marked {
+            Kill::SentToMarked
+        } else {
+            Kill::Sent
+        });
     }
 }
 

@@ -37,40 +37,57 @@ impl Job {
             }
             State::New => Some(self.read_in(State::Searching, Task::Search)),
             State::Searching => self.reads.is_idle().then(|| self.act_on_selection()),
-            State::Confirming { yes } => {
-                Some(if yes? { self.look_then(Stage::PreStop) } else { self.decline() })
-            }
+            State::Confirming { yes } => Some(if yes? {
+                self.look_then(Stage::PreStop)
+            } else {
+                self.decline()
+            }),
 
             State::Preparing => self.reads.is_idle().then(|| self.start_command()),
-            State::Supervising if self.command.exit.is_some() => {
-                Some(State::Lingering { ends: self.now + LINGER })
-            }
-            State::Supervising => self.cause_to_stop_command().map(|cause| self.take_over(cause)),
+            State::Supervising if self.command.exit.is_some() => Some(State::Lingering {
+                ends: self.now + LINGER,
+            }),
+            State::Supervising => self
+                .cause_to_stop_command()
+                .map(|cause| self.take_over(cause)),
             State::Lingering { .. } if self.nothing_is_left() => Some(State::Done),
-            State::Lingering { ends } => {
-                self.cause_to_stop_leftovers(ends).map(|cause| self.take_over(cause))
-            }
+            State::Lingering { ends } => self
+                .cause_to_stop_leftovers(ends)
+                .map(|cause| self.take_over(cause)),
 
             State::Looking { then, ends } => {
                 (self.reads.is_current() || self.has_come(ends)).then(|| self.enter(then))
             }
-            State::Hook { hook, is_over: true, .. } => Some(self.look_then(stage_after(hook))),
+            State::Hook {
+                hook,
+                is_over: true,
+                ..
+            } => Some(self.look_then(stage_after(hook))),
             State::Hook { hook, ends, .. } => self.has_come(ends).then(|| self.time_out(hook)),
             State::Asking(round) => self.ask(round).then(|| self.end_step(round)),
-            State::Watching(countdown) => {
-                self.has_come(countdown.ends).then(|| self.look_then(Stage::GiveUp))
-            }
+            State::Watching(countdown) => self
+                .has_come(countdown.ends)
+                .then(|| self.look_then(Stage::GiveUp)),
             State::Dumping { then, ends } => self.has_come(ends).then(|| self.look_then(then)),
-            State::Fencing { ends, after } if self.has_come(ends) => Some(self.kill_unfenced(after)),
-            State::Fencing { after, .. } => self.fence().then(|| self.kill(after)),
-            State::Killed(countdown) if self.has_come(countdown.ends) => Some(self.look_then(Stage::GiveUp)),
-            State::Killed(countdown) => {
-                self.targets.any_unkilled().then(|| self.start_fencing(Some(countdown)))
+            State::Fencing { ends, after } if self.has_come(ends) => {
+                Some(self.kill_unfenced(after))
             }
+            State::Fencing { after, .. } => self.fence().then(|| self.kill(after)),
+            State::Killed(countdown) if self.has_come(countdown.ends) => {
+                Some(self.look_then(Stage::GiveUp))
+            }
+            State::Killed(countdown) => self
+                .targets
+                .any_unkilled()
+                .then(|| self.start_fencing(Some(countdown))),
             State::Diagnosing => self.reads.is_idle().then(|| self.settle()),
 
-            State::Settling { ends, then } => self.has_come(ends).then(|| self.start_final_look(then)),
-            State::FinalLook(attempt) => self.reads.is_idle().then(|| self.after_final_look(attempt)),
+            State::Settling { ends, then } => {
+                self.has_come(ends).then(|| self.start_final_look(then))
+            }
+            State::FinalLook(attempt) => {
+                self.reads.is_idle().then(|| self.after_final_look(attempt))
+            }
         }
     }
 
@@ -80,7 +97,10 @@ impl Job {
         match stage {
             Stage::Takeover(cause) => {
                 self.announce(Notice::Stopping(cause));
-                self.dump_if(dumps && matches!(cause, StopCause::Limit(_)), Stage::PreStop)
+                self.dump_if(
+                    dumps && matches!(cause, StopCause::Limit(_)),
+                    Stage::PreStop,
+                )
             }
             Stage::PreStop => self.start_hook(Hook::PreStop),
             Stage::Step(index) => match Round::new(&self.plan.stopping.schedule, index, self.now) {
@@ -111,7 +131,11 @@ impl Job {
     fn look_then(&mut self, then: Stage) -> State {
         self.want_look();
         // The stall guard ends every look. Only a step that is due does not wait for that.
-        let ends = if matches!(then, Stage::Step(1..)) { self.now + LOOK_LIMIT } else { FOREVER };
+        let ends = if matches!(then, Stage::Step(1..)) {
+            self.now + LOOK_LIMIT
+        } else {
+            FOREVER
+        };
         State::Looking { then, ends }
     }
 
@@ -120,22 +144,32 @@ impl Job {
             _ if self.targets.is_empty() => State::Done,
             Verb::List | Verb::Run { .. } => State::Done,
             Verb::Wait { timeout } => State::Watching(Countdown::starting(self.now, timeout, None)),
-            Verb::Stop { consent: Consent::DryRun, .. } => {
+            Verb::Stop {
+                consent: Consent::DryRun,
+                ..
+            } => {
                 let (signal, first) = self.first_delivery();
                 self.announce(Notice::DryRun { signal, first });
                 State::Done
             }
-            Verb::Stop { consent: Consent::Ask, .. } if self.targets.any_in_reach() => {
+            Verb::Stop {
+                consent: Consent::Ask,
+                ..
+            } if self.targets.any_in_reach() => {
                 self.announce(Notice::Question);
                 State::Confirming { yes: None }
             }
             // The search counts as the look, unless something in it could not be read.
-            Verb::Stop { .. } => State::Looking { then: Stage::PreStop, ends: FOREVER },
+            Verb::Stop { .. } => State::Looking {
+                then: Stage::PreStop,
+                ends: FOREVER,
+            },
         }
     }
 
     fn decline(&mut self) -> State {
-        self.abort = Some(Note::new("declined", "not confirmed; nothing was sent").means(Outcome::Refused));
+        self.abort =
+            Some(Note::new("declined", "not confirmed; nothing was sent").means(Outcome::Refused));
         State::Done
     }
 
@@ -149,14 +183,24 @@ impl Job {
             return self.enter(stage_after(hook));
         };
         self.announce(Notice::HookStarts(hook));
-        self.effects.push(Effect::StartHook { script, targets: self.targets.topmost_live() });
-        State::Hook { hook, ends: self.now + self.plan.stopping.hook_timeout, is_over: false }
+        self.effects.push(Effect::StartHook {
+            script,
+            targets: self.targets.topmost_live(),
+        });
+        State::Hook {
+            hook,
+            ends: self.now + self.plan.stopping.hook_timeout,
+            is_over: false,
+        }
     }
 
     fn time_out(&mut self, hook: Hook) -> State {
         self.effects.push(Effect::KillHook);
         let limit = duration::show(self.plan.stopping.hook_timeout);
-        let message = format!("the {} hook was killed after {limit} (--hook-timeout); going on", hook.name());
+        let message = format!(
+            "the {} hook was killed after {limit} (--hook-timeout); going on",
+            hook.name()
+        );
         self.warn(Note::new("hook_timeout", message));
         self.look_then(stage_after(hook))
     }
@@ -165,7 +209,9 @@ impl Job {
         self.warn_of_ignored_later_signals(round);
         match round.countdown.next {
             // Fencing takes a look of its own.
-            Some(Signal::KILL) if self.plan.stopping.before_kill.is_none() => self.enter(Stage::Force),
+            Some(Signal::KILL) if self.plan.stopping.before_kill.is_none() => {
+                self.enter(Stage::Force)
+            }
             Some(Signal::KILL) => self.look_then(Stage::BeforeKill),
             Some(_) => self.look_then(Stage::Step(round.index + 1)),
             None => self.look_then(Stage::NoKill),
@@ -173,7 +219,11 @@ impl Job {
     }
 
     fn diagnose(&mut self, budget: Duration) {
-        let targets = self.targets.live().map(|(id, target)| (id, target.last_graceful_signal())).collect();
+        let targets = self
+            .targets
+            .live()
+            .map(|(id, target)| (id, target.last_graceful_signal()))
+            .collect();
         self.read(Task::Diagnose { targets, budget });
     }
 
@@ -182,14 +232,23 @@ impl Job {
             return self.enter(then);
         }
         let targets = self.targets.in_reach().map(|(id, _)| id).collect();
-        self.read_in(State::Dumping { then, ends: FOREVER }, Task::FindJvms(targets))
+        self.read_in(
+            State::Dumping {
+                then,
+                ends: FOREVER,
+            },
+            Task::FindJvms(targets),
+        )
     }
 
     fn start_fencing(&mut self, after: Option<Countdown>) -> State {
         if self.plan.children {
             self.want_look();
         }
-        State::Fencing { ends: self.now + FENCE_LIMIT, after }
+        State::Fencing {
+            ends: self.now + FENCE_LIMIT,
+            after,
+        }
     }
 
     /// No target is left that can be signalled. The last of them may have left a child behind, and
@@ -202,8 +261,13 @@ impl Job {
         if !self.reads.is_current() {
             return None;
         }
-        let last_exit = self.targets.last_exit_in_reach().filter(|_| self.targets.any_live());
-        last_exit.is_none_or(|exit| self.has_come(exit + FOLLOW_WAIT)).then(|| self.settle())
+        let last_exit = self
+            .targets
+            .last_exit_in_reach()
+            .filter(|_| self.targets.any_live());
+        last_exit
+            .is_none_or(|exit| self.has_come(exit + FOLLOW_WAIT))
+            .then(|| self.settle())
     }
 
     fn settle(&mut self) -> State {
@@ -211,7 +275,10 @@ impl Job {
             Verb::Stop { settle, .. } if !self.targets.any_live() => settle,
             _ => Duration::ZERO,
         };
-        State::Settling { ends: self.now + wait, then: Attempt::First }
+        State::Settling {
+            ends: self.now + wait,
+            then: Attempt::First,
+        }
     }
 
     fn start_final_look(&mut self, attempt: Attempt) -> State {
@@ -220,7 +287,13 @@ impl Job {
         if hidden.is_empty() && !search_again {
             return State::Done;
         }
-        self.read_in(State::FinalLook(attempt), Task::FinalLook { hidden, search_again })
+        self.read_in(
+            State::FinalLook(attempt),
+            Task::FinalLook {
+                hidden,
+                search_again,
+            },
+        )
     }
 
     pub(super) fn looks_for_newcomers(&self) -> bool {
@@ -230,14 +303,28 @@ impl Job {
     /// Some doubts clear up by themselves, and get one more look after that time.
     fn after_final_look(&mut self, attempt: Attempt) -> State {
         let mut ends = None;
-        if self.unknowns.iter().any(|unknown| unknown.problem.outcome == Outcome::Denied) {
-            ends = self.targets.last_exit_in_reach().map(|exit| exit + FOLLOW_WAIT);
+        if self
+            .unknowns
+            .iter()
+            .any(|unknown| unknown.problem.outcome == Outcome::Denied)
+        {
+            ends = self
+                .targets
+                .last_exit_in_reach()
+                .map(|exit| exit + FOLLOW_WAIT);
         }
-        if self.newcomers.iter().any(|newcomer| newcomer.process.is_shell_or_launcher()) {
+        if self
+            .newcomers
+            .iter()
+            .any(|newcomer| newcomer.process.is_shell_or_launcher())
+        {
             ends = ends.max(Some(self.now + PEER_WAIT));
         }
         match (attempt, ends) {
-            (Attempt::First, Some(ends)) => State::Settling { ends, then: Attempt::Second },
+            (Attempt::First, Some(ends)) => State::Settling {
+                ends,
+                then: Attempt::Second,
+            },
             _ => State::Done,
         }
     }

@@ -18,8 +18,10 @@ impl Unknowns {
                 Subject::Process(pid) | Subject::HiddenProcess(pid) => targets.contains(&pid),
                 _ => false,
             };
-            let is_known =
-                self.0.iter().any(|old| old.subject == unknown.subject && old.problem == unknown.problem);
+            let is_known = self
+                .0
+                .iter()
+                .any(|old| old.subject == unknown.subject && old.problem == unknown.problem);
             if !is_target && !is_known {
                 self.0.push(unknown);
             }
@@ -40,7 +42,8 @@ impl Unknowns {
         self.0.retain(|unknown| match unknown.subject {
             // It may follow the others, as a target that may not be signalled does.
             Subject::HiddenProcess(pid) => !look.gone.contains(&pid),
-            // The final look has searched for its holder, and says so again if that is still hidden.
+            // The final look has searched for its holder, and says so again if that is still
+            // hidden.
             Subject::Port => false,
             // These stand even when the process is gone, since its children need not be.
             Subject::Process(_) | Subject::Children(_) => true,
@@ -58,7 +61,9 @@ impl Unknowns {
     }
 
     pub fn has_hidden_port(&self) -> bool {
-        self.0.iter().any(|unknown| unknown.subject == Subject::Port)
+        self.0
+            .iter()
+            .any(|unknown| unknown.subject == Subject::Port)
     }
 }
 

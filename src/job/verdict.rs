@@ -7,7 +7,8 @@ use std::{collections::BTreeSet, io::ErrorKind};
 pub struct Verdict {
     /// All that apply.
     pub outcomes: BTreeSet<Outcome>,
-    /// The highest of them. `None` only for a command of `run` that ended by itself and left nothing.
+    /// The highest of them. `None` only for a command of `run` that ended by itself and left
+    /// nothing.
     pub outcome: Option<Outcome>,
     pub exit: Exit,
     /// The cause, if the outcome is an error or a refusal.
@@ -19,10 +20,20 @@ pub struct Verdict {
 impl Job {
     pub fn verdict(&self) -> Verdict {
         let unknowns = self.unknowns.iter().map(|unknown| &unknown.problem);
-        let mut problems: Vec<&Problem> = self.abort.iter().chain(&self.problems).chain(unknowns).collect();
+        let mut problems: Vec<&Problem> = self
+            .abort
+            .iter()
+            .chain(&self.problems)
+            .chain(unknowns)
+            .collect();
 
-        let mut outcomes: BTreeSet<Outcome> = problems.iter().map(|problem| problem.outcome).collect();
-        outcomes.extend(self.targets.iter().filter_map(|(_, target)| self.fate(target)));
+        let mut outcomes: BTreeSet<Outcome> =
+            problems.iter().map(|problem| problem.outcome).collect();
+        outcomes.extend(
+            self.targets
+                .iter()
+                .filter_map(|(_, target)| self.fate(target)),
+        );
         if self.interruption.is_some() {
             outcomes.insert(Outcome::Interrupted);
         }
@@ -37,18 +48,39 @@ impl Job {
         }
 
         let outcome = outcomes.last().copied();
-        let is_cause =
-            |problem: &&Problem| Some(problem.outcome) == outcome && problem.outcome >= Outcome::Refused;
-        let error = problems.iter().position(is_cause).map(|index| problems.remove(index).note.clone());
-        let exit = if self.plan.is_run() { self.exit_of_run(outcome) } else { self.exit_for(&outcomes) };
-        let lesser_problems = problems.into_iter().map(|problem| problem.note.clone()).collect();
-        Verdict { outcomes, outcome, exit, error, lesser_problems }
+        let is_cause = |problem: &&Problem| {
+            Some(problem.outcome) == outcome && problem.outcome >= Outcome::Refused
+        };
+        let error = problems
+            .iter()
+            .position(is_cause)
+            .map(|index| problems.remove(index).note.clone());
+        let exit = if self.plan.is_run() {
+            self.exit_of_run(outcome)
+        } else {
+            self.exit_for(&outcomes)
+        };
+        let lesser_problems = problems
+            .into_iter()
+            .map(|problem| problem.note.clone())
+            .collect();
+        Verdict {
+            outcomes,
+            outcome,
+            exit,
+            error,
+            lesser_problems,
+        }
     }
 
     /// What has become of a target. `None` for one that runs, and that nobody has waited out.
     pub fn fate(&self, target: &Target) -> Option<Outcome> {
         if !target.is_live() {
-            Some(if target.was_killed() { Outcome::Forced } else { Outcome::Stopped })
+            Some(if target.was_killed() {
+                Outcome::Forced
+            } else {
+                Outcome::Stopped
+            })
         } else if target.denied {
             Some(Outcome::Denied)
         } else if self.only_looks() || self.is_cut_short() {
@@ -59,11 +91,20 @@ impl Job {
     }
 
     fn only_looks(&self) -> bool {
-        matches!(self.plan.verb, Verb::List | Verb::Stop { consent: Consent::DryRun, .. })
+        matches!(
+            self.plan.verb,
+            Verb::List
+                | Verb::Stop {
+                    consent: Consent::DryRun,
+                    ..
+                }
+        )
     }
 
     fn exit_for(&self, outcomes: &BTreeSet<Outcome>) -> Exit {
-        let worst = outcomes.iter().rfind(|outcome| !self.plan.ok.contains(outcome));
+        let worst = outcomes
+            .iter()
+            .rfind(|outcome| !self.plan.ok.contains(outcome));
         match self.interruption {
             Some(signal) => Exit::Signal(signal),
             None => Exit::Code(worst.map_or(0, |outcome| outcome.code())),
@@ -76,7 +117,9 @@ impl Job {
             (Some(ErrorKind::NotFound), _) => run_status::NOT_FOUND,
             (Some(_), _) => run_status::CANNOT_RUN,
             _ if outcome == Some(Outcome::Error) => run_status::OWN_FAILURE,
-            _ if matches!(command.stop_cause, Some(StopCause::Limit(_))) => run_status::LIMIT_PASSED,
+            _ if matches!(command.stop_cause, Some(StopCause::Limit(_))) => {
+                run_status::LIMIT_PASSED
+            }
             // A shell leaves its loop on Ctrl-C only if its child dies of the signal.
             (_, Some(exit @ Exit::Signal(Signal::INT | Signal::QUIT))) => return exit,
             (_, Some(exit)) if exit.code() != 0 || outcome < Some(Outcome::Survived) => exit.code(),

@@ -21,8 +21,9 @@ pub struct Diagnosis {
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural =
-            |count: usize, thing: &str| format!("{count} {thing}{}", if count == 1 { "" } else { "s" });
+        let plural = |count: usize, thing: &str| {
+            format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+        };
         let state = match self.state {
             'R' => "running",
             'S' | 'I' => "sleeping",
@@ -31,10 +32,23 @@ impl fmt::Display for Diagnosis {
             'Z' => "its main thread has exited",
             _ => "in an unusual state",
         };
-        write!(f, "{state} ({}), {}", self.state, plural(self.threads as usize, "thread"))?;
+        write!(
+            f,
+            "{state} ({}), {}",
+            self.state,
+            plural(self.threads as usize, "thread")
+        )?;
         if let Some(signal) = self.signal {
-            let blocks = if self.threads > 1 { "its main thread blocks" } else { "blocks" };
-            let seen = [(self.catches, "catches"), (self.ignores, "ignores"), (self.blocks, blocks)];
+            let blocks = if self.threads > 1 {
+                "its main thread blocks"
+            } else {
+                "blocks"
+            };
+            let seen = [
+                (self.catches, "catches"),
+                (self.ignores, "ignores"),
+                (self.blocks, blocks),
+            ];
             for (holds, verb) in seen {
                 if holds == Some(true) {
                     write!(f, ", {verb} {signal}")?;
@@ -48,7 +62,9 @@ impl fmt::Display for Diagnosis {
         match self.listening.as_deref() {
             Some([]) => f.write_str(", listens on no port")?,
             Some([port]) => write!(f, ", still listens on {port}")?,
-            Some([port, more @ ..]) => write!(f, ", still listens on {port} and {} more", more.len())?,
+            Some([port, more @ ..]) => {
+                write!(f, ", still listens on {port} and {} more", more.len())?
+            }
             None => {}
         }
         if let Some(count) = self.connections {

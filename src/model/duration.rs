@@ -79,7 +79,9 @@ pub fn show(duration: Duration) -> String {
 }
 
 fn compact(duration: Duration) -> String {
-    humantime::format_duration(duration).to_string().replace(' ', "")
+    humantime::format_duration(duration)
+        .to_string()
+        .replace(' ', "")
 }
 
 #[cfg(test)]
@@ -108,8 +110,8 @@ mod tests {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
         let wrong = [
-            "", "1M", "-1", "1m30", "1 2", "1 2s", "s", "1e3", "nan", "9000h", "367d", "1,5", "forever",
-            "inf",
+            "", "1M", "-1", "1m30", "1 2", "1 2s", "s", "1e3", "nan", "9000h", "367d", "1,5",
+            "forever", "inf",
         ];
         for text in wrong {
             assert!(parse(text).is_err(), "{text}");
@@ -128,7 +130,19 @@ mod tests {
     fn shown_forms() {
         let millis = [0, 204, 1000, 1249, 59_990, 90_000, 3_600_000, 90_000_500];
         let shown = millis.map(Duration::from_millis).map(show);
-        assert_eq!(shown, ["0s", "204ms", "1s", "1.2s", "1m", "1m30s", "1h", "1day1h0.5s"]);
+        assert_eq!(
+            shown,
+            [
+                "0s",
+                "204ms",
+                "1s",
+                "1.2s",
+                "1m",
+                "1m30s",
+                "1h",
+                "1day1h0.5s"
+            ]
+        );
     }
 
     proptest! {

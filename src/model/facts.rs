@@ -120,7 +120,11 @@ pub struct CommandLine(Vec<u8>);
 impl CommandLine {
     /// From arguments that each end in NUL.
     pub fn new(mut raw: Vec<u8>) -> CommandLine {
-        raw.truncate(raw.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
+        raw.truncate(
+            raw.iter()
+                .rposition(|&byte| byte != 0)
+                .map_or(0, |last| last + 1),
+        );
         CommandLine(raw)
     }
 
@@ -130,6 +134,9 @@ impl CommandLine {
 
     /// The arguments joined by spaces, which is what patterns are matched against.
     pub fn joined(&self) -> Vec<u8> {
-        self.0.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect()
+        self.0
+            .iter()
+            .map(|&byte| if byte == 0 { b' ' } else { byte })
+            .collect()
     }
 }

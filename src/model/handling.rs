@@ -47,7 +47,8 @@ impl SignalHandling {
 
     /// Whether it catches the signal, or blocks it to wait for it. True also if that is not known.
     pub fn may_handle(&self, signal: Signal) -> bool {
-        self.masks.is_none_or(|masks| masks.caught.has(signal) || masks.blocked.has(signal))
+        self.masks
+            .is_none_or(|masks| masks.caught.has(signal) || masks.blocked.has(signal))
     }
 
     pub fn ignores(&self, signal: Signal) -> bool {

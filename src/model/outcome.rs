@@ -21,20 +21,68 @@ impl Outcome {
 
     /// Each outcome's exit code, name and meaning. Help and the manual are made from it.
     pub const TABLE: [(Outcome, u8, &str, &str); 10] = [
-        (Outcome::Stopped, 0, "stopped", "every target is gone, without KILL"),
-        (Outcome::Matched, 0, "matched", "there are targets (list, --dry-run)"),
-        (Outcome::Error, 1, "error", "gracestop could not do its work"),
+        (
+            Outcome::Stopped,
+            0,
+            "stopped",
+            "every target is gone, without KILL",
+        ),
+        (
+            Outcome::Matched,
+            0,
+            "matched",
+            "there are targets (list, --dry-run)",
+        ),
+        (
+            Outcome::Error,
+            1,
+            "error",
+            "gracestop could not do its work",
+        ),
         (Outcome::Absent, 3, "absent", "nothing matched"),
-        (Outcome::Forced, 4, "forced", "every target is gone, but it took KILL"),
-        (Outcome::Survived, 5, "survived", "a target is still running"),
-        (Outcome::Denied, 6, "denied", "a target may not be signalled or seen"),
-        (Outcome::Refused, 7, "refused", "a safety rule applied; nothing was signalled"),
-        (Outcome::Respawned, 8, "respawned", "the targets are gone, but a new process matches"),
-        (Outcome::Interrupted, 128, "interrupted", "gracestop got signal N"),
+        (
+            Outcome::Forced,
+            4,
+            "forced",
+            "every target is gone, but it took KILL",
+        ),
+        (
+            Outcome::Survived,
+            5,
+            "survived",
+            "a target is still running",
+        ),
+        (
+            Outcome::Denied,
+            6,
+            "denied",
+            "a target may not be signalled or seen",
+        ),
+        (
+            Outcome::Refused,
+            7,
+            "refused",
+            "a safety rule applied; nothing was signalled",
+        ),
+        (
+            Outcome::Respawned,
+            8,
+            "respawned",
+            "the targets are gone, but a new process matches",
+        ),
+        (
+            Outcome::Interrupted,
+            128,
+            "interrupted",
+            "gracestop got signal N",
+        ),
     ];
 
     fn row(self) -> (u8, &'static str) {
-        let row = Outcome::TABLE.iter().find(|row| row.0 == self).expect("every outcome has a row");
+        let row = Outcome::TABLE
+            .iter()
+            .find(|row| row.0 == self)
+            .expect("every outcome has a row");
         (row.1, row.2)
     }
 
@@ -92,15 +140,25 @@ pub struct Note {
 
 impl Note {
     pub fn new(code: &'static str, message: impl Into<String>) -> Note {
-        Note { code, message: message.into(), pid: None }
+        Note {
+            code,
+            message: message.into(),
+            pid: None,
+        }
     }
 
     pub fn about(self, pid: Pid) -> Note {
-        Note { pid: Some(pid), ..self }
+        Note {
+            pid: Some(pid),
+            ..self
+        }
     }
 
     pub fn means(self, outcome: Outcome) -> Problem {
-        Problem { outcome, note: self }
+        Problem {
+            outcome,
+            note: self,
+        }
     }
 }
 
@@ -117,7 +175,9 @@ impl Problem {
         let (code, outcome) = match fault {
             Fault::Hidden => ("hidden", Outcome::Denied),
             Fault::Unsupported(_) => ("unsupported", Outcome::Error),
-            Fault::Gone | Fault::Failed(_) | Fault::Stalled(_) | Fault::NotRead => ("system", Outcome::Error),
+            Fault::Gone | Fault::Failed(_) | Fault::Stalled(_) | Fault::NotRead => {
+                ("system", Outcome::Error)
+            }
         };
         Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
     }

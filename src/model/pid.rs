@@ -23,7 +23,9 @@ impl FromStr for Pid {
 
     fn from_str(text: &str) -> Result<Pid, Self::Err> {
         let number = text.trim().parse::<u32>().ok();
-        number.and_then(Pid::new).ok_or("a PID is a whole number above 0, such as 4321")
+        number
+            .and_then(Pid::new)
+            .ok_or("a PID is a whole number above 0, such as 4321")
     }
 }
 

@@ -20,9 +20,18 @@ pub struct Plan {
 #[derive(Clone, Debug)]
 pub enum Verb {
     List,
-    Wait { timeout: Duration },
-    Stop { consent: Consent, settle: Duration },
-    Run { program: OsString, args: Vec<OsString>, limit: Duration },
+    Wait {
+        timeout: Duration,
+    },
+    Stop {
+        consent: Consent,
+        settle: Duration,
+    },
+    Run {
+        program: OsString,
+        args: Vec<OsString>,
+        limit: Duration,
+    },
 }
 
 /// Whether `stop` may go on once it has its targets.

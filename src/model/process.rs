@@ -54,7 +54,11 @@ impl Process {
         let first = self.command.as_ref().ok()?.args().next()?;
         // A path with a space in it is not a title with several words.
         let is_path = self.exe.as_deref() == Some(file_name(first));
-        let name = if is_path { file_name(first) } else { programs::first_word(first) };
+        let name = if is_path {
+            file_name(first)
+        } else {
+            programs::first_word(first)
+        };
         (!name.is_empty()).then_some(name)
     }
 
@@ -100,14 +104,21 @@ impl Process {
         }
         let command = self.command.as_ref().map_err(Fault::clone)?;
         let comm = &self.stat.comm[..];
-        let names = [self.called(), programs::script(self.program(), comm, command)];
+        let names = [
+            self.called(),
+            programs::script(self.program(), comm, command),
+        ];
         if names.contains(&Some(name)) {
             Ok(true)
         } else if self.exe.is_some() || !programs::is_comm_of(name, comm) {
             Ok(false)
         } else if name.len() < 15 {
             Ok(true)
-        } else if names.iter().flatten().any(|other| programs::is_comm_of(other, comm)) {
+        } else if names
+            .iter()
+            .flatten()
+            .any(|other| programs::is_comm_of(other, comm))
+        {
             Ok(false)
         } else {
             // Only the hidden executable could tell it from a name that starts the same.

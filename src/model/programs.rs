@@ -77,8 +77,13 @@ pub const BYSTANDERS: &[&str] = &[
 
 /// Whether `name` is one of `programs`, with or without a version such as `3.11`.
 pub fn is_among(programs: &[&str], name: &[u8]) -> bool {
-    let end = name.iter().rposition(|byte| !b"0123456789.-".contains(byte)).map_or(0, |last| last + 1);
-    programs.iter().any(|program| program.as_bytes() == &name[..end])
+    let end = name
+        .iter()
+        .rposition(|byte| !b"0123456789.-".contains(byte))
+        .map_or(0, |last| last + 1);
+    programs
+        .iter()
+        .any(|program| program.as_bytes() == &name[..end])
 }
 
 /// The name in `/usr/bin/tail -f`, `nginx: master process` or a login shell's `-bash`.
@@ -97,11 +102,31 @@ struct Interpreter {
 }
 
 const INTERPRETERS: &[Interpreter] = &[
-    Interpreter { names: SHELLS, code: b"cs", valued: &["-o", "-O", "-eo", "-euo"] },
-    Interpreter { names: &["python", "pypy"], code: b"c", valued: &["-W", "-X"] },
-    Interpreter { names: &["node", "nodejs"], code: b"ep", valued: &["-r", "--require", "--import"] },
-    Interpreter { names: &["perl", "ruby", "lua", "tclsh"], code: b"eE", valued: &["-I", "-r"] },
-    Interpreter { names: &["php"], code: b"r", valued: &["-d", "-c", "-S", "-t"] },
+    Interpreter {
+        names: SHELLS,
+        code: b"cs",
+        valued: &["-o", "-O", "-eo", "-euo"],
+    },
+    Interpreter {
+        names: &["python", "pypy"],
+        code: b"c",
+        valued: &["-W", "-X"],
+    },
+    Interpreter {
+        names: &["node", "nodejs"],
+        code: b"ep",
+        valued: &["-r", "--require", "--import"],
+    },
+    Interpreter {
+        names: &["perl", "ruby", "lua", "tclsh"],
+        code: b"eE",
+        valued: &["-I", "-r"],
+    },
+    Interpreter {
+        names: &["php"],
+        code: b"r",
+        valued: &["-d", "-c", "-S", "-t"],
+    },
     Interpreter {
         names: &["java"],
         code: b"",
@@ -117,7 +142,9 @@ enum Operand<'a> {
 }
 
 fn interpreter(program: &[u8]) -> Option<&'static Interpreter> {
-    INTERPRETERS.iter().find(|interpreter| is_among(interpreter.names, program))
+    INTERPRETERS
+        .iter()
+        .find(|interpreter| is_among(interpreter.names, program))
 }
 
 fn operand<'a>(program: &[u8], command: &'a CommandLine) -> Operand<'a> {
@@ -131,7 +158,9 @@ fn operand<'a>(program: &[u8], command: &'a CommandLine) -> Operand<'a> {
             }
             [b'-', b'-', ..] => {}
             // A longer cluster is an option with its value, such as perl's `-Mlocale`.
-            [b'-', letters @ .., last] if letters.len() < 4 && code.contains(last) => return Operand::Code,
+            [b'-', letters @ .., last] if letters.len() < 4 && code.contains(last) => {
+                return Operand::Code;
+            }
             [b'-', ..] => {}
             _ => return Operand::File(arg),
         }
@@ -147,7 +176,9 @@ pub fn runs_code(program: &[u8], command: &CommandLine) -> bool {
 /// The file name of the script that `program` runs, if it is an interpreter. An unknown interpreter
 /// is recognised when a `#!` line started it: the kernel then takes `comm` from the script.
 pub fn script<'a>(program: &[u8], comm: &[u8], command: &'a CommandLine) -> Option<&'a [u8]> {
-    let Operand::File(path) = operand(program, command) else { return None };
+    let Operand::File(path) = operand(program, command) else {
+        return None;
+    };
     let name = file_name(path);
     let started_by_script = is_comm_of(name, comm) && comm != program;
     (interpreter(program).is_some() || started_by_script).then_some(name)
@@ -165,7 +196,11 @@ mod tests {
     #[test]
     fn finds_the_script() {
         let cases = [
-            ("python3.11", "python3 -u -W ignore /opt/shop.py other", Some("shop.py")),
+            (
+                "python3.11",
+                "python3 -u -W ignore /opt/shop.py other",
+                Some("shop.py"),
+            ),
             ("bash", "bash -eu -o pipefail ./start.sh", Some("start.sh")),
             ("sh", "busybox sh start.sh", Some("start.sh")),
             ("java", "java -cp lib/a.jar -jar shop.jar", Some("shop.jar")),

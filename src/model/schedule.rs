@@ -23,7 +23,8 @@ impl FromStr for Schedule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Schedule, String> {
-        let wrong = |why: &str| format!("{why}; a schedule is written like TERM/20s/INT/10s/KILL/5s");
+        let wrong =
+            |why: &str| format!("{why}; a schedule is written like TERM/20s/INT/10s/KILL/5s");
         let words: Vec<&str> = text.split('/').collect();
         let pairs = words.chunks_exact(2);
         if !pairs.remainder().is_empty() {
@@ -32,7 +33,10 @@ impl FromStr for Schedule {
         if pairs.len() > Schedule::MOST_STEPS {
             return Err(wrong(&format!("more than {} steps", Schedule::MOST_STEPS)));
         }
-        let mut schedule = Schedule { steps: Vec::new(), kill: None };
+        let mut schedule = Schedule {
+            steps: Vec::new(),
+            kill: None,
+        };
         for pair in pairs {
             let signal = pair[0];
             let wait = pair[1];
@@ -41,9 +45,10 @@ impl FromStr for Schedule {
             }
             match signal.parse().map_err(wrong)? {
                 Signal::KILL => schedule.kill = Some(duration::parse(wait).map_err(wrong)?),
-                signal => {
-                    schedule.steps.push(Step { signal, wait: duration::parse_limit(wait).map_err(wrong)? })
-                }
+                signal => schedule.steps.push(Step {
+                    signal,
+                    wait: duration::parse_limit(wait).map_err(wrong)?,
+                }),
             }
         }
         Ok(schedule)
@@ -52,10 +57,14 @@ impl FromStr for Schedule {
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kill = self.kill.map(|wait| Step { signal: Signal::KILL, wait });
+        let kill = self.kill.map(|wait| Step {
+            signal: Signal::KILL,
+            wait,
+        });
         let steps = self.steps.iter().chain(&kill);
-        let words: Vec<String> =
-            steps.map(|step| format!("{}/{}", step.signal, duration::show(step.wait))).collect();
+        let words: Vec<String> = steps
+            .map(|step| format!("{}/{}", step.signal, duration::show(step.wait)))
+            .collect();
         f.write_str(&words.join("/"))
     }
 }
@@ -68,8 +77,22 @@ mod tests {
     #[test]
     fn kill_is_last_and_never_implied() {
         assert_eq!("TERM/1s".parse::<Schedule>().unwrap().kill, None);
-        assert_eq!("9/2".parse(), Ok(Schedule { steps: vec![], kill: Some(Duration::from_secs(2)) }));
-        for text in ["", "TERM", "TERM/1s/", "KILL/1s/TERM/1s", "KILL/1/KILL/1", "STOP/1s", "1s/TERM"] {
+        assert_eq!(
+            "9/2".parse(),
+            Ok(Schedule {
+                steps: vec![],
+                kill: Some(Duration::from_secs(2))
+            })
+        );
+        for text in [
+            "",
+            "TERM",
+            "TERM/1s/",
+            "KILL/1s/TERM/1s",
+            "KILL/1/KILL/1",
+            "STOP/1s",
+            "1s/TERM",
+        ] {
             assert!(text.parse::<Schedule>().is_err(), "{text}");
         }
     }

@@ -70,7 +70,10 @@ impl Signal {
     }
 
     fn name(self) -> Option<&'static str> {
-        NAMES.iter().find(|(_, number)| *number == self.0).map(|(name, _)| *name)
+        NAMES
+            .iter()
+            .find(|(_, number)| *number == self.0)
+            .map(|(name, _)| *name)
     }
 
     fn named(name: &str) -> Option<Signal> {
@@ -89,7 +92,10 @@ impl Signal {
         } else if let Ok(number) = name.parse() {
             Some(Signal(number)).filter(|signal| signal.name().is_some() || signal.is_real_time())
         } else {
-            NAMES.iter().find(|(known, _)| *known == name).map(|&(_, number)| Signal(number))
+            NAMES
+                .iter()
+                .find(|(known, _)| *known == name)
+                .map(|&(_, number)| Signal(number))
         }
     }
 }
@@ -145,7 +151,9 @@ mod tests {
         for text in ["TERM", "SIGTERM", "term", "SigTerm", "15", " TERM\r"] {
             assert_eq!(text.parse(), Ok(Signal::TERM), "{text}");
         }
-        for text in ["", "0", "-9", "STOP", "cont", "32", "65", "SIG", "RTMIN-1", "RTMIN3", "RTMAX+1"] {
+        for text in [
+            "", "0", "-9", "STOP", "cont", "32", "65", "SIG", "RTMIN-1", "RTMIN3", "RTMAX+1",
+        ] {
             assert!(text.parse::<Signal>().is_err(), "{text}");
         }
     }

@@ -26,7 +26,10 @@ impl SpareReason {
         ("ancestor", "it started gracestop"),
         ("init", "it is PID 1"),
         ("subshell", "a copy of a shell that started gracestop"),
-        ("peer", "another gracestop, or a shell or launcher above one"),
+        (
+            "peer",
+            "another gracestop, or a shell or launcher above one",
+        ),
         ("bystander", "a program that only mentions its arguments"),
         ("container", "it lives in another PID namespace"),
     ];

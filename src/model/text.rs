@@ -60,7 +60,10 @@ mod tests {
     #[test]
     fn keeps_letters_and_escapes_the_rest() {
         let bytes = ["商店 é\n\x1b[2J\u{202e}\u{9b}".as_bytes(), b"\xff"].concat();
-        assert_eq!(Escaped(&bytes).to_string(), r"商店 é\n\u{1b}[2J\u{202e}\u{9b}\xff");
+        assert_eq!(
+            Escaped(&bytes).to_string(),
+            r"商店 é\n\u{1b}[2J\u{202e}\u{9b}\xff"
+        );
     }
 
     proptest! {

@@ -31,7 +31,11 @@ pub enum Subject {
 
 impl Unknown {
     pub fn new(subject: Subject, problem: Problem) -> Unknown {
-        Unknown { subject, problem, partly_seen: None }
+        Unknown {
+            subject,
+            problem,
+            partly_seen: None,
+        }
     }
 
     pub fn process(pid: Pid, fault: &Fault) -> Unknown {
@@ -40,13 +44,22 @@ impl Unknown {
 
     /// `what` completes "cannot ...".
     pub fn about(pid: Pid, what: impl Display, fault: &Fault) -> Unknown {
-        let subject =
-            if *fault == Fault::Hidden { Subject::HiddenProcess(pid) } else { Subject::Process(pid) };
+        let subject = if *fault == Fault::Hidden {
+            Subject::HiddenProcess(pid)
+        } else {
+            Subject::Process(pid)
+        };
         Unknown::new(subject, Problem::unknown(what, fault).about(pid))
     }
 
     pub fn children(id: Id, parent: &Process, fault: &Fault) -> Unknown {
-        let note = Note::new("system", format!("cannot list the children of {parent}: {fault}"));
-        Unknown::new(Subject::Children(id), note.about(parent.pid).means(Outcome::Error))
+        let note = Note::new(
+            "system",
+            format!("cannot list the children of {parent}: {fault}"),
+        );
+        Unknown::new(
+            Subject::Children(id),
+            note.about(parent.pid).means(Outcome::Error),
+        )
     }
 }

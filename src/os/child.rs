@@ -11,7 +11,10 @@ use std::{
 };
 
 pub fn start_command(program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
-    raw::spawn(Command::new(program).args(args), raw::ClosedStreams::CloseAgain)
+    raw::spawn(
+        Command::new(program).args(args),
+        raw::ClosedStreams::CloseAgain,
+    )
 }
 
 pub fn start_hook(script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {

@@ -26,9 +26,15 @@ pub struct Status {
 
 impl Status {
     fn line(&self) -> String {
-        let Some((event, at)) = &self.countdown else { return self.text.clone() };
+        let Some((event, at)) = &self.countdown else {
+            return self.text.clone();
+        };
         let left = at.saturating_duration_since(Instant::now()) + Duration::from_millis(500);
-        format!("{}; {event} in {}", self.text, duration::show(Duration::from_secs(left.as_secs())))
+        format!(
+            "{}; {event} in {}",
+            self.text,
+            duration::show(Duration::from_secs(left.as_secs()))
+        )
     }
 }
 
@@ -63,7 +69,12 @@ struct Writer {
 
 impl Console {
     pub fn new(style: StatusStyle) -> Console {
-        Console { style, status: None, writer: None, unsent: String::new() }
+        Console {
+            style,
+            status: None,
+            writer: None,
+            unsent: String::new(),
+        }
     }
 
     pub fn write(&mut self, lines: String) {
@@ -85,7 +96,11 @@ impl Console {
             let (messages, inbox) = mpsc::channel();
             let (outbox, receipts) = mpsc::channel();
             start_thread(move || write_messages(&inbox, &outbox, style));
-            Writer { messages, receipts, receipts_due: 0 }
+            Writer {
+                messages,
+                receipts,
+                receipts_due: 0,
+            }
         });
         match writer.messages.send(message).map_err(|unsent| unsent.0) {
             Ok(()) => writer.receipts_due += 1,
@@ -96,7 +111,9 @@ impl Console {
 
     /// Waits until all is written, or until nothing has been for `timeout`.
     pub fn flush(&mut self, timeout: Duration) {
-        let Some(writer) = &mut self.writer else { return };
+        let Some(writer) = &mut self.writer else {
+            return;
+        };
         while writer.receipts_due > 0 && writer.receipts.recv_timeout(timeout).is_ok() {
             writer.receipts_due -= 1;
         }
@@ -114,7 +131,11 @@ impl Console {
 
 fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: StatusStyle) {
     terminal::let_this_thread_write();
-    let period = if style == StatusStyle::Live { FRAME } else { HEARTBEAT };
+    let period = if style == StatusStyle::Live {
+        FRAME
+    } else {
+        HEARTBEAT
+    };
     let mut due = Instant::now() + period;
     let mut status: Option<Status> = None;
     let mut live_line: Option<ProgressBar> = None;
@@ -151,7 +172,8 @@ fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: Statu
 }
 
 fn spinner() -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
+    let style =
+        ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
     ProgressBar::new_spinner().with_style(style.tick_chars(r"-\|/ "))
 }
 
@@ -163,7 +185,10 @@ pub fn write_stderr(text: &str) {
 /// Asks on the terminal that is stdin, wherever stderr goes.
 pub fn write_question(text: &str) {
     let terminal = io::stdin().as_fd().try_clone_to_owned().map(File::from);
-    if terminal.and_then(|mut terminal| terminal.write_all(text.as_bytes())).is_err() {
+    if terminal
+        .and_then(|mut terminal| terminal.write_all(text.as_bytes()))
+        .is_err()
+    {
         write_stderr(text);
     }
 }

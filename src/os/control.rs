@@ -42,7 +42,8 @@ pub trait Control {
     /// Suspends gracestop, if it is in the foreground of a terminal.
     fn suspend(&mut self);
 
-    /// Lets signals act as they did at the start, and returns those that came since the last `wait`.
+    /// Lets signals act as they did at the start, and returns those that came since the last
+    /// `wait`.
     fn stop_catching(&mut self) -> Vec<Wake>;
 }
 

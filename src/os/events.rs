@@ -35,7 +35,11 @@ impl Events {
         }
         let exits = exits::Exits::new()?;
         raw::catch(signals, writing);
-        Ok(Events { wake_pipe: reading.into(), exits, work_done: Arc::default() })
+        Ok(Events {
+            wake_pipe: reading.into(),
+            exits,
+            work_done: Arc::default(),
+        })
     }
 
     /// Whether `take_exits` will give `id` once this handle turns readable.
@@ -60,7 +64,10 @@ impl Events {
         if for_input {
             sources.push(stdin.as_fd());
         }
-        let mut sources: Vec<_> = sources.iter().map(|source| PollFd::new(source, PollFlags::IN)).collect();
+        let mut sources: Vec<_> = sources
+            .iter()
+            .map(|source| PollFd::new(source, PollFlags::IN))
+            .collect();
 
         // `take_signals` may have emptied the pipe of the byte that announced this work.
         let has_work = self.work_done.load(Ordering::SeqCst) > 0;
@@ -68,7 +75,10 @@ impl Events {
         // The kernel may oversleep by a thousandth of the timeout, and macOS takes no long ones.
         let timeout = timeout.min(Duration::from_secs(86_400)).mul_f64(0.998);
         match poll(&mut sources, Timespec::try_from(timeout).ok().as_ref()) {
-            Ok(_) => Ok(for_input && sources.last().is_some_and(|input| !input.revents().is_empty())),
+            Ok(_) => Ok(for_input
+                && sources
+                    .last()
+                    .is_some_and(|input| !input.revents().is_empty())),
             Err(Errno::INTR) => Ok(false),
             Err(errno) => Err(failed(errno, "poll")),
         }
@@ -91,7 +101,10 @@ impl Events {
         for byte in bytes {
             let signal = Signal::reported((byte & !raw::FROM_PROCESS).into());
             if byte != raw::NO_SIGNAL && signal != Signal::CHLD {
-                signals.push(Wake::Signal { signal, from_process: byte & raw::FROM_PROCESS != 0 });
+                signals.push(Wake::Signal {
+                    signal,
+                    from_process: byte & raw::FROM_PROCESS != 0,
+                });
             }
         }
         signals
@@ -127,8 +140,15 @@ mod exits {
 
         pub fn take(&self) -> io::Result<Vec<Id>> {
             let mut ready = Vec::with_capacity(1024);
-            epoll::wait(&self.0, spare_capacity(&mut ready), Some(&Timespec::default()))?;
-            Ok(ready.iter().map(|event: &epoll::Event| event.data.u64() as Id).collect())
+            epoll::wait(
+                &self.0,
+                spare_capacity(&mut ready),
+                Some(&Timespec::default()),
+            )?;
+            Ok(ready
+                .iter()
+                .map(|event: &epoll::Event| event.data.u64() as Id)
+                .collect())
         }
     }
 }

@@ -33,7 +33,10 @@ fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+        .open(path)?;
     let mut content = Vec::new();
     (&file).take(limit).read_to_end(&mut content)?;
     let metadata = file.metadata()?;
@@ -52,8 +55,9 @@ fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
 /// that has been deleted. A dangling link is an error, since it no longer says what was meant.
 pub fn resolve(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
-    let exists =
-        |part: &&Path| !fs::symlink_metadata(part).is_err_and(|e| e.kind() == io::ErrorKind::NotFound);
+    let exists = |part: &&Path| {
+        !fs::symlink_metadata(part).is_err_and(|e| e.kind() == io::ErrorKind::NotFound)
+    };
     let existing = path.ancestors().find(exists).unwrap_or(&path);
     let missing = path.strip_prefix(existing).map_err(io::Error::other)?;
     Ok(existing.canonicalize()?.join(missing))

@@ -1,6 +1,8 @@
 //! `Control` on the real machine.
 
-use super::{Control, Mark, PidRef, Wake, back_end, child, events::Events, raw, start_thread, terminal};
+use super::{
+    Control, Mark, PidRef, Wake, back_end, child, events::Events, raw, start_thread, terminal,
+};
 use crate::model::{Fact, Id, Pid, Process, Signal};
 use anyhow::Context;
 use std::{
@@ -32,14 +34,26 @@ impl Host {
     pub fn for_supervising(began: Instant) -> anyhow::Result<Host> {
         back_end::adopt_orphans().context("cannot supervise a command")?;
         back_end::make_room();
-        let signals = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2];
+        let signals = [
+            Signal::INT,
+            Signal::TERM,
+            Signal::HUP,
+            Signal::QUIT,
+            Signal::USR1,
+            Signal::USR2,
+        ];
         Host::new(began, &signals)
     }
 
     fn new(began: Instant, signals: &[Signal]) -> anyhow::Result<Host> {
         let signals = [signals, &[Signal::CHLD]].concat();
         let events = Events::new(&signals).context("cannot start: opening descriptors")?;
-        Ok(Host { began, events, background: None, has_started_a_child: false })
+        Ok(Host {
+            began,
+            events,
+            background: None,
+            has_started_a_child: false,
+        })
     }
 }
 
@@ -60,8 +74,9 @@ impl Control for Host {
 
     fn wait(&mut self, timeout: Duration, for_answer: bool) -> Fact<Vec<Wake>> {
         let input_is_ready = self.events.sleep(timeout, for_answer)?;
-        // Read in the reverse of the order in which they are handed on. So a signal that came before
-        // some work was done is never handed on after it, and a child that has exited has been reaped.
+        // Read in the reverse of the order in which they are handed on. So a signal that came
+        // before some work was done is never handed on after it, and a child that has exited has
+        // been reaped.
         let work_done = self.events.take_work_done();
         let exits = self.events.take_exits()?;
         let mut wakes = self.events.take_signals();
@@ -72,7 +87,11 @@ impl Control for Host {
             wakes.push(Wake::Answer(line));
         }
         if self.has_started_a_child {
-            wakes.extend(child::reap().into_iter().map(|(pid, change)| Wake::Child(pid, change)));
+            wakes.extend(
+                child::reap()
+                    .into_iter()
+                    .map(|(pid, change)| Wake::Child(pid, change)),
+            );
         }
         if !exits.is_empty() {
             wakes.push(Wake::Exits(exits));

@@ -41,7 +41,10 @@ use std::{fmt::Display, io, thread};
 
 /// Reads a link such as `pipe:[4711]`.
 pub fn inode(kind: &str, link: &[u8]) -> Option<Inode> {
-    let digits = link.strip_prefix(kind.as_bytes())?.strip_prefix(b":[")?.strip_suffix(b"]")?;
+    let digits = link
+        .strip_prefix(kind.as_bytes())?
+        .strip_prefix(b":[")?
+        .strip_suffix(b"]")?;
     std::str::from_utf8(digits).ok()?.parse().ok()
 }
 

@@ -33,7 +33,14 @@ impl PidRef {
             let left = (stat.start + procs.tick()).saturating_sub(procs.clock());
             procs.sleep(left.min(procs.tick()));
         }
-        Ok((PidRef { pid, start: stat.start, handle }, stat))
+        Ok((
+            PidRef {
+                pid,
+                start: stat.start,
+                handle,
+            },
+            stat,
+        ))
     }
 
     pub fn pid(&self) -> Pid {
@@ -72,7 +79,11 @@ impl PidRef {
     /// A short-lived reference for sending a signal, checked to be to the same process.
     /// A handle that is opened before the check is as good as one that was held all along.
     pub fn checked(&self, procs: &dyn Procs) -> Fact<PidRef> {
-        let checked = PidRef { pid: self.pid, start: self.start, handle: procs.handle(self.pid) };
+        let checked = PidRef {
+            pid: self.pid,
+            start: self.start,
+            handle: procs.handle(self.pid),
+        };
         checked.stat(procs)?;
         Ok(checked)
     }
@@ -89,16 +100,33 @@ mod tests {
         let procs = crate::os::open().unwrap();
         let mut cat = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
         let (pinned, _) = PidRef::new(&*procs, Pid::new(cat.id()).unwrap()).unwrap();
-        let check = |start| PidRef { pid: pinned.pid, start, handle: None }.checked(&*procs).map(drop);
+        let check = |start| {
+            PidRef {
+                pid: pinned.pid,
+                start,
+                handle: None,
+            }
+            .checked(&*procs)
+            .map(drop)
+        };
         assert_eq!(check(pinned.start), Ok(()));
-        assert_eq!(check(pinned.start - Duration::from_millis(10)), Err(Fault::Gone));
+        assert_eq!(
+            check(pinned.start - Duration::from_millis(10)),
+            Err(Fault::Gone)
+        );
         cat.wait().unwrap();
     }
 
     #[test]
     fn without_a_handle_a_newborn_is_pinned_only_once_its_tick_is_over() {
-        let newborn = FakeProcess { start: Machine::UPTIME, ..FakeProcess::new(0, "init") };
-        let fake = Fake::new(Machine { has_handles: false, ..Machine::new(1, [newborn]) });
+        let newborn = FakeProcess {
+            start: Machine::UPTIME,
+            ..FakeProcess::new(0, "init")
+        };
+        let fake = Fake::new(Machine {
+            has_handles: false,
+            ..Machine::new(1, [newborn])
+        });
         PidRef::new(&fake, Pid::INIT).unwrap();
         assert!(fake.clock() >= Machine::UPTIME + fake.tick());
     }

@@ -46,8 +46,9 @@ impl Portable {
     fn with_reader<T>(&self, read: impl FnOnce(&mut sysinfo::System) -> Fact<T>) -> Fact<T> {
         let idle = || self.0.lock().expect("nothing panics under this lock");
         let reader = idle().pop();
-        let mut reader =
-            reader.map_or_else(sysinfo::System::new, Ok).map_err(|error| Fault::Failed(error.to_string()))?;
+        let mut reader = reader
+            .map_or_else(sysinfo::System::new, Ok)
+            .map_err(|error| Fault::Failed(error.to_string()))?;
         let result = read(&mut reader);
         idle().push(reader);
         result
@@ -76,8 +77,13 @@ impl Procs for Portable {
     fn pids(&self) -> Fact<Vec<Pid>> {
         let pids: Vec<Pid> = self.with_reader(|reader| {
             reader.refresh_processes_specifics(ProcessesToUpdate::All, true, nothing());
-            let processes = reader.processes().values().filter(|process| process.thread_kind().is_none());
-            Ok(processes.filter_map(|process| Pid::new(process.pid().as_u32())).collect())
+            let processes = reader
+                .processes()
+                .values()
+                .filter(|process| process.thread_kind().is_none());
+            Ok(processes
+                .filter_map(|process| Pid::new(process.pid().as_u32()))
+                .collect())
         })?;
         if pids.contains(&self.own_pid()) {
             Ok(pids)
@@ -97,7 +103,11 @@ impl Procs for Portable {
 
     fn stat(&self, pid: Pid) -> Fact<Stat> {
         self.read(pid, nothing().with_cpu().with_tasks(), |process| {
-            let others = process.tasks().into_iter().flatten().filter(|&&task| task != process.pid());
+            let others = process
+                .tasks()
+                .into_iter()
+                .flatten()
+                .filter(|&&task| task != process.pid());
             Some(Stat {
                 comm: process.name().as_bytes().to_vec(),
                 state: match process.status() {
@@ -107,7 +117,9 @@ impl Procs for Portable {
                     ProcessStatus::UninterruptibleDiskSleep => 'D',
                     _ => 'S',
                 },
-                parent: process.parent().and_then(|parent| Pid::new(parent.as_u32())),
+                parent: process
+                    .parent()
+                    .and_then(|parent| Pid::new(parent.as_u32())),
                 group: unistd::getpgid(Some(unistd::Pid::from_raw(pid.get())))
                     .ok()
                     .and_then(|group| Pid::new(group.as_raw())),
@@ -124,25 +136,38 @@ impl Procs for Portable {
         self.read(pid, nothing().with_user(UpdateKind::Always), |process| {
             let uid = **process.effective_user_id()?;
             let gid = *process.effective_group_id()?;
-            Some(Status { process: pid, uid, gid, contained: false, masks: None })
+            Some(Status {
+                process: pid,
+                uid,
+                gid,
+                contained: false,
+                masks: None,
+            })
         })
     }
 
     fn command(&self, pid: Pid) -> Fact<CommandLine> {
         self.read(pid, nothing().with_cmd(UpdateKind::Always), |process| {
-            Some(CommandLine::new(process.cmd().join("\0".as_ref()).into_encoded_bytes()))
+            Some(CommandLine::new(
+                process.cmd().join("\0".as_ref()).into_encoded_bytes(),
+            ))
         })
     }
 
     fn exe(&self, pid: Pid) -> Fact<PathBuf> {
-        self.read(pid, nothing().with_exe(UpdateKind::Always), |process| known(process.exe()))
+        self.read(pid, nothing().with_exe(UpdateKind::Always), |process| {
+            known(process.exe())
+        })
     }
 
     fn cwd(&self, pid: Pid) -> Fact<PathBuf> {
-        self.read(pid, nothing().with_cwd(UpdateKind::Always), |process| known(process.cwd()))
+        self.read(pid, nothing().with_cwd(UpdateKind::Always), |process| {
+            known(process.cwd())
+        })
     }
 }
 
 fn known(path: Option<&Path>) -> Option<PathBuf> {
-    path.filter(|path| path.is_absolute()).map(Path::to_path_buf)
+    path.filter(|path| path.is_absolute())
+        .map(Path::to_path_buf)
 }

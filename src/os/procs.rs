@@ -1,7 +1,9 @@
 //! The source of facts about processes, and about the files and users that select them.
 
 use super::{Handle, Mark, SmallFile, files, inode, raw, users};
-use crate::model::{Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status};
+use crate::model::{
+    Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+};
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},

@@ -1,4 +1,5 @@
-//! The only unsafe code: sending and catching signals, reading a limit, and the state that a child inherits.
+//! The only unsafe code: sending and catching signals, reading a limit, and the state that a child
+//! inherits.
 #![allow(unsafe_code)]
 
 use super::fault;
@@ -26,7 +27,10 @@ fn checked(result: i64, call: &str) -> Fact<()> {
     if result == 0 {
         return Ok(());
     }
-    Err(fault(Errno::from_raw_os_error(nix::errno::Errno::last_raw()), call))
+    Err(fault(
+        Errno::from_raw_os_error(nix::errno::Errno::last_raw()),
+        call,
+    ))
 }
 
 /// `None` only asks whether a signal could be sent.
@@ -40,7 +44,15 @@ pub(super) fn kill(pid: Pid, signal: Option<Signal>) -> Fact<()> {
 pub(super) fn kill_pidfd(pidfd: &OwnedFd, signal: Signal) -> Fact<()> {
     let pidfd = std::os::fd::AsRawFd::as_raw_fd(pidfd);
     // SAFETY: the descriptor is open, and the call allows a null `siginfo`.
-    let result = unsafe { libc::syscall(libc::SYS_pidfd_send_signal, pidfd, signal.number(), 0usize, 0) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_pidfd_send_signal,
+            pidfd,
+            signal.number(),
+            0usize,
+            0,
+        )
+    };
     checked(result as _, "kill")
 }
 
@@ -50,8 +62,15 @@ pub(super) fn lock_limit(pid: Pid, new: Option<[u64; 2]>) -> Fact<[u64; 2]> {
     let mut old = [0u64; 2];
     let new = new.as_ref().map_or(ptr::null(), |new| new.as_ptr());
     // SAFETY: the kernel's `rlimit64` is two `u64`, and `new` may be null.
-    let result =
-        unsafe { libc::syscall(libc::SYS_prlimit64, pid.get(), libc::RLIMIT_LOCKS, new, old.as_mut_ptr()) };
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_prlimit64,
+            pid.get(),
+            libc::RLIMIT_LOCKS,
+            new,
+            old.as_mut_ptr(),
+        )
+    };
     checked(result as _, "prlimit")?;
     Ok(old)
 }
@@ -79,7 +98,10 @@ struct Given {
 /// Before `main`, Rust's runtime ignores PIPE and opens /dev/null on closed standard streams.
 /// This runs earlier still.
 #[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(
+    target_vendor = "apple",
+    unsafe(link_section = "__DATA,__mod_init_func")
+)]
 #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
 static AT_START: extern "C" fn() = {
     extern "C" fn remember() {
@@ -145,7 +167,13 @@ static WAKE_PIPE: AtomicI32 = AtomicI32::new(-1);
 
 fn write_to_wake_pipe(byte: u8) {
     // SAFETY: the byte outlives the call, and `write` is async-signal-safe.
-    unsafe { libc::write(WAKE_PIPE.load(Ordering::Relaxed), ptr::from_ref(&byte).cast(), 1) };
+    unsafe {
+        libc::write(
+            WAKE_PIPE.load(Ordering::Relaxed),
+            ptr::from_ref(&byte).cast(),
+            1,
+        )
+    };
 }
 
 /// Ends the main thread's sleep.
@@ -176,7 +204,9 @@ pub(super) fn catch(signals: &[Signal], wake_pipe: OwnedFd) {
 }
 
 fn unblock(signals: &[Signal]) {
-    let signals = signals.iter().flat_map(|signal| nix::sys::signal::Signal::try_from(signal.number()));
+    let signals = signals
+        .iter()
+        .flat_map(|signal| nix::sys::signal::Signal::try_from(signal.number()));
     let _ = SigSet::from_iter(signals).thread_unblock();
 }
 
@@ -227,7 +257,13 @@ pub(super) fn spawn(command: &mut Command, closed_streams: ClosedStreams) -> io:
 /// Dies of `signal`, so that a calling shell sees an interruption. Returns only in PID 1, which
 /// its own signals cannot kill.
 pub fn die_of(signal: Signal) {
-    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    let _ = setrlimit(
+        Resource::Core,
+        Rlimit {
+            current: Some(0),
+            maximum: Some(0),
+        },
+    );
     // SAFETY: SIG_DFL is a valid disposition.
     unsafe { set_disposition(signal.number(), libc::SIG_DFL, 0) };
     unblock(&[signal]);

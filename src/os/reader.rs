@@ -44,23 +44,42 @@ pub struct Reader {
 impl Reader {
     pub fn new(procs: Arc<dyn Procs>) -> Reader {
         let guard = Some(Arc::new(StallGuard::new()));
-        Reader { guard, ..Reader::unguarded(procs) }
+        Reader {
+            guard,
+            ..Reader::unguarded(procs)
+        }
     }
 
     /// For a system whose reads always return.
     pub fn unguarded(procs: Arc<dyn Procs>) -> Reader {
-        Reader { procs, guard: None, limits: Limits { stall: FOREVER, end: None } }
+        Reader {
+            procs,
+            guard: None,
+            limits: Limits {
+                stall: FOREVER,
+                end: None,
+            },
+        }
     }
 
     /// A reader that gives up on a read once it has been blocked this long.
     pub fn with_timeout(&self, stall: Duration) -> Reader {
-        Reader { limits: Limits { stall, ..self.limits }, ..self.clone() }
+        Reader {
+            limits: Limits {
+                stall,
+                ..self.limits
+            },
+            ..self.clone()
+        }
     }
 
     /// A reader that gives up on all reads, slow or blocked, this long from now.
     pub fn with_budget(&self, budget: Duration) -> Reader {
         let end = Some(Instant::now() + budget);
-        Reader { limits: Limits { end, ..self.limits }, ..self.clone() }
+        Reader {
+            limits: Limits { end, ..self.limits },
+            ..self.clone()
+        }
     }
 
     pub fn own_pid(&self) -> Pid {
@@ -105,6 +124,7 @@ impl Reader {
         topic: &'static str,
         read: impl Fn(&dyn Procs) -> Fact<T> + Send + Sync + 'static,
     ) -> Fact<T> {
-        self.each(topic, &[self.own_pid()], move |procs, _| read(procs)).remove(0)
+        self.each(topic, &[self.own_pid()], move |procs, _| read(procs))
+            .remove(0)
     }
 }

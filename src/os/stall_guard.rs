@@ -113,14 +113,18 @@ impl StallGuard {
     fn watch<T: Send + 'static>(&self, batch: &Arc<Batch<T>>, parallel: usize, limits: Limits) {
         let mut shares = parallel;
         loop {
-            let left = limits.end.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
+            let left = limits.end.map_or(Duration::MAX, |end| {
+                end.saturating_duration_since(Instant::now())
+            });
             let threads = self.grow(parallel + batch.relieved());
             if left.is_zero() || threads <= lock(&self.abandoned).len() {
                 return;
             }
             for _ in 0..shares {
                 let batch = Arc::clone(batch);
-                self.queue.send(Box::new(move || batch.work())).expect("the guard holds the inbox");
+                self.queue
+                    .send(Box::new(move || batch.work()))
+                    .expect("the guard holds the inbox");
             }
             if batch.wait(left.min(limits.stall / CHECKS_TO_STALL)) {
                 return;
@@ -163,10 +167,24 @@ impl<T> Progress<T> {
 impl<T> Batch<T> {
     fn new(topic: &'static str, pids: Vec<Pid>, read: Read<T>, abandoned: Abandoned) -> Batch<T> {
         let stuck = lock(&abandoned).clone();
-        let known_result = |&pid| stuck.contains(&(pid, topic)).then_some(Err(Fault::Stalled(topic)));
-        let progress =
-            Progress { results: pids.iter().map(known_result).collect(), next: 0, running: Vec::new() };
-        Batch { topic, pids, read, progress: Mutex::new(progress), finished: Condvar::new(), abandoned }
+        let known_result = |&pid| {
+            stuck
+                .contains(&(pid, topic))
+                .then_some(Err(Fault::Stalled(topic)))
+        };
+        let progress = Progress {
+            results: pids.iter().map(known_result).collect(),
+            next: 0,
+            running: Vec::new(),
+        };
+        Batch {
+            topic,
+            pids,
+            read,
+            progress: Mutex::new(progress),
+            finished: Condvar::new(),
+            abandoned,
+        }
     }
 
     /// Does one read after another, until none is left to start.
@@ -179,7 +197,11 @@ impl<T> Batch<T> {
             if progress.results[index].is_some() {
                 continue;
             }
-            progress.running.push(Running { index, thread, blocked: 0 });
+            progress.running.push(Running {
+                index,
+                thread,
+                blocked: 0,
+            });
             drop(progress);
             let result = (self.read)(index);
             progress = lock(&self.progress);
@@ -200,17 +222,25 @@ impl<T> Batch<T> {
 
     fn forget_abandoned(&self, index: usize) {
         let mut abandoned = lock(&self.abandoned);
-        let place = abandoned.iter().position(|&read| read == (self.pids[index], self.topic));
+        let place = abandoned
+            .iter()
+            .position(|&read| read == (self.pids[index], self.topic));
         abandoned.swap_remove(place.expect("a read that is not running was abandoned"));
     }
 
     /// Whether it is done within `timeout`.
     fn wait(&self, timeout: Duration) -> bool {
-        let waited = self.finished.wait_timeout_while(lock(&self.progress), timeout, |now| !now.is_done());
-        waited.expect("nothing panics under these locks").0.is_done()
+        let waited = self
+            .finished
+            .wait_timeout_while(lock(&self.progress), timeout, |now| !now.is_done());
+        waited
+            .expect("nothing panics under these locks")
+            .0
+            .is_done()
     }
 
-    /// Gives up on the reads that have stalled, and returns how many threads need relief from now on.
+    /// Gives up on the reads that have stalled, and returns how many threads need relief from now
+    /// on.
     fn check(&self) -> usize {
         // Under the lock, a thread that has just finished its read would look blocked.
         let mut blocked = lock(&self.progress).running.clone();
@@ -230,7 +260,11 @@ impl<T> Batch<T> {
 
     /// How many running reads have been relieved by another thread.
     fn relieved(&self) -> usize {
-        lock(&self.progress).running.iter().filter(|read| read.blocked >= CHECKS_TO_RELIEVE).count()
+        lock(&self.progress)
+            .running
+            .iter()
+            .filter(|read| read.blocked >= CHECKS_TO_RELIEVE)
+            .count()
     }
 
     fn abandon(&self, progress: &mut Progress<T>, is_lost: impl Fn(&Running) -> bool) {
@@ -294,13 +328,17 @@ mod tests {
         atomic::{AtomicUsize, Ordering},
     };
 
-    const LIMITS: Limits = Limits { stall: Duration::from_millis(200), end: None };
+    const LIMITS: Limits = Limits {
+        stall: Duration::from_millis(200),
+        end: None,
+    };
 
     fn pids(count: usize) -> Vec<Pid> {
         (1..=count).filter_map(Pid::new).collect()
     }
 
-    /// Reads that block for as long as the returned lock is held, if their index is among `blocking`.
+    /// Reads that block for as long as the returned lock is held, if their index is among
+    /// `blocking`.
     fn blocking_reads(
         gate: &Arc<RwLock<()>>,
         blocking: std::ops::Range<usize>,
@@ -326,7 +364,10 @@ mod tests {
         for expected_starts in [5, 4] {
             let starts = Arc::default();
             let results = guard.run("it", pids(5), LIMITS, blocking_reads(&gate, 2..3, &starts));
-            assert_eq!(results, [Ok(0), Ok(1), Err(Fault::Stalled("it")), Ok(3), Ok(4)]);
+            assert_eq!(
+                results,
+                [Ok(0), Ok(1), Err(Fault::Stalled("it")), Ok(3), Ok(4)]
+            );
             assert_eq!(starts.load(Ordering::SeqCst), expected_starts);
             assert_eq!(*lock(&guard.threads), 2);
         }
@@ -337,9 +378,21 @@ mod tests {
         let guard = StallGuard::new();
         let gate = Arc::new(RwLock::new(()));
         let _closed = gate.write();
-        let limits = Limits { stall: Duration::from_millis(20), end: None };
-        let results = guard.run("it", pids(200), limits, blocking_reads(&gate, 0..200, &Arc::default()));
-        assert!(results.iter().all(|result| result.as_ref().is_err_and(Fault::is_failure)));
+        let limits = Limits {
+            stall: Duration::from_millis(20),
+            end: None,
+        };
+        let results = guard.run(
+            "it",
+            pids(200),
+            limits,
+            blocking_reads(&gate, 0..200, &Arc::default()),
+        );
+        assert!(
+            results
+                .iter()
+                .all(|result| result.as_ref().is_err_and(Fault::is_failure))
+        );
         assert_eq!(*lock(&guard.threads), MOST_THREADS);
     }
 

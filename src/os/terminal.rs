@@ -14,7 +14,10 @@ pub fn can_colour() -> bool {
 }
 
 pub fn width(stream: impl AsFd) -> Option<usize> {
-    termios::tcgetwinsize(stream).ok().map(|size| size.ws_col.into()).filter(|&columns| columns > 0)
+    termios::tcgetwinsize(stream)
+        .ok()
+        .map(|size| size.ws_col.into())
+        .filter(|&columns| columns > 0)
 }
 
 /// A write would otherwise suspend gracestop in the background under `stty tostop`, or kill it at

@@ -22,6 +22,10 @@ impl Names {
             Ok(Some(user)) => Escaped::of(&user.name).to_string(),
             _ => uid.to_string(),
         };
-        self.0.borrow_mut().entry(uid).or_insert_with(look_up).clone()
+        self.0
+            .borrow_mut()
+            .entry(uid)
+            .or_insert_with(look_up)
+            .clone()
     }
 }

@@ -55,10 +55,22 @@ struct Newcomer {
 impl Report<'_> {
     pub(super) fn json(&self, verdict: &Verdict) -> String {
         let job = self.job;
-        let spared =
-            job.spared().iter().map(|spared| (&*spared.process, Spared { reason: spared.reason.name() }));
-        let newcomers =
-            job.newcomers().iter().map(|new| (&*new.process, Newcomer { ppid: ppid(&new.process) }));
+        let spared = job.spared().iter().map(|spared| {
+            (
+                &*spared.process,
+                Spared {
+                    reason: spared.reason.name(),
+                },
+            )
+        });
+        let newcomers = job.newcomers().iter().map(|new| {
+            (
+                &*new.process,
+                Newcomer {
+                    ppid: ppid(&new.process),
+                },
+            )
+        });
         let mut warnings = self.all_warnings(verdict);
         warnings.sort_by_key(|warning| warning.pid);
         let document = Document {
@@ -94,17 +106,27 @@ impl Report<'_> {
                 outcome: fate.map_or("running", Outcome::name),
                 signals: &target.signals,
                 elapsed_ms: target.ended.unwrap_or(job.elapsed()).as_millis(),
-                diagnosis: target.diagnosis.as_ref().filter(|_| fate != Some(Outcome::Stopped)),
+                diagnosis: target
+                    .diagnosis
+                    .as_ref()
+                    .filter(|_| fate != Some(Outcome::Stopped)),
                 ..denied_match(&target.process)
             };
             (&*target.process, entry)
         });
-        targets.chain(job.partly_seen().map(move |process| (process, denied_match(process))))
+        targets.chain(
+            job.partly_seen()
+                .map(move |process| (process, denied_match(process))),
+        )
     }
 
     fn entries<'a, T>(&self, all: impl Iterator<Item = (&'a Process, T)>) -> Vec<Entry<T>> {
         let entry = |(process, rest): (&Process, T)| {
-            let command = process.command.as_ref().ok().filter(|_| self.output.show_args);
+            let command = process
+                .command
+                .as_ref()
+                .ok()
+                .filter(|_| self.output.show_args);
             Entry {
                 pid: process.pid,
                 name: process.name().to_string(),

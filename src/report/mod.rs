@@ -35,14 +35,20 @@ impl Report<'_> {
         match self.output.format {
             Format::Nothing => String::new(),
             Format::Json => self.json(verdict),
-            Format::Table => self.table(true, width.filter(|_| self.output.volume < Volume::Verbose)),
+            Format::Table => {
+                self.table(true, width.filter(|_| self.output.volume < Volume::Verbose))
+            }
             Format::Pids => self.pids(verdict),
         }
     }
 
     /// Nothing if the user has asked for less than `volume`.
     fn line(&self, volume: Volume, text: impl std::fmt::Display) -> String {
-        if self.output.volume >= volume { format!("gracestop: {text}\n") } else { String::new() }
+        if self.output.volume >= volume {
+            format!("gracestop: {text}\n")
+        } else {
+            String::new()
+        }
     }
 
     /// A line with a label, such as `warning`.
@@ -52,26 +58,49 @@ impl Report<'_> {
             Tone::Mixed => AnsiColor::Yellow,
             Tone::Bad => AnsiColor::Red,
         };
-        let style = if self.colour { colour.on_default().bold() } else { Style::new() };
+        let style = if self.colour {
+            colour.on_default().bold()
+        } else {
+            Style::new()
+        };
         self.line(volume, format_args!("{style}{label}{style:#}: {text}"))
     }
 
     /// The last of `warnings`, unless a few of its kind came before it.
     fn last_warning(&self, warnings: &[Note]) -> String {
-        let Some((note, earlier)) = warnings.split_last() else { return String::new() };
-        let is_one_too_many = earlier.iter().filter(|other| other.code == note.code).nth(FEW - 1).is_some();
-        let volume = if is_one_too_many { Volume::Verbose } else { Volume::Quiet };
-        let label = if note.code == "hint" { "hint" } else { "warning" };
+        let Some((note, earlier)) = warnings.split_last() else {
+            return String::new();
+        };
+        let is_one_too_many = earlier
+            .iter()
+            .filter(|other| other.code == note.code)
+            .nth(FEW - 1)
+            .is_some();
+        let volume = if is_one_too_many {
+            Volume::Verbose
+        } else {
+            Volume::Quiet
+        };
+        let label = if note.code == "hint" {
+            "hint"
+        } else {
+            "warning"
+        };
         self.labelled(volume, Tone::Mixed, label, &note.message)
     }
 
     /// The diagnoses of the first few of these targets that have one.
     fn diagnoses(&self, ids: &[Id]) -> String {
         let targets = ids.iter().map(|&id| &self.job.targets()[id]);
-        let diagnosed = targets.filter_map(|target| Some((&target.process, target.diagnosis.as_ref()?)));
+        let diagnosed =
+            targets.filter_map(|target| Some((&target.process, target.diagnosis.as_ref()?)));
         let mut lines = String::new();
         for (index, (process, diagnosis)) in diagnosed.enumerate() {
-            let volume = if index < FEW { Volume::Normal } else { Volume::Verbose };
+            let volume = if index < FEW {
+                Volume::Normal
+            } else {
+                Volume::Verbose
+            };
             lines += &self.line(volume, format_args!("{process}: {diagnosis}"));
         }
         lines
@@ -82,7 +111,10 @@ impl Report<'_> {
         let mut warnings = [self.job.warnings(), &verdict.lesser_problems].concat();
         for newcomer in self.job.newcomers() {
             let process = &newcomer.process;
-            let message = format!("{process} is new and was not signalled; {}", advice(&newcomer.origin));
+            let message = format!(
+                "{process} is new and was not signalled; {}",
+                advice(&newcomer.origin)
+            );
             warnings.push(Note::new("respawned", message).about(process.pid));
         }
         // After an error, that is the cause, and not a lack of rights.
@@ -90,7 +122,8 @@ impl Report<'_> {
             for id in self.with_fate(Outcome::Denied) {
                 let process = &self.job.targets()[id].process;
                 let owner = (self.user_name)(process.status.uid);
-                let message = format!("{process} may not be signalled; run as its user, {owner}, or as root");
+                let message =
+                    format!("{process} may not be signalled; run as its user, {owner}, or as root");
                 warnings.push(Note::new("denied", message).about(process.pid));
             }
         }
@@ -99,12 +132,17 @@ impl Report<'_> {
 
     fn with_fate(&self, fate: Outcome) -> Vec<Id> {
         let targets = self.job.targets().iter();
-        targets.filter(|(_, target)| self.job.fate(target) == Some(fate)).map(|(id, _)| id).collect()
+        targets
+            .filter(|(_, target)| self.job.fate(target) == Some(fate))
+            .map(|(id, _)| id)
+            .collect()
     }
 
     fn label(&self, process: &Process) -> String {
         match &process.command {
-            Ok(command) if self.output.show_args => format!("{process} [{}]", Escaped(&command.joined())),
+            Ok(command) if self.output.show_args => {
+                format!("{process} [{}]", Escaped(&command.joined()))
+            }
             _ => process.to_string(),
         }
     }
@@ -118,7 +156,12 @@ impl Report<'_> {
     }
 
     fn name_live(&self) -> String {
-        self.name_all(self.job.targets().live().map(|(_, target)| &*target.process))
+        self.name_all(
+            self.job
+                .targets()
+                .live()
+                .map(|(_, target)| &*target.process),
+        )
     }
 }
 
@@ -126,9 +169,14 @@ impl Report<'_> {
 fn advice(origin: &Origin) -> String {
     match origin {
         Origin::SystemdUnit(unit) => {
-            format!("it belongs to the systemd unit {0}: use systemctl stop {0}", Escaped(unit))
+            format!(
+                "it belongs to the systemd unit {0}: use systemctl stop {0}",
+                Escaped(unit)
+            )
         }
-        Origin::Parent(parent) => format!("its parent is {parent}: if that restarts it, stop that instead"),
+        Origin::Parent(parent) => {
+            format!("its parent is {parent}: if that restarts it, stop that instead")
+        }
         Origin::Unseen => "its parent cannot be seen".into(),
     }
 }

@@ -8,27 +8,42 @@ use crate::{
 use std::time::Duration;
 
 impl Report<'_> {
-    /// The lines for a notice, which may be none. `width` gives that of the terminal that they go to.
+    /// The lines for a notice, which may be none. `width` gives that of the terminal that they go
+    /// to.
     pub fn notice(&self, notice: &Notice, width: impl FnOnce() -> Option<usize>) -> String {
         let targets = self.job.targets();
         match notice {
             &Notice::Found(id) => self.detail(|| {
-                let role = if targets[id].matched { "matches" } else { "is a descendant" };
+                let role = if targets[id].matched {
+                    "matches"
+                } else {
+                    "is a descendant"
+                };
                 format!("{} {role}", self.label(&targets[id].process))
             }),
             &Notice::Spared(index) => self.detail(|| {
                 let spared = &self.job.spared()[index];
-                format!("{} is spared: {}", self.label(&spared.process), spared.reason.meaning())
+                format!(
+                    "{} is spared: {}",
+                    self.label(&spared.process),
+                    spared.reason.meaning()
+                )
             }),
             &Notice::Gone(id) => self.detail(|| format!("{} is gone", targets[id].process)),
-            Notice::Delivered(signal, to) => {
-                to.iter().map(|&id| self.detail(|| format!("{signal} to {}", targets[id].process))).collect()
-            }
-            Notice::Sent { signal, to, countdown } => self.sent(*signal, to, *countdown),
+            Notice::Delivered(signal, to) => to
+                .iter()
+                .map(|&id| self.detail(|| format!("{signal} to {}", targets[id].process)))
+                .collect(),
+            Notice::Sent {
+                signal,
+                to,
+                countdown,
+            } => self.sent(*signal, to, *countdown),
             &Notice::Warning(index) => self.last_warning(&self.job.warnings()[..=index]),
-            Notice::HookStarts(hook) => {
-                self.line(Volume::Normal, format_args!("running the {} hook", hook.name()))
-            }
+            Notice::HookStarts(hook) => self.line(
+                Volume::Normal,
+                format_args!("running the {} hook", hook.name()),
+            ),
             Notice::Question => self.question(width()),
             Notice::DryRun { signal, first } => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
@@ -37,23 +52,41 @@ impl Report<'_> {
 
     /// For the live line or the heartbeat: what is waited for, and what comes at which time.
     pub fn status(&self) -> Option<(String, Option<(String, Duration)>)> {
-        let waiting = self.job.waiting().filter(|_| self.output.volume >= Volume::Normal)?;
-        let after = waiting.after.map(|signal| format!(" after {signal}")).unwrap_or_default();
+        let waiting = self
+            .job
+            .waiting()
+            .filter(|_| self.output.volume >= Volume::Normal)?;
+        let after = waiting
+            .after
+            .map(|signal| format!(" after {signal}"))
+            .unwrap_or_default();
         let text = format!("waiting for {}{after}", self.name_live());
-        Some((text, waiting.countdown.map(|countdown| (what_follows(countdown), countdown.ends))))
+        Some((
+            text,
+            waiting
+                .countdown
+                .map(|countdown| (what_follows(countdown), countdown.ends)),
+        ))
     }
 
     fn detail(&self, text: impl FnOnce() -> String) -> String {
         if self.output.volume < Volume::Verbose {
             return String::new();
         }
-        self.line(Volume::Verbose, format_args!("[{:.3}s] {}", self.job.elapsed().as_secs_f64(), text()))
+        self.line(
+            Volume::Verbose,
+            format_args!("[{:.3}s] {}", self.job.elapsed().as_secs_f64(), text()),
+        )
     }
 
     fn sent(&self, signal: Signal, to: &[Id], countdown: Option<Countdown>) -> String {
         let mut text = format!("sent {signal} to {}", self.name_targets(to));
         if let Some(countdown) = countdown {
-            text += &format!("; {} in {}", what_follows(countdown), duration::show(countdown.length));
+            text += &format!(
+                "; {} in {}",
+                what_follows(countdown),
+                duration::show(countdown.length)
+            );
         }
         let mut lines = self.line(Volume::Normal, text);
         if signal == Signal::KILL {
@@ -67,7 +100,11 @@ impl Report<'_> {
             1 => "this process".into(),
             count => format!("these {count} processes"),
         };
-        format!("{}\nStop {these} ({})? [y/N] ", self.table(true, width), self.job.plan().stopping.schedule)
+        format!(
+            "{}\nStop {these} ({})? [y/N] ",
+            self.table(true, width),
+            self.job.plan().stopping.schedule
+        )
     }
 
     fn dry_run(&self, signal: Signal, first: &[Id], width: Option<usize>) -> String {
@@ -88,8 +125,10 @@ impl Report<'_> {
         if self.job.targets().in_reach().next().is_some() {
             plan += &format!("; {signal} goes first to {}", self.name_targets(first));
         }
-        if let (Some(time), Some(step)) = (last_call_time(&stopping.schedule), stopping.schedule.steps.last())
-        {
+        if let (Some(time), Some(step)) = (
+            last_call_time(&stopping.schedule),
+            stopping.schedule.steps.last(),
+        ) {
             plan += &format!(
                 "; the last call, for targets not yet asked, begins {} after {}",
                 duration::show(time),
@@ -105,10 +144,15 @@ impl Report<'_> {
             StopCause::Signal(signal) => format!("got {signal}"),
             StopCause::Leftovers => "the command has exited and left processes behind".into(),
         };
-        self.line(Volume::Normal, format_args!("{why}; stopping {}", self.name_live()))
+        self.line(
+            Volume::Normal,
+            format_args!("{why}; stopping {}", self.name_live()),
+        )
     }
 }
 
 fn what_follows(countdown: Countdown) -> String {
-    countdown.next.map_or("giving up".into(), |signal| signal.to_string())
+    countdown
+        .next
+        .map_or("giving up".into(), |signal| signal.to_string())
 }

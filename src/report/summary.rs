@@ -18,22 +18,27 @@ impl Report<'_> {
         lines += &self.diagnoses(&survivors);
         let left_out = self.count_left_out(&warnings, &survivors);
         if left_out > 0 && self.output.volume < Volume::Verbose {
-            lines += &self
-                .line(Volume::Quiet, format_args!("{left_out} more such lines are left out; -v prints them"));
+            lines += &self.line(
+                Volume::Quiet,
+                format_args!("{left_out} more such lines are left out; -v prints them"),
+            );
         }
         lines + &self.conclusion(verdict)
     }
 
     /// The one line that names the outcome.
     pub fn conclusion(&self, verdict: &Verdict) -> String {
-        let Some(outcome) = verdict.outcome else { return String::new() };
+        let Some(outcome) = verdict.outcome else {
+            return String::new();
+        };
         let (volume, tone) = match outcome {
             Outcome::Stopped | Outcome::Matched => (Volume::Normal, Tone::Good),
             Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
             _ => (Volume::Quiet, Tone::Bad),
         };
         let text = self.describe(outcome, verdict);
-        text.map(|text| self.labelled(volume, tone, outcome.name(), &text)).unwrap_or_default()
+        text.map(|text| self.labelled(volume, tone, outcome.name(), &text))
+            .unwrap_or_default()
     }
 
     fn count_left_out(&self, warnings: &[Note], survivors: &[Id]) -> usize {
@@ -42,10 +47,22 @@ impl Report<'_> {
             *of_code.entry(warning.code).or_default() += 1;
         }
         let targets = self.job.targets();
-        let diagnosed = || targets.iter().filter(|(_, target)| target.diagnosis.is_some());
-        let killed = diagnosed().filter(|(_, target)| target.signals.contains(&Signal::KILL)).count();
-        let surviving = diagnosed().filter(|(id, _)| survivors.binary_search(id).is_ok()).count();
-        of_code.into_values().chain([killed, surviving]).map(|count| count.saturating_sub(FEW)).sum()
+        let diagnosed = || {
+            targets
+                .iter()
+                .filter(|(_, target)| target.diagnosis.is_some())
+        };
+        let killed = diagnosed()
+            .filter(|(_, target)| target.signals.contains(&Signal::KILL))
+            .count();
+        let surviving = diagnosed()
+            .filter(|(id, _)| survivors.binary_search(id).is_ok())
+            .count();
+        of_code
+            .into_values()
+            .chain([killed, surviving])
+            .map(|count| count.saturating_sub(FEW))
+            .sum()
     }
 
     fn describe(&self, outcome: Outcome, verdict: &Verdict) -> Option<String> {
@@ -72,17 +89,33 @@ impl Report<'_> {
             Outcome::Stopped => format!("{those} in {time}"),
             Outcome::Forced => format!("killed {those} after {time}{others}"),
             Outcome::Respawned => {
-                let newcomers = self.job.newcomers().iter().map(|newcomer| &*newcomer.process);
-                format!("the targets are gone, but now there is {}", self.name_all(newcomers))
+                let newcomers = self
+                    .job
+                    .newcomers()
+                    .iter()
+                    .map(|newcomer| &*newcomer.process);
+                format!(
+                    "the targets are gone, but now there is {}",
+                    self.name_all(newcomers)
+                )
             }
             Outcome::Survived => format!("{those} still running after {time}{others}"),
-            Outcome::Denied if ids.is_empty() => format!("the service may be running unseen{others}"),
+            Outcome::Denied if ids.is_empty() => {
+                format!("the service may be running unseen{others}")
+            }
             Outcome::Denied => format!("{those} still running{others}"),
             Outcome::Interrupted if self.job.targets().is_empty() => {
-                format!("by {}, before any target was found", self.job.interruption()?)
+                format!(
+                    "by {}, before any target was found",
+                    self.job.interruption()?
+                )
             }
             Outcome::Interrupted => {
-                format!("by {}, with {} still running", self.job.interruption()?, self.name_live())
+                format!(
+                    "by {}, with {} still running",
+                    self.job.interruption()?,
+                    self.name_live()
+                )
             }
         })
     }

@@ -16,7 +16,12 @@ impl Report<'_> {
         if verdict.outcomes.contains(&Outcome::Refused) {
             return String::new();
         }
-        let mut pids = Vec::from_iter(self.job.targets().iter().map(|(_, target)| target.process.pid));
+        let mut pids = Vec::from_iter(
+            self.job
+                .targets()
+                .iter()
+                .map(|(_, target)| target.process.pid),
+        );
         pids.sort_unstable();
         pids.iter().map(|pid| format!("{pid}\n")).collect()
     }
@@ -31,8 +36,11 @@ impl Report<'_> {
         };
         let targets = self.in_tree_order().into_iter().map(|(depth, id)| {
             let process = &self.job.targets()[id].process;
-            let branch =
-                if depth == 0 { String::new() } else { "  ".repeat(depth.min(DEEPEST) - 1) + "\\_ " };
+            let branch = if depth == 0 {
+                String::new()
+            } else {
+                "  ".repeat(depth.min(DEEPEST) - 1) + "\\_ "
+            };
             let user = (self.user_name)(process.status.uid);
             [
                 process.pid.to_string(),
@@ -42,13 +50,24 @@ impl Report<'_> {
                 branch + &command(process),
             ]
         });
-        let spared = self.job.spared().iter().map(|spared| (&*spared.process, spared.reason.name()));
-        let unreadable = self.job.partly_seen().map(|process| (process, "unreadable"));
+        let spared = self
+            .job
+            .spared()
+            .iter()
+            .map(|spared| (&*spared.process, spared.reason.name()));
+        let unreadable = self
+            .job
+            .partly_seen()
+            .map(|process| (process, "unreadable"));
         let left = spared
             .chain(unreadable)
             .map(|(process, why)| [process.pid.to_string(), why.into(), command(process)]);
         let tables = [
-            columns(["PID", "USER", "AGE", "STATE", "COMMAND"], targets.collect(), width),
+            columns(
+                ["PID", "USER", "AGE", "STATE", "COMMAND"],
+                targets.collect(),
+                width,
+            ),
             columns(["PID", "SPARED", "COMMAND"], left.collect(), width),
         ];
         tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
@@ -83,12 +102,21 @@ fn columns<const N: usize>(
         return None;
     }
     rows.insert(0, header.map(String::from));
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .fold(0, usize::max)
+    });
     let line = |row: &[String; N]| {
-        let start: String =
-            row.iter().zip(widths).take(N - 1).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        let room = width.map_or(usize::MAX, |width| width.saturating_sub(start.chars().count()).max(20));
+        let start: String = row
+            .iter()
+            .zip(widths)
+            .take(N - 1)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
+        let room = width.map_or(usize::MAX, |width| {
+            width.saturating_sub(start.chars().count()).max(20)
+        });
         format!("{start}{}\n", shorten(&row[N - 1], room))
     };
     Some(rows.iter().map(line).collect())
@@ -102,7 +130,11 @@ fn shorten(text: &str, room: usize) -> String {
     }
     let head = room / 3;
     let tail = room - head - "...".len();
-    text.chars().take(head).chain("...".chars()).chain(text.chars().skip(length - tail)).collect()
+    text.chars()
+        .take(head)
+        .chain("...".chars())
+        .chain(text.chars().skip(length - tail))
+        .collect()
 }
 
 fn age(age: Duration) -> String {

@@ -30,7 +30,11 @@ impl Runtime<'_> {
         results.iter().map(Result::is_ok).collect()
     }
 
-    fn act_on(&mut self, ids: &[Id], act: impl Fn(&mut dyn Control, &Pinned) -> Fact<()>) -> Vec<Fact<()>> {
+    fn act_on(
+        &mut self,
+        ids: &[Id],
+        act: impl Fn(&mut dyn Control, &Pinned) -> Fact<()>,
+    ) -> Vec<Fact<()>> {
         let mut results = Vec::new();
         for ids in ids.chunks(CHECKED_AT_ONCE) {
             let targets = ids.iter().map(|id| self.pins[id].clone()).collect();
@@ -43,7 +47,10 @@ impl Runtime<'_> {
 
     /// A handle needs no check. Without one, the start time is read again.
     fn checked(&self, targets: Vec<Pinned>) -> Vec<Fact<Pinned>> {
-        if targets.iter().all(|target| target.pid_ref.handle().is_some()) {
+        if targets
+            .iter()
+            .all(|target| target.pid_ref.handle().is_some())
+        {
             return targets.into_iter().map(Ok).collect();
         }
         let reader = self.reader.with_timeout(LOOK_READ_TIMEOUT);
@@ -52,8 +59,14 @@ impl Runtime<'_> {
                 return Ok(target.clone());
             }
             // A target that misses its signal is given up on, so that is worth a second try.
-            let checked = target.pid_ref.checked(procs).or_else(|_| target.pid_ref.checked(procs))?;
-            Ok(Pinned { pid_ref: Arc::new(checked), ..target.clone() })
+            let checked = target
+                .pid_ref
+                .checked(procs)
+                .or_else(|_| target.pid_ref.checked(procs))?;
+            Ok(Pinned {
+                pid_ref: Arc::new(checked),
+                ..target.clone()
+            })
         })
     }
 }

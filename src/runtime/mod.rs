@@ -89,7 +89,10 @@ impl<'a> Runtime<'a> {
                 observer.idle(job);
                 self.wait(job);
             } else if std::mem::take(&mut must_stop_catching) {
-                self.control.stop_catching().into_iter().for_each(|wake| self.note(wake));
+                self.control
+                    .stop_catching()
+                    .into_iter()
+                    .for_each(|wake| self.note(wake));
             } else {
                 return;
             }
@@ -115,29 +118,34 @@ impl<'a> Runtime<'a> {
             }
             Effect::Mark(ids) => {
                 let marked = self.mark(&ids);
-                self.events.push_back(Event::Marked(ids.into_iter().zip(marked).collect()));
+                self.events
+                    .push_back(Event::Marked(ids.into_iter().zip(marked).collect()));
             }
             Effect::Release(id) => {
                 self.pins.remove(&id);
                 self.polled.remove(&id);
                 self.note_change();
             }
-            Effect::StartHook { script, targets } => match self.control.start_hook(&script, &targets) {
-                Ok(pid) => {
-                    self.hook = Some(pid);
-                    self.scope.add_hook(pid);
+            Effect::StartHook { script, targets } => {
+                match self.control.start_hook(&script, &targets) {
+                    Ok(pid) => {
+                        self.hook = Some(pid);
+                        self.scope.add_hook(pid);
+                    }
+                    Err(error) => self.events.push_back(Event::HookEnded(Err(error))),
                 }
-                Err(error) => self.events.push_back(Event::HookEnded(Err(error))),
-            },
+            }
             Effect::KillHook => {
                 if let Some(hook) = self.hook.take() {
                     self.control.kill_group(hook);
                 }
             }
-            Effect::StartCommand { program, args } => match self.control.start_command(&program, &args) {
-                Ok(pid) => self.command = Some(pid),
-                Err(error) => self.events.push_back(Event::CommandNotStarted(error)),
-            },
+            Effect::StartCommand { program, args } => {
+                match self.control.start_command(&program, &args) {
+                    Ok(pid) => self.command = Some(pid),
+                    Err(error) => self.events.push_back(Event::CommandNotStarted(error)),
+                }
+            }
             Effect::Forward(signal) => {
                 if let Some(command) = self.command {
                     let _ = self.control.kill(command, signal);
@@ -151,10 +159,15 @@ impl<'a> Runtime<'a> {
     /// Sleeps until there is an event.
     fn wait(&mut self, job: &Job) {
         let next_poll = self.poll_if_due(job.plan().poll_interval);
-        let timeout = job.wake_at().min(next_poll).saturating_sub(self.control.now());
+        let timeout = job
+            .wake_at()
+            .min(next_poll)
+            .saturating_sub(self.control.now());
         match self.control.wait(timeout, job.wants_answer()) {
             Ok(wakes) => wakes.into_iter().for_each(|wake| self.note(wake)),
-            Err(fault) => self.events.push_back(Event::Failed(Problem::unknown("wait", &fault))),
+            Err(fault) => self
+                .events
+                .push_back(Event::Failed(Problem::unknown("wait", &fault))),
         }
         if self.events.is_empty() {
             self.events.push_back(Event::Time);
@@ -163,14 +176,25 @@ impl<'a> Runtime<'a> {
 
     fn note(&mut self, wake: Wake) {
         let event = match wake {
-            Wake::Signal { signal, from_process } => Event::Signal { signal, from_process },
+            Wake::Signal {
+                signal,
+                from_process,
+            } => Event::Signal {
+                signal,
+                from_process,
+            },
             Wake::Answer(line) => Event::Answer(line),
             Wake::Exits(ids) => Event::Exited(ids),
             Wake::WorkDone => {
-                let completed = self.completed.try_recv().expect("work sends its result before it is done");
+                let completed = self
+                    .completed
+                    .try_recv()
+                    .expect("work sends its result before it is done");
                 self.complete(completed)
             }
-            Wake::Child(pid, ChildChange::Suspended) if self.command == Some(pid) => Event::CommandSuspended,
+            Wake::Child(pid, ChildChange::Suspended) if self.command == Some(pid) => {
+                Event::CommandSuspended
+            }
             Wake::Child(_, ChildChange::Suspended) => return,
             Wake::Child(pid, ChildChange::Ended(exit)) => {
                 if self.command.take_if(|command| *command == pid).is_some() {

@@ -31,7 +31,11 @@ pub enum Completed {
 
 impl From<Finding> for Completed {
     fn from(finding: Finding) -> Completed {
-        Completed::Task { finding, scope: None, pins: Vec::new() }
+        Completed::Task {
+            finding,
+            scope: None,
+            pins: Vec::new(),
+        }
     }
 }
 
@@ -43,7 +47,9 @@ impl Runtime<'_> {
         match task {
             Task::Search => {
                 let query = self.query.clone();
-                self.in_background(move || search(&searching, query).unwrap_or_else(Completed::Failed));
+                self.in_background(move || {
+                    search(&searching, query).unwrap_or_else(Completed::Failed)
+                });
             }
             Task::NotePresentDescendants => {
                 self.scope = Scope::below_us(self.query.clone());
@@ -51,19 +57,23 @@ impl Runtime<'_> {
                 if !self.control.has_children() {
                     return self.events.push_back(Event::Read(Finding::Noted));
                 }
-                self.in_background(move || match scope.without_present_descendants(&searching) {
-                    Ok(scope) => Completed::Task {
-                        finding: Finding::Noted,
-                        scope: Some(Box::new(scope)),
-                        pins: Vec::new(),
+                self.in_background(
+                    move || match scope.without_present_descendants(&searching) {
+                        Ok(scope) => Completed::Task {
+                            finding: Finding::Noted,
+                            scope: Some(Box::new(scope)),
+                            pins: Vec::new(),
+                        },
+                        Err(problem) => Completed::Failed(problem),
                     },
-                    Err(problem) => Completed::Failed(problem),
-                });
+                );
             }
             Task::CheckForLeftovers => {
                 let has_children = self.control.has_children();
                 if !has_children || !scope.has_preexisting_children() {
-                    return self.events.push_back(Event::Read(Finding::Leftovers(has_children)));
+                    return self
+                        .events
+                        .push_back(Event::Read(Finding::Leftovers(has_children)));
                 }
                 self.in_background(move || {
                     Finding::Leftovers(select::has_leftovers(&looking, &scope)).into()
@@ -74,34 +84,61 @@ impl Runtime<'_> {
                 let mark = self.mark;
                 self.in_background(move || {
                     let (look, pins) = select::look(&looking, &scope, &live, next, kind, mark);
-                    Completed::Task { finding: Finding::Look(look), scope: None, pins }
+                    Completed::Task {
+                        finding: Finding::Look(look),
+                        scope: None,
+                        pins,
+                    }
                 });
             }
             Task::Diagnose { targets, budget } => {
                 let reader = looking.with_budget(budget);
-                let pinned =
-                    Vec::from_iter(targets.iter().map(|(id, signal)| (self.pins[id].clone(), *signal)));
+                let pinned = Vec::from_iter(
+                    targets
+                        .iter()
+                        .map(|(id, signal)| (self.pins[id].clone(), *signal)),
+                );
                 self.in_background(move || {
                     let diagnoses = targets.iter().zip(select::diagnose(&reader, &pinned));
-                    Finding::Diagnoses(diagnoses.filter_map(|(&(id, _), found)| Some((id, found?))).collect())
-                        .into()
+                    Finding::Diagnoses(
+                        diagnoses
+                            .filter_map(|(&(id, _), found)| Some((id, found?)))
+                            .collect(),
+                    )
+                    .into()
                 });
             }
             Task::FindJvms(ids) => {
                 let pinned = Vec::from_iter(ids.iter().map(|id| self.pins[id].clone()));
                 self.in_background(move || {
-                    Finding::Jvms(ids.into_iter().zip(select::find_jvms(&looking, &pinned)).collect()).into()
+                    Finding::Jvms(
+                        ids.into_iter()
+                            .zip(select::find_jvms(&looking, &pinned))
+                            .collect(),
+                    )
+                    .into()
                 });
             }
-            Task::FinalLook { hidden, search_again } => self.in_background(move || {
-                Finding::FinalLook(select::final_look(&searching, &scope, &hidden, search_again)).into()
+            Task::FinalLook {
+                hidden,
+                search_again,
+            } => self.in_background(move || {
+                Finding::FinalLook(select::final_look(
+                    &searching,
+                    &scope,
+                    &hidden,
+                    search_again,
+                ))
+                .into()
             }),
         }
     }
 
     /// Checks on the targets whose exit the kernel will not report. Returns when to call it again.
     pub(super) fn poll_if_due(&mut self, poll_interval: Duration) -> Duration {
-        let Some(last_poll) = self.last_poll.filter(|_| !self.polled.is_empty()) else { return FOREVER };
+        let Some(last_poll) = self.last_poll.filter(|_| !self.polled.is_empty()) else {
+            return FOREVER;
+        };
         // Exits follow signals closely, so polling starts fast and slows down.
         let pause = last_poll.saturating_sub(self.last_change) / 8;
         let due = last_poll + pause.clamp(Duration::from_millis(1), poll_interval);
@@ -110,11 +147,19 @@ impl Runtime<'_> {
         }
         self.last_poll = None;
         let reader = self.reader.with_timeout(LOOK_READ_TIMEOUT);
-        let targets = Vec::from_iter(self.polled.iter().map(|&id| (Arc::clone(&self.pins[&id].pid_ref), id)));
+        let targets = Vec::from_iter(
+            self.polled
+                .iter()
+                .map(|&id| (Arc::clone(&self.pins[&id].pid_ref), id)),
+        );
         self.in_background(move || {
-            let stats =
-                reader.each("whether it lives", &targets, |procs, (target, _)| target.stat(procs).map(drop));
-            let gone = targets.iter().zip(stats).filter(|(_, stat)| *stat == Err(Fault::Gone));
+            let stats = reader.each("whether it lives", &targets, |procs, (target, _)| {
+                target.stat(procs).map(drop)
+            });
+            let gone = targets
+                .iter()
+                .zip(stats)
+                .filter(|(_, stat)| *stat == Err(Fault::Gone));
             Completed::Poll(gone.map(|(&(_, id), _)| id).collect())
         });
         FOREVER
@@ -122,13 +167,18 @@ impl Runtime<'_> {
 
     fn in_background(&mut self, work: impl FnOnce() -> Completed + Send + 'static) {
         let sender = self.completed_sender.clone();
-        self.control.in_background(Box::new(move || drop(sender.send(work()))));
+        self.control
+            .in_background(Box::new(move || drop(sender.send(work()))));
     }
 
     /// Keeps the runtime's part of a result, and returns the job's.
     pub(super) fn complete(&mut self, completed: Completed) -> Event {
         match completed {
-            Completed::Task { finding, scope, pins } => {
+            Completed::Task {
+                finding,
+                scope,
+                pins,
+            } => {
                 if let Some(scope) = scope {
                     self.scope = *scope;
                 }
@@ -156,5 +206,9 @@ impl Runtime<'_> {
 fn search(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
     let scope = Scope::for_query(reader, query)?;
     let (selection, pins) = select::select(reader, &scope)?;
-    Ok(Completed::Task { finding: Finding::Selection(selection), scope: Some(Box::new(scope)), pins })
+    Ok(Completed::Task {
+        finding: Finding::Selection(selection),
+        scope: Some(Box::new(scope)),
+        pins,
+    })
 }

@@ -1,7 +1,8 @@
 //! With no target left: is the service really absent, and what may the user have meant?
 
 use super::{
-    Pattern, choose::choose, family::Family, pinned::inspect, ports, search::Candidates, spare::SpareRules,
+    Pattern, choose::choose, family::Family, pinned::inspect, ports, search::Candidates,
+    spare::SpareRules,
 };
 use crate::model::{Fact, Note, Process, Selection, SpareReason, Spared, Unknown};
 use std::sync::Arc;
@@ -17,10 +18,14 @@ pub fn explain(rules: &SpareRules, selection: &mut Selection) {
                 selection.refusal.get_or_insert(note(why));
             }
             Ok(None) if *reason == SpareReason::Ancestor && !process.is_shell_or_launcher() => {
-                selection.warnings.push(note("it started gracestop, so it is taken for the deploy tool"));
+                selection.warnings.push(note(
+                    "it started gracestop, so it is taken for the deploy tool",
+                ));
             }
             Ok(None) => {}
-            Err(fault) => selection.unknowns.push(Unknown::process(process.pid, &fault)),
+            Err(fault) => selection
+                .unknowns
+                .push(Unknown::process(process.pid, &fault)),
         }
     }
 }
@@ -30,11 +35,14 @@ fn why_likely_the_service(
     process: &Process,
     reason: SpareReason,
 ) -> Fact<Option<&'static str>> {
-    let is_older =
-        |original: &Process| (process.stat.start, process.pid) < (original.stat.start, original.pid);
+    let is_older = |original: &Process| {
+        (process.stat.start, process.pid) < (original.stat.start, original.pid)
+    };
     Ok(match reason {
         SpareReason::Init => Some("it is PID 1; stop the container or the machine instead"),
-        SpareReason::Container => Some("it runs in a container; stop the container, or add --containers"),
+        SpareReason::Container => {
+            Some("it runs in a container; stop the container, or add --containers")
+        }
         SpareReason::Ancestor if ports::listens(rules.reader, process)? => {
             Some("it started gracestop and listens on a port; run gracestop from outside it")
         }
@@ -53,15 +61,23 @@ pub fn hints<'a>(
     mut candidates: Candidates,
 ) -> Vec<Note> {
     let near_misses = inspect(rules.reader, &candidates.near_misses, true);
-    candidates.processes.extend(near_misses.into_iter().flatten().flatten());
+    candidates
+        .processes
+        .extend(near_misses.into_iter().flatten().flatten());
     let mut hints = Vec::new();
     for (words, pattern) in variants {
         let mut family = Family::new(rules, 0);
-        choose(&mut family, &Arc::new(rules.scope.query.with_pattern(pattern)), &candidates);
+        choose(
+            &mut family,
+            &Arc::new(rules.scope.query.with_pattern(pattern)),
+            &candidates,
+        );
         if let Some(first) = family.members.first() {
             let found = &first.pinned.process;
-            hints
-                .push(Note::new("hint", format!("the pattern would match {found} {words}")).about(found.pid));
+            hints.push(
+                Note::new("hint", format!("the pattern would match {found} {words}"))
+                    .about(found.pid),
+            );
         }
     }
     hints

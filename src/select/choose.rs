@@ -1,6 +1,8 @@
 //! From candidates to targets: who matches, who is spared, and who is above whom.
 
-use super::{Pinned, Query, family::Family, pinned::inspect, search::Candidates, spare::SpareRules};
+use super::{
+    Pinned, Query, family::Family, pinned::inspect, search::Candidates, spare::SpareRules,
+};
 use crate::model::{Fact, Fault, Id, Note, Pid, SpareReason, Unknown};
 use std::{
     collections::{HashMap, HashSet},
@@ -42,17 +44,36 @@ pub fn choose(family: &mut Family, query: &Arc<Query>, candidates: &Candidates) 
         rules.look_for_peers(&topmost_matches(&entries));
     }
 
-    let top = Place { target: None, is_target: false, excluded: Ok(false) };
+    let top = Place {
+        target: None,
+        is_target: false,
+        excluded: Ok(false),
+    };
     // A process that cannot be read may be one that `--exclude` is there to protect.
     let mut places: HashMap<Pid, Place> = HashMap::new();
     if !query.exclude.is_empty() {
-        places.extend(unread.into_iter().map(|(pid, fault)| (pid, Place { excluded: Err(fault), ..top })));
+        places.extend(unread.into_iter().map(|(pid, fault)| {
+            (
+                pid,
+                Place {
+                    excluded: Err(fault),
+                    ..top
+                },
+            )
+        }));
     }
     for Entry { pinned, matches } in entries {
         let pid = pinned.pid;
-        let parent = pinned.stat.parent.and_then(|parent| places.get(&parent)).unwrap_or(&top);
+        let parent = pinned
+            .stat
+            .parent
+            .and_then(|parent| places.get(&parent))
+            .unwrap_or(&top);
         let inherits = parent.is_target && query.children;
-        let mut place = Place { is_target: false, ..parent.clone() };
+        let mut place = Place {
+            is_target: false,
+            ..parent.clone()
+        };
         if place.excluded == Ok(false) {
             place.excluded = rules.excludes(&pinned);
         }
@@ -103,13 +124,21 @@ fn decide(
 fn undecided(pinned: &Pinned, fault: &Fault) -> Unknown {
     Unknown {
         partly_seen: (*fault == Fault::Hidden).then(|| Arc::clone(&pinned.process)),
-        ..Unknown::about(pinned.pid, format_args!("tell whether {} matches", pinned.process), fault)
+        ..Unknown::about(
+            pinned.pid,
+            format_args!("tell whether {} matches", pinned.process),
+            fault,
+        )
     }
 }
 
 fn never_signalled(rules: &SpareRules, pinned: &Pinned, reason: SpareReason) -> Note {
     let is_gracestop = pinned.pid == rules.reader.own_pid();
-    let why = if is_gracestop { "it is gracestop itself" } else { reason.meaning() };
+    let why = if is_gracestop {
+        "it is gracestop itself"
+    } else {
+        reason.meaning()
+    };
     let message = format!(
         "{} is never signalled: {why}; stop it from outside, or through what started it",
         pinned.process
@@ -121,19 +150,36 @@ fn never_signalled(rules: &SpareRules, pinned: &Pinned, reason: SpareReason) -> 
 fn matches(rules: &SpareRules, query: &Arc<Query>, candidates: &Candidates) -> Vec<Entry> {
     let query = Arc::clone(query);
     // Of the selectors, only `--cwd` still has something to read.
-    let answers = rules
-        .reader
-        .each("its directory", &candidates.processes, move |procs, pinned| query.holds(procs, pinned));
-    let entries =
-        candidates.processes.iter().cloned().zip(answers).map(|(pinned, matches)| Entry { pinned, matches });
-    entries.filter(|entry| !matches!(entry.matches, Ok(false) | Err(Fault::Gone))).collect()
+    let answers = rules.reader.each(
+        "its directory",
+        &candidates.processes,
+        move |procs, pinned| query.holds(procs, pinned),
+    );
+    let entries = candidates
+        .processes
+        .iter()
+        .cloned()
+        .zip(answers)
+        .map(|(pinned, matches)| Entry { pinned, matches });
+    entries
+        .filter(|entry| !matches!(entry.matches, Ok(false) | Err(Fault::Gone)))
+        .collect()
 }
 
 /// Drops the process of a stale pid file, and returns the first reason not to believe one.
-fn check_pidfiles(rules: &SpareRules, candidates: &Candidates, entries: &mut Vec<Entry>) -> Option<Note> {
+fn check_pidfiles(
+    rules: &SpareRules,
+    candidates: &Candidates,
+    entries: &mut Vec<Entry>,
+) -> Option<Note> {
     let mut refusal = None;
     for pidfile in &candidates.pidfiles {
-        let Some(index) = entries.iter().position(|entry| entry.pinned.pid == pidfile.pid) else { continue };
+        let Some(index) = entries
+            .iter()
+            .position(|entry| entry.pinned.pid == pidfile.pid)
+        else {
+            continue;
+        };
         let process = &entries[index].pinned;
         if let Some(stale) = pidfile.stale(process) {
             refusal.get_or_insert(stale);
@@ -145,7 +191,8 @@ fn check_pidfiles(rules: &SpareRules, candidates: &Candidates, entries: &mut Vec
     refusal
 }
 
-/// Adds all that is above the entries, a generation at a time. Returns those that failed to be read.
+/// Adds all that is above the entries, a generation at a time. Returns those that failed to be
+/// read.
 fn add_ancestors(rules: &SpareRules, query: &Query, entries: &mut Vec<Entry>) -> Vec<(Pid, Fault)> {
     let mut unread = Vec::new();
     // Above a single match there is no other, and so nothing of interest but to `--exclude`.
@@ -155,15 +202,22 @@ fn add_ancestors(rules: &SpareRules, query: &Query, entries: &mut Vec<Entry>) ->
     let mut seen: HashSet<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
     let mut generation = 0;
     while generation < entries.len() {
-        let mut parents: Vec<Pid> =
-            entries[generation..].iter().filter_map(|entry| entry.pinned.stat.parent).collect();
+        let mut parents: Vec<Pid> = entries[generation..]
+            .iter()
+            .filter_map(|entry| entry.pinned.stat.parent)
+            .collect();
         parents.retain(|&parent| seen.insert(parent));
         generation = entries.len();
         for (&pid, inspected) in
-            parents.iter().zip(inspect(rules.reader, &parents, !query.exclude.is_empty()))
+            parents
+                .iter()
+                .zip(inspect(rules.reader, &parents, !query.exclude.is_empty()))
         {
             match inspected {
-                Ok(Some(pinned)) => entries.push(Entry { pinned, matches: Ok(false) }),
+                Ok(Some(pinned)) => entries.push(Entry {
+                    pinned,
+                    matches: Ok(false),
+                }),
                 Err(fault) if fault.is_failure() => unread.push((pid, fault)),
                 _ => {}
             }
@@ -191,10 +245,18 @@ fn parents_first(entries: Vec<Entry>) -> Vec<Entry> {
 
 /// The matches whose parent is none.
 fn topmost_matches(entries: &[Entry]) -> Vec<Pinned> {
-    let matches = entries.iter().filter(|entry| entry.matches != Ok(false)).map(|entry| &entry.pinned);
+    let matches = entries
+        .iter()
+        .filter(|entry| entry.matches != Ok(false))
+        .map(|entry| &entry.pinned);
     let pids: HashSet<Pid> = matches.clone().map(|pinned| pinned.pid).collect();
     matches
-        .filter(|pinned| pinned.stat.parent.is_none_or(|parent| !pids.contains(&parent)))
+        .filter(|pinned| {
+            pinned
+                .stat
+                .parent
+                .is_none_or(|parent| !pids.contains(&parent))
+        })
         .cloned()
         .collect()
 }

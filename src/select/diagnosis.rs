@@ -10,18 +10,24 @@ use std::collections::{HashMap, HashSet};
 /// Each target comes with the last graceful signal that it got. The quick facts about all of them
 /// are read before the sockets of any, since the reader's time may run out.
 pub fn diagnose(reader: &Reader, targets: &[(Pinned, Option<Signal>)]) -> Vec<Option<Diagnosis>> {
-    let quick = reader
-        .each("its signal masks", targets, |procs, (target, signal)| quick_facts(procs, target, *signal));
+    let quick = reader.each("its signal masks", targets, |procs, (target, signal)| {
+        quick_facts(procs, target, *signal)
+    });
     let mut diagnoses: Vec<Option<Diagnosis>> = quick.into_iter().map(Result::ok).collect();
 
-    let Ok(sockets) = reader.one("all sockets", all_sockets) else { return diagnoses };
+    let Ok(sockets) = reader.one("all sockets", all_sockets) else {
+        return diagnoses;
+    };
     let held = reader.each("its sockets", targets, move |procs, (target, _)| {
         if !procs.shares_network(target.pid) {
             return Err(Fault::Hidden);
         }
         let held = procs.sockets(target.pid, &sockets.all)?;
-        let mut ports: Vec<Port> =
-            held.iter().filter_map(|inode| sockets.listening.get(inode)).copied().collect();
+        let mut ports: Vec<Port> = held
+            .iter()
+            .filter_map(|inode| sockets.listening.get(inode))
+            .copied()
+            .collect();
         let connections = held.len() - ports.len();
         ports.sort_unstable();
         ports.dedup();
@@ -61,10 +67,21 @@ struct Sockets {
 }
 
 fn all_sockets(procs: &dyn Procs) -> Fact<Sockets> {
-    let listeners = [procs.listeners(Protocol::Tcp, None)?, procs.listeners(Protocol::Udp, None)?].concat();
+    let listeners = [
+        procs.listeners(Protocol::Tcp, None)?,
+        procs.listeners(Protocol::Udp, None)?,
+    ]
+    .concat();
     Ok(Sockets {
-        listening: listeners.iter().map(|socket| (socket.inode, socket.port)).collect(),
-        all: listeners.iter().chain(&procs.connections()?).map(|socket| socket.inode).collect(),
+        listening: listeners
+            .iter()
+            .map(|socket| (socket.inode, socket.port))
+            .collect(),
+        all: listeners
+            .iter()
+            .chain(&procs.connections()?)
+            .map(|socket| socket.inode)
+            .collect(),
     })
 }
 
@@ -74,7 +91,9 @@ pub fn find_jvms(reader: &Reader, targets: &[Pinned]) -> Vec<Fact<Jvm>> {
         let masks = procs.status(target.pid)?.masks;
         let may_dump = masks.is_none_or(|masks| masks.caught.has(Signal::QUIT));
         match procs.is_jvm(target.pid) {
-            Ok(true) if may_dump => Ok(Jvm::Dumps { stdout: procs.stream(target.pid, 1).ok().flatten() }),
+            Ok(true) if may_dump => Ok(Jvm::Dumps {
+                stdout: procs.stream(target.pid, 1).ok().flatten(),
+            }),
             Ok(true) => Ok(Jvm::CannotDump),
             Err(fault) if may_dump || target.program() == b"java" => Err(fault),
             Ok(false) | Err(_) => Ok(Jvm::NotOne),

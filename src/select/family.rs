@@ -49,14 +49,21 @@ impl<'a> Family<'a> {
 
     pub fn add(&mut self, pinned: Pinned, above: Option<Id>, matched: bool) -> Id {
         self.decided.insert(pinned.pid);
-        self.members.push(Member { pinned, above, matched });
+        self.members.push(Member {
+            pinned,
+            above,
+            matched,
+        });
         self.first + self.members.len() - 1
     }
 
     pub fn spare(&mut self, pinned: &Pinned, reason: SpareReason) {
         self.decided.insert(pinned.pid);
         if pinned.pid != self.rules.reader.own_pid() {
-            self.spared.push(Spared { process: Arc::clone(&pinned.process), reason });
+            self.spared.push(Spared {
+                process: Arc::clone(&pinned.process),
+                reason,
+            });
         }
     }
 
@@ -74,7 +81,9 @@ impl<'a> Family<'a> {
     }
 
     pub fn with_ids(&self) -> Vec<(Id, Pinned)> {
-        (self.first..).zip(self.members.iter().map(|member| member.pinned.clone())).collect()
+        (self.first..)
+            .zip(self.members.iter().map(|member| member.pinned.clone()))
+            .collect()
     }
 
     /// Adds all descendants of `parents`, a generation at a time.
@@ -82,7 +91,10 @@ impl<'a> Family<'a> {
         while self.rules.scope.query.children && !parents.is_empty() {
             let (ids, pins): (Vec<Id>, Vec<Pinned>) = parents.into_iter().unzip();
             let mut listed = Vec::new();
-            for ((id, parent), children) in ids.into_iter().zip(&pins).zip(self.rules.lineage.children(&pins))
+            for ((id, parent), children) in ids
+                .into_iter()
+                .zip(&pins)
+                .zip(self.rules.lineage.children(&pins))
             {
                 match children {
                     Ok(children) => {
@@ -100,8 +112,8 @@ impl<'a> Family<'a> {
         }
     }
 
-    /// Adds gracestop's own children, and their descendants. One of them may fork and exit before it
-    /// is pinned, so this goes on until it has caught one or the list has nothing new.
+    /// Adds gracestop's own children, and their descendants. One of them may fork and exit before
+    /// it is pinned, so this goes on until it has caught one or the list has nothing new.
     pub fn adopt_own_children(&mut self) -> Fact<()> {
         loop {
             let lineage = Lineage::new(self.rules.reader, self.rules.scope);
@@ -111,7 +123,11 @@ impl<'a> Family<'a> {
             if children.is_empty() {
                 return Ok(());
             }
-            let listed = children.into_iter().map(|pid| Listed { pid, parent: own.pid, above: None });
+            let listed = children.into_iter().map(|pid| Listed {
+                pid,
+                parent: own.pid,
+                above: None,
+            });
             let adopted = self.adopt_listed(listed.collect());
             if !adopted.is_empty() {
                 self.descend(adopted);
@@ -129,8 +145,8 @@ impl<'a> Family<'a> {
         for (child, pinned) in listed.iter().zip(self.inspect_descendants(&pids)) {
             let Some(pinned) = pinned else { continue };
             // Its parent may have exited since, but a process younger than the list was not on it.
-            let was_listed =
-                pinned.stat.parent == Some(child.parent) || pinned.stat.start + reader.tick() <= listed_at;
+            let was_listed = pinned.stat.parent == Some(child.parent)
+                || pinned.stat.start + reader.tick() <= listed_at;
             if was_listed {
                 adopted.extend(self.adopt(pinned, child.above));
             } else {
@@ -143,7 +159,11 @@ impl<'a> Family<'a> {
     /// `None` for one that is gone, or that has been noted as unknown.
     pub fn inspect_descendants(&mut self, pids: &[Pid]) -> Vec<Option<Pinned>> {
         self.tried.extend(pids);
-        let inspected = inspect(self.rules.reader, pids, self.rules.scope.query.needs_commands());
+        let inspected = inspect(
+            self.rules.reader,
+            pids,
+            self.rules.scope.query.needs_commands(),
+        );
         let mut pins = Vec::new();
         for (&pid, result) in pids.iter().zip(inspected) {
             if let Err(fault) = &result {
@@ -157,11 +177,14 @@ impl<'a> Family<'a> {
     /// Makes a descendant a target, unless it is excluded or spared.
     pub fn adopt(&mut self, pinned: Pinned, above: Option<Id>) -> Option<(Id, Pinned)> {
         let rules = self.rules;
-        let left_out =
-            rules.excludes(&pinned).map(|excluded| excluded || rules.scope.is_preexisting(&pinned));
+        let left_out = rules
+            .excludes(&pinned)
+            .map(|excluded| excluded || rules.scope.is_preexisting(&pinned));
         match (left_out, rules.untouchable(&pinned)) {
             (Ok(true), _) => self.pass_over(pinned.pid),
-            (Err(fault), _) | (_, Err(fault)) => self.unknowns.push(Unknown::process(pinned.pid, &fault)),
+            (Err(fault), _) | (_, Err(fault)) => {
+                self.unknowns.push(Unknown::process(pinned.pid, &fault))
+            }
             (_, Ok(Some(reason))) => self.spare(&pinned, reason),
             (_, Ok(None)) => return Some((self.add(pinned.clone(), above, false), pinned)),
         }

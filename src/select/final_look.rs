@@ -18,8 +18,9 @@ use std::sync::Arc;
 /// The job knows which of those are not new.
 pub fn final_look(reader: &Reader, scope: &Scope, hidden: &[Pid], search_again: bool) -> FinalLook {
     let mut look = FinalLook::default();
-    for (&pid, gone) in
-        hidden.iter().zip(reader.each(STATE, hidden, |procs, &pid| Ok(procs.stat(pid)?.gone())))
+    for (&pid, gone) in hidden
+        .iter()
+        .zip(reader.each(STATE, hidden, |procs, &pid| Ok(procs.stat(pid)?.gone())))
     {
         if matches!(gone, Ok(true) | Err(Fault::Gone)) {
             look.gone.push(pid);
@@ -34,7 +35,8 @@ pub fn final_look(reader: &Reader, scope: &Scope, hidden: &[Pid], search_again: 
             let mut family = Family::new(&rules, 0);
             choose(&mut family, &scope.query, &candidates);
             let matches = family.members.into_iter().filter(|member| member.matched);
-            look.newcomers = with_origins(reader, &Vec::from_iter(matches.map(|member| member.pinned)));
+            look.newcomers =
+                with_origins(reader, &Vec::from_iter(matches.map(|member| member.pinned)));
             look.unknowns = family.unknowns;
         }
         Err(problem) => look.unknowns.push(Unknown::new(Subject::Search, problem)),
@@ -47,21 +49,36 @@ fn with_origins(reader: &Reader, matches: &[Pinned]) -> Vec<Newcomer> {
     let units = reader.each("its cgroup", matches, |procs, pinned| {
         // A login session's unit, such as ssh.service, holds gracestop too and restarts nothing.
         let own_unit = procs.unit(procs.own_pid());
-        Ok(procs.unit(pinned.pid).filter(|unit| Some(unit) != own_unit.as_ref()))
+        Ok(procs
+            .unit(pinned.pid)
+            .filter(|unit| Some(unit) != own_unit.as_ref()))
     });
-    let mut parents: Vec<Pid> = matches.iter().filter_map(|pinned| pinned.stat.parent).collect();
+    let mut parents: Vec<Pid> = matches
+        .iter()
+        .filter_map(|pinned| pinned.stat.parent)
+        .collect();
     parents.sort_unstable();
     parents.dedup();
-    let parents = Vec::from_iter(inspect(reader, &parents, false).into_iter().flatten().flatten());
+    let parents = Vec::from_iter(
+        inspect(reader, &parents, false)
+            .into_iter()
+            .flatten()
+            .flatten(),
+    );
 
     let newcomer = |(pinned, unit): (&Pinned, _)| {
-        let parent = parents.iter().find(|parent| Some(parent.pid) == pinned.stat.parent);
+        let parent = parents
+            .iter()
+            .find(|parent| Some(parent.pid) == pinned.stat.parent);
         let origin = match (unit, parent) {
             (Ok(Some(unit)), _) => Origin::SystemdUnit(unit),
             (_, Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
             (_, None) => Origin::Unseen,
         };
-        Newcomer { process: Arc::clone(&pinned.process), origin }
+        Newcomer {
+            process: Arc::clone(&pinned.process),
+            origin,
+        }
     };
     matches.iter().zip(units).map(newcomer).collect()
 }

@@ -12,16 +12,21 @@ use std::collections::{BTreeSet, HashMap};
 
 /// What each target is doing. `None` where that could not be read.
 pub fn activities(reader: &Reader, targets: &[Pinned]) -> Vec<Option<Activity>> {
-    let read = reader.each("its threads", targets, |procs, target| match target.stat.threads {
-        1 => Ok(Activity::of(target.stat.state)),
-        _ => procs.activity(target.pid),
+    let read = reader.each("its threads", targets, |procs, target| {
+        match target.stat.threads {
+            1 => Ok(Activity::of(target.stat.state)),
+            _ => procs.activity(target.pid),
+        }
     });
     read.into_iter().map(Result::ok).collect()
 }
 
 /// Each target's risk, with `activity` left for the caller to fill in.
 pub fn risks(reader: &Reader, targets: &[Pinned], mark: Mark) -> Vec<ForkRisk> {
-    let mut parents: Vec<Pid> = targets.iter().filter_map(|target| target.stat.parent).collect();
+    let mut parents: Vec<Pid> = targets
+        .iter()
+        .filter_map(|target| target.stat.parent)
+        .collect();
     parents.sort_unstable();
     parents.dedup();
     let answers = reader.each(STATE, &parents, |procs, &parent| match procs.stat(parent) {
@@ -31,21 +36,32 @@ pub fn risks(reader: &Reader, targets: &[Pinned], mark: Mark) -> Vec<ForkRisk> {
         Err(Fault::Hidden) => Ok(true),
         Err(fault) => Err(fault),
     });
-    let mirrors: HashMap<Pid, Option<bool>> =
-        parents.into_iter().zip(answers.into_iter().map(Result::ok)).collect();
+    let mirrors: HashMap<Pid, Option<bool>> = parents
+        .into_iter()
+        .zip(answers.into_iter().map(Result::ok))
+        .collect();
     let risk = |(target, marked): (&Pinned, Fact<bool>)| ForkRisk {
         activity: None,
         marked: marked == Ok(true),
         // A parent outside the PID namespace may be nsenter.
-        parent_mirrors_stop: target.stat.parent.map_or(Some(true), |parent| mirrors[&parent]),
+        parent_mirrors_stop: target
+            .stat
+            .parent
+            .map_or(Some(true), |parent| mirrors[&parent]),
     };
-    targets.iter().zip(have_mark(reader, targets, mark)).map(risk).collect()
+    targets
+        .iter()
+        .zip(have_mark(reader, targets, mark))
+        .map(risk)
+        .collect()
 }
 
 fn have_mark(reader: &Reader, processes: &[impl About], mark: Mark) -> Vec<Fact<bool>> {
-    reader.each("its limits", processes, move |procs, process| match procs.has_mark(process.pid(), mark) {
-        Err(fault) if !fault.is_failure() => Ok(false),
-        answer => answer,
+    reader.each("its limits", processes, move |procs, process| {
+        match procs.has_mark(process.pid(), mark) {
+            Err(fault) if !fault.is_failure() => Ok(false),
+            answer => answer,
+        }
     })
 }
 
@@ -102,7 +118,10 @@ fn all_marked(reader: &Reader, mark: Mark) -> Fact<BTreeSet<Pid>> {
 
 /// Most of the marked processes are the zombies of targets, and a handle tells that without a read.
 fn live_parent(procs: &dyn Procs, &pid: &Pid) -> Fact<Option<Pid>> {
-    if procs.handle(pid).is_some_and(|handle| handle.has_ended() == Ok(true)) {
+    if procs
+        .handle(pid)
+        .is_some_and(|handle| handle.has_ended() == Ok(true))
+    {
         return Err(Fault::Gone);
     }
     Ok(procs.stat(pid)?.parent)

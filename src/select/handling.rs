@@ -10,15 +10,23 @@ use std::sync::Arc;
 /// Describes the family's members for the job, and gives their pins in the same order.
 /// The last part is the handling of each of the `known` targets.
 pub fn finish(family: &Family, known: &[Pinned]) -> (Vec<Found>, Vec<Pinned>, Vec<SignalHandling>) {
-    let pins: Vec<Pinned> = family.members.iter().map(|member| member.pinned.clone()).collect();
+    let pins: Vec<Pinned> = family
+        .members
+        .iter()
+        .map(|member| member.pinned.clone())
+        .collect();
     let mut of_members = read(family.rules, &[&pins, known].concat());
     let of_known = of_members.split_off(pins.len());
-    let found = family.members.iter().zip(of_members).map(|(member, handling)| Found {
-        process: Arc::clone(&member.pinned.process),
-        above: member.above,
-        matched: member.matched,
-        handling,
-    });
+    let found = family
+        .members
+        .iter()
+        .zip(of_members)
+        .map(|(member, handling)| Found {
+            process: Arc::clone(&member.pinned.process),
+            above: member.above,
+            matched: member.matched,
+            handling,
+        });
     (found.collect(), pins, of_known)
 }
 
@@ -46,13 +54,16 @@ fn read(rules: &SpareRules, targets: &[Pinned]) -> Vec<SignalHandling> {
 fn kind(rules: &SpareRules, target: &Pinned) -> ProcessKind {
     // In doubt, there is such a process.
     let has_below = |is_wanted: fn(&Process) -> bool| {
-        let subtree =
-            rules.lineage.subtrees(std::slice::from_ref(target), |below| !is_wanted(below)).remove(0);
+        let subtree = rules
+            .lineage
+            .subtrees(std::slice::from_ref(target), |below| !is_wanted(below))
+            .remove(0);
         subtree.fault.is_some() || subtree.processes.iter().any(|below| is_wanted(below))
     };
     if is_among(SU, target.program()) && has_below(|_| true) {
         ProcessKind::Su
-    } else if is_among(SCREEN, target.program()) && has_below(|below| !below.is_interactive_shell()) {
+    } else if is_among(SCREEN, target.program()) && has_below(|below| !below.is_interactive_shell())
+    {
         ProcessKind::Screen
     } else if target.is_interactive_shell() {
         ProcessKind::InteractiveShell

@@ -34,11 +34,17 @@ pub struct Subtree {
 
 impl<'a> Lineage<'a> {
     pub fn new(reader: &'a Reader, scope: &'a Scope) -> Lineage<'a> {
-        Lineage { reader, scope, source: OnceCell::new() }
+        Lineage {
+            reader,
+            scope,
+            source: OnceCell::new(),
+        }
     }
 
     pub fn own_process(&self) -> Fact<Pinned> {
-        inspect(self.reader, &[self.reader.own_pid()], false).remove(0)?.ok_or(Fault::Gone)
+        inspect(self.reader, &[self.reader.own_pid()], false)
+            .remove(0)?
+            .ok_or(Fault::Gone)
     }
 
     /// Each parent's children. One that is gone has none.
@@ -53,10 +59,14 @@ impl<'a> Lineage<'a> {
         self.reader.each(CHILDREN, parents, move |procs, parent| {
             let children = match &source {
                 Source::Kernel => procs.children(parent.pid, parent.stat.threads),
-                Source::Scan(by_parent) => Ok(by_parent.get(&parent.pid).cloned().unwrap_or_default()),
+                Source::Scan(by_parent) => {
+                    Ok(by_parent.get(&parent.pid).cloned().unwrap_or_default())
+                }
             };
             match children {
-                Ok(children) if !children.is_empty() && parent.pid_ref.is_replaced(procs)? => Ok(Vec::new()),
+                Ok(children) if !children.is_empty() && parent.pid_ref.is_replaced(procs)? => {
+                    Ok(Vec::new())
+                }
                 Err(Fault::Gone) => Ok(Vec::new()),
                 children => children,
             }
@@ -97,13 +107,19 @@ impl<'a> Lineage<'a> {
     fn find_source(&self) -> Fact<Source> {
         let lists_children = match self.scope.lists_children.get() {
             Some(&known) => known,
-            None => self.reader.one("gracestop's own list of children", |procs| procs.lists_children())?,
+            None => self
+                .reader
+                .one("gracestop's own list of children", |procs| {
+                    procs.lists_children()
+                })?,
         };
         if *self.scope.lists_children.get_or_init(|| lists_children) {
             return Ok(Source::Kernel);
         }
         let pids = self.reader.one("the list", |procs| procs.pids())?;
-        let parents = self.reader.each(STATE, &pids, |procs, &pid| Ok(procs.stat(pid)?.parent));
+        let parents = self
+            .reader
+            .each(STATE, &pids, |procs, &pid| Ok(procs.stat(pid)?.parent));
         let mut by_parent: HashMap<Pid, Vec<Pid>> = HashMap::new();
         for (pid, parent) in pids.into_iter().zip(parents) {
             match parent {

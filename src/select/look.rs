@@ -1,6 +1,8 @@
 //! Looking again at the targets while they are being stopped or waited for.
 
-use super::{Pinned, Scope, family::Family, forks, handling, pinned::inspect_again, spare::SpareRules};
+use super::{
+    Pinned, Scope, family::Family, forks, handling, pinned::inspect_again, spare::SpareRules,
+};
 use crate::{
     model::{Id, Look, LookKind, Problem, Subject, Unknown},
     os::{Mark, Reader},
@@ -30,13 +32,18 @@ pub fn look(
     }
     let (current_ids, current_pins): (Vec<Id>, Vec<Pinned>) = current.iter().cloned().unzip();
     // Only a list of children that is read after this can be known to be complete.
-    let activities =
-        if kind == LookKind::Plain { Vec::new() } else { forks::activities(reader, &current_pins) };
+    let activities = if kind == LookKind::Plain {
+        Vec::new()
+    } else {
+        forks::activities(reader, &current_pins)
+    };
 
     let rules = SpareRules::new(reader, scope);
     let mut family = Family::new(&rules, next);
     let known = [current, unread].concat();
-    known.iter().for_each(|(_, target)| family.pass_over(target.pid));
+    known
+        .iter()
+        .for_each(|(_, target)| family.pass_over(target.pid));
     family.descend(known.clone());
     adopt_orphans(&mut family, kind, mark);
 
@@ -75,7 +82,9 @@ fn adopt_orphans(family: &mut Family, kind: LookKind, mark: Mark) {
     };
     if let Err(fault) = searched {
         let problem = Problem::unknown("find the descendants that have lost their parent", &fault);
-        family.unknowns.push(Unknown::new(Subject::Orphans, problem));
+        family
+            .unknowns
+            .push(Unknown::new(Subject::Orphans, problem));
     }
 }
 
@@ -83,5 +92,7 @@ fn adopt_orphans(family: &mut Family, kind: LookKind, mark: Mark) {
 pub fn has_leftovers(reader: &Reader, scope: &Scope) -> bool {
     let rules = SpareRules::new(reader, scope);
     let mut family = Family::new(&rules, 0);
-    family.adopt_own_children().is_err() || !family.members.is_empty() || !family.unknowns.is_empty()
+    family.adopt_own_children().is_err()
+        || !family.members.is_empty()
+        || !family.unknowns.is_empty()
 }

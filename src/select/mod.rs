@@ -48,9 +48,14 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>)
     let mut refusal = choose::choose(&mut family, query, &candidates);
     family.descend(family.with_ids());
 
-    let roots = family.members.iter().filter(|member| member.above.is_none()).count();
+    let roots = family
+        .members
+        .iter()
+        .filter(|member| member.above.is_none())
+        .count();
     if let Some(most) = query.most_roots.filter(|&most| roots > most) {
-        let message = format!("{roots} separate processes match, and --max is {most}; narrow the selection");
+        let message =
+            format!("{roots} separate processes match, and --max is {most}; narrow the selection");
         refusal.get_or_insert(Note::new("too_many", message));
     }
 
@@ -67,7 +72,9 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>)
     }
     if roots == 0 {
         absence::explain(&rules, &mut selection);
-        selection.warnings.extend(absence::hints(&rules, &variants, candidates));
+        selection
+            .warnings
+            .extend(absence::hints(&rules, &variants, candidates));
     }
     Ok((selection, pins))
 }
@@ -77,7 +84,9 @@ fn note_hidepid(selection: &mut Selection) {
                    run as root, or add --user with your own name";
     let note = Note::new("hidepid", message);
     if selection.found.is_empty() {
-        selection.unknowns.push(Unknown::new(Subject::Search, note.means(Outcome::Denied)));
+        selection
+            .unknowns
+            .push(Unknown::new(Subject::Search, note.means(Outcome::Denied)));
     } else {
         selection.warnings.push(note);
     }

@@ -16,8 +16,8 @@ pub struct Pattern {
     pub text: Vec<u8>,
     pub style: Style,
     regex: Regex,
-    /// For `--word` with a regex: the same, followed by the end of a word. In `shop-admin`, the plain
-    /// regex `shop|shop-admin` finds only `shop`, which is no whole word there.
+    /// For `--word` with a regex: the same, followed by the end of a word. In `shop-admin`, the
+    /// plain regex `shop|shop-admin` finds only `shop`, which is no whole word there.
     before_a_break: Option<Regex>,
 }
 
@@ -28,22 +28,44 @@ impl Pattern {
     pub fn new(text: Vec<u8>, style: Style) -> Result<Pattern, String> {
         let mut source = String::new();
         for chunk in text.utf8_chunks() {
-            source += &if style.regex { chunk.valid().into() } else { regex::escape(chunk.valid()) };
-            source.extend(chunk.invalid().iter().map(|byte| format!(r"(?-u:\x{byte:02x})")));
+            source += &if style.regex {
+                chunk.valid().into()
+            } else {
+                regex::escape(chunk.valid())
+            };
+            source.extend(
+                chunk
+                    .invalid()
+                    .iter()
+                    .map(|byte| format!(r"(?-u:\x{byte:02x})")),
+            );
         }
         let compile = |source: &str| {
             let mut builder = RegexBuilder::new(source);
-            builder.case_insensitive(style.ignore_case).dot_matches_new_line(true);
+            builder
+                .case_insensitive(style.ignore_case)
+                .dot_matches_new_line(true);
             builder.size_limit(Pattern::SIZE_LIMIT_MIB << 20).build()
         };
         // The crate's message quotes the pattern over several lines, and gives the cause last.
-        let regex = compile(&source)
-            .map_err(|error| error.to_string().lines().last().unwrap_or_default().replace("error: ", ""))?;
+        let regex = compile(&source).map_err(|error| {
+            error
+                .to_string()
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .replace("error: ", "")
+        })?;
         let mut before_a_break = None;
         if style.regex && style.word {
             before_a_break = compile(&format!(r"({source})(?:[^\w-]|$)")).ok();
         }
-        Ok(Pattern { text, style, regex, before_a_break })
+        Ok(Pattern {
+            text,
+            style,
+            regex,
+            before_a_break,
+        })
     }
 
     pub fn is_match(&self, line: &[u8]) -> bool {
@@ -78,19 +100,50 @@ impl Pattern {
         } else {
             return None;
         };
-        Some(Note::new("broad_pattern", format!("the pattern '{}' {why}", Escaped(&self.text))))
+        Some(Note::new(
+            "broad_pattern",
+            format!("the pattern '{}' {why}", Escaped(&self.text)),
+        ))
     }
 
     /// The patterns that the user may have meant, each with the words that suggest it.
     pub fn variants(&self) -> Vec<(&'static str, Pattern)> {
-        let has_syntax = self.text.iter().any(|byte| br"\.+*?()|[]{}^$".contains(byte));
+        let has_syntax = self
+            .text
+            .iter()
+            .any(|byte| br"\.+*?()|[]{}^$".contains(byte));
         let text = &self.text[..];
         let style = self.style;
         let variants = [
-            ("with --ignore-case", text, Style { ignore_case: true, ..style }),
-            ("with --regex", text, Style { regex: style.regex || has_syntax, ..style }),
-            ("without --word", text, Style { word: false, ..style }),
-            ("without the white space around it", text.trim_ascii(), style),
+            (
+                "with --ignore-case",
+                text,
+                Style {
+                    ignore_case: true,
+                    ..style
+                },
+            ),
+            (
+                "with --regex",
+                text,
+                Style {
+                    regex: style.regex || has_syntax,
+                    ..style
+                },
+            ),
+            (
+                "without --word",
+                text,
+                Style {
+                    word: false,
+                    ..style
+                },
+            ),
+            (
+                "without the white space around it",
+                text.trim_ascii(),
+                style,
+            ),
         ];
         let mut patterns = Vec::new();
         for (words, other_text, other_style) in variants {
@@ -121,8 +174,12 @@ fn has_whole_word(line: &[u8], find: impl Fn(usize) -> Option<Range<usize>>) -> 
 /// Whether `at` is not in the middle of a word.
 fn is_break(line: &[u8], at: usize) -> bool {
     let is_word = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '_' || c == '-');
-    let before = String::from_utf8_lossy(&line[at.saturating_sub(4)..at]).chars().next_back();
-    let after = String::from_utf8_lossy(&line[at..line.len().min(at + 4)]).chars().next();
+    let before = String::from_utf8_lossy(&line[at.saturating_sub(4)..at])
+        .chars()
+        .next_back();
+    let after = String::from_utf8_lossy(&line[at..line.len().min(at + 4)])
+        .chars()
+        .next();
     !(is_word(before) && is_word(after))
 }
 
@@ -130,38 +187,87 @@ fn is_break(line: &[u8], at: usize) -> bool {
 mod tests {
     use super::*;
 
-    const WORD: Style = Style { regex: false, word: true, ignore_case: false };
-    const REGEX: Style = Style { regex: true, word: false, ignore_case: false };
+    const WORD: Style = Style {
+        regex: false,
+        word: true,
+        ignore_case: false,
+    };
+    const REGEX: Style = Style {
+        regex: true,
+        word: false,
+        ignore_case: false,
+    };
 
     fn matches(pattern: impl AsRef<[u8]>, style: Style, line: impl AsRef<[u8]>) -> bool {
-        Pattern::new(pattern.as_ref().to_vec(), style).unwrap().is_match(line.as_ref())
+        Pattern::new(pattern.as_ref().to_vec(), style)
+            .unwrap()
+            .is_match(line.as_ref())
     }
 
     #[test]
     fn words() {
-        for line in ["/opt/shop/", "shop.jar", "shop", "pre-shop then shop", "«shop»"] {
+        for line in [
+            "/opt/shop/",
+            "shop.jar",
+            "shop",
+            "pre-shop then shop",
+            "«shop»",
+        ] {
             assert!(matches("shop", WORD, line), "{line}");
         }
-        for line in ["shop-admin", "pre-shop", "shop-1.0.jar", "shop_", "shopé", "商shop"] {
+        for line in [
+            "shop-admin",
+            "pre-shop",
+            "shop-1.0.jar",
+            "shop_",
+            "shopé",
+            "商shop",
+        ] {
             assert!(!matches("shop", WORD, line), "{line}");
         }
         assert!(matches("shop/", WORD, "/opt/shop/app.jar"));
-        assert!(matches("a.a", WORD, "xa.a.a"), "an overlapping occurrence counts");
-        assert!(matches("shop|shop-admin", Style { word: true, ..REGEX }, "/opt/shop-admin/"));
+        assert!(
+            matches("a.a", WORD, "xa.a.a"),
+            "an overlapping occurrence counts"
+        );
+        assert!(matches(
+            "shop|shop-admin",
+            Style {
+                word: true,
+                ..REGEX
+            },
+            "/opt/shop-admin/"
+        ));
     }
 
     #[test]
     fn bytes_that_are_not_text() {
-        assert!(matches(b"caf\xe9", Style { ignore_case: true, ..WORD }, b"/CAF\xe9/"));
+        assert!(matches(
+            b"caf\xe9",
+            Style {
+                ignore_case: true,
+                ..WORD
+            },
+            b"/CAF\xe9/"
+        ));
         assert!(!matches(b"caf\xe9", Style::default(), b"caf\xe8"));
         assert!(matches("java.*shop", REGEX, b"java -Dx=\xe9\n shop"));
     }
 
     #[test]
     fn broad_patterns() {
-        let broad = |text: &str, style| Pattern::new(text.into(), style).unwrap().too_broad().is_some();
+        let broad = |text: &str, style| {
+            Pattern::new(text.into(), style)
+                .unwrap()
+                .too_broad()
+                .is_some()
+        };
         assert!(["", " ", "/", "-.-"].iter().all(|text| broad(text, WORD)));
-        assert!(["a*", "shop|", "^(x)?"].iter().all(|text| broad(text, REGEX)));
+        assert!(
+            ["a*", "shop|", "^(x)?"]
+                .iter()
+                .all(|text| broad(text, REGEX))
+        );
         assert!(!broad("商店", WORD));
         assert!(!broad("a*", WORD));
         assert!(!broad("a+", REGEX));

@@ -23,19 +23,41 @@ pub struct Pidfile {
 
 impl Pidfile {
     /// `None` for a file that is missing or empty.
-    pub fn read(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<Option<Pidfile>, Problem> {
+    pub fn read(
+        reader: &Reader,
+        path: &Path,
+        warnings: &mut Vec<Note>,
+    ) -> Result<Option<Pidfile>, Problem> {
         let unusable = |fault| {
-            let problem = Problem::unknown(format_args!("use the pid file {}", Escaped::of(path)), &fault);
-            Note { code: "pidfile", ..problem.note }.means(problem.outcome)
+            let problem = Problem::unknown(
+                format_args!("use the pid file {}", Escaped::of(path)),
+                &fault,
+            );
+            Note {
+                code: "pidfile",
+                ..problem.note
+            }
+            .means(problem.outcome)
         };
         let owned = path.to_owned();
-        let file = reader.one("its content", move |procs| procs.small_file(&owned, SIZE_LIMIT));
-        let Some(file) = file.map_err(unusable)? else { return Ok(None) };
+        let file = reader.one("its content", move |procs| {
+            procs.small_file(&owned, SIZE_LIMIT)
+        });
+        let Some(file) = file.map_err(unusable)? else {
+            return Ok(None);
+        };
         let pid = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
         if pid.is_none() {
-            warnings.push(Note::new("pidfile", format!("the pid file {} is empty", Escaped::of(path))));
+            warnings.push(Note::new(
+                "pidfile",
+                format!("the pid file {} is empty", Escaped::of(path)),
+            ));
         }
-        Ok(pid.map(|pid| Pidfile { pid, path: path.into(), file }))
+        Ok(pid.map(|pid| Pidfile {
+            pid,
+            path: path.into(),
+            file,
+        }))
     }
 
     /// Why `process` cannot be the one that the file was written for.
@@ -59,7 +81,11 @@ impl Pidfile {
         let why = if self.file.world_writable {
             "anyone may write to it; run chmod o-w on it".into()
         } else {
-            let owner = self.file.owners.iter().find(|owner| !trusted.contains(owner))?;
+            let owner = self
+                .file
+                .owners
+                .iter()
+                .find(|owner| !trusted.contains(owner))?;
             format!(
                 "its owner, user {owner}, is not root, you or the user of {process}; check it and use --pid"
             )
@@ -75,10 +101,15 @@ fn parse(content: &[u8]) -> Result<Option<Pid>, String> {
     let mut lines = text
         .split(['\n', '\r'])
         .map(|line| line.trim_matches(|c: char| c.is_whitespace() || "\0\u{feff}".contains(c)));
-    let Some(line) = lines.find(|line| !line.is_empty()) else { return Ok(None) };
+    let Some(line) = lines.find(|line| !line.is_empty()) else {
+        return Ok(None);
+    };
     let cause = match line.parse() {
         // In UTF-16 a line would end in the middle of a character.
-        _ if [b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| content.starts_with(*mark)) => {
+        _ if [b"\xff\xfe", b"\xfe\xff"]
+            .iter()
+            .any(|mark| content.starts_with(*mark)) =>
+        {
             "is in UTF-16, not plain text"
         }
         Ok(pid) if pid <= Pid::HIGHEST => return Ok(Some(pid)),
@@ -86,7 +117,10 @@ fn parse(content: &[u8]) -> Result<Option<Pid>, String> {
         _ if line.parse::<i128>().is_ok() => "is out of range",
         _ => "is not a whole number",
     };
-    Err(format!("its first line {cause}; it should hold one PID from 1 to {}", Pid::HIGHEST))
+    Err(format!(
+        "its first line {cause}; it should hold one PID from 1 to {}",
+        Pid::HIGHEST
+    ))
 }
 
 #[cfg(test)]

@@ -38,20 +38,30 @@ pub type Inspected = Fact<Option<Pinned>>;
 /// Pins and reads each process. Its command line is read if `with_command`, or to tell its kind.
 pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspected> {
     let inspected = reader.each(STATE, pids, |procs, &pid| {
-        unless_gone(PidRef::new(procs, pid).and_then(|(pid_ref, stat)| read(procs, Arc::new(pid_ref), stat)))
+        unless_gone(
+            PidRef::new(procs, pid)
+                .and_then(|(pid_ref, stat)| read(procs, Arc::new(pid_ref), stat)),
+        )
     });
     let is_gone = |pinned: &Pinned| pinned.command == Err(Fault::Gone);
     let inspected = add_commands(reader, inspected, with_command);
-    inspected.into_iter().map(|result| Ok(result?.filter(|pinned| !is_gone(pinned)))).collect()
+    inspected
+        .into_iter()
+        .map(|result| Ok(result?.filter(|pinned| !is_gone(pinned))))
+        .collect()
 }
 
 /// The same processes as they are now.
 pub fn inspect_again(reader: &Reader, pins: &[Pinned]) -> Vec<Inspected> {
     let inspected = reader.each(STATE, pins, |procs, before| {
         let pid_ref = &before.pid_ref;
-        let Some(stat) = unless_gone(pid_ref.stat(procs).map(Some))? else { return Ok(None) };
+        let Some(stat) = unless_gone(pid_ref.stat(procs).map(Some))? else {
+            return Ok(None);
+        };
         // One that vanishes while it is read may still be closing its files, so it is not yet gone.
-        read(procs, Arc::clone(pid_ref), stat)?.ok_or(Fault::NotRead).map(Some)
+        read(procs, Arc::clone(pid_ref), stat)?
+            .ok_or(Fault::NotRead)
+            .map(Some)
     });
     add_commands(reader, inspected, false)
 }
@@ -93,7 +103,10 @@ fn read(procs: &dyn Procs, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
         command: Err(Fault::NotRead),
         stdin: stdin(procs, pid)?,
     };
-    Ok(Some(Pinned { pid_ref, process: Arc::new(process) }))
+    Ok(Some(Pinned {
+        pid_ref,
+        process: Arc::new(process),
+    }))
 }
 
 fn stdin(procs: &dyn Procs, pid: Pid) -> Fact<Stdin> {
@@ -114,7 +127,9 @@ fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -
     let mut wanted = Vec::new();
     for (index, result) in inspected.iter().enumerate() {
         match result {
-            Ok(Some(pinned)) if for_all || pinned.kind_needs_command() => wanted.push((pinned.pid, index)),
+            Ok(Some(pinned)) if for_all || pinned.kind_needs_command() => {
+                wanted.push((pinned.pid, index))
+            }
             _ => {}
         }
     }

@@ -3,7 +3,8 @@
 use super::{Pinned, search::all_pids};
 use crate::{
     model::{
-        Fact, Fault, Inode, Note, Outcome, Pid, Port, Problem, Process, Protocol, Socket, Subject, Unknown,
+        Fact, Fault, Inode, Note, Outcome, Pid, Port, Problem, Process, Protocol, Socket, Subject,
+        Unknown,
     },
     os::{About, Reader},
 };
@@ -17,12 +18,22 @@ pub struct Listeners {
 
 impl Listeners {
     pub fn on(reader: &Reader, ports: &[Port]) -> Result<Listeners, Problem> {
-        let inodes = sockets_on(reader, ports)?.iter().map(|socket| socket.inode).collect();
-        Ok(Listeners { ports: ports.to_vec(), inodes: Arc::new(inodes) })
+        let inodes = sockets_on(reader, ports)?
+            .iter()
+            .map(|socket| socket.inode)
+            .collect();
+        Ok(Listeners {
+            ports: ports.to_vec(),
+            inodes: Arc::new(inodes),
+        })
     }
 
     /// The processes that hold one, or may. A socket that nobody is seen to hold is an unknown.
-    pub fn holders(&self, reader: &Reader, unknowns: &mut Vec<Unknown>) -> Result<Vec<Pid>, Problem> {
+    pub fn holders(
+        &self,
+        reader: &Reader,
+        unknowns: &mut Vec<Unknown>,
+    ) -> Result<Vec<Pid>, Problem> {
         if self.inodes.is_empty() {
             return Ok(Vec::new());
         }
@@ -48,15 +59,24 @@ impl Listeners {
         hidden.retain(|socket| unowned.contains(&socket.inode));
         hidden.dedup_by_key(|socket| socket.port);
         for Socket { port, .. } in hidden {
-            let message =
-                format!("port {port} is in use by a process that cannot be seen; run as its user or as root");
-            unknowns.push(Unknown::new(Subject::Port, Note::new("hidden", message).means(Outcome::Denied)));
+            let message = format!(
+                "port {port} is in use by a process that cannot be seen; run as its user or as root"
+            );
+            unknowns.push(Unknown::new(
+                Subject::Port,
+                Note::new("hidden", message).means(Outcome::Denied),
+            ));
         }
         Ok(holders)
     }
 
     /// Drops the processes that hold none of the sockets, now that they are pinned.
-    pub fn keep_holders(&self, reader: &Reader, processes: &mut Vec<Pinned>, unknowns: &mut Vec<Unknown>) {
+    pub fn keep_holders(
+        &self,
+        reader: &Reader,
+        processes: &mut Vec<Pinned>,
+        unknowns: &mut Vec<Unknown>,
+    ) {
         let answers = self.held_by(reader, processes);
         for (pinned, held) in std::mem::take(processes).into_iter().zip(answers) {
             match held {
@@ -69,15 +89,21 @@ impl Listeners {
 
     fn held_by(&self, reader: &Reader, processes: &[impl About]) -> Vec<Fact<HashSet<Inode>>> {
         let inodes = Arc::clone(&self.inodes);
-        reader.each("its descriptors", processes, move |procs, process| procs.sockets(process.pid(), &inodes))
+        reader.each("its descriptors", processes, move |procs, process| {
+            procs.sockets(process.pid(), &inodes)
+        })
     }
 }
 
 fn sockets_on(reader: &Reader, ports: &[Port]) -> Result<Vec<Socket>, Problem> {
     let mut sockets = Vec::new();
     for &port in ports {
-        let found = reader.one("the sockets", move |procs| procs.listeners(port.protocol, Some(port.number)));
-        sockets.extend(found.map_err(|fault| Problem::unknown(format_args!("look up port {port}"), &fault))?);
+        let found = reader.one("the sockets", move |procs| {
+            procs.listeners(port.protocol, Some(port.number))
+        });
+        sockets.extend(
+            found.map_err(|fault| Problem::unknown(format_args!("look up port {port}"), &fault))?,
+        );
     }
     Ok(sockets)
 }

@@ -1,7 +1,7 @@
 //! The selectors, and whether they hold for one process.
 //!
-//! Each rule about selectors is a `match` that names them all, so a new one does not compile until it is
-//! handled everywhere.
+//! Each rule about selectors is a `match` that names them all, so a new one does not compile until
+//! it is handled everywhere.
 
 use super::Pattern;
 use crate::{
@@ -55,7 +55,9 @@ impl Selector {
     fn is_exact(&self) -> bool {
         match self {
             Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => true,
-            Selector::Pattern(_) | Selector::Names(_) | Selector::Users(_) | Selector::Dirs(_) => false,
+            Selector::Pattern(_) | Selector::Names(_) | Selector::Users(_) | Selector::Dirs(_) => {
+                false
+            }
         }
     }
 
@@ -73,7 +75,9 @@ impl Selector {
                 let command = process.command.as_ref().map_err(Fault::clone)?;
                 Ok(pattern.is_match(&command.joined()))
             }
-            Selector::Names(names) => settled_by(true, names.iter().map(|name| process.is_named(name))),
+            Selector::Names(names) => {
+                settled_by(true, names.iter().map(|name| process.is_named(name)))
+            }
             Selector::Users(users) => Ok(users.contains(&User::Id(process.status.uid))),
             Selector::Dirs(dirs) => {
                 let cwd = procs.cwd(process.pid)?;
@@ -92,11 +96,16 @@ impl Query {
 
     /// Whether a successor of a target could match. A PID names one process for good.
     pub fn may_match_successor(&self) -> bool {
-        !self.selectors.iter().any(|selector| matches!(selector, Selector::Pids(_)))
+        !self
+            .selectors
+            .iter()
+            .any(|selector| matches!(selector, Selector::Pids(_)))
     }
 
     pub(super) fn needs_commands(&self) -> bool {
-        self.shows_commands || !self.exclude.is_empty() || self.selectors.iter().any(Selector::needs_command)
+        self.shows_commands
+            || !self.exclude.is_empty()
+            || self.selectors.iter().any(Selector::needs_command)
     }
 
     pub(super) fn pattern(&self) -> Option<&Pattern> {
@@ -130,7 +139,12 @@ impl Query {
         if self.containers == Containers::Ignore && process.status.contained {
             return Ok(false);
         }
-        settled_by(false, self.selectors.iter().map(|selector| selector.holds(procs, process)))
+        settled_by(
+            false,
+            self.selectors
+                .iter()
+                .map(|selector| selector.holds(procs, process)),
+        )
     }
 }
 

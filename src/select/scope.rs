@@ -2,7 +2,9 @@
 
 use super::{Query, Selector, User, lineage::Lineage};
 use crate::{
-    model::{Escaped, Fact, Inode, Note, Outcome, Pid, Problem, Process, duration::FOREVER, file_name},
+    model::{
+        Escaped, Fact, Inode, Note, Outcome, Pid, Problem, Process, duration::FOREVER, file_name,
+    },
     os::{Procs, Reader},
 };
 use std::{
@@ -36,32 +38,56 @@ impl Scope {
             // A directory service or an automounter may take its time.
             resolve(&reader.with_timeout(FOREVER), selector, &mut warnings)?;
         }
-        let caller = reader.one("its ancestors", |procs| Ok((ancestors(procs)?, own_name(procs)?)));
+        let caller = reader.one("its ancestors", |procs| {
+            Ok((ancestors(procs)?, own_name(procs)?))
+        });
         let (ancestors, own_name) =
             caller.map_err(|fault| Problem::unknown("tell what started gracestop", &fault))?;
-        Ok(Scope { query: Arc::new(query), warnings, ancestors, own_name, ..Scope::default() })
+        Ok(Scope {
+            query: Arc::new(query),
+            warnings,
+            ancestors,
+            own_name,
+            ..Scope::default()
+        })
     }
 
     /// For when the targets are gracestop's own descendants, and it has none yet.
     pub fn below_us(query: Query) -> Scope {
-        Scope { query: Arc::new(query), preexisting_children: Some(Arc::default()), ..Scope::default() }
+        Scope {
+            query: Arc::new(query),
+            preexisting_children: Some(Arc::default()),
+            ..Scope::default()
+        }
     }
 
     /// Takes note of the descendants that gracestop has now, which are no targets. A shell that
     /// execs gracestop leaves it children of its own, such as `> >(tee log)`.
     pub fn without_present_descendants(self, reader: &Reader) -> Result<Scope, Problem> {
-        let unknown = |fault| Problem::unknown("list the children that gracestop was given", &fault);
+        let unknown =
+            |fault| Problem::unknown("list the children that gracestop was given", &fault);
         let lineage = Lineage::new(reader, &self);
-        let subtree = lineage.subtrees(&[lineage.own_process().map_err(unknown)?], |_| true).remove(0);
+        let subtree = lineage
+            .subtrees(&[lineage.own_process().map_err(unknown)?], |_| true)
+            .remove(0);
         if let Some(fault) = subtree.fault.filter(|fault| fault.is_failure()) {
             return Err(unknown(fault));
         }
-        let present = subtree.processes.into_iter().map(|pinned| pinned.process).collect();
-        Ok(Scope { preexisting_children: Some(present), ..self })
+        let present = subtree
+            .processes
+            .into_iter()
+            .map(|pinned| pinned.process)
+            .collect();
+        Ok(Scope {
+            preexisting_children: Some(present),
+            ..self
+        })
     }
 
     pub fn has_preexisting_children(&self) -> bool {
-        self.preexisting_children.as_ref().is_some_and(|children| !children.is_empty())
+        self.preexisting_children
+            .as_ref()
+            .is_some_and(|children| !children.is_empty())
     }
 
     pub(super) fn is_preexisting(&self, process: &Process) -> bool {
@@ -76,7 +102,11 @@ impl Scope {
 }
 
 /// Checks a selector's values, and puts them in the form in which they are compared.
-fn resolve(reader: &Reader, selector: &mut Selector, warnings: &mut Vec<Note>) -> Result<(), Problem> {
+fn resolve(
+    reader: &Reader,
+    selector: &mut Selector,
+    warnings: &mut Vec<Note>,
+) -> Result<(), Problem> {
     match selector {
         Selector::Pattern(pattern) => {
             if let Some(note) = pattern.too_broad() {
@@ -104,19 +134,25 @@ fn user_id(reader: &Reader, name: &str) -> Result<u32, Problem> {
     let owned = name.to_owned();
     let id = reader.one("the user", move |procs| Ok(procs.user_id(&owned)));
     id.ok().flatten().ok_or_else(|| {
-        let message =
-            format!("there is no user named '{}'; give a known name or a number", Escaped::of(name));
+        let message = format!(
+            "there is no user named '{}'; give a known name or a number",
+            Escaped::of(name)
+        );
         Note::new("unknown_user", message).means(Outcome::Error)
     })
 }
 
 fn directory(reader: &Reader, dir: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
-    let note = |what: &dyn std::fmt::Display| Note::new("cwd", format!("--cwd {}: {what}", Escaped::of(dir)));
+    let note = |what: &dyn std::fmt::Display| {
+        Note::new("cwd", format!("--cwd {}: {what}", Escaped::of(dir)))
+    };
     let owned = dir.to_owned();
     let found = reader.one("the directory", move |procs| procs.directory(&owned));
     let (resolved, exists) = found.map_err(|fault| note(&fault).means(Outcome::Error))?;
     if !exists {
-        warnings.push(note(&"no such directory; only a process in a deleted one can match"));
+        warnings.push(note(
+            &"no such directory; only a process in a deleted one can match",
+        ));
     }
     Ok(resolved)
 }

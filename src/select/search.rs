@@ -25,7 +25,11 @@ pub struct Candidates {
     pub unknowns: Vec<Unknown>,
 }
 
-pub fn search(reader: &Reader, scope: &Scope, variants: &[(&str, Pattern)]) -> Result<Candidates, Problem> {
+pub fn search(
+    reader: &Reader,
+    scope: &Scope,
+    variants: &[(&str, Pattern)],
+) -> Result<Candidates, Problem> {
     let mut found = Candidates::default();
     let mut listeners = None;
     let mut picked: Option<Vec<Pid>> = None;
@@ -34,14 +38,18 @@ pub fn search(reader: &Reader, scope: &Scope, variants: &[(&str, Pattern)]) -> R
             Selector::Pids(pids) => pids.clone(),
             Selector::Pidfiles(paths) => {
                 for path in paths {
-                    found.pidfiles.extend(Pidfile::read(reader, path, &mut found.warnings)?);
+                    found
+                        .pidfiles
+                        .extend(Pidfile::read(reader, path, &mut found.warnings)?);
                 }
                 found.pidfiles.iter().map(|pidfile| pidfile.pid).collect()
             }
-            Selector::Ports(ports) => {
-                listeners.insert(Listeners::on(reader, ports)?).holders(reader, &mut found.unknowns)?
+            Selector::Ports(ports) => listeners
+                .insert(Listeners::on(reader, ports)?)
+                .holders(reader, &mut found.unknowns)?,
+            Selector::Pattern(_) | Selector::Names(_) | Selector::Users(_) | Selector::Dirs(_) => {
+                continue;
             }
-            Selector::Pattern(_) | Selector::Names(_) | Selector::Users(_) | Selector::Dirs(_) => continue,
         };
         if let Some(earlier) = &picked {
             pids.retain(|pid| earlier.contains(pid));
@@ -56,7 +64,10 @@ pub fn search(reader: &Reader, scope: &Scope, variants: &[(&str, Pattern)]) -> R
     pids.dedup();
 
     // Those reads were of processes that were not pinned, so nothing that they saw is relied on.
-    for (&pid, inspected) in pids.iter().zip(inspect(reader, &pids, scope.query.needs_commands())) {
+    for (&pid, inspected) in pids
+        .iter()
+        .zip(inspect(reader, &pids, scope.query.needs_commands()))
+    {
         match inspected {
             Ok(pinned) => found.processes.extend(pinned),
             Err(fault) => found.unknowns.push(Unknown::process(pid, &fault)),
@@ -87,21 +98,32 @@ fn scan(
     variants: &[(&str, Pattern)],
     found: &mut Candidates,
 ) -> Result<Vec<Pid>, Problem> {
-    let listed = reader.one("the list", |procs| Ok((procs.pids()?, procs.hides_processes()?)));
+    let listed = reader.one("the list", |procs| {
+        Ok((procs.pids()?, procs.hides_processes()?))
+    });
     let (pids, hidepid) = listed.map_err(|fault| Problem::unknown("list the processes", &fault))?;
     found.hidepid = hidepid;
 
     let query = Arc::clone(query);
-    let variants: Vec<Pattern> = variants.iter().map(|(_, pattern)| pattern.clone()).collect();
+    let variants: Vec<Pattern> = variants
+        .iter()
+        .map(|(_, pattern)| pattern.clone())
+        .collect();
     let chances = reader.each(ARGUMENTS, &pids, move |procs, &pid| {
         let line = procs.command(pid)?.joined();
-        Ok(if query.selectors.iter().all(|selector| may_hold(selector, procs, pid, &line)) {
-            Chance::MayMatch
-        } else if variants.iter().any(|variant| variant.is_match(&line)) {
-            Chance::NearMiss
-        } else {
-            Chance::None
-        })
+        Ok(
+            if query
+                .selectors
+                .iter()
+                .all(|selector| may_hold(selector, procs, pid, &line))
+            {
+                Chance::MayMatch
+            } else if variants.iter().any(|variant| variant.is_match(&line)) {
+                Chance::NearMiss
+            } else {
+                Chance::None
+            },
+        )
     });
 
     let mut candidates = Vec::new();
@@ -127,11 +149,16 @@ fn may_hold(selector: &Selector, procs: &dyn Procs, pid: Pid, line: &[u8]) -> bo
 }
 
 fn may_have_name(names: &[Vec<u8>], procs: &dyn Procs, pid: Pid, line: &[u8]) -> bool {
-    if names.iter().any(|name| memchr::memmem::find(line, name).is_some()) {
+    if names
+        .iter()
+        .any(|name| memchr::memmem::find(line, name).is_some())
+    {
         return true;
     }
     match procs.exe(pid) {
-        Ok(exe) => names.iter().any(|name| name == file_name(exe.as_os_str().as_encoded_bytes())),
+        Ok(exe) => names
+            .iter()
+            .any(|name| name == file_name(exe.as_os_str().as_encoded_bytes())),
         Err(fault) if fault.is_failure() => true,
         Err(_) => match procs.stat(pid) {
             Ok(stat) => names.iter().any(|name| is_comm_of(name, &stat.comm)),

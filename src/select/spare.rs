@@ -41,7 +41,10 @@ impl<'a> SpareRules<'a> {
 
     /// The reasons that nothing overrides.
     pub fn untouchable(&self, process: &Process) -> Fact<Option<SpareReason>> {
-        let is_hook = process.stat.group.is_some_and(|group| self.scope.hooks.contains(&group));
+        let is_hook = process
+            .stat
+            .group
+            .is_some_and(|group| self.scope.hooks.contains(&group));
         Ok(if process.pid == self.reader.own_pid() || is_hook {
             Some(SpareReason::Own)
         } else if self.scope.ancestors.contains(&process.pid) {
@@ -75,12 +78,17 @@ impl<'a> SpareRules<'a> {
     pub fn excludes(&self, pinned: &Pinned) -> Fact<bool> {
         let exclude = &self.scope.query.exclude;
         if exclude.is_empty()
-            || matches!(self.untouchable(pinned)?, Some(SpareReason::Own | SpareReason::Ancestor))
+            || matches!(
+                self.untouchable(pinned)?,
+                Some(SpareReason::Own | SpareReason::Ancestor)
+            )
         {
             return Ok(false);
         }
         let line = pinned.command.as_ref().map_err(Fault::clone)?.joined();
-        let has_text = exclude.iter().any(|text| memchr::memmem::find(&line, text).is_some());
+        let has_text = exclude
+            .iter()
+            .any(|text| memchr::memmem::find(&line, text).is_some());
         Ok(has_text && self.original_of(pinned)?.is_none() && !self.is_peer(pinned)?)
     }
 
@@ -89,9 +97,14 @@ impl<'a> SpareRules<'a> {
         if !process.is_shell() {
             return Ok(None);
         }
-        let shells =
-            self.calling_shells.get_or_init(|| self.read_calling_shells()).as_ref().map_err(Fault::clone)?;
-        let original = shells.iter().rfind(|shell| shell.command.is_ok() && shell.command == process.command);
+        let shells = self
+            .calling_shells
+            .get_or_init(|| self.read_calling_shells())
+            .as_ref()
+            .map_err(Fault::clone)?;
+        let original = shells
+            .iter()
+            .rfind(|shell| shell.command.is_ok() && shell.command == process.command);
         Ok(original.map(Arc::as_ref))
     }
 
@@ -120,16 +133,21 @@ impl<'a> SpareRules<'a> {
         Ok(self.is_gracestop(pinned) || below.unwrap_or(Ok(false))?)
     }
 
-    /// Reads what `is_peer` needs. That is quicker for many processes at once than for each in turn.
+    /// Reads what `is_peer` needs. That is quicker for many processes at once than for each in
+    /// turn.
     pub fn look_for_peers(&self, processes: &[Pinned]) {
         let mut peers = self.peers.borrow_mut();
         let mut shells = processes.to_vec();
         shells.retain(|shell| shell.is_shell_or_launcher() && !peers.contains_key(&shell.pid));
         shells.retain(|shell| !self.scope.ancestors.contains(&shell.pid));
-        for (shell, subtree) in
-            shells.iter().zip(self.lineage.subtrees(&shells, Process::is_shell_or_launcher))
-        {
-            let has_gracestop = subtree.processes.iter().any(|below| self.is_gracestop(below));
+        for (shell, subtree) in shells.iter().zip(
+            self.lineage
+                .subtrees(&shells, Process::is_shell_or_launcher),
+        ) {
+            let has_gracestop = subtree
+                .processes
+                .iter()
+                .any(|below| self.is_gracestop(below));
             let answer = match subtree.fault {
                 Some(fault) if fault.is_failure() && !has_gracestop => Err(fault),
                 _ => Ok(has_gracestop),
@@ -139,13 +157,18 @@ impl<'a> SpareRules<'a> {
     }
 
     fn reads_our_output(&self, process: &Process) -> Fact<bool> {
-        let Some(pipe) = process.reads() else { return Ok(false) };
+        let Some(pipe) = process.reads() else {
+            return Ok(false);
+        };
         // The search is costly, so its result outlives this look, unless it fails.
         let known = &self.scope.output_pipes;
         if let Some(pipes) = known.get() {
             return Ok(pipes.contains(&pipe));
         }
-        let pipes = self.output_pipes.get_or_init(|| output_pipes(self.reader)).clone()?;
+        let pipes = self
+            .output_pipes
+            .get_or_init(|| output_pipes(self.reader))
+            .clone()?;
         Ok(known.get_or_init(|| pipes).contains(&pipe))
     }
 }
@@ -154,9 +177,9 @@ impl<'a> SpareRules<'a> {
 fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
     let written_by = |pids: &[Pid]| {
         let mut pipes = Vec::new();
-        for outputs in
-            reader.each("its streams", pids, |procs, &pid| Ok([procs.pipe(pid, 1)?, procs.pipe(pid, 2)?]))
-        {
+        for outputs in reader.each("its streams", pids, |procs, &pid| {
+            Ok([procs.pipe(pid, 1)?, procs.pipe(pid, 2)?])
+        }) {
             pipes.extend(outputs?.into_iter().flatten());
         }
         Fact::Ok(pipes)
@@ -167,12 +190,17 @@ fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
         return Ok(pipes);
     }
     let pids = reader.one("the list", |procs| procs.pids())?;
-    let inputs: Fact<Vec<_>> =
-        reader.each("its streams", &pids, |procs, &pid| procs.pipe(pid, 0)).into_iter().collect();
+    let inputs: Fact<Vec<_>> = reader
+        .each("its streams", &pids, |procs, &pid| procs.pipe(pid, 0))
+        .into_iter()
+        .collect();
     let inputs = inputs?;
     while let Some(pipe) = next.pop() {
         if pipes.insert(pipe) {
-            let readers = pids.iter().zip(&inputs).filter(|&(_, &input)| input == Some(pipe));
+            let readers = pids
+                .iter()
+                .zip(&inputs)
+                .filter(|&(_, &input)| input == Some(pipe));
             next.extend(written_by(&Vec::from_iter(readers.map(|(&pid, _)| pid)))?);
         }
     }
@@ -184,8 +212,11 @@ fn is_bystander(process: &Process, query: &Query) -> bool {
     let names = || names.into_iter().flatten();
     let is_asked_for = |selector: &Selector| match selector {
         Selector::Pattern(pattern) => {
-            let word = programs::first_word(pattern.text.strip_prefix(b"^").unwrap_or(&pattern.text));
-            names().any(|name| name == word || pattern.style.ignore_case && name.eq_ignore_ascii_case(word))
+            let word =
+                programs::first_word(pattern.text.strip_prefix(b"^").unwrap_or(&pattern.text));
+            names().any(|name| {
+                name == word || pattern.style.ignore_case && name.eq_ignore_ascii_case(word)
+            })
         }
         Selector::Names(_) | Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => true,
         Selector::Users(_) | Selector::Dirs(_) => false,

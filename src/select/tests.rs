@@ -24,22 +24,52 @@ const LINES: [&str; 8] = [
 
 fn machine() -> impl Strategy<Value = Machine> {
     let rarely = || prop::bool::weighted(0.1);
-    let process = (any::<Index>(), prop::sample::select(&LINES[..]), 0..2u32, rarely(), rarely(), rarely());
-    (prop::collection::vec(process, 2..24), any::<(Index, bool)>()).prop_map(|(drawn, (own, lists))| {
-        let own = 1 + own.index(drawn.len() - 1);
-        let parents: Vec<_> =
-            drawn.iter().enumerate().map(|(n, drawn)| (n > 0).then(|| drawn.0.index(n))).collect();
-        let mut processes = Vec::new();
-        for (n, &(_, line, uid, contained, zombie, listens)) in drawn.iter().enumerate() {
-            // gracestop may have come in from outside the namespace, and then PID 1 is not its ancestor.
-            let parent = parents[n].filter(|_| !(n == own && contained)).map_or(0, |parent| parent + 1);
-            let line = if n == own { "gracestop stop shop" } else { line };
-            let is_zombie = zombie && n != own && !parents.contains(&Some(n));
-            let life = if is_zombie { Life::Zombie } else { Life::Live };
-            processes.push(FakeProcess { uid, contained, life, listens, ..FakeProcess::new(parent, line) });
-        }
-        Machine { lists_children: lists, ..Machine::new(own + 1, processes) }
-    })
+    let process = (
+        any::<Index>(),
+        prop::sample::select(&LINES[..]),
+        0..2u32,
+        rarely(),
+        rarely(),
+        rarely(),
+    );
+    (
+        prop::collection::vec(process, 2..24),
+        any::<(Index, bool)>(),
+    )
+        .prop_map(|(drawn, (own, lists))| {
+            let own = 1 + own.index(drawn.len() - 1);
+            let parents: Vec<_> = drawn
+                .iter()
+                .enumerate()
+                .map(|(n, drawn)| (n > 0).then(|| drawn.0.index(n)))
+                .collect();
+            let mut processes = Vec::new();
+            for (n, &(_, line, uid, contained, zombie, listens)) in drawn.iter().enumerate() {
+                // gracestop may have come in from outside the namespace, and then PID 1 is not its
+                // ancestor.
+                let parent = parents[n]
+                    .filter(|_| !(n == own && contained))
+                    .map_or(0, |parent| parent + 1);
+                let line = if n == own {
+                    "gracestop stop shop"
+                } else {
+                    line
+                };
+                let is_zombie = zombie && n != own && !parents.contains(&Some(n));
+                let life = if is_zombie { Life::Zombie } else { Life::Live };
+                processes.push(FakeProcess {
+                    uid,
+                    contained,
+                    life,
+                    listens,
+                    ..FakeProcess::new(parent, line)
+                });
+            }
+            Machine {
+                lists_children: lists,
+                ..Machine::new(own + 1, processes)
+            }
+        })
 }
 
 fn shop() -> Selector {
@@ -47,8 +77,8 @@ fn shop() -> Selector {
 }
 
 fn query() -> impl Strategy<Value = Query> {
-    let pids =
-        prop::collection::vec((1..26).prop_map(|n| Pid::new(n).unwrap()), 1..6).prop_map(Selector::Pids);
+    let pids = prop::collection::vec((1..26).prop_map(|n| Pid::new(n).unwrap()), 1..6)
+        .prop_map(Selector::Pids);
     let main = prop_oneof![
         Just(vec![shop()]),
         Just(vec![Selector::Names(vec!["worker".into(), "tail".into()])]),
@@ -56,13 +86,20 @@ fn query() -> impl Strategy<Value = Query> {
         pids.clone().prop_map(|pids| vec![pids]),
         pids.prop_map(|pids| vec![shop(), pids]),
     ];
-    let containers = prop::sample::select(&[Containers::Spare, Containers::Match, Containers::Ignore][..]);
+    let containers =
+        prop::sample::select(&[Containers::Spare, Containers::Match, Containers::Ignore][..]);
     let user = prop::option::of((0..2u32).prop_map(|uid| Selector::Users(vec![User::Id(uid)])));
     let exclude = prop::collection::vec(Just(b"keep".to_vec()), 0..2);
     (main, user, containers, any::<bool>(), exclude).prop_map(
         |(mut selectors, user, containers, children, exclude)| {
             selectors.extend(user);
-            Query { selectors, containers, children, exclude, ..Query::default() }
+            Query {
+                selectors,
+                containers,
+                children,
+                exclude,
+                ..Query::default()
+            }
         },
     )
 }
@@ -74,7 +111,9 @@ fn is_match(machine: &Machine, query: &Query, pid: Pid) -> bool {
         Selector::Pattern(_) => process.line.contains("shop"),
         Selector::Pids(pids) => pids.contains(&pid),
         Selector::Ports(_) => process.listens,
-        Selector::Names(_) => ["worker", "tail"].iter().any(|name| process.line.starts_with(name)),
+        Selector::Names(_) => ["worker", "tail"]
+            .iter()
+            .any(|name| process.line.starts_with(name)),
         Selector::Users(users) => users.contains(&User::Id(process.uid)),
         Selector::Pidfiles(_) | Selector::Dirs(_) => unreachable!("they are not generated"),
     };
@@ -89,7 +128,9 @@ fn reader(machine: Machine) -> Reader {
 
 fn select_on(machine: Machine, query: Query) -> Selection {
     let reader = reader(machine);
-    select(&reader, &Scope::for_query(&reader, query).unwrap()).unwrap().0
+    select(&reader, &Scope::for_query(&reader, query).unwrap())
+        .unwrap()
+        .0
 }
 
 proptest! {
@@ -103,7 +144,11 @@ proptest! {
 
 fn check_targets(machine: &Machine, query: &Query) {
     let selection = select_on(machine.clone(), query.clone());
-    let targets: Vec<Pid> = selection.found.iter().map(|found| found.process.pid).collect();
+    let targets: Vec<Pid> = selection
+        .found
+        .iter()
+        .map(|found| found.process.pid)
+        .collect();
     let with_ancestors = |pid| Vec::from_iter([pid].into_iter().chain(machine.ancestors(pid)));
     let own_line = with_ancestors(machine.own);
     let has_text = |pid: &Pid| !own_line.contains(pid) && machine[*pid].line.contains("keep");
@@ -126,8 +171,13 @@ fn check_targets(machine: &Machine, query: &Query) {
     for (pid, process) in machine.all() {
         let descends = query.children
             && process.is_live()
-            && process.parent.is_some_and(|parent| targets.contains(&parent));
-        let spared = selection.spared.iter().any(|spared| spared.process.pid == pid);
+            && process
+                .parent
+                .is_some_and(|parent| targets.contains(&parent));
+        let spared = selection
+            .spared
+            .iter()
+            .any(|spared| spared.process.pid == pid);
         if (descends || is_match(machine, query, pid)) && pid != machine.own && !excluded(pid) {
             assert!(targets.contains(&pid) != spared, "PID {pid}");
         }
@@ -135,15 +185,28 @@ fn check_targets(machine: &Machine, query: &Query) {
 }
 
 fn shop_query() -> Query {
-    Query { selectors: vec![shop()], children: true, ..Query::default() }
+    Query {
+        selectors: vec![shop()],
+        children: true,
+        ..Query::default()
+    }
 }
 
 #[test]
 fn a_list_of_children_does_not_count_once_either_pid_has_a_new_owner() {
     for (reused, targets) in [(None, 2), (Pid::new(3), 1), (Pid::new(4), 1)] {
-        let machine = Machine::beside_gracestop([FakeProcess::new(1, "shop"), FakeProcess::new(3, "worker")]);
-        let machine = Machine { reused, has_handles: false, ..machine };
-        assert_eq!(select_on(machine, shop_query()).found.len(), targets, "{reused:?}");
+        let machine =
+            Machine::beside_gracestop([FakeProcess::new(1, "shop"), FakeProcess::new(3, "worker")]);
+        let machine = Machine {
+            reused,
+            has_handles: false,
+            ..machine
+        };
+        assert_eq!(
+            select_on(machine, shop_query()).found.len(),
+            targets,
+            "{reused:?}"
+        );
     }
 }
 
@@ -159,14 +222,23 @@ fn a_process_that_cannot_be_read_is_an_unknown_and_one_that_is_gone_is_not() {
         machine.break_read("command", 3, fault);
         let selection = select_on(machine, shop_query());
         assert!(selection.found.is_empty());
-        assert_eq!(selection.unknowns.first().map(|unknown| unknown.problem.outcome), outcome);
+        assert_eq!(
+            selection
+                .unknowns
+                .first()
+                .map(|unknown| unknown.problem.outcome),
+            outcome
+        );
     }
 }
 
 #[test]
 fn a_near_miss_that_cannot_be_read_costs_only_its_hint() {
     let mut machine = Machine::beside_gracestop([FakeProcess::new(1, "SHOP")]);
-    assert_eq!(select_on(machine.clone(), shop_query()).warnings[0].code, "hint");
+    assert_eq!(
+        select_on(machine.clone(), shop_query()).warnings[0].code,
+        "hint"
+    );
     machine.break_read("status", 3, Fault::Failed("EIO".into()));
     let selection = select_on(machine, shop_query());
     assert!(selection.unknowns.is_empty());
@@ -175,8 +247,10 @@ fn a_near_miss_that_cannot_be_read_costs_only_its_hint() {
 
 #[test]
 fn a_shell_that_may_be_a_peer_is_no_target() {
-    let mut machine =
-        Machine::beside_gracestop([FakeProcess::new(1, "sh -c shop"), FakeProcess::new(3, "gracestop")]);
+    let mut machine = Machine::beside_gracestop([
+        FakeProcess::new(1, "sh -c shop"),
+        FakeProcess::new(3, "gracestop"),
+    ]);
     machine.break_read("children", 3, Fault::Failed("EIO".into()));
     let selection = select_on(machine, shop_query());
     assert!(selection.found.is_empty());
@@ -186,20 +260,62 @@ fn a_shell_that_may_be_a_peer_is_no_target() {
 #[test]
 fn the_text_of_exclude_in_a_subshell_or_a_peer_drops_nothing() {
     let caller = "sh -c gracestop --exclude keep";
-    for (above, below, targets) in [(caller, "cat", 1), ("sh keep", "gracestop", 1), ("sh keep", "cat", 0)] {
-        let processes = [(0, "init"), (1, caller), (2, "gracestop"), (1, above), (4, below), (4, "shop")];
-        let machine = Machine::new(3, processes.map(|(parent, line)| FakeProcess::new(parent, line)));
-        let query = Query { exclude: vec!["keep".into()], ..shop_query() };
-        assert_eq!(select_on(machine, query).found.len(), targets, "{above}, {below}");
+    for (above, below, targets) in [
+        (caller, "cat", 1),
+        ("sh keep", "gracestop", 1),
+        ("sh keep", "cat", 0),
+    ] {
+        let processes = [
+            (0, "init"),
+            (1, caller),
+            (2, "gracestop"),
+            (1, above),
+            (4, below),
+            (4, "shop"),
+        ];
+        let machine = Machine::new(
+            3,
+            processes.map(|(parent, line)| FakeProcess::new(parent, line)),
+        );
+        let query = Query {
+            exclude: vec!["keep".into()],
+            ..shop_query()
+        };
+        assert_eq!(
+            select_on(machine, query).found.len(),
+            targets,
+            "{above}, {below}"
+        );
     }
 }
 
 #[test]
 fn an_orphan_is_found_when_its_parent_exits_between_two_reads() {
-    let exited = FakeProcess { life: Life::Zombie, ..FakeProcess::new(1, "launcher") };
-    let machine = Machine::new(1, [FakeProcess::new(0, "gracestop"), exited, FakeProcess::new(2, "daemon")]);
-    let reader = reader(Machine { reused: Pid::new(3), ..machine });
-    let scope = Scope::below_us(Query { children: true, ..Query::default() });
-    let found = look(&reader, &scope, &[], 0, LookKind::Plain, Mark::random()).0.found;
-    assert_eq!(Vec::from_iter(found.iter().map(|found| found.process.pid.get())), [3]);
+    let exited = FakeProcess {
+        life: Life::Zombie,
+        ..FakeProcess::new(1, "launcher")
+    };
+    let machine = Machine::new(
+        1,
+        [
+            FakeProcess::new(0, "gracestop"),
+            exited,
+            FakeProcess::new(2, "daemon"),
+        ],
+    );
+    let reader = reader(Machine {
+        reused: Pid::new(3),
+        ..machine
+    });
+    let scope = Scope::below_us(Query {
+        children: true,
+        ..Query::default()
+    });
+    let found = look(&reader, &scope, &[], 0, LookKind::Plain, Mark::random())
+        .0
+        .found;
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|found| found.process.pid.get())),
+        [3]
+    );
 }

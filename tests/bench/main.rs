@@ -27,7 +27,9 @@ const WORKLOADS: [Workload; 8] = [
 fn main() {
     let wanted = Vec::from_iter(std::env::args().skip(1).filter(|arg| arg != "--bench"));
     assert!(
-        wanted.iter().all(|name| WORKLOADS.iter().any(|(known, _)| known == name)),
+        wanted
+            .iter()
+            .all(|name| WORKLOADS.iter().any(|(known, _)| known == name)),
         "unknown workload in {wanted:?}"
     );
     measured(|w| {
@@ -37,7 +39,9 @@ fn main() {
             }
             workload(w);
             for name in ["shop", "helper"] {
-                running(name).into_iter().for_each(|pid| kill(pid, libc::SIGKILL));
+                running(name)
+                    .into_iter()
+                    .for_each(|pid| kill(pid, libc::SIGKILL));
                 until("the crowd to go", || running(name).is_empty().then_some(()));
             }
         }
@@ -48,7 +52,10 @@ fn main() {
 fn time(w: &World, line: &str) -> (f64, String) {
     // Looking the program up here keeps the search of PATH out of both sides' times.
     let (program, args) = line.split_once(' ').unwrap();
-    let lookup = w.command(&format!("sh -c 'command -v {program}'")).output().unwrap();
+    let lookup = w
+        .command(&format!("sh -c 'command -v {program}'"))
+        .output()
+        .unwrap();
     let path = String::from_utf8(lookup.stdout).unwrap();
     let mut command = w.command(&format!("{} {args}", path.trim()));
     let began = Instant::now();
@@ -61,7 +68,10 @@ fn time(w: &World, line: &str) -> (f64, String) {
 /// As `time`, for a command that must print this PID.
 fn time_finding(w: &World, line: &str, pid: i32) -> f64 {
     let (elapsed, out) = time(w, line);
-    assert!(out.split_whitespace().any(|word| word == pid.to_string()), "{line} printed {out}");
+    assert!(
+        out.split_whitespace().any(|word| word == pid.to_string()),
+        "{line} printed {out}"
+    );
     elapsed
 }
 
@@ -85,7 +95,13 @@ fn verdict(work: &str, value: f64, target: f64, unit: &str, detail: &str) {
 }
 
 /// Runs the two in turn, and prints the median of the paired ratios.
-fn compare(work: &str, target: f64, pairs: usize, ours: impl Fn() -> f64, theirs: impl Fn() -> f64) {
+fn compare(
+    work: &str,
+    target: f64,
+    pairs: usize,
+    ours: impl Fn() -> f64,
+    theirs: impl Fn() -> f64,
+) {
     let pair = |round: usize| {
         if round % 2 == 0 {
             let theirs = theirs();
@@ -101,14 +117,24 @@ fn compare(work: &str, target: f64, pairs: usize, ours: impl Fn() -> f64, theirs
         median(times.iter().map(|pair| pair.0)),
         median(times.iter().map(|pair| pair.1))
     );
-    verdict(work, median(times.iter().map(|(ours, theirs)| ours / theirs)), target, "", &detail);
+    verdict(
+        work,
+        median(times.iter().map(|(ours, theirs)| ours / theirs)),
+        target,
+        "",
+        &detail,
+    );
 }
 
 /// Peak memory in MB, and CPU seconds.
 fn usage(w: &World, line: &str, code: i32) -> (f64, f64) {
-    w.run(&format!("time -q -o usage -f '%M %U %S' {line}")).exits(code);
-    let figures =
-        Vec::from_iter(w.read("usage").split_whitespace().map(|figure| figure.parse::<f64>().unwrap()));
+    w.run(&format!("time -q -o usage -f '%M %U %S' {line}"))
+        .exits(code);
+    let figures = Vec::from_iter(
+        w.read("usage")
+            .split_whitespace()
+            .map(|figure| figure.parse::<f64>().unwrap()),
+    );
     (figures[0] * 1024.0 / 1e6, figures[1] + figures[2])
 }
 
@@ -121,20 +147,34 @@ fn orphan(w: &World, line: &str) -> i32 {
 fn targets(w: &World, count: usize) {
     let parent = orphan(w, &format!("./shop crowd={count}"));
     kill(parent, libc::SIGKILL);
-    until("their parent to go", || state(parent).is_none().then_some(()));
+    until("their parent to go", || {
+        state(parent).is_none().then_some(())
+    });
 }
 
 fn find(w: &World) {
     orphan(w, "./helper crowd=5000");
     let pid = orphan(w, "./shop");
     let ours = || time_finding(w, "gracestop list shop", pid);
-    compare("list PATTERN among 5,000 / pgrep -f", 0.15, 21, ours, || time_finding(w, "pgrep -f shop", pid));
+    compare(
+        "list PATTERN among 5,000 / pgrep -f",
+        0.15,
+        21,
+        ours,
+        || time_finding(w, "pgrep -f shop", pid),
+    );
 }
 
 fn one(w: &World) {
     let stop = |line: &str| time_stopping(w, &format!("{line} {}", orphan(w, "./shop")));
     let theirs = || stop("start-stop-daemon -K -R 5 --pid");
-    compare("stop --pid / start-stop-daemon -K -R", 0.25, 51, || stop("gracestop stop --pid"), theirs);
+    compare(
+        "stop --pid / start-stop-daemon -K -R",
+        0.25,
+        51,
+        || stop("gracestop stop --pid"),
+        theirs,
+    );
 }
 
 fn many(w: &World) {
@@ -146,26 +186,56 @@ fn many(w: &World) {
         targets(w, 1000);
         let elapsed = time(w, "sh -fc 'kill $(pgrep -f [s]hop); pidwait -f [s]hop; :'").0;
         // pidwait can return before the last exit. The rest of the time is not held against it.
-        until("the peer's targets to go", || running("shop").is_empty().then_some(()));
+        until("the peer's targets to go", || {
+            running("shop").is_empty().then_some(())
+        });
         elapsed
     };
-    compare("stop 1,000 / pgrep, kill and pidwait", 0.9, 15, ours, theirs);
+    compare(
+        "stop 1,000 / pgrep, kill and pidwait",
+        0.9,
+        15,
+        ours,
+        theirs,
+    );
 }
 
 fn port(w: &World) {
     orphan(w, "./helper crowd=1000");
-    let pid = orphan(w, "prlimit --nofile=16000 ./shop listen=127.0.0.1:8080 accept");
-    orphan(w, "prlimit --nofile=16000 ./helper connect=127.0.0.1:8080 connections=15000");
+    let pid = orphan(
+        w,
+        "prlimit --nofile=16000 ./shop listen=127.0.0.1:8080 accept",
+    );
+    orphan(
+        w,
+        "prlimit --nofile=16000 ./helper connect=127.0.0.1:8080 connections=15000",
+    );
     let ours = || time_finding(w, "gracestop list --port 8080", pid);
-    compare("list --port, 15,000 connections / fuser", 0.45, 11, ours, || {
-        time_finding(w, "fuser -n tcp 8080", pid)
-    });
+    compare(
+        "list --port, 15,000 connections / fuser",
+        0.45,
+        11,
+        ours,
+        || time_finding(w, "fuser -n tcp 8080", pid),
+    );
 }
 
 fn run(w: &World) {
     let wrap = |wrapper: &str| time(w, &format!("{wrapper} /bin/true")).0;
-    compare("run -- true / timeout 10 true", 2.0, 501, || wrap("gracestop run --"), || wrap("timeout 10"));
-    verdict("peak memory of run -- true", usage(w, "gracestop run -- true", 0).0, 5.0, " MB", "");
+    compare(
+        "run -- true / timeout 10 true",
+        2.0,
+        501,
+        || wrap("gracestop run --"),
+        || wrap("timeout 10"),
+    );
+    verdict(
+        "peak memory of run -- true",
+        usage(w, "gracestop run -- true", 0).0,
+        5.0,
+        " MB",
+        "",
+    );
 }
 
 fn crowded(w: &World) {
@@ -183,15 +253,51 @@ fn crowded(w: &World) {
             began.elapsed().as_secs_f64() * 1000.0
         }))
     };
-    verdict("last exit to return, PATTERN, quiet host", latency("shop"), 10.0, " ms", "");
+    verdict(
+        "last exit to return, PATTERN, quiet host",
+        latency("shop"),
+        10.0,
+        " ms",
+        "",
+    );
     orphan(w, "./helper crowd=10000");
-    verdict("last exit to return, --pid, among 10,000", latency("--pid PID"), 10.0, " ms", "");
-    verdict("last exit to return, PATTERN, among 10,000", latency("shop"), 10.0, " ms", "");
+    verdict(
+        "last exit to return, --pid, among 10,000",
+        latency("--pid PID"),
+        10.0,
+        " ms",
+        "",
+    );
+    verdict(
+        "last exit to return, PATTERN, among 10,000",
+        latency("shop"),
+        10.0,
+        " ms",
+        "",
+    );
     orphan(w, "./shop stubborn");
-    verdict("peak memory of list PATTERN among 10,000", usage(w, "gracestop list shop", 0).0, 6.0, " MB", "");
+    verdict(
+        "peak memory of list PATTERN among 10,000",
+        usage(w, "gracestop list shop", 0).0,
+        6.0,
+        " MB",
+        "",
+    );
     let (memory, cpu) = usage(w, "gracestop stop shop -t 30s", 4);
-    verdict("peak memory of stop PATTERN among 10,000", memory, 6.0, " MB", "");
-    verdict("CPU of a 30 s stop among 10,000", cpu / 30.0 * 100.0, 1.0, " %", "");
+    verdict(
+        "peak memory of stop PATTERN among 10,000",
+        memory,
+        6.0,
+        " MB",
+        "",
+    );
+    verdict(
+        "CPU of a 30 s stop among 10,000",
+        cpu / 30.0 * 100.0,
+        1.0,
+        " %",
+        "",
+    );
 }
 
 /// The busy loops are strangers, and so still compete while the targets die. Then they are workers.
@@ -218,10 +324,19 @@ fn starved(w: &World) {
         let in_time = times.iter().filter(|&&time| time <= 3.0).count();
         let slowest = times.iter().copied().fold(0.0, f64::max);
         let middle = median(times.into_iter());
-        let detail =
-            format!("{in_time} of {RUNS} in time, median {middle:.2} s, {most_threads} threads at most");
-        verdict(&format!("starved, busy {whose}: slowest stop -t 0.5"), slowest, 3.0, " s", &detail);
-        running("helper").into_iter().for_each(|pid| kill(pid, libc::SIGKILL));
+        let detail = format!(
+            "{in_time} of {RUNS} in time, median {middle:.2} s, {most_threads} threads at most"
+        );
+        verdict(
+            &format!("starved, busy {whose}: slowest stop -t 0.5"),
+            slowest,
+            3.0,
+            " s",
+            &detail,
+        );
+        running("helper")
+            .into_iter()
+            .for_each(|pid| kill(pid, libc::SIGKILL));
     }
 }
 
@@ -229,7 +344,11 @@ fn growth(w: &World) {
     let measure = |what: &str, size: usize, line: &str, prepare: &dyn Fn()| {
         let once = |_| {
             prepare();
-            if line.contains("stop shop") { time_stopping(w, line) } else { time(w, line).0 }
+            if line.contains("stop shop") {
+                time_stopping(w, line)
+            } else {
+                time(w, line).0
+            }
         };
         let elapsed = median((0..3).map(once));
         prepare();
@@ -240,7 +359,9 @@ fn growth(w: &World) {
         );
     };
     for size in [1000, 3000, 10_000] {
-        measure("stop, targets", size, "gracestop stop shop", &|| targets(w, size));
+        measure("stop, targets", size, "gracestop stop shop", &|| {
+            targets(w, size)
+        });
     }
     for size in [250, 500, 1000] {
         measure("stop, chain depth", size, "gracestop stop shop", &|| {

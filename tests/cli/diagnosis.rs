@@ -5,8 +5,11 @@ use serde_json::json;
 use std::net::TcpListener;
 
 fn jvm(w: &World, options: &str, argument: &str) -> Job {
-    w.run(&format!("javac -d . {PROJECT}/tests/fixtures/Hooked.java")).exits(0);
-    let job = w.spawn(&format!("java {options} -Dapp=/opt/shop/ Hooked {argument}"));
+    w.run(&format!("javac -d . {PROJECT}/tests/fixtures/Hooked.java"))
+        .exits(0);
+    let job = w.spawn(&format!(
+        "java {options} -Dapp=/opt/shop/ Hooked {argument}"
+    ));
     job.wait_until_it_says("ready");
     job
 }
@@ -15,7 +18,11 @@ fn jvm(w: &World, options: &str, argument: &str) -> Job {
 fn a_jvm_runs_its_hook_and_frees_its_port() {
     sandboxed(&[Tool("javac")], |w| {
         let job = jvm(w, "", "");
-        assert_eq!(w.json("stop --word shop/ --thread-dump", 0).signals(job.pid()), ["TERM"]);
+        assert_eq!(
+            w.json("stop --word shop/ --thread-dump", 0)
+                .signals(job.pid()),
+            ["TERM"]
+        );
         TcpListener::bind("0.0.0.0:8080").expect("the port is free");
         assert!(job.finish().out.contains("hook done"));
     });
@@ -25,9 +32,17 @@ fn a_jvm_runs_its_hook_and_frees_its_port() {
 fn a_jvm_whose_hook_hangs_is_killed() {
     sandboxed(&[Tool("javac")], |w| {
         let job = jvm(w, "", "deadlock");
-        assert_eq!(w.json("stop --word shop/ -t 0.5", 4).signals(job.pid()), ["TERM", "KILL"]);
+        assert_eq!(
+            w.json("stop --word shop/ -t 0.5", 4).signals(job.pid()),
+            ["TERM", "KILL"]
+        );
         TcpListener::bind("0.0.0.0:8080").expect("the port is free");
-        assert!(!job.finish().dies_of(libc::SIGKILL).out.contains("hook done"));
+        assert!(
+            !job.finish()
+                .dies_of(libc::SIGKILL)
+                .out
+                .contains("hook done")
+        );
     });
 }
 
@@ -40,7 +55,10 @@ fn only_a_jvm_gets_quit_before_kill() {
         let json = w.json("stop shop/ -t 0 --thread-dump", 4);
         assert_eq!(json.signals(job.pid()), ["TERM", "QUIT", "KILL"]);
         assert_eq!(json.signals(other), ["TERM", "KILL"]);
-        assert!(json.warning("thread_dump").contains(".out"), "it says where stdout goes");
+        assert!(
+            json.warning("thread_dump").contains(".out"),
+            "it says where stdout goes"
+        );
     });
 }
 
@@ -56,7 +74,9 @@ fn a_thread_dump_of_a_survivor_names_the_stuck_hook() {
 
         job.wait_until_it_says("JNI global ref");
         let dump = job.out();
-        let stuck = dump.split("\n\n").find(|thread| thread.starts_with("\"flush-orders\""));
+        let stuck = dump
+            .split("\n\n")
+            .find(|thread| thread.starts_with("\"flush-orders\""));
         assert!(stuck.expect(&dump).contains("Hooked.lockLedger"), "{dump}");
     });
 }
@@ -76,7 +96,8 @@ fn a_jvm_that_quit_would_kill_gets_none() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_command_at_its_limit_dumps_its_threads_before_the_first_signal() {
     sandboxed(&[Tool("javac")], |w| {
-        w.run(&format!("javac -d . {PROJECT}/tests/fixtures/Hooked.java")).exits(0);
+        w.run(&format!("javac -d . {PROJECT}/tests/fixtures/Hooked.java"))
+            .exits(0);
         // The JVM has to be up by the limit, which takes longer on a loaded machine.
         let dumped = [1, 4, 16, 64].into_iter().any(|limit| {
             let line = format!("gracestop run --limit {limit} --thread-dump -- java Hooked");
@@ -94,7 +115,8 @@ fn a_command_at_its_limit_dumps_its_threads_before_the_first_signal() {
 fn a_diagnosis_says_what_the_kernel_showed() {
     sandboxed(&[], |w| {
         w.start("./helper listen=127.0.0.1:9000");
-        let idle = w.start("./shop stubborn listen=127.0.0.1:8080 connect=127.0.0.1:9000 connections=2");
+        let idle =
+            w.start("./shop stubborn listen=127.0.0.1:8080 connect=127.0.0.1:9000 connections=2");
         let busy = w.start("env --ignore-signal=TERM --block-signal=TERM ./shop busy");
         w.script(
             "let-it-work",
@@ -105,8 +127,12 @@ fn a_diagnosis_says_what_the_kernel_showed() {
             ),
         );
         // WINCH does not wake the idle one, whose state would then be R for a moment.
-        let done = w.run("gracestop stop shop -s WINCH -t 0 --no-kill --pre-stop ./let-it-work --json");
-        let json = done.exits(5).says("still listens on 8080/tcp, 2 open connections").json();
+        let done =
+            w.run("gracestop stop shop -s WINCH -t 0 --no-kill --pre-stop ./let-it-work --json");
+        let json = done
+            .exits(5)
+            .says("still listens on 8080/tcp, 2 open connections")
+            .json();
         let mut idle = json.process(idle)["diagnosis"].clone();
         let busy = &json.process(busy)["diagnosis"];
         assert!(idle["cpu_ms"].take().as_u64() < busy["cpu_ms"].as_u64());
@@ -152,9 +178,11 @@ fn a_survivor_in_state_d_is_called_so() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop vfork");
         until("state D", || (state(pid) == Some('D')).then_some(()));
-        w.run(&format!("gracestop stop --pid {pid} --no-children --no-kill -t 0.1"))
-            .exits(5)
-            .says("uninterruptible");
+        w.run(&format!(
+            "gracestop stop --pid {pid} --no-children --no-kill -t 0.1"
+        ))
+        .exits(5)
+        .says("uninterruptible");
     });
 }
 
@@ -164,8 +192,14 @@ fn a_target_that_outlives_kill_has_survived() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop stubborn");
         // SAFETY: it takes no pointer. A tracer holds a process at its exit, even after KILL.
-        assert_eq!(unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0, libc::PTRACE_O_TRACEEXIT) }, 0);
-        let json = w.json(&format!("stop --pid {pid} -s KILL --kill-wait 0.2 --ok forced"), 5);
+        assert_eq!(
+            unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0, libc::PTRACE_O_TRACEEXIT) },
+            0
+        );
+        let json = w.json(
+            &format!("stop --pid {pid} -s KILL --kill-wait 0.2 --ok forced"),
+            5,
+        );
         assert_eq!(json.signals(pid), ["KILL"]);
         assert!(json.process(pid)["diagnosis"].is_object());
     });

@@ -7,7 +7,9 @@ const NOTHING: [&str; 0] = [];
 
 /// Starts a master with one worker, and returns both.
 fn family(w: &World, master: &str, worker: &str) -> (i32, i32) {
-    w.start(&format!("./shop {master} 'worker=./helper id=worker {worker}'"));
+    w.start(&format!(
+        "./shop {master} 'worker=./helper id=worker {worker}'"
+    ));
     (w.ready("shop"), w.ready("worker"))
 }
 
@@ -29,7 +31,10 @@ fn a_master_that_drains_and_replaces_its_workers_is_asked_alone() {
 fn workers_that_a_master_leaves_on_the_port_are_asked_next() {
     sandboxed(&[], |w| {
         let (master, worker) = family(w, "listen=127.0.0.1:8080", "drain=100");
-        assert_eq!(w.json(&format!("stop --pid {master}"), 0).signals(worker), ["TERM"]);
+        assert_eq!(
+            w.json(&format!("stop --pid {master}"), 0).signals(worker),
+            ["TERM"]
+        );
         TcpListener::bind("127.0.0.1:8080").expect("the port is free");
     });
 }
@@ -119,7 +124,10 @@ fn su_is_not_given_a_reason_to_kill_its_child() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_log_filter_outlives_the_service_that_feeds_it() {
     sandboxed(&[], |w| {
-        w.script("last-words", "echo last words; until grep -q words service.log; do sleep 0.01; done");
+        w.script(
+            "last-words",
+            "echo last words; until grep -q words service.log; do sleep 0.01; done",
+        );
         w.script("start.sh", "./shop cleanup=./last-words | tee service.log");
         w.start("./start.sh");
         until("tee", || running("tee").pop());
@@ -146,7 +154,9 @@ fn clean_up_work_is_waited_for_and_not_signalled() {
 fn no_fork_escapes_kill() {
     sandboxed(&[], |w| {
         w.start("./shop stubborn forks 'worker=./shop stubborn forks'");
-        until("the first forks", || (running("shop").len() > 4).then_some(()));
+        until("the first forks", || {
+            (running("shop").len() > 4).then_some(())
+        });
         assert!(w.json("stop shop -t 0.2", 4).targets().len() > 4);
         assert_eq!(running("shop"), [0; 0]);
     });

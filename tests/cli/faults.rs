@@ -1,4 +1,5 @@
-//! A machine that is old, crowded or sick gives the same outcomes, or an error that names the cause.
+//! A machine that is old, crowded or sick gives the same outcomes, or an error that names the
+//! cause.
 
 use crate::harness::*;
 use libc::{EAGAIN, ENOSYS, EPERM, SYS_clone, SYS_clone3, SYS_pidfd_open, SYS_pidfd_send_signal};
@@ -7,7 +8,11 @@ use libc::{EAGAIN, ENOSYS, EPERM, SYS_clone, SYS_clone3, SYS_pidfd_open, SYS_pid
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn outcomes_are_the_same_without_pidfds_or_threads() {
     sandboxed(&[], |w| {
-        let no_threads = format!("{} {}", without(SYS_clone3, EAGAIN), without(SYS_clone, EAGAIN));
+        let no_threads = format!(
+            "{} {}",
+            without(SYS_clone3, EAGAIN),
+            without(SYS_clone, EAGAIN)
+        );
         for prefix in [
             without(SYS_pidfd_open, ENOSYS),
             without(SYS_pidfd_open, EPERM),
@@ -15,9 +20,12 @@ fn outcomes_are_the_same_without_pidfds_or_threads() {
             no_threads,
         ] {
             w.start("./shop chain=20 drain=50");
-            w.run(&format!("{prefix} gracestop stop shop -t forever")).exits(0).says("stopped");
+            w.run(&format!("{prefix} gracestop stop shop -t forever"))
+                .exits(0)
+                .says("stopped");
             w.start("./shop stubborn crowd=100");
-            w.run(&format!("{prefix} gracestop stop shop -t 0.1")).exits(4);
+            w.run(&format!("{prefix} gracestop stop shop -t 0.1"))
+                .exits(4);
             w.run(&format!("{prefix} gracestop stop shop")).exits(3);
             assert_eq!(running("shop"), [0; 0]);
         }
@@ -28,13 +36,20 @@ fn outcomes_are_the_same_without_pidfds_or_threads() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn the_next_owner_of_a_pid_is_never_signalled() {
     sandboxed(&[], |w| {
-        for (round, prefix) in [String::new(), without(SYS_pidfd_open, ENOSYS)].iter().enumerate() {
+        for (round, prefix) in [String::new(), without(SYS_pidfd_open, ENOSYS)]
+            .iter()
+            .enumerate()
+        {
             let old = w.spawn(&format!("./shop id=old{round} stubborn"));
             let pid = w.ready(&format!("old{round}"));
             // The hook suspends gracestop, so that it cannot see the PID vacant.
             let hook = "--pre-stop 'kill -STOP $PPID'";
-            let stop = w.spawn(&format!("{prefix} gracestop stop --pid {pid} -t 0 {hook} --json"));
-            until("the suspension", || (state(stop.pid()) == Some('T')).then_some(()));
+            let stop = w.spawn(&format!(
+                "{prefix} gracestop stop --pid {pid} -t 0 {hook} --json"
+            ));
+            until("the suspension", || {
+                (state(stop.pid()) == Some('T')).then_some(())
+            });
             kill(pid, libc::SIGKILL);
             old.finish();
             std::fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
@@ -51,7 +66,11 @@ fn a_thousand_targets_fit_in_64_descriptors() {
     sandboxed(&[], |w| {
         w.start("./shop crowd=999");
         assert_eq!(
-            w.run("prlimit --nofile=64 gracestop stop shop --json").exits(0).json().targets().len(),
+            w.run("prlimit --nofile=64 gracestop stop shop --json")
+                .exits(0)
+                .json()
+                .targets()
+                .len(),
             1000
         );
         assert_eq!(running("shop"), [0; 0]);
@@ -63,9 +82,15 @@ fn running_out_of_descriptors_is_never_absence() {
     sandboxed(&[], |w| {
         for limit in 4..24 {
             let pid = w.start("./shop crowd=100");
-            let done = w.run(&format!("prlimit --nofile={limit} gracestop stop shop --ok absent"));
+            let done = w.run(&format!(
+                "prlimit --nofile={limit} gracestop stop shop --ok absent"
+            ));
             if alive(pid) || !done.status.success() {
-                done.exits(1).says(if cfg!(feature = "portable") { "cannot" } else { "Too many open files" });
+                done.exits(1).says(if cfg!(feature = "portable") {
+                    "cannot"
+                } else {
+                    "Too many open files"
+                });
                 w.json("stop shop --ok absent", 0);
             }
             assert_eq!(running("shop"), [0; 0]);
@@ -79,11 +104,16 @@ fn an_unusable_proc_is_an_error() {
         let pid = w.start("./shop");
         for verb in ["stop shop", "list shop", &format!("wait --pid {pid}")] {
             let command = format!("gracestop {verb} --json");
-            let missing =
-                w.run(&format!("unshare --mount sh -c 'mount -t tmpfs none /proc && exec {command}'"));
+            let missing = w.run(&format!(
+                "unshare --mount sh -c 'mount -t tmpfs none /proc && exec {command}'"
+            ));
             let foreign = w.run(&format!("unshare --pid --fork {command}"));
             for (done, cause) in [(missing, "not mounted"), (foreign, "another PID namespace")] {
-                let cause = if cfg!(feature = "portable") { "/proc" } else { cause };
+                let cause = if cfg!(feature = "portable") {
+                    "/proc"
+                } else {
+                    cause
+                };
                 assert!(done.exits(1).json().error().contains(cause));
             }
         }
@@ -97,9 +127,17 @@ fn under_hidepid_what_cannot_be_seen_is_not_absent() {
     sandboxed(&[Root], |w| {
         let theirs = w.start("./shop id=theirs listen=127.0.0.1:8080");
         for level in [1, 2] {
-            w.run(&format!("mount -t proc -o hidepid={level} proc /proc")).exits(0);
-            let stop = |selectors: &str| w.run(&format!("{NOBODY} gracestop stop {selectors} --json"));
-            assert!(stop("shop --ok absent").exits(6).json().warning("hidepid").contains("--user"));
+            w.run(&format!("mount -t proc -o hidepid={level} proc /proc"))
+                .exits(0);
+            let stop =
+                |selectors: &str| w.run(&format!("{NOBODY} gracestop stop {selectors} --json"));
+            assert!(
+                stop("shop --ok absent")
+                    .exits(6)
+                    .json()
+                    .warning("hidepid")
+                    .contains("--user")
+            );
             stop(&format!("--pid {theirs}")).exits(6);
             stop("--port 8080").exits(6);
             stop("shop --user nobody").exits(3);
@@ -143,7 +181,10 @@ fn a_closed_or_full_stream_does_not_change_what_is_sent() {
         ];
         for (before, redirection, code) in cases {
             let pid = w.start("./shop stubborn");
-            w.sh(&format!("{before} gracestop stop shop -t 0.1 -v --json {redirection}")).exits(code);
+            w.sh(&format!(
+                "{before} gracestop stop shop -t 0.1 -v --json {redirection}"
+            ))
+            .exits(code);
             assert!(!alive(pid));
         }
     });
@@ -152,18 +193,23 @@ fn a_closed_or_full_stream_does_not_change_what_is_sent() {
 #[test]
 fn a_stalled_reader_does_not_hold_up_kill() {
     sandboxed(&[], |w| {
-        let fill = "mkfifo pipe; exec 3<>pipe; dd if=/dev/zero of=pipe oflag=nonblock bs=4096; rm pipe;";
+        let fill =
+            "mkfifo pipe; exec 3<>pipe; dd if=/dev/zero of=pipe oflag=nonblock bs=4096; rm pipe;";
         w.start("./shop stubborn");
-        w.sh(&format!("{fill} gracestop stop shop -t 0.1 -v 2>&3")).exits(4);
+        w.sh(&format!("{fill} gracestop stop shop -t 0.1 -v 2>&3"))
+            .exits(4);
         let pid = w.start("./shop stubborn");
-        w.spawn_sh(&format!("{fill} gracestop stop shop -t 0.1 --json >&3 2>&3"));
+        w.spawn_sh(&format!(
+            "{fill} gracestop stop shop -t 0.1 --json >&3 2>&3"
+        ));
         until("KILL", || (!alive(pid)).then_some(()));
     });
 }
 
 /// Covers a file in /proc with a FIFO that has no writer: opening it never returns.
 fn stall(w: &World, path: &str) {
-    w.sh(&format!("mkfifo fifo; mount --bind fifo {path} && rm fifo")).exits(0);
+    w.sh(&format!("mkfifo fifo; mount --bind fifo {path} && rm fifo"))
+        .exits(0);
 }
 
 #[test]
@@ -206,7 +252,11 @@ fn nothing_below_an_unreadable_process_is_signalled_when_it_may_be_excluded() {
         w.script("canary.sh", "./shop\necho");
         let pid = w.start("./canary.sh");
         stall(w, &format!("/proc/{}/status", parent(pid)));
-        assert!(w.json("stop shop --exclude canary", 1).error().contains("stalls"));
+        assert!(
+            w.json("stop shop --exclude canary", 1)
+                .error()
+                .contains("stalls")
+        );
         w.assert_untouched(pid);
     });
 }

@@ -36,7 +36,8 @@ fn screen_is_not_asked_before_its_service() {
 fn screen_is_asked_once_only_interactive_shells_are_left() {
     sandboxed(&[Tool("screen"), Tool("bash")], |w| {
         let (screen, _) = in_screen(w);
-        w.run("env SCREENDIR=screens screen -S arena -X screen bash --norc").exits(0);
+        w.run("env SCREENDIR=screens screen -S arena -X screen bash --norc")
+            .exits(0);
         let shell = until("the second window", || running("bash").pop());
 
         let json = w.json(&format!("stop --pid {screen} -t forever"), 0);

@@ -2,7 +2,8 @@
 
 use crate::harness::*;
 
-/// Starts `wrapper ./shop WORDS` under a lock, kills `shop` alone, and waits for the wrappers to exit.
+/// Starts `wrapper ./shop WORDS` under a lock, kills `shop` alone, and waits for the wrappers to
+/// exit.
 fn kill_below(w: &World, wrapper: &str, words: &str) {
     let id = format!("shop{}", w.events("ready").len());
     let line = format!("flock lock {wrapper} ./shop stubborn id={id} {words}");

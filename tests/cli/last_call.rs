@@ -69,6 +69,9 @@ fn help_and_the_plan_mention_it() {
             assert!(help.contains("last call"), "{help}");
         }
         w.start("./shop TOKEN");
-        w.run("gracestop stop TOKEN --dry-run -t 20").exits(0).says("last call").says("18s after TERM");
+        w.run("gracestop stop TOKEN --dry-run -t 20")
+            .exits(0)
+            .says("last call")
+            .says("18s after TERM");
     });
 }

@@ -24,9 +24,14 @@ fn finish_with_few_threads(job: Job) -> Done {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn kill_is_sent_on_a_starved_host() {
     sandboxed(&[], |w| {
-        w.start(&format!("{STARVED} ./shop stubborn idlers=300 spinners={}", busy_loops()));
+        w.start(&format!(
+            "{STARVED} ./shop stubborn idlers=300 spinners={}",
+            busy_loops()
+        ));
         for _ in 0..2 {
-            let stop = w.spawn(&format!("{STARVED} gracestop stop shop -t 0.5 --kill-wait 1m"));
+            let stop = w.spawn(&format!(
+                "{STARVED} gracestop stop shop -t 0.5 --kill-wait 1m"
+            ));
             finish_with_few_threads(stop).exits(4);
             assert_eq!(running("shop"), [0; 0]);
 
@@ -40,8 +45,13 @@ fn kill_is_sent_on_a_starved_host() {
 #[test]
 fn gracestop_answers_its_own_signals_on_a_starved_host() {
     sandboxed(&[], |w| {
-        w.start(&format!("{STARVED} ./shop stubborn idlers=300 spinners={}", busy_loops()));
-        let stop = w.spawn(&format!("{STARVED} gracestop stop shop -t forever --poll-interval 10ms"));
+        w.start(&format!(
+            "{STARVED} ./shop stubborn idlers=300 spinners={}",
+            busy_loops()
+        ));
+        let stop = w.spawn(&format!(
+            "{STARVED} gracestop stop shop -t forever --poll-interval 10ms"
+        ));
         w.wait_until_asked("shop");
         kill(stop.pid(), libc::SIGTERM);
         finish_with_few_threads(stop).dies_of(libc::SIGTERM);
@@ -53,8 +63,12 @@ fn gracestop_answers_its_own_signals_on_a_starved_host() {
 fn a_wait_keeps_no_descriptor_for_a_child_that_is_gone() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop brief=50");
-        let wait = w.spawn(&format!("gracestop wait --pid {pid} -v --poll-interval 10ms"));
-        until("300 children to come and go", || (wait.err().matches("is gone").count() >= 300).then_some(()));
+        let wait = w.spawn(&format!(
+            "gracestop wait --pid {pid} -v --poll-interval 10ms"
+        ));
+        until("300 children to come and go", || {
+            (wait.err().matches("is gone").count() >= 300).then_some(())
+        });
         // A child is forked every 2 ms at most, so about 25 are alive.
         let descriptors = count_of(wait.pid(), "fd");
         assert!(descriptors < 150, "{descriptors} descriptors");

@@ -26,14 +26,20 @@ fn list_shows_a_tree_and_then_what_is_spared() {
         let [shop, helper] = ["shop", "helper"].map(|id| w.ready(id));
         let less = w.start("./less shop.log");
         let out = w.run("gracestop list shop").exits(0).says_nothing().out;
-        let rows: Vec<Vec<&str>> = out.lines().map(|line| line.split_whitespace().collect()).collect();
+        let rows: Vec<Vec<&str>> = out
+            .lines()
+            .map(|line| line.split_whitespace().collect())
+            .collect();
         assert_eq!(rows[0], ["PID", "USER", "AGE", "STATE", "COMMAND"]);
         assert_eq!(rows[1][0], shop.to_string());
         assert_eq!(rows[1][1], "root");
         assert_eq!(rows[1][4], "./shop");
         assert_eq!(rows[2][0], helper.to_string());
         assert_eq!(rows[2][4..], ["\\_", "./helper"]);
-        assert_eq!(rows[5], [&less.to_string(), "bystander", "./less", "shop.log"]);
+        assert_eq!(
+            rows[5],
+            [&less.to_string(), "bystander", "./less", "shop.log"]
+        );
     });
 }
 
@@ -43,13 +49,19 @@ fn arguments_stay_out_of_logs_unless_asked_for() {
         // Whether the secret is on stdout, and whether it is on stderr.
         let shows = |args: &str| {
             use std::os::unix::process::CommandExt;
-            w.start_command(w.command("./shop TOKEN stubborn --password=hunter2").arg0("hunter2"));
+            w.start_command(
+                w.command("./shop TOKEN stubborn --password=hunter2")
+                    .arg0("hunter2"),
+            );
             let done = w.run(&format!("gracestop {args} TOKEN"));
             [done.out, done.err].map(|text| text.contains("hunter2"))
         };
-        for args in
-            ["stop -t 0 -v --json", "stop --dry-run -v --json", "wait -t 0 -v --json", "list --pids -v"]
-        {
+        for args in [
+            "stop -t 0 -v --json",
+            "stop --dry-run -v --json",
+            "wait -t 0 -v --json",
+            "list --pids -v",
+        ] {
             assert_eq!(shows(args), [false, false], "{args}");
         }
         assert_eq!(shows("list"), [true, false]);
@@ -64,7 +76,11 @@ fn text_from_processes_and_users_stays_text() {
         let nasty = "x\n::error::\u{1b}[2J\u{202e}\r) R";
         w.program(nasty);
         let mut command = w.command("env");
-        w.start_command(command.arg(format!("./{nasty}")).args(["stubborn", "orders", nasty]));
+        w.start_command(
+            command
+                .arg(format!("./{nasty}"))
+                .args(["stubborn", "orders", nasty]),
+        );
         let mut lines = vec![
             "list orders",
             "list orders --json",
@@ -83,7 +99,10 @@ fn text_from_processes_and_users_stays_text() {
             let done = w.launch(w.command("gracestop").args(args)).finish();
             let all = done.out + &done.err;
             assert!(all.contains("u{202e}"), "{line}: {all}");
-            assert!(!all.contains(['\u{1b}', '\u{202e}', '\r']), "{line}: {all:?}");
+            assert!(
+                !all.contains(['\u{1b}', '\u{202e}', '\r']),
+                "{line}: {all:?}"
+            );
             assert!(!all.contains("\n::"), "{line}: {all:?}");
         }
     });
@@ -93,12 +112,22 @@ fn text_from_processes_and_users_stays_text() {
 fn a_log_gets_a_few_lines_however_many_targets() {
     sandboxed(&[], |w| {
         w.start("env --ignore-signal=TERM ./shop crowd=200");
-        let done = w.run("gracestop stop shop -t 0.2 --signal-all").exits(4).prints("");
+        let done = w
+            .run("gracestop stop shop -t 0.2 --signal-all")
+            .exits(4)
+            .prints("");
         assert!(done.err.lines().count() <= 10, "{}", done.err);
         assert!(done.err.contains("and 200 more"), "{}", done.err);
         w.start("./shop crowd=200");
-        let done = w.run("gracestop stop shop").exits(0).says(") and 199 more\n");
-        assert_eq!(done.err.lines().count(), 3, "the master, its workers, and the summary");
+        let done = w
+            .run("gracestop stop shop")
+            .exits(0)
+            .says(") and 199 more\n");
+        assert_eq!(
+            done.err.lines().count(),
+            3,
+            "the master, its workers, and the summary"
+        );
         w.start("./shop");
         w.run("gracestop stop shop -q").exits(0).says_nothing();
     });

@@ -13,11 +13,22 @@ fn the_pid_is_the_first_line_however_it_is_dressed() {
         let pid = w.start("./shop");
         let other = w.start("./helper");
         let postgres = format!("PID\n/var/lib/postgresql\n{other}\n5432\n");
-        for form in ["PID", "PID\n", "\u{feff}PID\r\n", "\n\n  PID\t\n", "000PID\0\0", "PID\rx\r", &postgres]
-        {
+        for form in [
+            "PID",
+            "PID\n",
+            "\u{feff}PID\r\n",
+            "\n\n  PID\t\n",
+            "000PID\0\0",
+            "PID\rx\r",
+            &postgres,
+        ] {
             let content = form.replace("PID", &pid.to_string());
             w.write("app.pid", &content);
-            assert_eq!(w.json("list --pidfile app.pid", 0).targets(), [pid], "{form:?}");
+            assert_eq!(
+                w.json("list --pidfile app.pid", 0).targets(),
+                [pid],
+                "{form:?}"
+            );
             assert_eq!(w.read("app.pid"), content);
         }
         w.json("stop --pidfile app.pid", 0);
@@ -31,11 +42,15 @@ fn the_pid_is_the_first_line_however_it_is_dressed() {
 fn a_file_that_names_nobody_is_absent() {
     sandboxed(&[], |w| {
         w.json("stop --pidfile app.pid", 3);
-        for (content, cause) in
-            [("", "app.pid is empty"), (" \r\n", "app.pid is empty"), ("999999\n", "absent")]
-        {
+        for (content, cause) in [
+            ("", "app.pid is empty"),
+            (" \r\n", "app.pid is empty"),
+            ("999999\n", "absent"),
+        ] {
             w.write("app.pid", content);
-            w.run("gracestop stop --pidfile app.pid").exits(3).says(cause);
+            w.run("gracestop stop --pidfile app.pid")
+                .exits(3)
+                .says(cause);
         }
         w.write("app.pid", w.start("./helper").to_string());
         w.json("stop --pidfile app.pid --name shop", 3);
@@ -46,7 +61,10 @@ fn a_file_that_names_nobody_is_absent() {
 fn text_that_is_not_one_pid_is_an_error_with_its_cause() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop");
-        let utf16: Vec<u8> = format!("\u{feff}{pid}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> = format!("\u{feff}{pid}\r\n")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         let cases: [(Vec<u8>, &str); 8] = [
             ("0".into(), "out of range"),
             ("-1".into(), "out of range"),
@@ -55,15 +73,23 @@ fn text_that_is_not_one_pid_is_an_error_with_its_cause() {
             (format!("pid={pid}").into(), "not a whole number"),
             (format!("{pid}.5").into(), "not a whole number"),
             (utf16, "UTF-16"),
-            (format!("{pid}{}", "\n".repeat(5000)).into(), "larger than 4096"),
+            (
+                format!("{pid}{}", "\n".repeat(5000)).into(),
+                "larger than 4096",
+            ),
         ];
         for (content, cause) in cases {
             w.write("app.pid", content);
-            w.run("gracestop stop --pidfile app.pid --ok absent").exits(1).says("app.pid").says(cause);
+            w.run("gracestop stop --pidfile app.pid --ok absent")
+                .exits(1)
+                .says("app.pid")
+                .says(cause);
         }
         w.run("mkfifo fifo").exits(0);
         for path in ["fifo", "bin", "/dev/zero"] {
-            w.run(&format!("gracestop stop --pidfile {path}")).exits(1).says("not a regular file");
+            w.run(&format!("gracestop stop --pidfile {path}"))
+                .exits(1)
+                .says("not a regular file");
         }
         w.assert_untouched(pid);
     });
@@ -91,12 +117,20 @@ fn a_file_that_a_stranger_could_have_written_is_refused() {
     sandboxed(&[Root], |w| {
         w.write("app.pid", w.start(&format!("{NOBODY} ./shop")).to_string());
         symlink("app.pid", w.path("link.pid")).unwrap();
-        for (mode, owner, code) in [(0o666, 0, 7), (0o644, 1234, 7), (0o644, 65534, 0), (0o600, 0, 0)] {
+        for (mode, owner, code) in [
+            (0o666, 0, 7),
+            (0o644, 1234, 7),
+            (0o644, 65534, 0),
+            (0o600, 0, 0),
+        ] {
             w.chmod("app.pid", mode);
             chown(w.path("app.pid"), Some(owner), None).unwrap();
             w.json("list --pidfile link.pid", code);
         }
-        w.run(&format!("{NOBODY} gracestop stop --pidfile app.pid --ok absent")).exits(6);
+        w.run(&format!(
+            "{NOBODY} gracestop stop --pidfile app.pid --ok absent"
+        ))
+        .exits(6);
         lchown(w.path("link.pid"), Some(1234), None).unwrap();
         w.json("stop --pidfile link.pid", 7);
     });

@@ -12,12 +12,19 @@ fn when_ready(count: usize) -> String {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn it_passes_on_streams_and_status_and_adds_nothing() {
     anywhere(&[], |w| {
-        let done =
-            w.sh("echo in | gracestop run -- sh -c 'cat; echo err >&2; exit 7'").exits(7).prints("in\n");
+        let done = w
+            .sh("echo in | gracestop run -- sh -c 'cat; echo err >&2; exit 7'")
+            .exits(7)
+            .prints("in\n");
         assert_eq!(done.err, "err\n");
-        w.run("gracestop run sh -c 'kill -USR1 $$'").exits(128 + libc::SIGUSR1).says_nothing();
-        w.run("gracestop run -- sh -c 'kill -INT $$'").dies_of(libc::SIGINT);
-        w.run("gracestop run --limit 1d -- printf %s --limit").exits(0).prints("--limit");
+        w.run("gracestop run sh -c 'kill -USR1 $$'")
+            .exits(128 + libc::SIGUSR1)
+            .says_nothing();
+        w.run("gracestop run -- sh -c 'kill -INT $$'")
+            .dies_of(libc::SIGINT);
+        w.run("gracestop run --limit 1d -- printf %s --limit")
+            .exits(0)
+            .prints("--limit");
     });
 }
 
@@ -59,7 +66,15 @@ fn its_own_failures_take_one_line() {
             ("--limit 1M -- true", 125),
             ("--json -- true", 125),
         ] {
-            assert_eq!(w.run(&format!("gracestop run {args}")).exits(code).err.lines().count(), 1, "{args}");
+            assert_eq!(
+                w.run(&format!("gracestop run {args}"))
+                    .exits(code)
+                    .err
+                    .lines()
+                    .count(),
+                1,
+                "{args}"
+            );
         }
     });
 }
@@ -78,8 +93,13 @@ fn eight_kinds_of_daemon_are_asked_and_then_gone() {
             "env -i GRACESTOP_TEST_WORLD=\"$PWD\" setsid -f ./shop id=6",
             "unshare --net --mount --user setsid -f ./shop id=7",
         ];
-        w.script("step", &format!("{}\n{}", daemons.join("\n"), when_ready(8)));
-        w.run("gracestop run -- ./step").exits(0).says("left processes behind");
+        w.script(
+            "step",
+            &format!("{}\n{}", daemons.join("\n"), when_ready(8)),
+        );
+        w.run("gracestop run -- ./step")
+            .exits(0)
+            .says("left processes behind");
         for (id, daemon) in daemons.iter().enumerate() {
             assert_eq!(w.got(&id.to_string()), ["TERM"], "{daemon}");
         }
@@ -95,7 +115,10 @@ fn a_fork_happy_command_is_fully_stopped_at_the_limit() {
         w.script("hop", "trap '' TERM; echo >>hops; ./hop &");
         w.script(
             "under-way",
-            &format!("{}; until [ $(wc -l <hops) -gt 1 ]; do sleep 0.01; done", when_ready(1)),
+            &format!(
+                "{}; until [ $(wc -l <hops) -gt 1 ]; do sleep 0.01; done",
+                when_ready(1)
+            ),
         );
         w.script("step", "./hop; exec ./shop stubborn forks");
         w.run("gracestop run --limit 0.5 -t 0.2 --pre-stop ./under-way -- ./step")
@@ -110,8 +133,9 @@ fn a_fork_happy_command_is_fully_stopped_at_the_limit() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_daemon_that_the_last_target_leaves_as_it_exits_is_waited_for() {
     sandboxed(&[], |w| {
-        let run =
-            w.spawn("gracestop run -v -t forever --poll-interval 1h -- ./shop 'cleanup=setsid -f ./helper'");
+        let run = w.spawn(
+            "gracestop run -v -t forever --poll-interval 1h -- ./shop 'cleanup=setsid -f ./helper'",
+        );
         w.ready("shop");
         kill(run.pid(), libc::SIGTERM);
         let daemon = w.ready("helper");
@@ -147,9 +171,12 @@ fn other_signals_are_forwarded_to_the_command_alone() {
         let run = w.spawn("gracestop run -t 0 -- ./shop stubborn worker=./helper");
         w.ready("shop");
         w.ready("helper");
-        for (signal, name) in
-            [(libc::SIGHUP, "HUP"), (libc::SIGUSR1, "USR1"), (libc::SIGUSR2, "USR2"), (libc::SIGQUIT, "QUIT")]
-        {
+        for (signal, name) in [
+            (libc::SIGHUP, "HUP"),
+            (libc::SIGUSR1, "USR1"),
+            (libc::SIGUSR2, "USR2"),
+            (libc::SIGQUIT, "QUIT"),
+        ] {
             kill(run.pid(), signal);
             w.wait_for("events", &format!("got shop {name}"));
         }
@@ -164,8 +191,13 @@ fn other_signals_are_forwarded_to_the_command_alone() {
 fn a_survivor_fails_a_command_that_did_not_fail_itself() {
     sandboxed(&[], |w| {
         for (count, status, expected) in [(1, 0, 125), (2, 3, 3)] {
-            w.script("step", &format!("./shop stubborn &\n{}; exit {status}", when_ready(count)));
-            w.run("gracestop run --no-kill -t 0 -- ./step").exits(expected).says("survived");
+            w.script(
+                "step",
+                &format!("./shop stubborn &\n{}; exit {status}", when_ready(count)),
+            );
+            w.run("gracestop run --no-kill -t 0 -- ./step")
+                .exits(expected)
+                .says("survived");
         }
     });
 }
@@ -188,7 +220,8 @@ fn what_is_left_gets_a_second_to_finish() {
 fn earlier_children_are_not_ours() {
     sandboxed(&[Tool("bash")], |w| {
         w.script("step", &format!("./shop &\n{}", when_ready(2)));
-        w.run("bash -c './helper & exec gracestop run -- ./step > >(cat)'").exits(0);
+        w.run("bash -c './helper & exec gracestop run -- ./step > >(cat)'")
+            .exits(0);
         assert!(w.drained("shop"));
         w.assert_untouched(w.ready("helper"));
     });
@@ -198,13 +231,19 @@ fn earlier_children_are_not_ours() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn as_pid_1_it_reaps_orphans_and_obeys_the_engine() {
     sandboxed(&[], |w| {
-        w.script("entry", "i=0; while [ $i -lt 1000 ]; do (: &); i=$((i + 1)); done; exec ./shop drain=50");
+        w.script(
+            "entry",
+            "i=0; while [ $i -lt 1000 ]; do (: &); i=$((i + 1)); done; exec ./shop drain=50",
+        );
         let container = w.spawn("unshare --pid --fork --mount-proc gracestop run -- ./entry");
         w.ready("shop");
         let init = running("gracestop")[0];
         let shop = running("shop")[0];
-        let children = || std::fs::read_to_string(format!("/proc/{init}/task/{init}/children")).unwrap();
-        until("the zombies to go", || (children().trim() == shop.to_string()).then_some(()));
+        let children =
+            || std::fs::read_to_string(format!("/proc/{init}/task/{init}/children")).unwrap();
+        until("the zombies to go", || {
+            (children().trim() == shop.to_string()).then_some(())
+        });
         kill(init, libc::SIGTERM);
         container.finish().exits(0);
         assert!(w.drained("shop"));
@@ -219,8 +258,9 @@ fn it_does_not_wake_while_the_command_runs() {
         w.ready("shop");
         let switches = || {
             let status = std::fs::read_to_string(format!("/proc/{}/status", run.pid())).unwrap();
-            let asleep =
-                std::fs::read_to_string(format!("/proc/{}/wchan", run.pid())).unwrap().contains("poll");
+            let asleep = std::fs::read_to_string(format!("/proc/{}/wchan", run.pid()))
+                .unwrap()
+                .contains("poll");
             asleep.then(|| status.split_once("\nvoluntary").unwrap().1.to_owned())
         };
         let before = until("it to sleep", switches);
@@ -243,8 +283,9 @@ fn ctrl_c_arrives_once_and_ends_a_shell_loop() {
         assert!(terminal.finish().success());
         assert_eq!(w.got("shop"), ["INT", "USR1"]);
 
-        let mut terminal =
-            w.terminal("bash -c 'while :; do gracestop run -- sh -c \"echo started; exec cat\"; done'");
+        let mut terminal = w.terminal(
+            "bash -c 'while :; do gracestop run -- sh -c \"echo started; exec cat\"; done'",
+        );
         terminal.expect("started");
         terminal.keys("\x03");
         assert_eq!(terminal.finish().signal(), Some(libc::SIGINT));
@@ -280,7 +321,8 @@ fn job_control_and_reading_the_terminal_work() {
         for (text, keys) in dialogue {
             terminal.expect(text);
             if keys == "fg\n" {
-                // The prompt says only that gracestop is suspended. Until the command is, it would read the keys.
+                // The prompt says only that gracestop is suspended. Until the command is, it would
+                // read the keys.
                 until("the command", || {
                     (state(w.read("pid").trim().parse().unwrap()) == Some('T')).then_some(())
                 });

@@ -10,10 +10,16 @@ use std::{
 #[test]
 fn a_pattern_is_literal_and_spans_arguments() {
     sandboxed(&[], |w| {
-        let [jar, slash, dash] =
-            ["-jar shop.jar", "shop/jar", "shop-jar"].map(|words| w.start(&format!("./helper {words}")));
+        let [jar, slash, dash] = ["-jar shop.jar", "shop/jar", "shop-jar"]
+            .map(|words| w.start(&format!("./helper {words}")));
         assert_eq!(w.json("list shop.jar", 0).targets(), [jar]);
-        assert_eq!(w.run("gracestop list --json -- '-jar shop'").exits(0).json().targets(), [jar]);
+        assert_eq!(
+            w.run("gracestop list --json -- '-jar shop'")
+                .exits(0)
+                .json()
+                .targets(),
+            [jar]
+        );
         assert_eq!(w.json("list -E 'shop[/-]jar$'", 0).targets(), [slash, dash]);
         assert_eq!(w.json("list --ignore-case SHOP.JAR", 0).targets(), [jar]);
         assert_eq!(w.json("list --word shop", 0).targets(), [jar, slash]);
@@ -25,7 +31,9 @@ fn command_lines_are_bytes_of_any_length() {
     sandboxed(&[], |w| {
         let needle = OsStr::from_bytes(b"caf\xe9");
         let pid = w.start_command(
-            w.command("./helper").args(["x".repeat(100_000), "y".repeat(100_000)]).arg(needle),
+            w.command("./helper")
+                .args(["x".repeat(100_000), "y".repeat(100_000)])
+                .arg(needle),
         );
         w.start("./helper café");
         let stop = w.launch(w.command("gracestop stop --json").arg(needle));
@@ -37,11 +45,28 @@ fn command_lines_are_bytes_of_any_length() {
 fn selectors_combine_and_repeat() {
     sandboxed(&[], |w| {
         let [a, b, c] = ["./shop x", "./shop y", "./helper x"].map(|line| w.start(line));
-        assert_eq!(w.json(&format!("list -p {c},{a} -p {a} -p 999999"), 0).targets(), [a, c]);
-        assert_eq!(w.json(&format!("list -p {a},{b},{c} --name shop ' x'"), 0).targets(), [a]);
-        assert_eq!(w.json(&format!("list -p ' {a}, {b}\r\n{c}\n'"), 0).targets(), [a, b, c]);
-        assert_eq!(w.json("list --name shop --name helper", 0).targets(), [a, b, c]);
-        w.run("gracestop list --name shop --pids").exits(0).prints(&format!("{a}\n{b}\n"));
+        assert_eq!(
+            w.json(&format!("list -p {c},{a} -p {a} -p 999999"), 0)
+                .targets(),
+            [a, c]
+        );
+        assert_eq!(
+            w.json(&format!("list -p {a},{b},{c} --name shop ' x'"), 0)
+                .targets(),
+            [a]
+        );
+        assert_eq!(
+            w.json(&format!("list -p ' {a}, {b}\r\n{c}\n'"), 0)
+                .targets(),
+            [a, b, c]
+        );
+        assert_eq!(
+            w.json("list --name shop --name helper", 0).targets(),
+            [a, b, c]
+        );
+        w.run("gracestop list --name shop --pids")
+            .exits(0)
+            .prints(&format!("{a}\n{b}\n"));
     });
 }
 
@@ -52,7 +77,8 @@ fn a_threads_id_is_not_a_pid() {
         let pid = w.start("./shop listen=127.0.0.1:8080 accept");
         assert!(fs::exists(format!("/proc/{pid}/task/{}", pid + 1)).unwrap());
         for prefix in ["", &without(libc::SYS_pidfd_open, libc::ENOSYS)] {
-            w.run(&format!("{prefix} gracestop stop --pid {}", pid + 1)).exits(3);
+            w.run(&format!("{prefix} gracestop stop --pid {}", pid + 1))
+                .exits(3);
         }
         w.assert_untouched(pid);
     });
@@ -67,7 +93,11 @@ fn a_process_whose_main_thread_has_exited_still_matches() {
         for selectors in ["leaderless", "--name shop --cwd .", "--port 8080"] {
             assert_eq!(w.json(&format!("list {selectors}"), 0).targets(), [pid]);
         }
-        w.run(&format!("{} gracestop stop shop", without(libc::SYS_pidfd_open, libc::ENOSYS))).exits(0);
+        w.run(&format!(
+            "{} gracestop stop shop",
+            without(libc::SYS_pidfd_open, libc::ENOSYS)
+        ))
+        .exits(0);
         assert!(w.drained("shop"));
         w.json(&format!("list --pid {pid}"), 3);
     });
@@ -80,7 +110,10 @@ fn a_name_is_not_cut_short() {
             w.program(name);
             w.start(&format!("./{name}"))
         });
-        assert_eq!(w.json("stop --name shop-inventory-agent-a", 0).targets(), [a]);
+        assert_eq!(
+            w.json("stop --name shop-inventory-agent-a", 0).targets(),
+            [a]
+        );
         w.json("list --name shop-inventory-", 3);
     });
 }
@@ -88,16 +121,25 @@ fn a_name_is_not_cut_short() {
 #[test]
 fn a_name_is_the_executable_the_title_or_the_script() {
     sandboxed(&[], |w| {
-        let titled =
-            w.start_command(w.command("./shop id=titled").arg0("orders: master process /etc/orders.conf"));
+        let titled = w.start_command(
+            w.command("./shop id=titled")
+                .arg0("orders: master process /etc/orders.conf"),
+        );
         fs::remove_file(w.path("shop")).unwrap();
         w.script("nightly.sh", "./helper orders\necho");
         let script = parent(w.start("sh -e ./nightly.sh"));
         w.start("./helper nightly.sh");
         for (name, pid) in [("shop", titled), ("orders", titled), ("nightly.sh", script)] {
-            assert_eq!(w.json(&format!("list --no-children --name {name}"), 0).targets(), [pid]);
+            assert_eq!(
+                w.json(&format!("list --no-children --name {name}"), 0)
+                    .targets(),
+                [pid]
+            );
         }
-        assert_eq!(w.json("list --name orders", 0).process(titled)["name"], "shop");
+        assert_eq!(
+            w.json("list --name orders", 0).process(titled)["name"],
+            "shop"
+        );
     });
 }
 
@@ -108,8 +150,15 @@ fn a_user_is_a_name_or_a_number() {
         let nobodys = w.start("setpriv --euid 65534 ./shop");
         assert_eq!(w.json("list shop -u nobody", 0).targets(), [nobodys]);
         assert_eq!(w.json("list shop -u 0", 0).targets(), [roots]);
-        assert_eq!(w.json("list shop -u root -u 65534", 0).process(nobodys)["user"], "nobody");
-        assert!(w.json("stop shop -u no-such-user --ok absent", 1).error().contains("no-such-user"));
+        assert_eq!(
+            w.json("list shop -u root -u 65534", 0).process(nobodys)["user"],
+            "nobody"
+        );
+        assert!(
+            w.json("stop shop -u no-such-user --ok absent", 1)
+                .error()
+                .contains("no-such-user")
+        );
     });
 }
 
@@ -125,7 +174,11 @@ fn a_directory_is_compared_by_component_with_links_resolved() {
         fs::remove_dir_all(w.path("v1")).unwrap();
         w.json("list shop --cwd current", 1);
         if !cfg!(feature = "portable") {
-            assert_eq!(w.json("list shop --cwd v1", 0).targets(), [one], "its directory has been deleted");
+            assert_eq!(
+                w.json("list shop --cwd v1", 0).targets(),
+                [one],
+                "its directory has been deleted"
+            );
         }
     });
 }
@@ -135,10 +188,16 @@ fn a_directory_that_cannot_be_read_is_denied() {
     sandboxed(&[Root], |w| {
         let pid = w.start("./shop");
         for verb in ["stop", "list", "wait"] {
-            let json = w.run(&format!("{NOBODY} gracestop {verb} shop --cwd . --json")).exits(6).json();
+            let json = w
+                .run(&format!("{NOBODY} gracestop {verb} shop --cwd . --json"))
+                .exits(6)
+                .json();
             assert_eq!(json.process(pid)["outcome"], "denied");
         }
-        w.run(&format!("{NOBODY} gracestop stop shop --cwd . --user nobody")).exits(3);
+        w.run(&format!(
+            "{NOBODY} gracestop stop shop --cwd . --user nobody"
+        ))
+        .exits(3);
     });
 }
 
@@ -147,14 +206,25 @@ fn a_directory_that_cannot_be_read_is_denied() {
 fn a_port_selects_every_holder_and_no_client() {
     sandboxed(&[], |w| {
         w.start("./shop listen=127.0.0.1:8080 worker=./helper");
-        let holders = [w.ready("shop"), w.ready("helper"), w.start("./shop listen=[::1]:8080")];
+        let holders = [
+            w.ready("shop"),
+            w.ready("helper"),
+            w.start("./shop listen=[::1]:8080"),
+        ];
         w.start("./shop connect=127.0.0.1:8080 listen=127.0.0.1:8081");
-        let udp = [w.start("./shop udp=127.0.0.1:8080"), w.start("./shop udp=[::1]:8080")];
+        let udp = [
+            w.start("./shop udp=127.0.0.1:8080"),
+            w.start("./shop udp=[::1]:8080"),
+        ];
         w.start("./shop udp=127.0.0.2:8080 peer=127.0.0.1:53");
         // Without `socket` there is no netlink, and /proc/net has to do.
         for prefix in ["", &without(libc::SYS_socket, libc::EPERM)] {
             let list = |port| {
-                w.run(&format!("{prefix} gracestop list --no-children --json --port {port}")).json().targets()
+                w.run(&format!(
+                    "{prefix} gracestop list --no-children --json --port {port}"
+                ))
+                .json()
+                .targets()
             };
             assert_eq!(list("8080"), holders);
             assert_eq!(list("8080/udp"), udp);
@@ -169,12 +239,18 @@ fn a_port_selects_every_holder_and_no_client() {
 fn a_port_whose_owner_cannot_be_seen_is_denied() {
     sandboxed(&[Root], |w| {
         w.start("./shop listen=127.0.0.1:8080");
-        w.run(&format!("{NOBODY} gracestop stop --port 8080 --ok absent")).exits(6).says("8080/tcp");
-        w.run(&format!("{NOBODY} gracestop wait --port 8080")).exits(6);
+        w.run(&format!("{NOBODY} gracestop stop --port 8080 --ok absent"))
+            .exits(6)
+            .says("8080/tcp");
+        w.run(&format!("{NOBODY} gracestop wait --port 8080"))
+            .exits(6);
         // Stopping the holder that can be seen does not free a port that it shares.
-        w.start(&format!("./shop id=master listen=127.0.0.1:9090 'worker={NOBODY} ./helper'"));
+        w.start(&format!(
+            "./shop id=master listen=127.0.0.1:9090 'worker={NOBODY} ./helper'"
+        ));
         let worker = w.ready("helper");
-        w.run(&format!("{NOBODY} gracestop stop --port 9090")).exits(6);
+        w.run(&format!("{NOBODY} gracestop stop --port 9090"))
+            .exits(6);
         assert!(!alive(worker));
     });
 }
@@ -183,8 +259,14 @@ fn a_port_whose_owner_cannot_be_seen_is_denied() {
 #[cfg(feature = "portable")]
 fn the_portable_back_end_says_what_it_cannot_do() {
     sandboxed(&[], |w| {
-        assert!(w.json("stop --port 8080 --ok absent", 1).error().contains("not supported"));
-        w.run("gracestop run -- true").exits(125).says("not supported");
+        assert!(
+            w.json("stop --port 8080 --ok absent", 1)
+                .error()
+                .contains("not supported")
+        );
+        w.run("gracestop run -- true")
+            .exits(125)
+            .says("not supported");
     });
 }
 
@@ -197,10 +279,14 @@ fn exclude_drops_a_process_and_its_subtree() {
         w.start("./shop worker=./admin");
         let pid = w.ready("shop");
         let admin = w.ready("admin");
-        // The calling shell has the text in its own arguments, and is above nothing that it should drop.
+        // The calling shell has the text in its own arguments, and is above nothing that it should
+        // drop.
         let caller = "./shop id=late & until grep -q late events; do :; done
                       gracestop stop shop --exclude canary --json; :";
-        assert_eq!(w.sh(caller).exits(0).json().targets(), [pid, w.ready("late")]);
+        assert_eq!(
+            w.sh(caller).exits(0).json().targets(),
+            [pid, w.ready("late")]
+        );
         w.assert_untouched(below);
         w.assert_untouched(admin);
     });
@@ -213,7 +299,9 @@ fn max_counts_roots_and_refuses_before_any_signal() {
         w.json("list shop --max 1", 0);
         let second = w.start("./shop");
         assert_eq!(w.json("stop shop --max 1", 7)["error"]["code"], "too_many");
-        w.run("gracestop list shop --max 1 --pids").exits(7).prints("");
+        w.run("gracestop list shop --max 1 --pids")
+            .exits(7)
+            .prints("");
         w.assert_untouched(first);
         w.assert_untouched(second);
         assert_eq!(running("shop").len(), 5);
@@ -231,9 +319,13 @@ fn a_near_miss_gets_a_hint_even_when_quiet() {
             ("'jar\r'", "white space"),
         ];
         for (pattern, hint) in misses {
-            w.run(&format!("gracestop stop {pattern} --ok absent -q")).exits(0).says(hint);
+            w.run(&format!("gracestop stop {pattern} --ok absent -q"))
+                .exits(0)
+                .says(hint);
         }
-        w.run("gracestop stop orders --ok absent -q").exits(0).says_nothing();
+        w.run("gracestop stop orders --ok absent -q")
+            .exits(0)
+            .says_nothing();
         w.assert_untouched(pid);
     });
 }

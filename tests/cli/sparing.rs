@@ -10,10 +10,19 @@ fn the_calling_shells_live_on() {
             "echo $$ >caller; (sh -c 'gracestop stop shop --json; echo done >&2'); echo deployed >&2",
         );
         let pid = w.start("./shop");
-        let json = w.run("opt/shop/deploy.sh").exits(0).says("done\ndeployed").json();
+        let json = w
+            .run("opt/shop/deploy.sh")
+            .exits(0)
+            .says("done\ndeployed")
+            .json();
         assert_eq!(json.targets(), [pid]);
-        assert_eq!(json.spared(w.read("caller").trim().parse().unwrap()), "ancestor");
-        w.run("sh -c 'gracestop stop shop -q; echo $?'").prints("3\n").says_nothing();
+        assert_eq!(
+            json.spared(w.read("caller").trim().parse().unwrap()),
+            "ancestor"
+        );
+        w.run("sh -c 'gracestop stop shop -q; echo $?'")
+            .prints("3\n")
+            .says_nothing();
     });
 }
 
@@ -21,10 +30,14 @@ fn the_calling_shells_live_on() {
 fn an_exact_selector_on_our_own_line_is_refused() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop");
-        for script in
-            ["gracestop stop -p $$,PID; exit $?", "exec gracestop stop -p $$,PID", "gracestop stop -p 1,PID"]
-        {
-            w.sh(&script.replace("PID", &pid.to_string())).exits(7).says("never signalled");
+        for script in [
+            "gracestop stop -p $$,PID; exit $?",
+            "exec gracestop stop -p $$,PID",
+            "gracestop stop -p 1,PID",
+        ] {
+            w.sh(&script.replace("PID", &pid.to_string()))
+                .exits(7)
+                .says("never signalled");
         }
         w.assert_untouched(pid);
     });
@@ -33,7 +46,10 @@ fn an_exact_selector_on_our_own_line_is_refused() {
 #[test]
 fn a_deploy_tool_that_matches_is_absent_with_a_warning() {
     sandboxed(&[], |w| {
-        let json = w.run("xargs -a /dev/null gracestop stop shop --json --ok absent").exits(0).json();
+        let json = w
+            .run("xargs -a /dev/null gracestop stop shop --json --ok absent")
+            .exits(0)
+            .json();
         assert_eq!(json["outcome"], "absent");
         assert!(json.warning("ancestor").contains("xargs"));
     });
@@ -43,7 +59,10 @@ fn a_deploy_tool_that_matches_is_absent_with_a_warning() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn an_ancestor_that_listens_is_likely_the_service() {
     sandboxed(&[], |w| {
-        w.script("redeploy", "gracestop stop shop --ok absent 2>said; echo $? >status");
+        w.script(
+            "redeploy",
+            "gracestop stop shop --ok absent 2>said; echo $? >status",
+        );
         w.start("./shop listen=127.0.0.1:8080 worker=./redeploy");
         w.wait_for("status", "\n");
         assert_eq!(w.read("status"), "7\n");
@@ -56,7 +75,10 @@ fn pid_1_is_refused_when_it_is_the_service() {
     sandboxed(&[Root, Tool("nsenter")], |w| {
         w.start("unshare --pid --fork --mount-proc ./shop");
         let enter = format!("nsenter -t {} -p -m -w", running("shop")[0]);
-        let json = w.run(&format!("{enter} gracestop stop shop --ok absent --json")).exits(7).json();
+        let json = w
+            .run(&format!("{enter} gracestop stop shop --ok absent --json"))
+            .exits(7)
+            .json();
         assert_eq!(json.spared(1), "init");
         w.assert_untouched(running("shop")[0]);
     });
@@ -70,9 +92,16 @@ fn readers_of_our_output_get_every_line() {
         // Both readers are running before gracestop looks, and neither is a known bystander.
         w.sh("cp \"$(command -v tee)\" copy-out").exits(0);
         let stop = "until [ -e shop.1 ] && [ -e shop.2 ]; do :; done; gracestop stop shop --json";
-        w.sh(&format!("{{ {stop}; }} | ./copy-out shop.1 | ./copy-out shop.2")).exits(0);
+        w.sh(&format!(
+            "{{ {stop}; }} | ./copy-out shop.1 | ./copy-out shop.2"
+        ))
+        .exits(0);
         let json: serde_json::Value = serde_json::from_str(&w.read("shop.2")).unwrap();
-        let own = json["spared"].as_array().unwrap().iter().filter(|spared| spared["reason"] == "self");
+        let own = json["spared"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|spared| spared["reason"] == "self");
         assert_eq!(own.count(), 2);
         assert_eq!(json["outcome"], "stopped");
     });
@@ -82,10 +111,15 @@ fn readers_of_our_output_get_every_line() {
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_reader_of_our_output_is_spared_below_a_target_too() {
     sandboxed(&[], |w| {
-        w.script("entry", "exec 3<&0 </dev/null; ./helper <&3 & exec ./shop 3<&-");
+        w.script(
+            "entry",
+            "exec 3<&0 </dev/null; ./helper <&3 & exec ./shop 3<&-",
+        );
         let both = "until [ $(grep -c ready events) = 2 ]; do :; done";
         let stop = "gracestop stop --name shop --json 2>&1 >&4";
-        let json = w.sh(&format!("{{ {{ {both}; {stop}; }} | ./entry; }} 4>&1")).json();
+        let json = w
+            .sh(&format!("{{ {{ {both}; {stop}; }} | ./entry; }} 4>&1"))
+            .json();
         assert_eq!(json.targets(), [w.ready("shop")]);
         assert_eq!(json.spared(w.ready("helper")), "self");
     });
@@ -112,8 +146,15 @@ fn bystanders_are_spared_unless_they_are_asked_for() {
         assert_eq!(json.targets(), [pid]);
         assert_eq!(json.spared(tail.pid()), "bystander");
         w.run("gracestop stop shop").exits(3).says("spared tail");
-        for selectors in ["'tail -f shop'", "shop --name tail", &format!("--pid {}", tail.pid())] {
-            assert_eq!(w.json(&format!("list {selectors}"), 0).targets(), [tail.pid()]);
+        for selectors in [
+            "'tail -f shop'",
+            "shop --name tail",
+            &format!("--pid {}", tail.pid()),
+        ] {
+            assert_eq!(
+                w.json(&format!("list {selectors}"), 0).targets(),
+                [tail.pid()]
+            );
         }
     });
 }
@@ -146,7 +187,10 @@ fn a_subshell_of_the_caller_is_spared_even_as_an_orphan() {
 #[test]
 fn an_earlier_run_of_the_calling_script_is_likely_the_service() {
     sandboxed(&[], |w| {
-        w.script("shop.sh", "gracestop stop shop.sh --ok absent || exit\n./helper\necho");
+        w.script(
+            "shop.sh",
+            "gracestop stop shop.sh --ok absent || exit\n./helper\necho",
+        );
         let first = w.start("./shop.sh");
         let script = parent(first);
         w.run("./shop.sh").exits(7).says("flock");
@@ -160,7 +204,9 @@ fn two_deploys_at_once_leave_each_other_alone() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop gate");
         let deploy = |id| {
-            w.spawn_sh(&format!("timeout 100 sh -c 'gracestop stop shop --json; : {id}'; echo done >&2"))
+            w.spawn_sh(&format!(
+                "timeout 100 sh -c 'gracestop stop shop --json; : {id}'; echo done >&2"
+            ))
         };
         let first = deploy(1);
         first.wait_until_it_says("sent TERM");
@@ -187,14 +233,28 @@ fn a_container_is_spared_unless_a_flag_decides() {
         w.start("unshare --pid --fork ./entry");
         let inside = running("shop")[0];
         let host = w.start("./shop");
-        assert_eq!(w.json("list shop --containers", 0).targets(), [inside, host]);
-        assert_eq!(w.json(&format!("list --pid {inside}"), 0).targets(), [inside]);
+        assert_eq!(
+            w.json("list shop --containers", 0).targets(),
+            [inside, host]
+        );
+        assert_eq!(
+            w.json(&format!("list --pid {inside}"), 0).targets(),
+            [inside]
+        );
         let json = w.json("stop shop", 0);
         assert_eq!(json.targets(), [host]);
         assert_eq!(json.spared(inside), "container");
-        assert!(w.json("stop shop --ok absent", 7).error().contains("--containers"));
+        assert!(
+            w.json("stop shop --ok absent", 7)
+                .error()
+                .contains("--containers")
+        );
         w.json("wait shop", 7);
-        assert!(w.json("stop shop --no-containers", 3).pids("spared").is_empty());
+        assert!(
+            w.json("stop shop --no-containers", 3)
+                .pids("spared")
+                .is_empty()
+        );
         w.assert_untouched(inside);
     });
 }

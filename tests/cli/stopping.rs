@@ -11,7 +11,11 @@ fn a_polite_service_is_stopped_once_it_has_drained() {
         assert!(!alive(pid));
         assert_eq!(json["outcome"], "stopped");
         assert_eq!(json.signals(pid), ["TERM"]);
-        assert_eq!(state(pid), Some('Z'), "nobody has reaped it, and it still counts as gone");
+        assert_eq!(
+            state(pid),
+            Some('Z'),
+            "nobody has reaped it, and it still counts as gone"
+        );
     });
 }
 
@@ -31,7 +35,11 @@ fn a_stubborn_service_is_killed_at_the_deadline() {
 fn no_kill_leaves_a_survivor() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN stubborn");
-        assert_eq!(w.json("stop TOKEN -t 0.1 --no-kill --ok forced", 5).signals(pid), ["TERM"]);
+        assert_eq!(
+            w.json("stop TOKEN -t 0.1 --no-kill --ok forced", 5)
+                .signals(pid),
+            ["TERM"]
+        );
         assert!(alive(pid));
     });
 }
@@ -41,9 +49,14 @@ fn ok_changes_the_exit_code_and_not_the_outcome() {
     anywhere(&[], |w| {
         w.json("stop TOKEN", 3);
         assert_eq!(w.json("stop TOKEN --ok absent", 0)["outcome"], "absent");
-        w.run("sh -ec 'gracestop stop TOKEN --ok absent; echo deploy'").exits(0).prints("deploy\n");
+        w.run("sh -ec 'gracestop stop TOKEN --ok absent; echo deploy'")
+            .exits(0)
+            .prints("deploy\n");
         w.start("./shop TOKEN stubborn");
-        assert_eq!(w.json("stop TOKEN -t 0 --ok 'absent, Forced'", 0)["outcome"], "forced");
+        assert_eq!(
+            w.json("stop TOKEN -t 0 --ok 'absent, Forced'", 0)["outcome"],
+            "forced"
+        );
     });
 }
 
@@ -52,11 +65,17 @@ fn the_first_signal_can_be_chosen() {
     anywhere(&[], |w| {
         for (given, name) in [("sigint", "INT"), ("1", "HUP"), ("RTMIN+3", "RTMIN+3")] {
             let pid = w.start(&format!("./shop TOKEN id={given}"));
-            assert_eq!(w.json(&format!("stop TOKEN -s {given}"), 0).signals(pid), [name]);
+            assert_eq!(
+                w.json(&format!("stop TOKEN -s {given}"), 0).signals(pid),
+                [name]
+            );
             assert_eq!(w.got(given), [name]);
         }
         let pid = w.start("./shop TOKEN");
-        assert_eq!(w.json("stop TOKEN -s KILL -t forever", 4).signals(pid), ["KILL"]);
+        assert_eq!(
+            w.json("stop TOKEN -s KILL -t forever", 4).signals(pid),
+            ["KILL"]
+        );
     });
 }
 
@@ -64,9 +83,17 @@ fn the_first_signal_can_be_chosen() {
 fn a_schedule_goes_from_step_to_step() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN until=INT");
-        assert_eq!(w.json("stop TOKEN --schedule TERM/50ms/INT/1m/KILL/5s", 0).signals(pid), ["TERM", "INT"]);
+        assert_eq!(
+            w.json("stop TOKEN --schedule TERM/50ms/INT/1m/KILL/5s", 0)
+                .signals(pid),
+            ["TERM", "INT"]
+        );
         let pid = w.start("./shop TOKEN stubborn");
-        assert_eq!(w.json("stop TOKEN --schedule TERM/50ms/HUP/50ms", 5).signals(pid), ["TERM", "HUP"]);
+        assert_eq!(
+            w.json("stop TOKEN --schedule TERM/50ms/HUP/50ms", 5)
+                .signals(pid),
+            ["TERM", "HUP"]
+        );
     });
 }
 
@@ -87,7 +114,10 @@ fn a_service_that_is_not_suspended_gets_no_cont() {
         w.json("stop TOKEN -t 0.3 --no-kill", 5);
         w.wait_until_asked("shop");
         let nothing_pending = "ShdPnd:\t0000000000000000";
-        assert!(w.read(&format!("/proc/{pid}/status")).contains(nothing_pending));
+        assert!(
+            w.read(&format!("/proc/{pid}/status"))
+                .contains(nothing_pending)
+        );
     });
 }
 
@@ -95,8 +125,13 @@ fn a_service_that_is_not_suspended_gets_no_cont() {
 fn a_dry_run_sends_nothing_and_runs_no_hook() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN");
-        let done = w.run("gracestop stop TOKEN --dry-run --json --pre-stop 'echo >hook'").exits(0);
-        let json = done.says("TERM/30s/KILL/5s").says(&format!("first to shop ({pid})")).json();
+        let done = w
+            .run("gracestop stop TOKEN --dry-run --json --pre-stop 'echo >hook'")
+            .exits(0);
+        let json = done
+            .says("TERM/30s/KILL/5s")
+            .says(&format!("first to shop ({pid})"))
+            .json();
         assert_eq!(json["outcome"], "matched");
         assert_eq!(json.process(pid)["outcome"], "running");
         assert!(!w.path("hook").exists());
@@ -110,10 +145,18 @@ fn an_ignored_signal_is_a_warning_at_once() {
     sandboxed(&[], |w| {
         for (script, signal) in [("nohup ./shop", "HUP"), ("./shop & wait", "INT")] {
             let pid = w.start_sh(script);
-            let stop = w.spawn(&format!("gracestop stop --pid {pid} -s {signal} -t forever --json"));
+            let stop = w.spawn(&format!(
+                "gracestop stop --pid {pid} -s {signal} -t forever --json"
+            ));
             stop.wait_until_it_says(&format!("ignores {signal}"));
             kill(pid, libc::SIGTERM);
-            assert!(stop.finish().exits(0).json().warning("signal_ignored").contains(signal));
+            assert!(
+                stop.finish()
+                    .exits(0)
+                    .json()
+                    .warning("signal_ignored")
+                    .contains(signal)
+            );
         }
     });
 }
@@ -123,18 +166,26 @@ fn an_ignored_signal_is_a_warning_at_once() {
 fn a_signal_that_a_helper_ignores_is_a_warning_only_if_it_stays() {
     sandboxed(&[], |w| {
         let start = |id: &str| {
-            w.start(&format!("./shop id={id} 'worker=env --ignore-signal=TERM ./helper id=of-{id}'"));
+            w.start(&format!(
+                "./shop id={id} 'worker=env --ignore-signal=TERM ./helper id=of-{id}'"
+            ));
             (w.ready(id), w.ready(&format!("of-{id}")))
         };
         let (master, helper) = start("a");
         let stop = w.spawn(&format!("gracestop stop --pid {master} -t forever --json"));
         stop.wait_until_it_says(&format!("sent TERM to helper ({helper})"));
         kill(helper, libc::SIGUSR1);
-        assert_eq!(stop.finish().exits(0).json()["warnings"], serde_json::json!([]));
+        assert_eq!(
+            stop.finish().exits(0).json()["warnings"],
+            serde_json::json!([])
+        );
 
         let (master, helper) = start("b");
         let json = w.json(&format!("stop --pid {master} -t 0.3"), 4);
-        assert!(json.warning("signal_ignored").contains(&format!("helper ({helper})")));
+        assert!(
+            json.warning("signal_ignored")
+                .contains(&format!("helper ({helper})"))
+        );
     });
 }
 
@@ -142,12 +193,21 @@ fn a_signal_that_a_helper_ignores_is_a_warning_only_if_it_stays() {
 fn another_users_service_is_denied_without_a_wait() {
     sandboxed(&[Root], |w| {
         let theirs = w.start("./shop id=theirs");
-        for verb in ["list", "stop --dry-run", "stop -t forever --ok absent --pre-stop 'echo >hook'"] {
-            let json = w.run(&format!("{NOBODY} gracestop {verb} shop --json")).exits(6).json();
+        for verb in [
+            "list",
+            "stop --dry-run",
+            "stop -t forever --ok absent --pre-stop 'echo >hook'",
+        ] {
+            let json = w
+                .run(&format!("{NOBODY} gracestop {verb} shop --json"))
+                .exits(6)
+                .json();
             assert_eq!(json.process(theirs)["outcome"], "denied");
         }
         let mine = w.start(&format!("{NOBODY} ./shop id=mine"));
-        w.run(&format!("{NOBODY} gracestop stop shop -t forever")).exits(6).says("as its user, root");
+        w.run(&format!("{NOBODY} gracestop stop shop -t forever"))
+            .exits(6)
+            .says("as its user, root");
         assert!(alive(theirs));
         assert!(!alive(mine));
         assert!(!w.path("hook").exists());
@@ -195,12 +255,17 @@ fn a_supervisor_that_restarts_the_service_is_named() {
         // This one keeps the stop open, however long the restart takes.
         let last = w.start("./shop id=last gate");
         let stop = w.spawn("gracestop stop shop --settle 0.2 --json");
-        until("the restart", || (w.events("ready shop").len() == 2).then_some(()));
+        until("the restart", || {
+            (w.events("ready shop").len() == 2).then_some(())
+        });
         w.open_gate();
 
         let json = stop.finish().exits(8).json();
         assert_eq!(json["newcomers"][0]["ppid"], keeper);
-        assert!(json.warning("respawned").contains(&format!("keeper ({keeper})")));
+        assert!(
+            json.warning("respawned")
+                .contains(&format!("keeper ({keeper})"))
+        );
         assert!(json.elapsed_ms() >= json.exit_ms(last) + 200);
     });
 }
@@ -209,7 +274,10 @@ fn a_supervisor_that_restarts_the_service_is_named() {
 fn accepting_a_respawn_does_not_accept_kill() {
     sandboxed(&[], |w| {
         w.start("./shop stubborn");
-        w.script("release", "setsid -f ./shop id=new; until grep -q new events; do sleep 0.01; done");
+        w.script(
+            "release",
+            "setsid -f ./shop id=new; until grep -q new events; do sleep 0.01; done",
+        );
         let json = w.json("stop shop -t 0 --before-kill ./release --ok respawned", 4);
         assert_eq!(json["outcome"], "respawned");
         w.assert_untouched(w.ready("new"));
@@ -225,7 +293,11 @@ fn a_newcomer_in_a_systemd_unit_is_named_by_the_unit() {
         w.wait_until_asked("old");
         // There is no systemd here, so the file that it would shape is covered with a copy.
         w.write("cgroup", "0::/system.slice/orders.service\n");
-        w.run(&format!("mount --bind cgroup /proc/{}/cgroup", w.start("./shop id=new"))).exits(0);
+        w.run(&format!(
+            "mount --bind cgroup /proc/{}/cgroup",
+            w.start("./shop id=new")
+        ))
+        .exits(0);
         w.open_gate();
         stop.finish().exits(8).says("systemctl stop orders.service");
     });
@@ -234,10 +306,19 @@ fn a_newcomer_in_a_systemd_unit_is_named_by_the_unit() {
 #[test]
 fn a_target_stays_one_whatever_it_execs() {
     sandboxed(&[], |w| {
-        w.script("orders.sh", "trap 'exec ./helper stubborn' TERM; ./helper id=child & wait");
+        w.script(
+            "orders.sh",
+            "trap 'exec ./helper stubborn' TERM; ./helper id=child & wait",
+        );
         let script = parent(w.start("./orders.sh"));
-        w.script("await-exec", "until grep -q 'ready helper' events; do sleep 0.01; done");
-        let json = w.json("stop orders.sh --no-children -t 0 --before-kill ./await-exec", 4);
+        w.script(
+            "await-exec",
+            "until grep -q 'ready helper' events; do sleep 0.01; done",
+        );
+        let json = w.json(
+            "stop orders.sh --no-children -t 0 --before-kill ./await-exec",
+            4,
+        );
         assert_eq!(json.signals(script), ["TERM", "KILL"]);
         assert_eq!(w.ready("helper"), script);
     });
@@ -246,7 +327,11 @@ fn a_target_stays_one_whatever_it_execs() {
 #[test]
 fn an_interruption_sends_nothing_more_and_is_passed_on() {
     anywhere(&[], |w| {
-        for (id, signal) in [("a", libc::SIGINT), ("b", libc::SIGTERM), ("c", libc::SIGHUP)] {
+        for (id, signal) in [
+            ("a", libc::SIGINT),
+            ("b", libc::SIGTERM),
+            ("c", libc::SIGHUP),
+        ] {
             let pid = w.start(&format!("./shop stubborn id={id}"));
             let stop = w.spawn(&format!("gracestop stop --pid {pid} --json"));
             w.wait_until_asked(id);
@@ -277,7 +362,10 @@ fn wait_sends_nothing_and_ignores_newcomers() {
     anywhere(&[], |w| {
         assert_eq!(w.json("wait TOKEN", 0)["outcome"], "absent");
         let pid = w.start("./shop TOKEN id=old");
-        assert_eq!(w.json("wait TOKEN -t 50ms", 5).process(pid)["outcome"], "survived");
+        assert_eq!(
+            w.json("wait TOKEN -t 50ms", 5).process(pid)["outcome"],
+            "survived"
+        );
         let wait = w.spawn("gracestop wait TOKEN -v --json");
         wait.wait_until_it_says("matches");
         w.start("./shop TOKEN id=new");
@@ -291,7 +379,9 @@ fn wait_sends_nothing_and_ignores_newcomers() {
 fn wait_follows_new_children_and_needs_no_right_to_signal() {
     sandboxed(&[Root], |w| {
         let pid = w.start("./shop cleanup=./helper");
-        let wait = w.spawn(&format!("{NOBODY} gracestop wait --pid {pid} -v --json --poll-interval 10ms"));
+        let wait = w.spawn(&format!(
+            "{NOBODY} gracestop wait --pid {pid} -v --json --poll-interval 10ms"
+        ));
         wait.wait_until_it_says("matches");
         kill(pid, libc::SIGTERM);
         let child = w.ready("helper");
@@ -299,14 +389,20 @@ fn wait_follows_new_children_and_needs_no_right_to_signal() {
         kill(pid, libc::SIGKILL);
         wait.wait_until_it_says(&format!("({pid}) is gone"));
         kill(child, libc::SIGTERM);
-        assert_eq!(wait.finish().exits(0).json().process(child)["outcome"], "stopped");
+        assert_eq!(
+            wait.finish().exits(0).json().process(child)["outcome"],
+            "stopped"
+        );
     });
 }
 
 #[test]
 fn the_drop_in_script_fails_only_when_the_service_may_still_run() {
     sandboxed(&[Root], |w| {
-        w.write("drop-in", std::fs::read(format!("{PROJECT}/scripts/kill-springboot.sh")).unwrap());
+        w.write(
+            "drop-in",
+            std::fs::read(format!("{PROJECT}/scripts/kill-springboot.sh")).unwrap(),
+        );
         w.program("opt/shop/app");
         w.program("opt/pre-shop/app");
         let pid = w.start("opt/shop/app");

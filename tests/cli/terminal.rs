@@ -32,11 +32,17 @@ fn no_color_takes_the_colour_and_leaves_the_live_line() {
 fn confirm_shows_the_arguments_and_takes_only_yes() {
     anywhere(&[], |w| {
         let pid = w.start("./shop --port=1");
-        for (keys, code) in
-            [("n\n", Some(7)), ("\n", Some(7)), ("\x04", Some(7)), ("\x03", None), ("Yes\n", Some(0))]
-        {
+        for (keys, code) in [
+            ("n\n", Some(7)),
+            ("\n", Some(7)),
+            ("\x04", Some(7)),
+            ("\x03", None),
+            ("Yes\n", Some(0)),
+        ] {
             w.assert_untouched(pid);
-            let mut terminal = w.terminal(&format!("sh -c 'exec gracestop stop -p {pid} --confirm 2>log'"));
+            let mut terminal = w.terminal(&format!(
+                "sh -c 'exec gracestop stop -p {pid} --confirm 2>log'"
+            ));
             terminal.expect("./shop --port=1");
             terminal.expect("[y/N]");
             terminal.keys(keys);
@@ -52,10 +58,14 @@ fn a_worker_that_starts_during_the_question_is_stopped_with_the_rest() {
     sandboxed(&[], |w| {
         w.start("./shop respawn worker=./helper");
         let master = w.ready("shop");
-        let mut terminal = w.terminal(&format!("gracestop stop -p {master} --confirm --poll-interval 1h"));
+        let mut terminal = w.terminal(&format!(
+            "gracestop stop -p {master} --confirm --poll-interval 1h"
+        ));
         terminal.expect("[y/N]");
         kill(w.ready("helper"), libc::SIGKILL);
-        until("the next worker", || (w.events("ready helper").len() == 2).then_some(()));
+        until("the next worker", || {
+            (w.events("ready helper").len() == 2).then_some(())
+        });
         terminal.keys("y\n");
         assert!(terminal.finish().success());
         assert_eq!(w.got("helper"), ["TERM"]);

@@ -26,7 +26,10 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
             ("stop shop --schedule KILL/1s/TERM/1s", "TERM/20s"),
             (&long_schedule, "more than 16 steps"),
             ("stop shop --ok survived", "absent,forced"),
-            ("stop shop --containers --no-containers", "cannot be used with"),
+            (
+                "stop shop --containers --no-containers",
+                "cannot be used with",
+            ),
             ("stop shop --exclude ''", "empty"),
             ("stop shop --pre-stop ' '", "empty"),
             ("stop shop --confirm", "terminal"),
@@ -40,7 +43,10 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
             ("stop -E '(shop{1000}){1000}'", "size limit"),
         ];
         for (args, form) in cases {
-            w.run(&format!("gracestop {args} --json")).exits(2).says(form).prints("");
+            w.run(&format!("gracestop {args} --json"))
+                .exits(2)
+                .says(form)
+                .prints("");
         }
         w.assert_untouched(pid);
     });
@@ -50,8 +56,19 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
 fn a_broad_pattern_is_refused() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop");
-        for pattern in ["''", "' '", "/", "'' --name shop", "-E '.+'", "-E 'shop|'", "-E 'x*'"] {
-            assert_eq!(w.json(&format!("stop {pattern} --ok absent"), 7)["error"]["code"], "broad_pattern");
+        for pattern in [
+            "''",
+            "' '",
+            "/",
+            "'' --name shop",
+            "-E '.+'",
+            "-E 'shop|'",
+            "-E 'x*'",
+        ] {
+            assert_eq!(
+                w.json(&format!("stop {pattern} --ok absent"), 7)["error"]["code"],
+                "broad_pattern"
+            );
         }
         w.assert_untouched(pid);
     });
@@ -60,9 +77,17 @@ fn a_broad_pattern_is_refused() {
 #[test]
 fn help_fits_80_columns_and_has_examples_and_exit_codes() {
     anywhere(&[], |w| {
-        for (verb, code) in [("stop", "respawned"), ("list", "matched"), ("wait", "survived"), ("run", "124")]
-        {
-            let help = w.run(&format!("env COLUMNS=200 gracestop {verb} --help")).exits(0).says_nothing().out;
+        for (verb, code) in [
+            ("stop", "respawned"),
+            ("list", "matched"),
+            ("wait", "survived"),
+            ("run", "124"),
+        ] {
+            let help = w
+                .run(&format!("env COLUMNS=200 gracestop {verb} --help"))
+                .exits(0)
+                .says_nothing()
+                .out;
             assert!(help.contains(&format!("  gracestop {verb} ")));
             assert!(help.split("Exit codes").nth(1).unwrap().contains(code));
             assert!(help.lines().all(|line| line.len() <= 80), "{help}");
@@ -76,13 +101,17 @@ fn each_shell_completes_an_option() {
     anywhere(&[Tool("bash"), Tool("zsh"), Tool("fish")], |w| {
         let bash = "source <(gracestop completions bash); COMP_WORDS=(gracestop stop --thr); COMP_CWORD=2; \
                     _gracestop gracestop --thr stop; echo $COMPREPLY";
-        w.run(&format!("bash -c '{bash}'")).exits(0).prints("--thread-dump\n");
+        w.run(&format!("bash -c '{bash}'"))
+            .exits(0)
+            .prints("--thread-dump\n");
         let fish = w.run(
             "env HOME=. fish -c 'gracestop completions fish | source; complete -C \"gracestop stop --thr\"'",
         );
         assert!(fish.exits(0).out.starts_with("--thread-dump"));
         let mut zsh = w.terminal("zsh -f");
-        zsh.keys("autoload compinit; compinit -uD; source <(gracestop completions zsh); echo loaded$?\n");
+        zsh.keys(
+            "autoload compinit; compinit -uD; source <(gracestop completions zsh); echo loaded$?\n",
+        );
         zsh.expect("loaded0");
         zsh.keys("gracestop stop --thr\t");
         zsh.expect("ead-dump");
@@ -95,8 +124,14 @@ fn each_shell_completes_an_option() {
 fn a_duration_may_be_days_or_have_no_end() {
     anywhere(&[], |w| {
         w.start("./shop TOKEN");
-        for (given, plan) in [("1d", "TERM/1day/"), ("inf", "TERM/forever/"), ("Infinity", "TERM/forever/")] {
-            w.run(&format!("gracestop stop TOKEN --dry-run -t {given}")).exits(0).says(plan);
+        for (given, plan) in [
+            ("1d", "TERM/1day/"),
+            ("inf", "TERM/forever/"),
+            ("Infinity", "TERM/forever/"),
+        ] {
+            w.run(&format!("gracestop stop TOKEN --dry-run -t {given}"))
+                .exits(0)
+                .says(plan);
         }
     });
 }

@@ -4,7 +4,10 @@ use crate::harness::*;
 
 /// Makes every read of this process's list of children fail with EIO.
 fn break_children_file(w: &World, pid: i32) {
-    w.run(&format!("mount --bind /proc/1/mem /proc/{pid}/task/{pid}/children")).exits(0);
+    w.run(&format!(
+        "mount --bind /proc/1/mem /proc/{pid}/task/{pid}/children"
+    ))
+    .exits(0);
 }
 
 #[test]
@@ -41,10 +44,15 @@ fn a_wait_that_fails_is_an_error() {
         let no_poll = without(libc::SYS_ppoll, libc::ENOMEM);
         w.start("./shop stubborn");
         for verb in ["stop shop --settle 1h", "wait shop"] {
-            let json = w.run(&format!("{no_poll} gracestop {verb} --json")).exits(1).json();
+            let json = w
+                .run(&format!("{no_poll} gracestop {verb} --json"))
+                .exits(1)
+                .json();
             assert!(json.error().contains("cannot wait"), "{json:?}");
         }
-        w.run(&format!("{no_poll} gracestop run -- sleep 900")).exits(125).says("cannot wait");
+        w.run(&format!("{no_poll} gracestop run -- sleep 900"))
+            .exits(125)
+            .says("cannot wait");
     });
 }
 
@@ -57,8 +65,12 @@ fn a_stall_in_our_own_list_of_children_is_an_error() {
             "mkfifo fifo.$$; mount --bind fifo.$$ /proc/$$/task/$$/children; exec gracestop \"$@\"",
         );
         let pid = w.start("./shop");
-        w.run(&format!("./stalled stop --pid {pid}")).exits(1).says("stalls");
+        w.run(&format!("./stalled stop --pid {pid}"))
+            .exits(1)
+            .says("stalls");
         assert!(!alive(pid));
-        w.run("./stalled run -- sh -c 'sleep 900 &'").exits(125).says("stalls");
+        w.run("./stalled run -- sh -c 'sleep 900 &'")
+            .exits(125)
+            .says("stalls");
     });
 }

@@ -1,5 +1,5 @@
-//! The Ansible role, over real SSH, against three hosts that each have network and PID namespaces of
-//! their own. `scripts/test-fleet` runs it.
+//! The Ansible role, over real SSH, against three hosts that each have network and PID namespaces
+//! of their own. `scripts/test-fleet` runs it.
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -18,7 +18,8 @@ const PATTERN: &str = "release; $(touch injected) 'one'";
 /// Starts the hosts, with the service running on each, and writes the inventory.
 fn fleet(w: &World, second_host: &str) {
     let dir = w.path("").display().to_string();
-    w.sh("ssh-keygen -qt ed25519 -N '' -f host-key && ssh-keygen -qt ed25519 -N '' -f key").exits(0);
+    w.sh("ssh-keygen -qt ed25519 -N '' -f host-key && ssh-keygen -qt ed25519 -N '' -f key")
+        .exits(0);
     w.sh("ip link add fleet type bridge && ip address add 192.0.2.254/24 dev fleet && ip link set fleet up")
         .exits(0);
     let sshd_conf = format!(
@@ -43,17 +44,25 @@ fn fleet(w: &World, second_host: &str) {
          shift; ./start \"$@\"
          /usr/sbin/sshd -De -f sshd.conf",
     );
-    let binary = w.sh(&format!("ls {PROJECT}/target/dist/*/gracestop")).exits(0).out;
+    let binary = w
+        .sh(&format!("ls {PROJECT}/target/dist/*/gracestop"))
+        .exits(0)
+        .out;
     let mut hosts = serde_json::Map::new();
     for n in HOSTS {
         let words = if n == 2 { second_host } else { "" };
         let boot = w.launch(
-            w.command(&format!("unshare --net --pid --fork --mount-proc ./boot {n} id=host{n} {words}"))
-                .arg(PATTERN),
+            w.command(&format!(
+                "unshare --net --pid --fork --mount-proc ./boot {n} id=host{n} {words}"
+            ))
+            .arg(PATTERN),
         );
         boot.wait_until_it_says("booted");
-        w.sh(&format!("ip link add to{n} master fleet up type veth peer name eth0 netns {}", boot.pid()))
-            .exits(0);
+        w.sh(&format!(
+            "ip link add to{n} master fleet up type veth peer name eth0 netns {}",
+            boot.pid()
+        ))
+        .exits(0);
         boot.wait_until_it_says("listening");
         w.ready(&format!("host{n}"));
         let variables = json!({
@@ -76,14 +85,22 @@ fn fleet(w: &World, second_host: &str) {
         "gracestop_args": ["-t", 2, "--no-kill", "--", PATTERN],
         "service_port": 8080,
     });
-    w.write("hosts.json", json!({"service": {"hosts": hosts, "vars": variables}}).to_string());
-    w.write("stop.yml", "- {hosts: service, gather_facts: false, roles: [gracestop]}");
+    w.write(
+        "hosts.json",
+        json!({"service": {"hosts": hosts, "vars": variables}}).to_string(),
+    );
+    w.write(
+        "stop.yml",
+        "- {hosts: service, gather_facts: false, roles: [gracestop]}",
+    );
 }
 
 fn play(w: &World, args: &str) -> Done {
     let dir = w.path("").display().to_string();
     let homes = format!("HOME={dir} ANSIBLE_HOME={dir} ANSIBLE_ROLES_PATH={PROJECT}/ansible/roles");
-    w.run(&format!("env LC_ALL=C.UTF-8 {homes} ansible-playbook -i hosts.json {args}"))
+    w.run(&format!(
+        "env LC_ALL=C.UTF-8 {homes} ansible-playbook -i hosts.json {args}"
+    ))
 }
 
 fn roll(w: &World) -> Done {
@@ -101,12 +118,18 @@ fn changed(done: Done) -> Vec<usize> {
 }
 
 fn serving() -> usize {
-    HOSTS.iter().filter(|n| TcpStream::connect(format!("192.0.2.{n}:8080")).is_ok()).count()
+    HOSTS
+        .iter()
+        .filter(|n| TcpStream::connect(format!("192.0.2.{n}:8080")).is_ok())
+        .count()
 }
 
 /// The service's PID as the test sees it. The one that it logs is that of its host's namespace.
 fn service_on(w: &World, host: usize) -> i32 {
-    let is_on_host = |pid: &i32| w.read(&format!("/proc/{pid}/cmdline")).contains(&format!("id=host{host}"));
+    let is_on_host = |pid: &i32| {
+        w.read(&format!("/proc/{pid}/cmdline"))
+            .contains(&format!("id=host{host}"))
+    };
     running("shop").into_iter().find(is_on_host).unwrap()
 }
 

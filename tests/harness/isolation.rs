@@ -34,8 +34,12 @@ fn unshare() -> Command {
     command
 }
 
-static NAMESPACES: LazyLock<bool> =
-    LazyLock::new(|| unshare().arg("true").output().is_ok_and(|probe| probe.status.success()));
+static NAMESPACES: LazyLock<bool> = LazyLock::new(|| {
+    unshare()
+        .arg("true")
+        .output()
+        .is_ok_and(|probe| probe.status.success())
+});
 
 /// A test that must not run without namespaces.
 pub fn sandboxed(needs: &[Need], test: impl FnOnce(&World)) {
@@ -66,8 +70,14 @@ fn isolate(needs: &[Need], test: impl FnOnce(&World)) {
         );
         return print(&format!("skipped {name}: it needs {lacking}\n"));
     }
-    let mut command = if *NAMESPACES { unshare() } else { Command::new("env") };
-    command.arg(env::current_exe().unwrap()).args(["--exact", &name, "--nocapture"]);
+    let mut command = if *NAMESPACES {
+        unshare()
+    } else {
+        Command::new("env")
+    };
+    command
+        .arg(env::current_exe().unwrap())
+        .args(["--exact", &name, "--nocapture"]);
     let output = command
         .env(INSIDE, NAMESPACES.to_string())
         .env("RUST_BACKTRACE", "0")
@@ -87,8 +97,11 @@ pub fn measured(work: impl FnOnce(&World)) {
         prepare(true);
         return work(&World::new());
     }
-    let status =
-        unshare().arg(env::current_exe().unwrap()).args(env::args().skip(1)).env(INSIDE, "true").status();
+    let status = unshare()
+        .arg(env::current_exe().unwrap())
+        .args(env::args().skip(1))
+        .env(INSIDE, "true")
+        .status();
     assert!(status.unwrap().success());
 }
 
@@ -100,12 +113,21 @@ fn has_tool(tool: &str) -> bool {
 /// Undoes what `nohup` or `&` around the test run would pass on, and brings up loopback.
 fn prepare(own_network: bool) {
     unsafe {
-        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU]
-        {
+        for signal in [
+            libc::SIGHUP,
+            libc::SIGINT,
+            libc::SIGQUIT,
+            libc::SIGTSTP,
+            libc::SIGTTIN,
+            libc::SIGTTOU,
+        ] {
             libc::signal(signal, libc::SIG_DFL);
         }
         if own_network {
-            assert!(std::process::id() < 10, "the test is not in a PID namespace of its own");
+            assert!(
+                std::process::id() < 10,
+                "the test is not in a PID namespace of its own"
+            );
             let mut request: libc::ifreq = std::mem::zeroed();
             request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
             request.ifr_ifru.ifru_flags = libc::IFF_UP as _;

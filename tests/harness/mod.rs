@@ -40,7 +40,10 @@ pub fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
         if let Some(result) = happened() {
             return result;
         }
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        assert!(
+            began.elapsed() < Duration::from_secs(120),
+            "gave up waiting for {what}"
+        );
         let pause = began.elapsed() / 50;
         std::thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(100)));
     }
@@ -49,7 +52,14 @@ pub fn until<T>(what: &str, mut happened: impl FnMut() -> Option<T>) -> T {
 /// The fields of /proc/PID/stat from the state on.
 fn stat(pid: i32) -> Option<Vec<String>> {
     let record = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
-    Some(record.rsplit_once(')')?.1.split_whitespace().map(String::from).collect())
+    Some(
+        record
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .map(String::from)
+            .collect(),
+    )
 }
 
 pub fn state(pid: i32) -> Option<char> {
@@ -61,7 +71,9 @@ pub fn parent(pid: i32) -> i32 {
 }
 
 pub fn alive(pid: i32) -> bool {
-    let Some(fields) = stat(pid) else { return false };
+    let Some(fields) = stat(pid) else {
+        return false;
+    };
     let main_thread_ended = ["Z", "X"].contains(&fields[0].as_str());
     let threads: u32 = fields[17].parse().unwrap();
     !main_thread_ended || threads > 1
@@ -69,10 +81,13 @@ pub fn alive(pid: i32) -> bool {
 
 /// The live processes whose executable has this file name.
 pub fn running(name: &str) -> Vec<i32> {
-    let pids =
-        fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.filter(|pid| fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe.ends_with(name)))
-        .collect()
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| {
+        fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe.ends_with(name))
+    })
+    .collect()
 }
 
 /// How many entries a process has in a directory such as `task` or `fd`.
@@ -85,7 +100,8 @@ pub fn kill(pid: i32, signal: i32) {
     assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
 }
 
-/// A directory with `gracestop` on the PATH and the stand-in service as `./shop`. Commands run in it.
+/// A directory with `gracestop` on the PATH and the stand-in service as `./shop`. Commands run in
+/// it.
 pub struct World {
     dir: tempfile::TempDir,
     jobs: Cell<usize>,
@@ -102,7 +118,11 @@ pub struct Job {
 impl World {
     pub fn new() -> World {
         let dir = tempfile::Builder::new().prefix("world").tempdir().unwrap();
-        let world = World { dir, jobs: Cell::new(0), groups: RefCell::default() };
+        let world = World {
+            dir,
+            jobs: Cell::new(0),
+            groups: RefCell::default(),
+        };
         world.chmod(".", 0o777);
         world.write("events", "");
         world.chmod("events", 0o666);
@@ -118,13 +138,18 @@ impl World {
 
     /// Text that no other process on the machine has in its command line.
     pub fn token(&self) -> String {
-        format!("token-{}", self.dir.path().file_name().unwrap().to_string_lossy())
+        format!(
+            "token-{}",
+            self.dir.path().file_name().unwrap().to_string_lossy()
+        )
     }
 
     fn link(&self, original: &Path, name: impl AsRef<Path>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::hard_link(original, &path).or_else(|_| fs::copy(original, &path).map(drop)).unwrap();
+        fs::hard_link(original, &path)
+            .or_else(|_| fs::copy(original, &path).map(drop))
+            .unwrap();
     }
 
     /// Installs the stand-in under another name.
@@ -153,17 +178,28 @@ impl World {
 
     #[track_caller]
     pub fn wait_for(&self, file: &str, content: &str) {
-        until(&format!("{content:?} in {file}"), || self.read(file).contains(content).then_some(()));
+        until(&format!("{content:?} in {file}"), || {
+            self.read(file).contains(content).then_some(())
+        });
     }
 
     /// Splits `line` as a shell would, without starting one. TOKEN stands for `token`.
     pub fn command(&self, line: &str) -> Command {
         let words = shlex::split(&line.replace("TOKEN", &self.token())).expect("balanced quotes");
         let mut command = Command::new(&words[0]);
-        let path =
-            format!("{}:{}:/usr/sbin:/sbin", self.path("bin").display(), std::env::var("PATH").unwrap());
-        command.args(&words[1..]).current_dir(self.dir.path()).stdin(Stdio::null());
-        command.env("PATH", path).env(standin::WORLD, self.dir.path()).env_remove("NO_COLOR");
+        let path = format!(
+            "{}:{}:/usr/sbin:/sbin",
+            self.path("bin").display(),
+            std::env::var("PATH").unwrap()
+        );
+        command
+            .args(&words[1..])
+            .current_dir(self.dir.path())
+            .stdin(Stdio::null());
+        command
+            .env("PATH", path)
+            .env(standin::WORLD, self.dir.path())
+            .env_remove("NO_COLOR");
         // JVMs in different namespaces would fight over /tmp/hsperfdata_USER/PID.
         command.env("JAVA_TOOL_OPTIONS", "-XX:-UsePerfData");
         command
@@ -172,9 +208,18 @@ impl World {
     pub fn launch(&self, command: &mut Command) -> Job {
         let number = self.jobs.replace(self.jobs.get() + 1);
         let output = ["out", "err"].map(|stream| self.path(format!("job{number}.{stream}")));
-        command.stdout(File::create(&output[0]).unwrap()).stderr(File::create(&output[1]).unwrap());
-        let child = command.process_group(0).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Job { child, line: format!("{:?}", Vec::from_iter(command.get_args())), output }
+        command
+            .stdout(File::create(&output[0]).unwrap())
+            .stderr(File::create(&output[1]).unwrap());
+        let child = command
+            .process_group(0)
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Job {
+            child,
+            line: format!("{:?}", Vec::from_iter(command.get_args())),
+            output,
+        }
     }
 
     pub fn spawn(&self, line: &str) -> Job {
@@ -196,7 +241,9 @@ impl World {
     /// Runs `gracestop ARGS --json`, and checks its exit code.
     #[track_caller]
     pub fn json(&self, args: &str, code: i32) -> Json {
-        self.run(&format!("gracestop {args} --json")).exits(code).json()
+        self.run(&format!("gracestop {args} --json"))
+            .exits(code)
+            .json()
     }
 
     /// Starts a command that starts the stand-in, and returns the PID of the next one to be ready.
@@ -215,7 +262,9 @@ impl World {
         let before = self.events("ready").len();
         let job = self.launch(command);
         self.groups.borrow_mut().push(job.pid());
-        let event = until(&format!("{command:?}"), || self.events("ready").get(before).cloned());
+        let event = until(&format!("{command:?}"), || {
+            self.events("ready").get(before).cloned()
+        });
         let (_id, pid) = event.rsplit_once(' ').unwrap();
         pid.parse().unwrap()
     }
@@ -233,7 +282,9 @@ impl World {
     /// The PID of the stand-in with this id, once it is ready.
     #[track_caller]
     pub fn ready(&self, id: &str) -> i32 {
-        until(&format!("{id} to be ready"), || self.events(&format!("ready {id}")).first()?.parse().ok())
+        until(&format!("{id} to be ready"), || {
+            self.events(&format!("ready {id}")).first()?.parse().ok()
+        })
     }
 
     /// Checks that this stand-in runs, and that no signal has been sent to it. Its log alone would
@@ -275,7 +326,10 @@ impl World {
     fn print_logs(&self) {
         for entry in fs::read_dir(self.dir.path()).unwrap().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            if !["events", ".out", ".err", ".log"].iter().any(|end| name.ends_with(end)) {
+            if !["events", ".out", ".err", ".log"]
+                .iter()
+                .any(|end| name.ends_with(end))
+            {
                 continue;
             }
             let log = text(&entry.path());
@@ -287,8 +341,8 @@ impl World {
 }
 
 impl Drop for World {
-    /// Kills the stand-ins, which outside a namespace would run on. The leaders of their groups have
-    /// not been reaped, so the ids cannot have been reused.
+    /// Kills the stand-ins, which outside a namespace would run on. The leaders of their groups
+    /// have not been reaped, so the ids cannot have been reused.
     fn drop(&mut self) {
         for group in self.groups.take() {
             unsafe { libc::killpg(group, libc::SIGKILL) };
@@ -321,13 +375,21 @@ impl Job {
     #[track_caller]
     pub fn wait_until_it_says(&self, words: &str) {
         until(&format!("{} to say {words:?}", self.line), || {
-            self.output.iter().any(|path| text(path).contains(words)).then_some(())
+            self.output
+                .iter()
+                .any(|path| text(path).contains(words))
+                .then_some(())
         });
     }
 
     #[track_caller]
     pub fn finish(mut self) -> Done {
         let status = until(&self.line, || self.child.try_wait().unwrap());
-        Done { line: self.line, status, out: text(&self.output[0]), err: text(&self.output[1]) }
+        Done {
+            line: self.line,
+            status,
+            out: text(&self.output[0]),
+            err: text(&self.output[1]),
+        }
     }
 }

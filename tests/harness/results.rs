@@ -19,7 +19,14 @@ pub struct Done {
 impl Done {
     #[track_caller]
     pub fn exits(self, code: i32) -> Done {
-        assert_eq!(self.status.code(), Some(code), "{}\n{:.3000}\n{:.3000}", self.line, self.out, self.err);
+        assert_eq!(
+            self.status.code(),
+            Some(code),
+            "{}\n{:.3000}\n{:.3000}",
+            self.line,
+            self.out,
+            self.err
+        );
         self
     }
 
@@ -65,9 +72,16 @@ impl Done {
             "warnings",
         ];
         assert_eq!(Vec::from_iter(json.as_object().unwrap().keys()), keys);
-        let code = self.status.code().unwrap_or_else(|| 128 + self.status.signal().unwrap());
+        let code = self
+            .status
+            .code()
+            .unwrap_or_else(|| 128 + self.status.signal().unwrap());
         assert_eq!(json["exit_code"], code);
-        assert!(["processes", "spared", "newcomers"].iter().all(|list| json.pids(list).is_sorted()));
+        assert!(
+            ["processes", "spared", "newcomers"]
+                .iter()
+                .all(|list| json.pids(list).is_sorted())
+        );
         assert_eq!(
             json["error"].is_object(),
             json["outcome"] == "error" || json["outcome"] == "refused",
@@ -90,7 +104,12 @@ impl std::ops::Deref for Json {
 
 impl Json {
     pub fn pids(&self, list: &str) -> Vec<i32> {
-        self[list].as_array().unwrap().iter().map(|entry| entry["pid"].as_i64().unwrap() as i32).collect()
+        self[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| entry["pid"].as_i64().unwrap() as i32)
+            .collect()
     }
 
     pub fn targets(&self) -> Vec<i32> {
@@ -100,7 +119,11 @@ impl Json {
     #[track_caller]
     fn find(&self, list: &str, key: &str, value: impl Into<Value>) -> &Value {
         let value = value.into();
-        let entry = self[list].as_array().unwrap().iter().find(|entry| entry[key] == value);
+        let entry = self[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|entry| entry[key] == value);
         entry.unwrap_or_else(|| panic!("no {key} {value} among {list}: {}", self.0))
     }
 
@@ -138,7 +161,9 @@ impl Json {
     /// The message of the warning with this code.
     #[track_caller]
     pub fn warning(&self, code: &str) -> &str {
-        self.find("warnings", "code", code)["message"].as_str().unwrap()
+        self.find("warnings", "code", code)["message"]
+            .as_str()
+            .unwrap()
     }
 
     #[track_caller]

@@ -57,8 +57,16 @@ const SIGNALS: [(i32, &str); 7] = [
 static TAKE_OVER: extern "C" fn() = {
     extern "C" fn take_over() {
         if let Some(world) = env::var_os(WORLD) {
-            let words = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-            StandIn { world: world.into(), words, name: env::current_exe().unwrap_or_default() }.serve();
+            let words = env::args_os()
+                .skip(1)
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect();
+            StandIn {
+                world: world.into(),
+                words,
+                name: env::current_exe().unwrap_or_default(),
+            }
+            .serve();
         }
     }
     take_over
@@ -76,7 +84,13 @@ static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
 static SIGNALS_CAUGHT: AtomicUsize = AtomicUsize::new(0);
 
 extern "C" fn on_signal(signal: i32) {
-    unsafe { libc::write(SIGNAL_PIPE.load(Ordering::Relaxed), [signal as u8].as_ptr().cast(), 1) };
+    unsafe {
+        libc::write(
+            SIGNAL_PIPE.load(Ordering::Relaxed),
+            [signal as u8].as_ptr().cast(),
+            1,
+        )
+    };
 }
 
 fn command(line: &str) -> Command {
@@ -111,7 +125,9 @@ impl StandIn {
     }
 
     fn values(&self, key: &'static str) -> impl Iterator<Item = &str> {
-        self.words.iter().filter_map(move |word| word.strip_prefix(key)?.strip_prefix('='))
+        self.words
+            .iter()
+            .filter_map(move |word| word.strip_prefix(key)?.strip_prefix('='))
     }
 
     fn number(&self, key: &'static str) -> Option<u64> {
@@ -119,8 +135,17 @@ impl StandIn {
     }
 
     fn log(&self, event: &str, detail: impl std::fmt::Display) {
-        let name = self.name.file_name().unwrap_or_default().to_string_lossy().escape_default().to_string();
-        let line = format!("{event} {} {detail}\n", self.values("id").next().unwrap_or(&name));
+        let name = self
+            .name
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .escape_default()
+            .to_string();
+        let line = format!(
+            "{event} {} {detail}\n",
+            self.values("id").next().unwrap_or(&name)
+        );
         OpenOptions::new()
             .append(true)
             .open(self.world.join("events"))
@@ -130,16 +155,25 @@ impl StandIn {
     }
 
     fn serve(self) -> ! {
-        if let Some(rule) = self.words.first().and_then(|word| word.strip_prefix("without=")) {
+        if let Some(rule) = self
+            .words
+            .first()
+            .and_then(|word| word.strip_prefix("without="))
+        {
             forbid(rule);
-            panic!("{}", Command::new(&self.words[1]).args(&self.words[2..]).exec());
+            panic!(
+                "{}",
+                Command::new(&self.words[1]).args(&self.words[2..]).exec()
+            );
         }
         self.open_sockets();
         self.multiply();
         let signals = catch_signals();
         self.start_stubborn_copies();
-        let mut workers: Vec<(&str, Child)> =
-            self.values("worker").map(|line| (line, command(line).spawn().unwrap())).collect();
+        let mut workers: Vec<(&str, Child)> = self
+            .values("worker")
+            .map(|line| (line, command(line).spawn().unwrap()))
+            .collect();
         if self.has("leaderless") {
             let standin = self.clone();
             thread::spawn(move || {
@@ -167,7 +201,8 @@ impl StandIn {
         }
         for address in self.values("udp") {
             let socket = UdpSocket::bind(address).unwrap();
-            self.values("peer").for_each(|peer| socket.connect(peer).unwrap());
+            self.values("peer")
+                .for_each(|peer| socket.connect(peer).unwrap());
             pass_to_workers(socket.into_raw_fd());
         }
         for address in self.values("connect") {
@@ -187,7 +222,10 @@ impl StandIn {
         // A chain of bare forks would slow the kernel down with each link.
         if let Some(rest) = self.number("chain").and_then(|links| links.checked_sub(1)) {
             let words = self.words.iter().filter(|word| !word.starts_with("chain="));
-            let _ = Command::new(&self.name).arg(format!("chain={rest}")).args(words).status();
+            let _ = Command::new(&self.name)
+                .arg(format!("chain={rest}"))
+                .args(words)
+                .status();
             idle();
         }
     }
@@ -236,7 +274,8 @@ impl StandIn {
         } else {
             -1
         };
-        let ends_it = |name| !self.has("stubborn") && self.values("until").all(|until| until == name);
+        let ends_it =
+            |name| !self.has("stubborn") && self.values("until").all(|until| until == name);
         loop {
             match self.receive(signals, pause_ms) {
                 Some((signal, name)) if ends_it(name) => return signal,
@@ -258,18 +297,28 @@ impl StandIn {
 
     /// Logs the next signal, and returns its number and name. A `timeout_ms` of -1 is no limit.
     fn receive(&self, signals: i32, timeout_ms: i32) -> Option<(i32, &'static str)> {
-        let mut source = libc::pollfd { fd: signals, events: libc::POLLIN, revents: 0 };
+        let mut source = libc::pollfd {
+            fd: signals,
+            events: libc::POLLIN,
+            revents: 0,
+        };
         let mut byte = [0u8];
         if unsafe { libc::poll(&mut source, 1, timeout_ms) } != 1 {
             return None;
         }
-        assert_eq!(unsafe { libc::read(signals, byte.as_mut_ptr().cast(), 1) }, 1);
+        assert_eq!(
+            unsafe { libc::read(signals, byte.as_mut_ptr().cast(), 1) },
+            1
+        );
         let number = i32::from(byte[0]);
         if number == PROBE {
             self.log("probed", SIGNALS_CAUGHT.load(Ordering::Relaxed));
             return None;
         }
-        let signal = SIGNALS.into_iter().find(|&(known, _)| known == number).unwrap();
+        let signal = SIGNALS
+            .into_iter()
+            .find(|&(known, _)| known == number)
+            .unwrap();
         SIGNALS_CAUGHT.fetch_add(1, Ordering::Relaxed);
         self.log("got", signal.1);
         Some(signal)
@@ -312,7 +361,8 @@ fn mirror(worker: &Child) -> ! {
     }
 }
 
-/// Returns the reading end of the signal pipe. Like a real program, it leaves an ignored signal ignored.
+/// Returns the reading end of the signal pipe. Like a real program, it leaves an ignored signal
+/// ignored.
 fn catch_signals() -> i32 {
     let mut pipe = [0; 2];
     unsafe {
@@ -337,16 +387,35 @@ fn catch_signals() -> i32 {
 /// Installs a seccomp filter, as a container engine does.
 fn forbid(rule: &str) {
     let (call, errno) = rule.split_once(':').unwrap();
-    let instruction = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let instruction = |code: u32, jf, k| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
     let mut filter = [
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, call.parse().unwrap()),
-        instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | errno.parse::<u32>().unwrap()),
+        instruction(
+            libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K,
+            1,
+            call.parse().unwrap(),
+        ),
+        instruction(
+            libc::BPF_RET | libc::BPF_K,
+            0,
+            libc::SECCOMP_RET_ERRNO | errno.parse::<u32>().unwrap(),
+        ),
         instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ];
-    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    let program = libc::sock_fprog {
+        len: filter.len() as u16,
+        filter: filter.as_mut_ptr(),
+    };
     unsafe {
         assert_eq!(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-        assert_eq!(libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program), 0);
+        assert_eq!(
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program),
+            0
+        );
     }
 }

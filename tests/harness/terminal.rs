@@ -25,18 +25,32 @@ impl World {
     pub fn terminal(&self, line: &str) -> Terminal {
         let mut master = 0;
         let mut slave = 0;
-        let size = libc::winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = libc::winsize {
+            ws_row: 24,
+            ws_col: 80,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         let mut command = self.command(line);
         unsafe {
-            assert_eq!(libc::openpty(&mut master, &mut slave, null_mut(), null_mut(), &size), 0);
+            assert_eq!(
+                libc::openpty(&mut master, &mut slave, null_mut(), null_mut(), &size),
+                0
+            );
             libc::fcntl(master, libc::F_SETFL, libc::O_NONBLOCK);
             let slave = OwnedFd::from_raw_fd(slave);
-            command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
-            command.env("TERM", "xterm").env("PS1", "prompt> ").pre_exec(|| {
-                libc::setsid();
-                libc::ioctl(0, libc::TIOCSCTTY, 0);
-                Ok(())
-            });
+            command
+                .stdin(slave.try_clone().unwrap())
+                .stdout(slave.try_clone().unwrap())
+                .stderr(slave);
+            command
+                .env("TERM", "xterm")
+                .env("PS1", "prompt> ")
+                .pre_exec(|| {
+                    libc::setsid();
+                    libc::ioctl(0, libc::TIOCSCTTY, 0);
+                    Ok(())
+                });
             Terminal {
                 master: File::from_raw_fd(master),
                 child: command.spawn().unwrap(),
@@ -61,8 +75,9 @@ impl Terminal {
     #[track_caller]
     pub fn expect(&mut self, text: &str) {
         let seen = self.seen;
-        self.seen +=
-            until(&format!("{text:?} on the terminal"), || self.screen()[seen..].find(text)) + text.len();
+        self.seen += until(&format!("{text:?} on the terminal"), || {
+            self.screen()[seen..].find(text)
+        }) + text.len();
     }
 
     #[track_caller]

@@ -28,7 +28,10 @@ fn quartz() {
             recipe.stop(w, way, shop.pid(), "");
             let expected = invoices + 1;
             (invoices, shop) = start();
-            Loss { lost: expected - invoices, of: 1 }
+            Loss {
+                lost: expected - invoices,
+                of: 1,
+            }
         });
     });
 }
@@ -39,7 +42,9 @@ fn dubbo() {
         add_address(w);
         let zookeeper = "-Dzookeeper.admin.enableServer=false \
                          org.apache.zookeeper.server.ZooKeeperServerMain 2181 zookeeper";
-        w.spawn(&format!("{JAVA} -cp /usr/share/java/zookeeper.jar {zookeeper}"));
+        w.spawn(&format!(
+            "{JAVA} -cp /usr/share/java/zookeeper.jar {zookeeper}"
+        ));
         http::wait_for_port(2181);
         let recipe = Recipe::titled("Dubbo");
         let node = |profile: &str, offset: u16| {
@@ -48,7 +53,13 @@ fn dubbo() {
                 20880 + offset,
                 22222 + offset
             );
-            start(w, &format!("{} --spring.profiles.active={profile} {ports}", recipe.boot(w, "dubbo")))
+            start(
+                w,
+                &format!(
+                    "{} --spring.profiles.active={profile} {ports}",
+                    recipe.boot(w, "dubbo")
+                ),
+            )
         };
         let second = node("provider", 1);
         let consumer = node("consumer", 2);
@@ -66,7 +77,10 @@ fn dubbo() {
             }
             let results = logged(&consumer, "result").split_off(before);
             Loss {
-                lost: results.iter().filter(|result| !result.ends_with("done")).count(),
+                lost: results
+                    .iter()
+                    .filter(|result| !result.ends_with("done"))
+                    .count(),
                 of: results.len(),
             }
         });
@@ -82,17 +96,22 @@ fn rocketmq() {
         w.write("broker.conf", settings);
         let server = |main: &str| {
             let jars = format!("{PROJECT}/tests/services/rocketmq-servers/target/dependency/*");
-            let opens =
-                "--add-opens java.base/java.nio=ALL-UNNAMED --add-exports java.base/sun.nio.ch=ALL-UNNAMED";
-            w.spawn(&format!("env ROCKETMQ_HOME=. {JAVA} {opens} -cp {jars} org.apache.rocketmq.{main}"))
-                .wait_until_it_says("boot success");
+            let opens = "--add-opens java.base/java.nio=ALL-UNNAMED --add-exports java.base/sun.nio.ch=ALL-UNNAMED";
+            w.spawn(&format!(
+                "env ROCKETMQ_HOME=. {JAVA} {opens} -cp {jars} org.apache.rocketmq.{main}"
+            ))
+            .wait_until_it_says("boot success");
         };
         server("namesrv.NamesrvStartup");
         server("broker.BrokerStartup -c broker.conf");
         w.wait_for("logs/rocketmqlogs/broker.log", "to name server completed");
         let recipe = Recipe::titled("RocketMQ");
         recipe.prove(|way| {
-            let topic = if way == Way::Recipe { "orders" } else { "control" };
+            let topic = if way == Way::Recipe {
+                "orders"
+            } else {
+                "control"
+            };
             let node = |profile: &str| {
                 start(
                     w,
@@ -111,12 +130,21 @@ fn rocketmq() {
             // every queue, so it has had all of those once it has begun all the markers.
             let second = node("consumer");
             kill(node("producer --kind=marker").pid(), libc::SIGKILL);
-            until("the markers", || (logged(&second, "started marker").len() >= 12).then_some(()));
+            until("the markers", || {
+                (logged(&second, "started marker").len() >= 12).then_some(())
+            });
             recipe.stop(w, Way::Recipe, second.pid(), "");
             let [started, finished] = ["started order", "finished order"]
                 .map(|event| [logged(&first, event), logged(&second, event)].concat());
-            assert_eq!(HashSet::<&String>::from_iter(&finished).len(), 12, "no message is lost");
-            Loss { lost: started.len() - 12, of: 12 }
+            assert_eq!(
+                HashSet::<&String>::from_iter(&finished).len(),
+                12,
+                "no message is lost"
+            );
+            Loss {
+                lost: started.len() - 12,
+                of: 12,
+            }
         });
     });
 }
@@ -130,15 +158,23 @@ fn xxl_job_admin() -> Arc<Mutex<Vec<String>>> {
         for stream in listener.incoming().flatten() {
             let mut reader = BufReader::new(&stream);
             let head = Vec::from_iter(
-                reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()),
+                reader
+                    .by_ref()
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty()),
             );
-            let length = head
-                .iter()
-                .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+            let length = head.iter().find_map(|line| {
+                line.to_lowercase()
+                    .strip_prefix("content-length: ")?
+                    .parse()
+                    .ok()
+            });
             let mut call = head.first().cloned().unwrap_or_default();
             let _ = reader.take(length.unwrap_or(0)).read_to_string(&mut call);
             log.lock().unwrap().push(call);
-            let _ = (&stream).write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 12\r\n\r\n{\"code\":200}");
+            let _ =
+                (&stream).write_all(b"HTTP/1.0 200 OK\r\nContent-Length: 12\r\n\r\n{\"code\":200}");
         }
     });
     calls
@@ -150,20 +186,30 @@ fn xxl_job() {
         let recipe = Recipe::titled("XXL-Job");
         let calls = xxl_job_admin();
         let called = |path: &str, body: &str| {
-            calls.lock().unwrap().iter().any(|call| call.contains(&format!("{path} ")) && call.contains(body))
+            calls
+                .lock()
+                .unwrap()
+                .iter()
+                .any(|call| call.contains(&format!("{path} ")) && call.contains(body))
         };
         recipe.prove(|way| {
             calls.lock().unwrap().clear();
             let shop = w.spawn(&recipe.boot(w, "xxljob"));
-            until("registration", || called("/api/registry", "shop").then_some(()));
-            let trigger = r#"{"jobId": 1, "logId": 1, "executorHandler": "billing", "glueType": "BEAN"}"#;
+            until("registration", || {
+                called("/api/registry", "shop").then_some(())
+            });
+            let trigger =
+                r#"{"jobId": 1, "logId": 1, "executorHandler": "billing", "glueType": "BEAN"}"#;
             let _request = http::send(9999, "/run", trigger).unwrap();
             wait_for(&shop, 1, "started");
             recipe.stop(w, way, shop.pid(), "");
             let graceful = way == Way::Recipe;
             assert_eq!(called("/api/registryRemove", "shop"), graceful);
             assert_eq!(called("/api/callback", r#""handleCode":200"#), graceful);
-            Loss { lost: 1 - logged(&shop, "finished").len(), of: 1 }
+            Loss {
+                lost: 1 - logged(&shop, "finished").len(),
+                of: 1,
+            }
         });
     });
 }

@@ -24,7 +24,9 @@ impl Recipe {
         let mut sections = include_str!("../../docs/recipes.md").split("\n## ");
         Recipe {
             title,
-            text: sections.find_map(|section| section.strip_prefix(title)?.strip_prefix('\n')).expect(title),
+            text: sections
+                .find_map(|section| section.strip_prefix(title)?.strip_prefix('\n'))
+                .expect(title),
         }
     }
 
@@ -46,17 +48,25 @@ impl Recipe {
         ));
         assert_eq!(ours.lost, 0, "the recipe lost work");
         assert!(ours.of > 0, "the recipe lost work");
-        assert!(control.lost > 0, "KILL lost nothing, so the scenario proves nothing");
+        assert!(
+            control.lost > 0,
+            "KILL lost nothing, so the scenario proves nothing"
+        );
     }
 
-    /// Stops the service at `pid`. `variables` are the shell assignments that the command relies on.
+    /// Stops the service at `pid`. `variables` are the shell assignments that the command relies
+    /// on.
     #[track_caller]
     pub fn stop(&self, w: &World, way: Way, pid: i32, variables: &str) -> Json {
         let json = match way {
             Way::Kill => w.json(&format!("stop -s KILL --pid {pid}"), 4),
-            Way::Recipe => {
-                w.sh(&format!("set -a; {variables}\n{} --json", self.block("sh").trim_end())).exits(0).json()
-            }
+            Way::Recipe => w
+                .sh(&format!(
+                    "set -a; {variables}\n{} --json",
+                    self.block("sh").trim_end()
+                ))
+                .exits(0)
+                .json(),
         };
         assert_eq!(json["warnings"], serde_json::json!([]));
         assert!(!alive(pid));
@@ -78,7 +88,14 @@ pub const JAVA: &str =
 pub fn logged(job: &Job, event: &str) -> Vec<String> {
     job.out()
         .lines()
-        .filter_map(|line| Some(line.strip_prefix("> ")?.strip_prefix(event)?.trim().to_owned()))
+        .filter_map(|line| {
+            Some(
+                line.strip_prefix("> ")?
+                    .strip_prefix(event)?
+                    .trim()
+                    .to_owned(),
+            )
+        })
         .collect()
 }
 
@@ -102,7 +119,14 @@ pub fn slow_requests(job: &Job, port: u16, stop: impl FnOnce()) -> Loss {
     let requests = Vec::from_iter((0..8).map(|_| http::send(port, "/work?ms=3000", "").unwrap()));
     wait_for(job, 8, "started");
     stop();
-    let loss = Loss { lost: requests.into_iter().map(http::is_done).filter(|done| !done).count(), of: 8 };
+    let loss = Loss {
+        lost: requests
+            .into_iter()
+            .map(http::is_done)
+            .filter(|done| !done)
+            .count(),
+        of: 8,
+    };
     std::net::TcpListener::bind(("0.0.0.0", port)).expect("the port is free");
     loss
 }

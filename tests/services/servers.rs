@@ -14,9 +14,13 @@ impl Nginx {
         let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
             .map(|kind| format!("{kind}_temp_path {dir}{kind};"))
             .concat();
-        let main =
-            format!("daemon off; pid {dir}nginx.pid; error_log stderr; worker_processes 2; events {{}}");
-        w.write("nginx.conf", format!("{main}\nhttp {{ access_log off; root {dir}; {temporary}\n{http} }}"));
+        let main = format!(
+            "daemon off; pid {dir}nginx.pid; error_log stderr; worker_processes 2; events {{}}"
+        );
+        w.write(
+            "nginx.conf",
+            format!("{main}\nhttp {{ access_log off; root {dir}; {temporary}\n{http} }}"),
+        );
         let conf = format!("{dir}nginx.conf");
         let pid = w.spawn(&format!("nginx -c {conf}")).pid();
         w.wait_for("nginx.pid", &format!("{pid}\n"));
@@ -35,7 +39,10 @@ fn nginx() {
             download.peek(&mut [0]).unwrap();
             let reader = std::thread::spawn(|| http::is_done(download));
             recipe.stop(w, way, nginx.pid, "PIDFILE=nginx.pid");
-            Loss { lost: usize::from(!reader.join().unwrap()), of: 1 }
+            Loss {
+                lost: usize::from(!reader.join().unwrap()),
+                of: 1,
+            }
         });
     });
 }
@@ -52,9 +59,15 @@ fn gunicorn() {
             wait_for(&master, 8, "ready");
             slow_requests(&master, 8080, || {
                 let json = recipe.stop(w, way, master.pid(), "");
-                let asked = json.targets().into_iter().filter(|&pid| json.signals(pid) == ["TERM"]);
+                let asked = json
+                    .targets()
+                    .into_iter()
+                    .filter(|&pid| json.signals(pid) == ["TERM"]);
                 if way == Way::Recipe {
-                    assert!(asked.eq([master.pid()]), "the workers get nothing from gracestop");
+                    assert!(
+                        asked.eq([master.pid()]),
+                        "the workers get nothing from gracestop"
+                    );
                 }
             })
         });
@@ -65,7 +78,10 @@ fn gunicorn() {
 fn npm_start() {
     sandboxed(&[], |w| {
         let recipe = Recipe::titled("npm start");
-        w.write("package.json", r#"{"scripts": {"start": "node server.js"}}"#);
+        w.write(
+            "package.json",
+            r#"{"scripts": {"start": "node server.js"}}"#,
+        );
         let server = r#"
             const server = require("http").createServer((request, response) => {
                 console.log("> started");
@@ -74,7 +90,10 @@ fn npm_start() {
         "#;
         w.write("server.js", server.to_owned() + recipe.block("js"));
         recipe.prove(|way| {
-            let npm = start(w, "env npm_config_update_notifier=false npm_config_cache=cache npm start");
+            let npm = start(
+                w,
+                "env npm_config_update_notifier=false npm_config_cache=cache npm start",
+            );
             slow_requests(&npm, 8080, || drop(recipe.stop(w, way, npm.pid(), "APP=.")))
         });
     });
@@ -84,7 +103,10 @@ fn npm_start() {
 fn postgresql() {
     sandboxed(&[Root], |w| {
         let recipe = Recipe::titled("PostgreSQL");
-        let bin = w.sh("ls -dv /usr/lib/postgresql/*/bin | tail -n 1").exits(0).out;
+        let bin = w
+            .sh("ls -dv /usr/lib/postgresql/*/bin | tail -n 1")
+            .exits(0)
+            .out;
         let tool = |line: &str| {
             format!(
                 "{NOBODY} env LC_ALL=C PGDATA=data PGHOST=127.0.0.1 PGDATABASE=postgres {}/{line}",
@@ -111,10 +133,19 @@ fn postgresql() {
             assert_eq!(is_clean, way == Way::Recipe, "{control}");
             if way == Way::Recipe {
                 assert_eq!(json.signals(server.pid()), ["TERM", "INT"]);
-                let asked = json.targets().into_iter().filter(|&pid| !json.signals(pid).is_empty());
-                assert!(asked.eq([server.pid()]), "the backends get nothing from gracestop");
+                let asked = json
+                    .targets()
+                    .into_iter()
+                    .filter(|&pid| !json.signals(pid).is_empty());
+                assert!(
+                    asked.eq([server.pid()]),
+                    "the backends get nothing from gracestop"
+                );
             }
-            Loss { lost: usize::from(!query.finish().status.success()), of: 1 }
+            Loss {
+                lost: usize::from(!query.finish().status.success()),
+                of: 1,
+            }
         });
     });
 }
@@ -128,14 +159,24 @@ fn redis() {
             server.wait_until_it_says("Ready to accept connections");
             server.pid()
         };
-        let length = || w.run("redis-cli llen orders").exits(0).out.trim().parse::<usize>().unwrap();
+        let length = || {
+            w.run("redis-cli llen orders")
+                .exits(0)
+                .out
+                .trim()
+                .parse::<usize>()
+                .unwrap()
+        };
         let mut pid = start();
         recipe.prove(|way| {
             w.run("redis-cli -r 1000 rpush orders x").exits(0);
             let written = length();
             recipe.stop(w, way, pid, "");
             pid = start();
-            Loss { lost: written - length(), of: 1000 }
+            Loss {
+                lost: written - length(),
+                of: 1000,
+            }
         });
     });
 }

@@ -16,7 +16,10 @@ impl Machine {
         let mut wakes = Vec::new();
         while let Some(&(_, signal)) = self.own_signals.front().filter(|&&(at, _)| at <= self.now) {
             self.own_signals.pop_front();
-            wakes.push(Wake::Signal { signal, from_process: true });
+            wakes.push(Wake::Signal {
+                signal,
+                from_process: true,
+            });
         }
         for child in self.children(self.own) {
             if let Some((_, exit)) = self[child].exit {
@@ -24,8 +27,10 @@ impl Machine {
                 wakes.push(Wake::Child(child, ChildChange::Ended(exit)));
             }
         }
-        let (live, gone): (Vec<(Id, Pid)>, _) =
-            self.watched.iter().partition(|&&(_, pid)| self[pid].is_live());
+        let (live, gone): (Vec<(Id, Pid)>, _) = self
+            .watched
+            .iter()
+            .partition(|&&(_, pid)| self[pid].is_live());
         self.watched = live;
         if !gone.is_empty() {
             wakes.push(Wake::Exits(gone.into_iter().map(|(id, _)| id).collect()));
@@ -54,8 +59,14 @@ impl Control for Fake {
             machine.own_signals.front().map(|&(at, _)| at),
             machine.work.front().copied(),
         ];
-        let next = times.into_iter().flatten().fold(machine.now.saturating_add(timeout), Duration::min);
-        assert!(next < Duration::from_secs(3600), "gracestop would never return");
+        let next = times
+            .into_iter()
+            .flatten()
+            .fold(machine.now.saturating_add(timeout), Duration::min);
+        assert!(
+            next < Duration::from_secs(3600),
+            "gracestop would never return"
+        );
         machine.advance_to(next);
         Ok(machine.take_wakes())
     }
@@ -70,7 +81,10 @@ impl Control for Fake {
     fn in_background(&mut self, work: Box<dyn FnOnce() + Send>) {
         work();
         let mut machine = self.machine();
-        let began = machine.work.back().map_or(machine.now, |&earlier| earlier.max(machine.now));
+        let began = machine
+            .work
+            .back()
+            .map_or(machine.now, |&earlier| earlier.max(machine.now));
         let done = began + machine.latency;
         machine.work.push_back(done);
     }
@@ -82,7 +96,12 @@ impl Control for Fake {
         } else if machine[pid].denied {
             return Err(Fault::Hidden);
         }
-        let sent = Sent { at: machine.now, to: pid, signal, was_suspended: machine[pid].suspended };
+        let sent = Sent {
+            at: machine.now,
+            to: pid,
+            signal,
+            was_suspended: machine[pid].suspended,
+        };
         machine.sent.push(sent);
         machine.deliver(pid, signal);
         Ok(())
@@ -103,12 +122,18 @@ impl Control for Fake {
         let mut machine = self.machine();
         machine.adopts_orphans = true;
         let unborn = Vec::from_iter(
-            machine.all().filter(|(_, process)| process.life == Life::Unborn).map(|(pid, _)| pid),
+            machine
+                .all()
+                .filter(|(_, process)| process.life == Life::Unborn)
+                .map(|(pid, _)| pid),
         );
         for &pid in &unborn {
             machine[pid].life = Life::Live;
         }
-        unborn.first().copied().ok_or(io::ErrorKind::NotFound.into())
+        unborn
+            .first()
+            .copied()
+            .ok_or(io::ErrorKind::NotFound.into())
     }
 
     /// The script is the time that the hook takes.

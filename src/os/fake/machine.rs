@@ -151,7 +151,10 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub const PORT: Port = Port { number: 80, protocol: Protocol::Tcp };
+    pub const PORT: Port = Port {
+        number: 80,
+        protocol: Protocol::Tcp,
+    };
     /// When gracestop starts, on the clock of `Stat::start`.
     pub const UPTIME: Duration = Duration::from_secs(1000);
 
@@ -180,13 +183,19 @@ impl Machine {
     pub fn beside_gracestop(others: impl IntoIterator<Item = FakeProcess>) -> Machine {
         Machine::new(
             2,
-            [FakeProcess::new(0, "init"), FakeProcess::new(1, "gracestop")].into_iter().chain(others),
+            [
+                FakeProcess::new(0, "init"),
+                FakeProcess::new(1, "gracestop"),
+            ]
+            .into_iter()
+            .chain(others),
         )
     }
 
     /// `read` is the name of a method of `Procs`.
     pub fn break_read(&mut self, read: &'static str, pid: usize, fault: Fault) {
-        self.broken_reads.push((read, Pid::new(pid).unwrap(), fault));
+        self.broken_reads
+            .push((read, Pid::new(pid).unwrap(), fault));
     }
 
     pub fn all(&self) -> impl Iterator<Item = (Pid, &FakeProcess)> {
@@ -208,15 +217,30 @@ impl Machine {
     }
 
     pub fn spawn(&mut self, process: FakeProcess) -> Pid {
-        self.processes.push(FakeProcess { start: Machine::UPTIME + self.now, ..process });
+        self.processes.push(FakeProcess {
+            start: Machine::UPTIME + self.now,
+            ..process
+        });
         Pid::new(self.processes.len()).unwrap()
     }
 
     /// The child has run another program, so no selector finds it.
     fn fork(&mut self, parent: Pid, reaction: Reaction, exits_at: Duration) {
-        let FakeProcess { of_service, mark, denied, .. } = self[parent];
+        let FakeProcess {
+            of_service,
+            mark,
+            denied,
+            ..
+        } = self[parent];
         let child = FakeProcess::new(parent.get() as usize, "child");
-        self.spawn(FakeProcess { of_service, mark, denied, reaction, exits_at, ..child });
+        self.spawn(FakeProcess {
+            of_service,
+            mark,
+            denied,
+            reaction,
+            exits_at,
+            ..child
+        });
     }
 
     pub fn fork_at_the_last_moment(&mut self, pid: Pid) {
@@ -227,8 +251,13 @@ impl Machine {
 
     /// The next time at which a process exits by itself.
     pub fn next_exit(&self) -> Option<(Duration, Pid)> {
-        let running = self.all().filter(|(_, process)| process.is_live() && !process.suspended);
-        running.map(|(pid, process)| (process.exits_at, pid)).filter(|&(at, _)| at != FOREVER).min()
+        let running = self
+            .all()
+            .filter(|(_, process)| process.is_live() && !process.suspended);
+        running
+            .map(|(pid, process)| (process.exits_at, pid))
+            .filter(|&(at, _)| at != FOREVER)
+            .min()
     }
 
     pub fn advance_to(&mut self, time: Duration) {
@@ -246,7 +275,11 @@ impl Machine {
             self[child].parent = Some(reaper);
         }
         let parent = self[pid].parent.unwrap_or(Pid::INIT);
-        self[pid].life = if parent == self.own { Life::Zombie } else { Life::Reaped };
+        self[pid].life = if parent == self.own {
+            Life::Zombie
+        } else {
+            Life::Reaped
+        };
         self[pid].exit = Some((self.now, exit));
         self.exit_if_childless(parent);
     }
@@ -301,7 +334,9 @@ impl Machine {
             Reaction::Drains(time) => self[pid].exits_at = self[pid].exits_at.min(self.now + time),
             Reaction::Forwards => {
                 self[pid].exits_with_last_child = true;
-                self.children(pid).into_iter().for_each(|child| self.deliver(child, signal));
+                self.children(pid)
+                    .into_iter()
+                    .for_each(|child| self.deliver(child, signal));
             }
             Reaction::CleansUp(time) => {
                 self[pid].exits_with_last_child = true;

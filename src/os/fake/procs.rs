@@ -2,10 +2,15 @@
 
 use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
 use crate::{
-    model::{CommandLine, Fact, Fault, Inode, Masks, Pid, Protocol, Signal, SignalSet, Socket, Stat, Status},
+    model::{
+        CommandLine, Fact, Fault, Inode, Masks, Pid, Protocol, Signal, SignalSet, Socket, Stat,
+        Status,
+    },
     os::{Control, Handle, Mark, Procs},
 };
-use std::{collections::HashSet, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard, time::Duration};
+use std::{
+    collections::HashSet, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard, time::Duration,
+};
 
 const READ_TIME: Duration = Duration::from_micros(10);
 
@@ -21,16 +26,27 @@ impl Fake {
         let injected = || Fault::Failed(format!("{what} of {pid}: injected"));
         match machine.injection {
             Some(Injection::Once(at)) if at == number => return Err(injected()),
-            Some(Injection::From(at)) if at == number => machine.broken_reads.push((what, pid, injected())),
+            Some(Injection::From(at)) if at == number => {
+                machine.broken_reads.push((what, pid, injected()))
+            }
             _ => {}
         }
-        match machine.broken_reads.iter().find(|broken| (broken.0, broken.1) == (what, pid)) {
+        match machine
+            .broken_reads
+            .iter()
+            .find(|broken| (broken.0, broken.1) == (what, pid))
+        {
             Some((.., fault)) => Err(fault.clone()),
             None => Ok(machine),
         }
     }
 
-    fn read<T>(&self, what: &'static str, pid: Pid, pick: impl FnOnce(&FakeProcess) -> T) -> Fact<T> {
+    fn read<T>(
+        &self,
+        what: &'static str,
+        pid: Pid,
+        pick: impl FnOnce(&FakeProcess) -> T,
+    ) -> Fact<T> {
         let machine = self.begin_read(what, pid)?;
         let process = machine.processes.get(pid.get() as usize - 1);
         process
@@ -60,7 +76,9 @@ impl Procs for Fake {
 
     fn pids(&self) -> Fact<Vec<Pid>> {
         let machine = self.begin_read("pids", Pid::INIT)?;
-        let existing = machine.all().filter(|(_, process)| matches!(process.life, Life::Live | Life::Zombie));
+        let existing = machine
+            .all()
+            .filter(|(_, process)| matches!(process.life, Life::Live | Life::Zombie));
         Ok(existing.map(|(pid, _)| pid).collect())
     }
 
@@ -88,8 +106,14 @@ impl Procs for Fake {
         self.read("status", pid, |process| {
             let masks = match process.reaction {
                 Reaction::Dies => Masks::default(),
-                Reaction::Ignores => Masks { ignored: SignalSet(u64::MAX), ..Masks::default() },
-                _ => Masks { caught: SignalSet(u64::MAX), ..Masks::default() },
+                Reaction::Ignores => Masks {
+                    ignored: SignalSet(u64::MAX),
+                    ..Masks::default()
+                },
+                _ => Masks {
+                    caught: SignalSet(u64::MAX),
+                    ..Masks::default()
+                },
             };
             Status {
                 process: pid,
@@ -102,7 +126,9 @@ impl Procs for Fake {
     }
 
     fn command(&self, pid: Pid) -> Fact<CommandLine> {
-        self.read("command", pid, |process| CommandLine::new(process.line.replace(' ', "\0").into()))
+        self.read("command", pid, |process| {
+            CommandLine::new(process.line.replace(' ', "\0").into())
+        })
     }
 
     fn exe(&self, pid: Pid) -> Fact<PathBuf> {
@@ -119,8 +145,15 @@ impl Procs for Fake {
 
     fn handle(&self, pid: Pid) -> Option<Box<dyn Handle>> {
         let machine = self.machine();
-        let process = machine.processes.get(pid.get() as usize - 1).filter(|_| machine.has_handles)?;
-        Some(Box::new(FakeHandle { fake: self.clone(), pid, start: process.start }))
+        let process = machine
+            .processes
+            .get(pid.get() as usize - 1)
+            .filter(|_| machine.has_handles)?;
+        Some(Box::new(FakeHandle {
+            fake: self.clone(),
+            pid,
+            start: process.start,
+        }))
     }
 
     fn lists_children(&self) -> Fact<bool> {
@@ -142,7 +175,9 @@ impl Procs for Fake {
     }
 
     fn stream(&self, pid: Pid, fd: u8) -> Fact<Option<PathBuf>> {
-        let pipe = self.read("stream", pid, |process| [process.reads, process.writes, None][usize::from(fd)]);
+        let pipe = self.read("stream", pid, |process| {
+            [process.reads, process.writes, None][usize::from(fd)]
+        });
         match pipe {
             Err(Fault::Gone) => Ok(None),
             pipe => Ok(pipe?.map(|pipe| format!("pipe:[{pipe}]").into())),
@@ -151,12 +186,24 @@ impl Procs for Fake {
 
     fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {
         let machine = self.begin_read("listeners", Pid::INIT)?;
-        let is_open = machine.processes.iter().any(|process| process.listens && process.is_live());
-        Ok(Vec::from_iter(is_open.then_some(Socket { inode: 1, port: Machine::PORT })))
+        let is_open = machine
+            .processes
+            .iter()
+            .any(|process| process.listens && process.is_live());
+        Ok(Vec::from_iter(is_open.then_some(Socket {
+            inode: 1,
+            port: Machine::PORT,
+        })))
     }
 
     fn sockets(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
-        self.read("sockets", pid, |process| if process.listens { among.clone() } else { HashSet::new() })
+        self.read("sockets", pid, |process| {
+            if process.listens {
+                among.clone()
+            } else {
+                HashSet::new()
+            }
+        })
     }
 
     fn is_jvm(&self, pid: Pid) -> Fact<bool> {

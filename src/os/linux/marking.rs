@@ -17,11 +17,13 @@ pub fn mark(process: &Process, mark: Mark) -> Fact<()> {
         Ok(())
     };
     match set_limit() {
-        // Root lacks CAP_SYS_RESOURCE in most containers. The limit may also be set by a caller whose
-        // real ids are those of the process.
+        // Root lacks CAP_SYS_RESOURCE in most containers. The limit may also be set by a caller
+        // whose real ids are those of the process.
         Err(Fault::Hidden) if rustix::process::geteuid().is_root() => {
-            let _ids =
-                RealIds::switch_to(Uid::from_raw(process.status.uid), Gid::from_raw(process.status.gid))?;
+            let _ids = RealIds::switch_to(
+                Uid::from_raw(process.status.uid),
+                Gid::from_raw(process.status.gid),
+            )?;
             set_limit()
         }
         result => result,
@@ -37,7 +39,10 @@ struct RealIds {
 
 impl RealIds {
     fn switch_to(uid: Uid, gid: Gid) -> Fact<RealIds> {
-        let own = RealIds { uid: getuid(), gid: getgid() };
+        let own = RealIds {
+            uid: getuid(),
+            gid: getgid(),
+        };
         set_thread_res_gid(gid, None, None).map_err(|errno| fault(errno, "setresgid"))?;
         set_thread_res_uid(uid, None, None).map_err(|errno| fault(errno, "setresuid"))?;
         Ok(own)

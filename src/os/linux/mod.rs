@@ -9,7 +9,9 @@ mod sockets;
 pub use marking::mark;
 
 use super::{Handle, Mark, Procs, inode, raw};
-use crate::model::{Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status};
+use crate::model::{
+    Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+};
 use anyhow::{Context, ensure};
 use procfs::{Dir, Proc};
 use rustix::{
@@ -43,7 +45,13 @@ pub fn adopt_orphans() -> anyhow::Result<()> {
 /// Readies this process to hold many pidfds. Call it before any thread starts.
 pub fn make_room() {
     let maximum = process::getrlimit(Resource::Nofile).maximum;
-    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let _ = process::setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
     // Growing the descriptor table takes microseconds now, and many milliseconds at each
     // doubling once there are threads.
     let highest = maximum.unwrap_or(u64::MAX).min(16_384) as i32 - 1;
@@ -72,7 +80,11 @@ impl Linux {
 
     /// When the main thread has ended, the process's own directory is empty of memory and
     /// descriptors. A thread that still runs has them. `read` gives `None` for an empty directory.
-    fn through_a_thread<T>(&self, pid: Pid, read: impl Fn(Dir) -> Fact<Option<T>>) -> Fact<Option<T>> {
+    fn through_a_thread<T>(
+        &self,
+        pid: Pid,
+        read: impl Fn(Dir) -> Fact<Option<T>>,
+    ) -> Fact<Option<T>> {
         let result = read(pid.into());
         if !matches!(result, Ok(None) | Err(Fault::Gone | Fault::Hidden)) {
             return result;
@@ -83,7 +95,9 @@ impl Linux {
             _ => return result,
         }
         let mut results = self.proc.threads(pid)?.into_iter().rev().map(read);
-        results.find(|result| !matches!(result, Ok(None) | Err(Fault::Gone))).unwrap_or(result)
+        results
+            .find(|result| !matches!(result, Ok(None) | Err(Fault::Gone)))
+            .unwrap_or(result)
     }
 
     /// Where a link in the process's directory points, or `None` if there is no such link.
@@ -92,7 +106,9 @@ impl Linux {
             Err(Fault::Gone) => Ok(None),
             link => link.map(Some),
         })?;
-        let Some(mut path) = link else { return Ok(None) };
+        let Some(mut path) = link else {
+            return Ok(None);
+        };
         path.truncate(path.strip_suffix(b" (deleted)").unwrap_or(&path).len());
         Ok(Some(OsString::from_vec(path).into()))
     }
@@ -110,7 +126,9 @@ impl Procs for Linux {
     }
 
     fn clock(&self) -> Duration {
-        clock_gettime(ClockId::Boottime).try_into().unwrap_or_default()
+        clock_gettime(ClockId::Boottime)
+            .try_into()
+            .unwrap_or_default()
     }
 
     fn tick(&self) -> Duration {
@@ -121,7 +139,9 @@ impl Procs for Linux {
         match self.proc.read(pid.into(), "stat") {
             Ok(record) => records::stat(&record, self.tick).ok_or_else(|| malformed("stat")),
             // Under hidepid, a process that may not be seen has no directory.
-            Err(Fault::Gone) if raw::kill(pid, None) != Err(Fault::Gone) && self.hides_processes()? => {
+            Err(Fault::Gone)
+                if raw::kill(pid, None) != Err(Fault::Gone) && self.hides_processes()? =>
+            {
                 Err(Fault::Hidden)
             }
             Err(fault) => Err(fault),
@@ -131,7 +151,8 @@ impl Procs for Linux {
     fn status(&self, pid: Pid) -> Fact<Status> {
         // Before Linux 4.1 the file does not list a process's namespaces.
         let contained = || self.shares(pid, "ns/pid") == Some(false);
-        records::status(&self.proc.read(pid.into(), "status")?, contained).ok_or_else(|| malformed("status"))
+        records::status(&self.proc.read(pid.into(), "status")?, contained)
+            .ok_or_else(|| malformed("status"))
     }
 
     fn command(&self, pid: Pid) -> Fact<CommandLine> {
@@ -170,9 +191,11 @@ impl Procs for Linux {
         }
         // These reads are not made inside the cell, where a stall would block every other thread.
         let own = self.own_user();
-        let sees_others = self.status(Pid::INIT).is_ok_and(|init| init.uid != own || own == 0);
-        let hides =
-            !sees_others && records::has_hidepid(&self.proc.read(self.own_pid().into(), "mountinfo")?);
+        let sees_others = self
+            .status(Pid::INIT)
+            .is_ok_and(|init| init.uid != own || own == 0);
+        let hides = !sees_others
+            && records::has_hidepid(&self.proc.read(self.own_pid().into(), "mountinfo")?);
         Ok(*self.hidepid.get_or_init(|| hides))
     }
 
@@ -189,7 +212,11 @@ impl Procs for Linux {
     }
 
     fn children(&self, pid: Pid, threads: u32) -> Fact<Vec<Pid>> {
-        let threads = if threads > 1 { self.proc.threads(pid)? } else { vec![Dir::main_thread(pid)] };
+        let threads = if threads > 1 {
+            self.proc.threads(pid)?
+        } else {
+            vec![Dir::main_thread(pid)]
+        };
         let mut children = Vec::new();
         for thread in threads {
             // The kernel can skip a child when the one before it exits during the read.

@@ -22,7 +22,8 @@ pub struct Pidfd {
 impl Pidfd {
     /// `None` before Linux 5.3, or where a sandbox forbids it.
     pub fn open(pid: Pid) -> Option<Pidfd> {
-        let descriptor = process::pidfd_open(process::Pid::from_raw(pid.get())?, PidfdFlags::empty()).ok()?;
+        let descriptor =
+            process::pidfd_open(process::Pid::from_raw(pid.get())?, PidfdFlags::empty()).ok()?;
         Some(Pidfd { descriptor, pid })
     }
 }
@@ -41,14 +42,19 @@ impl Handle for Pidfd {
         }
         match raw::kill_pidfd(&self.descriptor, signal) {
             // A seccomp profile may forbid this call alone. `kill` tells that from a real refusal.
-            Err(fault) if fault != Fault::Gone && !self.has_ended()? => raw::kill(self.pid, Some(signal)),
+            Err(fault) if fault != Fault::Gone && !self.has_ended()? => {
+                raw::kill(self.pid, Some(signal))
+            }
             result => result,
         }
     }
 
     fn may_be_kept(&self) -> bool {
-        static LIMIT: LazyLock<u64> =
-            LazyLock::new(|| process::getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX));
+        static LIMIT: LazyLock<u64> = LazyLock::new(|| {
+            process::getrlimit(Resource::Nofile)
+                .current
+                .unwrap_or(u64::MAX)
+        });
         // A new descriptor has the lowest free number, so its number says how many are in use.
         self.descriptor.as_raw_fd() as u64 + RESERVE < *LIMIT
     }

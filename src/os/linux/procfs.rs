@@ -19,13 +19,19 @@ pub struct Dir {
 
 impl Dir {
     pub fn main_thread(process: Pid) -> Dir {
-        Dir { process, thread: Some(process) }
+        Dir {
+            process,
+            thread: Some(process),
+        }
     }
 }
 
 impl From<Pid> for Dir {
     fn from(process: Pid) -> Dir {
-        Dir { process, thread: None }
+        Dir {
+            process,
+            thread: None,
+        }
     }
 }
 
@@ -44,7 +50,9 @@ pub struct Proc(OwnedFd);
 impl Proc {
     pub fn open() -> anyhow::Result<Proc> {
         match fs::open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
-            Ok(dir) if fs::fstatfs(&dir).is_ok_and(|fs| fs.f_type == fs::PROC_SUPER_MAGIC) => Ok(Proc(dir)),
+            Ok(dir) if fs::fstatfs(&dir).is_ok_and(|fs| fs.f_type == fs::PROC_SUPER_MAGIC) => {
+                Ok(Proc(dir))
+            }
             Ok(_) | Err(Errno::NOENT) => anyhow::bail!("it is not mounted"),
             Err(errno) => Err(errno.into()),
         }
@@ -61,7 +69,13 @@ impl Proc {
 
     pub fn threads(&self, process: Pid) -> Fact<Vec<Dir>> {
         let threads = self.at(process.into(), "task", |path| self.numbers(path))?;
-        Ok(threads.into_iter().map(|thread| Dir { process, thread: Some(thread) }).collect())
+        Ok(threads
+            .into_iter()
+            .map(|thread| Dir {
+                process,
+                thread: Some(thread),
+            })
+            .collect())
     }
 
     pub fn read(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
@@ -82,7 +96,9 @@ impl Proc {
     }
 
     pub fn link(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
-        self.at(dir, name, |path| Ok(fs::readlinkat(&self.0, path, Vec::new())?.into_bytes()))
+        self.at(dir, name, |path| {
+            Ok(fs::readlinkat(&self.0, path, Vec::new())?.into_bytes())
+        })
     }
 
     /// Shows `visit` the start of each descriptor's link, until it returns false.
@@ -99,7 +115,12 @@ impl Proc {
         })
     }
 
-    fn at<T>(&self, dir: Dir, name: &'static str, read: impl FnOnce(&str) -> io::Result<T>) -> Fact<T> {
+    fn at<T>(
+        &self,
+        dir: Dir,
+        name: &'static str,
+        read: impl FnOnce(&str) -> io::Result<T>,
+    ) -> Fact<T> {
         let path = format!("{dir}/{name}");
         read(&path).map_err(|errno| fault(errno, format_args!("/proc/{path}")))
     }

@@ -7,7 +7,8 @@ const PF_EXITING: u32 = 0x4;
 const PF_KTHREAD: u32 = 0x20_0000;
 
 pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+    text.split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
 }
 
 pub fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
@@ -34,7 +35,9 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
     // Numbered as in proc(5).
     let field = |number: usize| fields.get(number - 3).copied();
     let time = |number| {
-        Some(Duration::from_micros(decimal::<u64>(field(number)?)?.checked_mul(tick.as_micros() as u64)?))
+        Some(Duration::from_micros(
+            decimal::<u64>(field(number)?)?.checked_mul(tick.as_micros() as u64)?,
+        ))
     };
     let flags: u32 = decimal(field(9)?)?;
     Some(Stat {
@@ -53,8 +56,9 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
 /// `contained` is asked only if the record does not say.
 pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status> {
     // The kernel escapes a newline in the name, so no key can be forged.
-    let value =
-        |key: &str| lines(&record[memchr::memmem::find(record, key.as_bytes())? + key.len()..]).next();
+    let value = |key: &str| {
+        lines(&record[memchr::memmem::find(record, key.as_bytes())? + key.len()..]).next()
+    };
     let word = |key, index| words(value(key)?).nth(index);
     let set = |key| hex(word(key, 0)?).map(SignalSet);
     Some(Status {
@@ -76,7 +80,8 @@ pub fn lock_limit(limits: &[u8]) -> Option<u64> {
     decimal(words(values).next()?)
 }
 
-/// Whether the topmost mount on /proc has `hidepid`. The kernel lists the option only when it is on.
+/// Whether the topmost mount on /proc has `hidepid`. The kernel lists the option only when it is
+/// on.
 pub fn has_hidepid(mountinfo: &[u8]) -> bool {
     let mount = lines(mountinfo).rfind(|line| words(line).nth(4) == Some(b"/proc"));
     mount.is_some_and(|mount| memchr::memmem::find(mount, b"hidepid=").is_some())
@@ -97,12 +102,18 @@ mod tests {
 
     #[test]
     fn names_the_innermost_service() {
-        assert_eq!(unit(b"0::/system.slice/shop.service\n"), Some(&b"shop.service"[..]));
+        assert_eq!(
+            unit(b"0::/system.slice/shop.service\n"),
+            Some(&b"shop.service"[..])
+        );
         assert_eq!(
             unit(b"0::/user.slice/user@1000.service/app.slice/shop.service\n"),
             Some(&b"shop.service"[..])
         );
-        assert_eq!(unit(b"0::/user.slice/user@1000.service/app.slice/terminal.scope\n"), None);
+        assert_eq!(
+            unit(b"0::/user.slice/user@1000.service/app.slice/terminal.scope\n"),
+            None
+        );
     }
 
     const OLD_STATUS: [&str; 8] = [
@@ -121,7 +132,11 @@ mod tests {
         for (index, missing) in OLD_STATUS.iter().enumerate().skip(1) {
             let mut lines = OLD_STATUS.to_vec();
             lines.remove(index);
-            assert_eq!(status(lines.join("\n").as_bytes(), || false), None, "{missing}");
+            assert_eq!(
+                status(lines.join("\n").as_bytes(), || false),
+                None,
+                "{missing}"
+            );
         }
     }
 

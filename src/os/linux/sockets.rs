@@ -18,7 +18,15 @@ const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const HEADER: usize = 16;
 
 pub fn listeners(protocol: Protocol, port: Option<u16>) -> Fact<Vec<Socket>> {
-    let mut sockets = find(protocol, if protocol == Protocol::Tcp { LISTENING } else { CLOSED }, port)?;
+    let mut sockets = find(
+        protocol,
+        if protocol == Protocol::Tcp {
+            LISTENING
+        } else {
+            CLOSED
+        },
+        port,
+    )?;
     sockets.retain(|socket| port.is_none_or(|port| port == socket.port.number));
     Ok(sockets)
 }
@@ -36,7 +44,9 @@ fn find(protocol: Protocol, states: u32, port: Option<u16>) -> Fact<Vec<Socket>>
         }
         let path = format!("/proc/self/net/{protocol}{suffix}");
         match std::fs::read(&path) {
-            Ok(table) => sockets.extend(lines(&table).filter_map(|row| table_row(row, protocol, states))),
+            Ok(table) => {
+                sockets.extend(lines(&table).filter_map(|row| table_row(row, protocol, states)))
+            }
             Err(error) if family == libc::AF_INET6 && error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(failed(error, path)),
         }
@@ -51,7 +61,11 @@ fn request(family: u8, protocol: Protocol, states: u32, port: Option<u16>) -> [u
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
     request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
     request[16] = family;
-    request[17] = if protocol == Protocol::Tcp { libc::IPPROTO_TCP } else { libc::IPPROTO_UDP } as u8;
+    request[17] = if protocol == Protocol::Tcp {
+        libc::IPPROTO_TCP
+    } else {
+        libc::IPPROTO_UDP
+    } as u8;
     request[20..24].copy_from_slice(&states.to_ne_bytes());
     request[24..26].copy_from_slice(&port.unwrap_or(0).to_be_bytes());
     request
@@ -87,11 +101,16 @@ fn reply(mut datagram: &[u8], protocol: Protocol, sockets: &mut Vec<Socket>) -> 
         let body = datagram.get(HEADER..length)?;
         match u16::from_ne_bytes(at(datagram, 4)?) {
             SOCK_DIAG_BY_FAMILY => sockets.push(Socket {
-                port: Port { number: u16::from_be_bytes(at(body, 4)?), protocol },
+                port: Port {
+                    number: u16::from_be_bytes(at(body, 4)?),
+                    protocol,
+                },
                 inode: u32::from_ne_bytes(at(body, 68)?).into(),
             }),
             // A missing kernel module is reported here, as an error number.
-            kind if i32::from(kind) == libc::NLMSG_DONE && at(body, 0)? == [0; 4] => return Some(true),
+            kind if i32::from(kind) == libc::NLMSG_DONE && at(body, 0)? == [0; 4] => {
+                return Some(true);
+            }
             _ => return None,
         }
         datagram = datagram.get(length.next_multiple_of(4)..)?;
@@ -103,10 +122,14 @@ fn reply(mut datagram: &[u8], protocol: Protocol, sockets: &mut Vec<Socket>) -> 
 
 fn table_row(row: &[u8], protocol: Protocol, states: u32) -> Option<Socket> {
     let columns: Vec<&[u8]> = words(row).collect();
-    let number = hex(columns.get(1)?.rsplit(|&byte| byte == b':').next()?)?.try_into().ok()?;
+    let number = hex(columns.get(1)?.rsplit(|&byte| byte == b':').next()?)?
+        .try_into()
+        .ok()?;
     let state = 1u32.checked_shl(hex(columns.get(3)?)?.try_into().ok()?)?;
-    (states & state != 0)
-        .then_some(Socket { port: Port { number, protocol }, inode: decimal(columns.get(9)?)? })
+    (states & state != 0).then_some(Socket {
+        port: Port { number, protocol },
+        inode: decimal(columns.get(9)?)?,
+    })
 }
 
 #[cfg(test)]
@@ -115,13 +138,29 @@ mod tests {
     use proptest::prelude::*;
 
     fn message(kind: u16, body: &[u8]) -> Vec<u8> {
-        [&((HEADER + body.len()) as u32).to_ne_bytes()[..], &kind.to_ne_bytes(), &[0; 10], body].concat()
+        [
+            &((HEADER + body.len()) as u32).to_ne_bytes()[..],
+            &kind.to_ne_bytes(),
+            &[0; 10],
+            body,
+        ]
+        .concat()
     }
 
     #[test]
     fn an_error_at_the_end_is_not_an_empty_answer() {
-        assert_eq!(reply(&message(3, &0i32.to_ne_bytes()), Protocol::Udp, &mut vec![]), Some(true));
-        assert_eq!(reply(&message(3, &(-2i32).to_ne_bytes()), Protocol::Udp, &mut vec![]), None);
+        assert_eq!(
+            reply(&message(3, &0i32.to_ne_bytes()), Protocol::Udp, &mut vec![]),
+            Some(true)
+        );
+        assert_eq!(
+            reply(
+                &message(3, &(-2i32).to_ne_bytes()),
+                Protocol::Udp,
+                &mut vec![]
+            ),
+            None
+        );
     }
 
     proptest! {

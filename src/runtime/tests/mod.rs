@@ -35,9 +35,15 @@ struct Log {
 
 impl Observer for Log {
     fn notice(&mut self, _: &Job, notice: &Notice) {
-        if let Notice::Sent { signal, to, countdown } = notice {
+        if let Notice::Sent {
+            signal,
+            to,
+            countdown,
+        } = notice
+        {
             self.lines.push(to.len());
-            self.steps.extend(countdown.map(|countdown| (*signal, countdown)));
+            self.steps
+                .extend(countdown.map(|countdown| (*signal, countdown)));
         }
     }
 
@@ -54,23 +60,49 @@ fn perform(machine: Machine, plan: Plan, query: Query) -> Ended {
     let mut log = Log::default();
     Runtime::new(&mut fake, reader, query).run(&mut job, &mut log);
     let machine = fake.machine().clone();
-    Ended { verdict: job.verdict(), job, machine, log }
+    Ended {
+        verdict: job.verdict(),
+        job,
+        machine,
+        log,
+    }
 }
 
-const STOP: Verb = Verb::Stop { consent: Consent::Given, settle: Duration::ZERO };
+const STOP: Verb = Verb::Stop {
+    consent: Consent::Given,
+    settle: Duration::ZERO,
+};
 
 fn run_with_limit(limit: Duration) -> Verb {
-    Verb::Run { program: "shop".into(), args: Vec::new(), limit }
+    Verb::Run {
+        program: "shop".into(),
+        args: Vec::new(),
+        limit,
+    }
 }
 
 fn plan(verb: Verb, schedule: &str) -> Plan {
-    let stopping =
-        Stopping { schedule: schedule.parse().unwrap(), hook_timeout: millis(2000), ..Stopping::default() };
-    Plan { verb, stopping, poll_interval: millis(1000), ok: Vec::new(), children: true, may_respawn: true }
+    let stopping = Stopping {
+        schedule: schedule.parse().unwrap(),
+        hook_timeout: millis(2000),
+        ..Stopping::default()
+    };
+    Plan {
+        verb,
+        stopping,
+        poll_interval: millis(1000),
+        ok: Vec::new(),
+        children: true,
+        may_respawn: true,
+    }
 }
 
 fn named_shop() -> Query {
-    Query { selectors: vec![Selector::Names(vec!["shop".into()])], children: true, ..Query::default() }
+    Query {
+        selectors: vec![Selector::Names(vec!["shop".into()])],
+        children: true,
+        ..Query::default()
+    }
 }
 
 fn millis(count: u64) -> Duration {

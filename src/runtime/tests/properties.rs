@@ -43,13 +43,28 @@ proptest! {
 }
 
 fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
-    let machine = Machine { injection, ..scenario.machine.clone() };
+    let machine = Machine {
+        injection,
+        ..scenario.machine.clone()
+    };
     let ended = perform(machine, scenario.plan.clone(), scenario.query.clone());
     let checks = [
-        ("success means that nothing of the service lives", success_is_true(&ended)),
-        ("while a target can be asked, one has been or a timed hold runs", nobody_waits_for_nothing(&ended)),
-        ("nothing is left suspended", nothing_is_left_suspended(scenario, &ended)),
-        ("only the service is signalled or marked", only_the_service_is_touched(&ended)),
+        (
+            "success means that nothing of the service lives",
+            success_is_true(&ended),
+        ),
+        (
+            "while a target can be asked, one has been or a timed hold runs",
+            nobody_waits_for_nothing(&ended),
+        ),
+        (
+            "nothing is left suspended",
+            nothing_is_left_suspended(scenario, &ended),
+        ),
+        (
+            "only the service is signalled or marked",
+            only_the_service_is_touched(&ended),
+        ),
         ("it returns on time", returns_on_time(scenario, &ended)),
     ];
     for (property, holds) in checks {
@@ -64,10 +79,17 @@ fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
 
 fn success_is_true(ended: &Ended) -> bool {
     // `--ok` can turn the other two into exit code 0.
-    let says_gone =
-        matches!(ended.verdict.outcome, Some(Outcome::Stopped | Outcome::Forced | Outcome::Absent));
+    let says_gone = matches!(
+        ended.verdict.outcome,
+        Some(Outcome::Stopped | Outcome::Forced | Outcome::Absent)
+    );
     let is_success = says_gone || ended.verdict.exit == Exit::Code(0);
-    !is_success || !ended.machine.processes.iter().any(|process| process.of_service && process.is_live())
+    !is_success
+        || !ended
+            .machine
+            .processes
+            .iter()
+            .any(|process| process.of_service && process.is_live())
 }
 
 fn nobody_waits_for_nothing(ended: &Ended) -> bool {
@@ -83,7 +105,11 @@ fn nobody_waits_for_nothing(ended: &Ended) -> bool {
     };
     let is_at_work = |pid, process: &FakeProcess, time| {
         let is_clean_up_work = process.start > Duration::ZERO;
-        is_clean_up_work || machine.sent.iter().any(|sent| sent.to == pid && sent.at <= time)
+        is_clean_up_work
+            || machine
+                .sent
+                .iter()
+                .any(|sent| sent.to == pid && sent.at <= time)
     };
     let is_stuck = |time| {
         let live = || machine.all().filter(|(_, process)| lives_at(process, time));
@@ -100,7 +126,9 @@ fn nobody_waits_for_nothing(ended: &Ended) -> bool {
     ended.log.steps.iter().all(|(_, countdown)| {
         let began = countdown.ends - countdown.length;
         let times = (1..).map(|tenths| began + millis(100 * tenths));
-        !times.take_while(|&time| time < countdown.ends.min(machine.now)).any(is_stuck)
+        !times
+            .take_while(|&time| time < countdown.ends.min(machine.now))
+            .any(is_stuck)
     })
 }
 
@@ -108,29 +136,55 @@ fn nothing_is_left_suspended(scenario: &Scenario, ended: &Ended) -> bool {
     // Without a handle, a target whose start time can no longer be read gets no signal at all.
     let is_out_of_reach = |pid| {
         !ended.machine.has_handles
-            && ended.machine.broken_reads.iter().any(|read| (read.0, read.1) == ("stat", pid))
+            && ended
+                .machine
+                .broken_reads
+                .iter()
+                .any(|read| (read.0, read.1) == ("stat", pid))
     };
-    let was_suspended =
-        |pid| scenario.machine.all().any(|(before, process)| before == pid && process.suspended);
-    let mut left = ended.machine.all().filter(|(_, process)| process.is_live() && process.suspended);
+    let was_suspended = |pid| {
+        scenario
+            .machine
+            .all()
+            .any(|(before, process)| before == pid && process.suspended)
+    };
+    let mut left = ended
+        .machine
+        .all()
+        .filter(|(_, process)| process.is_live() && process.suspended);
     left.all(|(pid, _)| was_suspended(pid) || is_out_of_reach(pid))
 }
 
 fn only_the_service_is_touched(ended: &Ended) -> bool {
     let machine = &ended.machine;
     machine.sent.iter().all(|sent| machine[sent.to].of_service)
-        && machine.processes.iter().all(|process| process.of_service || process.mark.is_none())
+        && machine
+            .processes
+            .iter()
+            .all(|process| process.of_service || process.mark.is_none())
 }
 
 fn returns_on_time(scenario: &Scenario, ended: &Ended) -> bool {
     let stopping = &scenario.plan.stopping;
-    let steps: Duration =
-        stopping.schedule.steps.iter().map(|step| step.wait).chain(stopping.schedule.kill).sum();
+    let steps: Duration = stopping
+        .schedule
+        .steps
+        .iter()
+        .map(|step| step.wait)
+        .chain(stopping.schedule.kill)
+        .sum();
     let hooks = stopping.hook_timeout
-        * [&stopping.pre_stop, &stopping.before_kill].into_iter().flatten().count() as u32;
+        * [&stopping.pre_stop, &stopping.before_kill]
+            .into_iter()
+            .flatten()
+            .count() as u32;
     let dumps = millis(2000) * u32::from(stopping.thread_dump);
     // The wait for a denied target, the looks, and a fence that a broken read keeps from closing.
-    let fence = if ended.machine.broken_reads.is_empty() { 0 } else { 10_000 };
+    let fence = if ended.machine.broken_reads.is_empty() {
+        0
+    } else {
+        10_000
+    };
     let fixed = millis(1000) + 2 * SLACK + millis(fence);
     let planned = match scenario.plan.verb {
         Verb::Wait { timeout } => timeout,
@@ -146,12 +200,21 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
     let machine = &ended.machine;
     let stopping = &scenario.plan.stopping;
     let lives_at = |pid: Pid, time| machine[pid].exit.is_none_or(|(at, _)| time < at);
-    let interruption = before.own_signals.front().filter(|_| !scenario.plan.is_run()).map(|&(at, _)| at);
+    let interruption = before
+        .own_signals
+        .front()
+        .filter(|_| !scenario.plan.is_run())
+        .map(|&(at, _)| at);
 
     for (index, sent) in machine.sent.iter().enumerate() {
         let earlier = &machine.sent[..index];
-        let is_repeat = earlier.iter().any(|other| (other.to, other.signal) == (sent.to, sent.signal));
-        assert!(!matches!(scenario.plan.verb, Verb::Wait { .. }), "wait sends nothing");
+        let is_repeat = earlier
+            .iter()
+            .any(|other| (other.to, other.signal) == (sent.to, sent.signal));
+        assert!(
+            !matches!(scenario.plan.verb, Verb::Wait { .. }),
+            "wait sends nothing"
+        );
         assert!(
             !is_repeat || matches!(sent.signal, Signal::CONT | Signal::QUIT),
             "each signal goes out once"
@@ -161,19 +224,39 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
             assert!(earlier.iter().any(|other| other.signal == Signal::STOP));
         }
         match sent.signal {
-            Signal::CONT => assert!(sent.was_suspended || is_repeat, "CONT is for a suspended target"),
+            Signal::CONT => assert!(
+                sent.was_suspended || is_repeat,
+                "CONT is for a suspended target"
+            ),
             Signal::QUIT => assert!(stopping.thread_dump && machine[sent.to].line == "java"),
             Signal::STOP | Signal::KILL => {
-                assert!(stopping.schedule.kill.is_some(), "force comes only if planned");
-                assert!(ended.log.steps.iter().all(|(_, step)| step.ends <= sent.at), "force comes last");
+                assert!(
+                    stopping.schedule.kill.is_some(),
+                    "force comes only if planned"
+                );
+                assert!(
+                    ended.log.steps.iter().all(|(_, step)| step.ends <= sent.at),
+                    "force comes last"
+                );
             }
             signal => {
-                let (_, step) =
-                    ended.log.steps.iter().find(|step| step.0 == signal).expect("its step was announced");
-                let is_last = stopping.schedule.steps.last().is_some_and(|last| last.signal == signal);
+                let (_, step) = ended
+                    .log
+                    .steps
+                    .iter()
+                    .find(|step| step.0 == signal)
+                    .expect("its step was announced");
+                let is_last = stopping
+                    .schedule
+                    .steps
+                    .last()
+                    .is_some_and(|last| last.signal == signal);
                 let is_last_call = is_last && sent.at >= step.ends - step.length / 10;
                 let is_new = machine[sent.to].start > Machine::UPTIME + step.ends - step.length;
-                assert!(is_last_call || !is_new, "clean-up work gets only the last call");
+                assert!(
+                    is_last_call || !is_new,
+                    "clean-up work gets only the last call"
+                );
                 if machine[sent.to].start > Duration::ZERO {
                     continue;
                 }
@@ -182,21 +265,28 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
                         && !before[above].denied
                         && !["su", "sh start"].contains(&&*before[above].line)
                 };
-                // In `run`, the targets are found late, and one whose parent is gone has nobody above it.
+                // In `run`, the targets are found late, and one whose parent is gone has nobody
+                // above it.
                 let mut line = before.ancestors(sent.to);
                 line.truncate(
                     line.iter()
                         .position(|&above| scenario.plan.is_run() && !lives_at(above, sent.at))
                         .unwrap_or(line.len()),
                 );
-                let is_held = line.iter().any(|above| is_master(above) && lives_at(*above, sent.at));
+                let is_held = line
+                    .iter()
+                    .any(|above| is_master(above) && lives_at(*above, sent.at));
                 assert!(
                     is_last_call || stopping.signal_all || !is_held,
                     "a held target gets only the last call"
                 );
-                let has_child =
-                    before.all().any(|(pid, child)| child.parent == Some(sent.to) && lives_at(pid, sent.at));
-                assert!(before[sent.to].line != "su" || !has_child, "su is not asked while it has a child");
+                let has_child = before
+                    .all()
+                    .any(|(pid, child)| child.parent == Some(sent.to) && lives_at(pid, sent.at));
+                assert!(
+                    before[sent.to].line != "su" || !has_child,
+                    "su is not asked while it has a child"
+                );
             }
         }
     }

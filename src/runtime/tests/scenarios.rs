@@ -53,7 +53,8 @@ prop_compose! {
         [denied, survives_kill] in prop::array::uniform2(prop::bool::weighted(0.04)),
     ) -> (FakeProcess, Index) {
         let process = FakeProcess {
-            // One that exits by itself could orphan a child between two looks, which is a known limit.
+            // One that exits by itself could orphan a child between two looks, which is a known
+            // limit.
             reaction: if forks || line == "su" { Reaction::Stays } else { reaction },
             exits_at: exits_at.filter(|_| !forks && !matches!(reaction, Reaction::CleansUp(_))).unwrap_or(FOREVER),
             mirrors_stop: line == "su",
@@ -126,7 +127,8 @@ prop_compose! {
 
 fn add_service(machine: &mut Machine, members: Vec<(FakeProcess, Index)>, way: Way) {
     for (index, (mut process, parent)) in members.into_iter().enumerate() {
-        let is_root = index == 0 || way == Way::StopByName && process.line == "shop" && parent.index(2) == 0;
+        let is_root =
+            index == 0 || way == Way::StopByName && process.line == "shop" && parent.index(2) == 0;
         if is_root {
             process = FakeProcess {
                 line: "shop".into(),
@@ -141,10 +143,17 @@ fn add_service(machine: &mut Machine, members: Vec<(FakeProcess, Index)>, way: W
             (false, _) => pid(LAUNCHER + 1 + parent.index(index)),
         };
         process.parent = Some(parent);
-        process.life = if way == Way::Run { Life::Unborn } else { Life::Live };
+        process.life = if way == Way::Run {
+            Life::Unborn
+        } else {
+            Life::Live
+        };
         // Whoever may signal su may signal its child.
-        process.denied &=
-            machine.ancestors(parent).into_iter().chain([parent]).all(|above| machine[above].line != "su");
+        process.denied &= machine
+            .ancestors(parent)
+            .into_iter()
+            .chain([parent])
+            .all(|above| machine[above].line != "su");
         // One that can be neither marked nor suspended is caught only if it forks more than once.
         process.forks &= machine.has_marks || !machine[parent].mirrors_stop;
         machine.processes.push(process);

@@ -1,4 +1,5 @@
-//! When each signal goes out. On the invented clock that is exact, however loaded the real machine is.
+//! When each signal goes out. On the invented clock that is exact, however loaded the real machine
+//! is.
 
 use super::*;
 use crate::{
@@ -7,7 +8,10 @@ use crate::{
 };
 
 fn process(parent: usize, line: &str, reaction: Reaction) -> FakeProcess {
-    FakeProcess { reaction, ..FakeProcess::new(parent, line) }
+    FakeProcess {
+        reaction,
+        ..FakeProcess::new(parent, line)
+    }
 }
 
 /// The first of `processes` is PID 3.
@@ -21,18 +25,35 @@ fn stop(schedule: &str, processes: impl IntoIterator<Item = FakeProcess>) -> End
 
 /// Starts `processes` as the command of `run`.
 fn run(plan: Plan, processes: impl IntoIterator<Item = FakeProcess>) -> Ended {
-    stop_with(plan, processes.into_iter().map(|process| FakeProcess { life: Life::Unborn, ..process }))
+    stop_with(
+        plan,
+        processes.into_iter().map(|process| FakeProcess {
+            life: Life::Unborn,
+            ..process
+        }),
+    )
 }
 
 impl Ended {
     /// Each signal to this PID, with its time cut to a tenth of a second.
     fn signals(&self, to: usize) -> Vec<String> {
         let sent = self.machine.sent.iter().filter(|sent| sent.to == pid(to));
-        sent.map(|sent| format!("{} {}", sent.signal, (sent.at.as_millis() / 100) as f64 / 10.0)).collect()
+        sent.map(|sent| {
+            format!(
+                "{} {}",
+                sent.signal,
+                (sent.at.as_millis() / 100) as f64 / 10.0
+            )
+        })
+        .collect()
     }
 
     fn warnings(&self) -> Vec<&str> {
-        self.job.warnings().iter().map(|warning| warning.code).collect()
+        self.job
+            .warnings()
+            .iter()
+            .map(|warning| warning.code)
+            .collect()
     }
 }
 
@@ -42,7 +63,10 @@ const NOTHING: [&str; 0] = [];
 fn a_worker_is_asked_when_its_master_is_gone() {
     let ended = stop(
         "TERM/30/KILL/5",
-        [process(1, "shop", Reaction::Drains(millis(2500))), process(3, "worker", Reaction::Dies)],
+        [
+            process(1, "shop", Reaction::Drains(millis(2500))),
+            process(3, "worker", Reaction::Dies),
+        ],
     );
     assert_eq!(ended.signals(3), ["TERM 0"]);
     assert_eq!(ended.signals(4), ["TERM 2.5"]);
@@ -52,8 +76,11 @@ fn a_worker_is_asked_when_its_master_is_gone() {
 #[test]
 fn a_target_that_a_signal_cannot_reach_holds_nobody_and_gets_a_second_to_follow() {
     for (follows_at, outcome) in [(900, Outcome::Stopped), (1100, Outcome::Denied)] {
-        let master =
-            FakeProcess { denied: true, exits_at: millis(follows_at), ..FakeProcess::new(1, "shop") };
+        let master = FakeProcess {
+            denied: true,
+            exits_at: millis(follows_at),
+            ..FakeProcess::new(1, "shop")
+        };
         let ended = stop("TERM/30", [master, process(3, "worker", Reaction::Dies)]);
         assert_eq!(ended.signals(4), ["TERM 0"]);
         assert_eq!(ended.verdict.outcome, Some(outcome));
@@ -63,30 +90,59 @@ fn a_target_that_a_signal_cannot_reach_holds_nobody_and_gets_a_second_to_follow(
 #[test]
 fn a_trap_holds_for_a_third_of_the_step_and_ten_seconds_at_most() {
     for (schedule, asked) in [("TERM/9", "TERM 3"), ("TERM/60", "TERM 10")] {
-        let ended =
-            stop(schedule, [process(1, "sh shop", Reaction::Stays), process(3, "worker", Reaction::Dies)]);
+        let ended = stop(
+            schedule,
+            [
+                process(1, "sh shop", Reaction::Stays),
+                process(3, "worker", Reaction::Dies),
+            ],
+        );
         assert_eq!(ended.signals(4), [asked]);
     }
 }
 
 #[test]
 fn a_filter_gets_a_second_after_its_writer() {
-    let writer = FakeProcess { writes: Some(1), ..process(1, "shop", Reaction::Drains(millis(2000))) };
-    let reader = FakeProcess { reads: Some(1), ..FakeProcess::new(1, "shop") };
+    let writer = FakeProcess {
+        writes: Some(1),
+        ..process(1, "shop", Reaction::Drains(millis(2000)))
+    };
+    let reader = FakeProcess {
+        reads: Some(1),
+        ..FakeProcess::new(1, "shop")
+    };
     assert_eq!(stop("TERM/30", [writer, reader]).signals(4), ["TERM 3"]);
 }
 
 #[test]
 fn a_pipe_from_su_does_not_hold_the_child_that_su_waits_for() {
-    let su = FakeProcess { writes: Some(1), exits_with_last_child: true, ..FakeProcess::new(3, "su") };
-    let child = FakeProcess { reads: Some(1), ..FakeProcess::new(4, "worker") };
-    assert_eq!(stop("TERM/30", [FakeProcess::new(1, "sh shop"), su, child]).signals(5), ["TERM 0"]);
+    let su = FakeProcess {
+        writes: Some(1),
+        exits_with_last_child: true,
+        ..FakeProcess::new(3, "su")
+    };
+    let child = FakeProcess {
+        reads: Some(1),
+        ..FakeProcess::new(4, "worker")
+    };
+    assert_eq!(
+        stop("TERM/30", [FakeProcess::new(1, "sh shop"), su, child]).signals(5),
+        ["TERM 0"]
+    );
 }
 
 #[test]
 fn the_last_call_comes_later_for_a_target_that_would_only_die() {
-    let workers = [process(3, "worker", Reaction::Stays), process(3, "worker", Reaction::Dies)];
-    let ended = stop("TERM/20/KILL/5", [process(1, "shop", Reaction::Stays)].into_iter().chain(workers));
+    let workers = [
+        process(3, "worker", Reaction::Stays),
+        process(3, "worker", Reaction::Dies),
+    ];
+    let ended = stop(
+        "TERM/20/KILL/5",
+        [process(1, "shop", Reaction::Stays)]
+            .into_iter()
+            .chain(workers),
+    );
     assert_eq!(ended.signals(4), ["TERM 18", "KILL 20"]);
     assert_eq!(ended.signals(5), ["TERM 19.8"]);
     assert_eq!(ended.warnings(), ["last_call"]);
@@ -95,16 +151,35 @@ fn the_last_call_comes_later_for_a_target_that_would_only_die() {
 #[test]
 fn with_no_kill_the_last_call_passes_over_the_workers_of_a_master_that_drains() {
     let worker = || process(3, "worker", Reaction::Stays);
-    assert_eq!(stop("TERM/10", [process(1, "shop", Reaction::Stays), worker()]).signals(4), NOTHING);
-    assert_eq!(stop("TERM/10", [process(1, "shop", Reaction::Ignores), worker()]).signals(4), ["TERM 9"]);
+    assert_eq!(
+        stop("TERM/10", [process(1, "shop", Reaction::Stays), worker()]).signals(4),
+        NOTHING
+    );
+    assert_eq!(
+        stop("TERM/10", [process(1, "shop", Reaction::Ignores), worker()]).signals(4),
+        ["TERM 9"]
+    );
 }
 
 #[test]
 fn a_filter_and_su_are_held_through_the_last_call() {
-    let shop = FakeProcess { writes: Some(1), ..process(5, "worker", Reaction::Stays) };
-    let tee = FakeProcess { reads: Some(1), ..FakeProcess::new(3, "tee") };
-    let ended =
-        stop("TERM/10/KILL/5", [FakeProcess::new(1, "sh shop"), tee, FakeProcess::new(3, "su"), shop]);
+    let shop = FakeProcess {
+        writes: Some(1),
+        ..process(5, "worker", Reaction::Stays)
+    };
+    let tee = FakeProcess {
+        reads: Some(1),
+        ..FakeProcess::new(3, "tee")
+    };
+    let ended = stop(
+        "TERM/10/KILL/5",
+        [
+            FakeProcess::new(1, "sh shop"),
+            tee,
+            FakeProcess::new(3, "su"),
+            shop,
+        ],
+    );
     assert_eq!(ended.signals(4), ["KILL 10"]);
     assert_eq!(ended.signals(5), ["KILL 10"]);
 }
@@ -112,7 +187,10 @@ fn a_filter_and_su_are_held_through_the_last_call() {
 #[test]
 fn an_ignored_signal_that_was_sent_later_is_a_warning_only_if_the_target_stays() {
     for (exits_at, warnings) in [(millis(5000), &[][..]), (FOREVER, &["signal_ignored"][..])] {
-        let helper = FakeProcess { exits_at, ..process(3, "helper", Reaction::Ignores) };
+        let helper = FakeProcess {
+            exits_at,
+            ..process(3, "helper", Reaction::Ignores)
+        };
         let ended = stop("TERM/10", [FakeProcess::new(1, "shop"), helper]);
         assert_eq!(ended.signals(4), ["TERM 0"]);
         assert_eq!(ended.warnings(), warnings);
@@ -121,8 +199,14 @@ fn an_ignored_signal_that_was_sent_later_is_a_warning_only_if_the_target_stays()
 
 #[test]
 fn cont_goes_only_to_a_suspended_target() {
-    let suspended = FakeProcess { suspended: true, ..FakeProcess::new(1, "shop") };
-    let ended = stop("TERM/10", [suspended, process(1, "shop", Reaction::Drains(millis(500)))]);
+    let suspended = FakeProcess {
+        suspended: true,
+        ..FakeProcess::new(1, "shop")
+    };
+    let ended = stop(
+        "TERM/10",
+        [suspended, process(1, "shop", Reaction::Drains(millis(500)))],
+    );
     assert_eq!(ended.signals(3), ["TERM 0", "CONT 0"]);
     assert_eq!(ended.signals(4), ["TERM 0"]);
 }
@@ -143,11 +227,22 @@ fn no_signal_waits_long_for_a_slow_look_and_an_interruption_not_at_all() {
         latency: millis(20_000),
         ..Machine::beside_gracestop([process(1, "shop", Reaction::Stays)])
     };
-    let ended = perform(machine.clone(), plan(STOP, "TERM/1/HUP/1/KILL/5"), named_shop());
+    let ended = perform(
+        machine.clone(),
+        plan(STOP, "TERM/1/HUP/1/KILL/5"),
+        named_shop(),
+    );
     assert_eq!(ended.signals(3), ["TERM 20", "HUP 22", "KILL 33"]);
-    assert_eq!(ended.verdict.outcome, Some(Outcome::Error), "no look has shown its last children");
+    assert_eq!(
+        ended.verdict.outcome,
+        Some(Outcome::Error),
+        "no look has shown its last children"
+    );
 
-    let interrupted = Machine { own_signals: [(millis(500), Signal::INT)].into(), ..machine };
+    let interrupted = Machine {
+        own_signals: [(millis(500), Signal::INT)].into(),
+        ..machine
+    };
     let ended = perform(interrupted, plan(STOP, "TERM/1"), named_shop());
     assert_eq!(ended.machine.now, millis(500));
     assert_eq!(ended.verdict.exit, Exit::Signal(Signal::INT));
@@ -162,7 +257,10 @@ fn an_interruption_after_stop_still_kills() {
         own_signals: [(millis(2800), Signal::TERM)].into(),
         ..Machine::beside_gracestop([FakeProcess::new(1, "shop")])
     };
-    assert_eq!(perform(machine, plan(STOP, "KILL/5"), named_shop()).signals(3), ["STOP 2.7", "KILL 2.8"]);
+    assert_eq!(
+        perform(machine, plan(STOP, "KILL/5"), named_shop()).signals(3),
+        ["STOP 2.7", "KILL 2.8"]
+    );
 }
 
 #[test]
@@ -173,17 +271,35 @@ fn threads_are_dumped_whenever_a_last_deadline_passes() {
         plan
     };
     let java = |parent| [process(parent, "java shop", Reaction::Stays)];
-    assert_eq!(stop_with(dumping(STOP, "TERM/5/KILL/5"), java(1)).signals(3), ["TERM 0", "QUIT 5", "KILL 6"]);
-    assert_eq!(stop_with(dumping(STOP, "TERM/5"), java(1)).signals(3), ["TERM 0", "QUIT 5"]);
-    let limited = run(dumping(run_with_limit(millis(60_000)), "TERM/5/KILL/5"), java(2));
-    assert_eq!(limited.signals(3), ["QUIT 60", "TERM 61", "QUIT 66", "KILL 67"]);
+    assert_eq!(
+        stop_with(dumping(STOP, "TERM/5/KILL/5"), java(1)).signals(3),
+        ["TERM 0", "QUIT 5", "KILL 6"]
+    );
+    assert_eq!(
+        stop_with(dumping(STOP, "TERM/5"), java(1)).signals(3),
+        ["TERM 0", "QUIT 5"]
+    );
+    let limited = run(
+        dumping(run_with_limit(millis(60_000)), "TERM/5/KILL/5"),
+        java(2),
+    );
+    assert_eq!(
+        limited.signals(3),
+        ["QUIT 60", "TERM 61", "QUIT 66", "KILL 67"]
+    );
 }
 
 #[test]
 fn the_descendants_of_a_command_get_a_second_to_end() {
     for (ends_at, signals) in [(2900, &[][..]), (3100, &["TERM 3"][..])] {
-        let command = FakeProcess { exits_at: millis(2000), ..FakeProcess::new(2, "shop") };
-        let filter = FakeProcess { exits_at: millis(ends_at), ..FakeProcess::new(3, "gzip") };
+        let command = FakeProcess {
+            exits_at: millis(2000),
+            ..FakeProcess::new(2, "shop")
+        };
+        let filter = FakeProcess {
+            exits_at: millis(ends_at),
+            ..FakeProcess::new(3, "gzip")
+        };
         let ended = run(plan(run_with_limit(FOREVER), "TERM/30"), [command, filter]);
         assert_eq!(ended.signals(4), signals);
         assert_eq!(ended.verdict.exit, Exit::Code(0));
@@ -193,7 +309,10 @@ fn the_descendants_of_a_command_get_a_second_to_end() {
 #[test]
 fn a_shell_that_looks_new_gets_half_a_second_to_end() {
     for (ends_at, outcome) in [(1400, Outcome::Stopped), (1600, Outcome::Respawned)] {
-        let shell = FakeProcess { exits_at: millis(ends_at), ..FakeProcess::new(1, "sh shop") };
+        let shell = FakeProcess {
+            exits_at: millis(ends_at),
+            ..FakeProcess::new(1, "sh shop")
+        };
         let is_due = |job: &Job| job.waiting().is_some();
         assert_eq!(stop_beside_newcomer(STOP, shell, is_due), Some(outcome));
     }
@@ -202,19 +321,33 @@ fn a_shell_that_looks_new_gets_half_a_second_to_end() {
 #[test]
 fn settle_comes_before_the_final_look() {
     for (settle, outcome) in [(0, Outcome::Stopped), (500, Outcome::Respawned)] {
-        let verb = Verb::Stop { consent: Consent::Given, settle: millis(settle) };
+        let verb = Verb::Stop {
+            consent: Consent::Given,
+            settle: millis(settle),
+        };
         let is_due = |job: &Job| job.targets().iter().any(|(_, target)| !target.is_live());
-        assert_eq!(stop_beside_newcomer(verb, FakeProcess::new(1, "shop"), is_due), Some(outcome));
+        assert_eq!(
+            stop_beside_newcomer(verb, FakeProcess::new(1, "shop"), is_due),
+            Some(outcome)
+        );
     }
 }
 
 /// Stops a service that drains for 1 s. `newcomer` starts when the loop first sleeps with `is_due`.
-fn stop_beside_newcomer(verb: Verb, newcomer: FakeProcess, is_due: fn(&Job) -> bool) -> Option<Outcome> {
+fn stop_beside_newcomer(
+    verb: Verb,
+    newcomer: FakeProcess,
+    is_due: fn(&Job) -> bool,
+) -> Option<Outcome> {
     let machine = Machine::beside_gracestop([process(1, "shop", Reaction::Drains(millis(1000)))]);
     let mut fake = Fake::new(machine);
     let reader = Reader::unguarded(Arc::new(fake.clone()));
     let mut job = Job::new(plan(verb, "TERM/30"));
-    let mut starter = Starter { fake: fake.clone(), newcomer: Some(newcomer), is_due };
+    let mut starter = Starter {
+        fake: fake.clone(),
+        newcomer: Some(newcomer),
+        is_due,
+    };
     Runtime::new(&mut fake, reader, named_shop()).run(&mut job, &mut starter);
     job.verdict().outcome
 }
@@ -238,6 +371,8 @@ impl Observer for Starter {
 #[test]
 fn signals_that_go_out_one_by_one_share_a_line_each_second() {
     let link = |parent, line| process(parent, line, Reaction::Drains(millis(30)));
-    let chain = [link(1, "shop")].into_iter().chain((3..53).map(|parent| link(parent, "worker")));
+    let chain = [link(1, "shop")]
+        .into_iter()
+        .chain((3..53).map(|parent| link(parent, "worker")));
     assert_eq!(stop("TERM/30", chain).log.lines, [1, 34, 16]);
 }
