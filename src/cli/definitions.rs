@@ -61,7 +61,8 @@ pub struct StopArgs {
     #[command(flatten)]
     pub stopping: StoppingArgs,
     /// Wait this long before the look for a respawn
-    #[arg(long, value_name = "D", value_parser = duration::parse, allow_negative_numbers = true, help_heading = "Stopping")]
+    #[arg(long, value_name = "D", value_parser = duration::parse)]
+    #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
     pub settle: Option<Duration>,
     /// Show the targets and the plan; send nothing
     #[arg(long, help_heading = "Stopping")]
@@ -70,7 +71,8 @@ pub struct StopArgs {
     #[arg(long, help_heading = "Stopping")]
     pub confirm: bool,
     /// Exit 0 on any of absent,forced,respawned
-    #[arg(long, value_name = "OUTCOMES", value_delimiter = ',', value_parser = accepted, help_heading = "Output")]
+    #[arg(long, value_name = "OUTCOMES", value_delimiter = ',', value_parser = accepted)]
+    #[arg(help_heading = "Output")]
     pub ok: Vec<Accepted>,
     /// Print the result as one line of JSON
     #[arg(long, help_heading = "Output")]
@@ -98,7 +100,8 @@ pub struct WaitArgs {
     #[command(flatten)]
     pub selectors: SelectorArgs,
     /// Give up after this long
-    #[arg(short, long, value_name = "D", default_value = "forever", value_parser = duration::parse_limit)]
+    #[arg(short, long, value_name = "D", default_value = "forever")]
+    #[arg(value_parser = duration::parse_limit)]
     #[arg(allow_negative_numbers = true, help_heading = "Waiting")]
     pub timeout: Duration,
     #[command(flatten, next_help_heading = "Waiting")]
@@ -196,16 +199,19 @@ pub struct StoppingArgs {
     )]
     pub signal: Signal,
     /// The grace period, or forever
-    #[arg(short, long, value_name = "D", default_value = "30s", value_parser = duration::parse_limit, allow_negative_numbers = true)]
+    #[arg(short, long, value_name = "D", default_value = "30s")]
+    #[arg(value_parser = duration::parse_limit, allow_negative_numbers = true)]
     pub timeout: Duration,
     /// How long to wait after KILL
-    #[arg(long, value_name = "D", default_value = "5s", value_parser = duration::parse, allow_negative_numbers = true)]
+    #[arg(long, value_name = "D", default_value = "5s", value_parser = duration::parse)]
+    #[arg(allow_negative_numbers = true)]
     pub kill_wait: Duration,
     /// Never send KILL
     #[arg(long)]
     pub no_kill: bool,
     /// All steps, such as TERM/20s/INT/10s/KILL/5s
-    #[arg(long, value_name = "STEPS", conflicts_with_all = ["signal", "timeout", "kill_wait", "no_kill"])]
+    #[arg(long, value_name = "STEPS")]
+    #[arg(conflicts_with_all = ["signal", "timeout", "kill_wait", "no_kill"])]
     pub schedule: Option<Schedule>,
     /// Ask workers at once, not after their master
     #[arg(long)]
@@ -217,7 +223,8 @@ pub struct StoppingArgs {
     #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
     pub before_kill: Option<OsString>,
     /// The limit for each hook
-    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration::parse, allow_negative_numbers = true)]
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration::parse)]
+    #[arg(allow_negative_numbers = true)]
     pub hook_timeout: Duration,
     /// Make each JVM print its threads at the deadline
     #[arg(long)]
@@ -229,7 +236,8 @@ pub struct StoppingArgs {
 #[derive(Args)]
 pub struct PollingArgs {
     /// How often to look for children
-    #[arg(long, value_name = "D", default_value = "1s", value_parser = interval, allow_negative_numbers = true)]
+    #[arg(long, value_name = "D", default_value = "1s", value_parser = interval)]
+    #[arg(allow_negative_numbers = true)]
     pub poll_interval: Duration,
 }
 

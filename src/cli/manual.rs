@@ -12,20 +12,23 @@ use clap_mangen::{
     roff::{Roff, bold, roman},
 };
 
-const OVERVIEW: &str = "gracestop finds processes, asks them to exit, waits up to a deadline, kills what is left, \
-and says what happened in its exit code. It never signals a process that has taken over a target's PID, and what it \
-could not see or would not touch is never reported as gone.
+const OVERVIEW: &str = "gracestop finds processes, asks them to exit, waits up to a deadline, \
+kills what is left, and says what happened in its exit code. It never signals a process that has \
+taken over a target's PID, and what it could not see or would not touch is never reported as \
+gone.
 
-Messages go to stderr. Stdout holds only the result. Arguments may hold passwords, so only list, --confirm and \
---show-args show them. No file or environment variable changes what is selected or sent; NO_COLOR turns colour off.";
+Messages go to stderr. Stdout holds only the result. Arguments may hold passwords, so only list, \
+--confirm and --show-args show them. No file or environment variable changes what is selected or \
+sent; NO_COLOR turns colour off.";
 
-const SELECTING: &str = "A process matches when all the selectors hold; a repeated selector holds if any of its \
-values does. The targets are the matches that are not spared, and all their descendants. A PATTERN is literal, is \
-looked for in the arguments joined by spaces, and follows -- if it starts with a dash.
+const SELECTING: &str = "A process matches when all the selectors hold; a repeated selector holds \
+if any of its values does. The targets are the matches that are not spared, and all their \
+descendants. A PATTERN is literal, is looked for in the arguments joined by spaces, and follows \
+-- if it starts with a dash.
 
-An outcome speaks for the selectors alone. The workers of a dead master escape --pidfile. A server that has closed \
-its port to drain escapes --port. A child that is born and orphaned between two looks is found only if it matches. \
-PATTERN with --cwd or --user is the surest way.";
+An outcome speaks for the selectors alone. The workers of a dead master escape --pidfile. A \
+server that has closed its port to drain escapes --port. A child that is born and orphaned \
+between two looks is found only if it matches. PATTERN with --cwd or --user is the surest way.";
 
 const STOPPING: &str = "A target is held, and gets no graceful signal, while a target above it \
 lives or another target writes to the pipe on its stdin, and in that case for 1s more. A shell \
@@ -34,10 +37,10 @@ at most. su and runuser get no graceful signal while they have a child, nor scre
 more than interactive shells. A child born during a step is waited for, and gets nothing in that \
 step. A suspended target gets CONT after its signal.
 
-In the last tenth of the last graceful step comes the last call, for each target that has not been \
-asked. It leaves out su, runuser, screen and the readers of a pipe, as above. A target that neither \
-catches nor blocks the signal gets it only 200ms before the end. Where no KILL follows, it also \
-leaves out the workers of a master that catches or blocks the signal.
+In the last tenth of the last graceful step comes the last call, for each target that has not \
+been asked. It leaves out su, runuser, screen and the readers of a pipe, as above. A target that \
+neither catches nor blocks the signal gets it only 200ms before the end. Where no KILL follows, \
+it also leaves out the workers of a master that catches or blocks the signal.
 
 KILL goes to all targets. So that no fork escapes it, each first gets a mark that its children \
 inherit: a random value as its soft limit on file locks, which Linux does not enforce. A target \
@@ -46,13 +49,14 @@ that cannot be marked gets STOP instead.
 --thread-dump sends QUIT to each JVM that catches it, and waits 1s: before KILL, at the end under \
 --no-kill, and before the first signal when the limit of run has passed.
 
-Hooks run as /bin/sh -c CMD, outside the grace period, with GRACESTOP_PIDS set to the topmost live \
-targets. A hook that fails or times out is a warning.";
+Hooks run as /bin/sh -c CMD, outside the grace period, with GRACESTOP_PIDS set to the topmost \
+live targets. A hook that fails or times out is a warning.";
 
-const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and limits that gracestop was given. All its \
-descendants are targets, however they detach. They are stopped when --limit passes, when a process sends gracestop \
-TERM or INT, or when they outlive COMMAND by 1s. HUP, USR1, USR2 and a QUIT from a process are forwarded to COMMAND. \
-As PID 1, gracestop reaps every orphan.";
+const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and limits that \
+gracestop was given. All its descendants are targets, however they detach. They are stopped when \
+--limit passes, when a process sends gracestop TERM or INT, or when they outlive COMMAND by 1s. \
+HUP, USR1, USR2 and a QUIT from a process are forwarded to COMMAND. As PID 1, gracestop reaps \
+every orphan.";
 
 const JSON: &[(&str, &str)] = &[
     ("schema", "1. Later versions only add keys."),
@@ -62,13 +66,13 @@ const JSON: &[(&str, &str)] = &[
     ),
     (
         "processes",
-        "The targets: pid, ppid, name, user, role (match or child), outcome (stopped, forced, survived, denied or \
-         running), signals (without STOP and CONT) and elapsed_ms.",
+        "The targets: pid, ppid, name, user, role (match or child), outcome (stopped, forced, \
+         survived, denied or running), signals (without STOP and CONT) and elapsed_ms.",
     ),
     (
         "processes[].diagnosis",
-        "For a target that was forced or survived: state, threads, signal, catches, ignores, blocks, cpu_ms, listening \
-         and connections. What was not observed is null.",
+        "For a target that was forced or survived: state, threads, signal, catches, ignores, \
+         blocks, cpu_ms, listening and connections. What was not observed is null.",
     ),
     ("spared", "pid, name and reason."),
     (
@@ -81,8 +85,9 @@ const JSON: &[(&str, &str)] = &[
     ),
     (
         "warnings, error",
-        "Each has code and message, and pid if it is about one process. error is null unless there was an error or a \
-         refusal. These warning codes are fixed: signal_ignored, hook_failed, hook_timeout.",
+        "Each has code and message, and pid if it is about one process. error is null unless \
+         there was an error or a refusal. These warning codes are fixed: signal_ignored, \
+         hook_failed, hook_timeout.",
     ),
 ];
 
@@ -106,7 +111,8 @@ fn terms(roff: &mut Roff, terms: &[(impl AsRef<str>, impl AsRef<str>)]) {
 fn spared(roff: &mut Roff) {
     prose(
         roff,
-        "A match is left alone for these reasons. --pid, --pidfile and --port override all but the first three.",
+        "A match is left alone for these reasons. --pid, --pidfile and --port override all but \
+         the first three.",
     );
     terms(roff, &SpareReason::TABLE);
     let kinds = [
@@ -128,9 +134,10 @@ fn spared(roff: &mut Roff) {
 
 fn limits() -> String {
     format!(
-        "A duration is at most a year; -t and --limit also take forever, inf or infinity. A schedule has at most {} steps. A pid file has at most {} bytes and a PID up \
-         to {}. A compiled pattern takes at most {} MiB. A process whose files in /proc do not answer within 1s leads \
-         to an error. The static build knows only the user names in /etc/passwd.",
+        "A duration is at most a year; -t and --limit also take forever, inf or infinity. A \
+         schedule has at most {} steps. A pid file has at most {} bytes and a PID up to {}. A \
+         compiled pattern takes at most {} MiB. A process whose files in /proc do not answer \
+         within 1s leads to an error. The static build knows only the user names in /etc/passwd.",
         Schedule::MOST_STEPS,
         pidfile::SIZE_LIMIT,
         Pid::HIGHEST,

@@ -108,7 +108,8 @@ impl Job {
         if let Some(&first) = open.first().filter(|_| self.plan.children) {
             let process = &self.targets[first].process;
             let message = format!(
-                "KILL could not wait until {process} had stopped forking, so a child of it may still run"
+                "KILL could not wait until {process} had stopped forking, \
+                 so a child of it may still run"
             );
             self.problems.push(
                 Note::new("system", message)

@@ -149,14 +149,20 @@ mod tests {
         #![proptest_config(crate::model::seeded(1024))]
 
         #[test]
-        fn terms_add_up_to_a_year_at_most(days in 0..500u64, minutes in 0..9000u64, millis in 0..9000u64) {
+        fn terms_add_up_to_a_year_at_most(
+            days in 0..500u64,
+            minutes in 0..9000u64,
+            millis in 0..9000u64,
+        ) {
             let sum = Duration::from_millis((days * 1440 + minutes) * 60_000 + millis);
             let expected = (sum <= Duration::from_secs(366 * 86_400)).then_some(sum);
             prop_assert_eq!(parse(&format!("{days}d {minutes} min{millis}MS")).ok(), expected);
         }
 
         #[test]
-        fn round_trips(millis in prop_oneof![0..1000u64, (0..300_000_000u64).prop_map(|n| n * 100)]) {
+        fn round_trips(
+            millis in prop_oneof![0..1000u64, (0..300_000_000u64).prop_map(|n| n * 100)],
+        ) {
             let duration = Duration::from_millis(millis);
             prop_assert_eq!(parse(&show(duration)), Ok(duration));
         }

@@ -81,7 +81,9 @@ mod tests {
             (suffix, protocol) in prop::sample::select(&SUFFIXES[..]),
         ) {
             let in_range = u16::try_from(number).ok().filter(|&number| number > 0);
-            let expected = in_range.zip(protocol).map(|(number, protocol)| Port { number, protocol });
+            let expected = in_range
+                .zip(protocol)
+                .map(|(number, protocol)| Port { number, protocol });
             prop_assert_eq!(format!(" {number}{suffix}\r").parse().ok(), expected);
             if let Some(port) = expected {
                 prop_assert_eq!(port.to_string().parse(), Ok(port));

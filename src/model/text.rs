@@ -33,7 +33,8 @@ impl fmt::Display for Escaped<'_> {
 
 /// Bidi controls, and the line and paragraph separators.
 fn moves_text(c: char) -> bool {
-    matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    let is_mark = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}');
+    is_mark || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `java (812)`, `java (812) and tee (813)`, or `java (812) and 7 more`.

@@ -80,8 +80,8 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>)
 }
 
 fn note_hidepid(selection: &mut Selection) {
-    let message = "other users' processes are hidden here (hidepid), so the service may run unseen; \
-                   run as root, or add --user with your own name";
+    let message = "other users' processes are hidden here (hidepid), so the service may run \
+                   unseen; run as root, or add --user with your own name";
     let note = Note::new("hidepid", message);
     if selection.found.is_empty() {
         selection

@@ -87,7 +87,8 @@ impl Pidfile {
                 .iter()
                 .find(|owner| !trusted.contains(owner))?;
             format!(
-                "its owner, user {owner}, is not root, you or the user of {process}; check it and use --pid"
+                "its owner, user {owner}, is not root, you or the user of {process}; \
+                 check it and use --pid"
             )
         };
         let message = format!("not trusting {}: {why}", Escaped::of(&self.path));
@@ -132,7 +133,11 @@ mod tests {
         #![proptest_config(crate::model::seeded(512))]
 
         #[test]
-        fn a_pid_round_trips(pid in 1..=4_194_304, before in "\u{feff}?[ \t\r\n]*", after in "[ \t\0]*(\r?\n.*)?") {
+        fn a_pid_round_trips(
+            pid in 1..=4_194_304,
+            before in "\u{feff}?[ \t\r\n]*",
+            after in "[ \t\0]*(\r?\n.*)?",
+        ) {
             prop_assert_eq!(parse(format!("{before}{pid}{after}").as_bytes()), Ok(Pid::new(pid)));
         }
 

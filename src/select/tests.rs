@@ -137,7 +137,10 @@ proptest! {
     #![proptest_config(crate::model::seeded(2000))]
 
     #[test]
-    fn targets_are_matches_and_their_descendants_but_never_our_own_line(machine in machine(), query in query()) {
+    fn targets_are_matches_and_their_descendants_but_never_our_own_line(
+        machine in machine(),
+        query in query(),
+    ) {
         check_targets(&machine, &query);
     }
 }

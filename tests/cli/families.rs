@@ -86,7 +86,9 @@ fn a_script_that_traps_the_signal_passes_it_on_itself() {
     sandboxed(&[], |w| {
         w.script(
             "entry.sh",
-            "trap 'sleep 0.1; echo >deregistered; kill $child; wait' TERM\n./shop drain=100 & child=$!\nwait",
+            "trap 'sleep 0.1; echo >deregistered; kill $child; wait' TERM
+             ./shop drain=100 & child=$!
+             wait",
         );
         let pid = w.start("./entry.sh");
         assert_eq!(w.json("stop entry.sh", 0).signals(pid), NOTHING);

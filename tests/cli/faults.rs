@@ -235,10 +235,14 @@ fn a_target_that_stalls_during_the_wait_is_killed_all_the_same() {
         let pid = w.start("./shop stubborn");
         w.script(
             "stall",
-            "mkfifo fifo; for file in stat status maps cmdline; do mount --bind fifo /proc/$1/$file; done",
+            "mkfifo fifo
+             for file in stat status maps cmdline; do mount --bind fifo /proc/$1/$file; done",
         );
         let json = w.json(
-            &format!("stop --pid {pid} -t 0.2 --poll-interval 10ms --thread-dump --pre-stop './stall {pid}'"),
+            &format!(
+                "stop --pid {pid} -t 0.2 --poll-interval 10ms --thread-dump \
+                 --pre-stop './stall {pid}'"
+            ),
             4,
         );
         assert_eq!(json.signals(pid), ["TERM", "KILL"]);

@@ -11,7 +11,9 @@ fn each_hook_runs_once_before_its_signal_and_gets_the_roots() {
         let b = w.start("./shop TOKEN id=b");
         w.script(
             "hook",
-            "cat; echo \"$1 $GRACESTOP_PIDS\" >>hook.log; grep -c got events >>hook.log; echo from-$1",
+            "cat; echo \"$1 $GRACESTOP_PIDS\" >>hook.log
+             grep -c got events >>hook.log
+             echo from-$1",
         );
         let pre_stop = format!("--pre-stop './hook pre; kill -9 {b}; gracestop wait -q -p {b}'");
         let done = w.run(&format!(
@@ -42,7 +44,8 @@ fn a_hook_that_ends_the_service_leaves_nothing_to_send() {
     anywhere(&[], |w| {
         let pid = w.start("./shop TOKEN");
         let json = w.json(
-            "stop TOKEN --pre-stop 'kill $GRACESTOP_PIDS; gracestop wait -p $GRACESTOP_PIDS; echo >finished'",
+            "stop TOKEN --pre-stop 'kill $GRACESTOP_PIDS
+             gracestop wait -p $GRACESTOP_PIDS; echo >finished'",
             0,
         );
         assert!(json.signals(pid).is_empty());

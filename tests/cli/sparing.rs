@@ -7,7 +7,8 @@ fn the_calling_shells_live_on() {
     sandboxed(&[], |w| {
         w.script(
             "opt/shop/deploy.sh",
-            "echo $$ >caller; (sh -c 'gracestop stop shop --json; echo done >&2'); echo deployed >&2",
+            "echo $$ >caller; (sh -c 'gracestop stop shop --json; echo done >&2')
+             echo deployed >&2",
         );
         let pid = w.start("./shop");
         let json = w
@@ -177,7 +178,8 @@ fn a_subshell_of_the_caller_is_spared_even_as_an_orphan() {
     sandboxed(&[], |w| {
         w.script(
             "deploy-shop",
-            "( (./helper; :) & ); until grep -q helper events; do :; done; gracestop stop shop --json",
+            "( (./helper; :) & ); until grep -q helper events; do :; done
+             gracestop stop shop --json",
         );
         let json = w.run("./deploy-shop").exits(3).json();
         assert_eq!(json.spared(parent(w.ready("helper"))), "subshell");

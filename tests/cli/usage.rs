@@ -99,13 +99,15 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
 #[test]
 fn each_shell_completes_an_option() {
     anywhere(&[Tool("bash"), Tool("zsh"), Tool("fish")], |w| {
-        let bash = "source <(gracestop completions bash); COMP_WORDS=(gracestop stop --thr); COMP_CWORD=2; \
+        let bash = "source <(gracestop completions bash); \
+                    COMP_WORDS=(gracestop stop --thr); COMP_CWORD=2; \
                     _gracestop gracestop --thr stop; echo $COMPREPLY";
         w.run(&format!("bash -c '{bash}'"))
             .exits(0)
             .prints("--thread-dump\n");
         let fish = w.run(
-            "env HOME=. fish -c 'gracestop completions fish | source; complete -C \"gracestop stop --thr\"'",
+            "env HOME=. fish -c 'gracestop completions fish | source; \
+             complete -C \"gracestop stop --thr\"'",
         );
         assert!(fish.exits(0).out.starts_with("--thread-dump"));
         let mut zsh = w.terminal("zsh -f");

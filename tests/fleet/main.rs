@@ -20,7 +20,7 @@ fn fleet(w: &World, second_host: &str) {
     let dir = w.path("").display().to_string();
     w.sh("ssh-keygen -qt ed25519 -N '' -f host-key && ssh-keygen -qt ed25519 -N '' -f key")
         .exits(0);
-    w.sh("ip link add fleet type bridge && ip address add 192.0.2.254/24 dev fleet && ip link set fleet up")
+    w.sh("ip link add fleet up type bridge && ip address add 192.0.2.254/24 dev fleet")
         .exits(0);
     let sshd_conf = format!(
         "HostKey {dir}host-key

@@ -16,9 +16,9 @@
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
 //! | `forward`, `respawn` | it signals and awaits its workers; it replaces one that exits |
 //! | `crowd=N`, `chain=N` | it has N idle copies: side by side, or each below the last |
-//! | `idlers=N`, `spinners=N` | it has N copies that catch every signal and never exit: idle, or busy |
+//! | `idlers=N`, `spinners=N` | it has N stubborn copies: idle, or busy |
 //! | `brief=MS` | it keeps forking copies that live this long |
-//! | `mirror` | it suspends its process group when its worker is suspended, and exits with the worker |
+//! | `mirror` | it suspends its group when its worker is suspended, and exits with the worker |
 //! | `forks`, `churn`, `busy` | it keeps forking copies that stay, copies that exit, or it spins |
 //! | `leaderless`, `vfork` | its main thread exits; it waits in state D |
 //! | `without=CALL:ERRNO` | it execs the remaining words with this system call failing |

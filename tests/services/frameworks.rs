@@ -10,7 +10,7 @@ use std::{
 
 /// Dubbo and RocketMQ do not announce a loopback address. A bridge with no ports leads nowhere.
 fn add_address(w: &World) {
-    w.sh("ip link add shop type bridge && ip address add 192.0.2.1/24 dev shop && ip link set shop up")
+    w.sh("ip link add shop up type bridge && ip address add 192.0.2.1/24 dev shop")
         .exits(0);
 }
 
@@ -96,7 +96,8 @@ fn rocketmq() {
         w.write("broker.conf", settings);
         let server = |main: &str| {
             let jars = format!("{PROJECT}/tests/services/rocketmq-servers/target/dependency/*");
-            let opens = "--add-opens java.base/java.nio=ALL-UNNAMED --add-exports java.base/sun.nio.ch=ALL-UNNAMED";
+            let opens = "--add-opens java.base/java.nio=ALL-UNNAMED \
+                         --add-exports java.base/sun.nio.ch=ALL-UNNAMED";
             w.spawn(&format!(
                 "env ROCKETMQ_HOME=. {JAVA} {opens} -cp {jars} org.apache.rocketmq.{main}"
             ))

@@ -153,9 +153,13 @@ mod tests {
         #![proptest_config(crate::model::seeded(512))]
 
         #[test]
-        fn any_name_round_trips(comm in prop::collection::vec(prop_oneof![Just(b')'), Just(b' '), any::<u8>()], 0..16),
-                                parent in 0..5_000_000u32, start: u32) {
-            let rest = format!(") S {parent} 9 9 0 -1 4194304 0 0 0 0 3 4 0 0 20 0 2 0 {start} 0 0\n");
+        fn any_name_round_trips(
+            comm in prop::collection::vec(prop_oneof![Just(b')'), Just(b' '), any::<u8>()], 0..16),
+            parent in 0..5_000_000u32,
+            start: u32,
+        ) {
+            let rest =
+                format!(") S {parent} 9 9 0 -1 4194304 0 0 0 0 3 4 0 0 20 0 2 0 {start} 0 0\n");
             let stat = stat(&[b"12 (", &comm[..], rest.as_bytes()].concat(), TICK).unwrap();
             prop_assert_eq!(stat.comm, comm);
             prop_assert_eq!(stat.parent, Pid::new(parent));
@@ -166,7 +170,10 @@ mod tests {
         }
 
         #[test]
-        fn a_stat_record_fails_only_for_a_field_that_is_needed(number in 4..25usize, junk in "[a-z+.]{1,3}|[0-9]{21}") {
+        fn a_stat_record_fails_only_for_a_field_that_is_needed(
+            number in 4..25usize,
+            junk in "[a-z+.]{1,3}|[0-9]{21}",
+        ) {
             let mut fields = vec!["1"; 22];
             let record = |fields: &[&str]| format!("12 (shop) S {}\n", fields.join(" "));
             let is_read = |fields: &[&str]| stat(record(fields).as_bytes(), TICK).is_some();

@@ -168,13 +168,16 @@ mod tests {
 
         #[test]
         fn a_socket_round_trips(number: u16, inode: u32) {
-            let socket = Socket { port: Port { number, protocol: Protocol::Tcp }, inode: inode.into() };
-            let body = [&[0; 4][..], &number.to_be_bytes(), &[0; 62], &inode.to_ne_bytes()].concat();
+            let port = Port { number, protocol: Protocol::Tcp };
+            let socket = Socket { port, inode: inode.into() };
+            let body = [&[0; 4][..], &number.to_be_bytes(), &[0; 62], &inode.to_ne_bytes()];
+            let datagram = message(SOCK_DIAG_BY_FAMILY, &body.concat()).repeat(2);
             let mut sockets = Vec::new();
-            prop_assert_eq!(reply(&message(20, &body).repeat(2), Protocol::Tcp, &mut sockets), Some(false));
+            prop_assert_eq!(reply(&datagram, Protocol::Tcp, &mut sockets), Some(false));
             prop_assert_eq!(sockets, [socket; 2]);
 
-            let row = format!("  0: 0100007F:{number:04X} 00000000:0000 0A 0:0 00:0 0 1000 0 {inode} 1");
+            let row =
+                format!("  0: 0100007F:{number:04X} 00000000:0000 0A 0:0 00:0 0 1000 0 {inode} 1");
             prop_assert_eq!(table_row(row.as_bytes(), Protocol::Tcp, LISTENING), Some(socket));
             prop_assert_eq!(table_row(row.as_bytes(), Protocol::Tcp, OPEN), None);
         }
@@ -192,7 +195,10 @@ mod tests {
         }
 
         #[test]
-        fn a_row_fails_only_for_a_column_that_is_needed(column in 0..11usize, junk in "[g-z]{1,9}") {
+        fn a_row_fails_only_for_a_column_that_is_needed(
+            column in 0..11usize,
+            junk in "[g-z]{1,9}",
+        ) {
             let row = "0: 0100007F:1F90 00000000:0000 0A 0:0 00:0 0 1000 0 4711 1";
             let mut columns: Vec<&str> = row.split(' ').collect();
             columns[column] = &junk;

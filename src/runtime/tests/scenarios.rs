@@ -22,6 +22,16 @@ enum Way {
     Run,
 }
 
+/// A stop is drawn twice as often as the others.
+const WAYS: [Way; 6] = [
+    Way::StopByName,
+    Way::StopByName,
+    Way::StopByPid,
+    Way::StopByPid,
+    Way::Wait,
+    Way::Run,
+];
+
 /// The PID of what started the service. The service's own PIDs follow.
 const LAUNCHER: usize = 4;
 
@@ -52,11 +62,11 @@ prop_compose! {
         [forks, suspended] in prop::array::uniform2(prop::bool::weighted(0.15)),
         [denied, survives_kill] in prop::array::uniform2(prop::bool::weighted(0.04)),
     ) -> (FakeProcess, Index) {
+        // A parent that exits by itself could orphan a child between two looks, a known limit.
+        let has_new_children = forks || matches!(reaction, Reaction::CleansUp(_));
         let process = FakeProcess {
-            // One that exits by itself could orphan a child between two looks, which is a known
-            // limit.
             reaction: if forks || line == "su" { Reaction::Stays } else { reaction },
-            exits_at: exits_at.filter(|_| !forks && !matches!(reaction, Reaction::CleansUp(_))).unwrap_or(FOREVER),
+            exits_at: exits_at.filter(|_| !has_new_children).unwrap_or(FOREVER),
             mirrors_stop: line == "su",
             exits_with_last_child: line == "su" && !forks,
             of_service: true,
@@ -76,9 +86,14 @@ prop_compose! {
         [signal_all, thread_dump] in prop::array::uniform2(prop::bool::weighted(0.15)),
     ) -> Stopping {
         // Each step has a signal of its own, so that the log tells them apart.
-        let steps = [Signal::TERM, Signal::HUP].into_iter().zip(&waits).map(|(signal, &wait)| Step { signal, wait });
+        let steps = [Signal::TERM, Signal::HUP]
+            .into_iter()
+            .zip(&waits)
+            .map(|(signal, &wait)| Step { signal, wait });
+        // A schedule cannot be empty.
+        let kill = kill.or(waits.is_empty().then_some(millis(500)));
         Stopping {
-            schedule: Schedule { steps: steps.collect(), kill: kill.or(waits.is_empty().then_some(millis(500))) },
+            schedule: Schedule { steps: steps.collect(), kill },
             pre_stop: pre_stop.map(Into::into),
             before_kill: before_kill.map(Into::into),
             hook_timeout: millis(1000),
@@ -90,11 +105,12 @@ prop_compose! {
 
 prop_compose! {
     pub fn scenario()(
-        way in prop::sample::select(&[Way::StopByName, Way::StopByName, Way::StopByPid, Way::StopByPid, Way::Wait, Way::Run][..]),
+        way in prop::sample::select(&WAYS[..]),
         members in prop::collection::vec(member(), 1..7),
         launcher in prop::sample::select(&["sh deploy", "su", "wrapper"][..]),
         stopping in stopping(),
-        [has_handles, has_marks, lists_children] in prop::array::uniform3(prop::bool::weighted(0.75)),
+        [has_handles, has_marks, lists_children] in
+            prop::array::uniform3(prop::bool::weighted(0.75)),
         latency in prop::sample::select(&[0, 0, 5, 60][..]),
         interruption in prop::option::weighted(0.15, 0..6000u64),
         limit in time(0..30),
