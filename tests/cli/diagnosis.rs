@@ -191,11 +191,11 @@ fn a_survivor_in_state_d_is_called_so() {
 fn a_target_that_outlives_kill_has_survived() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop stubborn");
-        // SAFETY: it takes no pointer. A tracer holds a process at its exit, even after KILL.
-        assert_eq!(
-            unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0, libc::PTRACE_O_TRACEEXIT) },
-            0
-        );
+        // A tracer holds a process at its exit, even after KILL.
+        let options = libc::PTRACE_O_TRACEEXIT;
+        // SAFETY: it takes no pointer.
+        let traced = unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 0, options) };
+        assert_eq!(traced, 0);
         let json = w.json(
             &format!("stop --pid {pid} -s KILL --kill-wait 0.2 --ok forced"),
             5,
