@@ -200,6 +200,8 @@ impl World {
             .env("PATH", path)
             .env(standin::WORLD, self.dir.path())
             .env_remove("NO_COLOR");
+        // cargo sets this, and the search for libraries would add to every time that is measured.
+        command.env_remove("LD_LIBRARY_PATH");
         // JVMs in different namespaces would fight over /tmp/hsperfdata_USER/PID.
         command.env("JAVA_TOOL_OPTIONS", "-XX:-UsePerfData");
         command
