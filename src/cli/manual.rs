@@ -44,7 +44,7 @@ it also leaves out the workers of a master that catches or blocks the signal.
 
 KILL goes to all targets. So that no fork escapes it, each first gets a mark that its children \
 inherit: a random value as its soft limit on file locks, which Linux does not enforce. A target \
-that cannot be marked gets STOP instead.
+that cannot be marked gets STOP instead. run needs neither, since it adopts every orphan.
 
 --thread-dump sends QUIT to each JVM that catches it, and waits 1s: before KILL, at the end under \
 --no-kill, and before the first signal when the limit of run has passed.

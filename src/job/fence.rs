@@ -8,10 +8,10 @@
 //!   and `su` and `sudo` then suspend themselves, and even their callers, for good.
 //!
 //! So STOP is only for a target that cannot be marked, or that was found after KILL, and never for
-//! one whose parent is known to mirror it.
+//! one whose parent is known to mirror it. `run` needs neither, since it adopts every orphan.
 
 use super::{Countdown, Effect, Job, SendReason, Target, state::State};
-use crate::model::{Activity, ForkRisk, Id, Note, Outcome, Signal};
+use crate::model::{Activity, Fact, Fault, ForkRisk, Id, Note, Outcome, Signal};
 use std::time::Duration;
 
 /// How long a fork that was under way gets to finish, in a process that never comes to rest.
@@ -39,10 +39,15 @@ impl Fence {
 }
 
 impl Job {
+    /// Whether a child would be a target, and could be lost with its parent.
+    pub(super) fn needs_fence(&self) -> bool {
+        self.plan.children && !self.plan.is_run()
+    }
+
     /// Takes the next step towards KILL, and says whether no fork can escape now.
     pub(super) fn fence(&mut self) -> bool {
-        if !self.plan.children {
-            // No child would be a target. Only the diagnosis is waited for.
+        if !self.needs_fence() {
+            // Only the diagnosis is waited for.
             return self.reads.is_idle();
         }
         if !self.reads.is_current() {
@@ -51,7 +56,6 @@ impl Job {
         self.mark_targets();
         self.suspend_targets();
         if self.replies_due > 0 {
-            self.want_look();
             return false;
         }
         let look_began = self.reads.last_look_began();
@@ -67,18 +71,21 @@ impl Job {
 
     pub(super) fn mark_targets(&mut self) {
         let open = self.unkilled_where(|target| target.fence == Fence::Open);
-        if self.plan.children && !open.is_empty() {
+        if self.needs_fence() && !open.is_empty() {
             self.replies_due += 1;
             self.effects.push(Effect::Mark(open));
         }
     }
 
-    pub(super) fn note_mark(&mut self, id: Id, is_marked: bool) {
-        self.targets[id].fence = if is_marked {
-            Fence::Marked { at: self.now }
-        } else {
-            Fence::NeedsStop
+    /// A target that is gone calls for no further look, or a server whose children are shorter-lived
+    /// than a look would never be killed.
+    pub(super) fn note_mark(&mut self, id: Id, result: Fact<()>) {
+        self.targets[id].fence = match result {
+            Ok(()) => Fence::Marked { at: self.now },
+            Err(Fault::Gone) => return self.note_exits(&[id]),
+            Err(_) => Fence::NeedsStop,
         };
+        self.want_look();
     }
 
     pub(super) fn note_fork_risk(&mut self, id: Id, risk: ForkRisk) {
@@ -105,7 +112,7 @@ impl Job {
     pub(super) fn kill_unfenced(&mut self, after: Option<Countdown>) -> State {
         let look_began = self.reads.last_look_began();
         let open = self.unkilled_where(|target| may_lose_a_child(target, look_began));
-        if let Some(&first) = open.first().filter(|_| self.plan.children) {
+        if let Some(&first) = open.first().filter(|_| self.needs_fence()) {
             let process = &self.targets[first].process;
             let message = format!(
                 "KILL could not wait until {process} had stopped forking, \

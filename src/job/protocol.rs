@@ -22,8 +22,8 @@ pub enum Event {
     Exited(Vec<Id>),
     /// The reply to `Effect::Signal`.
     Delivered(Delivery, Vec<Fact<()>>),
-    /// The reply to `Effect::Mark`: for each target, whether it has the mark now.
-    Marked(Vec<(Id, bool)>),
+    /// The reply to `Effect::Mark`.
+    Marked(Vec<(Id, Fact<()>)>),
     /// A `Task` is done.
     Read(Finding),
     HookEnded(io::Result<Exit>),

@@ -38,8 +38,8 @@ impl Job {
             }
             Event::Marked(results) => {
                 self.replies_due -= 1;
-                for (id, is_marked) in results {
-                    self.note_mark(id, is_marked);
+                for (id, result) in results {
+                    self.note_mark(id, result);
                 }
             }
             Event::Read(finding) => {
@@ -147,7 +147,7 @@ impl Job {
         }
     }
 
-    fn note_exits(&mut self, ids: &[Id]) {
+    pub(super) fn note_exits(&mut self, ids: &[Id]) {
         // An exit after the last look does not count, since it may have left a child unseen.
         if ids.is_empty() || self.state.is_past_targets() {
             return;
@@ -193,6 +193,9 @@ impl Job {
             for &id in &reached {
                 self.targets[id].signals.push(signal);
             }
+        }
+        if signal == Signal::STOP && !reached.is_empty() {
+            self.want_look();
         }
         reached.sort_unstable();
         self.tell_of_delivery(signal, reached, reason);

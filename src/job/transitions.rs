@@ -242,7 +242,7 @@ impl Job {
     }
 
     fn start_fencing(&mut self, after: Option<Countdown>) -> State {
-        if self.plan.children {
+        if self.needs_fence() {
             self.want_look();
         }
         State::Fencing {

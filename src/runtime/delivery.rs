@@ -20,14 +20,12 @@ impl Runtime<'_> {
         })
     }
 
-    /// For each target, whether it has the mark now.
-    pub(super) fn mark(&mut self, ids: &[Id]) -> Vec<bool> {
+    pub(super) fn mark(&mut self, ids: &[Id]) -> Vec<Fact<()>> {
         let mark = self.mark;
-        let results = self.act_on(ids, |control, target| match target.pid_ref.handle() {
+        self.act_on(ids, |control, target| match target.pid_ref.handle() {
             Some(handle) if handle.has_ended()? => Err(Fault::Gone),
             _ => control.mark(target, mark),
-        });
-        results.iter().map(Result::is_ok).collect()
+        })
     }
 
     fn act_on(

@@ -376,3 +376,47 @@ fn signals_that_go_out_one_by_one_share_a_line_each_second() {
         .chain((3..53).map(|parent| link(parent, "worker")));
     assert_eq!(stop("TERM/30", chain).log.lines, [1, 34, 16]);
 }
+
+#[test]
+fn children_that_live_shorter_than_a_look_do_not_hold_up_kill() {
+    let cases = [
+        (STOP, 1, Life::Live),
+        (run_with_limit(Duration::ZERO), 2, Life::Unborn),
+    ];
+    for (verb, parent, life) in cases {
+        let shop = FakeProcess {
+            life,
+            ..process(parent, "shop", Reaction::Stays)
+        };
+        let machine = Machine {
+            latency: millis(20),
+            ..Machine::beside_gracestop([shop])
+        };
+        let mut fake = Fake::new(machine);
+        let reader = Reader::unguarded(Arc::new(fake.clone()));
+        let mut job = Job::new(plan(verb, "TERM/1/KILL/5"));
+        let mut forker = Forker(fake.clone());
+        Runtime::new(&mut fake, reader, named_shop()).run(&mut job, &mut forker);
+
+        assert_eq!(job.verdict().outcome, Some(Outcome::Forced));
+        assert!(job.elapsed() < millis(1300), "{:?}", job.elapsed());
+    }
+}
+
+/// Each look finds a child of PID 3 whose mark it cannot read, and which is gone when the look ends.
+struct Forker(Fake);
+
+impl Observer for Forker {
+    fn notice(&mut self, _: &Job, _: &Notice) {}
+
+    fn idle(&mut self, _: &Job) {
+        let mut machine = self.0.machine();
+        if machine[pid(3)].is_live() {
+            let exits_at = machine.now + millis(30);
+            machine.spawn(FakeProcess {
+                exits_at,
+                ..FakeProcess::new(3, "worker")
+            });
+        }
+    }
+}
