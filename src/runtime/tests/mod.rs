@@ -33,7 +33,13 @@ struct Log {
     sleeps: usize,
 }
 
-impl Observer for Log {
+struct Watcher<F> {
+    fake: Fake,
+    log: Log,
+    before_sleep: F,
+}
+
+impl<F: FnMut(&Job, &mut Machine)> Observer for Watcher<F> {
     fn notice(&mut self, _: &Job, notice: &Notice) {
         if let Notice::Sent {
             signal,
@@ -41,30 +47,46 @@ impl Observer for Log {
             countdown,
         } = notice
         {
-            self.lines.push(to.len());
-            self.steps
+            self.log.lines.push(to.len());
+            self.log
+                .steps
                 .extend(countdown.map(|countdown| (*signal, countdown)));
         }
     }
 
-    fn idle(&mut self, _: &Job) {
-        self.sleeps += 1;
-        assert!(self.sleeps < 20_000, "the loop spins");
+    fn idle(&mut self, job: &Job) {
+        self.log.sleeps += 1;
+        assert!(self.log.sleeps < 20_000, "the loop spins");
+        (self.before_sleep)(job, &mut self.fake.machine());
     }
 }
 
 fn perform(machine: Machine, plan: Plan, query: Query) -> Ended {
+    perform_with(machine, plan, query, |_, _| {})
+}
+
+/// `before_sleep` may change the machine each time the loop is about to sleep.
+fn perform_with(
+    machine: Machine,
+    plan: Plan,
+    query: Query,
+    before_sleep: impl FnMut(&Job, &mut Machine),
+) -> Ended {
     let mut fake = Fake::new(machine);
     let reader = Reader::unguarded(Arc::new(fake.clone()));
     let mut job = Job::new(plan);
-    let mut log = Log::default();
-    Runtime::new(&mut fake, reader, query).run(&mut job, &mut log);
+    let mut watcher = Watcher {
+        fake: fake.clone(),
+        log: Log::default(),
+        before_sleep,
+    };
+    Runtime::new(&mut fake, reader, query).run(&mut job, &mut watcher);
     let machine = fake.machine().clone();
     Ended {
         verdict: job.verdict(),
         job,
         machine,
-        log,
+        log: watcher.log,
     }
 }
 

@@ -340,32 +340,18 @@ fn stop_beside_newcomer(
     is_due: fn(&Job) -> bool,
 ) -> Option<Outcome> {
     let machine = Machine::beside_gracestop([process(1, "shop", Reaction::Drains(millis(1000)))]);
-    let mut fake = Fake::new(machine);
-    let reader = Reader::unguarded(Arc::new(fake.clone()));
-    let mut job = Job::new(plan(verb, "TERM/30"));
-    let mut starter = Starter {
-        fake: fake.clone(),
-        newcomer: Some(newcomer),
-        is_due,
-    };
-    Runtime::new(&mut fake, reader, named_shop()).run(&mut job, &mut starter);
-    job.verdict().outcome
-}
-
-struct Starter {
-    fake: Fake,
-    newcomer: Option<FakeProcess>,
-    is_due: fn(&Job) -> bool,
-}
-
-impl Observer for Starter {
-    fn notice(&mut self, _: &Job, _: &Notice) {}
-
-    fn idle(&mut self, job: &Job) {
-        if let Some(process) = self.newcomer.take_if(|_| (self.is_due)(job)) {
-            self.fake.machine().spawn(process);
-        }
-    }
+    let mut newcomer = Some(newcomer);
+    let ended = perform_with(
+        machine,
+        plan(verb, "TERM/30"),
+        named_shop(),
+        |job, machine| {
+            if let Some(process) = newcomer.take_if(|_| is_due(job)) {
+                machine.spawn(process);
+            }
+        },
+    );
+    ended.verdict.outcome
 }
 
 #[test]
@@ -392,31 +378,21 @@ fn children_that_live_shorter_than_a_look_do_not_hold_up_kill() {
             latency: millis(20),
             ..Machine::beside_gracestop([shop])
         };
-        let mut fake = Fake::new(machine);
-        let reader = Reader::unguarded(Arc::new(fake.clone()));
-        let mut job = Job::new(plan(verb, "TERM/1/KILL/5"));
-        let mut forker = Forker(fake.clone());
-        Runtime::new(&mut fake, reader, named_shop()).run(&mut job, &mut forker);
-
-        assert_eq!(job.verdict().outcome, Some(Outcome::Forced));
-        assert!(job.elapsed() < millis(1300), "{:?}", job.elapsed());
+        let plan = plan(verb, "TERM/1/KILL/5");
+        let ended = perform_with(machine, plan, named_shop(), fork_briefly);
+        assert_eq!(ended.verdict.outcome, Some(Outcome::Forced));
+        let elapsed = ended.job.elapsed();
+        assert!(elapsed < millis(1300), "{elapsed:?}");
     }
 }
 
-/// Each look finds a child of PID 3 whose mark it cannot read, and which is gone when the look ends.
-struct Forker(Fake);
-
-impl Observer for Forker {
-    fn notice(&mut self, _: &Job, _: &Notice) {}
-
-    fn idle(&mut self, _: &Job) {
-        let mut machine = self.0.machine();
-        if machine[pid(3)].is_live() {
-            let exits_at = machine.now + millis(30);
-            machine.spawn(FakeProcess {
-                exits_at,
-                ..FakeProcess::new(3, "worker")
-            });
-        }
+/// Each look finds a child of PID 3 that shows no mark, and that is gone before it can get one.
+fn fork_briefly(_: &Job, machine: &mut Machine) {
+    if machine[pid(3)].is_live() {
+        let exits_at = machine.now + millis(30);
+        machine.spawn(FakeProcess {
+            exits_at,
+            ..FakeProcess::new(3, "worker")
+        });
     }
 }
