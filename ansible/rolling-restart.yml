@@ -6,6 +6,14 @@
   gather_facts: false
   serial: 1
   any_errors_fatal: true
+  pre_tasks:
+    - name: Check, before the stop, that the service can be started again
+      ansible.builtin.assert:
+        that:
+          - service_start is defined and service_start is not string and service_start | length > 0
+          - service_port is defined and service_port | int > 0
+        fail_msg: Set service_start to a list of arguments, and service_port to a number.
+        quiet: true
   roles:
     - gracestop
   tasks:

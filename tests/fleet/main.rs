@@ -178,6 +178,59 @@ fn check_mode_touches_nothing_and_a_second_stop_changes_nothing() {
 }
 
 #[test]
+fn the_check_mode_keyword_is_a_dry_run_wherever_it_stands() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        let plays = "
+- {hosts: host1, gather_facts: false, check_mode: true, roles: [gracestop]}
+- {hosts: host2, gather_facts: false, roles: [{role: gracestop, check_mode: true}]}
+- hosts: host3
+  gather_facts: false
+  tasks:
+    - {check_mode: true, block: [include_role: {name: gracestop}]}
+    - assert: {that: gracestop_result.outcome == 'matched'}";
+        w.write("rehearse.yml", plays);
+        assert_eq!(changed(play(w, "rehearse.yml")), [1; 3]);
+        for host in HOSTS {
+            w.assert_untouched(service_on(w, host));
+            assert!(!w.path(format!("gracestop-{host}")).exists());
+        }
+    });
+}
+
+#[test]
+fn a_rescue_gets_the_result_of_the_stop_that_failed() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "stubborn");
+        let plays = "
+- hosts: host2
+  gather_facts: false
+  tasks:
+    - block: [import_role: {name: gracestop}]
+      rescue:
+        - debug: {msg: 'first {{ gracestop_result.outcome }} {{ ansible_failed_result.rc }}'}
+    - block: [{include_role: {name: gracestop}, vars: {gracestop_args: [--no-such-flag]}}]
+      rescue:
+        - debug: {msg: 'second {{ gracestop_result is none }} {{ ansible_failed_result.rc }}'}";
+        w.write("rescue.yml", plays);
+        let out = play(w, "rescue.yml").exits(0).out;
+        assert!(out.contains("first survived 5"), "{out}");
+        assert!(out.contains("second True 2"), "{out}");
+    });
+}
+
+#[test]
+fn a_roll_that_could_not_start_the_service_does_not_stop_it() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        let playbook = format!("{PROJECT}/ansible/rolling-restart.yml");
+        let done = play(w, &format!("{playbook} -e service_start=./start"));
+        assert!(done.exits(2).out.contains("a list of arguments"));
+        w.assert_untouched(service_on(w, 1));
+    });
+}
+
+#[test]
 fn a_survivor_halts_the_roll() {
     sandboxed(&[Root], |w| {
         fleet(w, "stubborn");

@@ -1,4 +1,8 @@
 ---
+- name: Forget any earlier result
+  ansible.builtin.set_fact:
+    gracestop_result: null
+
 - name: Check the role's variables
   ansible.builtin.assert:
     that:
@@ -7,19 +11,26 @@
     fail_msg: Set gracestop_binary to the static binary, and gracestop_args to a list such as [--port, 8080].
     quiet: true
 
+# ansible_check_mode reflects --check alone, and not the check_mode keyword of a play, block or role.
+# A command is skipped under either.
+- name: Find out whether this is check mode
+  ansible.builtin.command: "true"
+  register: gracestop_probe
+  changed_when: false
+
 - name: Stop the service
   vars:
-    gracestop_program: "{{ gracestop_scratch.path ~ '/gracestop' if ansible_check_mode else gracestop_path }}"
+    gracestop_program: "{{ gracestop_scratch.path ~ '/gracestop' if gracestop_probe is skipped else gracestop_path }}"
     gracestop_options: >-
       {{ ['--json'] + (['--ok', gracestop_ok | join(',')] if gracestop_ok else [])
-         + (['--dry-run'] if ansible_check_mode else []) }}
+         + (['--dry-run'] if gracestop_probe is skipped else []) }}
   block:
     # Check mode installs nothing, so it runs a copy that it removes again.
     - name: Make a scratch directory
       ansible.builtin.tempfile:
         state: directory
       register: gracestop_scratch
-      when: ansible_check_mode
+      when: gracestop_probe is skipped
       check_mode: false
       changed_when: false
 
@@ -30,20 +41,23 @@
         mode: "0755"
       register: gracestop_copy
       check_mode: false
-      changed_when: gracestop_copy.changed and not ansible_check_mode
+      changed_when: gracestop_copy.changed and gracestop_probe is not skipped
 
-    # A non-zero exit code fails the host.
-    - name: Run gracestop stop
-      ansible.builtin.command:
-        argv: "{{ [gracestop_program, 'stop'] + gracestop_options + gracestop_args | map('string') | list }}"
-        expand_argument_vars: "{{ false if ansible_version.full is version('2.16', '>=') else omit }}"
-      register: gracestop_command
-      check_mode: false
-      changed_when: gracestop_command.rc == 0 and (gracestop_command.stdout | from_json).outcome != 'absent'
-
-    - name: Keep the result
-      ansible.builtin.set_fact:
-        gracestop_result: "{{ gracestop_command.stdout | from_json }}"
+    - name: Run gracestop, and keep its result even if it fails
+      block:
+        # A non-zero exit code fails the host.
+        - name: Run gracestop stop
+          ansible.builtin.command:
+            argv: "{{ [gracestop_program, 'stop'] + gracestop_options + gracestop_args | map('string') | list }}"
+            expand_argument_vars: "{{ false if ansible_version.full is version('2.16', '>=') else omit }}"
+          register: gracestop_command
+          check_mode: false
+          changed_when: gracestop_command.rc == 0 and (gracestop_command.stdout | from_json).outcome != 'absent'
+      always:
+        - name: Keep the result
+          ansible.builtin.set_fact:
+            gracestop_result: "{{ gracestop_command.stdout | from_json }}"
+          when: gracestop_command.stdout | default('') is match('{')
   always:
     - name: Remove the scratch directory
       ansible.builtin.file:
