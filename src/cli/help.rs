@@ -32,7 +32,7 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
         "run" => &[
             ("gracestop run --limit 20m -- ./gradlew test", "a CI step"),
             (
-                "gracestop run -t 25s -- ./start.sh",
+                "gracestop run -t 8s -- ./start.sh",
                 "a container's entry point",
             ),
         ],

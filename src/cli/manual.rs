@@ -47,10 +47,12 @@ inherit: a random value as its soft limit on file locks, which Linux does not en
 that cannot be marked gets STOP instead. run needs neither, since it adopts every orphan.
 
 --thread-dump sends QUIT to each JVM that catches it, and waits 1s: before KILL, at the end under \
---no-kill, and before the first signal when the limit of run has passed.
+--no-kill, and before the first signal when the limit of run has passed. The dump goes to the \
+JVM's stdout or, on OpenJ9, to a javacore file.
 
 Hooks run as /bin/sh -c CMD, outside the grace period, with GRACESTOP_PIDS set to the topmost \
-live targets. A hook that fails or times out is a warning.";
+live targets. Those may be wrappers such as su, so do not give them to jstack. A hook that fails \
+or times out is a warning, and the stop goes on.";
 
 const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and limits that \
 gracestop was given. All its descendants are targets, however they detach. They are stopped when \

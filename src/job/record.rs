@@ -276,7 +276,10 @@ impl Job {
                         .unwrap_or_default();
                     Note::new(
                         "thread_dump",
-                        format!("sent QUIT to {process}: its thread dump goes to its stdout{path}"),
+                        format!(
+                            "sent QUIT to {process}: its thread dump goes to its stdout{path} \
+                             (on OpenJ9, to a javacore file)"
+                        ),
                     )
                 }
                 Ok(Jvm::CannotDump) => no_dump(&"it does not catch QUIT, as under -Xrs"),

@@ -2,7 +2,7 @@
 
 use super::until;
 use std::{
-    io::{self, Read, Write},
+    io::{self, Write},
     net::TcpStream,
 };
 
@@ -20,12 +20,15 @@ pub fn send(port: u16, path: &str, body: &str) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
+/// The whole answer, if it is a success.
+pub fn answer(stream: TcpStream) -> Option<String> {
+    let answer = io::read_to_string(stream).ok()?;
+    (answer.get(9..12) == Some("200")).then_some(answer)
+}
+
 /// Whether the answer is a success that ends in `done`.
-pub fn is_done(mut stream: TcpStream) -> bool {
-    let mut answer = Vec::new();
-    stream.read_to_end(&mut answer).is_ok()
-        && answer.get(9..12) == Some(b"200")
-        && answer.ends_with(b"done")
+pub fn is_done(stream: TcpStream) -> bool {
+    answer(stream).is_some_and(|answer| answer.ends_with("done"))
 }
 
 #[track_caller]

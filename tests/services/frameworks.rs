@@ -47,43 +47,44 @@ fn dubbo() {
         ));
         http::wait_for_port(2181);
         let recipe = Recipe::titled("Dubbo");
-        let node = |profile: &str, offset: u16| {
-            let ports = format!(
-                "--dubbo.protocol.port={} --dubbo.application.qos-port={}",
-                20880 + offset,
-                22222 + offset
-            );
-            start(
-                w,
-                &format!(
-                    "{} --spring.profiles.active={profile} {ports}",
-                    recipe.boot(w, "dubbo")
-                ),
-            )
+        let shop = recipe.boot(w, "dubbo");
+        let shop = format!("{shop} --spring.profiles.active=provider");
+        std::os::unix::fs::symlink(jar("dubbo"), w.path("other.jar")).unwrap();
+        let other = |profile: &str, port: u16, qos_port: u16| {
+            let ports =
+                format!("--dubbo.protocol.port={port} --dubbo.application.qos-port={qos_port}");
+            let profile = format!("--spring.profiles.active={profile}");
+            start(w, &format!("{JAVA} -jar other.jar {profile} {ports}"))
         };
-        let second = node("provider", 1);
-        let consumer = node("consumer", 2);
+        // This application was first, and has the default QoS port. It must stay online.
+        let second = other("provider", 20881, 22222);
+        let consumer = other("consumer", 20882, 22223);
+        let second_gets_calls =
+            || wait_for(&second, logged(&second, "started").len() + 16, "started");
         recipe.prove(|way| {
-            let provider = node("provider", 0);
+            let provider = start(w, &shop);
             wait_for(&provider, 10, "started");
             let before = logged(&consumer, "result").len();
             // A call that has only just begun is still running when the stop does.
             wait_for(&provider, logged(&provider, "started").len() + 1, "started");
             recipe.stop(w, way, provider.pid(), "");
-            wait_for(&second, logged(&second, "started").len() + 16, "started");
+            second_gets_calls();
             // A call that was cut off may fail only at its time-out.
             for number in logged(&consumer, "calling") {
                 wait_for(&consumer, 1, &format!("result {number} "));
             }
             let results = logged(&consumer, "result").split_off(before);
-            Loss {
-                lost: results
-                    .iter()
-                    .filter(|result| !result.ends_with("done"))
-                    .count(),
-                of: results.len(),
-            }
+            Loss::among(results.iter().map(|result| result.ends_with("done")))
         });
+
+        // With the port that both were given, the hook fails and leaves the other one alone.
+        let recipe = Recipe::titled("Dubbo").with("22301", "22222");
+        recipe.boot(w, "dubbo");
+        start(w, &shop);
+        let json = recipe.spawn(w, "").finish().exits(0).json();
+        json.warning("hook_failed");
+        let services = w.run("curl -fsS --noproxy * http://127.0.0.1:22222/ls");
+        assert!(services.exits(0).out.contains("zookeeper-A(Y)"));
     });
 }
 

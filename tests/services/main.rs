@@ -1,10 +1,16 @@
-//! Real servers under load, stopped by the commands in docs/recipes.md. Each scenario runs a second
+//! Real servers under load, stopped by the commands in docs/recipes. Each scenario runs a second
 //! time with KILL, which must lose work. `scripts/test-services` builds what they need.
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod databases;
 mod frameworks;
+mod hung_jvm;
+mod nginx;
+mod node;
+mod python;
+mod queues;
 mod recipe;
-mod servers;
+mod snippets;
 mod spring;

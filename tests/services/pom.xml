@@ -7,6 +7,7 @@
   <packaging>pom</packaging>
   <modules>
     <module>web</module>
+    <module>web-2.7</module>
     <module>quartz</module>
     <module>xxljob</module>
     <!-- The Dubbo and RocketMQ starters are made for Spring Boot 3. -->

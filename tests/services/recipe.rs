@@ -1,11 +1,23 @@
 //! What the scenarios share: the recipes, the control, and Spring Boot fixtures.
 
 use crate::harness::*;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
 
-/// One section of docs/recipes.md.
+const PAGES: [&str; 5] = [
+    include_str!("../../docs/recipes/java.md"),
+    include_str!("../../docs/recipes/python.md"),
+    include_str!("../../docs/recipes/servers.md"),
+    include_str!("../../docs/pipelines.md"),
+    include_str!("../../docs/run.md"),
+];
+
+/// One section of the docs.
 pub struct Recipe {
-    title: &'static str,
-    text: &'static str,
+    title: String,
+    text: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,19 +31,53 @@ pub struct Loss {
     pub of: usize,
 }
 
+impl Loss {
+    /// From whether each piece of work was done.
+    pub fn among(done: impl IntoIterator<Item = bool>) -> Loss {
+        let done = Vec::from_iter(done);
+        Loss {
+            lost: done.iter().filter(|done| !**done).count(),
+            of: done.len(),
+        }
+    }
+}
+
 impl Recipe {
-    pub fn titled(title: &'static str) -> Recipe {
-        let mut sections = include_str!("../../docs/recipes.md").split("\n## ");
+    pub fn titled(title: &str) -> Recipe {
+        let text = PAGES
+            .iter()
+            .flat_map(|page| page.split("\n## "))
+            .find_map(|section| section.strip_prefix(title)?.strip_prefix('\n'))
+            .expect(title);
         Recipe {
-            title,
-            text: sections
-                .find_map(|section| section.strip_prefix(title)?.strip_prefix('\n'))
-                .expect(title),
+            title: title.to_owned(),
+            text: text.to_owned(),
         }
     }
 
-    /// Its block of code in this language.
-    pub fn block(&self, language: &str) -> &'static str {
+    /// Tells this scenario's row from that of another with the same recipe.
+    pub fn row(mut self, variation: &str) -> Recipe {
+        self.title = format!("{}, {variation}", self.title);
+        self
+    }
+
+    /// Changes a value, as for a deadline that the scenario has to reach.
+    #[track_caller]
+    pub fn with(mut self, written: &str, value: &str) -> Recipe {
+        assert!(self.text.contains(written), "the docs have no {written:?}");
+        self.text = self.text.replace(written, value);
+        self
+    }
+
+    /// Where the section offers two blocks in this language, drops the first.
+    #[track_caller]
+    pub fn with_second(self, language: &str) -> Recipe {
+        let first = format!("```{language}\n{}```", self.block(language));
+        self.with(&first, "")
+    }
+
+    /// Its first block of code in this language.
+    pub fn block(&self, language: &str) -> &str {
         self.text
             .split("```")
             .find_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
@@ -47,37 +93,43 @@ impl Recipe {
             self.title, ours.lost, ours.of, control.lost, control.of
         ));
         assert_eq!(ours.lost, 0, "the recipe lost work");
-        assert!(ours.of > 0, "the recipe lost work");
+        assert!(ours.of > 0, "there was no work to lose");
         assert!(
             control.lost > 0,
             "KILL lost nothing, so the scenario proves nothing"
         );
     }
 
-    /// Stops the service at `pid`. `variables` are the shell assignments that the command relies
-    /// on.
+    /// Starts its commands, the last of them with `--json`. `setup` is shell code that they rely
+    /// on, such as assignments.
+    pub fn spawn(&self, w: &World, setup: &str) -> Job {
+        w.spawn_sh(&format!("{setup}\n{} --json", self.block("sh").trim_end()))
+    }
+
+    /// Stops the service at `pid`, which must go without a warning.
     #[track_caller]
-    pub fn stop(&self, w: &World, way: Way, pid: i32, variables: &str) -> Json {
+    pub fn stop(&self, w: &World, way: Way, pid: i32, setup: &str) -> Json {
         let json = match way {
             Way::Kill => w.json(&format!("stop -s KILL --pid {pid}"), 4),
-            Way::Recipe => w
-                .sh(&format!(
-                    "set -a; {variables}\n{} --json",
-                    self.block("sh").trim_end()
-                ))
-                .exits(0)
-                .json(),
+            Way::Recipe => self.spawn(w, setup).finish().exits(0).json(),
         };
         assert_eq!(json["warnings"], serde_json::json!([]));
         assert!(!alive(pid));
         json
     }
 
-    /// The command that starts a Spring Boot fixture with this recipe's settings.
+    /// The command that starts a Spring Boot fixture with this recipe's settings, on top of those
+    /// that all Spring recipes share.
     pub fn boot(&self, w: &World, fixture: &str) -> String {
-        w.write("application.properties", self.block("properties"));
-        format!("{JAVA} -jar {PROJECT}/tests/services/{fixture}/target/shop.jar")
+        let shared = Recipe::titled("Spring Boot");
+        let settings = [shared.block("properties"), self.block("properties")];
+        w.write("application.properties", settings.concat());
+        format!("{JAVA} -jar {}", jar(fixture))
     }
+}
+
+pub fn jar(fixture: &str) -> String {
+    format!("{PROJECT}/tests/services/{fixture}/target/shop.jar")
 }
 
 /// Quick to start, and with all its files in the world.
@@ -119,14 +171,45 @@ pub fn slow_requests(job: &Job, port: u16, stop: impl FnOnce()) -> Loss {
     let requests = Vec::from_iter((0..8).map(|_| http::send(port, "/work?ms=3000", "").unwrap()));
     wait_for(job, 8, "started");
     stop();
-    let loss = Loss {
-        lost: requests
-            .into_iter()
-            .map(http::is_done)
-            .filter(|done| !done)
-            .count(),
-        of: 8,
-    };
+    let loss = Loss::among(requests.into_iter().map(http::is_done));
     std::net::TcpListener::bind(("0.0.0.0", port)).expect("the port is free");
     loss
+}
+
+/// Keeps six clients sending this request to port 8080 while `action` runs. A client gives up
+/// at its first failure, so that a closed port does not swell the count.
+pub fn steady_requests(path: &str, action: impl FnOnce()) -> Loss {
+    /// Ends the clients after a panic too, since the scope waits for them.
+    struct Ending<'a>(&'a AtomicBool);
+    impl Drop for Ending<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let ended = AtomicBool::new(false);
+    let client = || {
+        let mut answers = Vec::new();
+        while answers.last() != Some(&false) && !ended.load(Ordering::Relaxed) {
+            answers.push(http::send(8080, path, "").is_ok_and(http::is_done));
+        }
+        answers
+    };
+    thread::scope(|scope| {
+        let ending = Ending(&ended);
+        let clients = [(); 6].map(|()| scope.spawn(client));
+        action();
+        drop(ending);
+        Loss::among(
+            clients
+                .into_iter()
+                .flat_map(|client| client.join().unwrap()),
+        )
+    })
+}
+
+/// The targets that got any signal from gracestop.
+pub fn asked(json: &Json) -> Vec<i32> {
+    let mut targets = json.targets();
+    targets.retain(|&pid| !json.signals(pid).is_empty());
+    targets
 }

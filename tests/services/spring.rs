@@ -1,16 +1,15 @@
-//! Spring Boot with Tomcat.
+//! Spring Boot with Tomcat: the current version, and 2.7, whose defaults and properties differ.
 
-use crate::{harness::*, recipe::*, servers::Nginx};
-use std::{
-    sync::atomic::{AtomicBool, Ordering},
-    thread,
-};
+use crate::{harness::*, recipe::*};
 
-fn requests_in_flight(w: &World, title: &'static str) {
-    let recipe = Recipe::titled(title);
+fn requests_in_flight(w: &World, recipe: Recipe, fixture: &str) {
     recipe.prove(|way| {
-        let shop = start(w, &recipe.boot(w, "web"));
-        let loss = slow_requests(&shop, 8080, || drop(recipe.stop(w, way, shop.pid(), "")));
+        let shop = start(w, &recipe.boot(w, fixture));
+        let health = http::send(8080, "/actuator/health", "").unwrap();
+        assert!(http::answer(health).is_some_and(|answer| answer.contains("UP")));
+        // A hook must not go through the proxy that many hosts have set.
+        let setup = "export http_proxy=http://127.0.0.1:9";
+        let loss = slow_requests(&shop, 8080, || drop(recipe.stop(w, way, shop.pid(), setup)));
         assert_eq!(
             logged(&shop, "destroyed").len(),
             usize::from(way == Way::Recipe)
@@ -19,21 +18,64 @@ fn requests_in_flight(w: &World, title: &'static str) {
     });
 }
 
+fn queued_tasks(w: &World, recipe: Recipe, fixture: &str) {
+    recipe.prove(|way| {
+        let shop = start(w, &recipe.boot(w, fixture));
+        assert!(http::is_done(
+            http::send(8080, "/queue?tasks=10&ms=500", "").unwrap()
+        ));
+        recipe.stop(w, way, shop.pid(), "");
+        Loss {
+            lost: 10 - logged(&shop, "finished").len(),
+            of: 10,
+        }
+    });
+}
+
 #[test]
 fn graceful() {
-    sandboxed(&[], |w| requests_in_flight(w, "Spring Boot"));
+    sandboxed(&[], |w| {
+        requests_in_flight(w, Recipe::titled("Spring Boot"), "web");
+    });
+}
+
+#[test]
+fn graceful_on_2_7() {
+    sandboxed(&[], |w| {
+        requests_in_flight(w, Recipe::titled("Spring Boot").row("2.7"), "web-2.7");
+    });
 }
 
 #[test]
 fn actuator() {
     sandboxed(&[], |w| {
-        requests_in_flight(w, "Spring Boot by its actuator")
+        requests_in_flight(w, Recipe::titled("Spring Boot by its actuator"), "web");
+    });
+}
+
+#[test]
+fn actuator_on_2_7() {
+    sandboxed(&[], |w| {
+        let recipe = Recipe::titled("Spring Boot by its actuator").with_second("properties");
+        requests_in_flight(w, recipe.row("2.7"), "web-2.7");
+    });
+}
+
+#[test]
+fn the_actuator_hook_fails_under_the_property_of_another_version() {
+    sandboxed(&[], |w| {
+        let recipe = Recipe::titled("Spring Boot by its actuator");
+        start(w, &recipe.boot(w, "web-2.7"));
+        let stop = recipe.spawn(w, "").finish().exits(0);
+        stop.says("404").json().warning("hook_failed");
     });
 }
 
 #[test]
 fn int_in_the_foreground() {
-    sandboxed(&[], |w| requests_in_flight(w, "Spring Boot by INT"));
+    sandboxed(&[], |w| {
+        requests_in_flight(w, Recipe::titled("Spring Boot by INT"), "web");
+    });
 }
 
 #[test]
@@ -42,7 +84,7 @@ fn int_in_the_background() {
         let recipe = Recipe::titled("Spring Boot by INT");
         w.script("start.sh", &format!("{} & wait", recipe.boot(w, "web")));
         start(w, "./start.sh");
-        let stop = w.spawn_sh(&format!("{} --json", recipe.block("sh").trim_end()));
+        let stop = recipe.spawn(w, "");
         stop.wait_until_it_says("ignores INT");
         assert!(
             http::is_done(http::send(8080, "/work?ms=0", "").unwrap()),
@@ -56,78 +98,14 @@ fn int_in_the_background() {
 #[test]
 fn thread_pool() {
     sandboxed(&[], |w| {
-        let recipe = Recipe::titled("A Spring thread pool");
-        recipe.prove(|way| {
-            let shop = start(w, &recipe.boot(w, "web"));
-            assert!(http::is_done(
-                http::send(8080, "/queue?tasks=10&ms=500", "").unwrap()
-            ));
-            recipe.stop(w, way, shop.pid(), "");
-            Loss {
-                lost: 10 - logged(&shop, "finished").len(),
-                of: 10,
-            }
-        });
+        queued_tasks(w, Recipe::titled("A Spring thread pool"), "web");
     });
 }
 
 #[test]
-fn rolling_restart() {
+fn thread_pool_on_2_7() {
     sandboxed(&[], |w| {
-        let recipe = Recipe::titled("A rolling restart behind nginx");
-        let instance = |port: u16| {
-            start(
-                w,
-                &format!("{} --server.port={port}", recipe.boot(w, "web")),
-            )
-        };
-        let mut instances = [8081, 8082].map(|port| (port, instance(port)));
-        // nginx neither retries nor routes around a failure, so that each one shows.
-        let nginx = Nginx::start(
-            w,
-            "upstream shop { server 127.0.0.1:8081; server 127.0.0.1:8082; }
-             server {
-                 listen 127.0.0.1:8080;
-                 location / { proxy_pass http://shop; proxy_next_upstream off; }
-             }",
-        );
-        recipe.prove(|way| {
-            let rolled = AtomicBool::new(false);
-            let client =
-                || {
-                    let load = (0..2000).take_while(|_| !rolled.load(Ordering::Relaxed));
-                    Vec::from_iter(load.map(|_| {
-                        http::send(8080, "/work?ms=200", "order").is_ok_and(http::is_done)
-                    }))
-                };
-            let answers: Vec<bool> = thread::scope(|scope| {
-                let clients = [(); 6].map(|()| scope.spawn(client));
-                for (port, shop) in &mut instances {
-                    wait_for(shop, logged(shop, "started").len() + 10, "started");
-                    recipe.stop(
-                        w,
-                        way,
-                        shop.pid(),
-                        &format!("PORT={port} CONF={}", nginx.conf),
-                    );
-                    *shop = instance(*port);
-                    w.sh(&format!(
-                        "sed -i 's/ down;/;/' {0} && nginx -c {0} -s reload",
-                        nginx.conf
-                    ))
-                    .exits(0);
-                    wait_for(shop, 1, "finished");
-                }
-                rolled.store(true, Ordering::Relaxed);
-                clients
-                    .into_iter()
-                    .flat_map(|client| client.join().unwrap())
-                    .collect()
-            });
-            Loss {
-                lost: answers.iter().filter(|done| !**done).count(),
-                of: answers.len(),
-            }
-        });
+        let recipe = Recipe::titled("A Spring thread pool");
+        queued_tasks(w, recipe.row("2.7"), "web-2.7");
     });
 }

@@ -1,7 +1,7 @@
 package shop;
 
-import jakarta.annotation.PreDestroy;
 import java.util.concurrent.Callable;
+import org.springframework.beans.factory.DisposableBean;
 import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.SpringBootApplication;
 import org.springframework.scheduling.concurrent.ThreadPoolTaskExecutor;
@@ -9,10 +9,10 @@ import org.springframework.web.bind.annotation.RequestMapping;
 import org.springframework.web.bind.annotation.RequestParam;
 import org.springframework.web.bind.annotation.RestController;
 
-/** Slow requests, and slow tasks on Spring's thread pool. */
+/** Slow requests, and slow tasks on Spring's thread pool. It is built for Boot 2.7 too. */
 @SpringBootApplication
 @RestController
-public class Shop {
+public class Shop implements DisposableBean {
     private final ThreadPoolTaskExecutor pool;
 
     Shop(ThreadPoolTaskExecutor pool) {
@@ -41,8 +41,8 @@ public class Shop {
         return "done";
     }
 
-    @PreDestroy
-    void close() {
+    @Override
+    public void destroy() {
         System.out.println("> destroyed");
     }
 }

@@ -1,0 +1,101 @@
+//! gunicorn and uvicorn.
+
+use crate::{harness::*, recipe::*};
+
+/// A prefix that puts the fixtures, and the programs from PyPI, within a command's reach.
+pub fn python() -> String {
+    format!(
+        "env PYTHONDONTWRITEBYTECODE=1 PYTHONPATH={PROJECT}/tests/services/python \
+         {PROJECT}/target/tools/services/bin/"
+    )
+}
+
+/// Starts Debian's gunicorn with the pid file PORT.pid.
+fn start_gunicorn(w: &World, port: u16, workers: usize) -> Job {
+    let master = w.spawn(&format!(
+        "env PYTHONDONTWRITEBYTECODE=1 gunicorn -w {workers} -b 127.0.0.1:{port} --pid {port}.pid \
+         --pythonpath {PROJECT}/tests/services/python wsgi:app"
+    ));
+    wait_for(&master, workers, "ready");
+    master
+}
+
+#[test]
+fn gunicorn() {
+    sandboxed(&[], |w| {
+        let recipe = Recipe::titled("gunicorn");
+        let other_application = start_gunicorn(w, 8081, 1);
+        recipe.prove(|way| {
+            let master = start_gunicorn(w, 8080, 8);
+            slow_requests(&master, 8080, || {
+                let json = recipe.stop(w, way, master.pid(), "PIDFILE=8080.pid");
+                assert!(!json.targets().contains(&other_application.pid()));
+                if way == Way::Recipe {
+                    assert_eq!(asked(&json), [master.pid()]);
+                }
+            })
+        });
+    });
+}
+
+const USR2: &str = "gunicorn's old master after USR2";
+
+#[test]
+fn gunicorn_after_usr2() {
+    sandboxed(&[], |w| {
+        let recipe = Recipe::titled(USR2);
+        let old = start_gunicorn(w, 8080, 2);
+        let mut master = old.pid();
+        recipe.prove(|way| {
+            // Six clients keep the workers of both masters busy.
+            steady_requests("/", || {
+                let begun = logged(&old, "started").len();
+                until("a request", || {
+                    (logged(&old, "started").len() > begun).then_some(())
+                });
+                let json = recipe.stop(w, way, master, "PIDFILE=8080.pid");
+                if way == Way::Kill {
+                    return;
+                }
+                assert_eq!(json.targets(), [master]);
+                master = until("the new master's pid file", || {
+                    w.read("8080.pid").trim().parse().ok()
+                });
+                let workers = logged(&old, "ready");
+                let lives = Vec::from_iter(workers.iter().map(|pid| alive(pid.parse().unwrap())));
+                assert_eq!(lives, [false, false, true, true]);
+            })
+        });
+    });
+}
+
+#[test]
+fn gunicorn_keeps_its_old_master_if_the_new_one_fails() {
+    sandboxed(&[], |w| {
+        let old = start_gunicorn(w, 8080, 1);
+        w.write("broken", "");
+        let retiring = Recipe::titled(USR2).spawn(w, "PIDFILE=8080.pid");
+        retiring.finish().exits(3);
+        old.wait_until_it_says("this release is broken");
+        assert!(http::is_done(http::send(8080, "/", "").unwrap()));
+    });
+}
+
+#[test]
+fn uvicorn() {
+    sandboxed(&[], |w| {
+        let recipe = Recipe::titled("uvicorn with workers");
+        recipe.prove(|way| {
+            let options = "--workers 2 --lifespan off --timeout-graceful-shutdown 30";
+            let parent = w.spawn(&format!("{}uvicorn {options} asgi:app", python()));
+            wait_for(&parent, 2, "ready");
+            http::wait_for_port(8000);
+            slow_requests(&parent, 8000, || {
+                let json = recipe.stop(w, way, parent.pid(), "");
+                let workers = parent.err().matches("Finished server process").count();
+                assert_eq!(workers, if way == Way::Recipe { 2 } else { 0 });
+                assert!(json.targets().len() >= 3);
+            })
+        });
+    });
+}
