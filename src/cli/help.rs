@@ -9,7 +9,7 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
     match verb {
         "stop" => &[
             (
-                "gracestop stop --word shop.jar --ok absent",
+                "gracestop stop --word shop.jar -t 45s --ok absent",
                 "in a deploy script",
             ),
             (

@@ -92,8 +92,10 @@ fn dubbo() {
 fn rocketmq() {
     sandboxed(&[], |w| {
         add_address(w);
-        let settings = "namesrvAddr=127.0.0.1:9876\nbrokerIP1=192.0.2.1\nstorePathRootDir=store\n\
-                        mappedFileSizeCommitLog=16777216\ndiskMaxUsedSpaceRatio=95\n";
+        // The broker takes no messages on a disk that is over 90% full, so it gets an empty one.
+        w.run("mount -t tmpfs none /run").exits(0);
+        let settings = "namesrvAddr=127.0.0.1:9876\nbrokerIP1=192.0.2.1\nstorePathRootDir=/run\n\
+                        mappedFileSizeCommitLog=16777216\n";
         w.write("broker.conf", settings);
         let server = |main: &str| {
             let jars = format!("{PROJECT}/tests/services/rocketmq-servers/target/dependency/*");

@@ -21,8 +21,9 @@ fn start_under_su(w: &World) -> i32 {
     running("java")[0]
 }
 
+/// It selects the script, so that `su` and `tee` are the topmost targets at the deadline.
 fn hurried() -> Recipe {
-    Recipe::titled("A JVM that hangs").with("-t 45s", "-t 3s")
+    Recipe::titled("A JVM that hangs").with("stop --word shop.jar -t 45s", "stop start.sh -t 3s")
 }
 
 #[test]

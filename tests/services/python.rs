@@ -88,12 +88,15 @@ fn uvicorn() {
         recipe.prove(|way| {
             let options = "--workers 2 --lifespan off --timeout-graceful-shutdown 30";
             let parent = w.spawn(&format!("{}uvicorn {options} asgi:app", python()));
-            wait_for(&parent, 2, "ready");
+            let workers_that = |say| parent.err().matches(say).count();
+            until("both workers", || {
+                (workers_that("Started server process") == 2).then_some(())
+            });
             http::wait_for_port(8000);
             slow_requests(&parent, 8000, || {
                 let json = recipe.stop(w, way, parent.pid(), "");
-                let workers = parent.err().matches("Finished server process").count();
-                assert_eq!(workers, if way == Way::Recipe { 2 } else { 0 });
+                let finished = workers_that("Finished server process");
+                assert_eq!(finished, if way == Way::Recipe { 2 } else { 0 });
                 assert!(json.targets().len() >= 3);
             })
         });

@@ -3,8 +3,6 @@
 import asyncio
 import os
 
-os.write(1, b"> ready\n")
-
 
 async def app(_scope, _receive, send):
     os.write(1, b"> started\n")
