@@ -75,7 +75,12 @@ fn run_differs_from_timeout_as_the_table_says() {
 
         // ALRM is how timeout learns that its time is up.
         let timeout = w.spawn_sh("timeout -k 0.1 600 ./shop id=first stubborn; exit $?");
-        kill(parent(w.ready("first")), libc::SIGALRM);
+        let pid = parent(w.ready("first"));
+        // Until it sleeps, it may not have noted its child's PID, and would exit 143.
+        until("timeout to wait", || {
+            (state(pid) == Some('S')).then_some(())
+        });
+        kill(pid, libc::SIGALRM);
         timeout.finish().exits(137);
         w.run("env --ignore-signal=TERM gracestop run --limit 0.1 -t 0.1 -- sleep 600")
             .exits(124)
