@@ -1,7 +1,7 @@
 //! Every verb and flag. Help, the manual and completions are made from these. Each description
 //! fits on one line at 80 columns.
 
-use crate::model::{Pid, Port, Schedule, Signal, duration};
+use crate::model::{Endpoint, Pid, Schedule, Signal, duration};
 use clap::{
     Args, Parser, Subcommand, ValueEnum, ValueHint,
     builder::{OsStringValueParser, TypedValueParser},
@@ -60,7 +60,7 @@ pub struct StopArgs {
     pub selectors: SelectorArgs,
     #[command(flatten)]
     pub stopping: StoppingArgs,
-    /// Wait this long before the look for a respawn
+    /// Wait for a respawn [default: 2s under a manager]
     #[arg(long, value_name = "D", value_parser = duration::parse)]
     #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
     pub settle: Option<Duration>,
@@ -130,7 +130,7 @@ pub struct RunArgs {
 
 #[derive(Args)]
 #[command(
-    next_help_heading = "Selectors (all must hold; without PATTERN, give one of the first four)"
+    next_help_heading = "Selectors (all must hold; without PATTERN, give one of the first seven)"
 )]
 pub struct SelectorArgs {
     /// Selects by this text in the command line
@@ -142,18 +142,35 @@ pub struct SelectorArgs {
     /// This file names it
     #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
     pub pidfile: Vec<OsString>,
-    /// It listens on this port: 8080, 53/udp
-    #[arg(long, allow_negative_numbers = true)]
-    pub port: Vec<Port>,
-    /// Its program or script has this file name
+    /// It listens on this port: 8080, 53/udp, [::1]:80
+    #[arg(
+        long,
+        value_name = "[ADDR:]N",
+        value_delimiter = ',',
+        allow_negative_numbers = true
+    )]
+    pub port: Vec<Endpoint>,
+    /// Its program, script or title has this name
     #[arg(long, value_parser = filled().try_map(bare_name))]
     pub name: Vec<OsString>,
+    /// It runs this executable
+    #[arg(long, value_name = "PATH", value_parser = filled(), value_hint = ValueHint::FilePath)]
+    pub exe: Vec<OsString>,
+    /// It was started with this variable
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub env: Vec<OsString>,
+    /// It is a child of this process
+    #[arg(long, value_name = "PID", value_parser = pids, allow_negative_numbers = true)]
+    pub parent: Vec<Box<[Pid]>>,
     /// It runs as this user
     #[arg(short, long, value_parser = filled(), value_hint = ValueHint::Username)]
     pub user: Vec<OsString>,
     /// It works in this directory or below
     #[arg(long, value_name = "DIR", value_parser = filled(), value_hint = ValueHint::DirPath)]
     pub cwd: Vec<OsString>,
+    /// It started more than this long ago
+    #[arg(long, value_name = "D", value_parser = duration::parse, allow_negative_numbers = true)]
+    pub older: Option<Duration>,
 
     /// PATTERN is a regular expression
     #[arg(short = 'E', long, requires = "pattern", help_heading = "Modifiers")]
@@ -273,7 +290,7 @@ fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
 
 fn bare_name(name: OsString) -> Result<OsString, &'static str> {
     if name.as_encoded_bytes().contains(&b'/') {
-        return Err("a name has no slash, such as nginx; give a path as PATTERN");
+        return Err("a name has no slash, such as nginx; give a path to --exe or as PATTERN");
     }
     Ok(name)
 }

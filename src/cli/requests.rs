@@ -11,7 +11,7 @@ use crate::{
         Consent, Escaped, Format, Outcome, Output, Plan, Schedule, Signal, Step, Stopping, Verb,
         Volume,
     },
-    select::{Containers, Pattern, Query, Selector, Style, User},
+    select::{Containers, Pattern, Purpose, Query, Selector, Style, User},
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{ffi::OsString, io::IsTerminal, time::Duration};
@@ -30,10 +30,17 @@ impl StopArgs {
             "--confirm needs a terminal on stdin; in a script, look first with --dry-run"
         );
         let output = self.output.with_format(json_if(self.json));
-        let query = self.selectors.validate(output.show_args || self.confirm)?;
+        let purpose = if self.dry_run {
+            Purpose::Show
+        } else {
+            Purpose::Stop
+        };
+        let query = self
+            .selectors
+            .validate(purpose, output.show_args || self.confirm)?;
         let verb = Verb::Stop {
             consent,
-            settle: self.settle.unwrap_or_default(),
+            settle: self.settle,
         };
         let plan = Plan {
             poll_interval: self.stopping.polling.poll_interval,
@@ -63,7 +70,7 @@ impl ListArgs {
             show_args,
             ..self.output.with_format(format)
         };
-        let query = self.selectors.validate(show_args)?;
+        let query = self.selectors.validate(Purpose::Show, show_args)?;
         Ok(Order {
             plan: plan(Verb::List, &query),
             query,
@@ -75,7 +82,7 @@ impl ListArgs {
 impl WaitArgs {
     pub fn validate(self) -> Result<Order> {
         let output = self.output.with_format(json_if(self.json));
-        let query = self.selectors.validate(output.show_args)?;
+        let query = self.selectors.validate(Purpose::Wait, output.show_args)?;
         let plan = Plan {
             poll_interval: self.polling.poll_interval,
             ok: vec![Outcome::Absent],
@@ -142,7 +149,7 @@ fn json_if(json: bool) -> Format {
 }
 
 impl SelectorArgs {
-    fn validate(self, shows_commands: bool) -> Result<Query> {
+    fn validate(self, purpose: Purpose, shows_commands: bool) -> Result<Query> {
         let mut selectors = Vec::new();
         if let Some(text) = self.pattern {
             let style = Style {
@@ -169,11 +176,29 @@ impl SelectorArgs {
             let trimmed = |name: &OsString| name.as_encoded_bytes().trim_ascii().to_vec();
             selectors.push(Selector::Names(self.name.iter().map(trimmed).collect()));
         }
+        if !self.exe.is_empty() {
+            selectors.push(Selector::Exes(
+                self.exe.into_iter().map(Into::into).collect(),
+            ));
+        }
+        if !self.env.is_empty() {
+            let entries: Result<_> = self.env.into_iter().map(variable).collect();
+            selectors.push(Selector::Variables(entries?));
+        }
+        if !self.parent.is_empty() {
+            selectors.push(Selector::Parents(self.parent.concat()));
+        }
         ensure!(
             !selectors.is_empty(),
-            "say which processes: a PATTERN, --pid, --pidfile, --port or --name\n\n\
-             For example: gracestop stop shop.jar"
+            "say which processes: a PATTERN, --pid, --pidfile, --port, --name, --exe, --env or \
+             --parent\n\nFor example: gracestop stop shop.jar"
         );
+        if let Some(age) = self.older {
+            selectors.push(Selector::Older {
+                age,
+                at: Duration::ZERO,
+            });
+        }
         if !self.user.is_empty() {
             selectors.push(Selector::Users(self.user.iter().map(user).collect()));
         }
@@ -192,6 +217,7 @@ impl SelectorArgs {
         };
         Ok(Query {
             selectors,
+            purpose,
             containers,
             most_roots: self.max,
             children: !self.no_children,
@@ -212,6 +238,26 @@ fn pattern(text: OsString, style: Style) -> Result<Pattern> {
             Escaped::of(&cause)
         )
     })
+}
+
+/// The message does not quote the value, which may be a secret.
+fn variable(entry: OsString) -> Result<Vec<u8>> {
+    const FORM: &str = "it is written like: --env APP=shop";
+    let entry = entry.into_encoded_bytes();
+    let equals =
+        memchr::memchr(b'=', &entry).with_context(|| format!("--env has no '='; {FORM}"))?;
+    let (key, value) = (&entry[..equals], &entry[equals + 1..]);
+    ensure!(!key.is_empty(), "--env has no KEY; {FORM}");
+    ensure!(
+        key.trim_ascii() == key,
+        "the KEY of --env has white space around it; {FORM}"
+    );
+    ensure!(
+        !value.trim_ascii().is_empty(),
+        "the value of --env {} is empty; is a variable unset?",
+        Escaped(key)
+    );
+    Ok(entry)
 }
 
 fn user(text: &OsString) -> User {

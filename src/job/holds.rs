@@ -103,16 +103,27 @@ impl<'a> Holds<'a> {
             .unwrap_or(FOREVER)
     }
 
-    /// Rule 3: `su` and `screen` are not asked while that would harm what runs below them.
     fn askable(&self, is_due: impl Fn(Id, &Target) -> bool) -> Vec<Id> {
-        let askable = self
-            .targets
+        self.targets
             .in_reach()
-            .filter(|(_, target)| !target.handling.kind.harms_children());
-        askable
-            .filter(|&(id, target)| is_due(id, target))
+            .filter(|&(id, target)| is_due(id, target) && !self.would_harm_those_below(id))
             .map(|(id, _)| id)
             .collect()
+    }
+
+    /// Rule 3: `su`, `screen` and the script in its window are not asked while they have work below.
+    fn would_harm_those_below(&self, id: Id) -> bool {
+        let handling = self.targets[id].handling;
+        let would_hang_up = handling.kind == ProcessKind::Shell
+            && handling.controls_terminal
+            && !handling.may_catch(self.round.signal);
+        // A script that starts its service again must not be put off for good.
+        let is_its_work = |(below, target): (Id, &Target)| {
+            target.handling.kind != ProcessKind::InteractiveShell
+                && !self.is_clean_up_work(target)
+                && self.targets.above(below).any(|above| above == id)
+        };
+        handling.kind.harms_children() || would_hang_up && self.targets.in_reach().any(is_its_work)
     }
 
     fn is_held(&self, id: Id) -> bool {
@@ -212,9 +223,8 @@ impl<'a> Holds<'a> {
                 }
             }
             // Rule 3: the wrappers above it.
-            let is_wrapper = |&above: &Id| {
-                self.targets[above].is_live() && self.targets[above].handling.kind.harms_children()
-            };
+            let is_wrapper =
+                |&above: &Id| self.targets[above].is_live() && self.would_harm_those_below(above);
             next.extend(self.targets.above(id).filter(is_wrapper));
             // Rule 4: its readers.
             for pipe in target.handling.writes.into_iter().flatten() {

@@ -5,6 +5,7 @@
 //! state to state for as long as it can.
 
 mod command;
+mod ending;
 mod fence;
 mod holds;
 mod log;
@@ -27,6 +28,7 @@ pub use verdict::Verdict;
 
 use crate::model::{Id, Newcomer, Note, Plan, Problem, Process, Signal, Spared, duration::FOREVER};
 use command::Command;
+use ending::Ending;
 use log::SignalLog;
 use reads::Reads;
 use state::State;
@@ -43,6 +45,7 @@ pub struct Job {
     newcomers: Vec<Newcomer>,
     unknowns: Unknowns,
     command: Command,
+    ending: Ending,
 
     warnings: Vec<Note>,
     /// What rules out success, while the job goes on.
@@ -72,6 +75,7 @@ impl Job {
             newcomers: Vec::new(),
             unknowns: Unknowns::default(),
             command: Command::default(),
+            ending: Ending::default(),
             warnings: Vec::new(),
             problems: Vec::new(),
             abort: None,

@@ -1,8 +1,8 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Diagnosis, Exit, Fact, FinalLook, Hook, Id, Jvm, Look, LookKind, Pid, Problem, Selection,
-    Signal,
+    Diagnosis, Exit, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm, Look, LookKind, Pid, Problem,
+    Selection, Signal,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -78,10 +78,7 @@ pub enum Task {
         budget: Duration,
     },
     FindJvms(Vec<Id>),
-    FinalLook {
-        hidden: Vec<Pid>,
-        search_again: bool,
-    },
+    FinalLook(FinalQuestions),
 }
 
 #[derive(Debug)]

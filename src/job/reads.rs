@@ -80,9 +80,8 @@ impl Job {
     }
 
     pub(super) fn want_look(&mut self) {
-        // New targets are found below live ones, among gracestop's own children, or by their mark.
-        self.reads.look_wanted =
-            self.targets.any_live() || self.plan.is_run() || self.targets.any_killed_with_mark();
+        // A target that is gone may have left a child.
+        self.reads.look_wanted = self.targets.any_live() || self.plan.children;
     }
 
     /// One look runs at a time, since each numbers the targets that it finds.

@@ -5,8 +5,8 @@ use super::{
     unknowns::deserve_another_look,
 };
 use crate::model::{
-    Escaped, Exit, Fact, Fault, FinalLook, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem,
-    Process, ProcessKind, Selection, Signal, Unknown, Verb, name_some,
+    Escaped, Exit, Fact, Fault, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem, ProcessKind,
+    Selection, Signal, Unknown, Verb, name_some,
 };
 use std::{collections::HashSet, io, time::Duration};
 
@@ -74,6 +74,8 @@ impl Job {
     }
 
     fn note_selection(&mut self, selection: Selection) {
+        self.ending.is_supervised = selection.is_supervised;
+        self.ending.must_check_ports = selection.listens;
         self.spared = selection.spared;
         for index in 0..self.spared.len() {
             self.notify(Notice::Spared(index));
@@ -112,7 +114,7 @@ impl Job {
         self.note_unknowns(unknowns);
     }
 
-    fn note_unknowns(&mut self, unknowns: Vec<Unknown>) {
+    pub(super) fn note_unknowns(&mut self, unknowns: Vec<Unknown>) {
         if !unknowns.is_empty() {
             let live: HashSet<Pid> = self
                 .targets
@@ -120,30 +122,6 @@ impl Job {
                 .map(|(_, target)| target.process.pid)
                 .collect();
             self.unknowns.add(unknowns, &live);
-        }
-    }
-
-    fn note_final_look(&mut self, look: FinalLook) {
-        self.unknowns.clear_up_by_final_look(&look);
-        self.note_unknowns(look.unknowns);
-        let live: HashSet<(Pid, Duration)> = self
-            .targets
-            .live()
-            .map(|(_, target)| (target.process.pid, target.process.stat.start))
-            .collect();
-        // The shell of a peer that has finished is no longer spared, but one from the first search
-        // is not new.
-        let was_spared = |new: &Process| {
-            self.spared
-                .iter()
-                .any(|old| old.process.is_same(new) && old.process.command == new.command)
-        };
-        let mut newcomers = look.newcomers;
-        newcomers.retain(|new| {
-            !live.contains(&(new.process.pid, new.process.stat.start)) && !was_spared(&new.process)
-        });
-        if self.looks_for_newcomers() {
-            self.newcomers = newcomers;
         }
     }
 

@@ -105,15 +105,14 @@ impl Job {
 
     fn send_gracefully(&mut self, round: Round, to: Vec<Id>, reason: SendReason) {
         for &id in &to {
-            let target = &mut self.targets[id];
-            let handling = target.handling;
-            target.asked = Some(Asked {
+            let asked = Asked {
                 step: round.index,
                 signal: round.signal,
                 reason,
-                handling,
+                handling: self.targets[id].handling,
                 resumed: false,
-            });
+            };
+            self.targets.note_asked(id, asked);
             self.reads.look_by(self.now + LOOK_AFTER_SIGNAL);
         }
         self.send(round.signal, to, reason);

@@ -24,7 +24,7 @@ pub struct Target {
     pub(super) handling: SignalHandling,
     /// It has to be signalled, and may not be.
     pub(super) denied: bool,
-    /// The graceful step during which it appeared.
+    /// The graceful step for which it may be clean-up work.
     pub(super) born_in: Option<usize>,
     /// The last graceful signal that it was sent.
     pub(super) asked: Option<Asked>,
@@ -78,6 +78,8 @@ pub struct Targets {
     exited: Vec<Id>,
     /// The graceful step that began last.
     step: Option<usize>,
+    /// Whether a target that was asked in that step did not simply die of it.
+    is_step_handled: bool,
     kill: Kill,
 }
 
@@ -159,8 +161,25 @@ impl Targets {
         topmost.map(|(_, target)| target.process.pid).collect()
     }
 
+    /// The live targets that are not the child of another, so that the rest descend from them.
+    pub fn parentless(&self) -> Vec<Pid> {
+        let is_parentless = |target: &Target| {
+            let above = target.above.map(|above| &self.all[above]);
+            above.is_none_or(|above| {
+                !above.is_live() || Some(above.process.pid) != target.process.stat.parent
+            })
+        };
+        let live = self.live().map(|(_, target)| target);
+        live.filter(|target| is_parentless(target))
+            .map(|target| target.process.pid)
+            .collect()
+    }
+
     pub(super) fn add(&mut self, found: Found, denied: bool) -> Id {
         let id = self.all.len();
+        let born_in = self
+            .step
+            .filter(|&step| self.may_be_at_work(found.above, step));
         self.all.push(Target {
             process: found.process,
             above: found.above,
@@ -170,7 +189,7 @@ impl Targets {
             diagnosis: None,
             handling: found.handling,
             denied,
-            born_in: self.step,
+            born_in,
             asked: None,
             // One that KILL has missed may fork faster than looks can follow.
             fence: if self.kill == Kill::NotYet {
@@ -182,6 +201,22 @@ impl Targets {
         });
         self.live.insert(id);
         id
+    }
+
+    /// Whether anyone could have started clean-up work below `above`. A process in `sigwait` shows
+    /// no handler, but outlives its signal.
+    fn may_be_at_work(&self, above: Option<Id>, step: usize) -> bool {
+        let mut line = std::iter::successors(above, |&id| self.all[id].above);
+        self.is_step_handled
+            || line.any(|id| self.all[id].is_live() && self.all[id].asked_in(step).is_some())
+    }
+
+    pub(super) fn note_asked(&mut self, id: Id, asked: Asked) {
+        let Asked {
+            handling, signal, ..
+        } = asked;
+        self.is_step_handled |= handling.may_handle(signal) || handling.ignores(signal);
+        self.all[id].asked = Some(asked);
     }
 
     /// False if that was known already.
@@ -198,6 +233,7 @@ impl Targets {
 
     pub(super) fn note_step(&mut self, step: usize) {
         self.step = Some(step);
+        self.is_step_handled = false;
     }
 
     pub(super) fn note_kill(&mut self, ids: &[Id]) {

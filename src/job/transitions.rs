@@ -2,19 +2,15 @@
 
 use super::{
     Countdown, Effect, Job, Notice, StopCause, Task,
+    ending::FOLLOW_WAIT,
     round::Round,
-    state::{Attempt, Stage, State},
+    state::{Stage, State},
 };
 use crate::model::{Consent, Hook, Note, Outcome, Signal, Verb, duration, duration::FOREVER};
 use std::time::Duration;
 
 /// How long descendants may outlive the command of `run`. An output filter needs it to finish.
 const LINGER: Duration = Duration::from_secs(1);
-/// How long a target that may not be signalled gets to follow the others.
-const FOLLOW_WAIT: Duration = Duration::from_secs(1);
-/// Two stops of one service end at the same moment, and a shell is spared as a peer only while its
-/// gracestop runs. So a shell that looks new gets this long to end.
-const PEER_WAIT: Duration = Duration::from_millis(500);
 /// The longest that a step waits for the look before it.
 const LOOK_LIMIT: Duration = Duration::from_secs(1);
 /// A fence takes a look or two. KILL goes out by then even without one, and may lose a child.
@@ -123,7 +119,7 @@ impl Job {
         }
     }
 
-    fn read_in(&mut self, state: State, task: Task) -> State {
+    pub(super) fn read_in(&mut self, state: State, task: Task) -> State {
         self.read(task);
         state
     }
@@ -268,65 +264,6 @@ impl Job {
         last_exit
             .is_none_or(|exit| self.has_come(exit + FOLLOW_WAIT))
             .then(|| self.settle())
-    }
-
-    fn settle(&mut self) -> State {
-        let wait = match self.plan.verb {
-            Verb::Stop { settle, .. } if !self.targets.any_live() => settle,
-            _ => Duration::ZERO,
-        };
-        State::Settling {
-            ends: self.now + wait,
-            then: Attempt::First,
-        }
-    }
-
-    fn start_final_look(&mut self, attempt: Attempt) -> State {
-        let hidden = self.unknowns.hidden_processes();
-        let search_again = self.looks_for_newcomers() || self.unknowns.has_hidden_port();
-        if hidden.is_empty() && !search_again {
-            return State::Done;
-        }
-        self.read_in(
-            State::FinalLook(attempt),
-            Task::FinalLook {
-                hidden,
-                search_again,
-            },
-        )
-    }
-
-    pub(super) fn looks_for_newcomers(&self) -> bool {
-        matches!(self.plan.verb, Verb::Stop { .. }) && self.plan.may_respawn
-    }
-
-    /// Some doubts clear up by themselves, and get one more look after that time.
-    fn after_final_look(&mut self, attempt: Attempt) -> State {
-        let mut ends = None;
-        if self
-            .unknowns
-            .iter()
-            .any(|unknown| unknown.problem.outcome == Outcome::Denied)
-        {
-            ends = self
-                .targets
-                .last_exit_in_reach()
-                .map(|exit| exit + FOLLOW_WAIT);
-        }
-        if self
-            .newcomers
-            .iter()
-            .any(|newcomer| newcomer.process.is_shell_or_launcher())
-        {
-            ends = ends.max(Some(self.now + PEER_WAIT));
-        }
-        match (attempt, ends) {
-            (Attempt::First, Some(ends)) => State::Settling {
-                ends,
-                then: Attempt::Second,
-            },
-            _ => State::Done,
-        }
     }
 
     /// Nothing more is sent, except that nobody may be left suspended.

@@ -37,7 +37,7 @@ impl Job {
         if self.interruption.is_some() {
             outcomes.insert(Outcome::Interrupted);
         }
-        if !self.newcomers.is_empty() {
+        if self.counts_newcomers() && !self.newcomers.is_empty() {
             outcomes.insert(Outcome::Respawned);
         }
         if self.only_looks() && !self.targets.is_empty() {

@@ -54,12 +54,25 @@ pub struct Stat {
     pub state: char,
     pub parent: Option<Pid>,
     pub group: Option<Pid>,
+    /// It leads a session with a terminal. When it exits, the kernel hangs up on the foreground.
+    pub controls_terminal: bool,
     pub threads: u32,
     /// When it started, by `Procs::clock`.
     pub start: Duration,
     pub cpu: Duration,
     pub kernel_thread: bool,
     pub exiting: bool,
+    /// It has not run a program of its own since it was forked.
+    pub is_fork: bool,
+    /// `None` where the addresses are hidden from this user, or are not random.
+    pub image: Option<Image>,
+}
+
+/// The random addresses that a program got when it started. Only its forks have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Image {
+    pub code: u64,
+    pub stack: u64,
 }
 
 impl Stat {
@@ -138,5 +151,25 @@ impl CommandLine {
             .iter()
             .map(|&byte| if byte == 0 { b' ' } else { byte })
             .collect()
+    }
+}
+
+/// The variables that a process was started with. They are as secret as arguments.
+pub struct Environment(Vec<u8>);
+
+impl Environment {
+    /// From entries that each end in NUL.
+    pub fn new(raw: Vec<u8>) -> Environment {
+        Environment(raw)
+    }
+
+    /// Each is `KEY=VALUE`.
+    pub fn entries(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split(|&byte| byte == 0)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&[u8]> {
+        self.entries()
+            .find_map(|entry| entry.strip_prefix(key.as_bytes())?.strip_prefix(b"="))
     }
 }

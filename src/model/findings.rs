@@ -22,6 +22,10 @@ pub struct Selection {
     pub unknowns: Vec<Unknown>,
     pub refusal: Option<Note>,
     pub warnings: Vec<Note>,
+    /// Whether a manager would restart a target.
+    pub is_supervised: bool,
+    /// Whether a target was seen to listen on a port.
+    pub listens: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,12 +63,23 @@ pub struct ForkRisk {
     pub parent_mirrors_stop: Option<bool>,
 }
 
+/// What to find out after the last step.
+#[derive(Debug)]
+pub struct FinalQuestions {
+    /// Processes that were hidden, and may be gone now.
+    pub hidden: Vec<Pid>,
+    pub search_again: bool,
+    /// Whether the sockets on which the targets listened are closed.
+    pub check_ports: bool,
+}
+
 /// What was found after the last step.
 #[derive(Debug, Default)]
 pub struct FinalLook {
     /// Processes that were hidden before, and are gone now.
     pub gone: Vec<Pid>,
     pub newcomers: Vec<Newcomer>,
+    pub warnings: Vec<Note>,
     pub unknowns: Vec<Unknown>,
 }
 
@@ -78,6 +93,12 @@ pub struct Newcomer {
 /// What may have started a newcomer.
 #[derive(Debug)]
 pub enum Origin {
+    /// With the command that stops the service through it.
+    Manager {
+        name: &'static str,
+        command: String,
+    },
+    /// It lives in this unit, and systemd could not be asked about that.
     SystemdUnit(Vec<u8>),
     Parent(Arc<Process>),
     Unseen,

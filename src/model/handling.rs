@@ -11,6 +11,7 @@ pub struct SignalHandling {
     /// `None` where the system does not show them.
     pub masks: Option<Masks>,
     pub suspended: bool,
+    pub controls_terminal: bool,
     /// The pipe on its stdin.
     pub reads: Option<Inode>,
     /// The pipes on its stdout and stderr.

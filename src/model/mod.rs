@@ -5,6 +5,7 @@ pub mod duration;
 mod facts;
 mod findings;
 mod handling;
+pub mod managers;
 mod outcome;
 mod output;
 mod pid;
@@ -19,19 +20,23 @@ mod text;
 mod unknown;
 
 pub use diagnosis::Diagnosis;
-pub use facts::{Activity, CommandLine, Fact, Fault, Inode, Masks, Stat, Status};
-pub use findings::{FinalLook, ForkRisk, Found, Jvm, Look, LookKind, Newcomer, Origin, Selection};
+pub use facts::{
+    Activity, CommandLine, Environment, Fact, Fault, Image, Inode, Masks, Stat, Status,
+};
+pub use findings::{
+    FinalLook, FinalQuestions, ForkRisk, Found, Jvm, Look, LookKind, Newcomer, Origin, Selection,
+};
 pub use handling::{Id, ProcessKind, SignalHandling};
 pub use outcome::{Exit, Note, Outcome, Problem, run_status};
 pub use output::{Format, Output, Volume};
 pub use pid::Pid;
 pub use plan::{Consent, Hook, Plan, Stopping, Verb};
-pub use port::{Port, Protocol, Socket};
+pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use schedule::{Schedule, Step};
 pub use signal::{Signal, SignalSet};
 pub use spared::{SpareReason, Spared};
-pub use text::{Escaped, file_name, name_some};
+pub use text::{Escaped, file_name, name_some, shell_word};
 pub use unknown::{Subject, Unknown};
 
 /// The settings of every property test: the same cases on each run.

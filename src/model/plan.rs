@@ -25,7 +25,8 @@ pub enum Verb {
     },
     Stop {
         consent: Consent,
-        settle: Duration,
+        /// `None` leaves it to whether a manager has been seen.
+        settle: Option<Duration>,
     },
     Run {
         program: OsString,

@@ -1,4 +1,5 @@
 use super::Inode;
+use core::net::{IpAddr, Ipv6Addr};
 use std::{fmt, str::FromStr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,11 +14,64 @@ pub struct Port {
     pub protocol: Protocol,
 }
 
-/// A socket and its local port.
+/// A port on one address, or on any.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub address: Option<IpAddr>,
+    pub port: Port,
+}
+
+/// A socket and its local side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Socket {
+    /// 0 for one that no process holds.
     pub inode: Inode,
+    /// An IPv4 address is never in its IPv6 form.
+    pub address: IpAddr,
     pub port: Port,
+    /// On `::`, whether it turns IPv4 away.
+    pub v6_only: bool,
+}
+
+impl Socket {
+    /// Whether what is sent to the endpoint could reach this socket.
+    pub fn serves(&self, endpoint: Endpoint) -> bool {
+        let takes = |address: IpAddr| match self.address {
+            own if !own.is_unspecified() => own == address,
+            IpAddr::V4(_) => address.is_ipv4(),
+            IpAddr::V6(_) => address.is_ipv6() || !self.v6_only,
+        };
+        self.port == endpoint.port && endpoint.address.is_none_or(takes)
+    }
+}
+
+impl FromStr for Endpoint {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Endpoint, Self::Err> {
+        const FORM: &str = "an address is written in numbers, such as 127.0.0.1:8080 or [::1]:8080";
+        let (host, port) = text.trim().rsplit_once(':').unwrap_or(("", text));
+        let bracketed = host
+            .strip_prefix('[')
+            .and_then(|host| host.strip_suffix(']'));
+        let address = match (host, bracketed) {
+            ("" | "*", _) => None,
+            (_, Some(inner)) => Some(inner.parse::<Ipv6Addr>().map_err(|_| FORM)?.to_canonical()),
+            (_, None) => Some(IpAddr::V4(host.parse().map_err(|_| FORM)?)),
+        };
+        let port = port.parse()?;
+        Ok(Endpoint { address, port })
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.address {
+            Some(IpAddr::V4(address)) => write!(f, "{address}:{}", self.port),
+            Some(IpAddr::V6(address)) => write!(f, "[{address}]:{}", self.port),
+            None => self.port.fmt(f),
+        }
+    }
 }
 
 impl FromStr for Port {
@@ -71,6 +125,34 @@ mod tests {
         ("/sctp", None),
         ("x", None),
     ];
+
+    #[test]
+    fn spellings_of_an_endpoint() {
+        let cases = [
+            ("80", "80/tcp"),
+            (":80", "80/tcp"),
+            (" *:53/udp\r", "53/udp"),
+            ("127.0.0.1:80", "127.0.0.1:80/tcp"),
+            ("[::1]:80", "[::1]:80/tcp"),
+            ("[::ffff:10.0.0.1]:80", "10.0.0.1:80/tcp"),
+        ];
+        for (text, shown) in cases {
+            assert_eq!(text.parse::<Endpoint>().unwrap().to_string(), shown);
+        }
+        for text in [
+            "",
+            ":",
+            "localhost:80",
+            "::1:80",
+            "[::1]",
+            "[1.2.3.4]:80",
+            "1.2.3:80",
+            "1.2.3.4",
+            "1.2.3.4:",
+        ] {
+            assert!(text.parse::<Endpoint>().is_err(), "{text}");
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::model::seeded(512))]

@@ -2,9 +2,9 @@
 
 use super::{
     CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name,
-    programs::{self, LAUNCHERS, MULTI_CALL, SHELLS, is_among},
+    programs::{self, BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, is_among},
 };
-use std::{fmt, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
 #[derive(Clone, Debug)]
 pub struct Process {
@@ -14,8 +14,8 @@ pub struct Process {
     pub age: Duration,
     pub suspended: bool,
     pub may_signal: bool,
-    /// The file name of its executable, if that can be seen.
-    pub exe: Option<Box<[u8]>>,
+    /// Its executable, if that can be seen. The file may have been replaced since.
+    pub exe: Option<PathBuf>,
     /// Reading this is the most likely to stall, so it is `Fault::NotRead` unless it is needed.
     pub command: Fact<CommandLine>,
     pub stdin: Stdin,
@@ -36,9 +36,18 @@ impl Process {
         self.pid == other.pid && self.stat.start == other.stat.start
     }
 
+    /// Within one tick of the clock, the order of the PIDs decides.
+    pub fn is_older_than(&self, other: &Process) -> bool {
+        (self.stat.start, self.pid) < (other.stat.start, other.pid)
+    }
+
+    pub fn exe_name(&self) -> Option<&[u8]> {
+        Some(file_name(self.exe.as_ref()?.as_os_str().as_encoded_bytes()))
+    }
+
     /// The name to show. It never comes from the arguments, which may hold secrets.
     pub fn name(&self) -> Escaped<'_> {
-        Escaped(self.exe.as_deref().unwrap_or(&self.stat.comm))
+        Escaped(self.exe_name().unwrap_or(&self.stat.comm))
     }
 
     /// The pipe on its stdin.
@@ -53,7 +62,7 @@ impl Process {
     pub fn called(&self) -> Option<&[u8]> {
         let first = self.command.as_ref().ok()?.args().next()?;
         // A path with a space in it is not a title with several words.
-        let is_path = self.exe.as_deref() == Some(file_name(first));
+        let is_path = self.exe_name() == Some(file_name(first));
         let name = if is_path {
             file_name(first)
         } else {
@@ -66,7 +75,7 @@ impl Process {
     pub fn program(&self) -> &[u8] {
         let applet = || self.command.as_ref().ok()?.args().nth(1);
         let own_name = |name: &&[u8]| !is_among(MULTI_CALL, name);
-        (self.exe.as_deref().filter(own_name))
+        (self.exe_name().filter(own_name))
             .or_else(|| self.called().filter(own_name))
             .or_else(|| self.called().and_then(|_| applet()).filter(own_name))
             .unwrap_or(&self.stat.comm)
@@ -74,7 +83,7 @@ impl Process {
 
     /// Whether it takes the arguments to tell what kind of program this is.
     pub fn kind_needs_command(&self) -> bool {
-        match &self.exe {
+        match self.exe_name() {
             Some(exe) => is_among(MULTI_CALL, exe) || self.is_shell() && self.may_read_terminal(),
             None => true,
         }
@@ -93,37 +102,49 @@ impl Process {
         self.is_shell() && self.may_read_terminal() && self.command.as_ref().is_ok_and(has_no_work)
     }
 
+    pub fn is_launcher(&self) -> bool {
+        is_among(LAUNCHERS, self.program())
+    }
+
     pub fn is_shell_or_launcher(&self) -> bool {
-        self.is_shell() || is_among(LAUNCHERS, self.program())
+        self.is_shell() || self.is_launcher()
+    }
+
+    pub fn is_bystander(&self) -> bool {
+        self.goes_by_one_of(BYSTANDERS)
+    }
+
+    /// Whether its program, or the name that it was started under, is one of these.
+    pub fn goes_by_one_of(&self, programs: &[&str]) -> bool {
+        let names = [Some(self.program()), self.called()];
+        programs
+            .iter()
+            .any(|known| names.contains(&Some(known.as_bytes())))
+    }
+
+    /// The file name of its script or jar, if it is an interpreter.
+    pub fn script(&self) -> Fact<Option<&[u8]>> {
+        let command = self.command.as_ref().map_err(Fault::clone)?;
+        Ok(programs::script(self.program(), &self.stat.comm, command))
     }
 
     /// The test of `--name`.
     pub fn is_named(&self, name: &[u8]) -> Fact<bool> {
-        if self.exe.as_deref() == Some(name) {
+        let comm = &self.stat.comm[..];
+        if self.exe_name() == Some(name) || name == comm && name.len() < COMM_LENGTH {
             return Ok(true);
         }
-        let command = self.command.as_ref().map_err(Fault::clone)?;
-        let comm = &self.stat.comm[..];
-        let names = [
-            self.called(),
-            programs::script(self.program(), comm, command),
-        ];
-        if names.contains(&Some(name)) {
-            Ok(true)
-        } else if self.exe.is_some() || !programs::is_comm_of(name, comm) {
-            Ok(false)
-        } else if name.len() < 15 {
-            Ok(true)
-        } else if names
-            .iter()
-            .flatten()
-            .any(|other| programs::is_comm_of(other, comm))
-        {
-            Ok(false)
-        } else {
-            // Only the hidden executable could tell it from a name that starts the same.
-            Err(Fault::Hidden)
+        let names = [self.called(), self.script()?];
+        if names.contains(&Some(name)) || self.called() == Some(programs::unbracketed(name)) {
+            return Ok(true);
         }
+        let is_cut_from = |name: &[u8]| programs::is_comm_of(name, comm);
+        let is_explained = self.exe.is_some() || names.into_iter().flatten().any(is_cut_from);
+        if is_cut_from(name) && !is_explained {
+            // Only the hidden executable could tell it from a name that starts the same.
+            return Err(Fault::Hidden);
+        }
+        Ok(false)
     }
 }
 

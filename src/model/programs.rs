@@ -2,9 +2,15 @@
 
 use super::{CommandLine, file_name};
 
+/// The kernel cuts its name for a process to this many bytes.
+pub const COMM_LENGTH: usize = 15;
+
 pub const SHELLS: &[&str] = &["sh", "dash", "bash", "zsh", "ksh", "mksh", "ash", "fish"];
 
 pub const LAUNCHERS: &[&str] = &["sudo", "su", "doas", "runuser", "env", "timeout", "flock"];
+
+/// They run one program and exit with it, so a manager above them sees that exit.
+pub const WRAPPERS: &[&str] = &["npm", "yarn", "pnpm", "tini", "dumb-init"];
 
 /// They answer a signal by killing their child 2 s later.
 pub const SU: &[&str] = &["su", "runuser"];
@@ -86,11 +92,21 @@ pub fn is_among(programs: &[&str], name: &[u8]) -> bool {
         .any(|program| program.as_bytes() == &name[..end])
 }
 
-/// The name in `/usr/bin/tail -f`, `nginx: master process` or a login shell's `-bash`.
+/// The name in `/usr/bin/tail -f`, `nginx: master process`, `(sd-pam)` or a login shell's `-bash`.
 pub fn first_word(text: &[u8]) -> &[u8] {
-    let word = file_name(text.split(|&byte| byte == b' ').next().unwrap_or_default());
-    let word = word.strip_suffix(b":").unwrap_or(word);
+    let word = text.split(|&byte| byte == b' ').next().unwrap_or_default();
+    let word = unbracketed(file_name(word));
     word.strip_prefix(b"-").unwrap_or(word)
+}
+
+/// Without the marks that titles put around a name.
+pub fn unbracketed(mut word: &[u8]) -> &[u8] {
+    while let [b'[' | b']' | b'(' | b')' | b':', rest @ ..]
+    | [rest @ .., b'[' | b']' | b'(' | b')' | b':'] = word
+    {
+        word = rest;
+    }
+    word
 }
 
 struct Interpreter {
@@ -186,7 +202,7 @@ pub fn script<'a>(program: &[u8], comm: &[u8], command: &'a CommandLine) -> Opti
 
 /// Whether the kernel would cut `name` to `comm`.
 pub fn is_comm_of(name: &[u8], comm: &[u8]) -> bool {
-    &name[..name.len().min(15)] == comm
+    &name[..name.len().min(COMM_LENGTH)] == comm
 }
 
 #[cfg(test)]

@@ -17,11 +17,12 @@ pub enum SpareReason {
     Peer,
     Bystander,
     Container,
+    Manager,
 }
 
 impl SpareReason {
     /// Each reason's name and meaning, in the order of the variants.
-    pub const TABLE: [(&'static str, &'static str); 7] = [
+    pub const TABLE: [(&'static str, &'static str); 8] = [
         ("self", "a hook of gracestop, or a reader of its output"),
         ("ancestor", "it started gracestop"),
         ("init", "it is PID 1"),
@@ -32,6 +33,7 @@ impl SpareReason {
         ),
         ("bystander", "a program that only mentions its arguments"),
         ("container", "it lives in another PID namespace"),
+        ("manager", "it holds the port for another process"),
     ];
 
     pub fn name(self) -> &'static str {

@@ -48,6 +48,16 @@ pub fn name_some(mut all: impl ExactSizeIterator<Item = impl fmt::Display>) -> S
     }
 }
 
+/// Text as one word of a command that someone may paste into a shell.
+pub fn shell_word(text: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-./:@+,".contains(byte);
+    let word = Escaped(text).to_string();
+    if !text.is_empty() && text.iter().all(is_plain) {
+        return word;
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 /// What follows the last slash.
 pub fn file_name(path: &[u8]) -> &[u8] {
     memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
@@ -69,6 +79,11 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn a_shell_reads_a_word_back(text in "[ -~]*") {
+            prop_assert_eq!(shlex::split(&shell_word(text.as_bytes())), Some(vec![text]));
+        }
 
         #[test]
         fn no_control_gets_through(bytes: Vec<u8>) {

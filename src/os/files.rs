@@ -9,13 +9,36 @@ use std::{
     time::Duration,
 };
 
+/// A file's device and inode.
+pub type FileId = (u64, u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Missing,
+    Directory,
+    Other,
+}
+
+impl FileKind {
+    pub fn at(path: &Path) -> FileKind {
+        match fs::metadata(path) {
+            Ok(metadata) if metadata.is_dir() => FileKind::Directory,
+            Ok(_) => FileKind::Other,
+            Err(_) => FileKind::Missing,
+        }
+    }
+}
+
 pub struct SmallFile {
+    pub id: FileId,
     pub content: Vec<u8>,
     /// Of the file, and of the symbolic link to it if there is one.
     pub owners: [u32; 2],
     pub world_writable: bool,
     /// Since it was last written.
     pub age: Duration,
+    /// How far that time lies in the future.
+    pub ahead: Duration,
 }
 
 /// Reads a regular file of `limit` bytes at most. Anything else is not even opened: a FIFO would
@@ -43,11 +66,17 @@ fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
     if metadata.len() > limit {
         return Err(io::Error::other(format!("it is larger than {limit} bytes")));
     }
+    let (age, ahead) = match metadata.modified()?.elapsed() {
+        Ok(age) => (age, Duration::ZERO),
+        Err(future) => (Duration::ZERO, future.duration()),
+    };
     Ok(SmallFile {
+        id: (metadata.dev(), metadata.ino()),
         content,
         owners: [metadata.uid(), fs::symlink_metadata(path)?.uid()],
         world_writable: metadata.mode() & 0o002 != 0,
-        age: metadata.modified()?.elapsed().unwrap_or_default(),
+        age,
+        ahead,
     })
 }
 

@@ -21,7 +21,7 @@ pub mod terminal;
 pub mod users;
 
 pub use control::{ChildChange, Control, Mark, Wake};
-pub use files::SmallFile;
+pub use files::{FileId, FileKind, SmallFile};
 pub use host::Host;
 pub use pid_ref::{Handle, PidRef};
 pub use procs::Procs;

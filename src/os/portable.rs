@@ -1,7 +1,7 @@
 //! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
 
 use super::{Mark, Procs, raw};
-use crate::model::{CommandLine, Fact, Fault, Pid, Stat, Status};
+use crate::model::{CommandLine, Environment, Fact, Fault, Pid, Stat, Status};
 use nix::unistd;
 use std::{
     os::unix::ffi::OsStrExt,
@@ -127,7 +127,7 @@ impl Procs for Portable {
                 start: Duration::from_secs(process.start_time()),
                 cpu: Duration::from_millis(process.accumulated_cpu_time()),
                 kernel_thread: process.thread_kind().is_some(),
-                exiting: false,
+                ..Stat::default()
             })
         })
     }
@@ -151,6 +151,15 @@ impl Procs for Portable {
             Some(CommandLine::new(
                 process.cmd().join("\0".as_ref()).into_encoded_bytes(),
             ))
+        })
+    }
+
+    fn environment(&self, pid: Pid) -> Fact<Environment> {
+        self.read(pid, nothing().with_environ(UpdateKind::Always), |process| {
+            // sysinfo shows an environment that it may not read as an empty one.
+            let entries = process.environ();
+            (!entries.is_empty() || self.may_signal(pid))
+                .then(|| Environment::new(entries.join("\0".as_ref()).into_encoded_bytes()))
         })
     }
 

@@ -1,11 +1,13 @@
 //! The source of facts about processes, and about the files and users that select them.
 
-use super::{Handle, Mark, SmallFile, files, inode, raw, users};
+use super::{FileId, FileKind, Handle, Mark, SmallFile, files, inode, raw, users};
 use crate::model::{
-    Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+    Activity, CommandLine, Environment, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+    managers::{Unit, UnitState},
 };
 use std::{
     collections::HashSet,
+    ops::RangeInclusive,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -31,6 +33,11 @@ pub trait Procs: Send + Sync {
 
     fn pids(&self) -> Fact<Vec<Pid>>;
 
+    /// The id that was last given to a process or a thread.
+    fn newest_pid(&self) -> Fact<Pid> {
+        Err(Fault::Unsupported("reading the newest PID"))
+    }
+
     /// Whether `pids` may leave out the processes of other users.
     fn hides_processes(&self) -> Fact<bool> {
         Ok(false)
@@ -41,6 +48,8 @@ pub trait Procs: Send + Sync {
     fn status(&self, pid: Pid) -> Fact<Status>;
 
     fn command(&self, pid: Pid) -> Fact<CommandLine>;
+
+    fn environment(&self, pid: Pid) -> Fact<Environment>;
 
     fn exe(&self, pid: Pid) -> Fact<PathBuf>;
 
@@ -90,13 +99,22 @@ pub trait Procs: Send + Sync {
         Err(Fault::Unsupported("finding a process by its port"))
     }
 
-    /// TCP connections that are open on this side.
-    fn connections(&self) -> Fact<Vec<Socket>> {
+    /// TCP connections that are open on this side, from one local port or from all.
+    fn connections(&self, _port: Option<u16>) -> Fact<Vec<Socket>> {
         Err(Fault::Unsupported("listing connections"))
     }
 
-    /// Which of these sockets the process holds.
-    fn sockets(&self, _: Pid, _among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
+    /// The local ports that the kernel gives to outgoing connections.
+    fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
+        Err(Fault::Unsupported("listing connections"))
+    }
+
+    /// The sockets that the process holds: all, or those `among` some.
+    fn sockets(&self, _: Pid, _among: Option<&HashSet<Inode>>) -> Fact<HashSet<Inode>> {
+        Err(Fault::Unsupported("reading descriptors"))
+    }
+
+    fn holds_file(&self, _: Pid, _: FileId) -> Fact<bool> {
         Err(Fault::Unsupported("reading descriptors"))
     }
 
@@ -110,8 +128,18 @@ pub trait Procs: Send + Sync {
     }
 
     /// The systemd service that the process belongs to.
-    fn unit(&self, _: Pid) -> Option<Vec<u8>> {
+    fn unit(&self, _: Pid) -> Option<Unit> {
         None
+    }
+
+    fn unit_state(&self, _: &Unit) -> Fact<UnitState> {
+        Err(Fault::Unsupported("asking systemd"))
+    }
+
+    /// The socket unit that listens on a port, and the services that it starts.
+    /// `user` picks a user's own systemd.
+    fn units_on_port(&self, _user: Option<u32>, _port: u16) -> Fact<Vec<Vec<u8>>> {
+        Err(Fault::Unsupported("asking systemd"))
     }
 
     /// A regular file of `limit` bytes at most, or `None` if there is no such path.
@@ -119,10 +147,10 @@ pub trait Procs: Send + Sync {
         files::read_small(path, limit)
     }
 
-    /// The path with its links resolved, and whether a directory is there.
-    fn directory(&self, path: &Path) -> Fact<(PathBuf, bool)> {
+    /// The path with its links resolved, and what is there.
+    fn resolve(&self, path: &Path) -> Fact<(PathBuf, FileKind)> {
         let resolved = files::resolve(path).map_err(|error| Fault::Failed(error.to_string()))?;
-        Ok((resolved, path.is_dir()))
+        Ok((resolved, FileKind::at(path)))
     }
 
     fn own_user(&self) -> u32 {

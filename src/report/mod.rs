@@ -8,7 +8,9 @@ mod table;
 
 use crate::{
     job::{Job, Verdict},
-    model::{Escaped, Format, Id, Note, Origin, Outcome, Output, Process, Volume, name_some},
+    model::{
+        Escaped, Format, Id, Note, Origin, Outcome, Output, Process, Volume, name_some, shell_word,
+    },
 };
 use anstyle::{AnsiColor, Style};
 
@@ -168,10 +170,11 @@ impl Report<'_> {
 /// Says what restarted the service, which is the one to stop instead.
 fn advice(origin: &Origin) -> String {
     match origin {
+        Origin::Manager { name, command } => format!("{name} has started it: use {command}"),
         Origin::SystemdUnit(unit) => {
+            let unit = shell_word(unit);
             format!(
-                "it belongs to the systemd unit {0}: use systemctl stop {0}",
-                Escaped(unit)
+                "it lives in the systemd unit {unit}: if that restarts it, use systemctl stop {unit}"
             )
         }
         Origin::Parent(parent) => {

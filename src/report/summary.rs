@@ -3,7 +3,7 @@
 use super::{FEW, Report, Tone};
 use crate::{
     job::Verdict,
-    model::{Format, Id, Note, Outcome, Signal, Volume, duration},
+    model::{Consent, Format, Id, Note, Outcome, Pid, Signal, Verb, Volume, duration},
 };
 use std::collections::HashMap;
 
@@ -112,11 +112,35 @@ impl Report<'_> {
             }
             Outcome::Interrupted => {
                 format!(
-                    "by {}, with {} still running",
+                    "by {}, with {} still running{}",
                     self.job.interruption()?,
-                    self.name_live()
+                    self.name_live(),
+                    self.way_to_resume().unwrap_or_default()
                 )
             }
         })
+    }
+
+    /// A server that is draining may have closed its port and removed its pid file, so the same
+    /// selectors may not find it again.
+    fn way_to_resume(&self) -> Option<String> {
+        let plan = self.job.plan();
+        let targets = self.job.targets();
+        let verb = match plan.verb {
+            Verb::Stop {
+                consent: Consent::Given | Consent::Ask,
+                ..
+            } => "stop",
+            Verb::Wait { .. } => "wait",
+            _ => return None,
+        };
+        let (pids, flag) = if plan.children {
+            (targets.parentless(), "")
+        } else {
+            let live = targets.live().map(|(_, target)| target.process.pid);
+            (live.collect(), " --no-children")
+        };
+        let pids = Vec::from_iter(pids.iter().map(Pid::to_string)).join(",");
+        (!pids.is_empty()).then(|| format!("; to resume, use gracestop {verb} --pid {pids}{flag}"))
     }
 }

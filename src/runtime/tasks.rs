@@ -119,17 +119,8 @@ impl Runtime<'_> {
                     .into()
                 });
             }
-            Task::FinalLook {
-                hidden,
-                search_again,
-            } => self.in_background(move || {
-                Finding::FinalLook(select::final_look(
-                    &searching,
-                    &scope,
-                    &hidden,
-                    search_again,
-                ))
-                .into()
+            Task::FinalLook(questions) => self.in_background(move || {
+                Finding::FinalLook(select::final_look(&searching, &scope, &questions)).into()
             }),
         }
     }
@@ -205,7 +196,7 @@ impl Runtime<'_> {
 
 fn search(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
     let scope = Scope::for_query(reader, query)?;
-    let (selection, pins) = select::select(reader, &scope)?;
+    let (selection, pins, scope) = select::select(reader, &scope)?;
     Ok(Completed::Task {
         finding: Finding::Selection(selection),
         scope: Some(Box::new(scope)),

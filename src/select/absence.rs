@@ -1,13 +1,11 @@
-//! With no target left: is the service really absent, and what may the user have meant?
+//! A spared match may be the service, and then `absent` would be a lie.
 
-use super::{
-    Pattern, choose::choose, family::Family, pinned::inspect, ports, search::Candidates,
-    spare::SpareRules,
+use super::{pinned::inspect, sockets::first_tcp_ports, spare::SpareRules};
+use crate::model::{
+    Fact, Note, Process, Selection, SpareReason, Spared, Unknown, programs::SCREEN,
 };
-use crate::model::{Fact, Note, Process, Selection, SpareReason, Spared, Unknown};
-use std::sync::Arc;
 
-/// Refuses if a spared match is likely the service itself, and warns if it might be.
+/// With no target left, refuses if a spared match is likely the service, and warns if it might be.
 pub fn explain(rules: &SpareRules, selection: &mut Selection) {
     for Spared { process, reason } in &selection.spared {
         let note = |what: &str| {
@@ -15,7 +13,7 @@ pub fn explain(rules: &SpareRules, selection: &mut Selection) {
         };
         match why_likely_the_service(rules, process, *reason) {
             Ok(Some(why)) => {
-                selection.refusal.get_or_insert(note(why));
+                selection.refusal.get_or_insert(note(&why));
             }
             Ok(None) if *reason == SpareReason::Ancestor && !process.is_shell_or_launcher() => {
                 selection.warnings.push(note(
@@ -34,51 +32,70 @@ fn why_likely_the_service(
     rules: &SpareRules,
     process: &Process,
     reason: SpareReason,
-) -> Fact<Option<&'static str>> {
-    let is_older = |original: &Process| {
-        (process.stat.start, process.pid) < (original.stat.start, original.pid)
-    };
-    Ok(match reason {
-        SpareReason::Init => Some("it is PID 1; stop the container or the machine instead"),
-        SpareReason::Container => {
-            Some("it runs in a container; stop the container, or add --containers")
+) -> Fact<Option<String>> {
+    let listens = || first_tcp_ports(rules.reader, &[process.pid]).remove(0);
+    let is_earlier_run = |original: &Process| process.is_older_than(original);
+    let why = match reason {
+        SpareReason::Init => "it is PID 1; stop the container or the machine instead",
+        SpareReason::Container => "it runs in a container; stop the container, or add --containers",
+        SpareReason::Ancestor if listens()?.is_some() => {
+            "it started gracestop and listens on a port; run gracestop from outside it"
         }
-        SpareReason::Ancestor if ports::listens(rules.reader, process)? => {
-            Some("it started gracestop and listens on a port; run gracestop from outside it")
-        }
-        SpareReason::Subshell if rules.original_of(process)?.is_some_and(is_older) => Some(
+        SpareReason::Subshell if rules.original_of(process)?.is_some_and(is_earlier_run) => {
             "it is an earlier run of the script that called gracestop; \
-             use --pid if it is the service, or flock to keep runs apart",
-        ),
-        _ => None,
-    })
+             use --pid if it is the service, or flock to keep runs apart"
+        }
+        SpareReason::Bystander if process.goes_by_one_of(SCREEN) => {
+            return why_screen_is_the_service(rules, process);
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(why.into()))
 }
 
-/// What cannot be read here only costs a hint.
-pub fn hints<'a>(
-    rules: &'a SpareRules<'a>,
-    variants: &[(&str, Pattern)],
-    mut candidates: Candidates,
-) -> Vec<Note> {
-    let near_misses = inspect(rules.reader, &candidates.near_misses, true);
-    candidates
-        .processes
-        .extend(near_misses.into_iter().flatten().flatten());
-    let mut hints = Vec::new();
-    for (words, pattern) in variants {
-        let mut family = Family::new(rules, 0);
-        choose(
-            &mut family,
-            &Arc::new(rules.scope.query.with_pattern(pattern)),
-            &candidates,
-        );
-        if let Some(first) = family.members.first() {
-            let found = &first.pinned.process;
-            hints.push(
-                Note::new("hint", format!("the pattern would match {found} {words}"))
-                    .about(found.pid),
+/// A session is often named after its service, whose own arguments need not have that name.
+fn why_screen_is_the_service(rules: &SpareRules, screen: &Process) -> Fact<Option<String>> {
+    let pinned = inspect(rules.reader, &[screen.pid], false).remove(0)?;
+    // What a pager or an editor starts is its own affair.
+    let leads_to_work =
+        |below: &Process| below.is_shell_or_launcher() || below.goes_by_one_of(SCREEN);
+    let Some(subtree) = rules
+        .lineage
+        .subtrees(pinned.as_slice(), leads_to_work)
+        .pop()
+    else {
+        return Ok(None);
+    };
+    let mut below = subtree.processes.iter();
+    match (
+        below.find(|below| !below.is_interactive_shell() && !below.is_bystander()),
+        subtree.fault,
+    ) {
+        (Some(work), _) => Ok(Some(format!(
+            "it is only a terminal, in which {} runs; use --pid {} to stop all that it runs",
+            work.process, screen.pid
+        ))),
+        (None, Some(fault)) => Err(fault),
+        (None, None) => Ok(None),
+    }
+}
+
+/// An `ssh` tunnel is a service, though `ssh` mostly is not.
+pub fn listening_bystanders(rules: &SpareRules, spared: &[Spared]) -> Vec<Note> {
+    let bystanders = spared
+        .iter()
+        .filter(|spared| spared.reason == SpareReason::Bystander);
+    let pids = Vec::from_iter(bystanders.clone().map(|spared| spared.process.pid));
+    let mut warnings = Vec::new();
+    for (Spared { process, .. }, port) in bystanders.zip(first_tcp_ports(rules.reader, &pids)) {
+        if let Ok(Some(port)) = port {
+            let pid = process.pid;
+            let message = format!(
+                "{process} matches and listens on port {port}, but is spared as a bystander; \
+                 use --pid {pid} if it is the service"
             );
+            warnings.push(Note::new("spared_listener", message).about(pid));
         }
     }
-    hints
+    warnings
 }

@@ -1,19 +1,13 @@
 //! From candidates to targets: who matches, who is spared, and who is above whom.
 
 use super::{
-    Pinned, Query, family::Family, pinned::inspect, search::Candidates, spare::SpareRules,
+    Pinned, Query, Selector, family::Family, pinned::inspect, search::Candidate, spare::SpareRules,
 };
-use crate::model::{Fact, Fault, Id, Note, Pid, SpareReason, Unknown};
+use crate::model::{Fact, Fault, Id, Note, Pid, SpareReason, Unknown, managers::Manager};
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
 };
-
-/// A match, a process of which that cannot be told, or a process above one of those.
-struct Entry {
-    pinned: Pinned,
-    matches: Fact<bool>,
-}
 
 /// What a process passes down to its children.
 #[derive(Clone)]
@@ -33,11 +27,9 @@ enum Decision {
 
 /// Adds the matches, and the processes between them, to the family. Other descendants come later.
 /// Returns the reason to refuse, if there is one.
-pub fn choose(family: &mut Family, query: &Arc<Query>, candidates: &Candidates) -> Option<Note> {
+pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -> Option<Note> {
     let rules = family.rules;
-    family.unknowns.extend_from_slice(&candidates.unknowns);
-    let mut entries = matches(rules, query, candidates);
-    let mut refusal = check_pidfiles(rules, candidates, &mut entries);
+    let mut refusal = None;
     let unread = add_ancestors(rules, query, &mut entries);
     let entries = parents_first(entries);
     if !query.is_exact() {
@@ -62,7 +54,7 @@ pub fn choose(family: &mut Family, query: &Arc<Query>, candidates: &Candidates) 
             )
         }));
     }
-    for Entry { pinned, matches } in entries {
+    for Candidate { pinned, matches } in entries {
         let pid = pinned.pid;
         let parent = pinned
             .stat
@@ -83,7 +75,8 @@ pub fn choose(family: &mut Family, query: &Arc<Query>, candidates: &Candidates) 
                 place.is_target = true;
             }
             Ok(Decision::Spared(reason)) => {
-                if query.is_exact() && matches != Ok(false) {
+                // `ports` words that refusal.
+                if query.is_exact() && matches != Ok(false) && reason != SpareReason::Manager {
                     refusal.get_or_insert_with(|| never_signalled(rules, &pinned, reason));
                 }
                 family.spare(&pinned, reason);
@@ -109,6 +102,17 @@ fn decide(
 ) -> Fact<Decision> {
     if !inherits && *matches == Ok(false) || place.excluded.clone()? {
         return Ok(Decision::Neither);
+    }
+    if place.target.is_none() {
+        let by_parent = query.has(|selector| matches!(selector, Selector::Parents(_)));
+        if by_parent && rules.is_own_command(pinned)? {
+            return Ok(Decision::Neither);
+        }
+        if query.may_catch_a_manager()
+            && Manager::of(pinned)?.is_some_and(|manager| manager.holds_ports)
+        {
+            return Ok(Decision::Spared(SpareReason::Manager));
+        }
     }
     let mut reason = rules.untouchable(pinned)?;
     if reason.is_none() && place.target.is_none() && !query.is_exact() {
@@ -146,54 +150,13 @@ fn never_signalled(rules: &SpareRules, pinned: &Pinned, reason: SpareReason) -> 
     Note::new(reason.name(), message).about(pinned.pid)
 }
 
-/// The candidates that match, or of which that cannot be told.
-fn matches(rules: &SpareRules, query: &Arc<Query>, candidates: &Candidates) -> Vec<Entry> {
-    let query = Arc::clone(query);
-    // Of the selectors, only `--cwd` still has something to read.
-    let answers = rules.reader.each(
-        "its directory",
-        &candidates.processes,
-        move |procs, pinned| query.holds(procs, pinned),
-    );
-    let entries = candidates
-        .processes
-        .iter()
-        .cloned()
-        .zip(answers)
-        .map(|(pinned, matches)| Entry { pinned, matches });
-    entries
-        .filter(|entry| !matches!(entry.matches, Ok(false) | Err(Fault::Gone)))
-        .collect()
-}
-
-/// Drops the process of a stale pid file, and returns the first reason not to believe one.
-fn check_pidfiles(
-    rules: &SpareRules,
-    candidates: &Candidates,
-    entries: &mut Vec<Entry>,
-) -> Option<Note> {
-    let mut refusal = None;
-    for pidfile in &candidates.pidfiles {
-        let Some(index) = entries
-            .iter()
-            .position(|entry| entry.pinned.pid == pidfile.pid)
-        else {
-            continue;
-        };
-        let process = &entries[index].pinned;
-        if let Some(stale) = pidfile.stale(process) {
-            refusal.get_or_insert(stale);
-            entries.remove(index);
-        } else if let Some(untrusted) = pidfile.untrusted(process, rules.reader.own_user()) {
-            refusal.get_or_insert(untrusted);
-        }
-    }
-    refusal
-}
-
 /// Adds all that is above the entries, a generation at a time. Returns those that failed to be
 /// read.
-fn add_ancestors(rules: &SpareRules, query: &Query, entries: &mut Vec<Entry>) -> Vec<(Pid, Fault)> {
+fn add_ancestors(
+    rules: &SpareRules,
+    query: &Query,
+    entries: &mut Vec<Candidate>,
+) -> Vec<(Pid, Fault)> {
     let mut unread = Vec::new();
     // Above a single match there is no other, and so nothing of interest but to `--exclude`.
     if entries.len() <= 1 && query.exclude.is_empty() {
@@ -214,7 +177,7 @@ fn add_ancestors(rules: &SpareRules, query: &Query, entries: &mut Vec<Entry>) ->
                 .zip(inspect(rules.reader, &parents, !query.exclude.is_empty()))
         {
             match inspected {
-                Ok(Some(pinned)) => entries.push(Entry {
+                Ok(Some(pinned)) => entries.push(Candidate {
                     pinned,
                     matches: Ok(false),
                 }),
@@ -227,9 +190,9 @@ fn add_ancestors(rules: &SpareRules, query: &Query, entries: &mut Vec<Entry>) ->
 }
 
 /// Keeps the order, but moves each entry's ancestors in front of it.
-fn parents_first(entries: Vec<Entry>) -> Vec<Entry> {
+fn parents_first(entries: Vec<Candidate>) -> Vec<Candidate> {
     let pids: Vec<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
-    let mut waiting: HashMap<Pid, Entry> = pids.iter().copied().zip(entries).collect();
+    let mut waiting: HashMap<Pid, Candidate> = pids.iter().copied().zip(entries).collect();
     let mut ordered = Vec::new();
     for pid in pids {
         let chain_start = ordered.len();
@@ -244,7 +207,7 @@ fn parents_first(entries: Vec<Entry>) -> Vec<Entry> {
 }
 
 /// The matches whose parent is none.
-fn topmost_matches(entries: &[Entry]) -> Vec<Pinned> {
+fn topmost_matches(entries: &[Candidate]) -> Vec<Pinned> {
     let matches = entries
         .iter()
         .filter(|entry| entry.matches != Ok(false))

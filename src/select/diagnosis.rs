@@ -1,8 +1,8 @@
 //! Finding out why a target has not exited, while it is still there to be read.
 
-use super::Pinned;
+use super::{Pinned, sockets::all_listeners};
 use crate::{
-    model::{Diagnosis, Fact, Fault, Inode, Jvm, Masks, Port, Protocol, Signal, SignalSet},
+    model::{Diagnosis, Fact, Fault, Inode, Jvm, Masks, Port, Signal, SignalSet},
     os::{Procs, Reader},
 };
 use std::collections::{HashMap, HashSet};
@@ -22,7 +22,7 @@ pub fn diagnose(reader: &Reader, targets: &[(Pinned, Option<Signal>)]) -> Vec<Op
         if !procs.shares_network(target.pid) {
             return Err(Fault::Hidden);
         }
-        let held = procs.sockets(target.pid, &sockets.all)?;
+        let held = procs.sockets(target.pid, Some(&sockets.all))?;
         let mut ports: Vec<Port> = held
             .iter()
             .filter_map(|inode| sockets.listening.get(inode))
@@ -67,11 +67,7 @@ struct Sockets {
 }
 
 fn all_sockets(procs: &dyn Procs) -> Fact<Sockets> {
-    let listeners = [
-        procs.listeners(Protocol::Tcp, None)?,
-        procs.listeners(Protocol::Udp, None)?,
-    ]
-    .concat();
+    let listeners = all_listeners(procs)?;
     Ok(Sockets {
         listening: listeners
             .iter()
@@ -79,7 +75,7 @@ fn all_sockets(procs: &dyn Procs) -> Fact<Sockets> {
             .collect(),
         all: listeners
             .iter()
-            .chain(&procs.connections()?)
+            .chain(&procs.connections(None)?)
             .map(|socket| socket.inode)
             .collect(),
     })

@@ -1,7 +1,7 @@
 //! The new targets of one search or look, and following them downwards.
 
 use super::{Pinned, lineage::Lineage, pinned::inspect, spare::SpareRules};
-use crate::model::{Fact, Id, Pid, SpareReason, Spared, Unknown};
+use crate::model::{Fact, Id, Image, Pid, SpareReason, Spared, Unknown};
 use std::{collections::HashSet, sync::Arc};
 
 pub struct Member {
@@ -22,6 +22,8 @@ pub struct Family<'a> {
     pub listed: HashSet<Id>,
     /// The processes that are targets, or are known not to be.
     pub decided: HashSet<Pid>,
+    /// Those of the descendants that are excluded or spared.
+    pub images_left_out: HashSet<Image>,
     /// Those that were gone, or could not be read. They are not tried twice.
     tried: HashSet<Pid>,
 }
@@ -43,6 +45,7 @@ impl<'a> Family<'a> {
             unknowns: Vec::new(),
             listed: HashSet::new(),
             decided: HashSet::new(),
+            images_left_out: HashSet::new(),
             tried: HashSet::new(),
         }
     }
@@ -78,6 +81,12 @@ impl<'a> Family<'a> {
 
     pub fn is_new(&self, pid: Pid) -> bool {
         !self.decided.contains(&pid) && !self.tried.contains(&pid)
+    }
+
+    /// The members that have no target above them.
+    pub fn roots(&self) -> Vec<Pinned> {
+        let roots = self.members.iter().filter(|member| member.above.is_none());
+        roots.map(|member| member.pinned.clone()).collect()
     }
 
     pub fn with_ids(&self) -> Vec<(Id, Pinned)> {
@@ -180,7 +189,7 @@ impl<'a> Family<'a> {
         let left_out = rules
             .excludes(&pinned)
             .map(|excluded| excluded || rules.scope.is_preexisting(&pinned));
-        match (left_out, rules.untouchable(&pinned)) {
+        match (left_out, rules.reason_below_a_target(&pinned)) {
             (Ok(true), _) => self.pass_over(pinned.pid),
             (Err(fault), _) | (_, Err(fault)) => {
                 self.unknowns.push(Unknown::process(pinned.pid, &fault))
@@ -188,6 +197,7 @@ impl<'a> Family<'a> {
             (_, Ok(Some(reason))) => self.spare(&pinned, reason),
             (_, Ok(None)) => return Some((self.add(pinned.clone(), above, false), pinned)),
         }
+        self.images_left_out.extend(pinned.stat.image);
         None
     }
 }

@@ -1,23 +1,26 @@
-//! After the last step: has the service come back, and is what was hidden still there?
+//! After the last step: has the service come back, is its port free, and is what was hidden still
+//! there?
 
 use super::{
     Pinned, Scope,
     choose::choose,
     family::Family,
+    managers::{Managers, successors},
     pinned::{STATE, inspect},
+    ports,
     search::search,
     spare::SpareRules,
 };
 use crate::{
-    model::{Fault, FinalLook, Newcomer, Origin, Pid, Subject, Unknown},
+    model::{Fault, FinalLook, FinalQuestions, Newcomer, Origin, Pid, Problem, Subject, Unknown},
     os::Reader,
 };
 use std::sync::Arc;
 
-/// Checks on the `hidden` processes and, if `search_again`, finds every match once more.
-/// The job knows which of those are not new.
-pub fn final_look(reader: &Reader, scope: &Scope, hidden: &[Pid], search_again: bool) -> FinalLook {
+pub fn final_look(reader: &Reader, scope: &Scope, questions: &FinalQuestions) -> FinalLook {
+    let rules = SpareRules::new(reader, scope);
     let mut look = FinalLook::default();
+    let hidden = &questions.hidden;
     for (&pid, gone) in hidden
         .iter()
         .zip(reader.each(STATE, hidden, |procs, &pid| Ok(procs.stat(pid)?.gone())))
@@ -26,26 +29,44 @@ pub fn final_look(reader: &Reader, scope: &Scope, hidden: &[Pid], search_again: 
             look.gone.push(pid);
         }
     }
-    if !search_again {
-        return look;
+    if questions.check_ports {
+        look.warnings = ports::still_held(&rules);
     }
-    match search(reader, scope, &[]) {
-        Ok(candidates) => {
-            let rules = SpareRules::new(reader, scope);
-            let mut family = Family::new(&rules, 0);
-            choose(&mut family, &scope.query, &candidates);
-            let matches = family.members.into_iter().filter(|member| member.matched);
-            look.newcomers =
-                with_origins(reader, &Vec::from_iter(matches.map(|member| member.pinned)));
-            look.unknowns = family.unknowns;
+    if questions.search_again {
+        match matches_now(&rules, &mut look.unknowns) {
+            Ok(matches) => look.newcomers = with_origins(&rules, &matches),
+            Err(problem) => look.unknowns.push(Unknown::new(Subject::Search, problem)),
         }
-        Err(problem) => look.unknowns.push(Unknown::new(Subject::Search, problem)),
     }
     look
 }
 
+/// Every match, and what a manager has started in place of one. The job knows which are not new.
+fn matches_now(rules: &SpareRules, unknowns: &mut Vec<Unknown>) -> Result<Vec<Pinned>, Problem> {
+    let search = search(rules, &[])?;
+    let mut family = Family::new(rules, 0);
+    choose(&mut family, &rules.scope.query, search.candidates);
+    unknowns.extend(search.unknowns);
+    unknowns.extend(family.unknowns);
+
+    let members = family.members.into_iter().filter(|member| member.matched);
+    let mut matches = Vec::from_iter(members.map(|member| member.pinned));
+    for successor in successors(rules) {
+        if !matches.iter().any(|other| other.pid == successor.pid) {
+            matches.push(successor);
+        }
+    }
+    if matches.is_empty() {
+        unknowns.extend(search.gap);
+    }
+    Ok(matches)
+}
+
 /// What cannot be read here only costs a hint.
-fn with_origins(reader: &Reader, matches: &[Pinned]) -> Vec<Newcomer> {
+fn with_origins(rules: &SpareRules, matches: &[Pinned]) -> Vec<Newcomer> {
+    let reader = rules.reader;
+    let mut managers = Managers::new(rules);
+    let supervisions = managers.of(matches);
     let units = reader.each("its cgroup", matches, |procs, pinned| {
         // A login session's unit, such as ssh.service, holds gracestop too and restarts nothing.
         let own_unit = procs.unit(procs.own_pid());
@@ -66,19 +87,26 @@ fn with_origins(reader: &Reader, matches: &[Pinned]) -> Vec<Newcomer> {
             .flatten(),
     );
 
-    let newcomer = |(pinned, unit): (&Pinned, _)| {
+    let mut newcomers = Vec::new();
+    for ((pinned, supervision), unit) in matches.iter().zip(supervisions).zip(units) {
         let parent = parents
             .iter()
             .find(|parent| Some(parent.pid) == pinned.stat.parent);
-        let origin = match (unit, parent) {
-            (Ok(Some(unit)), _) => Origin::SystemdUnit(unit),
-            (_, Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
-            (_, None) => Origin::Unseen,
+        let origin = match (supervision, unit, parent) {
+            (Some(supervision), ..) => Origin::Manager {
+                name: supervision.manager.name,
+                command: supervision.command,
+            },
+            (_, Ok(Some(unit)), _) if managers.unit_state(&unit).is_err() => {
+                Origin::SystemdUnit(unit.name)
+            }
+            (.., Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
+            (.., None) => Origin::Unseen,
         };
-        Newcomer {
+        newcomers.push(Newcomer {
             process: Arc::clone(&pinned.process),
             origin,
-        }
-    };
-    matches.iter().zip(units).map(newcomer).collect()
+        });
+    }
+    newcomers
 }

@@ -35,6 +35,7 @@ fn read(rules: &SpareRules, targets: &[Pinned]) -> Vec<SignalHandling> {
         kind: kind(rules, target),
         masks: target.status.masks,
         suspended: target.suspended,
+        controls_terminal: target.stat.controls_terminal,
         reads: target.reads(),
         writes: [None; 2],
     };

@@ -45,7 +45,7 @@ pub fn look(
         .iter()
         .for_each(|(_, target)| family.pass_over(target.pid));
     family.descend(known.clone());
-    adopt_orphans(&mut family, kind, mark);
+    adopt_orphans(&mut family, &known, kind, mark);
 
     if kind != LookKind::Plain {
         let (ids, all): (Vec<Id>, Vec<Pinned>) = known.into_iter().chain(family.with_ids()).unzip();
@@ -72,14 +72,18 @@ fn with_any_threads(mut target: Pinned) -> Pinned {
 }
 
 /// Adds the descendants that have no target above them any more, where they can be told.
-fn adopt_orphans(family: &mut Family, kind: LookKind, mark: Mark) {
-    let searched = if family.rules.scope.preexisting_children.is_some() {
-        family.adopt_own_children()
-    } else if kind == LookKind::AfterKill {
-        forks::adopt_marked(family, mark)
-    } else {
-        Ok(())
-    };
+fn adopt_orphans(family: &mut Family, known: &[(Id, Pinned)], kind: LookKind, mark: Mark) {
+    let scope = family.rules.scope;
+    let mut searched = Ok(());
+    if scope.preexisting_children.is_some() {
+        searched = family.adopt_own_children();
+    } else if let Some(descent) = &scope.descent {
+        let mut descent = descent.lock().expect("nothing panics under this lock");
+        searched = descent.adopt_forks(family, known);
+        if kind == LookKind::AfterKill {
+            searched = forks::adopt_marked(family, mark).and(searched);
+        }
+    }
     if let Err(fault) = searched {
         let problem = Problem::unknown("find the descendants that have lost their parent", &fault);
         family

@@ -2,21 +2,28 @@
 //! prints, and every fact comes through a `Reader`.
 
 mod absence;
+mod births;
 mod choose;
+mod descent;
 mod diagnosis;
 mod family;
 mod final_look;
 mod forks;
 mod handling;
+mod hints;
 mod lineage;
 mod look;
+mod managers;
 mod pattern;
 pub mod pidfile;
 mod pinned;
 mod ports;
 mod query;
+mod resolve;
+mod scan;
 mod scope;
 mod search;
+mod sockets;
 mod spare;
 #[cfg(test)]
 mod tests;
@@ -26,68 +33,157 @@ pub use final_look::final_look;
 pub use look::{has_leftovers, look};
 pub use pattern::{Pattern, Style};
 pub use pinned::Pinned;
-pub use query::{Containers, Query, Selector, User};
+pub use query::{Containers, Purpose, Query, Selector, User};
 pub use scope::Scope;
 
 use crate::{
     model::{Note, Outcome, Problem, Selection, Subject, Unknown},
     os::Reader,
 };
-use family::Family;
+use descent::{Descent, OlderImages};
+use family::{Family, Member};
+use managers::{Managers, Restarts, Supervision};
+use search::Search;
 use spare::SpareRules;
+use std::sync::{Arc, Mutex};
 
-/// The first search. Each of `Selection::found` has its `Pinned` at the same index.
-pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>), Problem> {
+/// The first search. Each of `Selection::found` has its `Pinned` at the same index. The scope that
+/// comes with them is the one for later looks.
+pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>, Scope), Problem> {
     let query = &scope.query;
     let rules = SpareRules::new(reader, scope);
     // One pass over the processes also serves the hints.
     let variants = query.pattern().map(Pattern::variants).unwrap_or_default();
-    let candidates = search::search(reader, scope, &variants)?;
+    let near = Vec::from_iter(variants.iter().map(|(_, variant)| variant.clone()));
+    let mut search = search::search(&rules, &near)?;
 
     let mut family = Family::new(&rules, 0);
-    let mut refusal = choose::choose(&mut family, query, &candidates);
-    family.descend(family.with_ids());
-
-    let roots = family
-        .members
-        .iter()
-        .filter(|member| member.above.is_none())
-        .count();
-    if let Some(most) = query.most_roots.filter(|&most| roots > most) {
-        let message =
-            format!("{roots} separate processes match, and --max is {most}; narrow the selection");
-        refusal.get_or_insert(Note::new("too_many", message));
-    }
-
+    let untouchable = choose::choose(&mut family, query, std::mem::take(&mut search.candidates));
+    let roots = family.roots().len();
+    let mut warnings = [&scope.warnings[..], &search.warnings].concat();
+    warnings.extend(absence::listening_bystanders(&rules, &family.spared));
+    let later = add_descendants(&mut family, &mut warnings);
     let (found, pins, _) = handling::finish(&family, &[]);
+
+    let draining = ports::draining(
+        &rules,
+        &search,
+        &pins.iter().map(|pinned| pinned.pid).collect(),
+    )?;
+    let refusals = [
+        search.refusal.take(),
+        ports::held_by_manager(&rules, &family.spared),
+        untouchable,
+        draining,
+        too_many(query, roots),
+    ];
     let mut selection = Selection {
         found,
         spared: family.spared,
-        unknowns: family.unknowns,
-        refusal,
-        warnings: [&scope.warnings[..], &candidates.warnings].concat(),
+        unknowns: [&search.unknowns[..], &family.unknowns].concat(),
+        refusal: refusals.into_iter().flatten().next(),
+        warnings,
+        is_supervised: !later.supervisions.is_empty(),
+        listens: !later.listened.is_empty(),
     };
-    if candidates.hidepid && !query.is_limited_to(reader.own_user()) {
-        note_hidepid(&mut selection);
+    if search.hidepid {
+        note_hidepid(&mut selection, query.is_limited_to(reader.own_user()));
     }
     if roots == 0 {
-        absence::explain(&rules, &mut selection);
-        selection
-            .warnings
-            .extend(absence::hints(&rules, &variants, candidates));
+        explain_absence(&rules, search, &variants, &mut selection);
     }
-    Ok((selection, pins))
+    Ok((selection, pins, later))
 }
 
-fn note_hidepid(selection: &mut Selection) {
-    let message = "other users' processes are hidden here (hidepid), so the service may run \
-                   unseen; run as root, or add --user with your own name";
-    let note = Note::new("hidepid", message);
-    if selection.found.is_empty() {
-        selection
-            .unknowns
-            .push(Unknown::new(Subject::Search, note.means(Outcome::Denied)));
-    } else {
-        selection.warnings.push(note);
+/// Completes the family, and returns the scope with what later looks need to know about it. The
+/// slow reads come first, so that the lists of children are fresh when the signal goes out.
+fn add_descendants(family: &mut Family, warnings: &mut Vec<Note>) -> Scope {
+    let rules = family.rules;
+    let purpose = rules.scope.query.purpose;
+    let follows_forks = purpose != Purpose::Show && rules.scope.query.children;
+    let mut later = rules.scope.clone();
+    let mut listened = Vec::new();
+    let mut note_sockets = |members: &[Member]| {
+        if purpose == Purpose::Stop {
+            let pids = Vec::from_iter(members.iter().map(|member| member.pinned.pid));
+            listened.extend(
+                sockets::listeners_of(rules.reader, &pids)
+                    .into_iter()
+                    .flatten()
+                    .flatten(),
+            );
+        }
+    };
+
+    if purpose != Purpose::Wait {
+        later.supervisions = supervisions(rules, &family.roots(), warnings).into();
+    }
+    note_sockets(&family.members);
+    let older = follows_forks.then(|| OlderImages::read_if_urgent(family));
+
+    let matches = family.members.len();
+    family.descend(family.with_ids());
+    note_sockets(&family.members[matches..]);
+    later.listened = listened.into();
+    later.descent = older.map(|older| Arc::new(Mutex::new(Descent::new(family, older))));
+    later
+}
+
+/// Those of the roots that a manager would restart. Each gets a warning.
+fn supervisions(
+    rules: &SpareRules,
+    roots: &[Pinned],
+    warnings: &mut Vec<Note>,
+) -> Vec<Supervision> {
+    let mut restarted = Vec::new();
+    for (root, supervision) in roots.iter().zip(Managers::new(rules).of(roots)) {
+        if let Some(supervision) = supervision.filter(|found| found.restarts != Restarts::No) {
+            warnings.push(supervision.warning(root));
+            restarted.push(supervision);
+        }
+    }
+    restarted
+}
+
+fn too_many(query: &Query, roots: usize) -> Option<Note> {
+    let most = query.most_roots.filter(|&most| roots > most)?;
+    let message =
+        format!("{roots} separate processes match, and --max is {most}; narrow the selection");
+    Some(Note::new("too_many", message))
+}
+
+fn explain_absence<'a>(
+    rules: &'a SpareRules<'a>,
+    search: Search,
+    variants: &[(&str, Pattern)],
+    selection: &mut Selection,
+) {
+    selection.unknowns.extend(search.gap);
+    absence::explain(rules, selection);
+    let hints = hints::hints(rules, variants, &search.near_misses);
+    selection.warnings.extend(hints);
+}
+
+fn note_hidepid(selection: &mut Selection, wants_only_own: bool) {
+    let of_others = Note::new(
+        "hidepid",
+        "other users' processes are hidden here (hidepid), so the service may run unseen; \
+         run as root, or add --user with your own name",
+    );
+    let of_own = Note::new(
+        "hidepid",
+        "hidepid also hides those of your own processes that have capabilities (setcap) or have \
+         changed their user, so the service may run unseen; run as root to be sure",
+    );
+    match (selection.found.is_empty(), wants_only_own) {
+        (true, false) => {
+            let problem = of_others.means(Outcome::Denied);
+            selection
+                .unknowns
+                .push(Unknown::new(Subject::Search, problem));
+        }
+        (false, false) => selection.warnings.push(of_others),
+        (true, true) => selection.warnings.push(of_own),
+        (false, true) => {}
     }
 }

@@ -1,8 +1,11 @@
 //! Matching a command line against PATTERN.
 
-use crate::model::{Escaped, Note};
+use crate::model::{Escaped, Note, programs::first_word};
 use regex::bytes::{Regex, RegexBuilder};
 use std::ops::Range;
+
+/// The bytes that mean something in a regex.
+const SYNTAX: &[u8] = br"\.+*?()|[]{}^$";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
@@ -89,6 +92,26 @@ impl Pattern {
         has_whole_word(line, plain) || has_whole_word(line, before_a_break)
     }
 
+    /// Whether it begins with the name of this program, or with a path to it.
+    pub fn begins_with_name(&self, name: &[u8]) -> bool {
+        let text = self.text.strip_prefix(b"^").unwrap_or(&self.text);
+        let mut literal = text;
+        if self.style.regex {
+            literal = text
+                .split(|byte| SYNTAX.contains(byte))
+                .next()
+                .unwrap_or(text);
+        }
+        [text, literal]
+            .iter()
+            .any(|start| self.is_same_text(first_word(start), name))
+    }
+
+    /// Compares a part of the pattern with other text, with or without regard to case.
+    pub fn is_same_text(&self, part: &[u8], other: &[u8]) -> bool {
+        part == other || self.style.ignore_case && part.eq_ignore_ascii_case(other)
+    }
+
     /// Why this pattern would select nearly everything, if it would.
     pub fn too_broad(&self) -> Option<Note> {
         let why = if self.text.trim_ascii().is_empty() {
@@ -108,10 +131,7 @@ impl Pattern {
 
     /// The patterns that the user may have meant, each with the words that suggest it.
     pub fn variants(&self) -> Vec<(&'static str, Pattern)> {
-        let has_syntax = self
-            .text
-            .iter()
-            .any(|byte| br"\.+*?()|[]{}^$".contains(byte));
+        let has_syntax = self.text.iter().any(|byte| SYNTAX.contains(byte));
         let text = &self.text[..];
         let style = self.style;
         let variants = [
@@ -252,6 +272,22 @@ mod tests {
         ));
         assert!(!matches(b"caf\xe9", Style::default(), b"caf\xe8"));
         assert!(matches("java.*shop", REGEX, b"java -Dx=\xe9\n shop"));
+    }
+
+    #[test]
+    fn a_regex_names_the_program_that_it_begins_with() {
+        let names_ssh = |text: &str, style| {
+            Pattern::new(text.into(), style)
+                .unwrap()
+                .begins_with_name(b"ssh")
+        };
+        for text in ["ssh.*shop", r"^ssh\s+-L", "/usr/bin/ssh .*", "ssh$"] {
+            assert!(names_ssh(text, REGEX), "{text}");
+        }
+        for text in [".*ssh", "sshd.*", "(ssh|shop)", "shop.*ssh"] {
+            assert!(!names_ssh(text, REGEX), "{text}");
+        }
+        assert!(!names_ssh("ssh.jar", WORD));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Pid files, and when not to believe them.
 
+use super::{Pinned, pinned::inspect, search::Candidate};
 use crate::{
-    model::{Escaped, Fault, Note, Pid, Problem, Process, duration},
+    model::{Escaped, Fact, Fault, Note, Pid, Problem, Process, duration},
     os::{Reader, SmallFile},
 };
 use std::{
@@ -16,7 +17,11 @@ const SLACK: Duration = Duration::from_secs(2);
 
 /// A pid file that holds a PID.
 pub struct Pidfile {
-    pub pid: Pid,
+    first: Pid,
+    /// The other lines, if all are numbers. They may be further PIDs, or a port and a time.
+    further: Vec<Pid>,
+    /// What those are compared with: the process of the first line, if it is to be believed.
+    model: Option<Pinned>,
     path: PathBuf,
     file: SmallFile,
 }
@@ -46,37 +51,133 @@ impl Pidfile {
         let Some(file) = file.map_err(unusable)? else {
             return Ok(None);
         };
-        let pid = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
-        if pid.is_none() {
+        let name = Escaped::of(path);
+        let pids = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
+        let Some((&first, further)) = pids.split_first() else {
             warnings.push(Note::new(
                 "pidfile",
-                format!("the pid file {} is empty", Escaped::of(path)),
+                format!("the pid file {name} is empty"),
             ));
+            return Ok(None);
+        };
+        if file.ahead > SLACK {
+            let message = format!(
+                "the time of {name} is {} in the future, so a reused PID would not be noticed",
+                duration::show(file.ahead)
+            );
+            warnings.push(Note::new("pidfile", message));
         }
-        Ok(pid.map(|pid| Pidfile {
-            pid,
+        let mut pidfile = Pidfile {
+            first,
+            further: further.to_vec(),
+            model: None,
             path: path.into(),
             file,
-        }))
+        };
+        if !further.is_empty() {
+            match inspect(reader, &[first], true)
+                .remove(0)
+                .map_err(unusable)?
+            {
+                Some(process) if pidfile.stale(reader, &process).is_some() => {}
+                Some(process) => pidfile.model = Some(process),
+                None => warnings.extend(pidfile.outlived(reader)),
+            }
+        }
+        Ok(Some(pidfile))
     }
 
-    /// Why `process` cannot be the one that the file was written for.
-    pub fn stale(&self, process: &Process) -> Option<Note> {
+    /// Those that may be matches.
+    pub fn pids(&self) -> impl Iterator<Item = Pid> {
+        let further = self.further.iter().filter(|_| self.model.is_some());
+        [self.first].into_iter().chain(further.copied())
+    }
+
+    /// Whether `vouches_for` takes the processes' arguments.
+    pub fn needs_commands(&self) -> bool {
+        self.model.is_some()
+    }
+
+    /// Whether the file was written for this process. A doubt about the first line is a `refusal`.
+    fn vouches_for(
+        &self,
+        reader: &Reader,
+        process: &Process,
+        refusal: &mut Option<Note>,
+    ) -> Fact<bool> {
+        if process.pid == self.first {
+            if let Some(stale) = self.stale(reader, process) {
+                refusal.get_or_insert(stale);
+                return Ok(false);
+            }
+        } else if !self.is_like_the_first(process)? || self.stale(reader, process).is_some() {
+            return Ok(false);
+        }
+        if let Some(untrusted) = self.untrusted(process, reader.own_user()) {
+            refusal.get_or_insert(untrusted);
+        }
+        Ok(true)
+    }
+
+    fn is_like_the_first(&self, process: &Process) -> Fact<bool> {
+        let Some(model) = self
+            .model
+            .as_ref()
+            .filter(|_| self.further.contains(&process.pid))
+        else {
+            return Ok(false);
+        };
+        Ok(model.status.uid == process.status.uid
+            && model.exe == process.exe
+            && model.program() == process.program()
+            && model.script()? == process.script()?)
+    }
+
+    /// With the first process gone, nothing shows whether another line names the service.
+    fn outlived(&self, reader: &Reader) -> Option<Note> {
+        let mut live = inspect(reader, &self.further, false)
+            .into_iter()
+            .flatten()
+            .flatten();
+        let other = live.find(|other| self.stale(reader, other).is_none())?;
+        let message = format!(
+            "the first process in {} is gone, but a later line names {}; \
+             use --pid {} if that is the service",
+            Escaped::of(&self.path),
+            other.process,
+            other.pid,
+        );
+        Some(Note::new("pidfile", message).about(other.pid))
+    }
+
+    /// Why `process` does not seem to be one that the file was written for.
+    fn stale(&self, reader: &Reader, process: &Process) -> Option<Note> {
         let later = self.file.age.saturating_sub(process.age);
-        if later <= SLACK {
+        if later <= SLACK || self.is_held_by(reader, process) {
             return None;
         }
         let message = format!(
-            "{process} started {} after {} was written, so its PID has been reused; \
-             remove the file, or use --pid if this is the service",
+            "{process} seems to have started {} after {} was written: either its PID has been \
+             reused, or the clock has been set since; use --pid {} if this is the service, \
+             and remove the file if not",
             duration::show(later),
             Escaped::of(&self.path),
+            process.pid,
         );
-        Some(Note::new("stale_pidfile", message).about(self.pid))
+        Some(Note::new("stale_pidfile", message).about(process.pid))
+    }
+
+    /// Many daemons keep the file open, to hold a lock on it.
+    fn is_held_by(&self, reader: &Reader, process: &Process) -> bool {
+        let file = self.file.id;
+        let held = reader.each("its descriptors", &[process.pid], move |procs, &pid| {
+            procs.holds_file(pid, file)
+        });
+        held == [Ok(true)]
     }
 
     /// Why someone else may have chosen this PID.
-    pub fn untrusted(&self, process: &Process, own_user: u32) -> Option<Note> {
+    fn untrusted(&self, process: &Process, own_user: u32) -> Option<Note> {
         let trusted = [0, own_user, process.status.uid];
         let why = if self.file.world_writable {
             "anyone may write to it; run chmod o-w on it".into()
@@ -92,18 +193,44 @@ impl Pidfile {
             )
         };
         let message = format!("not trusting {}: {why}", Escaped::of(&self.path));
-        Some(Note::new("untrusted_pidfile", message).about(self.pid))
+        Some(Note::new("untrusted_pidfile", message).about(process.pid))
     }
 }
 
+/// Keeps the candidates that a file vouches for, and returns the first reason not to believe one.
+pub fn check(
+    reader: &Reader,
+    pidfiles: &[Pidfile],
+    candidates: &mut Vec<Candidate>,
+) -> Option<Note> {
+    let mut refusal = None;
+    candidates.retain_mut(|candidate| {
+        let mut is_kept = false;
+        for pidfile in pidfiles {
+            match pidfile.vouches_for(reader, &candidate.pinned, &mut refusal) {
+                Ok(vouches) => is_kept |= vouches,
+                Err(Fault::Gone) => {}
+                Err(fault) => {
+                    candidate.matches = Err(fault);
+                    is_kept = true;
+                }
+            }
+        }
+        is_kept
+    });
+    refusal
+}
+
+/// The PID on the first line, and the other lines' too if all are numbers.
 /// The error does not quote the line: the file may be a secret that was named by mistake.
-fn parse(content: &[u8]) -> Result<Option<Pid>, String> {
+fn parse(content: &[u8]) -> Result<Vec<Pid>, String> {
     let text = String::from_utf8_lossy(content);
     let mut lines = text
         .split(['\n', '\r'])
-        .map(|line| line.trim_matches(|c: char| c.is_whitespace() || "\0\u{feff}".contains(c)));
-    let Some(line) = lines.find(|line| !line.is_empty()) else {
-        return Ok(None);
+        .map(|line| line.trim_matches(|c: char| c.is_whitespace() || "\0\u{feff}".contains(c)))
+        .filter(|line| !line.is_empty());
+    let Some(line) = lines.next() else {
+        return Ok(Vec::new());
     };
     let cause = match line.parse() {
         // In UTF-16 a line would end in the middle of a character.
@@ -113,7 +240,16 @@ fn parse(content: &[u8]) -> Result<Option<Pid>, String> {
         {
             "is in UTF-16, not plain text"
         }
-        Ok(pid) if pid <= Pid::HIGHEST => return Ok(Some(pid)),
+        Ok(pid) if pid <= Pid::HIGHEST => {
+            let mut pids = vec![pid];
+            if lines
+                .clone()
+                .all(|line| line.bytes().all(|byte| byte.is_ascii_digit()))
+            {
+                pids.extend(lines.filter_map(|line| line.parse::<Pid>().ok()));
+            }
+            return Ok(pids);
+        }
         _ if line.split_whitespace().count() > 1 => "has more than one word",
         _ if line.parse::<i128>().is_ok() => "is out of range",
         _ => "is not a whole number",
@@ -138,7 +274,8 @@ mod tests {
             before in "\u{feff}?[ \t\r\n]*",
             after in "[ \t\0]*(\r?\n.*)?",
         ) {
-            prop_assert_eq!(parse(format!("{before}{pid}{after}").as_bytes()), Ok(Pid::new(pid)));
+            let pids = parse(format!("{before}{pid}{after}").as_bytes()).unwrap();
+            prop_assert_eq!(pids.first().copied(), Pid::new(pid));
         }
 
         #[test]
@@ -148,7 +285,7 @@ mod tests {
         ) {
             let line = format!("{number}{}", junk.as_deref().unwrap_or_default());
             if junk.is_none() && (1..=4_194_304).contains(&number) {
-                prop_assert_eq!(parse(line.as_bytes()), Ok(Pid::new(number)));
+                prop_assert_eq!(parse(line.as_bytes()), Ok(Vec::from_iter(Pid::new(number))));
             } else {
                 prop_assert!(parse(line.as_bytes()).is_err());
             }

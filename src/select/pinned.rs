@@ -2,7 +2,7 @@
 //! process that will get the signal.
 
 use crate::{
-    model::{Activity, Fact, Fault, Pid, Process, Stat, Stdin, file_name},
+    model::{Activity, Fact, Fault, Pid, Process, Stat, Stdin},
     os::{About, PidRef, Procs, Reader, inode},
 };
 use std::{ops::Deref, sync::Arc};
@@ -37,18 +37,29 @@ pub type Inspected = Fact<Option<Pinned>>;
 
 /// Pins and reads each process. Its command line is read if `with_command`, or to tell its kind.
 pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspected> {
-    let inspected = reader.each(STATE, pids, |procs, &pid| {
-        unless_gone(
-            PidRef::new(procs, pid)
-                .and_then(|(pid_ref, stat)| read(procs, Arc::new(pid_ref), stat)),
-        )
-    });
+    let inspected = reader.each(STATE, pids, |procs, &pid| pin(procs, pid));
     let is_gone = |pinned: &Pinned| pinned.command == Err(Fault::Gone);
     let inspected = add_commands(reader, inspected, with_command);
     inspected
         .into_iter()
         .map(|result| Ok(result?.filter(|pinned| !is_gone(pinned))))
         .collect()
+}
+
+/// As `inspect`, for use within a read.
+pub fn inspect_one(procs: &dyn Procs, pid: Pid, with_command: bool) -> Inspected {
+    let Some(mut pinned) = pin(procs, pid)? else {
+        return Ok(None);
+    };
+    if with_command || pinned.kind_needs_command() {
+        Arc::make_mut(&mut pinned.process).command = procs.command(pid);
+    }
+    Ok((pinned.command != Err(Fault::Gone)).then_some(pinned))
+}
+
+fn pin(procs: &dyn Procs, pid: Pid) -> Inspected {
+    let pinned = PidRef::new(procs, pid);
+    unless_gone(pinned.and_then(|(pid_ref, stat)| read(procs, Arc::new(pid_ref), stat)))
 }
 
 /// The same processes as they are now.
@@ -83,7 +94,7 @@ fn read(procs: &dyn Procs, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
         return Ok(None);
     }
     let exe = match procs.exe(pid) {
-        Ok(path) => Some(file_name(path.as_os_str().as_encoded_bytes()).into()),
+        Ok(path) => Some(path),
         Err(fault) if fault.is_failure() => return Err(fault),
         Err(_) => None,
     };

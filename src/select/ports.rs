@@ -1,122 +1,234 @@
-//! Who holds a port.
+//! The rules about ports: who listens on one, who holds it for another, who is still draining it,
+//! and who holds it after a stop.
 
-use super::{Pinned, search::all_pids};
+use super::{
+    Pinned, managers,
+    pinned::inspect,
+    search::{Criteria, Search, all_pids},
+    sockets::{Holders, Sockets, listeners_of, listeners_on},
+    spare::SpareRules,
+};
 use crate::{
     model::{
-        Fact, Fault, Inode, Note, Outcome, Pid, Port, Problem, Process, Protocol, Socket, Subject,
-        Unknown,
+        Endpoint, Fact, Fault, Note, Outcome, Pid, Problem, Protocol, Socket, SpareReason, Spared,
+        Subject, Unknown, name_some,
     },
-    os::{About, Reader},
+    os::Reader,
 };
-use std::{collections::HashSet, sync::Arc};
+use std::collections::{BTreeMap, HashSet};
 
-/// The sockets that listened on some ports when the search began.
+/// What `--port` has found.
 pub struct Listeners {
-    ports: Vec<Port>,
-    inodes: Arc<HashSet<Inode>>,
+    pub sockets: Vec<Socket>,
+    /// The ports on which nothing listens.
+    pub idle: Vec<Endpoint>,
 }
 
 impl Listeners {
-    pub fn on(reader: &Reader, ports: &[Port]) -> Result<Listeners, Problem> {
-        let inodes = sockets_on(reader, ports)?
-            .iter()
-            .map(|socket| socket.inode)
-            .collect();
-        Ok(Listeners {
-            ports: ports.to_vec(),
-            inodes: Arc::new(inodes),
-        })
+    pub fn on(reader: &Reader, endpoints: &[Endpoint]) -> Result<Listeners, Problem> {
+        let mut listeners = Listeners {
+            sockets: Vec::new(),
+            idle: Vec::new(),
+        };
+        for &endpoint in endpoints {
+            let sockets =
+                listeners_on(reader, endpoint).map_err(|fault| not_looked_up(endpoint, &fault))?;
+            if sockets.is_empty() && !listeners.idle.contains(&endpoint) {
+                listeners.idle.push(endpoint);
+            }
+            listeners.sockets.extend(sockets);
+        }
+        Ok(listeners)
+    }
+
+    /// Where other ports have matches, nothing else would show a mistyped one.
+    pub fn idle_warnings(&self) -> Vec<Note> {
+        let idle = self.idle.iter().filter(|_| !self.sockets.is_empty());
+        idle.map(|endpoint| Note::new("no_listener", format!("nothing listens on {endpoint}")))
+            .collect()
     }
 
     /// The processes that hold one, or may. A socket that nobody is seen to hold is an unknown.
     pub fn holders(
         &self,
         reader: &Reader,
+        pids: &[Pid],
         unknowns: &mut Vec<Unknown>,
     ) -> Result<Vec<Pid>, Problem> {
-        if self.inodes.is_empty() {
-            return Ok(Vec::new());
+        let first = Sockets::new(&self.sockets).holders_among(reader, pids);
+        // Its holder may have forked and exited while the list was read.
+        let missed = still_unowned(reader, &self.sockets, &first)?;
+        if missed.is_empty() {
+            return Ok(first.pids);
         }
-        let pids = all_pids(reader)?;
-        let mut holders = Vec::new();
-        let mut unowned = HashSet::clone(&self.inodes);
-        for (&pid, held) in pids.iter().zip(self.held_by(reader, &pids)) {
-            match held {
-                Ok(held) if !held.is_empty() => {
-                    unowned.retain(|inode| !held.contains(inode));
-                    holders.push(pid);
-                }
-                Err(fault) if fault.is_failure() => holders.push(pid),
-                _ => {}
-            }
-        }
-        if unowned.is_empty() {
-            return Ok(holders);
-        }
-
-        // Asking again leaves out a socket that was closed during the search.
-        let mut hidden = sockets_on(reader, &self.ports)?;
-        hidden.retain(|socket| unowned.contains(&socket.inode));
+        let second = Sockets::new(&missed).holders_among(reader, &all_pids(reader)?);
+        let mut hidden = still_unowned(reader, &missed, &second)?;
         hidden.dedup_by_key(|socket| socket.port);
         for Socket { port, .. } in hidden {
             let message = format!(
                 "port {port} is in use by a process that cannot be seen; run as its user or as root"
             );
-            unknowns.push(Unknown::new(
-                Subject::Port,
-                Note::new("hidden", message).means(Outcome::Denied),
-            ));
+            let problem = Note::new("hidden", message).means(Outcome::Denied);
+            unknowns.push(Unknown::new(Subject::Port, problem));
         }
-        Ok(holders)
+        Ok([first.pids, second.pids].concat())
     }
+}
 
-    /// Drops the processes that hold none of the sockets, now that they are pinned.
-    pub fn keep_holders(
-        &self,
-        reader: &Reader,
-        processes: &mut Vec<Pinned>,
-        unknowns: &mut Vec<Unknown>,
-    ) {
-        let answers = self.held_by(reader, processes);
-        for (pinned, held) in std::mem::take(processes).into_iter().zip(answers) {
-            match held {
-                Ok(held) if !held.is_empty() => processes.push(pinned),
-                Ok(_) | Err(Fault::Gone) => {}
-                Err(fault) => unknowns.push(Unknown::process(pinned.pid, &fault)),
+fn not_looked_up(endpoint: Endpoint, fault: &Fault) -> Problem {
+    Problem::unknown(format_args!("look up port {endpoint}"), fault)
+}
+
+fn still_unowned(
+    reader: &Reader,
+    sockets: &[Socket],
+    holders: &Holders,
+) -> Result<Vec<Socket>, Problem> {
+    let mut unowned = sockets.to_vec();
+    unowned.retain(|socket| holders.unowned.contains(&socket.inode));
+    still_open(reader, &unowned)
+}
+
+fn still_open(reader: &Reader, sockets: &[Socket]) -> Result<Vec<Socket>, Problem> {
+    let mut ports = Vec::from_iter(sockets.iter().map(|socket| socket.port));
+    ports.sort_unstable();
+    ports.dedup();
+    let endpoints = Vec::from_iter(ports.into_iter().map(|port| Endpoint {
+        address: None,
+        port,
+    }));
+    let mut open = Listeners::on(reader, &endpoints)?.sockets;
+    open.retain(|socket| sockets.contains(socket));
+    Ok(open)
+}
+
+/// Stopping a manager for its port would take its other services down, or leave this one running.
+pub fn held_by_manager(rules: &SpareRules, spared: &[Spared]) -> Option<Note> {
+    let mut managers = spared
+        .iter()
+        .filter(|spared| spared.reason == SpareReason::Manager);
+    let holder = &managers.next()?.process;
+    let endpoints = rules.scope.query.endpoints();
+    let held = listeners_of(rules.reader, &[holder.pid])
+        .remove(0)
+        .unwrap_or_default();
+    let is_held = |endpoint: &&Endpoint| held.iter().any(|socket| socket.serves(**endpoint));
+    let port = endpoints.iter().find(is_held).or(endpoints.first())?.port;
+    let (manager, command) = managers::for_port(rules.reader, holder, port)?;
+    let message = format!(
+        "{} ({}) holds port {port} for another process; use {command}",
+        manager.name, holder.pid
+    );
+    Some(Note::new(SpareReason::Manager.name(), message).about(holder.pid))
+}
+
+/// A server closes its listener first, and then finishes its requests. `--port` no longer selects
+/// it then, but must not call it absent.
+pub fn draining(
+    rules: &SpareRules,
+    search: &Search,
+    targets: &HashSet<Pid>,
+) -> Result<Option<Note>, Problem> {
+    let reader = rules.reader;
+    for &endpoint in &search.idle_ports {
+        let connections =
+            accepted_on(reader, endpoint).map_err(|fault| not_looked_up(endpoint, &fault))?;
+        if connections.is_empty() {
+            continue;
+        }
+        let sockets = Sockets::new(&connections);
+        let mut holders = sockets.holders_among(reader, &all_pids(reader)?);
+        holders
+            .pids
+            .retain(|pid| !targets.contains(pid) && search.may_pick(*pid));
+        let criteria = Criteria::new(rules.scope, Some(sockets));
+        let mut unknowns = Vec::new();
+        let mut servers = criteria.candidates(reader, &holders.pids, &mut unknowns);
+        if let Some(unknown) = unknowns.pop() {
+            return Err(unknown.problem);
+        }
+        servers.retain(|server| rules.excludes(&server.pinned) != Ok(true));
+
+        let note = |what: String| {
+            Note::new(
+                "draining",
+                format!("nothing listens on {endpoint}, but {what}"),
+            )
+        };
+        if let Some(first) = servers.first() {
+            let names = name_some(servers.iter().map(|server| &server.pinned.process));
+            let pids = Vec::from_iter(servers.iter().map(|server| server.pinned.pid.to_string()));
+            let what = format!(
+                "a connection from it is still held by {names}, which may be draining; use --pid {}",
+                pids.join(",")
+            );
+            return Ok(Some(note(what).about(first.pinned.pid)));
+        }
+        // Asking again leaves out a connection that was closed during the search.
+        let open =
+            accepted_on(reader, endpoint).map_err(|fault| not_looked_up(endpoint, &fault))?;
+        if open
+            .iter()
+            .any(|socket| holders.unowned.contains(&socket.inode))
+        {
+            let what = "a process that cannot be seen still holds a connection from it, and may be \
+                        draining; run as its user or as root";
+            return Ok(Some(note(what.into())));
+        }
+    }
+    Ok(None)
+}
+
+/// The connections from this port that a process holds. Any client may have an ephemeral port.
+fn accepted_on(reader: &Reader, endpoint: Endpoint) -> Fact<Vec<Socket>> {
+    let port = endpoint.port;
+    reader.one("the connections", move |procs| {
+        if port.protocol != Protocol::Tcp {
+            return Ok(Vec::new());
+        }
+        let mut sockets = procs.connections(Some(port.number))?;
+        // A server that listened on the wildcard has its connections on particular addresses.
+        let address = endpoint.address.filter(|address| !address.is_unspecified());
+        sockets.retain(|socket| socket.inode != 0 && socket.serves(Endpoint { address, port }));
+        if !sockets.is_empty() && procs.ephemeral_ports()?.contains(&port.number) {
+            sockets.clear();
+        }
+        Ok(sockets)
+    })
+}
+
+/// Warns of each socket that the targets listened on and that has outlived them. The next release
+/// could not bind its port. What cannot be read here only costs the warning.
+pub fn still_held(rules: &SpareRules) -> Vec<Note> {
+    let reader = rules.reader;
+    let mut by_port: BTreeMap<_, Vec<Socket>> = BTreeMap::new();
+    for socket in still_open(reader, &rules.scope.listened).unwrap_or_default() {
+        by_port.entry(socket.port).or_default().push(socket);
+    }
+    let mut warnings = Vec::new();
+    for (port, sockets) in by_port {
+        let pids = all_pids(reader).unwrap_or_default();
+        let holders = Sockets::new(&sockets).holders_among(reader, &pids).pids;
+        let holders: Vec<Pinned> = inspect(reader, &holders, true)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect();
+        let note = |holder: String| {
+            let message = format!(
+                "port {port} is still open: {holder} holds the socket that a target listened on"
+            );
+            Note::new("port_still_held", message)
+        };
+        if let Some(first) = holders.first() {
+            let mut note = note(name_some(holders.iter().map(|holder| &holder.process)));
+            if let Some((_, command)) = managers::for_port(reader, first, port) {
+                note.message += &format!("; use {command}");
             }
+            warnings.push(note.about(first.pid));
+        } else if still_open(reader, &sockets).is_ok_and(|open| !open.is_empty()) {
+            warnings.push(note("a process that cannot be seen".into()));
         }
     }
-
-    fn held_by(&self, reader: &Reader, processes: &[impl About]) -> Vec<Fact<HashSet<Inode>>> {
-        let inodes = Arc::clone(&self.inodes);
-        reader.each("its descriptors", processes, move |procs, process| {
-            procs.sockets(process.pid(), &inodes)
-        })
-    }
-}
-
-fn sockets_on(reader: &Reader, ports: &[Port]) -> Result<Vec<Socket>, Problem> {
-    let mut sockets = Vec::new();
-    for &port in ports {
-        let found = reader.one("the sockets", move |procs| {
-            procs.listeners(port.protocol, Some(port.number))
-        });
-        sockets.extend(
-            found.map_err(|fault| Problem::unknown(format_args!("look up port {port}"), &fault))?,
-        );
-    }
-    Ok(sockets)
-}
-
-/// Whether the process can be seen to listen on any TCP port.
-pub fn listens(reader: &Reader, process: &Process) -> Fact<bool> {
-    let mut held = reader.each("its descriptors", &[process.pid], |procs, &pid| {
-        let listeners = procs.listeners(Protocol::Tcp, None)?;
-        procs.sockets(pid, &listeners.iter().map(|socket| socket.inode).collect())
-    });
-    match held.remove(0) {
-        Ok(held) => Ok(!held.is_empty()),
-        Err(fault) if fault.is_failure() => Err(fault),
-        Err(_) => Ok(false),
-    }
+    warnings
 }

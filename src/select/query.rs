@@ -5,10 +5,10 @@
 
 use super::Pattern;
 use crate::{
-    model::{Fact, Fault, Pid, Port, Process},
+    model::{Endpoint, Fact, Fault, Pid, Process, programs::is_comm_of},
     os::Procs,
 };
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 /// One kind of selector, with all its values. It holds if any of them does.
 #[derive(Clone, Debug)]
@@ -16,10 +16,20 @@ pub enum Selector {
     Pattern(Pattern),
     Pids(Vec<Pid>),
     Pidfiles(Vec<PathBuf>),
-    Ports(Vec<Port>),
+    Ports(Vec<Endpoint>),
+    Parents(Vec<Pid>),
     Names(Vec<Vec<u8>>),
+    /// `Scope::for_query` adds each path with its links resolved.
+    Exes(Vec<PathBuf>),
+    /// Each is `KEY=VALUE`.
+    Variables(Vec<Vec<u8>>),
     Users(Vec<User>),
     Dirs(Vec<PathBuf>),
+    /// `Scope::for_query` sets the time `at` which ages count, so that nothing grows into a match.
+    Older {
+        age: Duration,
+        at: Duration,
+    },
 }
 
 /// `Scope::for_query` turns each name into an id.
@@ -37,10 +47,20 @@ pub enum Containers {
     Ignore,
 }
 
+/// What the targets are wanted for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    Show,
+    Wait,
+    #[default]
+    Stop,
+}
+
 /// Which processes are wanted. All the selectors must hold.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub selectors: Vec<Selector>,
+    pub purpose: Purpose,
     pub containers: Containers,
     pub most_roots: Option<usize>,
     /// Whether descendants are targets.
@@ -50,26 +70,47 @@ pub struct Query {
     pub shows_commands: bool,
 }
 
+/// How a selector says which processes are meant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// It picks particular ones, which are then no bystanders or copies.
+    Picks,
+    /// It tells a service from most other processes, but may catch one that only looks alike.
+    Describes,
+    /// It holds for a great many.
+    Narrows,
+}
+
 impl Selector {
-    /// Whether it picks processes, as opposed to describing them.
-    fn is_exact(&self) -> bool {
+    fn role(&self) -> Role {
+        use Selector::*;
         match self {
-            Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => true,
-            Selector::Pattern(_) | Selector::Names(_) | Selector::Users(_) | Selector::Dirs(_) => {
-                false
-            }
+            Pids(_) | Pidfiles(_) | Ports(_) | Parents(_) => Role::Picks,
+            Pattern(_) | Names(_) | Exes(_) | Variables(_) => Role::Describes,
+            Users(_) | Dirs(_) | Older { .. } => Role::Narrows,
+        }
+    }
+
+    /// Whether it says which program is meant, so that it may mean a manager.
+    fn names_a_program(&self) -> bool {
+        use Selector::*;
+        match self {
+            Pattern(_) | Names(_) | Exes(_) | Pids(_) | Pidfiles(_) => true,
+            Ports(_) | Parents(_) | Variables(_) | Users(_) | Dirs(_) | Older { .. } => false,
         }
     }
 
     fn needs_command(&self) -> bool {
+        use Selector::*;
         match self {
-            Selector::Pattern(_) | Selector::Names(_) => true,
-            Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => false,
-            Selector::Users(_) | Selector::Dirs(_) => false,
+            // The holder of a port may be a manager, and a child may be a subshell of the caller.
+            Pattern(_) | Names(_) | Ports(_) | Parents(_) => true,
+            Pids(_) | Pidfiles(_) | Exes(_) | Variables(_) => false,
+            Users(_) | Dirs(_) | Older { .. } => false,
         }
     }
 
-    fn holds(&self, procs: &dyn Procs, process: &Process) -> Fact<bool> {
+    fn holds(&self, procs: &dyn Procs, process: &Process, query: &Query) -> Fact<bool> {
         match self {
             Selector::Pattern(pattern) => {
                 let command = process.command.as_ref().map_err(Fault::clone)?;
@@ -78,34 +119,87 @@ impl Selector {
             Selector::Names(names) => {
                 settled_by(true, names.iter().map(|name| process.is_named(name)))
             }
+            Selector::Exes(paths) => match &process.exe {
+                Some(exe) => Ok(paths.contains(exe)),
+                None => query.runs_one_of(paths, procs, process.pid),
+            },
+            Selector::Variables(entries) => match has_one_of(entries, procs, process.pid) {
+                Err(Fault::Hidden) if query.has_only_variables() => Ok(false),
+                answer => answer,
+            },
+            Selector::Parents(parents) => Ok(process
+                .stat
+                .parent
+                .is_some_and(|parent| parents.contains(&parent))),
             Selector::Users(users) => Ok(users.contains(&User::Id(process.status.uid))),
             Selector::Dirs(dirs) => {
                 let cwd = procs.cwd(process.pid)?;
                 Ok(dirs.iter().any(|dir| cwd.starts_with(dir)))
             }
+            Selector::Older { age, at } => Ok(process.stat.start + *age < *at),
             // The search has made candidates only of the processes that these pick.
             Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => Ok(true),
         }
     }
 }
 
+/// The test of `--env`.
+pub(super) fn has_one_of(entries: &[Vec<u8>], procs: &dyn Procs, pid: Pid) -> Fact<bool> {
+    let environment = procs.environment(pid)?;
+    let is_wanted = |entry: &[u8]| entries.iter().any(|wanted| wanted == entry);
+    Ok(environment.entries().any(is_wanted))
+}
+
+/// Whether the kernel would have this name for a process that was started from one of the files.
+pub(super) fn is_comm_of_one(paths: &[PathBuf], comm: &[u8]) -> bool {
+    let mut names = paths.iter().filter_map(|path| path.file_name());
+    names.any(|name| is_comm_of(name.as_encoded_bytes(), comm))
+}
+
 impl Query {
+    pub(super) fn has(&self, is_wanted: impl Fn(&Selector) -> bool) -> bool {
+        self.selectors.iter().any(is_wanted)
+    }
+
     pub fn is_exact(&self) -> bool {
-        self.selectors.iter().any(Selector::is_exact)
+        self.has(|selector| selector.role() == Role::Picks)
+    }
+
+    /// Whether a manager could match only because it holds a port.
+    pub(super) fn may_catch_a_manager(&self) -> bool {
+        !self.endpoints().is_empty() && !self.has(Selector::names_a_program)
+    }
+
+    /// Whether every process with a hidden environment would be in doubt.
+    pub(super) fn has_only_variables(&self) -> bool {
+        !self.has(|selector| !matches!(selector, Selector::Variables(_) | Selector::Older { .. }))
+    }
+
+    /// The test of `--exe`. Where the executable is hidden and nothing else tells the service from
+    /// its user's other processes, the kernel's name for it does.
+    pub(super) fn runs_one_of(&self, paths: &[PathBuf], procs: &dyn Procs, pid: Pid) -> Fact<bool> {
+        let tells_apart = |selector: &Selector| {
+            let is_hidden_too = matches!(selector, Selector::Exes(_) | Selector::Variables(_));
+            selector.role() != Role::Narrows && !is_hidden_too
+        };
+        match procs.exe(pid) {
+            Ok(exe) => Ok(paths.contains(&exe)),
+            Err(Fault::Hidden)
+                if !self.has(tells_apart) && !is_comm_of_one(paths, &procs.stat(pid)?.comm) =>
+            {
+                Ok(false)
+            }
+            Err(fault) => Err(fault),
+        }
     }
 
     /// Whether a successor of a target could match. A PID names one process for good.
     pub fn may_match_successor(&self) -> bool {
-        !self
-            .selectors
-            .iter()
-            .any(|selector| matches!(selector, Selector::Pids(_)))
+        !self.has(|selector| matches!(selector, Selector::Pids(_)))
     }
 
     pub(super) fn needs_commands(&self) -> bool {
-        self.shows_commands
-            || !self.exclude.is_empty()
-            || self.selectors.iter().any(Selector::needs_command)
+        self.shows_commands || !self.exclude.is_empty() || self.has(Selector::needs_command)
     }
 
     pub(super) fn pattern(&self) -> Option<&Pattern> {
@@ -115,22 +209,25 @@ impl Query {
         })
     }
 
-    /// The same query with another PATTERN.
-    pub(super) fn with_pattern(&self, other: &Pattern) -> Query {
+    /// The values of `--port`.
+    pub(super) fn endpoints(&self) -> &[Endpoint] {
+        let endpoints = self.selectors.iter().find_map(|selector| match selector {
+            Selector::Ports(endpoints) => Some(endpoints),
+            _ => None,
+        });
+        endpoints.map_or(&[], Vec::as_slice)
+    }
+
+    /// The same query with one selector left out, or replaced by `other`.
+    pub(super) fn replacing(&self, index: usize, other: Option<Selector>) -> Query {
         let mut query = self.clone();
-        for selector in &mut query.selectors {
-            if let Selector::Pattern(pattern) = selector {
-                pattern.clone_from(other);
-            }
-        }
+        query.selectors.splice(index..=index, other);
         query
     }
 
     /// Whether only this user's processes can match.
     pub(super) fn is_limited_to(&self, uid: u32) -> bool {
-        self.selectors
-            .iter()
-            .any(|selector| matches!(selector, Selector::Users(users) if *users == [User::Id(uid)]))
+        self.has(|selector| matches!(selector, Selector::Users(users) if *users == [User::Id(uid)]))
     }
 
     /// Whether a candidate matches. One selector that does not hold settles it, even if another
@@ -143,7 +240,7 @@ impl Query {
             false,
             self.selectors
                 .iter()
-                .map(|selector| selector.holds(procs, process)),
+                .map(|selector| selector.holds(procs, process, self)),
         )
     }
 }

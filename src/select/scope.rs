@@ -1,16 +1,16 @@
 //! What is found out once, and holds for every look that one command takes.
 
-use super::{Query, Selector, User, lineage::Lineage};
+use super::{
+    Purpose, Query, Selector, births::Moment, descent::Descent, lineage::Lineage,
+    managers::Supervision, resolve::resolve,
+};
 use crate::{
-    model::{
-        Escaped, Fact, Inode, Note, Outcome, Pid, Problem, Process, duration::FOREVER, file_name,
-    },
+    model::{Fact, Inode, Note, Pid, Problem, Process, Socket, duration::FOREVER, file_name},
     os::{Procs, Reader},
 };
 use std::{
     collections::HashSet,
-    path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 #[derive(Clone, Default)]
@@ -18,6 +18,7 @@ pub struct Scope {
     pub(super) query: Arc<Query>,
     /// About the query.
     pub(super) warnings: Vec<Note>,
+    pub(super) began: Moment,
     /// Nearest first.
     pub(super) ancestors: Vec<Pid>,
     /// The file name of gracestop's executable.
@@ -26,6 +27,11 @@ pub struct Scope {
     pub(super) hooks: Vec<Pid>,
     /// Set when gracestop's own descendants are the targets: those that it had before it began.
     pub(super) preexisting_children: Option<Arc<[Arc<Process>]>>,
+    /// These three come from the first search. This one is `None` unless descendants are followed.
+    pub(super) descent: Option<Arc<Mutex<Descent>>>,
+    pub(super) supervisions: Arc<[Supervision]>,
+    /// The sockets on which the targets listened.
+    pub(super) listened: Arc<[Socket]>,
     /// These two are read when first needed.
     pub(super) lists_children: Arc<OnceLock<bool>>,
     pub(super) output_pipes: Arc<OnceLock<HashSet<Inode>>>,
@@ -39,13 +45,14 @@ impl Scope {
             resolve(&reader.with_timeout(FOREVER), selector, &mut warnings)?;
         }
         let caller = reader.one("its ancestors", |procs| {
-            Ok((ancestors(procs)?, own_name(procs)?))
+            Ok((Moment::now(procs), ancestors(procs)?, own_name(procs)?))
         });
-        let (ancestors, own_name) =
+        let (began, ancestors, own_name) =
             caller.map_err(|fault| Problem::unknown("tell what started gracestop", &fault))?;
         Ok(Scope {
             query: Arc::new(query),
             warnings,
+            began,
             ancestors,
             own_name,
             ..Scope::default()
@@ -95,66 +102,17 @@ impl Scope {
         children.iter().any(|child| child.is_same(process))
     }
 
+    /// Whether `wait --pid` names this process. It may then be an ancestor or PID 1.
+    pub(super) fn is_awaited(&self, pid: Pid) -> bool {
+        let names_it =
+            |selector: &Selector| matches!(selector, Selector::Pids(pids) if pids.contains(&pid));
+        self.query.purpose == Purpose::Wait && self.query.has(names_it)
+    }
+
     /// Spares the process group of a hook from now on.
     pub fn add_hook(&mut self, group: Pid) {
         self.hooks.push(group);
     }
-}
-
-/// Checks a selector's values, and puts them in the form in which they are compared.
-fn resolve(
-    reader: &Reader,
-    selector: &mut Selector,
-    warnings: &mut Vec<Note>,
-) -> Result<(), Problem> {
-    match selector {
-        Selector::Pattern(pattern) => {
-            if let Some(note) = pattern.too_broad() {
-                return Err(note.means(Outcome::Refused));
-            }
-        }
-        Selector::Users(users) => {
-            for user in users {
-                if let User::Name(name) = user {
-                    *user = User::Id(user_id(reader, name)?);
-                }
-            }
-        }
-        Selector::Dirs(dirs) => {
-            for dir in dirs {
-                *dir = directory(reader, dir, warnings)?;
-            }
-        }
-        Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) | Selector::Names(_) => {}
-    }
-    Ok(())
-}
-
-fn user_id(reader: &Reader, name: &str) -> Result<u32, Problem> {
-    let owned = name.to_owned();
-    let id = reader.one("the user", move |procs| Ok(procs.user_id(&owned)));
-    id.ok().flatten().ok_or_else(|| {
-        let message = format!(
-            "there is no user named '{}'; give a known name or a number",
-            Escaped::of(name)
-        );
-        Note::new("unknown_user", message).means(Outcome::Error)
-    })
-}
-
-fn directory(reader: &Reader, dir: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
-    let note = |what: &dyn std::fmt::Display| {
-        Note::new("cwd", format!("--cwd {}: {what}", Escaped::of(dir)))
-    };
-    let owned = dir.to_owned();
-    let found = reader.one("the directory", move |procs| procs.directory(&owned));
-    let (resolved, exists) = found.map_err(|fault| note(&fault).means(Outcome::Error))?;
-    if !exists {
-        warnings.push(note(
-            &"no such directory; only a process in a deleted one can match",
-        ));
-    }
-    Ok(resolved)
 }
 
 /// As far up as can be seen.

@@ -1,168 +1,271 @@
-//! Narrowing all processes down to the few that are worth pinning and reading in full.
+//! From all processes to the matches, whether or not they are spared.
 
 use super::{
     Pattern, Pinned, Query, Scope, Selector,
-    pidfile::Pidfile,
-    pinned::{ARGUMENTS, inspect},
+    births::Births,
+    pidfile::{self, Pidfile},
+    pinned::{inspect, inspect_one},
     ports::Listeners,
+    scan::{Chance, chance, scan},
+    sockets::Sockets,
+    spare::SpareRules,
 };
 use crate::{
-    model::{Fault, Note, Pid, Problem, Unknown, file_name, programs::is_comm_of},
+    model::{Endpoint, Fact, Fault, Note, Pid, Problem, Subject, Unknown},
     os::{Procs, Reader},
 };
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-/// Processes for which the exact selectors hold, and for which the others may.
+/// A process, and whether the selectors hold for it.
+pub struct Candidate {
+    pub pinned: Pinned,
+    pub matches: Fact<bool>,
+}
+
 #[derive(Default)]
-pub struct Candidates {
-    pub processes: Vec<Pinned>,
-    /// Those that only a variant of PATTERN matches. They have not been read any further.
+pub struct Search {
+    /// Those that match, or of which that cannot be told.
+    pub candidates: Vec<Candidate>,
+    /// Those that came close, for the hints.
     pub near_misses: Vec<Pid>,
-    pub pidfiles: Vec<Pidfile>,
+    /// Those that `--pid`, `--pidfile` and `--parent` allow, if any is given.
+    picked: Option<HashSet<Pid>>,
+    /// The ports of `--port` on which nothing listens.
+    pub idle_ports: Vec<Endpoint>,
     /// Whether the search could not see other users' processes.
     pub hidepid: bool,
+    /// Why a process that was born during the search may have been missed. That matters only if
+    /// the search is otherwise empty: if not, a final look follows.
+    pub gap: Option<Unknown>,
+    pub refusal: Option<Note>,
     pub warnings: Vec<Note>,
     pub unknowns: Vec<Unknown>,
 }
 
-pub fn search(
-    reader: &Reader,
-    scope: &Scope,
-    variants: &[(&str, Pattern)],
-) -> Result<Candidates, Problem> {
-    let mut found = Candidates::default();
+/// A process that one of `near` matches is a near miss.
+pub fn search(rules: &SpareRules, near: &[Pattern]) -> Result<Search, Problem> {
+    let reader = rules.reader;
+    let mut search = Search::default();
+    let mut pidfiles = None;
     let mut listeners = None;
-    let mut picked: Option<Vec<Pid>> = None;
-    for selector in &scope.query.selectors {
-        let mut pids = match selector {
-            Selector::Pids(pids) => pids.clone(),
+    for selector in &rules.scope.query.selectors {
+        match selector {
+            Selector::Pids(pids) => search.pick(pids.iter().copied()),
             Selector::Pidfiles(paths) => {
+                let files = pidfiles.insert(Vec::new());
                 for path in paths {
-                    found
-                        .pidfiles
-                        .extend(Pidfile::read(reader, path, &mut found.warnings)?);
+                    files.extend(Pidfile::read(reader, path, &mut search.warnings)?);
                 }
-                found.pidfiles.iter().map(|pidfile| pidfile.pid).collect()
+                search.pick(files.iter().flat_map(Pidfile::pids));
             }
-            Selector::Ports(ports) => listeners
-                .insert(Listeners::on(reader, ports)?)
-                .holders(reader, &mut found.unknowns)?,
-            Selector::Pattern(_) | Selector::Names(_) | Selector::Users(_) | Selector::Dirs(_) => {
-                continue;
-            }
-        };
-        if let Some(earlier) = &picked {
-            pids.retain(|pid| earlier.contains(pid));
+            Selector::Parents(parents) => search.pick(children_of(rules, parents)?),
+            Selector::Ports(endpoints) => listeners = Some(Listeners::on(reader, endpoints)?),
+            Selector::Pattern(_) | Selector::Names(_) | Selector::Exes(_) => {}
+            Selector::Variables(_)
+            | Selector::Users(_)
+            | Selector::Dirs(_)
+            | Selector::Older { .. } => {}
         }
-        picked = Some(pids);
     }
-    let mut pids = match picked {
-        Some(pids) => pids,
-        None => scan(reader, &scope.query, variants, &mut found)?,
-    };
-    pids.sort_unstable();
-    pids.dedup();
 
-    // Those reads were of processes that were not pinned, so nothing that they saw is relied on.
-    for (&pid, inspected) in pids
-        .iter()
-        .zip(inspect(reader, &pids, scope.query.needs_commands()))
-    {
-        match inspected {
-            Ok(pinned) => found.processes.extend(pinned),
-            Err(fault) => found.unknowns.push(Unknown::process(pid, &fault)),
+    let sockets = listeners
+        .as_ref()
+        .map(|listeners| Sockets::new(&listeners.sockets));
+    let mut criteria = Criteria::new(rules.scope, sockets);
+    criteria.with_command |= pidfiles.iter().flatten().any(Pidfile::needs_commands);
+    match (listeners, &search.picked) {
+        (Some(listeners), _) => search.among_holders(reader, &criteria, listeners)?,
+        (None, Some(picked)) => search.among(reader, &criteria, Vec::from_iter(picked.clone())),
+        (None, None) => search.among_all(reader, &criteria, near)?,
+    }
+    if let Some(pidfiles) = pidfiles {
+        search.refusal = pidfile::check(reader, &pidfiles, &mut search.candidates);
+    }
+    Ok(search)
+}
+
+impl Search {
+    pub fn may_pick(&self, pid: Pid) -> bool {
+        self.picked
+            .as_ref()
+            .is_none_or(|picked| picked.contains(&pid))
+    }
+
+    fn pick(&mut self, pids: impl IntoIterator<Item = Pid>) {
+        self.picked = Some(pids.into_iter().filter(|&pid| self.may_pick(pid)).collect());
+    }
+
+    fn among_all(
+        &mut self,
+        reader: &Reader,
+        criteria: &Criteria,
+        near: &[Pattern],
+    ) -> Result<(), Problem> {
+        let hidepid = reader.one("the list", |procs| procs.hides_processes());
+        self.hidepid = hidepid.map_err(|fault| not_listed(&fault))?;
+        let (pids, births) = census(reader)?;
+        let pids = scan(reader, &criteria.query, near, &pids, self);
+        self.among(reader, criteria, pids);
+        self.among_newborns(reader, criteria, births);
+        Ok(())
+    }
+
+    fn among_holders(
+        &mut self,
+        reader: &Reader,
+        criteria: &Criteria,
+        listeners: Listeners,
+    ) -> Result<(), Problem> {
+        self.warnings.extend(listeners.idle_warnings());
+        if !listeners.sockets.is_empty() {
+            let (pids, births) = census(reader)?;
+            let mut holders = listeners.holders(reader, &pids, &mut self.unknowns)?;
+            holders.retain(|&pid| self.may_pick(pid));
+            self.among(reader, criteria, holders);
+            if self.picked.is_none() {
+                self.among_newborns(reader, criteria, births);
+            }
+        }
+        self.idle_ports = listeners.idle;
+        Ok(())
+    }
+
+    /// What has led to these PIDs was read of processes that were not pinned, and is not relied on.
+    fn among(&mut self, reader: &Reader, criteria: &Criteria, mut pids: Vec<Pid>) {
+        pids.sort_unstable();
+        pids.dedup();
+        self.candidates = criteria.candidates(reader, &pids, &mut self.unknowns);
+        self.near_misses.extend(pids);
+    }
+
+    fn among_newborns(&mut self, reader: &Reader, criteria: &Criteria, births: Births) {
+        let known: HashSet<Pid> = self
+            .candidates
+            .iter()
+            .map(|found| found.pinned.pid)
+            .collect();
+        let criteria = criteria.clone();
+        let newborns = reader.one("the new processes", move |procs| {
+            births.follow(procs, &known, |pid| criteria.newborn(procs, pid))
+        });
+        let (found, gap) = match newborns {
+            Ok(newborns) => (newborns.found, newborns.gap),
+            Err(fault) => (Vec::new(), Some(fault)),
+        };
+        for (pid, candidate) in found {
+            match candidate {
+                Ok(candidate) => self.candidates.push(candidate),
+                Err(Fault::Hidden) if self.hidepid => {}
+                Err(fault) => self.unknowns.push(Unknown::process(pid, &fault)),
+            }
+        }
+        self.gap = gap.map(|fault| {
+            let problem = Problem::unknown("search the processes that have just started", &fault);
+            Unknown::new(Subject::Search, problem)
+        });
+    }
+}
+
+/// All that must hold of a pinned process.
+#[derive(Clone)]
+pub struct Criteria {
+    pub query: Arc<Query>,
+    /// It must hold one of these.
+    sockets: Option<Sockets>,
+    with_command: bool,
+}
+
+impl Criteria {
+    pub fn new(scope: &Scope, sockets: Option<Sockets>) -> Criteria {
+        Criteria {
+            query: Arc::clone(&scope.query),
+            sockets,
+            with_command: scope.query.needs_commands(),
         }
     }
-    if let Some(listeners) = listeners {
-        listeners.keep_holders(reader, &mut found.processes, &mut found.unknowns);
+
+    /// Pins and reads the processes, and keeps those that match or may.
+    pub fn candidates(
+        &self,
+        reader: &Reader,
+        pids: &[Pid],
+        unknowns: &mut Vec<Unknown>,
+    ) -> Vec<Candidate> {
+        let mut pins = Vec::new();
+        for (&pid, inspected) in pids.iter().zip(inspect(reader, pids, self.with_command)) {
+            match inspected {
+                Ok(pinned) => pins.extend(pinned),
+                Err(fault) => unknowns.push(Unknown::process(pid, &fault)),
+            }
+        }
+        self.keep_candidates(reader, pins)
     }
-    Ok(found)
+
+    pub fn keep_candidates(&self, reader: &Reader, pins: Vec<Pinned>) -> Vec<Candidate> {
+        let criteria = self.clone();
+        let answers = reader.each(
+            "its directory, environment or descriptors",
+            &pins,
+            move |procs, pinned| criteria.hold(procs, pinned),
+        );
+        pins.into_iter()
+            .zip(answers)
+            .filter_map(|(pinned, answer)| candidate(pinned, answer))
+            .collect()
+    }
+
+    fn hold(&self, procs: &dyn Procs, pinned: &Pinned) -> Fact<bool> {
+        Ok(self.has_socket(procs, pinned.pid)? && self.query.holds(procs, pinned)?)
+    }
+
+    fn has_socket(&self, procs: &dyn Procs, pid: Pid) -> Fact<bool> {
+        self.sockets
+            .as_ref()
+            .map_or(Ok(true), |sockets| sockets.has_holder(procs, pid))
+    }
+
+    /// The whole search, for one process.
+    fn newborn(&self, procs: &dyn Procs, pid: Pid) -> Fact<Option<Candidate>> {
+        if !self.has_socket(procs, pid)?
+            || chance(procs, &self.query, &[], pid)? != Chance::MayMatch
+        {
+            return Ok(None);
+        }
+        let Some(pinned) = inspect_one(procs, pid, self.with_command)? else {
+            return Ok(None);
+        };
+        let answer = self.hold(procs, &pinned);
+        Ok(candidate(pinned, answer))
+    }
+}
+
+fn candidate(pinned: Pinned, matches: Fact<bool>) -> Option<Candidate> {
+    let is_out = matches!(matches, Ok(false) | Err(Fault::Gone));
+    (!is_out).then_some(Candidate { pinned, matches })
+}
+
+fn children_of(rules: &SpareRules, parents: &[Pid]) -> Result<Vec<Pid>, Problem> {
+    let mut children = Vec::new();
+    for (pid, parent) in parents.iter().zip(inspect(rules.reader, parents, false)) {
+        let unknown = |fault| Problem::unknown(format_args!("list the children of {pid}"), &fault);
+        for list in rules.lineage.children(parent.map_err(unknown)?.as_slice()) {
+            children.extend(list.map_err(unknown)?);
+        }
+    }
+    Ok(children)
+}
+
+/// All processes, and the point from which others are new.
+fn census(reader: &Reader) -> Result<(Vec<Pid>, Births), Problem> {
+    let census = reader.one("the list", Births::after_listing);
+    census.map_err(|fault| not_listed(&fault))
 }
 
 pub fn all_pids(reader: &Reader) -> Result<Vec<Pid>, Problem> {
     let pids = reader.one("the list", |procs| procs.pids());
-    pids.map_err(|fault| Problem::unknown("list the processes", &fault))
+    pids.map_err(|fault| not_listed(&fault))
 }
 
-#[derive(PartialEq)]
-enum Chance {
-    None,
-    NearMiss,
-    MayMatch,
-}
-
-/// Looks briefly at every process on the machine, and returns those that may match.
-fn scan(
-    reader: &Reader,
-    query: &Arc<Query>,
-    variants: &[(&str, Pattern)],
-    found: &mut Candidates,
-) -> Result<Vec<Pid>, Problem> {
-    let listed = reader.one("the list", |procs| {
-        Ok((procs.pids()?, procs.hides_processes()?))
-    });
-    let (pids, hidepid) = listed.map_err(|fault| Problem::unknown("list the processes", &fault))?;
-    found.hidepid = hidepid;
-
-    let query = Arc::clone(query);
-    let variants: Vec<Pattern> = variants
-        .iter()
-        .map(|(_, pattern)| pattern.clone())
-        .collect();
-    let chances = reader.each(ARGUMENTS, &pids, move |procs, &pid| {
-        let line = procs.command(pid)?.joined();
-        Ok(
-            if query
-                .selectors
-                .iter()
-                .all(|selector| may_hold(selector, procs, pid, &line))
-            {
-                Chance::MayMatch
-            } else if variants.iter().any(|variant| variant.is_match(&line)) {
-                Chance::NearMiss
-            } else {
-                Chance::None
-            },
-        )
-    });
-
-    let mut candidates = Vec::new();
-    for (pid, chance) in pids.into_iter().zip(chances) {
-        match chance {
-            Ok(Chance::None) | Err(Fault::Gone) => {}
-            Err(Fault::Hidden) if hidepid => {}
-            Ok(Chance::NearMiss) => found.near_misses.push(pid),
-            Ok(Chance::MayMatch) | Err(_) => candidates.push(pid),
-        }
-    }
-    Ok(candidates)
-}
-
-/// False only if the selector cannot hold. It runs for every process, so it reads one file at most.
-fn may_hold(selector: &Selector, procs: &dyn Procs, pid: Pid, line: &[u8]) -> bool {
-    match selector {
-        Selector::Pattern(pattern) => pattern.is_match(line),
-        Selector::Names(names) => may_have_name(names, procs, pid, line),
-        Selector::Users(_) | Selector::Dirs(_) => true,
-        Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => true,
-    }
-}
-
-fn may_have_name(names: &[Vec<u8>], procs: &dyn Procs, pid: Pid, line: &[u8]) -> bool {
-    if names
-        .iter()
-        .any(|name| memchr::memmem::find(line, name).is_some())
-    {
-        return true;
-    }
-    match procs.exe(pid) {
-        Ok(exe) => names
-            .iter()
-            .any(|name| name == file_name(exe.as_os_str().as_encoded_bytes())),
-        Err(fault) if fault.is_failure() => true,
-        Err(_) => match procs.stat(pid) {
-            Ok(stat) => names.iter().any(|name| is_comm_of(name, &stat.comm)),
-            Err(_) => true,
-        },
-    }
+fn not_listed(fault: &Fault) -> Problem {
+    Problem::unknown("list the processes", fault)
 }

@@ -3,10 +3,7 @@
 
 use super::{Containers, Pinned, Query, Scope, Selector, lineage::Lineage, pinned::inspect};
 use crate::{
-    model::{
-        Fact, Fault, Inode, Pid, Process, SpareReason,
-        programs::{self, BYSTANDERS},
-    },
+    model::{Fact, Fault, Inode, Pid, Process, SpareReason, file_name},
     os::Reader,
 };
 use std::{
@@ -20,6 +17,7 @@ pub struct SpareRules<'a> {
     pub reader: &'a Reader,
     pub scope: &'a Scope,
     pub lineage: Lineage<'a>,
+    own_process: OnceCell<Fact<Pinned>>,
     /// Nearest first.
     calling_shells: OnceCell<Fact<Vec<Arc<Process>>>>,
     /// For each shell or launcher that was asked about, whether a gracestop runs below it.
@@ -33,6 +31,7 @@ impl<'a> SpareRules<'a> {
             reader,
             scope,
             lineage: Lineage::new(reader, scope),
+            own_process: OnceCell::new(),
             calling_shells: OnceCell::new(),
             peers: RefCell::default(),
             output_pipes: OnceCell::new(),
@@ -47,6 +46,8 @@ impl<'a> SpareRules<'a> {
             .is_some_and(|group| self.scope.hooks.contains(&group));
         Ok(if process.pid == self.reader.own_pid() || is_hook {
             Some(SpareReason::Own)
+        } else if self.scope.is_awaited(process.pid) {
+            None
         } else if self.scope.ancestors.contains(&process.pid) {
             Some(SpareReason::Ancestor)
         } else if self.reads_our_output(process)? {
@@ -58,13 +59,25 @@ impl<'a> SpareRules<'a> {
         })
     }
 
+    /// The reasons for a descendant of a target.
+    pub fn reason_below_a_target(&self, pinned: &Pinned) -> Fact<Option<SpareReason>> {
+        let reason = self.untouchable(pinned)?;
+        // Two that wait for the script that started them must not wait for each other.
+        let mut callers = self.scope.ancestors.iter();
+        let awaits_a_caller = callers.any(|&pid| self.scope.is_awaited(pid));
+        if reason.is_none() && awaits_a_caller && self.is_peer(pinned)? {
+            return Ok(Some(SpareReason::Peer));
+        }
+        Ok(reason)
+    }
+
     /// The reasons for a match that has no target above it and that no exact selector picked.
     pub fn incidental_reason(&self, pinned: &Pinned, query: &Query) -> Fact<Option<SpareReason>> {
         Ok(if self.original_of(pinned)?.is_some() {
             Some(SpareReason::Subshell)
-        } else if self.is_peer(pinned)? {
+        } else if self.is_peer(pinned)? && !is_script_asked_for(pinned, query) {
             Some(SpareReason::Peer)
-        } else if is_bystander(pinned, query) {
+        } else if pinned.is_bystander() && !is_bystander_asked_for(pinned, query) {
             Some(SpareReason::Bystander)
         } else if pinned.status.contained && query.containers == Containers::Spare {
             Some(SpareReason::Container)
@@ -92,20 +105,57 @@ impl<'a> SpareRules<'a> {
         Ok(has_text && self.original_of(pinned)?.is_none() && !self.is_peer(pinned)?)
     }
 
+    /// Whether it is a part of the command that runs gracestop: gracestop itself, a launcher or a
+    /// subshell above it, or a neighbour in its pipeline.
+    pub fn is_own_command(&self, pinned: &Pinned) -> Fact<bool> {
+        match self.untouchable(pinned)? {
+            Some(SpareReason::Own) => return Ok(true),
+            Some(SpareReason::Ancestor) => {
+                let original = self.original_of(pinned)?;
+                let is_subshell = original.is_some_and(|original| original.pid != pinned.pid);
+                return Ok(is_subshell || pinned.is_launcher());
+            }
+            _ => {}
+        }
+        // The shell may have forked the rest of the pipeline, and not yet connected it.
+        let own = self.own_process()?;
+        let is_its_parent = |shell: &Arc<Process>| Some(shell.pid) == pinned.stat.parent;
+        if own.is_older_than(pinned) && self.calling_shells()?.iter().any(is_its_parent) {
+            return Ok(true);
+        }
+        let Some(input) = own.reads() else {
+            return Ok(false);
+        };
+        let mut output = self
+            .reader
+            .each("its streams", &[pinned.pid], |procs, &pid| {
+                procs.pipe(pid, 1)
+            });
+        Ok(output.remove(0)? == Some(input))
+    }
+
+    fn own_process(&self) -> Fact<&Pinned> {
+        let own = self.own_process.get_or_init(|| self.lineage.own_process());
+        own.as_ref().map_err(Fault::clone)
+    }
+
     /// The oldest shell above gracestop that has the same arguments as `process`.
     pub fn original_of(&self, process: &Process) -> Fact<Option<&Process>> {
         if !process.is_shell() {
             return Ok(None);
         }
-        let shells = self
-            .calling_shells
-            .get_or_init(|| self.read_calling_shells())
-            .as_ref()
-            .map_err(Fault::clone)?;
-        let original = shells
+        let original = self
+            .calling_shells()?
             .iter()
             .rfind(|shell| shell.command.is_ok() && shell.command == process.command);
         Ok(original.map(Arc::as_ref))
+    }
+
+    fn calling_shells(&self) -> Fact<&[Arc<Process>]> {
+        let shells = self
+            .calling_shells
+            .get_or_init(|| self.read_calling_shells());
+        shells.as_deref().map_err(Fault::clone)
     }
 
     fn read_calling_shells(&self) -> Fact<Vec<Arc<Process>>> {
@@ -207,20 +257,32 @@ fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
     Ok(pipes)
 }
 
-fn is_bystander(process: &Process, query: &Query) -> bool {
-    let names = [Some(process.program()), process.called()];
-    let names = || names.into_iter().flatten();
-    let is_asked_for = |selector: &Selector| match selector {
-        Selector::Pattern(pattern) => {
-            let word =
-                programs::first_word(pattern.text.strip_prefix(b"^").unwrap_or(&pattern.text));
-            names().any(|name| {
-                name == word || pattern.style.ignore_case && name.eq_ignore_ascii_case(word)
-            })
-        }
-        Selector::Names(_) | Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => true,
-        Selector::Users(_) | Selector::Dirs(_) => false,
+/// A script that runs gracestop may be a service all the same, such as a loop of jobs.
+fn is_script_asked_for(process: &Process, query: &Query) -> bool {
+    let Ok(Some(script)) = process.script() else {
+        return false;
     };
-    names().any(|name| BYSTANDERS.iter().any(|known| known.as_bytes() == name))
-        && !query.selectors.iter().any(is_asked_for)
+    query.has(|selector| match selector {
+        Selector::Pattern(pattern) => pattern.is_same_text(file_name(&pattern.text), script),
+        Selector::Names(names) => names.iter().any(|name| name == script),
+        _ => false,
+    })
+}
+
+fn is_bystander_asked_for(process: &Process, query: &Query) -> bool {
+    let names = [Some(process.program()), process.called()];
+    query.has(|selector| match selector {
+        Selector::Pattern(pattern) => names
+            .iter()
+            .flatten()
+            .any(|name| pattern.begins_with_name(name)),
+        Selector::Names(_) | Selector::Exes(_) => true,
+        Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) | Selector::Parents(_) => {
+            true
+        }
+        Selector::Variables(_)
+        | Selector::Users(_)
+        | Selector::Dirs(_)
+        | Selector::Older { .. } => false,
+    })
 }

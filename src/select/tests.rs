@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    model::{Fault, LookKind, Pid},
+    model::{Endpoint, Fault, LookKind, Pid},
     os::{
         Mark,
         fake::{Fake, FakeProcess, Life, Machine},
@@ -82,7 +82,10 @@ fn query() -> impl Strategy<Value = Query> {
     let main = prop_oneof![
         Just(vec![shop()]),
         Just(vec![Selector::Names(vec!["worker".into(), "tail".into()])]),
-        Just(vec![Selector::Ports(vec![Machine::PORT])]),
+        Just(vec![Selector::Ports(vec![Endpoint {
+            address: None,
+            port: Machine::PORT
+        }])]),
         pids.clone().prop_map(|pids| vec![pids]),
         pids.prop_map(|pids| vec![shop(), pids]),
     ];
@@ -115,7 +118,7 @@ fn is_match(machine: &Machine, query: &Query, pid: Pid) -> bool {
             .iter()
             .any(|name| process.line.starts_with(name)),
         Selector::Users(users) => users.contains(&User::Id(process.uid)),
-        Selector::Pidfiles(_) | Selector::Dirs(_) => unreachable!("they are not generated"),
+        _ => unreachable!("they are not generated"),
     };
     process.is_live()
         && query.selectors.iter().all(holds)

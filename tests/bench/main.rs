@@ -5,6 +5,8 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod races;
+
 use harness::*;
 use std::{
     process::{Output, Stdio},
@@ -13,15 +15,17 @@ use std::{
 
 type Workload = (&'static str, fn(&World));
 
-const WORKLOADS: [Workload; 8] = [
+const WORKLOADS: [Workload; 10] = [
     ("find", find),
     ("one", one),
     ("many", many),
+    ("exe", exe),
     ("port", port),
     ("run", run),
     ("crowded", crowded),
     ("starved", starved),
     ("growth", growth),
+    ("races", races::all),
 ];
 
 fn main() {
@@ -197,6 +201,21 @@ fn many(w: &World) {
         15,
         ours,
         theirs,
+    );
+}
+
+fn exe(w: &World) {
+    let stop = |line: &str| {
+        targets(w, 1000);
+        time_stopping(w, &format!("{line} {}", w.path("shop").display()))
+    };
+    // The peer goes by inode, and the other stand-in is a hard link, but none of that runs here.
+    compare(
+        "stop 1,000 --exe / start-stop-daemon --exec",
+        1.0,
+        15,
+        || stop("gracestop stop --exe"),
+        || stop("start-stop-daemon -K -R 5 --exec"),
     );
 }
 

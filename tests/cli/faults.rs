@@ -140,7 +140,8 @@ fn under_hidepid_what_cannot_be_seen_is_not_absent() {
             );
             stop(&format!("--pid {theirs}")).exits(6);
             stop("--port 8080").exits(6);
-            stop("shop --user nobody").exits(3);
+            let own = stop("shop --user nobody").exits(3).json();
+            assert!(own.warning("hidepid").contains("setcap"));
             w.start(&format!("{NOBODY} ./shop"));
             stop("shop").exits(0).json().warning("hidepid");
             w.run("gracestop list shop").exits(0).says_nothing();

@@ -4,17 +4,21 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod births;
 mod demo;
 mod diagnosis;
 mod families;
 mod faults;
+mod hints;
 mod holds;
 mod hooks;
 mod killing;
 mod last_call;
 mod load;
+mod origins;
 mod output;
 mod pidfiles;
+mod ports;
 mod run;
 mod selectors;
 mod sparing;

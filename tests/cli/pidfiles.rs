@@ -7,6 +7,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+const HOUR: Duration = Duration::from_secs(3600);
+
 #[test]
 fn the_pid_is_the_first_line_however_it_is_dressed() {
     anywhere(&[], |w| {
@@ -100,12 +102,12 @@ fn a_file_older_than_its_process_is_refused() {
     anywhere(&[], |w| {
         let pid = w.start("./shop");
         w.write("app.pid", pid.to_string());
-        File::open(w.path("app.pid"))
-            .unwrap()
-            .set_modified(SystemTime::now() - Duration::from_secs(3600))
-            .unwrap();
+        set_time(w, SystemTime::now() - HOUR);
         let json = w.json("stop --pidfile app.pid --ok absent", 7);
         assert_eq!(json["error"]["code"], "stale_pidfile");
+        for words in ["reused", "clock", &format!("--pid {pid}")] {
+            assert!(json.error().contains(words));
+        }
         assert!(json.targets().is_empty());
         w.json("stop --pidfile app.pid --name other", 3);
         w.assert_untouched(pid);
@@ -146,5 +148,80 @@ fn the_final_look_reads_the_file_again() {
         w.write("app.pid", new.to_string());
         w.open_gate();
         assert_eq!(stop.finish().exits(8).json().pids("newcomers"), [new]);
+    });
+}
+
+fn set_time(w: &World, time: SystemTime) {
+    File::open(w.path("app.pid"))
+        .unwrap()
+        .set_modified(time)
+        .unwrap();
+}
+
+#[test]
+fn further_lines_count_if_they_run_the_same_service() {
+    sandboxed(&[Root], |w| {
+        let [first, second] = [w.start("./shop"), w.start("./shop two")];
+        let others = [w.start("./helper"), w.start(&format!("{NOBODY} ./shop"))];
+        let content = format!(
+            "{first}\r\n{}\n\n{second}\n{}\n1798000000\n0\n",
+            others[0], others[1]
+        );
+        w.write("app.pid", format!("{content}words\n"));
+        assert_eq!(w.json("list --pidfile app.pid", 0).targets(), [first]);
+        w.write("app.pid", content);
+        assert_eq!(w.json("list --pidfile app.pid two", 0).targets(), [second]);
+        assert_eq!(
+            w.json("stop --pidfile app.pid", 0).targets(),
+            [first, second]
+        );
+        others.into_iter().for_each(|pid| w.assert_untouched(pid));
+
+        let json = w.json("stop --pidfile app.pid", 3);
+        assert!(
+            json.warning("pidfile")
+                .contains(&format!("--pid {}", others[0]))
+        );
+    });
+}
+
+#[test]
+fn a_further_line_with_another_script_does_not_count() {
+    sandboxed(&[], |w| {
+        let shells = ["a.sh", "a.sh", "b.sh"].map(|name| {
+            w.script(name, "./helper\necho");
+            parent(w.start(&format!("sh {name}")))
+        });
+        w.write("app.pid", shells.map(|pid| format!("{pid}\n")).concat());
+        assert_eq!(
+            w.json("list --pidfile app.pid --no-children", 0).targets(),
+            shells[..2]
+        );
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn age_does_not_count_against_a_process_that_holds_the_file() {
+    sandboxed(&[], |w| {
+        w.write("app.pid", "");
+        let [holder, later] = [w.start("./shop hold=app.pid"), w.start("./shop")];
+        w.write("app.pid", format!("{holder}\n{later}\n"));
+        set_time(w, SystemTime::now() - HOUR);
+        assert_eq!(w.json("stop --pidfile app.pid", 0).targets(), [holder]);
+        w.assert_untouched(later);
+    });
+}
+
+#[test]
+fn a_time_in_the_future_is_a_warning() {
+    anywhere(&[], |w| {
+        w.write("app.pid", w.start("./shop").to_string());
+        set_time(w, SystemTime::now() + HOUR);
+        assert!(
+            w.json("stop --pidfile app.pid", 0)
+                .warning("pidfile")
+                .contains("future")
+        );
     });
 }

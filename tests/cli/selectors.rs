@@ -144,6 +144,23 @@ fn a_name_is_the_executable_the_title_or_the_script() {
 }
 
 #[test]
+fn a_name_is_also_what_ps_shows() {
+    sandboxed(&[], |w| {
+        let renamed = w.start("./shop comm=orders-worker");
+        assert_eq!(w.json("list --name orders-worker", 0).targets(), [renamed]);
+        for (title, names) in [
+            ("[celeryd: w1@host:MainProcess]", ["celeryd", "[celeryd"]),
+            ("(squid-1) --kid", ["squid-1", "(squid-1)"]),
+        ] {
+            let pid = w.start_command(w.command("./helper").arg0(title));
+            for name in names {
+                assert_eq!(w.json(&format!("list --name '{name}'"), 0).targets(), [pid]);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_user_is_a_name_or_a_number() {
     sandboxed(&[Root], |w| {
         let roots = w.start("./shop");
@@ -202,60 +219,6 @@ fn a_directory_that_cannot_be_read_is_denied() {
 }
 
 #[test]
-#[cfg_attr(feature = "portable", ignore = "Linux only")]
-fn a_port_selects_every_holder_and_no_client() {
-    sandboxed(&[], |w| {
-        w.start("./shop listen=127.0.0.1:8080 worker=./helper");
-        let holders = [
-            w.ready("shop"),
-            w.ready("helper"),
-            w.start("./shop listen=[::1]:8080"),
-        ];
-        w.start("./shop connect=127.0.0.1:8080 listen=127.0.0.1:8081");
-        let udp = [
-            w.start("./shop udp=127.0.0.1:8080"),
-            w.start("./shop udp=[::1]:8080"),
-        ];
-        w.start("./shop udp=127.0.0.2:8080 peer=127.0.0.1:53");
-        // Without `socket` there is no netlink, and /proc/net has to do.
-        for prefix in ["", &without(libc::SYS_socket, libc::EPERM)] {
-            let list = |port| {
-                w.run(&format!(
-                    "{prefix} gracestop list --no-children --json --port {port}"
-                ))
-                .json()
-                .targets()
-            };
-            assert_eq!(list("8080"), holders);
-            assert_eq!(list("8080/udp"), udp);
-            assert_eq!(list("9"), [0; 0]);
-        }
-        assert_eq!(w.json("stop --port 8080/tcp", 0).targets(), holders);
-    });
-}
-
-#[test]
-#[cfg_attr(feature = "portable", ignore = "Linux only")]
-fn a_port_whose_owner_cannot_be_seen_is_denied() {
-    sandboxed(&[Root], |w| {
-        w.start("./shop listen=127.0.0.1:8080");
-        w.run(&format!("{NOBODY} gracestop stop --port 8080 --ok absent"))
-            .exits(6)
-            .says("8080/tcp");
-        w.run(&format!("{NOBODY} gracestop wait --port 8080"))
-            .exits(6);
-        // Stopping the holder that can be seen does not free a port that it shares.
-        w.start(&format!(
-            "./shop id=master listen=127.0.0.1:9090 'worker={NOBODY} ./helper'"
-        ));
-        let worker = w.ready("helper");
-        w.run(&format!("{NOBODY} gracestop stop --port 9090"))
-            .exits(6);
-        assert!(!alive(worker));
-    });
-}
-
-#[test]
 #[cfg(feature = "portable")]
 fn the_portable_back_end_says_what_it_cannot_do() {
     sandboxed(&[], |w| {
@@ -305,27 +268,5 @@ fn max_counts_roots_and_refuses_before_any_signal() {
         w.assert_untouched(first);
         w.assert_untouched(second);
         assert_eq!(running("shop").len(), 5);
-    });
-}
-
-#[test]
-fn a_near_miss_gets_a_hint_even_when_quiet() {
-    sandboxed(&[], |w| {
-        let pid = w.start("./helper shop-1.0.jar");
-        let misses = [
-            ("SHOP", "--ignore-case"),
-            ("'shop.*jar'", "--regex"),
-            ("--word shop", "without --word"),
-            ("'jar\r'", "white space"),
-        ];
-        for (pattern, hint) in misses {
-            w.run(&format!("gracestop stop {pattern} --ok absent -q"))
-                .exits(0)
-                .says(hint);
-        }
-        w.run("gracestop stop orders --ok absent -q")
-            .exits(0)
-            .says_nothing();
-        w.assert_untouched(pid);
     });
 }

@@ -291,3 +291,86 @@ fn the_shell_of_an_earlier_deploy_that_goes_on_is_no_newcomer() {
         assert_eq!(stop.finish().exits(0).json().spared(earlier.pid()), "peer");
     });
 }
+
+#[test]
+fn a_regex_that_begins_with_a_bystanders_name_asks_for_it() {
+    sandboxed(&[], |w| {
+        w.program("ssh");
+        let pid = w.start("./ssh -N shop");
+        assert_eq!(w.json("list -E 'ssh.*shop'", 0).targets(), [pid]);
+        assert_eq!(w.json("list -E '.*shop'", 3).spared(pid), "bystander");
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_bystander_that_listens_gets_a_warning() {
+    sandboxed(&[], |w| {
+        w.program("ssh");
+        w.start("./ssh shop");
+        w.run("gracestop stop shop -q").exits(3).says_nothing();
+        let tunnel = w.start("./ssh shop listen=127.0.0.1:5432");
+        let json = w.json("stop shop", 3);
+        assert!(
+            json.warning("spared_listener")
+                .contains(&format!("--pid {tunnel}"))
+        );
+        w.assert_untouched(tunnel);
+    });
+}
+
+#[test]
+fn a_script_above_a_peer_is_a_target_if_it_is_named() {
+    sandboxed(&[], |w| {
+        w.script(
+            "worker.sh",
+            "while :; do gracestop wait -v --name helper; done",
+        );
+        w.start("./helper");
+        for selectors in ["--name worker.sh", "worker.sh", "./worker.sh"] {
+            let script = w.spawn("./worker.sh");
+            script.wait_until_it_says("matches");
+            assert_eq!(w.json("stop worker", 3).spared(script.pid()), "peer");
+            assert_eq!(w.json(&format!("stop {selectors}"), 0).targets().len(), 2);
+            assert!(!alive(script.pid()));
+        }
+    });
+}
+
+#[test]
+fn a_screen_that_runs_a_service_is_refused_and_an_idle_one_is_not() {
+    sandboxed(&[Tool("screen")], |w| {
+        let screen = "env SCREENDIR=screens screen -c /dev/null -dmS";
+        let shop = w.start(&format!("{screen} arena ./shop drain=100"));
+        let json = w.json("stop arena --ok absent", 7);
+        let (_, advice) = json.error().split_once("use ").unwrap();
+        let (pid, _) = advice.split_once(" to ").unwrap();
+        w.assert_untouched(shop);
+        w.json(&format!("stop {pid}"), 0);
+        assert_eq!(w.got("shop"), ["TERM"]);
+        assert!(w.drained("shop"));
+
+        w.program("less");
+        w.start(&format!("{screen} reading ./less"));
+        w.json("stop reading", 3);
+    });
+}
+
+#[test]
+fn wait_may_name_its_caller_and_two_do_not_wait_for_each_other() {
+    sandboxed(&[], |w| {
+        let wait = "(gracestop wait --pid $$ -v 2>>said; echo ended $? >>events) &";
+        let caller = w.spawn_sh(&format!("{wait} {wait} exec ./shop"));
+        w.ready("shop");
+        let seen = format!("({}) matches", caller.pid());
+        until("both to wait", || {
+            (w.read("said").matches(&seen).count() == 2).then_some(())
+        });
+        assert!(w.events("ended").is_empty());
+        kill(caller.pid(), libc::SIGTERM);
+        until("both to end", || {
+            (w.events("ended") == ["0", "0"]).then_some(())
+        });
+        assert_eq!(w.json("wait --pid 1 -t 0 --no-children", 5).targets(), [1]);
+    });
+}

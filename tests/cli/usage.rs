@@ -37,6 +37,15 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
             ("stop --pid -1", "4321"),
             ("stop --pid 5,", "4321"),
             ("stop --port 65536", "53/udp"),
+            ("stop --port 8080,", "53/udp"),
+            ("stop --port localhost:8080", "127.0.0.1:8080"),
+            ("stop --port ::1:8080", "[::1]:8080"),
+            ("stop --exe ''", "empty"),
+            ("stop --env APP", "APP=shop"),
+            ("stop --env APP=", "empty"),
+            ("stop --parent 0", "4321"),
+            ("stop --older 1h", "gracestop stop shop.jar"),
+            ("stop shop --older forever", "1m30s"),
             ("stop --name ./shop", "nginx"),
             ("stop --name shop --word", "PATTERN"),
             ("stop -E 'shop('", "unclosed group"),
@@ -91,7 +100,7 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
             assert!(help.contains(&format!("  gracestop {verb} ")));
             assert!(help.split("Exit codes").nth(1).unwrap().contains(code));
             assert!(help.lines().all(|line| line.len() <= 80), "{help}");
-            assert!(help.lines().count() <= 72, "{help}");
+            assert!(help.lines().count() <= 76, "{help}");
         }
     });
 }

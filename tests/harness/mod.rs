@@ -79,15 +79,18 @@ pub fn alive(pid: i32) -> bool {
     !main_thread_ended || threads > 1
 }
 
+fn all_pids() -> impl Iterator<Item = i32> {
+    let entries = fs::read_dir("/proc").unwrap();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
 /// The live processes whose executable has this file name.
 pub fn running(name: &str) -> Vec<i32> {
-    let pids = fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    pids.filter(|pid| {
-        fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe.ends_with(name))
-    })
-    .collect()
+    all_pids()
+        .filter(|pid| {
+            fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|exe| exe.ends_with(name))
+        })
+        .collect()
 }
 
 /// How many entries a process has in a directory such as `task` or `fd`.
@@ -362,6 +365,22 @@ fn text(path: &Path) -> String {
 impl Job {
     pub fn pid(&self) -> i32 {
         self.child.id() as i32
+    }
+
+    /// Whether anything lives in its process group. That is suspended first, so that no fork can
+    /// slip past the search.
+    pub fn has_live_group(&self) -> bool {
+        unsafe { libc::killpg(self.pid(), libc::SIGSTOP) };
+        let is_member =
+            |pid: &i32| stat(*pid).is_some_and(|fields| fields[2] == self.pid().to_string());
+        // One that was in the middle of a fork may have a child by the second pass.
+        (0..2).any(|_| all_pids().filter(is_member).any(alive))
+    }
+
+    pub fn kill_group(self) {
+        unsafe { libc::killpg(self.pid(), libc::SIGKILL) };
+        until("its group to go", || (!self.has_live_group()).then_some(()));
+        self.finish();
     }
 
     /// Its stdout so far.

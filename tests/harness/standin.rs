@@ -20,6 +20,15 @@
 //! | `brief=MS` | it keeps forking copies that live this long |
 //! | `mirror` | it suspends its group when its worker is suspended, and exits with the worker |
 //! | `forks`, `churn`, `busy` | it keeps forking copies that stay, copies that exit, or it spins |
+//! | `hops=N` | it logs `waits`, and then forks and exits N times, as a daemon does twice |
+//! | `pause=US`, `cued` | it waits this long before each hop; it waits for `World::open_gate` |
+//! | `prefork=N` | it keeps N forks of itself, which log as `fork`, and replaces one that exits |
+//! | `strays=MS` | it keeps forking idle copies, and has no handlers |
+//! | `stray` | on USR1 it forks twice, which leaves an orphan that logs as `stray` |
+//! | `copies=WORD` | those two kinds of fork have this word, and no other |
+//! | `comm=NAME`, `hold=FILE` | it sets its kernel name; it keeps a file open |
+//! | `demote` | it becomes the user nobody, who may then read it |
+//! | `unlisten` | after the signal it closes its listeners |
 //! | `leaderless`, `vfork` | its main thread exits; it waits in state D |
 //! | `without=CALL:ERRNO` | it execs the remaining words with this system call failing |
 
@@ -31,7 +40,10 @@ use std::{
     os::{fd::IntoRawFd, unix::process::CommandExt},
     path::PathBuf,
     process::{Child, Command},
-    sync::atomic::{AtomicI32, AtomicUsize, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicI32, AtomicUsize, Ordering},
+    },
     thread,
     time::Duration,
 };
@@ -81,6 +93,7 @@ struct StandIn {
 
 /// The writing end of the pipe through which the handler hands signals to the main loop.
 static SIGNAL_PIPE: AtomicI32 = AtomicI32::new(-1);
+static LISTENERS: Mutex<Vec<i32>> = Mutex::new(Vec::new());
 static SIGNALS_CAUGHT: AtomicUsize = AtomicUsize::new(0);
 
 extern "C" fn on_signal(signal: i32) {
@@ -167,7 +180,10 @@ impl StandIn {
             );
         }
         self.open_sockets();
+        self.dress();
         self.multiply();
+        self.hop();
+        self.prefork();
         let signals = catch_signals();
         self.start_stubborn_copies();
         let mut workers: Vec<(&str, Child)> = self
@@ -187,14 +203,102 @@ impl StandIn {
         self.work(signals, &mut workers)
     }
 
+    fn dress(&self) {
+        if self.has("demote") {
+            unsafe {
+                assert_eq!(libc::setgid(65534) + libc::setuid(65534), 0);
+                libc::prctl(libc::PR_SET_DUMPABLE, 1);
+            }
+        }
+        for name in self.values("comm") {
+            std::fs::write("/proc/self/comm", name).unwrap();
+        }
+        for path in self.values("hold") {
+            std::mem::forget(std::fs::File::open(path).unwrap());
+        }
+    }
+
+    fn hop(&self) {
+        let Some(hops) = self.number("hops") else {
+            return;
+        };
+        self.log("waits", std::process::id());
+        if self.has("cued") {
+            super::until("the cue", || self.world.join("gate").exists().then_some(()));
+        }
+        for _ in 0..hops {
+            thread::sleep(Duration::from_micros(self.number("pause").unwrap_or(0)));
+            if !fork() {
+                unsafe { libc::_exit(0) };
+            }
+        }
+    }
+
+    /// Goes on as another stand-in, in a fork.
+    fn become_plain(&self, id: &str) -> ! {
+        SIGNALS_CAUGHT.store(0, Ordering::Relaxed);
+        let mut words = vec![format!("id={id}")];
+        for word in self.values("copies") {
+            words.extend([word.to_owned(), format!("copies={word}")]);
+        }
+        let copy = StandIn {
+            words,
+            ..self.clone()
+        };
+        copy.dress();
+        copy.work(catch_signals(), &mut [])
+    }
+
+    /// The master has no handlers, and never returns.
+    fn prefork(&self) {
+        if let Some(pause) = self.number("strays") {
+            self.log("ready", std::process::id());
+            while !fork() {
+                thread::sleep(Duration::from_millis(pause));
+            }
+            idle();
+        }
+        let Some(workers) = self.number("prefork") else {
+            return;
+        };
+        for started in 0.. {
+            if started >= workers {
+                unsafe { libc::wait(std::ptr::null_mut()) };
+            }
+            if fork() {
+                self.become_plain("fork");
+            }
+        }
+    }
+
+    fn leave_a_stray(&self) {
+        match unsafe { libc::fork() } {
+            0 if fork() => self.become_plain("stray"),
+            0 => unsafe { libc::_exit(0) },
+            child => assert_eq!(
+                unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) },
+                child
+            ),
+        }
+        self.log("strayed", std::process::id());
+    }
+
     fn open_sockets(&self) {
         let pass_to_workers = |fd| unsafe { libc::fcntl(fd, libc::F_SETFD, 0) };
         for address in self.values("listen") {
             let listener = TcpListener::bind(address).unwrap();
             let accepting = listener.try_clone().unwrap();
-            pass_to_workers(listener.into_raw_fd());
+            let listener = listener.into_raw_fd();
+            LISTENERS.lock().unwrap().push(listener);
+            pass_to_workers(listener);
             if self.has("accept") {
-                thread::spawn(move || accepting.incoming().for_each(std::mem::forget));
+                let accepted = move || {
+                    accepting
+                        .incoming()
+                        .map_while(Result::ok)
+                        .for_each(std::mem::forget)
+                };
+                thread::spawn(accepted);
             } else if self.has("serve") {
                 thread::spawn(move || accepting.incoming().for_each(drop));
             }
@@ -278,6 +382,7 @@ impl StandIn {
             |name| !self.has("stubborn") && self.values("until").all(|until| until == name);
         loop {
             match self.receive(signals, pause_ms) {
+                Some((_, "USR1")) if self.has("stray") => self.leave_a_stray(),
                 Some((signal, name)) if ends_it(name) => return signal,
                 _ => self.do_chores(workers),
             }
@@ -285,6 +390,12 @@ impl StandIn {
     }
 
     fn drain(&self, signals: i32) {
+        if self.has("unlisten") {
+            for &listener in LISTENERS.lock().unwrap().iter() {
+                unsafe { libc::shutdown(listener, libc::SHUT_RD) };
+            }
+            self.log("unlistened", std::process::id());
+        }
         for line in self.values("cleanup") {
             let _ = command(line).status();
         }

@@ -1,7 +1,7 @@
 //! The processes of the invented machine, and how they behave.
 
 use crate::{
-    model::{Exit, Fault, Id, Inode, Pid, Port, Protocol, Signal, duration::FOREVER},
+    model::{Exit, Fault, Id, Image, Inode, Pid, Port, Protocol, Signal, duration::FOREVER},
     os::Mark,
 };
 use std::{
@@ -44,6 +44,8 @@ pub struct FakeProcess {
     pub uid: u32,
     pub group: Option<Pid>,
     pub contained: bool,
+    pub image: Option<Image>,
+    pub is_fork: bool,
     pub listens: bool,
     pub reads: Option<Inode>,
     pub writes: Option<Inode>,
@@ -55,6 +57,8 @@ pub struct FakeProcess {
     pub mirrors_stop: bool,
     /// It forks at the worst moments: just before a mark, STOP or KILL reaches it.
     pub forks: bool,
+    /// Just before a graceful signal reaches it, it forks a copy that runs no other program.
+    pub leaves_a_copy: bool,
     /// gracestop may not signal it.
     pub denied: bool,
     pub survives_kill: bool,
@@ -79,6 +83,8 @@ impl FakeProcess {
             uid: 0,
             group: None,
             contained: false,
+            image: None,
+            is_fork: false,
             listens: false,
             reads: None,
             writes: None,
@@ -87,6 +93,7 @@ impl FakeProcess {
             exits_with_last_child: false,
             mirrors_stop: false,
             forks: false,
+            leaves_a_copy: false,
             denied: false,
             survives_kill: false,
             of_service: false,
@@ -325,7 +332,19 @@ impl Machine {
         }
     }
 
+    /// A fork that has the image of its parent, and goes by another name.
+    pub fn copy(&mut self, pid: Pid) -> Pid {
+        self.fork(pid, Reaction::Dies, FOREVER);
+        let copy = Pid::new(self.processes.len()).unwrap();
+        self[copy].is_fork = true;
+        self[copy].image = self[pid].image;
+        copy
+    }
+
     fn react(&mut self, pid: Pid, signal: Signal) {
+        if std::mem::take(&mut self[pid].leaves_a_copy) {
+            self.copy(pid);
+        }
         match self[pid].reaction {
             // A JVM prints its threads.
             _ if signal == Signal::QUIT && self[pid].program() == "java" => return,

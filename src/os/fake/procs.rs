@@ -3,13 +3,14 @@
 use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
 use crate::{
     model::{
-        CommandLine, Fact, Fault, Inode, Masks, Pid, Protocol, Signal, SignalSet, Socket, Stat,
-        Status,
+        CommandLine, Environment, Fact, Fault, Inode, Masks, Pid, Protocol, Signal, SignalSet,
+        Socket, Stat, Status,
     },
     os::{Control, Handle, Mark, Procs},
 };
 use std::{
-    collections::HashSet, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard, time::Duration,
+    collections::HashSet, ops::RangeInclusive, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard,
+    time::Duration,
 };
 
 const READ_TIME: Duration = Duration::from_micros(10);
@@ -82,6 +83,11 @@ impl Procs for Fake {
         Ok(existing.map(|(pid, _)| pid).collect())
     }
 
+    fn newest_pid(&self) -> Fact<Pid> {
+        let machine = self.begin_read("newest_pid", Pid::INIT)?;
+        Ok(Pid::new(machine.processes.len()).unwrap())
+    }
+
     fn hides_processes(&self) -> Fact<bool> {
         self.read("hides_processes", Pid::INIT, |_| false)
     }
@@ -98,6 +104,8 @@ impl Procs for Fake {
             group: process.group,
             threads: 1,
             start: process.start,
+            is_fork: process.is_fork,
+            image: process.image.filter(|_| process.is_live()),
             ..Stat::default()
         })
     }
@@ -129,6 +137,10 @@ impl Procs for Fake {
         self.read("command", pid, |process| {
             CommandLine::new(process.line.replace(' ', "\0").into())
         })
+    }
+
+    fn environment(&self, pid: Pid) -> Fact<Environment> {
+        self.read("environment", pid, |_| Environment::new(Vec::new()))
     }
 
     fn exe(&self, pid: Pid) -> Fact<PathBuf> {
@@ -192,17 +204,23 @@ impl Procs for Fake {
             .any(|process| process.listens && process.is_live());
         Ok(Vec::from_iter(is_open.then_some(Socket {
             inode: 1,
+            address: [0; 4].into(),
             port: Machine::PORT,
+            v6_only: false,
         })))
     }
 
-    fn sockets(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
+    fn connections(&self, _: Option<u16>) -> Fact<Vec<Socket>> {
+        self.read("connections", Pid::INIT, |_| Vec::new())
+    }
+
+    fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
+        self.read("ephemeral_ports", Pid::INIT, |_| 32_768..=60_999)
+    }
+
+    fn sockets(&self, pid: Pid, _: Option<&HashSet<Inode>>) -> Fact<HashSet<Inode>> {
         self.read("sockets", pid, |process| {
-            if process.listens {
-                among.clone()
-            } else {
-                HashSet::new()
-            }
+            HashSet::from_iter(process.listens.then_some(1))
         })
     }
 

@@ -5,12 +5,14 @@ mod pidfd;
 mod procfs;
 mod records;
 mod sockets;
+mod systemd;
 
 pub use marking::mark;
 
-use super::{Handle, Mark, Procs, inode, raw};
+use super::{FileId, Handle, Mark, Procs, inode, raw};
 use crate::model::{
-    Activity, CommandLine, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+    Activity, CommandLine, Environment, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+    managers::{Unit, UnitState},
 };
 use anyhow::{Context, ensure};
 use procfs::{Dir, Proc};
@@ -21,6 +23,7 @@ use rustix::{
 use std::{
     collections::HashSet,
     ffi::OsString,
+    ops::RangeInclusive,
     os::unix::ffi::OsStringExt,
     path::PathBuf,
     sync::{Arc, OnceLock},
@@ -100,6 +103,15 @@ impl Linux {
             .unwrap_or(result)
     }
 
+    /// A file that shows a part of the process's memory.
+    fn memory_file(&self, pid: Pid, name: &'static str) -> Fact<Vec<u8>> {
+        let raw = self.through_a_thread(pid, |dir| {
+            let raw = self.proc.read(dir, name)?;
+            Ok((!raw.is_empty()).then_some(raw))
+        })?;
+        Ok(raw.unwrap_or_default())
+    }
+
     /// Where a link in the process's directory points, or `None` if there is no such link.
     fn link(&self, pid: Pid, name: &'static str) -> Fact<Option<PathBuf>> {
         let link = self.through_a_thread(pid, |dir| match self.proc.link(dir, name) {
@@ -123,6 +135,13 @@ impl Linux {
 impl Procs for Linux {
     fn pids(&self) -> Fact<Vec<Pid>> {
         self.proc.pids()
+    }
+
+    fn newest_pid(&self) -> Fact<Pid> {
+        let load = self.proc.system_file("loadavg")?;
+        // gVisor writes 0.
+        let newest = records::words(&load).last().and_then(records::decimal);
+        newest.ok_or(Fault::Unsupported("reading the newest PID"))
     }
 
     fn clock(&self) -> Duration {
@@ -169,11 +188,17 @@ impl Procs for Linux {
                 _ => std::thread::sleep(Duration::from_millis(1)),
             }
         }
-        let raw = self.through_a_thread(pid, |dir| {
-            let raw = self.proc.read(dir, "cmdline")?;
-            Ok((!raw.is_empty()).then_some(raw))
-        })?;
-        Ok(CommandLine::new(raw.unwrap_or_default()))
+        Ok(CommandLine::new(self.memory_file(pid, "cmdline")?))
+    }
+
+    fn environment(&self, pid: Pid) -> Fact<Environment> {
+        let mut raw = self.memory_file(pid, "environ")?;
+        if raw.is_empty() {
+            // That read waits out an `exec`, and tells if the process is gone.
+            self.command(pid)?;
+            raw = self.memory_file(pid, "environ")?;
+        }
+        Ok(Environment::new(raw))
     }
 
     // Of the processes that can be targets, only one that is exiting lacks these two links.
@@ -264,21 +289,36 @@ impl Procs for Linux {
         sockets::listeners(protocol, port)
     }
 
-    fn connections(&self) -> Fact<Vec<Socket>> {
-        sockets::connections()
+    fn connections(&self, port: Option<u16>) -> Fact<Vec<Socket>> {
+        sockets::connections(port)
     }
 
-    fn sockets(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<HashSet<Inode>> {
+    fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
+        let range = self.proc.system_file("sys/net/ipv4/ip_local_port_range")?;
+        let mut ends = records::words(&range).filter_map(records::decimal);
+        let (first, last) = ends
+            .next()
+            .zip(ends.next())
+            .ok_or_else(|| malformed("port range"))?;
+        Ok(first..=last)
+    }
+
+    fn sockets(&self, pid: Pid, among: Option<&HashSet<Inode>>) -> Fact<HashSet<Inode>> {
+        let is_wanted = |inode: &Inode| among.is_none_or(|among| among.contains(inode));
         let held = self.through_a_thread(pid, |dir| {
             let mut held = None;
             self.proc.descriptors(dir, |link| {
                 let held = held.get_or_insert_with(HashSet::new);
-                held.extend(inode("socket", link).filter(|inode| among.contains(inode)));
-                held.len() < among.len()
+                held.extend(inode("socket", link).filter(is_wanted));
+                among.is_none_or(|among| held.len() < among.len())
             })?;
             Ok(held)
         })?;
         Ok(held.unwrap_or_default())
+    }
+
+    fn holds_file(&self, pid: Pid, file: FileId) -> Fact<bool> {
+        self.proc.holds_file(pid.into(), file)
     }
 
     fn shares_network(&self, pid: Pid) -> bool {
@@ -289,7 +329,15 @@ impl Procs for Linux {
         Ok(memchr::memmem::find(&self.proc.read(pid.into(), "maps")?, b"/libjvm.so").is_some())
     }
 
-    fn unit(&self, pid: Pid) -> Option<Vec<u8>> {
-        records::unit(&self.proc.read(pid.into(), "cgroup").ok()?).map(<[u8]>::to_vec)
+    fn unit(&self, pid: Pid) -> Option<Unit> {
+        records::unit(&self.proc.read(pid.into(), "cgroup").ok()?)
+    }
+
+    fn unit_state(&self, unit: &Unit) -> Fact<UnitState> {
+        systemd::unit_state(unit)
+    }
+
+    fn units_on_port(&self, user: Option<u32>, port: u16) -> Fact<Vec<Vec<u8>>> {
+        systemd::units_on_port(user, port)
     }
 }

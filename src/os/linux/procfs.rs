@@ -1,11 +1,11 @@
 //! Reading files, links and directories in /proc, with as few system calls as can be.
 
 use crate::{
-    model::{Fact, Pid},
-    os::{failed, fault},
+    model::{Fact, Fault, Pid},
+    os::{FileId, failed, fault},
 };
 use rustix::{
-    fs::{self, Mode, OFlags, RawDir},
+    fs::{self, AtFlags, Mode, OFlags, RawDir},
     io::{self, Errno},
 };
 use std::{ffi::CStr, fmt, mem::MaybeUninit, os::fd::OwnedFd};
@@ -50,9 +50,7 @@ pub struct Proc(OwnedFd);
 impl Proc {
     pub fn open() -> anyhow::Result<Proc> {
         match fs::open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
-            Ok(dir) if fs::fstatfs(&dir).is_ok_and(|fs| fs.f_type == fs::PROC_SUPER_MAGIC) => {
-                Ok(Proc(dir))
-            }
+            Ok(dir) if is_the_kernels(&dir) => Ok(Proc(dir)),
             Ok(_) | Err(Errno::NOENT) => anyhow::bail!("it is not mounted"),
             Err(errno) => Err(errno.into()),
         }
@@ -65,6 +63,17 @@ impl Proc {
 
     pub fn pids(&self) -> Fact<Vec<Pid>> {
         self.numbers(".").map_err(|errno| failed(errno, "/proc"))
+    }
+
+    /// A short file about the whole system. lxcfs covers some with its own, which do not count.
+    pub fn system_file(&self, path: &'static str) -> Fact<Vec<u8>> {
+        let failure = |errno| failed(errno, format_args!("/proc/{path}"));
+        let file = self.file(path).map_err(failure)?;
+        if !is_the_kernels(&file) {
+            return Err(Fault::Unsupported(path));
+        }
+        let mut buffer = [MaybeUninit::uninit(); 128];
+        Ok(io::read(&file, &mut buffer).map_err(failure)?.0.to_vec())
     }
 
     pub fn threads(&self, process: Pid) -> Fact<Vec<Dir>> {
@@ -115,6 +124,19 @@ impl Proc {
         })
     }
 
+    pub fn holds_file(&self, dir: Dir, file: FileId) -> Fact<bool> {
+        self.at(dir, "fd", |path| {
+            let descriptors = self.file(path)?;
+            let mut holds = false;
+            entries(&descriptors, |name| {
+                let open = fs::statat(&descriptors, name, AtFlags::empty());
+                holds = open.is_ok_and(|open| (open.st_dev, open.st_ino) == file);
+                Ok(!holds)
+            })?;
+            Ok(holds)
+        })
+    }
+
     fn at<T>(
         &self,
         dir: Dir,
@@ -137,6 +159,10 @@ impl Proc {
         })?;
         Ok(numbers)
     }
+}
+
+fn is_the_kernels(file: &OwnedFd) -> bool {
+    fs::fstatfs(file).is_ok_and(|fs| fs.f_type == fs::PROC_SUPER_MAGIC)
 }
 
 fn number(name: &CStr) -> Option<Pid> {

@@ -1,10 +1,12 @@
 //! The formats of the files in a process's /proc directory.
 
-use crate::model::{Masks, Pid, SignalSet, Stat, Status};
+use crate::model::{Image, Masks, Pid, SignalSet, Stat, Status, managers::Unit};
 use std::{str::FromStr, time::Duration};
 
 const PF_EXITING: u32 = 0x4;
+const PF_FORKNOEXEC: u32 = 0x40;
 const PF_KTHREAD: u32 = 0x20_0000;
+const PF_RANDOMIZE: u32 = 0x40_0000;
 
 pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace)
@@ -31,7 +33,7 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
     // The name may hold parentheses, spaces and newlines; nothing after it does.
     let open = memchr::memchr(b'(', record)?;
     let close = memchr::memrchr(b')', record)?;
-    let fields: Vec<&[u8]> = words(&record[close + 1..]).take(20).collect();
+    let fields: Vec<&[u8]> = words(&record[close + 1..]).take(26).collect();
     // Numbered as in proc(5).
     let field = |number: usize| fields.get(number - 3).copied();
     let time = |number| {
@@ -40,16 +42,25 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
         ))
     };
     let flags: u32 = decimal(field(9)?)?;
+    let image = || {
+        let code = decimal(field(26)?)?;
+        // It reads 0 for a user who may not trace the process.
+        let stack = decimal(field(28)?).filter(|&stack| stack != 0)?;
+        (flags & PF_RANDOMIZE != 0).then_some(Image { code, stack })
+    };
     Some(Stat {
         comm: record.get(open + 1..close)?.to_vec(),
         state: field(3)?[0].into(),
         parent: decimal(field(4)?),
         group: decimal(field(5)?),
+        controls_terminal: Some(field(6)?) == words(record).next() && field(7)? != b"0",
         threads: decimal(field(20)?)?,
         start: time(22)?,
         cpu: time(14)? + time(15)?,
         kernel_thread: flags & PF_KTHREAD != 0,
         exiting: flags & PF_EXITING != 0,
+        is_fork: flags & PF_FORKNOEXEC != 0,
+        image: image(),
     })
 }
 
@@ -88,9 +99,15 @@ pub fn has_hidepid(mountinfo: &[u8]) -> bool {
 }
 
 /// The innermost service in a `cgroup` file. A user's own systemd is not one to stop.
-pub fn unit(cgroups: &[u8]) -> Option<&[u8]> {
-    let mut parts = lines(cgroups).flat_map(|line| line.split(|&byte| byte == b'/'));
-    parts.rfind(|part| part.ends_with(b".service") && !part.starts_with(b"user@"))
+pub fn unit(cgroups: &[u8]) -> Option<Unit> {
+    let is_service = |part: &&[u8]| part.ends_with(b".service") && !part.starts_with(b"user@");
+    let user = |part: &[u8]| decimal(part.strip_prefix(b"user@")?.strip_suffix(b".service")?);
+    lines(cgroups).rev().find_map(|line| {
+        let mut parts = line.split(|&byte| byte == b'/');
+        let name = parts.rfind(is_service)?.to_vec();
+        let user = parts.find_map(user);
+        Some(Unit { name, user })
+    })
 }
 
 #[cfg(test)]
@@ -102,18 +119,40 @@ mod tests {
 
     #[test]
     fn names_the_innermost_service() {
-        assert_eq!(
-            unit(b"0::/system.slice/shop.service\n"),
-            Some(&b"shop.service"[..])
-        );
+        let shop = |user| {
+            Some(Unit {
+                name: "shop.service".into(),
+                user,
+            })
+        };
+        assert_eq!(unit(b"0::/system.slice/shop.service\n"), shop(None));
         assert_eq!(
             unit(b"0::/user.slice/user@1000.service/app.slice/shop.service\n"),
-            Some(&b"shop.service"[..])
+            shop(Some(1000))
         );
         assert_eq!(
             unit(b"0::/user.slice/user@1000.service/app.slice/terminal.scope\n"),
             None
         );
+    }
+
+    #[test]
+    fn only_addresses_that_are_random_and_visible_are_an_image() {
+        let image = |flags: u32, stack: u64| {
+            let record = format!(
+                "7 (x) S 1 7 7 0 -1 {flags} 0 0 0 0 0 0 0 0 20 0 1 0 5 0 0 0 11 12 {stack} 0"
+            );
+            stat(record.as_bytes(), TICK).unwrap().image
+        };
+        assert_eq!(
+            image(PF_RANDOMIZE, 13),
+            Some(Image {
+                code: 11,
+                stack: 13
+            })
+        );
+        assert_eq!(image(PF_RANDOMIZE, 0), None);
+        assert_eq!(image(PF_FORKNOEXEC, 13), None);
     }
 
     const OLD_STATUS: [&str; 8] = [

@@ -7,7 +7,7 @@ use crate::{
     os::failed,
 };
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
-use std::io::ErrorKind;
+use std::{io::ErrorKind, net::IpAddr};
 
 // Sets of states from the kernel's tcp_states.h. An unconnected UDP socket is "closed".
 const OPEN: u32 = 1 << 1 | 1 << 8;
@@ -15,24 +15,21 @@ const CLOSED: u32 = 1 << 7;
 const LISTENING: u32 = 1 << 10;
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
+const INET_DIAG_SKV6ONLY: u16 = 11;
 const HEADER: usize = 16;
+/// The size of an `inet_diag_msg`. Attributes follow it.
+const MESSAGE: usize = 72;
 
 pub fn listeners(protocol: Protocol, port: Option<u16>) -> Fact<Vec<Socket>> {
-    let mut sockets = find(
-        protocol,
-        if protocol == Protocol::Tcp {
-            LISTENING
-        } else {
-            CLOSED
-        },
-        port,
-    )?;
-    sockets.retain(|socket| port.is_none_or(|port| port == socket.port.number));
-    Ok(sockets)
+    let states = match protocol {
+        Protocol::Tcp => LISTENING,
+        Protocol::Udp => CLOSED,
+    };
+    find(protocol, states, port)
 }
 
-pub fn connections() -> Fact<Vec<Socket>> {
-    find(Protocol::Tcp, OPEN, None)
+pub fn connections(port: Option<u16>) -> Fact<Vec<Socket>> {
+    find(Protocol::Tcp, OPEN, port)
 }
 
 fn find(protocol: Protocol, states: u32, port: Option<u16>) -> Fact<Vec<Socket>> {
@@ -51,6 +48,7 @@ fn find(protocol: Protocol, states: u32, port: Option<u16>) -> Fact<Vec<Socket>>
             Err(error) => return Err(failed(error, path)),
         }
     }
+    sockets.retain(|socket| port.is_none_or(|port| port == socket.port.number));
     Ok(sockets)
 }
 
@@ -93,20 +91,11 @@ fn ask_kernel(request: &[u8], protocol: Protocol) -> Option<Vec<Socket>> {
 /// Adds a datagram's `inet_diag_msg`s to `sockets`, and says whether it was the last.
 /// `None` for an error or anything malformed.
 fn reply(mut datagram: &[u8], protocol: Protocol, sockets: &mut Vec<Socket>) -> Option<bool> {
-    fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
-        bytes.get(offset..)?.first_chunk().copied()
-    }
     loop {
         let length = u32::from_ne_bytes(at(datagram, 0)?) as usize;
         let body = datagram.get(HEADER..length)?;
         match u16::from_ne_bytes(at(datagram, 4)?) {
-            SOCK_DIAG_BY_FAMILY => sockets.push(Socket {
-                port: Port {
-                    number: u16::from_be_bytes(at(body, 4)?),
-                    protocol,
-                },
-                inode: u32::from_ne_bytes(at(body, 68)?).into(),
-            }),
+            SOCK_DIAG_BY_FAMILY => sockets.push(socket(body, protocol)?),
             // A missing kernel module is reported here, as an error number.
             kind if i32::from(kind) == libc::NLMSG_DONE && at(body, 0)? == [0; 4] => {
                 return Some(true);
@@ -120,15 +109,58 @@ fn reply(mut datagram: &[u8], protocol: Protocol, sockets: &mut Vec<Socket>) -> 
     }
 }
 
+fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    bytes.get(offset..)?.first_chunk().copied()
+}
+
+fn socket(message: &[u8], protocol: Protocol) -> Option<Socket> {
+    let is_v6 = i32::from(*message.first()?) == libc::AF_INET6;
+    let address_length = if is_v6 { 16 } else { 4 };
+    Some(Socket {
+        inode: u32::from_ne_bytes(at(message, 68)?).into(),
+        address: address(message.get(8..8 + address_length)?)?,
+        port: Port {
+            number: u16::from_be_bytes(at(message, 4)?),
+            protocol,
+        },
+        v6_only: attribute(&message[MESSAGE..], INET_DIAG_SKV6ONLY) == Some(&[1]),
+    })
+}
+
+fn attribute(mut attributes: &[u8], wanted: u16) -> Option<&[u8]> {
+    loop {
+        let length = usize::from(u16::from_ne_bytes(at(attributes, 0)?));
+        let value = attributes.get(4..length)?;
+        if u16::from_ne_bytes(at(attributes, 2)?) == wanted {
+            return Some(value);
+        }
+        attributes = attributes.get(length.next_multiple_of(4)..)?;
+    }
+}
+
+fn address(bytes: &[u8]) -> Option<IpAddr> {
+    match <[u8; 4]>::try_from(bytes) {
+        Ok(v4) => Some(v4.into()),
+        Err(_) => Some(IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical()),
+    }
+}
+
+/// The table does not say whether a socket on `::` takes IPv4, as most do.
 fn table_row(row: &[u8], protocol: Protocol, states: u32) -> Option<Socket> {
     let columns: Vec<&[u8]> = words(row).collect();
-    let number = hex(columns.get(1)?.rsplit(|&byte| byte == b':').next()?)?
-        .try_into()
-        .ok()?;
+    let mut local = columns.get(1)?.split(|&byte| byte == b':');
+    // An address is printed as 32-bit numbers in the machine's byte order.
+    let mut bytes = Vec::new();
+    for number in local.next()?.chunks(8) {
+        bytes.extend(u32::try_from(hex(number)?).ok()?.to_ne_bytes());
+    }
+    let number = hex(local.next()?)?.try_into().ok()?;
     let state = 1u32.checked_shl(hex(columns.get(3)?)?.try_into().ok()?)?;
     (states & state != 0).then_some(Socket {
-        port: Port { number, protocol },
         inode: decimal(columns.get(9)?)?,
+        address: address(&bytes)?,
+        port: Port { number, protocol },
+        v6_only: false,
     })
 }
 
@@ -169,8 +201,10 @@ mod tests {
         #[test]
         fn a_socket_round_trips(number: u16, inode: u32) {
             let port = Port { number, protocol: Protocol::Tcp };
-            let socket = Socket { port, inode: inode.into() };
-            let body = [&[0; 4][..], &number.to_be_bytes(), &[0; 62], &inode.to_ne_bytes()];
+            let address = [127, 0, 0, 1];
+            let socket = Socket { port, inode: inode.into(), address: address.into(), v6_only: false };
+            let local = [&number.to_be_bytes()[..], &[0; 2], &address].concat();
+            let body = [&[0; 4][..], &local, &[0; 56], &inode.to_ne_bytes()];
             let datagram = message(SOCK_DIAG_BY_FAMILY, &body.concat()).repeat(2);
             let mut sockets = Vec::new();
             prop_assert_eq!(reply(&datagram, Protocol::Tcp, &mut sockets), Some(false));

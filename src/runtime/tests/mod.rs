@@ -92,7 +92,7 @@ fn perform_with(
 
 const STOP: Verb = Verb::Stop {
     consent: Consent::Given,
-    settle: Duration::ZERO,
+    settle: None,
 };
 
 fn run_with_limit(limit: Duration) -> Verb {

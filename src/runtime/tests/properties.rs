@@ -70,8 +70,8 @@ fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
     for (property, holds) in checks {
         assert!(
             holds,
-            "broken: {property}; {injection:?}, {:?}, {:?}",
-            ended.verdict.outcome, ended.machine.sent
+            "broken: {property}; {injection:?}, {:?}, {:?}, {:?}",
+            ended.machine.broken_reads, ended.verdict.outcome, ended.machine.sent
         );
     }
     ended
@@ -254,7 +254,7 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
                 let is_last_call = is_last && sent.at >= step.ends - step.length / 10;
                 let is_new = machine[sent.to].start > Machine::UPTIME + step.ends - step.length;
                 assert!(
-                    is_last_call || !is_new,
+                    is_last_call || !is_new || machine[sent.to].is_fork,
                     "clean-up work gets only the last call"
                 );
                 if machine[sent.to].start > Duration::ZERO {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    model::{Schedule, Step, duration::FOREVER},
+    model::{Image, Schedule, Step, duration::FOREVER},
     os::fake::{FakeProcess, Life, Reaction},
 };
 use proptest::{prelude::*, sample::Index};
@@ -59,7 +59,7 @@ prop_compose! {
         reads in prop::option::weighted(0.3, 1..3u64),
         writes in prop::option::weighted(0.4, 1..3u64),
         exits_at in prop::option::weighted(0.15, time(10..60)),
-        [forks, suspended] in prop::array::uniform2(prop::bool::weighted(0.15)),
+        [forks, suspended, leaves_a_copy] in prop::array::uniform3(prop::bool::weighted(0.15)),
         [denied, survives_kill] in prop::array::uniform2(prop::bool::weighted(0.04)),
     ) -> (FakeProcess, Index) {
         // A parent that exits by itself could orphan a child between two looks, a known limit.
@@ -70,6 +70,7 @@ prop_compose! {
             mirrors_stop: line == "su",
             exits_with_last_child: line == "su" && !forks,
             of_service: true,
+            leaves_a_copy: leaves_a_copy && line != "su",
             reads, writes, forks, suspended, denied, survives_kill,
             ..FakeProcess::new(0, line)
         };
@@ -159,6 +160,10 @@ fn add_service(machine: &mut Machine, members: Vec<(FakeProcess, Index)>, way: W
             (false, _) => pid(LAUNCHER + 1 + parent.index(index)),
         };
         process.parent = Some(parent);
+        process.image = Some(Image {
+            code: 1,
+            stack: index as u64,
+        });
         process.life = if way == Way::Run {
             Life::Unborn
         } else {
@@ -172,6 +177,10 @@ fn add_service(machine: &mut Machine, members: Vec<(FakeProcess, Index)>, way: W
             .all(|above| machine[above].line != "su");
         // One that can be neither marked nor suspended is caught only if it forks more than once.
         process.forks &= machine.has_marks || !machine[parent].mirrors_stop;
+        // Without the kernel's lists, one unreadable process hides all children until it exits.
+        if !machine.lists_children {
+            machine[parent].exits_at = FOREVER;
+        }
         machine.processes.push(process);
     }
 }

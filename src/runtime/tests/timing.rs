@@ -323,9 +323,13 @@ fn settle_comes_before_the_final_look() {
     for (settle, outcome) in [(0, Outcome::Stopped), (500, Outcome::Respawned)] {
         let verb = Verb::Stop {
             consent: Consent::Given,
-            settle: millis(settle),
+            settle: Some(millis(settle)),
         };
-        let is_due = |job: &Job| job.targets().iter().any(|(_, target)| !target.is_live());
+        // That is after the look for what the target may have left.
+        let is_due = |job: &Job| {
+            let mut exits = job.targets().iter().filter_map(|(_, target)| target.ended);
+            exits.any(|exit| exit < job.elapsed())
+        };
         assert_eq!(
             stop_beside_newcomer(verb, FakeProcess::new(1, "shop"), is_due),
             Some(outcome)
@@ -339,7 +343,10 @@ fn stop_beside_newcomer(
     newcomer: FakeProcess,
     is_due: fn(&Job) -> bool,
 ) -> Option<Outcome> {
-    let machine = Machine::beside_gracestop([process(1, "shop", Reaction::Drains(millis(1000)))]);
+    let machine = Machine {
+        latency: millis(1),
+        ..Machine::beside_gracestop([process(1, "shop", Reaction::Drains(millis(1000)))])
+    };
     let mut newcomer = Some(newcomer);
     let ended = perform_with(
         machine,

@@ -1,0 +1,143 @@
+//! The programs that restart a service or hold its port, and how to stop it through each.
+
+use super::{
+    Fact, Pid, Process,
+    programs::{first_word, is_among},
+};
+
+#[derive(Debug)]
+pub struct Manager {
+    pub name: &'static str,
+    /// What its executable, its title or its script is called.
+    programs: &'static [&'static str],
+    /// What runs that script.
+    interpreter: Option<&'static str>,
+    /// How to find what it calls a child, if it restarts its children.
+    pub restarts: Option<Naming>,
+    /// Whether it listens on behalf of another process.
+    pub holds_ports: bool,
+    /// The command that stops a service. The service's name follows.
+    pub stop: &'static str,
+    /// Stands for a name that could not be found.
+    pub placeholder: &'static str,
+}
+
+/// Where the name of a service is found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Naming {
+    /// In the child's cgroup.
+    Unit,
+    /// In the child's environment.
+    SupervisorVariables,
+    Pm2Variables,
+    /// The manager has this one service, and works in its directory.
+    Directory,
+}
+
+pub const MANAGERS: &[Manager] = &[
+    Manager {
+        name: "systemd",
+        programs: &["systemd"],
+        interpreter: None,
+        restarts: Some(Naming::Unit),
+        holds_ports: true,
+        stop: "systemctl stop",
+        placeholder: "UNIT",
+    },
+    Manager {
+        name: "supervisord",
+        programs: &["supervisord", "supervisord.py", "supervisor.supervisord"],
+        interpreter: Some("python"),
+        restarts: Some(Naming::SupervisorVariables),
+        holds_ports: false,
+        stop: "supervisorctl stop",
+        placeholder: "NAME",
+    },
+    Manager {
+        name: "pm2",
+        programs: &["PM2", "pm2-runtime", "pm2-docker"],
+        interpreter: Some("node"),
+        restarts: Some(Naming::Pm2Variables),
+        holds_ports: true,
+        stop: "pm2 stop",
+        placeholder: "NAME",
+    },
+    Manager {
+        name: "runsv",
+        programs: &["runsv"],
+        interpreter: None,
+        restarts: Some(Naming::Directory),
+        holds_ports: false,
+        stop: "sv stop",
+        placeholder: "SERVICE",
+    },
+    Manager {
+        name: "s6-supervise",
+        programs: &["s6-supervise"],
+        interpreter: None,
+        restarts: Some(Naming::Directory),
+        holds_ports: false,
+        stop: "s6-svc -d",
+        placeholder: "DIRECTORY",
+    },
+    Manager {
+        name: "docker-proxy",
+        programs: &["docker-proxy"],
+        interpreter: None,
+        restarts: None,
+        holds_ports: true,
+        stop: "docker stop",
+        placeholder: "CONTAINER",
+    },
+    Manager {
+        name: "rootlessport",
+        programs: &["rootlessport", "containers-rootlessport"],
+        interpreter: None,
+        restarts: None,
+        holds_ports: true,
+        stop: "podman stop",
+        placeholder: "CONTAINER",
+    },
+];
+
+impl Manager {
+    /// The manager that this process is, if it is one.
+    pub fn of(process: &Process) -> Fact<Option<&'static Manager>> {
+        for manager in MANAGERS {
+            if manager.is(process)? {
+                return Ok(Some(manager));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is(&self, process: &Process) -> Fact<bool> {
+        let mut names = vec![
+            process.exe_name(),
+            process.called(),
+            Some(first_word(&process.stat.comm)),
+        ];
+        if is_among(self.interpreter.as_slice(), process.program()) {
+            names.push(process.script()?);
+        }
+        let is_known = |name: &[u8]| self.programs.iter().any(|known| known.as_bytes() == name);
+        Ok(names.into_iter().flatten().any(is_known))
+    }
+}
+
+/// A service of systemd.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Unit {
+    pub name: Vec<u8>,
+    /// The user, if it belongs to a user's own systemd.
+    pub user: Option<u32>,
+}
+
+/// What systemd says about a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnitState {
+    pub main: Option<Pid>,
+    /// The process of an `ExecStop=` line or the like, while one runs.
+    pub control: Option<Pid>,
+    pub restarts: bool,
+}
