@@ -122,8 +122,12 @@ impl<'a> Managers<'a> {
         let restarts = match chain.naming {
             Naming::Unit => {
                 let unit = child.unit?;
-                command =
-                    systemctl_stop(chain.manager, unit.user, std::slice::from_ref(&unit.name));
+                command = systemctl_stop(
+                    self.rules.reader,
+                    chain.manager,
+                    unit.user,
+                    std::slice::from_ref(&unit.name),
+                );
                 self.systemd_restarts(&unit, pid, &chain.wrappers)?
             }
             // It has no other service, so gracestop is one of its control scripts.
@@ -190,7 +194,7 @@ pub fn for_port(
     let units = reader.one(SYSTEMD, move |procs| procs.units_on_port(user, port.number));
     Some((
         manager,
-        systemctl_stop(manager, user, &units.unwrap_or_default()),
+        systemctl_stop(&reader, manager, user, &units.unwrap_or_default()),
     ))
 }
 
@@ -317,10 +321,20 @@ fn stop_command(manager: &Manager, names: &[Vec<u8>]) -> String {
     format!("{} {}", manager.stop, words.join(" "))
 }
 
-fn systemctl_stop(systemd: &Manager, user: Option<u32>, units: &[Vec<u8>]) -> String {
+/// `user` is the one whose own systemd has the units.
+fn systemctl_stop(
+    reader: &Reader,
+    systemd: &Manager,
+    user: Option<u32>,
+    units: &[Vec<u8>],
+) -> String {
     let command = stop_command(systemd, units);
-    match user {
-        Some(user) => format!("{} (as user {user})", command.replacen(' ', " --user ", 1)),
-        None => command,
+    let Some(user) = user else {
+        return command;
+    };
+    let command = command.replacen(' ', " --user ", 1);
+    if user == reader.own_user() {
+        return command;
     }
+    format!("{command} (as user {user})")
 }

@@ -205,11 +205,12 @@ fn many(w: &World) {
 }
 
 fn exe(w: &World) {
+    // The peer goes by inode, and `shop` is a hard link to this very program.
+    w.sh("cp shop copy && mv copy shop").exits(0);
     let stop = |line: &str| {
         targets(w, 1000);
         time_stopping(w, &format!("{line} {}", w.path("shop").display()))
     };
-    // The peer goes by inode, and the other stand-in is a hard link, but none of that runs here.
     compare(
         "stop 1,000 --exe / start-stop-daemon --exec",
         1.0,

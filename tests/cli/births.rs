@@ -6,16 +6,6 @@ use crate::harness::*;
 /// Prefixes that start a service with and without address randomisation.
 const LAYOUTS: [&str; 2] = ["", "setarch -R"];
 
-/// The stand-in that is the `count`th to be ready with this id.
-fn nth(w: &World, id: &str, count: usize) -> i32 {
-    until(id, || {
-        w.events(&format!("ready {id}"))
-            .get(count - 1)?
-            .parse()
-            .ok()
-    })
-}
-
 #[test]
 fn a_process_that_keeps_forking_and_exiting_is_never_absent() {
     sandboxed(&[], |w| {
@@ -97,7 +87,7 @@ fn stop_beside_a_stray(w: &World, prefix: &str, args: &str, pid: i32) -> (Json, 
     let stop = w.run(&format!(
         "{prefix} gracestop stop {args} --poll-interval 1h --pre-stop ./stray.sh --json"
     ));
-    (stop.json(), nth(w, "stray", count))
+    (stop.json(), w.nth_ready("stray", count))
 }
 
 #[test]
@@ -162,14 +152,14 @@ fn a_masters_replacement_worker_is_never_adopted() {
     sandboxed(&[Tool("setarch")], |w| {
         for (round, layout) in LAYOUTS.into_iter().enumerate() {
             w.spawn(&format!("{layout} ./shop prefork=2 copies=gate"));
-            let [first, second] = [1, 2].map(|count| nth(w, "fork", 3 * round + count));
+            let [first, second] = [1, 2].map(|count| w.nth_ready("fork", 3 * round + count));
             // The second keeps the stop open until the first has been replaced.
             let stop = w.spawn(&format!(
                 "gracestop stop --pid {first},{second} --poll-interval 10ms --json"
             ));
             stop.wait_until_it_says("sent TERM");
             kill(first, libc::SIGKILL);
-            let replacement = nth(w, "fork", 3 * round + 3);
+            let replacement = w.nth_ready("fork", 3 * round + 3);
             // With its master gone, only what was noted at the start tells it from a target's fork.
             kill(parent(replacement), libc::SIGKILL);
             until("an orphan", || (parent(replacement) == 1).then_some(()));
@@ -192,7 +182,7 @@ fn the_fork_of_a_sibling_or_of_an_earlier_orphan_is_never_adopted() {
     sandboxed(&[], |w| {
         let original = w.start("./shop stray copies=stray");
         kill(original, libc::SIGUSR1);
-        let [target, sibling] = [original, nth(w, "stray", 1)];
+        let [target, sibling] = [original, w.nth_ready("stray", 1)];
         w.wait_for("events", "strayed");
         let (json, stray) = stop_beside_a_stray(w, "", &format!("--pid {target}"), sibling);
         assert_eq!(json.targets(), [target]);
@@ -208,13 +198,13 @@ fn the_fork_of_a_sibling_or_of_an_earlier_orphan_is_never_adopted() {
 fn the_worker_of_a_master_that_cannot_be_read_is_never_adopted() {
     sandboxed(&[Root], |w| {
         w.spawn("./shop prefork=2 copies=gate copies=demote");
-        let [first, second] = [1, 2].map(|count| nth(w, "fork", count));
+        let [first, second] = [1, 2].map(|count| w.nth_ready("fork", count));
         let stop = w.spawn(&format!(
             "{NOBODY} gracestop stop --pid {first},{second} --json"
         ));
         stop.wait_until_it_says("sent TERM");
         kill(first, libc::SIGKILL);
-        let replacement = nth(w, "fork", 3);
+        let replacement = w.nth_ready("fork", 3);
         kill(second, libc::SIGKILL);
         assert!(
             !stop

@@ -52,7 +52,8 @@ fn screen_is_asked_once_only_interactive_shells_are_left() {
 fn the_script_in_a_window_of_screen_does_not_hang_up_on_its_service() {
     sandboxed(&[Tool("screen")], |w| {
         w.script("start.sh", "./shop drain=200; while :; do sleep 600; done");
-        let script = parent(w.start("env SCREENDIR=screens screen -c /dev/null -dm ./start.sh"));
+        let script =
+            parent(w.start("env SCREENDIR=screens screen -c /dev/null -dmS arena ./start.sh"));
         let json = w.json(&format!("stop --pid {} -t forever", parent(script)), 0);
         assert_eq!(w.got("shop"), ["TERM"]);
         assert!(w.drained("shop"));

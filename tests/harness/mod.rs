@@ -12,6 +12,7 @@ mod terminal;
 pub use {
     isolation::{Need, Need::*, anywhere, measured, sandboxed},
     results::{Done, Json, print},
+    standin::WORLD,
 };
 
 use std::{
@@ -201,7 +202,7 @@ impl World {
             .stdin(Stdio::null());
         command
             .env("PATH", path)
-            .env(standin::WORLD, self.dir.path())
+            .env(WORLD, self.dir.path())
             .env_remove("NO_COLOR");
         // cargo sets this, and the search for libraries would add to every time that is measured.
         command.env_remove("LD_LIBRARY_PATH");
@@ -287,8 +288,17 @@ impl World {
     /// The PID of the stand-in with this id, once it is ready.
     #[track_caller]
     pub fn ready(&self, id: &str) -> i32 {
+        self.nth_ready(id, 1)
+    }
+
+    /// The same for a later one with this id, counted from 1.
+    #[track_caller]
+    pub fn nth_ready(&self, id: &str, count: usize) -> i32 {
         until(&format!("{id} to be ready"), || {
-            self.events(&format!("ready {id}")).first()?.parse().ok()
+            self.events(&format!("ready {id}"))
+                .get(count - 1)?
+                .parse()
+                .ok()
         })
     }
 

@@ -1,0 +1,147 @@
+//! A virtual machine with systemd as PID 1, made of this machine's own files. It runs this test
+//! program again, for the tests in `systemd`.
+
+use crate::{harness::*, tool};
+use std::{env, fs, io, process::Stdio};
+
+const INSIDE: &str = "GRACESTOP_TEST_GUEST";
+
+const PROGRAMS: [&str; 10] = [
+    "/lib/systemd/systemd",
+    "/lib/systemd/systemd-shutdown",
+    "/bin/systemctl",
+    "/bin/sh",
+    "/bin/mount",
+    "/bin/sleep",
+    "/usr/bin/dbus-daemon",
+    "/usr/bin/env",
+    "/usr/bin/setpriv",
+    "/usr/bin/setsid",
+];
+
+const FILES: [&str; 4] = [
+    "/etc/os-release",
+    "/lib/x86_64-linux-gnu/security/pam_permit.so",
+    "/usr/share/dbus-1/system.conf",
+    "/usr/share/dbus-1/system.d/org.freedesktop.systemd1.conf",
+];
+
+/// The body of a test that runs in the guest. Anywhere else it would change the real systemd.
+pub fn in_guest(test: impl FnOnce(&World)) {
+    assert!(
+        env::var_os(INSIDE).is_some(),
+        "this test runs only in the guest"
+    );
+    test(&World::new());
+}
+
+#[test]
+fn systemd() {
+    sandboxed(&[], |w| {
+        copy_files(w);
+        configure(w);
+        w.sh("cd root && find . | cpio --quiet -o -H newc >../initrd")
+            .exits(0);
+        let kernel = fs::read_dir(tool("boot"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
+        let mut qemu = w.command(&format!(
+            "timeout 900 qemu-system-x86_64 -m 1024 -nodefaults -display none -no-reboot \
+             -serial stdio -kernel {} -initrd initrd \
+             -append 'console=ttyS0 quiet panic=-1 rdinit=/lib/systemd/systemd systemd.unit=tests.service'",
+            kernel.display()
+        ));
+        let mut qemu = qemu.stdout(Stdio::piped()).spawn().unwrap();
+        let console = io::read_to_string(qemu.stdout.take().unwrap()).unwrap();
+        assert!(qemu.wait().unwrap().success(), "{console}");
+        let all = include_str!("systemd.rs").matches("#[test]").count();
+        assert!(console.contains(&format!("ok. {all} passed")), "{console}");
+    });
+}
+
+fn copy_files(w: &World) {
+    let tests = env::current_exe().unwrap().display().to_string();
+    let cron = tool("usr/sbin/cron");
+    let programs = [
+        &PROGRAMS[..],
+        &[&tests, &cron, env!("CARGO_BIN_EXE_gracestop")],
+    ]
+    .concat()
+    .join(" ");
+    let libraries = w.run(&format!("ldd {programs}")).exits(0).out;
+    let libraries = libraries
+        .split_whitespace()
+        .filter(|word| word.starts_with('/') && !word.ends_with(':'));
+    let mut files = Vec::from_iter(libraries.chain(programs.split(' ')).chain(FILES));
+    files.sort_unstable();
+    files.dedup();
+    w.sh(&format!(
+        "mkdir -p root/usr/bin root/usr/sbin root/usr/lib && cd root &&
+         ln -s usr/bin usr/lib . && mkdir -p dev proc sys run var/spool/cron/crontabs &&
+         ln -s ../run var/run && mkdir -m 1777 tmp && cp -L --parents {} . &&
+         ln -s {cron} usr/sbin/cron && ln -s {} usr/bin/gracestop && chmod -R a+rX .",
+        files.join(" "),
+        env!("CARGO_BIN_EXE_gracestop"),
+    ))
+    .exits(0);
+}
+
+fn configure(w: &World) {
+    let unit = |name: &str, text: &str| w.write(&format!("root/etc/systemd/system/{name}"), text);
+    w.write("root/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
+    w.write(
+        "root/etc/passwd",
+        "root:x:0:0::/:/bin/sh\nmessagebus:x:100:100::/:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n",
+    );
+    w.write(
+        "root/etc/group",
+        "root:x:0:\nmessagebus:x:100:\nnogroup:x:65534:\n",
+    );
+    w.write(
+        "root/etc/pam.d/cron",
+        ["auth", "account", "session"]
+            .map(|kind| format!("{kind} required pam_permit.so\n"))
+            .concat(),
+    );
+    for target in ["sysinit", "basic"] {
+        unit(&format!("{target}.target"), "[Unit]\n");
+    }
+    for target in ["default", "basic"] {
+        w.write(
+            &format!("root/etc/systemd/user/{target}.target"),
+            "[Unit]\n",
+        );
+    }
+    unit(
+        "cron.service",
+        &fs::read_to_string(tool("lib/systemd/system/cron.service")).unwrap(),
+    );
+    unit(
+        "dbus.socket",
+        "[Socket]\nListenStream=/run/dbus/system_bus_socket\n",
+    );
+    unit(
+        "dbus.service",
+        "[Unit]\nRequires=dbus.socket\n[Service]\nType=notify\n\
+         ExecStart=/usr/bin/dbus-daemon --system --address=systemd: --nofork --nopidfile --systemd-activation\n",
+    );
+    // Debian's own gets its environment from PAM and logind.
+    unit(
+        "user@.service",
+        "[Service]\nType=notify\nUser=%i\nSlice=user-%i.slice\nDelegate=yes\n\
+         RuntimeDirectory=user/%i\nEnvironment=XDG_RUNTIME_DIR=/run/user/%i\n\
+         ExecStart=/lib/systemd/systemd --user\n",
+    );
+    unit(
+        "tests.service",
+        &format!(
+            "[Unit]\nSuccessAction=reboot-immediate\nFailureAction=reboot-immediate\n\
+             [Service]\nEnvironment={INSIDE}=true\nStandardOutput=tty\nStandardError=tty\n\
+             ExecStart={} --ignored --test-threads 1 --color never systemd::\n",
+            env::current_exe().unwrap().display()
+        ),
+    );
+}

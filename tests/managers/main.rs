@@ -1,0 +1,70 @@
+//! Services under real managers. `scripts/test-managers` fetches what they need.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod docker;
+mod guest;
+mod pm2;
+mod supervisors;
+mod systemd;
+
+use harness::*;
+
+/// The path of a file that the script has fetched.
+fn tool(path: &str) -> String {
+    format!("{PROJECT}/target/tools/managers/{path}")
+}
+
+/// The command that a message ends in.
+#[track_caller]
+fn advice(message: &str) -> &str {
+    message.rsplit_once("use ").expect(message).1
+}
+
+/// Stops the stand-in `shop`, which a manager brings back, in each way. Returns the command that
+/// gracestop gives for stopping it for good.
+#[track_caller]
+fn stop_in_vain(w: &World) -> String {
+    let mut starts = 0;
+    let mut next_start = || {
+        starts += 1;
+        w.nth_ready("shop", starts)
+    };
+
+    // The warning comes before the hook, and so before any signal.
+    next_start();
+    let stop = w.run("gracestop stop --name shop --json --pre-stop true");
+    assert!(stop.err.starts_with("gracestop: warning:"), "{stop:#?}");
+    let json = stop.json();
+    let waited_ms = json.elapsed_ms() - json.exit_ms(json.targets()[0]);
+    assert!(
+        json["outcome"] == "respawned" || waited_ms >= 2000,
+        "{json:?}"
+    );
+    let command = advice(json.warning("supervised")).to_owned();
+
+    // A PID has no successor.
+    let json = w.json(&format!("stop --pid {}", next_start()), 0);
+    assert_eq!(advice(json.warning("supervised")), command);
+
+    // The file never names the successor, and the wait ends when that is seen.
+    w.write("shop.pid", next_start().to_string());
+    let json = w.json("stop --pidfile shop.pid --settle 1h", 8);
+    assert_eq!(advice(json.warning("respawned")), command);
+    w.assert_untouched(next_start());
+
+    assert_eq!(
+        advice(w.json("list --name shop", 0).warning("supervised")),
+        command
+    );
+    command
+}
+
+/// Runs the advice, and checks that the service has gone without help.
+#[track_caller]
+fn follow(w: &World, command: &str) {
+    w.sh(command).exits(0);
+    w.json("wait --name shop", 0);
+    assert_eq!(running("shop"), [0; 0]);
+}

@@ -1,0 +1,110 @@
+//! supervisord, runit and s6.
+
+use crate::{advice, follow, harness::*, stop_in_vain};
+
+/// `program` is its section of the configuration.
+fn start_supervisord(w: &World, program: &str) {
+    w.write(
+        "supervisord.conf",
+        format!(
+            "[supervisord]\nnodaemon=true\nchildlogdir=%(here)s\n\
+             [unix_http_server]\nfile=%(here)s/supervisor.sock\n\
+             [supervisorctl]\nserverurl=unix://%(here)s/supervisor.sock\n\
+             [rpcinterface:supervisor]\n\
+             supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface\n\
+             {program}\nautorestart=true\nstartsecs=0\n"
+        ),
+    );
+    w.spawn("supervisord -c supervisord.conf");
+}
+
+#[test]
+fn supervisord() {
+    sandboxed(&[], |w| {
+        start_supervisord(w, "[program:orders]\ncommand=./shop");
+        let command = stop_in_vain(w);
+        assert_eq!(command, "supervisorctl stop orders");
+        follow(w, &command);
+    });
+}
+
+#[test]
+fn supervisord_with_a_group_and_a_start_script() {
+    sandboxed(&[], |w| {
+        w.script("start.sh", "./shop\necho");
+        start_supervisord(
+            w,
+            "[group:web]\nprograms=orders\n[program:orders]\ncommand=./start.sh\nstopasgroup=true",
+        );
+        let command = stop_in_vain(w);
+        assert_eq!(command, "supervisorctl stop web:orders");
+        follow(w, &command);
+    });
+}
+
+#[test]
+fn a_worker_is_its_masters_and_supervisord_itself_may_be_stopped() {
+    sandboxed(&[], |w| {
+        start_supervisord(w, "[program:orders]\ncommand=./shop worker=./helper");
+        let [shop, _] = ["shop", "helper"].map(|id| w.ready(id));
+        w.run("gracestop stop -q --name helper")
+            .exits(0)
+            .says_nothing();
+        w.run("gracestop stop -q --name supervisord")
+            .exits(0)
+            .says_nothing();
+        assert!(!alive(shop));
+    });
+}
+
+/// The directory's name has to be quoted in a command.
+fn service_directory(w: &World) {
+    w.script("the shop/run", "cd .. && exec ./shop");
+}
+
+#[test]
+fn runit() {
+    sandboxed(&[], |w| {
+        service_directory(w);
+        w.spawn("runsv 'the shop'");
+        let command = stop_in_vain(w);
+        assert_eq!(
+            command,
+            format!("sv stop '{}'", w.path("the shop").display())
+        );
+        follow(w, &command);
+    });
+}
+
+#[test]
+fn s6() {
+    sandboxed(&[], |w| {
+        service_directory(w);
+        w.spawn("s6-supervise 'the shop'");
+        let command = stop_in_vain(w);
+        assert_eq!(
+            command,
+            format!("s6-svc -d '{}'", w.path("the shop").display())
+        );
+        follow(w, &command);
+    });
+}
+
+#[test]
+fn a_control_script_of_runit_gets_no_warning() {
+    sandboxed(&[], |w| {
+        service_directory(w);
+        w.script(
+            "the shop/control/t",
+            "gracestop stop -q --name shop 2>../said; echo $? >../status",
+        );
+        w.spawn("runsv 'the shop'");
+        w.ready("shop");
+        follow(
+            w,
+            advice(w.json("list --name shop", 0).warning("supervised")),
+        );
+        w.wait_for("status", "\n");
+        assert_eq!([w.read("status"), w.read("said")], ["0\n", ""]);
+    });
+}

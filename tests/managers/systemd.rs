@@ -1,0 +1,211 @@
+//! systemd as PID 1. `guest` boots a machine and runs these there, one at a time.
+
+use crate::{advice, follow, guest::in_guest, harness::*, stop_in_vain};
+use std::fs;
+
+/// The lines of a unit that make the stand-in work.
+fn in_world(w: &World) -> String {
+    let dir = w.path(".");
+    format!(
+        "WorkingDirectory={0}\nEnvironment={WORLD}={0}\n",
+        dir.display()
+    )
+}
+
+/// `kind` is `system` or `user`.
+fn write_service(w: &World, kind: &str, name: &str, lines: &str) {
+    let text = format!(
+        "[Unit]\nStartLimitIntervalSec=0\n[Service]\n{}{lines}\n",
+        in_world(w)
+    );
+    fs::write(format!("/etc/systemd/{kind}/{name}.service"), text).unwrap();
+}
+
+fn run_shop(w: &World) -> String {
+    format!("ExecStart={}", w.path("shop").display())
+}
+
+fn has_no_warning(json: &Json) -> bool {
+    json["warnings"] == serde_json::json!([])
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn a_unit_that_restarts() {
+    in_guest(|w| {
+        write_service(
+            w,
+            "system",
+            "always",
+            &format!("{}\nRestart=always", run_shop(w)),
+        );
+        w.run("systemctl start always").exits(0);
+        let command = stop_in_vain(w);
+        assert_eq!(command, "systemctl stop always.service");
+        follow(w, &command);
+    });
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn a_unit_that_does_not_restart_and_a_user_who_asks_over_the_bus() {
+    in_guest(|w| {
+        write_service(
+            w,
+            "system",
+            "once",
+            &format!("{}\nUser=nobody", run_shop(w)),
+        );
+        w.run("systemctl start once").exits(0);
+        w.ready("shop");
+        assert!(has_no_warning(&w.json("list --name shop", 0)));
+
+        let as_nobody = |verb: &str| {
+            w.run(&format!("{NOBODY} gracestop {verb} --name shop --json"))
+                .exits(0)
+                .json()
+        };
+        assert!(
+            as_nobody("list")
+                .warning("supervised")
+                .contains("could not be asked")
+        );
+        w.run("systemctl start dbus").exits(0);
+        until("systemd to join the bus", || {
+            has_no_warning(&as_nobody("list")).then_some(())
+        });
+        assert!(has_no_warning(&as_nobody("stop")));
+    });
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn a_user_unit() {
+    in_guest(|w| {
+        write_service(
+            w,
+            "user",
+            "mine",
+            &format!("{}\nRestart=always", run_shop(w)),
+        );
+        w.run("systemctl start user@65534").exits(0);
+        let as_user = format!("{NOBODY} env XDG_RUNTIME_DIR=/run/user/65534");
+        w.run(&format!("{as_user} systemctl --user start mine"))
+            .exits(0);
+        let command = stop_in_vain(w);
+        assert_eq!(
+            command,
+            "systemctl --user stop mine.service (as user 65534)"
+        );
+
+        let json = w
+            .run(&format!("{NOBODY} gracestop list --name shop --json"))
+            .exits(0)
+            .json();
+        let command = advice(json.warning("supervised"));
+        assert_eq!(command, "systemctl --user stop mine.service");
+        follow(w, &format!("{as_user} {command}"));
+    });
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn socket_activation() {
+    in_guest(|w| {
+        write_service(w, "system", "lazy", &run_shop(w));
+        fs::write(
+            "/etc/systemd/system/lazy.socket",
+            "[Socket]\nListenStream=8080\n",
+        )
+        .unwrap();
+        w.run("systemctl start lazy.socket").exits(0);
+        let command = "systemctl stop lazy.socket lazy.service";
+        let json = w.json("stop --port 8080 --ok absent", 7);
+        assert_eq!(json.spared(1), "manager");
+        assert_eq!(advice(json.error()), command);
+
+        w.run("systemctl start lazy.service").exits(0);
+        let pid = w.ready("shop");
+        w.json("stop --port 8080", 7);
+        w.assert_untouched(pid);
+        let json = w.json("stop --port 8080 --name shop", 0);
+        assert_eq!(advice(json.warning("port_still_held")), command);
+        follow(w, command);
+        w.json("stop --port 8080", 3);
+    });
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn a_daemon_that_merely_lives_in_crons_unit() {
+    in_guest(|w| {
+        let dir = w.path(".").display().to_string();
+        w.script(
+            "jobs.sh",
+            "setsid -f ./shop gate; until [ -e again ]; do sleep 0.1; done; setsid -f ./shop",
+        );
+        fs::write(
+            "/etc/crontab",
+            format!("{WORLD}={dir}\n@reboot root cd {dir} && ./jobs.sh >/dev/null 2>&1\n"),
+        )
+        .unwrap();
+        w.run("systemctl start cron").exits(0);
+        let first = w.ready("shop");
+        until("an orphan", || (parent(first) == 1).then_some(()));
+        assert!(
+            fs::read_to_string(format!("/proc/{first}/cgroup"))
+                .unwrap()
+                .contains("cron.service")
+        );
+
+        let stop = w.spawn("gracestop stop --name shop -t forever");
+        w.wait_until_asked("shop");
+        w.write("again", "");
+        w.nth_ready("shop", 2);
+        w.open_gate();
+        let said = stop.finish().exits(8).err;
+        assert!(
+            !said.contains("systemctl") && !said.contains("likely"),
+            "{said}"
+        );
+        assert!(has_no_warning(&w.json("stop --name shop", 0)));
+    });
+}
+
+/// The unit in the manual, with a script that ends as a JVM does in the place of `java`.
+#[test]
+#[ignore = "runs in the guest"]
+fn our_own_exec_stop() {
+    in_guest(|w| {
+        let manual = include_str!("../../docs/pipelines.md");
+        let (_, snippet) = manual.split_once("```ini\n[Service]\n").unwrap();
+        let (snippet, _) = snippet.split_once("```").unwrap();
+        w.script(
+            "java",
+            "trap 'kill $!; wait; exit 143' TERM; ./shop drain=200 & wait",
+        );
+        let snippet = snippet.replace("/usr/bin/java", &w.path("java").display().to_string());
+        let log = w.path("unit.log");
+        write_service(
+            w,
+            "system",
+            "ours",
+            &format!(
+                "{snippet}Restart=always\nStandardError=append:{}",
+                log.display()
+            ),
+        );
+
+        w.run("systemctl start ours").exits(0);
+        w.ready("shop");
+        w.run("systemctl stop ours").exits(0);
+        assert!(w.drained("shop"));
+        let said = w.read("unit.log");
+        assert!(
+            said.contains("stopped") && !said.contains("warning"),
+            "{said}"
+        );
+        w.run("systemctl show --value -p Result ours")
+            .prints("success\n");
+    });
+}
