@@ -3,7 +3,11 @@
 
 use super::{definitions::Cli, help};
 use crate::{
-    model::{Pid, Schedule, SpareReason, programs},
+    model::{
+        Pid, Schedule, SpareReason,
+        managers::{MANAGERS, Manager},
+        programs,
+    },
     select::{Pattern, pidfile},
 };
 use clap::CommandFactory;
@@ -27,15 +31,25 @@ descendants. A PATTERN is literal, is looked for in the arguments joined by spac
 -- if it starts with a dash.
 
 An outcome speaks for the selectors alone. The workers of a dead master escape --pidfile. A \
-server that has closed its port to drain escapes --port. A child that is born and orphaned \
-between two looks is found only if it matches. PATTERN with --cwd or --user is the surest way.";
+child that is born and orphaned between two looks is a target only if it is proven to be a fork of \
+one: it has run no other program, and has random addresses that no older process but a target has. \
+PATTERN with --cwd or --user is the surest way.
+
+--port with an address also selects a listener on the wildcard, and commas list several ports. With \
+no listener left, it is refused while a process holds a connection from that port, unless the port \
+is ephemeral. --name is the file name of the executable, script or jar, the first word of the \
+title, or the kernel's name if that is under 15 bytes. --exe resolves links, and still matches once \
+the file has been replaced. --env reads the environment that a process was started with. --parent \
+passes over gracestop and its pipeline, and refuses PID 1. In a pid file of numbers alone, a \
+further line counts if it has the user, executable and script of the first.";
 
 const STOPPING: &str = "A target is held, and gets no graceful signal, while a target above it \
 lives or another target writes to the pipe on its stdin, and in that case for 1s more. A shell \
 holds nobody, unless it has a trap for the signal: then it holds for a third of the step, and 10s \
 at most. su and runuser get no graceful signal while they have a child, nor screen while it runs \
-more than interactive shells. A child born during a step is waited for, and gets nothing in that \
-step. A suspended target gets CONT after its signal.
+more than interactive shells, nor a script without a trap that controls a terminal and has work \
+below it. A child born during a step is waited for, and gets nothing in that step, unless all that \
+were asked have simply died. A suspended target gets CONT after its signal.
 
 In the last tenth of the last graceful step comes the last call, for each target that has not \
 been asked. It leaves out su, runuser, screen and the readers of a pipe, as above. A target that \
@@ -89,7 +103,7 @@ const JSON: &[(&str, &str)] = &[
         "warnings, error",
         "Each has code and message, and pid if it is about one process. error is null unless \
          there was an error or a refusal. These warning codes are fixed: signal_ignored, \
-         hook_failed, hook_timeout.",
+         hook_failed, hook_timeout, supervised, spared_listener, port_still_held.",
     ),
 ];
 
@@ -113,8 +127,8 @@ fn terms(roff: &mut Roff, terms: &[(impl AsRef<str>, impl AsRef<str>)]) {
 fn spared(roff: &mut Roff) {
     prose(
         roff,
-        "A match is left alone for these reasons. --pid, --pidfile and --port override all but \
-         the first three.",
+        "A match is left alone for these reasons. --pid, --pidfile, --port and --parent override \
+         subshell, peer, bystander and container. wait --pid may name an ancestor or PID 1.",
     );
     terms(roff, &SpareReason::TABLE);
     let kinds = [
@@ -130,8 +144,31 @@ fn spared(roff: &mut Roff) {
     }
     prose(
         roff,
-        "A bystander is not spared if --name or the first word of PATTERN names it.",
+        "A bystander is not spared if --name, --exe or the start of PATTERN names it, nor a \
+         script above a peer if --name or the whole PATTERN is its file name.",
     );
+}
+
+fn managers(roff: &mut Roff) {
+    prose(
+        roff,
+        "If a manager would restart a target, the warning supervised gives the command that stops \
+         it for good. stop then watches for a respawn for 2s, or for --settle, and ends at the \
+         first. A manager that holds the port of --port is spared, and the outcome is refused, \
+         unless PATTERN, --name, --exe, --pid or --pidfile picks it too.",
+    );
+    let row = |manager: &Manager| {
+        let role = match (manager.restarts, manager.holds_ports) {
+            (Some(_), true) => "Restarts, and holds ports",
+            (Some(_), false) => "Restarts",
+            (None, _) => "Holds ports",
+        };
+        (
+            manager.name,
+            format!("{role}. Use {} {}.", manager.stop, manager.placeholder),
+        )
+    };
+    terms(roff, &Vec::from_iter(MANAGERS.iter().map(row)));
 }
 
 fn limits() -> String {
@@ -156,7 +193,7 @@ fn page(command: &clap::Command, verb: &str) -> String {
             .to_uppercase(),
     );
     let man = man
-        .date("2026-12-25")
+        .date("2026-12-26")
         .source(concat!("gracestop ", env!("CARGO_PKG_VERSION")))
         .manual("User Commands");
     let mut page = Vec::new();
@@ -191,6 +228,7 @@ fn page(command: &clap::Command, verb: &str) -> String {
         terms(roff.control("SH", ["EXIT STATUS"]), &help::exit_codes(verb));
         if verb != "run" {
             spared(roff.control("SH", ["SPARED PROCESSES"]));
+            managers(roff.control("SH", ["MANAGERS"]));
             terms(roff.control("SH", ["JSON"]), JSON);
         }
         prose(roff.control("SH", ["LIMITS"]), &limits());

@@ -1,5 +1,5 @@
 //! The unit file, the Dockerfile and the `timeout` row. The tests play the parts of systemd and
-//! Docker, by the rules in their manuals.
+//! Docker, by the rules in their manuals. `tests/managers` runs the unit under systemd, without a JVM.
 
 use crate::{harness::*, hung_jvm::build_jar, recipe::*};
 

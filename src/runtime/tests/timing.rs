@@ -403,3 +403,34 @@ fn fork_briefly(_: &Job, machine: &mut Machine) {
         });
     }
 }
+
+#[test]
+fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
+    let cases = [
+        (None, 1500, Outcome::Respawned, 1500),
+        (None, 2500, Outcome::Stopped, 2000),
+        (Some(9000), 2500, Outcome::Respawned, 2500),
+        (Some(0), 500, Outcome::Stopped, 0),
+    ];
+    for (settle, restart_at, outcome, ends_at) in cases {
+        let verb = Verb::Stop {
+            consent: Consent::Given,
+            settle: settle.map(millis),
+        };
+        let machine =
+            Machine::beside_gracestop([FakeProcess::new(1, "runsv"), FakeProcess::new(3, "shop")]);
+        let ended = perform_with(
+            machine,
+            plan(verb, "TERM/30"),
+            named_shop(),
+            |_, machine| {
+                if machine.now >= millis(restart_at) && machine.children(pid(3)).is_empty() {
+                    machine.spawn(FakeProcess::new(3, "shop"));
+                }
+            },
+        );
+        assert_eq!(ended.job.warnings()[0].code, "supervised");
+        assert_eq!(ended.verdict.outcome, Some(outcome));
+        assert!((millis(ends_at)..millis(ends_at + 250)).contains(&ended.machine.now));
+    }
+}
