@@ -140,6 +140,7 @@ fn plan(verb: Verb, query: &Query) -> Plan {
         poll_interval: Duration::from_secs(1),
         ok: Vec::new(),
         children: query.children,
+        has_exclusions: !query.exclude.is_empty(),
         may_respawn: query.may_match_successor(),
     }
 }

@@ -179,7 +179,7 @@ impl Targets {
         let id = self.all.len();
         let born_in = self
             .step
-            .filter(|&step| self.may_be_at_work(found.above, step));
+            .filter(|&step| !found.predates_step && self.may_be_at_work(found.above, step));
         self.all.push(Target {
             process: found.process,
             above: found.above,

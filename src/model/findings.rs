@@ -11,6 +11,8 @@ pub struct Found {
     pub above: Option<Id>,
     /// False for one that is only a descendant.
     pub matched: bool,
+    /// It is known to have been born before the latest step began.
+    pub predates_step: bool,
     pub handling: SignalHandling,
 }
 

@@ -13,6 +13,8 @@ pub struct Plan {
     pub ok: Vec<Outcome>,
     /// Whether descendants are targets.
     pub children: bool,
+    /// Whether some descendants may be excluded all the same.
+    pub has_exclusions: bool,
     /// Whether the selectors could match a successor. A PID has none.
     pub may_respawn: bool,
 }

@@ -17,6 +17,8 @@ pub struct Schedule {
 
 impl Schedule {
     pub const MOST_STEPS: usize = 16;
+    /// What the options give when none is set.
+    pub const USUAL: &str = "TERM/30s/KILL/5s";
 }
 
 impl FromStr for Schedule {

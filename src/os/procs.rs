@@ -33,7 +33,7 @@ pub trait Procs: Send + Sync {
 
     fn pids(&self) -> Fact<Vec<Pid>>;
 
-    /// The id that was last given to a process or a thread.
+    /// The id that was last given to a process or a thread. Once this has answered, it cannot stall.
     fn newest_pid(&self) -> Fact<Pid> {
         Err(Fault::Unsupported("reading the newest PID"))
     }

@@ -98,6 +98,11 @@ impl Reader {
         self.procs.tick()
     }
 
+    /// For a read that is known not to stall, and must not wait for a thread.
+    pub fn at_once<T>(&self, read: impl FnOnce(&dyn Procs) -> T) -> T {
+        read(&*self.procs)
+    }
+
     /// Reads the same thing about each item, and returns the results in their order.
     /// `topic` completes "reading ... stalls". While one read of a topic hangs on a process, the
     /// next ones fail at once.

@@ -3,7 +3,7 @@
 use super::{FEW, Report, Tone};
 use crate::{
     job::Verdict,
-    model::{Consent, Format, Id, Note, Outcome, Pid, Signal, Verb, Volume, duration},
+    model::{Consent, Format, Id, Note, Outcome, Pid, Schedule, Signal, Verb, Volume, duration},
 };
 use std::collections::HashMap;
 
@@ -126,21 +126,33 @@ impl Report<'_> {
     fn way_to_resume(&self) -> Option<String> {
         let plan = self.job.plan();
         let targets = self.job.targets();
+        let mut options = String::new();
+        let pids = if plan.children && !plan.has_exclusions {
+            targets.parentless()
+        } else {
+            options += " --no-children";
+            targets
+                .live()
+                .map(|(_, target)| target.process.pid)
+                .collect()
+        };
+        let schedule = plan.stopping.schedule.to_string();
         let verb = match plan.verb {
             Verb::Stop {
                 consent: Consent::Given | Consent::Ask,
                 ..
-            } => "stop",
+            } => {
+                // Another signal could cut short what the first has begun.
+                if schedule != Schedule::USUAL {
+                    options += &format!(" --schedule {schedule}");
+                }
+                "stop"
+            }
             Verb::Wait { .. } => "wait",
             _ => return None,
         };
-        let (pids, flag) = if plan.children {
-            (targets.parentless(), "")
-        } else {
-            let live = targets.live().map(|(_, target)| target.process.pid);
-            (live.collect(), " --no-children")
-        };
         let pids = Vec::from_iter(pids.iter().map(Pid::to_string)).join(",");
-        (!pids.is_empty()).then(|| format!("; to resume, use gracestop {verb} --pid {pids}{flag}"))
+        (!pids.is_empty())
+            .then(|| format!("; to resume, use gracestop {verb} --pid {pids}{options}"))
     }
 }

@@ -8,7 +8,7 @@ mod tasks;
 mod tests;
 
 use crate::{
-    job::{Effect, Event, Job, Notice},
+    job::{Effect, Event, Job, Notice, SendReason},
     model::{Id, Pid, Problem},
     os::{ChildChange, Control, Mark, Reader, Wake},
     select::{Pinned, Query, Scope},
@@ -112,6 +112,9 @@ impl<'a> Runtime<'a> {
         match effect {
             Effect::Read(task) => self.start(task),
             Effect::Signal(delivery) => {
+                if delivery.reason == SendReason::Step {
+                    self.scope.note_step(&self.reader);
+                }
                 let results = self.signal(delivery.signal, &delivery.to);
                 self.events.push_back(Event::Delivered(delivery, results));
                 self.note_change();

@@ -14,7 +14,7 @@ use std::{collections::HashSet, time::Duration};
 const RECENT: i32 = 16;
 /// For more new PIDs than this, listing the processes is quicker than trying each.
 const MOST_TRIED: i32 = 2048;
-const MOST_ROUNDS: usize = 200;
+const MOST_ROUNDS: usize = 1000;
 
 /// A point in time, for telling who was born after it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +34,11 @@ impl Moment {
             clock: procs.clock(),
             tick: procs.tick(),
         }
+    }
+
+    /// Whether the system shows its newest PID.
+    pub fn is_exact(&self) -> bool {
+        self.newest.is_some()
     }
 
     /// Start times are coarse, so within one tick the PID decides.

@@ -17,6 +17,7 @@ pub fn finish(family: &Family, known: &[Pinned]) -> (Vec<Found>, Vec<Pinned>, Ve
         .collect();
     let mut of_members = read(family.rules, &[&pins, known].concat());
     let of_known = of_members.split_off(pins.len());
+    let step_began = family.rules.scope.step_began;
     let found = family
         .members
         .iter()
@@ -25,6 +26,8 @@ pub fn finish(family: &Family, known: &[Pinned]) -> (Vec<Found>, Vec<Pinned>, Ve
             process: Arc::clone(&member.pinned.process),
             above: member.above,
             matched: member.matched,
+            predates_step: step_began
+                .is_some_and(|step| !step.precedes(member.pinned.pid, &member.pinned.stat)),
             handling,
         });
     (found.collect(), pins, of_known)

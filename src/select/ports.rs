@@ -216,7 +216,7 @@ pub fn still_held(rules: &SpareRules) -> Vec<Note> {
             .collect();
         let note = |holder: String| {
             let message = format!(
-                "port {port} is still open: {holder} holds the socket that a target listened on"
+                "port {port} is still open: the socket that a target listened on is held by {holder}"
             );
             Note::new("port_still_held", message)
         };

@@ -19,6 +19,8 @@ pub struct Scope {
     /// About the query.
     pub(super) warnings: Vec<Note>,
     pub(super) began: Moment,
+    /// Just before the latest step's signal went out, where that can be told exactly.
+    pub(super) step_began: Option<Moment>,
     /// Nearest first.
     pub(super) ancestors: Vec<Pid>,
     /// The file name of gracestop's executable.
@@ -107,6 +109,13 @@ impl Scope {
         let names_it =
             |selector: &Selector| matches!(selector, Selector::Pids(pids) if pids.contains(&pid));
         self.query.purpose == Purpose::Wait && self.query.has(names_it)
+    }
+
+    /// Call it just before a step's signal goes out.
+    pub fn note_step(&mut self, reader: &Reader) {
+        if self.began.is_exact() {
+            self.step_began = Some(reader.at_once(Moment::now)).filter(Moment::is_exact);
+        }
     }
 
     /// Spares the process group of a hook from now on.

@@ -416,3 +416,22 @@ fn the_drop_in_script_fails_only_when_the_service_may_still_run() {
         w.assert_untouched(other);
     });
 }
+
+#[test]
+fn the_command_that_resumes_keeps_the_signal_and_leaves_out_what_was_excluded() {
+    sandboxed(&[], |w| {
+        w.script("admin", "exec ./helper canary");
+        w.start("./shop gate worker=./admin");
+        let [shop, canary] = ["shop", "helper"].map(|id| w.ready(id));
+        let first = w.spawn("gracestop stop --name shop --exclude canary -s INT -t forever");
+        w.wait_until_asked("shop");
+        kill(first.pid(), libc::SIGTERM);
+        let said = first.finish().dies_of(libc::SIGTERM).err;
+        let second = w.spawn(said.rsplit_once("use ").unwrap().1);
+        second.wait_until_it_says("sent INT");
+        w.open_gate();
+        second.finish().exits(0);
+        assert!(!alive(shop));
+        w.assert_untouched(canary);
+    });
+}

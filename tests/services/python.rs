@@ -43,7 +43,7 @@ const USR2: &str = "gunicorn's old master after USR2";
 #[test]
 fn gunicorn_after_usr2() {
     sandboxed(&[], |w| {
-        let recipe = Recipe::titled(USR2);
+        let recipe = Recipe::titled(USR2).warning_of("port_still_held");
         let old = start_gunicorn(w, 8080, 2);
         let mut master = old.pid();
         recipe.prove(|way| {

@@ -18,6 +18,8 @@ const PAGES: [&str; 5] = [
 pub struct Recipe {
     title: String,
     text: String,
+    /// The codes of the warnings that the section foretells.
+    warnings: Vec<&'static str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,12 +54,20 @@ impl Recipe {
         Recipe {
             title: title.to_owned(),
             text: text.to_owned(),
+            warnings: Vec::new(),
         }
     }
 
     /// Tells this scenario's row from that of another with the same recipe.
     pub fn row(mut self, variation: &str) -> Recipe {
         self.title = format!("{}, {variation}", self.title);
+        self
+    }
+
+    #[track_caller]
+    pub fn warning_of(mut self, code: &'static str) -> Recipe {
+        assert!(self.text.contains(code), "the docs do not mention {code}");
+        self.warnings.push(code);
         self
     }
 
@@ -106,14 +116,21 @@ impl Recipe {
         w.spawn_sh(&format!("{setup}\n{} --json", self.block("sh").trim_end()))
     }
 
-    /// Stops the service at `pid`, which must go without a warning.
+    /// Stops the service at `pid`, which must go without any other warning.
     #[track_caller]
     pub fn stop(&self, w: &World, way: Way, pid: i32, setup: &str) -> Json {
         let json = match way {
             Way::Kill => w.json(&format!("stop -s KILL --pid {pid}"), 4),
             Way::Recipe => self.spawn(w, setup).finish().exits(0).json(),
         };
-        assert_eq!(json["warnings"], serde_json::json!([]));
+        let warnings = json["warnings"].as_array().unwrap();
+        let codes = Vec::from_iter(warnings.iter().map(|warning| &warning["code"]));
+        let foretold = if way == Way::Recipe {
+            &self.warnings[..]
+        } else {
+            &[]
+        };
+        assert_eq!(codes, Vec::from_iter(foretold), "{warnings:?}");
         assert!(!alive(pid));
         json
     }

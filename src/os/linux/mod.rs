@@ -15,7 +15,7 @@ use crate::model::{
     managers::{Unit, UnitState},
 };
 use anyhow::{Context, ensure};
-use procfs::{Dir, Proc};
+use procfs::{Dir, Proc, SystemFile};
 use rustix::{
     process::{self, Resource, Rlimit},
     time::{ClockId, clock_gettime},
@@ -34,6 +34,7 @@ struct Linux {
     proc: Proc,
     tick: Duration,
     hidepid: OnceLock<bool>,
+    loadavg: OnceLock<SystemFile>,
 }
 
 pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
@@ -71,6 +72,7 @@ impl Linux {
             proc: Proc::open()?,
             tick: Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32,
             hidepid: OnceLock::new(),
+            loadavg: OnceLock::new(),
         };
         // The PIDs in another namespace's /proc are not the ones that a signal would reach.
         let own = linux.own_pid();
@@ -138,7 +140,13 @@ impl Procs for Linux {
     }
 
     fn newest_pid(&self) -> Fact<Pid> {
-        let load = self.proc.system_file("loadavg")?;
+        let load = match self.loadavg.get() {
+            Some(file) => file.read()?,
+            None => {
+                let file = self.proc.system_file("loadavg")?;
+                self.loadavg.get_or_init(|| file).read()?
+            }
+        };
         // gVisor writes 0.
         let newest = records::words(&load).last().and_then(records::decimal);
         newest.ok_or(Fault::Unsupported("reading the newest PID"))
@@ -175,8 +183,8 @@ impl Procs for Linux {
     }
 
     fn command(&self, pid: Pid) -> Fact<CommandLine> {
-        // A process has no arguments for a moment during `exec`.
-        for _ in 0..20 {
+        // A process has no arguments for a moment during `exec`. The pauses add up to 25 ms.
+        for pause in (0..9).map(|doublings| Duration::from_micros(50 << doublings)) {
             let raw = self.proc.read(pid.into(), "cmdline")?;
             if !raw.is_empty() {
                 return Ok(CommandLine::new(raw));
@@ -185,7 +193,7 @@ impl Procs for Linux {
                 stat if stat.gone() => return Err(Fault::Gone),
                 stat if stat.kernel_thread => return Ok(CommandLine::default()),
                 stat if stat.exiting => break,
-                _ => std::thread::sleep(Duration::from_millis(1)),
+                _ => std::thread::sleep(pause),
             }
         }
         Ok(CommandLine::new(self.memory_file(pid, "cmdline")?))
@@ -294,7 +302,10 @@ impl Procs for Linux {
     }
 
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
-        let range = self.proc.system_file("sys/net/ipv4/ip_local_port_range")?;
+        let range = self
+            .proc
+            .system_file("sys/net/ipv4/ip_local_port_range")?
+            .read()?;
         let mut ends = records::words(&range).filter_map(records::decimal);
         let (first, last) = ends
             .next()

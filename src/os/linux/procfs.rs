@@ -45,6 +45,17 @@ impl fmt::Display for Dir {
     }
 }
 
+/// A short file about the whole system. Reading it takes no process's lock, and so cannot stall.
+pub struct SystemFile(OwnedFd);
+
+impl SystemFile {
+    pub fn read(&self) -> Fact<Vec<u8>> {
+        let mut buffer = [MaybeUninit::uninit(); 128];
+        let read = io::pread(&self.0, &mut buffer, 0).map_err(|errno| failed(errno, "/proc"))?;
+        Ok(read.0.to_vec())
+    }
+}
+
 pub struct Proc(OwnedFd);
 
 impl Proc {
@@ -65,15 +76,15 @@ impl Proc {
         self.numbers(".").map_err(|errno| failed(errno, "/proc"))
     }
 
-    /// A short file about the whole system. lxcfs covers some with its own, which do not count.
-    pub fn system_file(&self, path: &'static str) -> Fact<Vec<u8>> {
-        let failure = |errno| failed(errno, format_args!("/proc/{path}"));
-        let file = self.file(path).map_err(failure)?;
+    pub fn system_file(&self, path: &'static str) -> Fact<SystemFile> {
+        let file = self
+            .file(path)
+            .map_err(|errno| failed(errno, format_args!("/proc/{path}")))?;
+        // lxcfs covers some with its own, which are about another namespace.
         if !is_the_kernels(&file) {
             return Err(Fault::Unsupported(path));
         }
-        let mut buffer = [MaybeUninit::uninit(); 128];
-        Ok(io::read(&file, &mut buffer).map_err(failure)?.0.to_vec())
+        Ok(SystemFile(file))
     }
 
     pub fn threads(&self, process: Pid) -> Fact<Vec<Dir>> {

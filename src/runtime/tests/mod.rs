@@ -115,6 +115,7 @@ fn plan(verb: Verb, schedule: &str) -> Plan {
         poll_interval: millis(1000),
         ok: Vec::new(),
         children: true,
+        has_exclusions: false,
         may_respawn: true,
     }
 }

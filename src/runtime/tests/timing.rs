@@ -3,7 +3,7 @@
 
 use super::*;
 use crate::{
-    model::{Exit, Outcome, duration::FOREVER},
+    model::{Exit, Image, Outcome, duration::FOREVER},
     os::fake::{FakeProcess, Life, Reaction},
 };
 
@@ -433,4 +433,27 @@ fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
         assert_eq!(ended.verdict.outcome, Some(outcome));
         assert!((millis(ends_at)..millis(ends_at + 250)).contains(&ended.machine.now));
     }
+}
+
+#[test]
+fn a_fork_from_between_the_search_and_the_signal_is_no_clean_up_work() {
+    let server = FakeProcess {
+        image: Some(Image { code: 1, stack: 1 }),
+        ..process(1, "shop", Reaction::Drains(millis(10)))
+    };
+    let machine = Machine::beside_gracestop([server]);
+    // The loop first sleeps when the search has been made, and has not yet been acted on.
+    let ended = perform_with(
+        machine,
+        plan(STOP, "TERM/30"),
+        named_shop(),
+        |_, machine| {
+            if machine.processes.len() == 3 {
+                machine.copy(pid(3));
+            }
+        },
+    );
+    assert_eq!(ended.verdict.outcome, Some(Outcome::Stopped));
+    assert!(!ended.machine[pid(4)].is_live());
+    assert!(ended.machine.now < millis(100));
 }
