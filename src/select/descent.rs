@@ -128,7 +128,7 @@ impl Descent {
                 }
                 Ok(None) => {}
                 Err(fault) => {
-                    let what = format_args!("tell whether {} is a fork of a target", fork.process);
+                    let what = format!("tell whether {} is a fork of a target", fork.process);
                     family.unknowns.push(Unknown::about(fork.pid, what, &fault));
                 }
             }
