@@ -145,8 +145,9 @@ fn rocketmq() {
                 12,
                 "no message is lost"
             );
+            // A finished message may come again too, since the client does not confirm its offsets.
             Loss {
-                lost: started.len() - 12,
+                lost: started.len() - finished.len(),
                 of: 12,
             }
         });
