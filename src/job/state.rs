@@ -3,8 +3,8 @@
 //! ```text
 //! list  Searching
 //! wait  Searching  Watching  FinalLook
-//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Settling
-//! FinalLook run   Preparing  Supervising  Lingering, and then as stop from the first Hook
+//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Settling  FinalLook
+//! run   Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
 use super::{Countdown, StopCause, Waiting, round::Round};
