@@ -16,6 +16,14 @@ impl Pid {
     pub fn get(self) -> i32 {
         self.0
     }
+
+    /// Of two PIDs that were given out within one tick of the clock, whether this came later. No
+    /// tick uses up half the PIDs, so a gap that wide means that they have wrapped around.
+    pub fn came_after(self, other: Pid) -> bool {
+        const HALF_THE_USUAL_RANGE: u32 = 1 << 14;
+        let has_wrapped = self.0.abs_diff(other.0) > HALF_THE_USUAL_RANGE;
+        (self > other) != has_wrapped
+    }
 }
 
 impl FromStr for Pid {
@@ -33,4 +41,13 @@ impl fmt::Display for Pid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+#[test]
+fn order_holds_where_pids_wrap_around() {
+    for (earlier, later) in [(7, 8), (7, 2000), (32_765, 304), (4_194_300, 300)] {
+        assert!(Pid(later).came_after(Pid(earlier)));
+        assert!(!Pid(earlier).came_after(Pid(later)));
+    }
+    assert!(!Pid(7).came_after(Pid(7)));
 }
