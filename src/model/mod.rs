@@ -5,6 +5,7 @@ pub mod duration;
 mod facts;
 mod findings;
 mod handling;
+pub mod label;
 pub mod managers;
 mod outcome;
 mod output;

@@ -1,7 +1,7 @@
 //! What was read about one process, and what follows from it.
 
 use super::{
-    CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name,
+    CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name, label,
     programs::{self, BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, is_among},
 };
 use std::{fmt, path::PathBuf, time::Duration};
@@ -18,6 +18,8 @@ pub struct Process {
     pub exe: Option<PathBuf>,
     /// Reading this is the most likely to stall, so it is `Fault::NotRead` unless it is needed.
     pub command: Fact<CommandLine>,
+    /// From `label::of`, if its arguments could be read.
+    pub label: Option<Vec<u8>>,
     pub stdin: Stdin,
 }
 
@@ -38,16 +40,27 @@ impl Process {
 
     /// Within one tick of the clock, the order of the PIDs decides.
     pub fn is_older_than(&self, other: &Process) -> bool {
-        (self.stat.start, self.pid) < (other.stat.start, other.pid)
+        self.stat.start < other.stat.start
+            || self.stat.start == other.stat.start && other.pid.came_after(self.pid)
     }
 
     pub fn exe_name(&self) -> Option<&[u8]> {
         Some(file_name(self.exe.as_ref()?.as_os_str().as_encoded_bytes()))
     }
 
-    /// The name to show. It never comes from the arguments, which may hold secrets.
+    /// It never comes from the arguments.
     pub fn name(&self) -> Escaped<'_> {
         Escaped(self.exe_name().unwrap_or(&self.stat.comm))
+    }
+
+    /// What messages call it.
+    pub fn label(&self) -> Escaped<'_> {
+        self.label.as_deref().map_or(self.name(), Escaped)
+    }
+
+    pub fn note_command(&mut self, command: Fact<CommandLine>) {
+        self.command = command;
+        self.label = label::of(self).or(self.label.take());
     }
 
     /// The pipe on its stdin.
@@ -150,6 +163,6 @@ impl Process {
 
 impl fmt::Display for Process {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.name(), self.pid)
+        write!(f, "{} ({})", self.label(), self.pid)
     }
 }

@@ -24,6 +24,7 @@ struct Document<'a> {
 struct Entry<T> {
     pid: Pid,
     name: String,
+    label: String,
     #[serde(flatten)]
     rest: T,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -130,6 +131,7 @@ impl Report<'_> {
             Entry {
                 pid: process.pid,
                 name: process.name().to_string(),
+                label: process.label().to_string(),
                 rest,
                 command: command.map(|command| Escaped(&command.joined()).to_string()),
             }

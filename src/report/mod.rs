@@ -140,7 +140,7 @@ impl Report<'_> {
             .collect()
     }
 
-    fn label(&self, process: &Process) -> String {
+    fn name(&self, process: &Process) -> String {
         match &process.command {
             Ok(command) if self.output.show_args => {
                 format!("{process} [{}]", Escaped(&command.joined()))
@@ -150,7 +150,7 @@ impl Report<'_> {
     }
 
     fn name_all<'a>(&self, processes: impl ExactSizeIterator<Item = &'a Process>) -> String {
-        name_some(processes.map(|process| self.label(process)))
+        name_some(processes.map(|process| self.name(process)))
     }
 
     fn name_targets(&self, ids: &[Id]) -> String {

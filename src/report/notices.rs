@@ -19,13 +19,13 @@ impl Report<'_> {
                 } else {
                     "is a descendant"
                 };
-                format!("{} {role}", self.label(&targets[id].process))
+                format!("{} {role}", self.name(&targets[id].process))
             }),
             &Notice::Spared(index) => self.detail(|| {
                 let spared = &self.job.spared()[index];
                 format!(
                     "{} is spared: {}",
-                    self.label(&spared.process),
+                    self.name(&spared.process),
                     spared.reason.meaning()
                 )
             }),

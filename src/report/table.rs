@@ -32,7 +32,7 @@ impl Report<'_> {
             Ok(command) if show_args && !command.joined().is_empty() => {
                 Escaped(&command.joined()).to_string()
             }
-            _ => process.name().to_string(),
+            _ => process.label().to_string(),
         };
         let targets = self.in_tree_order().into_iter().map(|(depth, id)| {
             let process = &self.job.targets()[id].process;

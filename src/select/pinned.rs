@@ -5,11 +5,14 @@ use crate::{
     model::{Activity, Fact, Fault, Pid, Process, Stat, Stdin},
     os::{About, PidRef, Procs, Reader, inode},
 };
-use std::{ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc, time::Duration};
 
 /// The topics of the two reads, for `Reader::each`.
 pub const STATE: &str = "its state";
 pub const ARGUMENTS: &str = "its arguments";
+
+/// After this long, the processes that have no label yet go by their executables.
+const TIME_FOR_LABELS: Duration = Duration::from_millis(250);
 
 /// A reference to a process, and what was read about it.
 #[derive(Clone)]
@@ -39,7 +42,8 @@ pub type Inspected = Fact<Option<Pinned>>;
 pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspected> {
     let inspected = reader.each(STATE, pids, |procs, &pid| pin(procs, pid));
     let is_gone = |pinned: &Pinned| pinned.command == Err(Fault::Gone);
-    let inspected = add_commands(reader, inspected, with_command);
+    let mut inspected = add_commands(reader, inspected, with_command);
+    add_labels(reader, &mut inspected);
     inspected
         .into_iter()
         .map(|result| Ok(result?.filter(|pinned| !is_gone(pinned))))
@@ -52,7 +56,7 @@ pub fn inspect_one(procs: &dyn Procs, pid: Pid, with_command: bool) -> Inspected
         return Ok(None);
     };
     if with_command || pinned.kind_needs_command() {
-        Arc::make_mut(&mut pinned.process).command = procs.command(pid);
+        Arc::make_mut(&mut pinned.process).note_command(procs.command(pid));
     }
     Ok((pinned.command != Err(Fault::Gone)).then_some(pinned))
 }
@@ -70,9 +74,9 @@ pub fn inspect_again(reader: &Reader, pins: &[Pinned]) -> Vec<Inspected> {
             return Ok(None);
         };
         // One that vanishes while it is read may still be closing its files, so it is not yet gone.
-        read(procs, Arc::clone(pid_ref), stat)?
-            .ok_or(Fault::NotRead)
-            .map(Some)
+        let mut now = read(procs, Arc::clone(pid_ref), stat)?.ok_or(Fault::NotRead)?;
+        Arc::make_mut(&mut now.process).label = before.label.clone();
+        Ok(Some(now))
     });
     add_commands(reader, inspected, false)
 }
@@ -112,6 +116,7 @@ fn read(procs: &dyn Procs, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
         may_signal: procs.may_signal(pid),
         exe,
         command: Err(Fault::NotRead),
+        label: None,
         stdin: stdin(procs, pid)?,
     };
     Ok(Some(Pinned {
@@ -147,8 +152,24 @@ fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -
     let commands = reader.each(ARGUMENTS, &wanted, |procs, &(pid, _)| procs.command(pid));
     for (&(_, index), command) in wanted.iter().zip(commands) {
         if let Ok(Some(pinned)) = &mut inspected[index] {
-            Arc::make_mut(&mut pinned.process).command = command;
+            Arc::make_mut(&mut pinned.process).note_command(command);
         }
     }
     inspected
+}
+
+/// For those whose arguments nothing else needs. They are not kept, and a failure changes nothing.
+fn add_labels(reader: &Reader, inspected: &mut [Inspected]) {
+    let mut unread = Vec::from_iter(inspected.iter_mut().flatten().flatten());
+    unread.retain(|pinned| pinned.command == Err(Fault::NotRead));
+    let pins = Vec::from_iter(unread.iter().map(|pinned| Pinned::clone(pinned)));
+    let reader = reader.with_budget(TIME_FOR_LABELS);
+    let labels = reader.each("its label", &pins, |procs, pinned| {
+        let mut process = Process::clone(pinned);
+        process.note_command(procs.command(pinned.pid));
+        Ok(process.label)
+    });
+    for (pinned, label) in unread.into_iter().zip(labels) {
+        Arc::make_mut(&mut pinned.process).label = label.unwrap_or_default();
+    }
 }

@@ -12,7 +12,7 @@ fn a_process_in_json() {
         assert!(process["user"].take().is_string());
         let expected = json!({
             "pid": pid, "ppid": std::process::id(), "name": "shop", "user": null, "role": "match",
-            "outcome": "stopped", "signals": ["TERM"], "elapsed_ms": null,
+            "label": "shop", "outcome": "stopped", "signals": ["TERM"], "elapsed_ms": null,
         });
         assert_eq!(process, expected);
     });
@@ -51,7 +51,7 @@ fn arguments_stay_out_of_logs_unless_asked_for() {
             use std::os::unix::process::CommandExt;
             w.start_command(
                 w.command("./shop TOKEN stubborn --password=hunter2")
-                    .arg0("hunter2"),
+                    .arg0("shop: hunter2"),
             );
             let done = w.run(&format!("gracestop {args} TOKEN"));
             [done.out, done.err].map(|text| text.contains("hunter2"))
