@@ -1,7 +1,7 @@
 //! Every verb and flag. Help, the manual and completions are made from these. Each description
 //! fits on one line at 80 columns.
 
-use crate::model::{Endpoint, Pid, Schedule, Signal, duration};
+use crate::model::{Concern, Endpoint, Outcome, Pid, Schedule, Signal, duration};
 use clap::{
     Args, Parser, Subcommand, ValueEnum, ValueHint,
     builder::{OsStringValueParser, TypedValueParser},
@@ -47,11 +47,11 @@ pub enum Shell {
     Fish,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+/// A value of `--ok`.
+#[derive(Clone, Copy)]
 pub enum Accepted {
-    Absent,
-    Forced,
-    Respawned,
+    Outcome(Outcome),
+    Concern(Concern),
 }
 
 #[derive(Args)]
@@ -70,7 +70,10 @@ pub struct StopArgs {
     /// Show the targets and ask on the terminal
     #[arg(long, help_heading = "Stopping")]
     pub confirm: bool,
-    /// Exit 0 on any of absent,forced,respawned
+    /// Exit 9 on any sign that work was lost
+    #[arg(long, help_heading = "Output")]
+    pub require_graceful: bool,
+    /// Exit 0 on absent,forced,respawned or a concern
     #[arg(long, value_name = "OUTCOMES", value_delimiter = ',', value_parser = accepted)]
     #[arg(help_heading = "Output")]
     pub ok: Vec<Accepted>,
@@ -88,6 +91,9 @@ pub struct ListArgs {
     /// Print only the targets' PIDs, one on each line
     #[arg(long = "pids", conflicts_with = "json", help_heading = "Output")]
     pub only_pids: bool,
+    /// Add each one's parent, ports, requests and log
+    #[arg(long, conflicts_with = "only_pids", help_heading = "Output")]
+    pub explain: bool,
     /// Print the result as one line of JSON
     #[arg(long, help_heading = "Output")]
     pub json: bool,
@@ -303,7 +309,18 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
     Ok(interval)
 }
 
-fn accepted(text: &str) -> Result<Accepted, &'static str> {
-    Accepted::from_str(text.trim(), true)
-        .map_err(|_| "list any of absent, forced and respawned, such as absent,forced")
+fn accepted(text: &str) -> Result<Accepted, String> {
+    use Outcome::{Absent, Forced, Respawned, Unclean};
+    let outcomes = [Absent, Forced, Respawned, Unclean];
+    let outcomes = outcomes.map(|outcome| (outcome.name(), Accepted::Outcome(outcome)));
+    let concerns = Concern::TABLE.map(|(concern, code, _)| (code, Accepted::Concern(concern)));
+    let all = [outcomes, concerns].concat();
+    let word = text.trim().to_ascii_lowercase().replace('-', "_");
+    match all.iter().find(|(name, _)| *name == word) {
+        Some(&(_, accepted)) => Ok(accepted),
+        None => {
+            let names = Vec::from_iter(all.iter().map(|&(name, _)| name)).join(", ");
+            Err(format!("list any of {names}, such as absent,forced"))
+        }
+    }
 }

@@ -16,14 +16,11 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
                 "gracestop stop --port 8080 -t 1m --thread-dump",
                 "a JVM that may hang",
             ),
-            (
-                "gracestop stop --pidfile /run/nginx.pid -s QUIT",
-                "nginx drains on QUIT",
-            ),
         ],
         "list" => &[
             ("gracestop list shop.jar", "look before you stop"),
             ("gracestop list --port 8080 --pids", "who holds a port"),
+            ("gracestop list shop.jar --explain", "why it does not exit"),
         ],
         "wait" => &[(
             "gracestop wait --name backup.sh -t 10m",
@@ -47,7 +44,7 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
 
 /// Each verb's exit codes, with their meanings.
 pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
-    use Outcome::{Absent, Forced, Interrupted, Matched, Respawned, Stopped, Survived};
+    use Outcome::{Absent, Forced, Interrupted, Matched, Respawned, Stopped, Survived, Unclean};
     let never: &[Outcome] = match verb {
         "run" => {
             let codes = [
@@ -68,8 +65,8 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
                 .into();
         }
         "completions" => return Vec::new(),
-        "list" => &[Stopped, Forced, Survived, Respawned, Interrupted],
-        "wait" => &[Matched, Forced, Respawned],
+        "list" => &[Stopped, Forced, Survived, Respawned, Unclean, Interrupted],
+        "wait" => &[Matched, Forced, Respawned, Unclean],
         _ => &[],
     };
     let mut codes = Vec::new();

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     model::{
-        Consent, Escaped, Format, Outcome, Output, Plan, Schedule, Signal, Step, Stopping, Verb,
-        Volume,
+        Consent, Escaped, Format, Grace, Outcome, Output, Plan, Schedule, Signal, Step, Stopping,
+        Verb, Volume,
     },
     select::{Containers, Pattern, Purpose, Query, Selector, Style, User},
 };
@@ -42,10 +42,24 @@ impl StopArgs {
             consent,
             settle: self.settle,
         };
+        let mut ok = Vec::new();
+        let mut except = Vec::new();
+        for accepted in self.ok {
+            match accepted {
+                Accepted::Outcome(outcome) => ok.push(outcome),
+                Accepted::Concern(concern) => except.push(concern),
+            }
+        }
+        let grace = if self.require_graceful {
+            Grace::Required { except }
+        } else {
+            Grace::Optional
+        };
         let plan = Plan {
             poll_interval: self.stopping.polling.poll_interval,
             stopping: self.stopping.validate()?,
-            ok: self.ok.into_iter().map(Accepted::outcome).collect(),
+            ok,
+            grace,
             ..plan(verb, &query)
         };
         Ok(Order {
@@ -72,7 +86,12 @@ impl ListArgs {
         };
         let query = self.selectors.validate(Purpose::Show, show_args)?;
         Ok(Order {
-            plan: plan(Verb::List, &query),
+            plan: plan(
+                Verb::List {
+                    explain: self.explain,
+                },
+                &query,
+            ),
             query,
             output,
         })
@@ -139,6 +158,7 @@ fn plan(verb: Verb, query: &Query) -> Plan {
         stopping: Stopping::default(),
         poll_interval: Duration::from_secs(1),
         ok: Vec::new(),
+        grace: Grace::Optional,
         children: query.children,
         has_exclusions: !query.exclude.is_empty(),
         may_respawn: query.may_match_successor(),
@@ -309,16 +329,6 @@ impl OutputArgs {
             show_args: self.show_args,
             volume,
             live: true,
-        }
-    }
-}
-
-impl Accepted {
-    fn outcome(self) -> Outcome {
-        match self {
-            Accepted::Absent => Outcome::Absent,
-            Accepted::Forced => Outcome::Forced,
-            Accepted::Respawned => Outcome::Respawned,
         }
     }
 }

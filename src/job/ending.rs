@@ -1,4 +1,4 @@
-//! After the targets: waiting for a respawn, and the final look.
+//! After the targets: how they have ended, waiting for a respawn, and the final look.
 
 use super::{
     Job, Task,
@@ -27,6 +27,14 @@ pub struct Ending {
 }
 
 impl Job {
+    pub(super) fn account(&mut self) -> State {
+        self.read_statuses();
+        if self.traffic.survey.is_some() {
+            self.read(Task::CountCuts);
+        }
+        State::Accounting
+    }
+
     pub(super) fn settle(&mut self) -> State {
         let mut ends = self.now;
         match self.plan.verb {
@@ -35,7 +43,7 @@ impl Job {
                 self.ending.watch_ends = self.now + settle.unwrap_or(MANAGER_WAIT);
             }
             Verb::Stop { settle, .. } => ends += settle.unwrap_or_default(),
-            Verb::List | Verb::Wait { .. } | Verb::Run { .. } => {}
+            Verb::List { .. } | Verb::Wait { .. } | Verb::Run { .. } => {}
         }
         State::Settling {
             ends,

@@ -5,6 +5,7 @@
 //! state to state for as long as it can.
 
 mod command;
+mod concerns;
 mod ending;
 mod fence;
 mod holds;
@@ -15,6 +16,7 @@ mod record;
 mod round;
 mod state;
 mod targets;
+mod traffic;
 mod transitions;
 mod unknowns;
 mod verdict;
@@ -33,6 +35,7 @@ use log::SignalLog;
 use reads::Reads;
 use state::State;
 use std::time::Duration;
+use traffic::Traffic;
 use unknowns::Unknowns;
 
 pub struct Job {
@@ -46,6 +49,7 @@ pub struct Job {
     unknowns: Unknowns,
     command: Command,
     ending: Ending,
+    traffic: Traffic,
 
     warnings: Vec<Note>,
     /// What rules out success, while the job goes on.
@@ -76,6 +80,7 @@ impl Job {
             unknowns: Unknowns::default(),
             command: Command::default(),
             ending: Ending::default(),
+            traffic: Traffic::default(),
             warnings: Vec::new(),
             problems: Vec::new(),
             abort: None,
@@ -99,7 +104,7 @@ impl Job {
             }
         }
         if self.replies_due == 0 && self.state.takes_looks() {
-            self.look_if_due();
+            self.read_what_is_due();
         }
         if self.is_done() || self.has_come(self.log.due()) {
             self.flush_log();
@@ -180,6 +185,7 @@ impl Job {
         // A step is announced even when all its targets are held.
         if !to.is_empty() || reason == SendReason::Step {
             self.replies_due += 1;
+            self.traffic.last_signal = self.now;
             self.effects
                 .push(Effect::Signal(Delivery { signal, to, reason }));
         }

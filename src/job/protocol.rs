@@ -1,8 +1,8 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Diagnosis, Exit, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm, Look, LookKind, Pid, Problem,
-    Selection, Signal,
+    Diagnosis, Exit, Explanation, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm, Look, LookKind,
+    Pid, Problem, Selection, Signal, Survey,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -77,7 +77,17 @@ pub enum Task {
         targets: Vec<(Id, Option<Signal>)>,
         budget: Duration,
     },
+    Explain(Vec<Id>),
     FindJvms(Vec<Id>),
+    /// Of the targets that have been released since the last such task.
+    Statuses,
+    /// Counts the requests in flight, and begins to watch the connections.
+    Survey(Vec<Id>),
+    /// Another reading of the connections, unless it takes longer than `budget`.
+    Sample {
+        budget: Duration,
+    },
+    CountCuts,
     FinalLook(FinalQuestions),
 }
 
@@ -88,7 +98,13 @@ pub enum Finding {
     Leftovers(bool),
     Look(Look),
     Diagnoses(Vec<(Id, Diagnosis)>),
+    Explanations(Vec<(Id, Explanation)>),
     Jvms(Vec<(Id, Fact<Jvm>)>),
+    /// Those that could be seen.
+    Statuses(Vec<(Id, Exit)>),
+    Survey(Option<Survey>),
+    Sampled,
+    Cuts(Option<usize>),
     FinalLook(FinalLook),
 }
 

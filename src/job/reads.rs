@@ -16,6 +16,8 @@ pub struct Reads {
     look_wanted: bool,
     /// A target has exited since the last look began, and may have left a child.
     missed_an_exit: bool,
+    /// A target has exited since the statuses were last read.
+    lacks_a_status: bool,
     /// The last look was the second try at something that could not be read.
     is_retry: bool,
 }
@@ -30,6 +32,7 @@ impl Reads {
             last_look_began: Duration::ZERO,
             look_wanted: false,
             missed_an_exit: false,
+            lacks_a_status: false,
             is_retry: false,
         }
     }
@@ -53,6 +56,10 @@ impl Reads {
 
     pub fn note_exit(&mut self) {
         self.missed_an_exit = true;
+    }
+
+    pub fn want_status(&mut self) {
+        self.lacks_a_status = true;
     }
 
     /// Brings the next look forward. Nothing waits for it.
@@ -84,12 +91,25 @@ impl Job {
         self.reads.look_wanted = self.targets.any_live() || self.plan.children;
     }
 
+    pub(super) fn read_statuses(&mut self) {
+        if std::mem::take(&mut self.reads.lacks_a_status) {
+            self.read(Task::Statuses);
+        }
+    }
+
     /// One look runs at a time, since each numbers the targets that it finds.
-    pub(super) fn look_if_due(&mut self) {
-        if !self.reads.is_idle() || !(self.reads.look_wanted || self.has_come(self.reads.next_look))
-        {
+    pub(super) fn read_what_is_due(&mut self) {
+        if !self.reads.is_idle() {
             return;
         }
+        self.sample_if_due();
+        if self.reads.look_wanted || self.has_come(self.reads.next_look) {
+            self.read_statuses();
+            self.look();
+        }
+    }
+
+    fn look(&mut self) {
         self.reads.look_wanted = false;
         self.reads.missed_an_exit = false;
         self.reads.next_look = FOREVER;

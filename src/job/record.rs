@@ -5,8 +5,8 @@ use super::{
     unknowns::deserve_another_look,
 };
 use crate::model::{
-    Escaped, Exit, Fact, Fault, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem, ProcessKind,
-    Selection, Signal, Unknown, Verb, name_some,
+    Escaped, Exit, Fact, Fault, Found, Grace, Hook, Id, Jvm, Look, Note, Outcome, Pid, Problem,
+    ProcessKind, Selection, Signal, Unknown, Verb, name_some,
 };
 use std::{collections::HashSet, io, time::Duration};
 
@@ -68,7 +68,20 @@ impl Job {
                     self.targets[id].diagnosis = Some(diagnosis);
                 }
             }
+            Finding::Explanations(explanations) => {
+                for (id, explanation) in explanations {
+                    self.targets[id].explanation = Some(explanation);
+                }
+            }
             Finding::Jvms(jvms) => self.dump_threads(jvms),
+            Finding::Statuses(statuses) => {
+                for (id, exit) in statuses {
+                    self.targets[id].exit = Some(exit);
+                }
+            }
+            Finding::Survey(survey) => self.note_survey(survey),
+            Finding::Sampled => self.note_sample(),
+            Finding::Cuts(cut) => self.traffic.cut = cut,
             Finding::FinalLook(look) => self.note_final_look(look),
         }
     }
@@ -76,6 +89,7 @@ impl Job {
     fn note_selection(&mut self, selection: Selection) {
         self.ending.is_supervised = selection.is_supervised;
         self.ending.must_check_ports = selection.listens;
+        self.traffic.is_possible = selection.has_sockets;
         self.spared = selection.spared;
         for index in 0..self.spared.len() {
             self.notify(Notice::Spared(index));
@@ -136,6 +150,7 @@ impl Job {
             }
             self.notify(Notice::Gone(id));
             self.effects.push(Effect::Release(id));
+            self.reads.want_status();
             if !self.targets[id].denied || !self.targets.any_live() {
                 self.reads.note_exit();
             }
@@ -217,20 +232,29 @@ impl Job {
         }
     }
 
-    /// A hook that fails is a warning: a hung service is just when hooks fail, and it must still be
-    /// stopped.
     fn note_hook_end(&mut self, exit: io::Result<Exit>) {
         let State::Hook { hook, is_over, .. } = &mut self.state else {
             return;
         };
         *is_over = true;
+        let hook = *hook;
         let failure = match exit {
             Ok(Exit::Code(0)) => return,
-            Ok(exit) => format!("{exit}; going on"),
+            Ok(exit) => exit.to_string(),
             Err(error) => format!("could not start: {error}"),
         };
-        let message = format!("the {} hook {failure}", hook.name());
-        self.warn(Note::new("hook_failed", message));
+        self.note_hook_failure(hook, "hook_failed", &failure);
+    }
+
+    /// It is usually a warning: a hung service is just when hooks fail, and it must still be stopped.
+    pub(super) fn note_hook_failure(&mut self, hook: Hook, code: &'static str, failure: &str) {
+        let failure = format!("the {} hook {failure}", hook.name());
+        if hook == Hook::PreStop && self.plan.grace != Grace::Optional {
+            let message = format!("{failure}; nothing was sent (--require-graceful)");
+            self.abort = Some(Note::new(code, message).means(Outcome::Refused));
+        } else {
+            self.warn(Note::new(code, format!("{failure}; going on")));
+        }
     }
 
     fn dump_threads(&mut self, jvms: Vec<(Id, Fact<Jvm>)>) {

@@ -1,9 +1,10 @@
 //! The states of a job. Each verb takes its own path through them:
 //!
 //! ```text
-//! list  Searching
-//! wait  Searching  Watching  FinalLook
-//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Settling  FinalLook
+//! list  Searching  Explaining
+//! wait  Searching  Watching  Accounting  FinalLook
+//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Accounting
+//!       Settling  FinalLook
 //! run   Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
@@ -16,6 +17,8 @@ pub enum State {
     New,
     /// Waiting for the first search.
     Searching,
+    /// Waiting for the facts of `list --explain`.
+    Explaining,
     /// Waiting for an answer on the terminal.
     Confirming {
         yes: Option<bool>,
@@ -55,6 +58,8 @@ pub enum State {
     Killed(Countdown),
     /// Waiting for the diagnosis of the survivors.
     Diagnosing,
+    /// Waiting for the exit statuses, and for the count of cut requests.
+    Accounting,
     /// Waiting for a supervisor to restart the service, or for a doubt to clear up.
     Settling {
         ends: Duration,
@@ -69,6 +74,7 @@ pub enum State {
 pub enum Stage {
     /// `run` has found what there is to stop.
     Takeover(StopCause),
+    Survey,
     PreStop,
     Step(usize),
     BeforeKill,
@@ -96,6 +102,7 @@ impl State {
             State::Fencing { .. } | State::Killed(_) | State::Diagnosing => true,
             State::New | State::Searching | State::Confirming { .. } | State::Hook { .. } => false,
             State::Preparing | State::Supervising | State::Lingering { .. } => false,
+            State::Explaining | State::Accounting => false,
             State::Settling { .. } | State::FinalLook(_) | State::Done => false,
         }
     }
@@ -108,7 +115,7 @@ impl State {
     pub fn is_past_targets(self) -> bool {
         matches!(
             self,
-            State::Settling { .. } | State::FinalLook(_) | State::Done
+            State::Accounting | State::Settling { .. } | State::FinalLook(_) | State::Done
         )
     }
 

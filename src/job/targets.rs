@@ -1,7 +1,9 @@
 //! The one table of targets.
 
 use super::{SendReason, fence::Fence};
-use crate::model::{Diagnosis, ForkRisk, Found, Id, Pid, Process, Signal, SignalHandling};
+use crate::model::{
+    Diagnosis, Exit, Explanation, ForkRisk, Found, Id, Pid, Process, Signal, SignalHandling,
+};
 use std::{
     collections::BTreeSet,
     ops::{Index, IndexMut},
@@ -19,7 +21,10 @@ pub struct Target {
     /// The signals that reached it, without STOP and CONT.
     pub signals: Vec<Signal>,
     pub ended: Option<Duration>,
+    /// How it has ended, where that could be seen.
+    pub exit: Option<Exit>,
     pub diagnosis: Option<Diagnosis>,
+    pub explanation: Option<Explanation>,
 
     pub(super) handling: SignalHandling,
     /// It has to be signalled, and may not be.
@@ -53,7 +58,7 @@ impl Target {
         self.is_live() && !self.denied
     }
 
-    pub(super) fn was_killed(&self) -> bool {
+    pub fn was_killed(&self) -> bool {
         self.signals.contains(&Signal::KILL)
     }
 
@@ -61,7 +66,7 @@ impl Target {
         self.asked.filter(|asked| asked.step == step)
     }
 
-    pub(super) fn last_graceful_signal(&self) -> Option<Signal> {
+    pub fn last_graceful_signal(&self) -> Option<Signal> {
         self.asked
             .map(|asked| asked.signal)
             .filter(|signal| self.signals.contains(signal))
@@ -186,7 +191,9 @@ impl Targets {
             matched: found.matched,
             signals: Vec::new(),
             ended: None,
+            exit: None,
             diagnosis: None,
+            explanation: None,
             handling: found.handling,
             denied,
             born_in,

@@ -18,6 +18,7 @@ const FENCE_LIMIT: Duration = Duration::from_secs(10);
 const DIAGNOSIS_BEFORE_KILL: Duration = Duration::from_millis(150);
 /// No signal waits for this one.
 const DIAGNOSIS_OF_SURVIVORS: Duration = Duration::from_secs(2);
+const DIAGNOSIS_ON_REQUEST: Duration = Duration::from_secs(10);
 
 impl Job {
     /// The state to move to, or `None` to wait in this one.
@@ -33,7 +34,9 @@ impl Job {
             }
             State::New => Some(self.read_in(State::Searching, Task::Search)),
             State::Searching => self.reads.is_idle().then(|| self.act_on_selection()),
+            State::Explaining => self.reads.is_idle().then_some(State::Done),
             State::Confirming { yes } => Some(if yes? {
+                self.survey();
                 self.look_then(Stage::PreStop)
             } else {
                 self.decline()
@@ -58,7 +61,7 @@ impl Job {
                 hook,
                 is_over: true,
                 ..
-            } => Some(self.look_then(stage_after(hook))),
+            } => Some(self.go_on_after(hook)),
             State::Hook { hook, ends, .. } => self.has_come(ends).then(|| self.time_out(hook)),
             State::Asking(round) => self.ask(round).then(|| self.end_step(round)),
             State::Watching(countdown) => self
@@ -76,8 +79,9 @@ impl Job {
                 .targets
                 .any_unkilled()
                 .then(|| self.start_fencing(Some(countdown))),
-            State::Diagnosing => self.reads.is_idle().then(|| self.settle()),
+            State::Diagnosing => self.reads.is_idle().then(|| self.account()),
 
+            State::Accounting => self.reads.is_idle().then(|| self.settle()),
             State::Settling { ends, then } => {
                 self.has_come(ends).then(|| self.start_final_look(then))
             }
@@ -93,12 +97,14 @@ impl Job {
         match stage {
             Stage::Takeover(cause) => {
                 self.announce(Notice::Stopping(cause));
-                self.dump_if(
-                    dumps && matches!(cause, StopCause::Limit(_)),
-                    Stage::PreStop,
-                )
+                self.dump_if(dumps && matches!(cause, StopCause::Limit(_)), Stage::Survey)
             }
-            Stage::PreStop => self.start_hook(Hook::PreStop),
+            // The look comes last, so that the lists of children are fresh when the signal goes out.
+            Stage::Survey if self.traffic.is_possible => {
+                self.survey();
+                self.look_then(Stage::PreStop)
+            }
+            Stage::Survey | Stage::PreStop => self.start_hook(Hook::PreStop),
             Stage::Step(index) => match Round::new(&self.plan.stopping.schedule, index, self.now) {
                 Some(round) => self.start_step(round),
                 None => self.enter(Stage::BeforeKill),
@@ -138,7 +144,8 @@ impl Job {
     fn act_on_selection(&mut self) -> State {
         match self.plan.verb {
             _ if self.targets.is_empty() => State::Done,
-            Verb::List | Verb::Run { .. } => State::Done,
+            Verb::List { explain: true } => self.explain(),
+            Verb::List { .. } | Verb::Run { .. } => State::Done,
             Verb::Wait { timeout } => State::Watching(Countdown::starting(self.now, timeout, None)),
             Verb::Stop {
                 consent: Consent::DryRun,
@@ -157,10 +164,19 @@ impl Job {
             }
             // The search counts as the look, unless something in it could not be read.
             Verb::Stop { .. } => State::Looking {
-                then: Stage::PreStop,
+                then: Stage::Survey,
                 ends: FOREVER,
             },
         }
+    }
+
+    fn explain(&mut self) -> State {
+        let ids = Vec::from_iter(self.targets.live().map(|(id, _)| id));
+        self.read(Task::Diagnose {
+            targets: ids.iter().map(|&id| (id, Some(Signal::TERM))).collect(),
+            budget: DIAGNOSIS_ON_REQUEST,
+        });
+        self.read_in(State::Explaining, Task::Explain(ids))
     }
 
     fn decline(&mut self) -> State {
@@ -171,6 +187,7 @@ impl Job {
 
     fn take_over(&mut self, cause: StopCause) -> State {
         self.command.stop_cause = Some(cause);
+        self.traffic.is_possible = true;
         self.look_then(Stage::Takeover(cause))
     }
 
@@ -193,11 +210,15 @@ impl Job {
     fn time_out(&mut self, hook: Hook) -> State {
         self.effects.push(Effect::KillHook);
         let limit = duration::show(self.plan.stopping.hook_timeout);
-        let message = format!(
-            "the {} hook was killed after {limit} (--hook-timeout); going on",
-            hook.name()
-        );
-        self.warn(Note::new("hook_timeout", message));
+        let failure = format!("was killed after {limit} (--hook-timeout)");
+        self.note_hook_failure(hook, "hook_timeout", &failure);
+        self.go_on_after(hook)
+    }
+
+    fn go_on_after(&mut self, hook: Hook) -> State {
+        if hook == Hook::PreStop {
+            self.survey();
+        }
         self.look_then(stage_after(hook))
     }
 
@@ -263,7 +284,7 @@ impl Job {
             .filter(|_| self.targets.any_live());
         last_exit
             .is_none_or(|exit| self.has_come(exit + FOLLOW_WAIT))
-            .then(|| self.settle())
+            .then(|| self.account())
     }
 
     /// Nothing more is sent, except that nobody may be left suspended.

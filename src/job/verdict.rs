@@ -1,7 +1,9 @@
 //! The one place that decides how a command has ended.
 
 use super::{Job, StopCause, Target};
-use crate::model::{Consent, Exit, Note, Outcome, Problem, Signal, Verb, run_status};
+use crate::model::{
+    Concern, Consent, Exit, Grace, Id, Note, Outcome, Problem, Signal, Verb, run_status,
+};
 use std::{collections::BTreeSet, io::ErrorKind};
 
 pub struct Verdict {
@@ -15,6 +17,8 @@ pub struct Verdict {
     pub error: Option<Note>,
     /// The other reasons why it is no success.
     pub lesser_problems: Vec<Note>,
+    /// Each with the target that it is about, the most telling first.
+    pub concerns: Vec<(Concern, Id)>,
 }
 
 impl Job {
@@ -39,6 +43,15 @@ impl Job {
         }
         if self.counts_newcomers() && !self.newcomers.is_empty() {
             outcomes.insert(Outcome::Respawned);
+        }
+        let concerns = self.concerns();
+        if let Grace::Required { except } = &self.plan.grace {
+            if concerns
+                .iter()
+                .any(|(concern, _)| !except.contains(concern))
+            {
+                outcomes.insert(Outcome::Unclean);
+            }
         }
         if self.only_looks() && !self.targets.is_empty() {
             outcomes.insert(Outcome::Matched);
@@ -70,6 +83,7 @@ impl Job {
             exit,
             error,
             lesser_problems,
+            concerns,
         }
     }
 
@@ -93,7 +107,7 @@ impl Job {
     fn only_looks(&self) -> bool {
         matches!(
             self.plan.verb,
-            Verb::List
+            Verb::List { .. }
                 | Verb::Stop {
                     consent: Consent::DryRun,
                     ..

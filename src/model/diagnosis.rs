@@ -1,5 +1,5 @@
-use super::{Port, Signal};
-use std::fmt;
+use super::{Origin, Port, Signal, plural};
+use std::{fmt, path::PathBuf};
 
 /// What the kernel showed about a target that had not exited. `None` is what was not observed.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -17,13 +17,28 @@ pub struct Diagnosis {
     pub listening: Option<Vec<Port>>,
     /// Open TCP connections.
     pub connections: Option<usize>,
+    /// What its stdout is open on.
+    #[serde(skip)]
+    pub stdout: Option<PathBuf>,
 }
 
-impl fmt::Display for Diagnosis {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = |count: usize, thing: &str| {
-            format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
-        };
+/// What `list --explain` adds to a diagnosis. `None` is what was not observed.
+#[derive(Debug)]
+pub struct Explanation {
+    pub origin: Origin,
+    pub directory: Option<PathBuf>,
+    pub in_flight: Option<usize>,
+}
+
+impl Diagnosis {
+    /// Its stdout, if that is a file that one could read.
+    pub fn log(&self) -> Option<&PathBuf> {
+        let is_file = |path: &&PathBuf| path.is_absolute() && !path.starts_with("/dev");
+        self.stdout.as_ref().filter(is_file)
+    }
+
+    /// Its state and threads, in words.
+    pub fn activity(&self) -> String {
         let state = match self.state {
             'R' => "running",
             'S' | 'I' => "sleeping",
@@ -32,12 +47,14 @@ impl fmt::Display for Diagnosis {
             'Z' => "its main thread has exited",
             _ => "in an unusual state",
         };
-        write!(
-            f,
-            "{state} ({}), {}",
-            self.state,
-            plural(self.threads as usize, "thread")
-        )?;
+        let threads = plural(self.threads as usize, "thread");
+        format!("{state} ({}), {threads}", self.state)
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.activity())?;
         if let Some(signal) = self.signal {
             let blocks = if self.threads > 1 {
                 "its main thread blocks"

@@ -28,6 +28,16 @@ pub struct Selection {
     pub is_supervised: bool,
     /// Whether a target was seen to listen on a port.
     pub listens: bool,
+    /// Whether a target was seen to hold a socket of any kind.
+    pub has_sockets: bool,
+}
+
+/// What the targets were serving before they were stopped.
+#[derive(Clone, Copy, Debug)]
+pub struct Survey {
+    /// The target that serves the lowest TCP port.
+    pub server: Pid,
+    pub in_flight: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,7 +102,7 @@ pub struct Newcomer {
     pub origin: Origin,
 }
 
-/// What may have started a newcomer.
+/// What may have started a process.
 #[derive(Debug)]
 pub enum Origin {
     /// With the command that stops the service through it.

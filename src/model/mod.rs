@@ -1,5 +1,7 @@
 //! The values that every other module uses. Nothing here makes a system call.
 
+mod concern;
+mod connection;
 mod diagnosis;
 pub mod duration;
 mod facts;
@@ -20,24 +22,27 @@ mod spared;
 mod text;
 mod unknown;
 
-pub use diagnosis::Diagnosis;
+pub use concern::Concern;
+pub use connection::{Connection, Counts, Phase, Requests};
+pub use diagnosis::{Diagnosis, Explanation};
 pub use facts::{
     Activity, CommandLine, Environment, Fact, Fault, Image, Inode, Masks, Stat, Status,
 };
 pub use findings::{
     FinalLook, FinalQuestions, ForkRisk, Found, Jvm, Look, LookKind, Newcomer, Origin, Selection,
+    Survey,
 };
 pub use handling::{Id, ProcessKind, SignalHandling};
 pub use outcome::{Exit, Note, Outcome, Problem, run_status};
 pub use output::{Format, Output, Volume};
 pub use pid::Pid;
-pub use plan::{Consent, Hook, Plan, Stopping, Verb};
+pub use plan::{Consent, Grace, Hook, Plan, Stopping, Verb};
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use schedule::{Schedule, Step};
 pub use signal::{Signal, SignalSet};
 pub use spared::{SpareReason, Spared};
-pub use text::{Escaped, file_name, name_some, shell_word};
+pub use text::{Escaped, file_name, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
 
 /// The settings of every property test: the same cases on each run.

@@ -7,6 +7,7 @@ pub enum Outcome {
     Absent,
     Matched,
     Stopped,
+    Unclean,
     Forced,
     Respawned,
     Survived,
@@ -20,7 +21,7 @@ impl Outcome {
     pub const USAGE_CODE: u8 = 2;
 
     /// Each outcome's exit code, name and meaning. Help and the manual are made from it.
-    pub const TABLE: [(Outcome, u8, &str, &str); 10] = [
+    pub const TABLE: [(Outcome, u8, &str, &str); 11] = [
         (
             Outcome::Stopped,
             0,
@@ -71,6 +72,12 @@ impl Outcome {
             "the targets are gone, but a new process matches",
         ),
         (
+            Outcome::Unclean,
+            9,
+            "unclean",
+            "gone, but with a concern (--require-graceful)",
+        ),
+        (
             Outcome::Interrupted,
             128,
             "interrupted",
@@ -104,13 +111,23 @@ pub mod run_status {
 }
 
 /// How a process ended, or how gracestop is to end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Exit {
     Code(u8),
     Signal(Signal),
 }
 
 impl Exit {
+    /// From the number that `wait` gives for a process that has ended.
+    pub fn from_wait_status(status: i32) -> Exit {
+        if libc::WIFSIGNALED(status) {
+            Exit::Signal(Signal::reported(libc::WTERMSIG(status)))
+        } else {
+            Exit::Code(libc::WEXITSTATUS(status) as u8)
+        }
+    }
+
     /// The status as a shell shows it.
     pub fn code(self) -> u8 {
         match self {

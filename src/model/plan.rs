@@ -1,6 +1,6 @@
 //! What a command is to do with its targets.
 
-use super::{Outcome, Schedule};
+use super::{Concern, Outcome, Schedule};
 use std::{ffi::OsString, time::Duration};
 
 #[derive(Clone, Debug)]
@@ -11,6 +11,7 @@ pub struct Plan {
     pub poll_interval: Duration,
     /// The outcomes that exit 0.
     pub ok: Vec<Outcome>,
+    pub grace: Grace,
     /// Whether descendants are targets.
     pub children: bool,
     /// Whether some descendants may be excluded all the same.
@@ -21,7 +22,9 @@ pub struct Plan {
 
 #[derive(Clone, Debug)]
 pub enum Verb {
-    List,
+    List {
+        explain: bool,
+    },
     Wait {
         timeout: Duration,
     },
@@ -35,6 +38,13 @@ pub enum Verb {
         args: Vec<OsString>,
         limit: Duration,
     },
+}
+
+/// Whether a stop that was not graceful is a failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Grace {
+    Optional,
+    Required { except: Vec<Concern> },
 }
 
 /// Whether `stop` may go on once it has its targets.

@@ -61,6 +61,12 @@ impl Signal {
         Signal(number)
     }
 
+    /// Whether a program gets it for a mistake of its own.
+    pub fn means_a_crash(self) -> bool {
+        use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+        [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE].contains(&self.0)
+    }
+
     pub fn number(self) -> i32 {
         self.0
     }

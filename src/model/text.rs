@@ -37,7 +37,7 @@ fn moves_text(c: char) -> bool {
     is_mark || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// `java (812)`, `java (812) and tee (813)`, or `java (812) and 7 more`.
+/// `shop (812)`, `shop (812) and tee (813)`, or `shop (812) and 7 more`.
 pub fn name_some(mut all: impl ExactSizeIterator<Item = impl fmt::Display>) -> String {
     let count = all.len();
     match (all.next(), all.next()) {
@@ -46,6 +46,11 @@ pub fn name_some(mut all: impl ExactSizeIterator<Item = impl fmt::Display>) -> S
         (Some(first), Some(second)) if count == 2 => format!("{first} and {second}"),
         (Some(first), _) => format!("{first} and {} more", count - 1),
     }
+}
+
+/// `1 thread`, or `2 threads`.
+pub fn plural(count: usize, thing: &str) -> String {
+    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Text as one word of a command that someone may paste into a shell.

@@ -1,5 +1,5 @@
 use super::Procs;
-use crate::model::{Fact, Fault, Pid, Signal, Stat};
+use crate::model::{Exit, Fact, Fault, Pid, Signal, Stat};
 use std::{os::fd::BorrowedFd, time::Duration};
 
 /// The kernel's own reference to one process: a pidfd on Linux. No call on it can stall.
@@ -7,6 +7,9 @@ pub trait Handle: Send + Sync {
     fn has_ended(&self) -> Fact<bool>;
 
     fn signal(&self, signal: Signal) -> Fact<()>;
+
+    /// How the process has ended. `None` until its parent has reaped it.
+    fn exit(&self) -> Fact<Option<Exit>>;
 
     /// Whether enough descriptors are left for reading facts if this one stays open.
     fn may_be_kept(&self) -> bool;
@@ -62,6 +65,19 @@ impl PidRef {
             return Err(Fault::Gone);
         }
         Ok(stat)
+    }
+
+    /// How it has ended. A zombie shows that until it is reaped, and a handle only afterwards, so
+    /// `None` means that it is worth asking again.
+    pub fn exit(&self, procs: &dyn Procs) -> Fact<Option<Exit>> {
+        let from_handle = || self.handle().map_or(Err(Fault::Gone), Handle::exit);
+        if let Ok(Some(exit)) = from_handle() {
+            return Ok(Some(exit));
+        }
+        match procs.exit_of_zombie(self.pid, self.start) {
+            Ok(exit) => Ok(Some(exit)),
+            Err(_) => from_handle(),
+        }
     }
 
     /// Whether the PID now belongs to another process.

@@ -2,13 +2,15 @@
 
 use super::{FileId, FileKind, Handle, Mark, SmallFile, files, inode, raw, users};
 use crate::model::{
-    Activity, CommandLine, Environment, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Pid, Protocol,
+    Socket, Stat, Status,
     managers::{Unit, UnitState},
 };
 use std::{
     collections::HashSet,
     ops::RangeInclusive,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -46,6 +48,11 @@ pub trait Procs: Send + Sync {
     fn stat(&self, pid: Pid) -> Fact<Stat>;
 
     fn status(&self, pid: Pid) -> Fact<Status>;
+
+    /// How the process with this `Stat::start` has ended, while it waits to be reaped.
+    fn exit_of_zombie(&self, _: Pid, _start: Duration) -> Fact<Exit> {
+        Err(Fault::Unsupported("reading an exit status"))
+    }
 
     fn command(&self, pid: Pid) -> Fact<CommandLine>;
 
@@ -114,6 +121,27 @@ pub trait Procs: Send + Sync {
         Err(Fault::Unsupported("reading descriptors"))
     }
 
+    /// The sockets that the process holds, with their numbers.
+    fn socket_descriptors(&self, _: Pid) -> Fact<Vec<Descriptor>> {
+        Err(Fault::Unsupported("reading descriptors"))
+    }
+
+    /// The TCP connections from these local ports, with their counters.
+    fn traffic(&self, _ports: &RangeInclusive<u16>) -> Fact<Vec<Connection>> {
+        Err(Fault::Unsupported("watching connections"))
+    }
+
+    /// Begins to gather the last counters of each connection from these ports that ends.
+    fn closings(&self, _ports: RangeInclusive<u16>) -> Fact<Arc<dyn Closings>> {
+        Err(Fault::Unsupported("watching connections"))
+    }
+
+    /// For each of these TCP sockets, whether the kernel acknowledges data without waiting for an
+    /// answer to go with it. It does once it has waited in vain.
+    fn acknowledges_at_once(&self, _: Pid, _: &[Descriptor]) -> Fact<Vec<Option<bool>>> {
+        Err(Fault::Unsupported("watching connections"))
+    }
+
     fn holds_file(&self, _: Pid, _: FileId) -> Fact<bool> {
         Err(Fault::Unsupported("reading descriptors"))
     }
@@ -160,4 +188,24 @@ pub trait Procs: Send + Sync {
     fn user_id(&self, name: &str) -> Option<u32> {
         users::id(name)
     }
+}
+
+/// A socket as one process holds it.
+#[derive(Clone, Copy, Debug)]
+pub struct Descriptor {
+    pub inode: Inode,
+    #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
+    pub number: i32,
+}
+
+pub trait Closings: Send + Sync {
+    /// What has ended since the last call. It cannot stall.
+    fn take(&self) -> Closed;
+}
+
+#[derive(Default)]
+pub struct Closed {
+    pub connections: Vec<Connection>,
+    /// Some ends came faster than they could be taken in, and were lost.
+    pub has_gaps: bool,
 }

@@ -1,5 +1,5 @@
-//! The only unsafe code: sending and catching signals, reading a limit, and the state that a child
-//! inherits.
+//! The only unsafe code: sending and catching signals, reading a limit and an exit status, and the
+//! state that a child inherits.
 #![allow(unsafe_code)]
 
 use super::fault;
@@ -54,6 +54,20 @@ pub(super) fn kill_pidfd(pidfd: &OwnedFd, signal: Signal) -> Fact<()> {
         )
     };
     checked(result as _, "kill")
+}
+
+/// The wait status of a process that has been reaped. Linux keeps it from 6.15 on.
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+pub(super) fn status_of_pidfd(pidfd: &OwnedFd) -> Fact<Option<i32>> {
+    let pidfd = std::os::fd::AsRawFd::as_raw_fd(pidfd);
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: it holds only integers.
+    let mut info: libc::pidfd_info = unsafe { mem::zeroed() };
+    info.mask = wanted;
+    // SAFETY: the descriptor is open, and the request holds the size of `info`.
+    let result = unsafe { libc::ioctl(pidfd, libc::PIDFD_GET_INFO as _, &mut info) };
+    checked(result.into(), "ioctl")?;
+    Ok((info.mask & wanted != 0).then_some(info.exit_code))
 }
 
 /// Returns the soft and hard RLIMIT_LOCKS of another process, and then sets them if they are given.

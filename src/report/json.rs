@@ -3,9 +3,13 @@
 use super::Report;
 use crate::{
     job::Verdict,
-    model::{Diagnosis, Escaped, Note, Outcome, Pid, Process, Signal},
+    model::{
+        Diagnosis, Escaped, Exit, Explanation, Note, Origin, Outcome, Pid, Process, Requests,
+        Signal,
+    },
 };
 use serde::Serialize;
+use std::path::PathBuf;
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -17,6 +21,8 @@ struct Document<'a> {
     spared: Vec<Entry<Spared>>,
     newcomers: Vec<Entry<Newcomer>>,
     warnings: Vec<Note>,
+    concerns: Vec<Note>,
+    requests: Option<Requests>,
     error: Option<&'a Note>,
 }
 
@@ -38,9 +44,31 @@ struct Target<'a> {
     role: &'static str,
     outcome: &'static str,
     signals: &'a [Signal],
+    exit: Option<Exit>,
     elapsed_ms: u128,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    diagnosis: Option<&'a Diagnosis>,
+    #[serde(flatten)]
+    diagnosed: Option<Diagnosed<'a>>,
+    #[serde(flatten)]
+    explained: Option<Explained<'a>>,
+}
+
+#[derive(Serialize)]
+struct Diagnosed<'a> {
+    diagnosis: &'a Diagnosis,
+    stdout: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Explained<'a> {
+    manager: Option<Manager<'a>>,
+    directory: Option<String>,
+    in_flight: Option<usize>,
+}
+
+#[derive(Serialize)]
+struct Manager<'a> {
+    name: &'static str,
+    stop: &'a str,
 }
 
 #[derive(Serialize)]
@@ -83,6 +111,8 @@ impl Report<'_> {
             spared: self.entries(spared),
             newcomers: self.entries(newcomers),
             warnings,
+            concerns: self.concern_notes(verdict),
+            requests: job.requests(),
             error: verdict.error.as_ref(),
         };
         serde_json::to_string(&document).expect("it holds only strings and numbers") + "\n"
@@ -98,7 +128,9 @@ impl Report<'_> {
             outcome: Outcome::Denied.name(),
             signals: &[],
             elapsed_ms: job.elapsed().as_millis(),
-            diagnosis: None,
+            exit: None,
+            diagnosed: None,
+            explained: None,
         };
         let targets = job.targets().iter().map(move |(_, target)| {
             let fate = job.fate(target);
@@ -107,10 +139,13 @@ impl Report<'_> {
                 outcome: fate.map_or("running", Outcome::name),
                 signals: &target.signals,
                 elapsed_ms: target.ended.unwrap_or(job.elapsed()).as_millis(),
-                diagnosis: target
+                exit: target.exit,
+                diagnosed: target
                     .diagnosis
                     .as_ref()
-                    .filter(|_| fate != Some(Outcome::Stopped)),
+                    .filter(|_| fate != Some(Outcome::Stopped))
+                    .map(diagnosed),
+                explained: target.explanation.as_ref().map(explained),
                 ..denied_match(&target.process)
             };
             (&*target.process, entry)
@@ -140,6 +175,32 @@ impl Report<'_> {
         entries.sort_by_key(|entry| entry.pid);
         entries
     }
+}
+
+fn diagnosed(diagnosis: &Diagnosis) -> Diagnosed<'_> {
+    Diagnosed {
+        diagnosis,
+        stdout: diagnosis.stdout.as_ref().map(text),
+    }
+}
+
+fn explained(explanation: &Explanation) -> Explained<'_> {
+    let manager = match &explanation.origin {
+        Origin::Manager { name, command } => Some(Manager {
+            name,
+            stop: command,
+        }),
+        _ => None,
+    };
+    Explained {
+        manager,
+        directory: explanation.directory.as_ref().map(text),
+        in_flight: explanation.in_flight,
+    }
+}
+
+fn text(path: &PathBuf) -> String {
+    Escaped::of(path).to_string()
 }
 
 fn ppid(process: &Process) -> i32 {

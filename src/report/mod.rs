@@ -1,6 +1,8 @@
 //! Turns a job into text: its notices and summary for stderr, and its result for stdout.
 //! Nothing here keeps state, reads a clock or writes.
 
+mod concerns;
+mod explanation;
 mod json;
 mod notices;
 mod summary;
@@ -38,7 +40,8 @@ impl Report<'_> {
             Format::Nothing => String::new(),
             Format::Json => self.json(verdict),
             Format::Table => {
-                self.table(true, width.filter(|_| self.output.volume < Volume::Verbose))
+                let width = width.filter(|_| self.output.volume < Volume::Verbose);
+                self.table(true, width) + &self.explanations()
             }
             Format::Pids => self.pids(verdict),
         }

@@ -3,7 +3,9 @@
 use super::{FEW, Report, Tone};
 use crate::{
     job::Verdict,
-    model::{Consent, Format, Id, Note, Outcome, Pid, Schedule, Signal, Verb, Volume, duration},
+    model::{
+        Consent, Escaped, Format, Id, Note, Outcome, Pid, Schedule, Signal, Verb, Volume, duration,
+    },
 };
 use std::collections::HashMap;
 
@@ -36,9 +38,42 @@ impl Report<'_> {
             Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
             _ => (Volume::Quiet, Tone::Bad),
         };
-        let text = self.describe(outcome, verdict);
-        text.map(|text| self.labelled(volume, tone, outcome.name(), &text))
-            .unwrap_or_default()
+        let Some(text) = self.describe(outcome, verdict) else {
+            return String::new();
+        };
+        let named = match outcome {
+            Outcome::Stopped | Outcome::Unclean => self.with_fate(Outcome::Stopped),
+            Outcome::Forced => self.with_fate(Outcome::Forced),
+            _ => Vec::new(),
+        };
+        let line = |volume, tone, text: &str| self.labelled(volume, tone, outcome.name(), text);
+        let log = self.log_of(outcome);
+        let Some((loudness, concerns)) = self.concerns(verdict, &named) else {
+            return line(volume, tone, &(text + &log));
+        };
+        let volume = volume.min(loudness);
+        match outcome {
+            Outcome::Stopped => line(volume, Tone::Mixed, &format!("{text}, but {concerns}")),
+            Outcome::Unclean => line(volume, tone, &format!("{text}, but {concerns}")),
+            Outcome::Forced => line(volume, tone, &format!("{text}, and {concerns}{log}")),
+            // These lines have advice of their own.
+            _ => {
+                self.labelled(loudness, Tone::Mixed, "warning", &concerns)
+                    + &line(volume, tone, &(text + &log))
+            }
+        }
+    }
+
+    /// Where to read why a target was killed or has survived.
+    fn log_of(&self, outcome: Outcome) -> String {
+        let targets = self.job.targets();
+        let log = |id: Id| targets[id].diagnosis.as_ref()?.log();
+        match (outcome, self.with_fate(outcome).into_iter().find_map(log)) {
+            (Outcome::Forced | Outcome::Survived, Some(log)) => {
+                format!("; its log is {}", Escaped::of(log))
+            }
+            _ => String::new(),
+        }
     }
 
     fn count_left_out(&self, warnings: &[Note], survivors: &[Id]) -> usize {
@@ -87,6 +122,10 @@ impl Report<'_> {
                 )
             }
             Outcome::Stopped => format!("{those} in {time}"),
+            Outcome::Unclean => {
+                let stopped = self.name_targets(&self.with_fate(Outcome::Stopped));
+                format!("stopped {stopped} in {time}")
+            }
             Outcome::Forced => format!("killed {those} after {time}{others}"),
             Outcome::Respawned => {
                 let newcomers = self

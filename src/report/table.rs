@@ -74,7 +74,7 @@ impl Report<'_> {
     }
 
     /// Each target with its depth, right after its parent or its elder sibling's subtree.
-    fn in_tree_order(&self) -> Vec<(usize, Id)> {
+    pub(super) fn in_tree_order(&self) -> Vec<(usize, Id)> {
         let targets = self.job.targets();
         let mut below = vec![Vec::new(); targets.len()];
         let mut next = Vec::new();

@@ -9,13 +9,16 @@ mod tests;
 
 use crate::{
     job::{Effect, Event, Job, Notice, SendReason},
-    model::{Id, Pid, Problem},
+    model::{Exit, Id, Pid, Problem},
     os::{ChildChange, Control, Mark, Reader, Wake},
-    select::{Pinned, Query, Scope},
+    select::{Pinned, Query, Scope, requests::Watch},
 };
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
-    sync::mpsc::{self, Receiver, Sender},
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, Receiver, Sender},
+    },
     time::Duration,
 };
 use tasks::Completed;
@@ -38,6 +41,12 @@ pub struct Runtime<'a> {
     /// The live targets.
     pins: HashMap<Id, Pinned>,
     next_id: Id,
+    /// The targets that are gone, until their statuses have been read.
+    departed: Vec<(Id, Pinned)>,
+    /// The statuses of gracestop's own children, which older kernels give only once.
+    reaped: HashMap<Pid, Exit>,
+    /// Only work in the background uses it.
+    watch: Arc<Mutex<Option<Watch>>>,
     /// The targets whose exit the kernel will not report, and when the last check on them
     /// ended. That is `None` while one runs.
     polled: BTreeSet<Id>,
@@ -65,6 +74,9 @@ impl<'a> Runtime<'a> {
             mark: Mark::random(),
             pins: HashMap::new(),
             next_id: 0,
+            departed: Vec::new(),
+            reaped: HashMap::new(),
+            watch: Arc::default(),
             polled: BTreeSet::new(),
             last_poll: Some(Duration::ZERO),
             last_change: Duration::ZERO,
@@ -125,7 +137,9 @@ impl<'a> Runtime<'a> {
                     .push_back(Event::Marked(ids.into_iter().zip(marked).collect()));
             }
             Effect::Release(id) => {
-                self.pins.remove(&id);
+                if let Some(pinned) = self.pins.remove(&id) {
+                    self.departed.push((id, pinned));
+                }
                 self.polled.remove(&id);
                 self.note_change();
             }
@@ -200,6 +214,9 @@ impl<'a> Runtime<'a> {
             }
             Wake::Child(_, ChildChange::Suspended) => return,
             Wake::Child(pid, ChildChange::Ended(exit)) => {
+                if !self.pins.is_empty() {
+                    self.reaped.insert(pid, exit);
+                }
                 if self.command.take_if(|command| *command == pid).is_some() {
                     Event::CommandEnded(exit)
                 } else if self.hook.take_if(|hook| *hook == pid).is_some() {

@@ -6,7 +6,10 @@ use crate::{
     job::{Event, Finding, Task},
     model::{Fault, Id, Problem, duration::FOREVER},
     os::Reader,
-    select::{self, Pinned, Scope},
+    select::{
+        self, Pinned, Scope,
+        requests::{self, Watch},
+    },
 };
 use std::{sync::Arc, time::Duration};
 
@@ -14,6 +17,9 @@ use std::{sync::Arc, time::Duration};
 const READ_TIMEOUT: Duration = Duration::from_secs(1);
 /// The same while a deadline is running. The next look tries again.
 pub const LOOK_READ_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// After this long the first signal goes out, and the requests are not counted.
+const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
 
 /// The result of some work in the background.
 pub enum Completed {
@@ -108,8 +114,35 @@ impl Runtime<'_> {
                     .into()
                 });
             }
+            Task::Explain(ids) => {
+                let pinned = self.pinned(&ids);
+                self.in_background(move || {
+                    let explanations = select::explain(&searching, &scope, &pinned);
+                    Finding::Explanations(ids.into_iter().zip(explanations).collect()).into()
+                });
+            }
+            Task::Statuses => self.read_statuses(looking),
+            Task::Survey(ids) => {
+                let reader = looking.with_budget(TIME_FOR_SURVEY);
+                let pinned = self.pinned(&ids);
+                self.with_watch(move |watch| {
+                    Finding::Survey(requests::survey(&reader, watch, &pinned))
+                });
+            }
+            Task::Sample { budget } => {
+                let reader = looking.with_budget(budget);
+                self.with_watch(move |watch| {
+                    if let Some(watch) = watch {
+                        watch.sample(&reader);
+                    }
+                    Finding::Sampled
+                });
+            }
+            Task::CountCuts => self.with_watch(move |watch| {
+                Finding::Cuts(watch.as_mut().and_then(|watch| watch.finish(&searching)))
+            }),
             Task::FindJvms(ids) => {
-                let pinned = Vec::from_iter(ids.iter().map(|id| self.pins[id].clone()));
+                let pinned = self.pinned(&ids);
                 self.in_background(move || {
                     Finding::Jvms(
                         ids.into_iter()
@@ -123,6 +156,36 @@ impl Runtime<'_> {
                 Finding::FinalLook(select::final_look(&searching, &scope, &questions)).into()
             }),
         }
+    }
+
+    fn pinned(&self, ids: &[Id]) -> Vec<Pinned> {
+        ids.iter().map(|id| self.pins[id].clone()).collect()
+    }
+
+    fn read_statuses(&mut self, reader: Reader) {
+        let mut statuses = Vec::new();
+        let mut ids = Vec::new();
+        let mut unread = Vec::new();
+        for (id, pinned) in self.departed.drain(..) {
+            if let Some(exit) = self.reaped.remove(&pinned.pid) {
+                statuses.push((id, exit));
+            } else {
+                ids.push(id);
+                unread.push(pinned);
+            }
+        }
+        self.in_background(move || {
+            let read = ids.into_iter().zip(select::statuses(&reader, &unread));
+            statuses.extend(read.filter_map(|(id, exit)| Some((id, exit?))));
+            Finding::Statuses(statuses).into()
+        });
+    }
+
+    fn with_watch(&mut self, work: impl FnOnce(&mut Option<Watch>) -> Finding + Send + 'static) {
+        let watch = Arc::clone(&self.watch);
+        self.in_background(move || {
+            work(&mut watch.lock().expect("nothing panics under this lock")).into()
+        });
     }
 
     /// Checks on the targets whose exit the kernel will not report. Returns when to call it again.
@@ -187,6 +250,7 @@ impl Runtime<'_> {
     fn admit(&mut self, pinned: Pinned) {
         let id = self.next_id;
         self.next_id += 1;
+        self.reaped.remove(&pinned.pid);
         if !self.control.watch(&pinned.pid_ref, id) {
             self.polled.insert(id);
         }

@@ -1,8 +1,10 @@
 //! Finding out why a target has not exited, while it is still there to be read.
 
-use super::{Pinned, sockets::all_listeners};
+use super::{
+    Pinned, Scope, final_look::origins, requests, sockets::all_listeners, spare::SpareRules,
+};
 use crate::{
-    model::{Diagnosis, Fact, Fault, Inode, Jvm, Masks, Port, Signal, SignalSet},
+    model::{Diagnosis, Explanation, Fact, Fault, Inode, Jvm, Masks, Port, Signal, SignalSet},
     os::{Procs, Reader},
 };
 use std::collections::{HashMap, HashSet};
@@ -57,7 +59,23 @@ fn quick_facts(procs: &dyn Procs, target: &Pinned, signal: Option<Signal>) -> Fa
         cpu_ms: stat.cpu.saturating_sub(target.stat.cpu).as_millis() as u64,
         listening: None,
         connections: None,
+        stdout: procs.stream(target.pid, 1).ok().flatten(),
     })
+}
+
+pub fn explain(reader: &Reader, scope: &Scope, targets: &[Pinned]) -> Vec<Explanation> {
+    let in_flight = requests::in_flight(reader, targets);
+    let origins = origins(&SpareRules::new(reader, scope), targets);
+    let directories = reader.each("its directory", targets, |procs, target| {
+        procs.cwd(target.pid)
+    });
+    let facts = origins.into_iter().zip(directories).zip(in_flight);
+    let explanation = |((origin, directory), in_flight): ((_, Fact<_>), _)| Explanation {
+        origin,
+        directory: directory.ok(),
+        in_flight,
+    };
+    facts.map(explanation).collect()
 }
 
 struct Sockets {

@@ -34,7 +34,12 @@ pub fn final_look(reader: &Reader, scope: &Scope, questions: &FinalQuestions) ->
     }
     if questions.search_again {
         match matches_now(&rules, &mut look.unknowns) {
-            Ok(matches) => look.newcomers = with_origins(&rules, &matches),
+            Ok(matches) => {
+                for (pinned, origin) in matches.iter().zip(origins(&rules, &matches)) {
+                    let process = Arc::clone(&pinned.process);
+                    look.newcomers.push(Newcomer { process, origin });
+                }
+            }
             Err(problem) => look.unknowns.push(Unknown::new(Subject::Search, problem)),
         }
     }
@@ -63,7 +68,7 @@ fn matches_now(rules: &SpareRules, unknowns: &mut Vec<Unknown>) -> Result<Vec<Pi
 }
 
 /// What cannot be read here only costs a hint.
-fn with_origins(rules: &SpareRules, matches: &[Pinned]) -> Vec<Newcomer> {
+pub fn origins(rules: &SpareRules, matches: &[Pinned]) -> Vec<Origin> {
     let reader = rules.reader;
     let mut managers = Managers::new(rules);
     let supervisions = managers.of(matches);
@@ -87,7 +92,7 @@ fn with_origins(rules: &SpareRules, matches: &[Pinned]) -> Vec<Newcomer> {
             .flatten(),
     );
 
-    let mut newcomers = Vec::new();
+    let mut origins = Vec::new();
     for ((pinned, supervision), unit) in matches.iter().zip(supervisions).zip(units) {
         let parent = parents
             .iter()
@@ -103,10 +108,7 @@ fn with_origins(rules: &SpareRules, matches: &[Pinned]) -> Vec<Newcomer> {
             (.., Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
             (.., None) => Origin::Unseen,
         };
-        newcomers.push(Newcomer {
-            process: Arc::clone(&pinned.process),
-            origin,
-        });
+        origins.push(origin);
     }
-    newcomers
+    origins
 }

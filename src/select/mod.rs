@@ -19,22 +19,25 @@ pub mod pidfile;
 mod pinned;
 mod ports;
 mod query;
+pub mod requests;
 mod resolve;
 mod scan;
 mod scope;
 mod search;
 mod sockets;
 mod spare;
+mod statuses;
 #[cfg(test)]
 mod tests;
 
-pub use diagnosis::{diagnose, find_jvms};
+pub use diagnosis::{diagnose, explain, find_jvms};
 pub use final_look::final_look;
 pub use look::{has_leftovers, look};
 pub use pattern::{Pattern, Style};
 pub use pinned::Pinned;
 pub use query::{Containers, Purpose, Query, Selector, User};
 pub use scope::Scope;
+pub use statuses::statuses;
 
 use crate::{
     model::{Note, Outcome, Problem, Selection, Subject, Unknown},
@@ -62,7 +65,7 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
     let roots = family.roots().len();
     let mut warnings = [&scope.warnings[..], &search.warnings].concat();
     warnings.extend(absence::listening_bystanders(&rules, &family.spared));
-    let later = add_descendants(&mut family, &mut warnings);
+    let (later, has_sockets) = add_descendants(&mut family, &mut warnings);
     let (found, pins, _) = handling::finish(&family, &[]);
 
     let draining = ports::draining(
@@ -85,6 +88,7 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
         warnings,
         is_supervised: !later.supervisions.is_empty(),
         listens: !later.listened.is_empty(),
+        has_sockets,
     };
     if search.hidepid {
         note_hidepid(&mut selection, query.is_limited_to(reader.own_user()));
@@ -95,23 +99,23 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
     Ok((selection, pins, later))
 }
 
-/// Completes the family, and returns the scope with what later looks need to know about it. The
-/// slow reads come first, so that the lists of children are fresh when the signal goes out.
-fn add_descendants(family: &mut Family, warnings: &mut Vec<Note>) -> Scope {
+/// Completes the family. Returns the scope with what later looks need to know about it, and whether
+/// it holds any socket. The slow reads come first, so that the lists of children are fresh when the
+/// signal goes out.
+fn add_descendants(family: &mut Family, warnings: &mut Vec<Note>) -> (Scope, bool) {
     let rules = family.rules;
     let purpose = rules.scope.query.purpose;
     let follows_forks = purpose != Purpose::Show && rules.scope.query.children;
     let mut later = rules.scope.clone();
     let mut listened = Vec::new();
+    let mut has_sockets = false;
     let mut note_sockets = |members: &[Member]| {
         if purpose == Purpose::Stop {
             let pids = Vec::from_iter(members.iter().map(|member| member.pinned.pid));
-            listened.extend(
-                sockets::listeners_of(rules.reader, &pids)
-                    .into_iter()
-                    .flatten()
-                    .flatten(),
-            );
+            let held = sockets::held_by(rules.reader, &pids);
+            has_sockets |= held.iter().flatten().any(|inodes| !inodes.is_empty());
+            let listeners = sockets::listeners_among(rules.reader, held);
+            listened.extend(listeners.into_iter().flatten().flatten());
         }
     };
 
@@ -126,7 +130,7 @@ fn add_descendants(family: &mut Family, warnings: &mut Vec<Note>) -> Scope {
     note_sockets(&family.members[matches..]);
     later.listened = listened.into();
     later.descent = older.map(|older| Arc::new(Mutex::new(Descent::new(family, older))));
-    later
+    (later, has_sockets)
 }
 
 /// Those of the roots that a manager would restart. Each gets a warning.

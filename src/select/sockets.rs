@@ -79,12 +79,20 @@ pub fn all_listeners(procs: &dyn Procs) -> Fact<Vec<Socket>> {
 
 /// The sockets on which each process can be seen to listen.
 pub fn listeners_of(reader: &Reader, processes: &[impl About]) -> Vec<Fact<Vec<Socket>>> {
-    let held = reader.each(DESCRIPTORS, processes, |procs, process| {
+    listeners_among(reader, held_by(reader, processes))
+}
+
+/// The sockets that each process can be seen to hold.
+pub fn held_by(reader: &Reader, processes: &[impl About]) -> Vec<Fact<HashSet<Inode>>> {
+    reader.each(DESCRIPTORS, processes, |procs, process| {
         match procs.sockets(process.pid(), None) {
             Err(fault) if !fault.is_failure() => Ok(HashSet::new()),
             held => held,
         }
-    });
+    })
+}
+
+pub fn listeners_among(reader: &Reader, held: Vec<Fact<HashSet<Inode>>>) -> Vec<Fact<Vec<Socket>>> {
     let mut listeners: Fact<HashMap<Inode, Socket>> = Ok(HashMap::new());
     if held.iter().flatten().any(|inodes| !inodes.is_empty()) {
         listeners = reader.one("all sockets", |procs| {

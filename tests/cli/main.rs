@@ -5,8 +5,10 @@
 mod harness;
 
 mod births;
+mod concerns;
 mod demo;
 mod diagnosis;
+mod explain;
 mod families;
 mod faults;
 mod hints;
@@ -19,6 +21,7 @@ mod origins;
 mod output;
 mod pidfiles;
 mod ports;
+mod requests;
 mod run;
 mod selectors;
 mod sparing;

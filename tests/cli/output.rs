@@ -10,8 +10,10 @@ fn a_process_in_json() {
         let mut process = w.json("stop TOKEN", 0).process(pid).clone();
         assert!(process["elapsed_ms"].take().is_u64());
         assert!(process["user"].take().is_string());
+        let exit = (!cfg!(feature = "portable")).then(|| json!({"code": 0}));
         let expected = json!({
             "pid": pid, "ppid": std::process::id(), "name": "shop", "user": null, "role": "match",
+            "exit": exit,
             "label": "shop", "outcome": "stopped", "signals": ["TERM"], "elapsed_ms": null,
         });
         assert_eq!(process, expected);

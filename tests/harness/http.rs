@@ -2,7 +2,7 @@
 
 use super::until;
 use std::{
-    io::{self, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     net::TcpStream,
 };
 
@@ -29,6 +29,40 @@ pub fn answer(stream: TcpStream) -> Option<String> {
 /// Whether the answer is a success that ends in `done`.
 pub fn is_done(stream: TcpStream) -> bool {
     answer(stream).is_some_and(|answer| answer.ends_with("done"))
+}
+
+/// An HTTP/1.1 connection that is kept alive.
+pub struct Client {
+    stream: BufReader<TcpStream>,
+    /// The server has said that it will take no further request.
+    pub is_closing: bool,
+}
+
+impl Client {
+    pub fn connect(address: &str) -> io::Result<Client> {
+        Ok(Client {
+            stream: BufReader::new(TcpStream::connect(address)?),
+            is_closing: false,
+        })
+    }
+
+    /// Whether the request could be written.
+    pub fn send(&mut self, path: &str) -> bool {
+        let request = format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n");
+        self.stream.get_mut().write_all(request.as_bytes()).is_ok()
+    }
+
+    /// Whether the next answer is a success that says `done`.
+    pub fn is_answered(&mut self) -> bool {
+        let lines = self.stream.by_ref().lines().map_while(Result::ok);
+        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+        let has = |header: &str| head.iter().any(|line| line.eq_ignore_ascii_case(header));
+        self.is_closing = has("connection: close");
+        let mut body = [0; 4];
+        head.first().is_some_and(|status| status.contains(" 200"))
+            && self.stream.read_exact(&mut body).is_ok()
+            && &body == b"done"
+    }
 }
 
 #[track_caller]

@@ -61,12 +61,14 @@ impl Done {
         assert_eq!(self.out.lines().count(), 1, "{self:#?}");
         let json = Json(serde_json::from_str(&self.out).unwrap());
         let keys = [
+            "concerns",
             "elapsed_ms",
             "error",
             "exit_code",
             "newcomers",
             "outcome",
             "processes",
+            "requests",
             "schema",
             "spared",
             "warnings",
@@ -164,6 +166,22 @@ impl Json {
         self.find("warnings", "code", code)["message"]
             .as_str()
             .unwrap()
+    }
+
+    /// The code of each concern.
+    pub fn concerns(&self) -> Vec<&str> {
+        let concerns = self["concerns"].as_array().unwrap().iter();
+        concerns
+            .map(|concern| concern["code"].as_str().unwrap())
+            .collect()
+    }
+
+    /// The requests in flight at the first signal, and those that were cut.
+    #[track_caller]
+    pub fn requests(&self) -> (usize, usize) {
+        let count = |key| self["requests"][key].as_u64().map(|count| count as usize);
+        let counts = count("in_flight").zip(count("cut"));
+        counts.unwrap_or_else(|| panic!("the requests were not counted: {}", self.0))
     }
 
     #[track_caller]

@@ -9,9 +9,11 @@
 //! | `id=ID` | its name in the log, in place of its file name |
 //! | `stubborn`, `until=SIG` | it never exits, or only on this signal |
 //! | `drain=MS`, `gate` | after the signal it works this long, or until `World::open_gate` |
+//! | `exit=N`, `die=N` | after the signal it exits with this status, or dies of this signal |
 //! | `cleanup=LINE` | after the signal it runs this command |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
 //! | `accept`, `serve` | it accepts connections, and keeps or closes them |
+//! | `web` | it answers HTTP as `answer_requests` says |
 //! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
 //! | `forward`, `respawn` | it signals and awaits its workers; it replaces one that exits |
@@ -35,7 +37,7 @@
 use std::{
     env,
     fs::OpenOptions,
-    io::Write,
+    io::{BufRead, BufReader, Write},
     net::{TcpListener, TcpStream, UdpSocket},
     os::{fd::IntoRawFd, unix::process::CommandExt},
     path::PathBuf,
@@ -301,6 +303,14 @@ impl StandIn {
                 thread::spawn(accepted);
             } else if self.has("serve") {
                 thread::spawn(move || accepting.incoming().for_each(drop));
+            } else if self.has("web") {
+                let standin = self.clone();
+                thread::spawn(move || {
+                    for stream in accepting.incoming().map_while(Result::ok) {
+                        let standin = standin.clone();
+                        thread::spawn(move || standin.answer_requests(&stream));
+                    }
+                });
             }
         }
         for address in self.values("udp") {
@@ -312,6 +322,25 @@ impl StandIn {
         for address in self.values("connect") {
             for _ in 0..self.number("connections").unwrap_or(1) {
                 std::mem::forget(TcpStream::connect(address).unwrap());
+            }
+        }
+    }
+
+    /// It answers at once, except that `/slow` logs `began` and waits for `World::open_gate`, and
+    /// `/drop` does the same and then closes the connection with no answer.
+    fn answer_requests(&self, mut stream: &TcpStream) {
+        let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+        while let Some(request) = lines.next() {
+            lines.find(String::is_empty);
+            if request.contains("/slow") || request.contains("/drop") {
+                self.log("began", std::process::id());
+                super::until("the gate", || {
+                    self.world.join("gate").exists().then_some(())
+                });
+            }
+            let answer = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ndone";
+            if request.contains("/drop") || stream.write_all(answer).is_err() {
+                return;
             }
         }
     }
@@ -366,7 +395,14 @@ impl StandIn {
         }
         self.drain(signals);
         self.log("done", std::process::id());
-        std::process::exit(0)
+        if let Some(signal) = self.number("die") {
+            unsafe {
+                libc::prctl(libc::PR_SET_DUMPABLE, 0);
+                libc::signal(signal as i32, libc::SIG_DFL);
+                libc::raise(signal as i32);
+            }
+        }
+        std::process::exit(self.number("exit").unwrap_or(0) as i32)
     }
 
     /// Returns the signal on which it is to exit.

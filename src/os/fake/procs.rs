@@ -3,8 +3,8 @@
 use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
 use crate::{
     model::{
-        CommandLine, Environment, Fact, Fault, Inode, Masks, Pid, Protocol, Signal, SignalSet,
-        Socket, Stat, Status,
+        CommandLine, Environment, Exit, Fact, Fault, Inode, Masks, Pid, Protocol, Signal,
+        SignalSet, Socket, Stat, Status,
     },
     os::{Control, Handle, Mark, Procs},
 };
@@ -246,6 +246,11 @@ impl Handle for FakeHandle {
             return Err(Fault::Gone);
         }
         self.fake.clone().kill(self.pid, signal)
+    }
+
+    fn exit(&self) -> Fact<Option<Exit>> {
+        let process = &self.fake.machine()[self.pid];
+        Ok(process.exit.map(|(_, exit)| exit))
     }
 
     fn may_be_kept(&self) -> bool {

@@ -1,17 +1,21 @@
 //! Linux: /proc, pidfds and sock_diag.
 
+mod diag;
 mod marking;
 mod pidfd;
 mod procfs;
+mod quickack;
 mod records;
 mod sockets;
 mod systemd;
+mod traffic;
 
 pub use marking::mark;
 
-use super::{FileId, Handle, Mark, Procs, inode, raw};
+use super::{Closings, Descriptor, FileId, Handle, Mark, Procs, inode, raw};
 use crate::model::{
-    Activity, CommandLine, Environment, Fact, Fault, Inode, Pid, Protocol, Socket, Stat, Status,
+    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Pid, Protocol,
+    Socket, Stat, Status,
     managers::{Unit, UnitState},
 };
 use anyhow::{Context, ensure};
@@ -22,7 +26,7 @@ use rustix::{
 };
 use std::{
     collections::HashSet,
-    ffi::OsString,
+    ffi::{CStr, OsString},
     ops::RangeInclusive,
     os::unix::ffi::OsStringExt,
     path::PathBuf,
@@ -182,6 +186,21 @@ impl Procs for Linux {
             .ok_or_else(|| malformed("status"))
     }
 
+    fn exit_of_zombie(&self, pid: Pid, start: Duration) -> Fact<Exit> {
+        // A zombie has no executable, but only a user who may see its status is told so.
+        let may_see = self.proc.link(pid.into(), "exe") == Err(Fault::Gone);
+        let record = self.proc.read(pid.into(), "stat")?;
+        let stat = records::stat(&record, self.tick).ok_or_else(|| malformed("stat"))?;
+        if stat.start != start || !stat.gone() {
+            return Err(Fault::Gone);
+        }
+        match records::wait_status(&record) {
+            None => Err(malformed("stat")),
+            Some(0) if !may_see => Err(Fault::Hidden),
+            Some(status) => Ok(Exit::from_wait_status(status)),
+        }
+    }
+
     fn command(&self, pid: Pid) -> Fact<CommandLine> {
         // A process has no arguments for a moment during `exec`. The pauses add up to 25 ms.
         for pause in (0..9).map(|doublings| Duration::from_micros(50 << doublings)) {
@@ -318,7 +337,7 @@ impl Procs for Linux {
         let is_wanted = |inode: &Inode| among.is_none_or(|among| among.contains(inode));
         let held = self.through_a_thread(pid, |dir| {
             let mut held = None;
-            self.proc.descriptors(dir, |link| {
+            self.proc.descriptors(dir, |_, link| {
                 let held = held.get_or_insert_with(HashSet::new);
                 held.extend(inode("socket", link).filter(is_wanted));
                 among.is_none_or(|among| held.len() < among.len())
@@ -326,6 +345,44 @@ impl Procs for Linux {
             Ok(held)
         })?;
         Ok(held.unwrap_or_default())
+    }
+
+    fn socket_descriptors(&self, pid: Pid) -> Fact<Vec<Descriptor>> {
+        let socket = |name: &CStr, link: &[u8]| {
+            Some(Descriptor {
+                inode: inode("socket", link)?,
+                number: records::decimal(name.to_bytes())?,
+            })
+        };
+        let held = self.through_a_thread(pid, |dir| {
+            let mut held = None;
+            self.proc.descriptors(dir, |name, link| {
+                held.get_or_insert_with(Vec::new).extend(socket(name, link));
+                true
+            })?;
+            Ok(held)
+        })?;
+        Ok(held.unwrap_or_default())
+    }
+
+    fn traffic(&self, ports: &RangeInclusive<u16>) -> Fact<Vec<Connection>> {
+        traffic::connections(ports)
+    }
+
+    fn closings(&self, ports: RangeInclusive<u16>) -> Fact<Arc<dyn Closings>> {
+        traffic::closings(ports)
+    }
+
+    fn acknowledges_at_once(&self, pid: Pid, sockets: &[Descriptor]) -> Fact<Vec<Option<bool>>> {
+        let classes = |pid: Pid| -> Fact<_> {
+            let cgroups = self.proc.read(pid.into(), "cgroup")?;
+            Ok(records::network_classes(&cgroups))
+        };
+        // A socket takes on the traffic class of whoever duplicates it.
+        if classes(pid)? != classes(self.own_pid())? {
+            return Err(Fault::Hidden);
+        }
+        quickack::read(pid, sockets)
     }
 
     fn holds_file(&self, pid: Pid, file: FileId) -> Fact<bool> {

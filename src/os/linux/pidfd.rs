@@ -1,5 +1,5 @@
 use crate::{
-    model::{Fact, Fault, Pid, Signal},
+    model::{Exit, Fact, Fault, Pid, Signal},
     os::{Handle, failed, raw},
 };
 use rustix::{
@@ -47,6 +47,10 @@ impl Handle for Pidfd {
             }
             result => result,
         }
+    }
+
+    fn exit(&self) -> Fact<Option<Exit>> {
+        Ok(raw::status_of_pidfd(&self.descriptor)?.map(Exit::from_wait_status))
     }
 
     fn may_be_kept(&self) -> bool {

@@ -121,13 +121,13 @@ impl Proc {
         })
     }
 
-    /// Shows `visit` the start of each descriptor's link, until it returns false.
-    pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&[u8]) -> bool) -> Fact<()> {
+    /// Shows `visit` each descriptor's name and the start of its link, until it returns false.
+    pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&CStr, &[u8]) -> bool) -> Fact<()> {
         self.at(dir, "fd", |path| {
             let descriptors = self.file(path)?;
             entries(&descriptors, |name| {
                 match fs::readlinkat_raw(&descriptors, name, &mut [MaybeUninit::uninit(); 32]) {
-                    Ok((link, _)) => Ok(visit(link)),
+                    Ok((link, _)) => Ok(visit(name, link)),
                     Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(true),
                     Err(errno) => Err(errno),
                 }

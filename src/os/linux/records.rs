@@ -64,6 +64,12 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
     })
 }
 
+/// Field 52 of `stat`. It reads 0 for a user who may not trace the process.
+pub fn wait_status(record: &[u8]) -> Option<i32> {
+    let after_name = &record[memchr::memrchr(b')', record)? + 1..];
+    decimal(words(after_name).nth(52 - 3)?)
+}
+
 /// `contained` is asked only if the record does not say.
 pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status> {
     // The kernel escapes a newline in the name, so no key can be forged.
@@ -96,6 +102,15 @@ pub fn lock_limit(limits: &[u8]) -> Option<u64> {
 pub fn has_hidepid(mountinfo: &[u8]) -> bool {
     let mount = lines(mountinfo).rfind(|line| words(line).nth(4) == Some(b"/proc"));
     mount.is_some_and(|mount| memchr::memmem::find(mount, b"hidepid=").is_some())
+}
+
+/// The lines of a `cgroup` file that decide how traffic is shaped, on version 1.
+pub fn network_classes(cgroups: &[u8]) -> Vec<Vec<u8>> {
+    let is_network = |line: &&[u8]| {
+        let controllers = line.split(|&byte| byte == b':').nth(1);
+        controllers.is_some_and(|names| memchr::memmem::find(names, b"net_").is_some())
+    };
+    lines(cgroups).filter(is_network).map(Vec::from).collect()
 }
 
 /// The innermost service in a `cgroup` file. A user's own systemd is not one to stop.
@@ -134,6 +149,12 @@ mod tests {
             unit(b"0::/user.slice/user@1000.service/app.slice/terminal.scope\n"),
             None
         );
+    }
+
+    #[test]
+    fn finds_the_network_classes() {
+        let cgroups = b"5:cpu:/net_x\n4:net_cls,net_prio:/slow\n0::/net_y\n";
+        assert_eq!(network_classes(cgroups), [b"4:net_cls,net_prio:/slow"]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ mod timing;
 use super::{Observer, Runtime};
 use crate::{
     job::{Countdown, Job, Notice, Verdict},
-    model::{Consent, Pid, Plan, Signal, Stopping, Verb},
+    model::{Consent, Grace, Pid, Plan, Signal, Stopping, Verb},
     os::{
         Reader,
         fake::{Fake, Machine},
@@ -114,6 +114,7 @@ fn plan(verb: Verb, schedule: &str) -> Plan {
         stopping,
         poll_interval: millis(1000),
         ok: Vec::new(),
+        grace: Grace::Optional,
         children: true,
         has_exclusions: false,
         may_respawn: true,

@@ -325,10 +325,11 @@ fn settle_comes_before_the_final_look() {
             consent: Consent::Given,
             settle: Some(millis(settle)),
         };
-        // That is after the look for what the target may have left.
+        // That is after the last read about the target.
         let is_due = |job: &Job| {
-            let mut exits = job.targets().iter().filter_map(|(_, target)| target.ended);
-            exits.any(|exit| exit < job.elapsed())
+            job.targets()
+                .iter()
+                .any(|(_, target)| target.exit.is_some())
         };
         assert_eq!(
             stop_beside_newcomer(verb, FakeProcess::new(1, "shop"), is_due),

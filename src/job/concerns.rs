@@ -1,0 +1,74 @@
+//! The signs that a stop has lost work.
+
+use super::{Job, SendReason, Target};
+use crate::model::{Concern, Exit, Id, Verb};
+
+impl Job {
+    /// Each with the target that it is about, the most telling first.
+    pub(super) fn concerns(&self) -> Vec<(Concern, Id)> {
+        if !matches!(self.plan.verb, Verb::Stop { .. } | Verb::Run { .. }) {
+            return Vec::new();
+        }
+        let mut concerns = Vec::new();
+        if let Some(server) = self.server_that_cut_requests() {
+            concerns.push((Concern::RequestsCut, server));
+        }
+        for (id, target) in self.targets.iter() {
+            if has_crashed(target) {
+                concerns.push((Concern::Crashed, id));
+            }
+            if ended_by_last_call(target) {
+                concerns.push((Concern::LastCall, id));
+            }
+            if had_no_handler(target) {
+                concerns.push((Concern::NoHandler, id));
+            }
+        }
+        concerns.sort_unstable();
+        concerns
+    }
+
+    fn server_that_cut_requests(&self) -> Option<Id> {
+        self.requests().filter(|requests| requests.cut > 0)?;
+        let server = self.traffic.survey?.server;
+        let mut targets = self.targets.iter();
+        Some(targets.find(|(_, target)| target.process.pid == server)?.0)
+    }
+}
+
+fn has_crashed(target: &Target) -> bool {
+    let Some(exit) = target.exit else {
+        return false;
+    };
+    // A program may die of its signal, or exit with the status that a shell would show for that.
+    let mut sent = target.signals.iter();
+    if exit == Exit::Code(0) || sent.any(|&signal| Exit::Signal(signal).code() == exit.code()) {
+        return false;
+    }
+    // A shell or launcher only passes on the status of what it ran.
+    let was_asked = target.last_graceful_signal().is_some();
+    matches!(exit, Exit::Signal(signal) if signal.means_a_crash())
+        || was_asked && !target.process.is_shell_or_launcher()
+}
+
+fn ended_by_last_call(target: &Target) -> bool {
+    let was_called = target.asked.map(|asked| asked.reason) == Some(SendReason::LastCall)
+        && target.last_graceful_signal().is_some();
+    was_called && !target.is_live() && !target.was_killed()
+}
+
+fn had_no_handler(target: &Target) -> bool {
+    let process = &target.process;
+    let has_no_work = || {
+        process.is_shell_or_launcher()
+            || process.is_bystander()
+            || process.goes_by_one_of(&["sleep"])
+    };
+    target.asked.is_some_and(|asked| {
+        asked.reason == SendReason::Step
+            && target.last_graceful_signal().is_some()
+            && !asked.handling.may_handle(asked.signal)
+            && target.exit == Some(Exit::Signal(asked.signal))
+            && !has_no_work()
+    })
+}

@@ -1,0 +1,79 @@
+//! What the kernel counts about a TCP connection, from which its requests are inferred.
+
+use super::Socket;
+use std::time::Duration;
+
+/// The server's side of one connection, at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Connection {
+    /// No other socket has this number until the machine restarts.
+    pub cookie: u64,
+    pub socket: Socket,
+    pub phase: Phase,
+    pub counts: Counts,
+    /// The server has yet to read some of what came.
+    pub has_unread: bool,
+    /// The client has yet to acknowledge some of what the server wrote.
+    pub has_unacknowledged: bool,
+    /// The client has acknowledged the server's close.
+    pub close_is_acknowledged: bool,
+    /// The server's kernel is holding an acknowledgement back. Older kernels do not show that.
+    pub owes_acknowledgement: bool,
+    /// These three have the resolution of the kernel's clock, which is 1 to 10 ms.
+    pub since_data_in: Duration,
+    pub since_data_out: Duration,
+    pub since_acknowledgement_in: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Open,
+    ClosedByClient,
+    ClosedByServer,
+    /// The kernel has let go of it, and does not say who closed it.
+    Gone,
+    /// Gone too, and with its counters wiped: the server has reset it on purpose, or has closed its
+    /// listener before accepting it. Its local address may be wiped as well.
+    Aborted,
+}
+
+/// Totals since the connection was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Counts {
+    pub bytes_in: u64,
+    /// What the server has written, whether it has been sent or not.
+    pub bytes_out: u64,
+    /// Packets with data.
+    pub data_in: u32,
+    pub data_out: u32,
+    /// Packets without data: the handshake, acknowledgements, a close or a reset.
+    pub empty_in: u32,
+}
+
+impl Counts {
+    pub const AFTER_HANDSHAKE: Counts = Counts {
+        bytes_in: 0,
+        bytes_out: 0,
+        data_in: 0,
+        data_out: 0,
+        empty_in: 2,
+    };
+
+    pub fn since(self, earlier: Counts) -> Counts {
+        Counts {
+            bytes_in: self.bytes_in.saturating_sub(earlier.bytes_in),
+            bytes_out: self.bytes_out.saturating_sub(earlier.bytes_out),
+            data_in: self.data_in.saturating_sub(earlier.data_in),
+            data_out: self.data_out.saturating_sub(earlier.data_out),
+            empty_in: self.empty_in.saturating_sub(earlier.empty_in),
+        }
+    }
+}
+
+/// The requests of one stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Requests {
+    /// At the first signal.
+    pub in_flight: usize,
+    pub cut: usize,
+}

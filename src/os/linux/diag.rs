@@ -1,0 +1,230 @@
+//! The dialogue with sock_diag, the kernel's netlink service that describes sockets.
+
+use crate::model::{Port, Protocol, Socket};
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use std::{net::IpAddr, ops::RangeInclusive, os::fd::OwnedFd};
+
+/// One bit for each state in the kernel's tcp_states.h. An unconnected UDP socket is `CLOSE`.
+pub mod states {
+    pub const ESTABLISHED: u32 = 1 << 1;
+    pub const FIN_WAIT1: u32 = 1 << 4;
+    pub const FIN_WAIT2: u32 = 1 << 5;
+    pub const CLOSE: u32 = 1 << 7;
+    pub const CLOSE_WAIT: u32 = 1 << 8;
+    pub const LAST_ACK: u32 = 1 << 9;
+    pub const LISTEN: u32 = 1 << 10;
+    pub const CLOSING: u32 = 1 << 11;
+}
+
+const SOCK_DIAG_BY_FAMILY: u16 = 20;
+const INET_DIAG_REQ_BYTECODE: u16 = 1;
+const INET_DIAG_INFO: u16 = 2;
+const INET_DIAG_SKV6ONLY: u16 = 11;
+const HEADER: usize = 16;
+/// The size of an `inet_diag_msg`. Attributes follow it.
+const MESSAGE: usize = 72;
+
+/// Which sockets to describe.
+pub struct Filter {
+    pub family: i32,
+    pub protocol: Protocol,
+    pub states: u32,
+    /// The local ones.
+    pub ports: Option<RangeInclusive<u16>>,
+    pub with_tcp_info: bool,
+}
+
+/// An `inet_diag_msg` and its attributes.
+#[derive(Clone, Copy)]
+pub struct Message<'a>(pub &'a [u8]);
+
+pub fn open() -> rustix::io::Result<OwnedFd> {
+    net::socket_with(
+        AddressFamily::NETLINK,
+        SocketType::DGRAM,
+        SocketFlags::CLOEXEC,
+        Some(netlink::SOCK_DIAG),
+    )
+}
+
+/// Calls `read` for each socket. `None` if the kernel refuses, or `read` fails.
+pub fn dump<T>(filter: &Filter, read: impl Fn(Message) -> Option<T>) -> Option<Vec<T>> {
+    let link = open().ok()?;
+    net::send(&link, &request(filter), SendFlags::empty()).ok()?;
+    let mut found = Vec::new();
+    let mut buffer = vec![0; 32 * 1024];
+    loop {
+        let (length, _) = net::recv(&link, &mut buffer[..], RecvFlags::empty()).ok()?;
+        if read_datagram(&buffer[..length], &read, &mut found)? {
+            return Some(found);
+        }
+    }
+}
+
+/// An `nlmsghdr` and an `inet_diag_req_v2`.
+fn request(filter: &Filter) -> Vec<u8> {
+    let mut request = vec![0; 72];
+    request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
+    request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
+    request[16] = filter.family as u8;
+    request[17] = match filter.protocol {
+        Protocol::Tcp => libc::IPPROTO_TCP as u8,
+        Protocol::Udp => libc::IPPROTO_UDP as u8,
+    };
+    request[18] = u8::from(filter.with_tcp_info) << (INET_DIAG_INFO - 1);
+    request[20..24].copy_from_slice(&filter.states.to_ne_bytes());
+    match &filter.ports {
+        Some(ports) if ports.start() == ports.end() => {
+            request[24..26].copy_from_slice(&ports.start().to_be_bytes());
+        }
+        Some(ports) => request.extend(port_range(ports)),
+        None => {}
+    }
+    let length = request.len() as u32;
+    request[0..4].copy_from_slice(&length.to_ne_bytes());
+    request
+}
+
+/// An attribute with a program of two tests. Each says how far to jump if it holds and if not, and
+/// a jump past the end rejects the socket.
+fn port_range(ports: &RangeInclusive<u16>) -> Vec<u8> {
+    const AT_LEAST: u8 = 2;
+    const AT_MOST: u8 = 3;
+    [
+        20u16.to_ne_bytes(),
+        INET_DIAG_REQ_BYTECODE.to_ne_bytes(),
+        [AT_LEAST, 8],
+        20u16.to_ne_bytes(),
+        [0, 0],
+        ports.start().to_ne_bytes(),
+        [AT_MOST, 8],
+        12u16.to_ne_bytes(),
+        [0, 0],
+        ports.end().to_ne_bytes(),
+    ]
+    .concat()
+}
+
+/// Adds what `read` makes of each message to `found`, and says whether the dump has ended.
+/// `None` for an error or anything malformed.
+pub fn read_datagram<T>(
+    mut datagram: &[u8],
+    read: impl Fn(Message) -> Option<T>,
+    found: &mut Vec<T>,
+) -> Option<bool> {
+    loop {
+        let length = u32::from_ne_bytes(at(datagram, 0)?) as usize;
+        let body = datagram.get(HEADER..length)?;
+        match u16::from_ne_bytes(at(datagram, 4)?) {
+            SOCK_DIAG_BY_FAMILY => found.push(read(Message(body))?),
+            // A missing kernel module is reported here, as an error number.
+            kind if i32::from(kind) == libc::NLMSG_DONE && at(body, 0)? == [0; 4] => {
+                return Some(true);
+            }
+            _ => return None,
+        }
+        datagram = datagram.get(length.next_multiple_of(4)..)?;
+        if datagram.is_empty() {
+            return Some(false);
+        }
+    }
+}
+
+pub fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    bytes.get(offset..)?.first_chunk().copied()
+}
+
+impl<'a> Message<'a> {
+    pub fn socket(self, protocol: Protocol) -> Option<Socket> {
+        let is_v6 = i32::from(*self.0.first()?) == libc::AF_INET6;
+        let address_length = if is_v6 { 16 } else { 4 };
+        Some(Socket {
+            inode: u32::from_ne_bytes(at(self.0, 68)?).into(),
+            address: address(self.0.get(8..8 + address_length)?)?,
+            port: Port {
+                number: u16::from_be_bytes(at(self.0, 4)?),
+                protocol,
+            },
+            v6_only: self.attribute(INET_DIAG_SKV6ONLY) == Some(&[1]),
+        })
+    }
+
+    pub fn tcp_info(self) -> Option<&'a [u8]> {
+        self.attribute(INET_DIAG_INFO)
+    }
+
+    fn attribute(self, wanted: u16) -> Option<&'a [u8]> {
+        let mut attributes = self.0.get(MESSAGE..)?;
+        loop {
+            let length = usize::from(u16::from_ne_bytes(at(attributes, 0)?));
+            let value = attributes.get(4..length)?;
+            if u16::from_ne_bytes(at(attributes, 2)?) == wanted {
+                return Some(value);
+            }
+            attributes = attributes.get(length.next_multiple_of(4)..)?;
+        }
+    }
+}
+
+pub fn address(bytes: &[u8]) -> Option<IpAddr> {
+    match <[u8; 4]>::try_from(bytes) {
+        Ok(v4) => Some(v4.into()),
+        Err(_) => Some(IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?).to_canonical()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn message(kind: u16, body: &[u8]) -> Vec<u8> {
+        [
+            &((HEADER + body.len()) as u32).to_ne_bytes()[..],
+            &kind.to_ne_bytes(),
+            &[0; 10],
+            body,
+        ]
+        .concat()
+    }
+
+    fn read(datagram: &[u8], sockets: &mut Vec<Socket>) -> Option<bool> {
+        read_datagram(datagram, |message| message.socket(Protocol::Tcp), sockets)
+    }
+
+    #[test]
+    fn an_error_at_the_end_is_not_an_empty_answer() {
+        let end = |errno: i32| read(&message(3, &errno.to_ne_bytes()), &mut Vec::new());
+        assert_eq!(end(0), Some(true));
+        assert_eq!(end(-2), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(512))]
+
+        #[test]
+        fn a_socket_round_trips(number: u16, inode: u32) {
+            let port = Port { number, protocol: Protocol::Tcp };
+            let address = [127, 0, 0, 1];
+            let socket = Socket { port, inode: inode.into(), address: address.into(), v6_only: false };
+            let local = [&number.to_be_bytes()[..], &[0; 2], &address].concat();
+            let body = [&[0; 4][..], &local, &[0; 56], &inode.to_ne_bytes()];
+            let datagram = message(SOCK_DIAG_BY_FAMILY, &body.concat()).repeat(2);
+            let mut sockets = Vec::new();
+            prop_assert_eq!(read(&datagram, &mut sockets), Some(false));
+            prop_assert_eq!(sockets, [socket; 2]);
+        }
+
+        #[test]
+        fn a_message_is_a_socket_only_if_it_is_whole(
+            body in prop::collection::vec(any::<u8>(), 60..90),
+            lost in prop_oneof![Just(0), 1..20usize],
+        ) {
+            // The inode ends at byte 72, and the kernel pads each message to a multiple of 4.
+            let is_whole = lost == 0 && body.len() >= 72 && body.len() % 4 == 0;
+            let mut datagram = message(SOCK_DIAG_BY_FAMILY, &body);
+            datagram.truncate(datagram.len() - lost);
+            prop_assert_eq!(read(&datagram, &mut Vec::new()).is_some(), is_whole);
+        }
+    }
+}

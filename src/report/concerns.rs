@@ -1,0 +1,96 @@
+//! The signs that work was lost, in words, and what to do about each.
+
+use super::Report;
+use crate::{
+    job::{Target, Verdict},
+    model::{Concern, Id, Note, Signal, Volume, programs::is_among},
+};
+
+impl Report<'_> {
+    /// One for each concern and target.
+    pub(super) fn concern_notes(&self, verdict: &Verdict) -> Vec<Note> {
+        let note = |&(concern, id): &(Concern, Id)| {
+            let process = &self.job.targets()[id].process;
+            let mut what = self.what_happened(concern, &[id], &process.to_string());
+            if concern == Concern::RequestsCut {
+                what += &format!(" by the stop of {process}");
+            }
+            let message = format!("{what}; {}", self.remedy(concern, id));
+            Note::new(concern.code(), message).about(process.pid)
+        };
+        verdict.concerns.iter().map(note).collect()
+    }
+
+    /// All the concerns in one sentence, with the remedy for the most telling, and the volume at
+    /// which to show that. `named` are the targets that the line has named already.
+    pub(super) fn concerns(&self, verdict: &Verdict, named: &[Id]) -> Option<(Volume, String)> {
+        let &(first, first_id) = verdict.concerns.first()?;
+        let mut clauses = Vec::new();
+        for group in verdict.concerns.chunk_by(|a, b| a.0 == b.0) {
+            let ids = Vec::from_iter(group.iter().map(|&(_, id)| id));
+            let who = match ids[..] {
+                [_] if ids == named => "it".into(),
+                _ => self.name_targets(&ids),
+            };
+            clauses.push(self.what_happened(group[0].0, &ids, &who));
+        }
+        let volume = if first == Concern::NoHandler {
+            Volume::Normal
+        } else {
+            Volume::Quiet
+        };
+        let remedy = self.remedy(first, first_id);
+        Some((volume, format!("{}; {remedy}", clauses.join(", and "))))
+    }
+
+    fn what_happened(&self, concern: Concern, ids: &[Id], who: &str) -> String {
+        let first = &self.job.targets()[ids[0]];
+        match (concern, first.exit) {
+            (Concern::RequestsCut, _) => match self.job.requests().map_or(0, |all| all.cut) {
+                1 => "about 1 request was cut".into(),
+                cut => format!("about {cut} requests were cut"),
+            },
+            (Concern::Crashed, Some(exit)) if ids.len() == 1 => format!("{who} crashed: it {exit}"),
+            (Concern::Crashed, _) => format!("{who} crashed"),
+            (Concern::LastCall, _) => format!("{who} ended only after the last call"),
+            (Concern::NoHandler, _) => format!("{who} had no handler for {}", signal_of(first)),
+        }
+    }
+
+    fn remedy(&self, concern: Concern, id: Id) -> String {
+        match concern {
+            Concern::RequestsCut => self.way_to_save_requests(&self.job.targets()[id]),
+            Concern::Crashed => "its log may say why".into(),
+            Concern::LastCall => {
+                "raise -t if its master was waiting for it, or else use --signal-all".into()
+            }
+            Concern::NoHandler => {
+                "if it has work to finish, give it one, or choose another signal with -s".into()
+            }
+        }
+    }
+
+    fn way_to_save_requests(&self, server: &Target) -> String {
+        let signal = signal_of(server);
+        let runs = |program| is_among(&[program], server.process.program());
+        let mut targets = self.job.targets().iter();
+        if self.job.plan().stopping.schedule.steps.is_empty() {
+            "ask with TERM before KILL".into()
+        } else if targets.any(|(_, target)| target.was_killed()) {
+            "give it more time with -t".into()
+        } else if runs("nginx") && signal != Signal::QUIT {
+            "nginx finishes its requests on -s QUIT".into()
+        } else if runs("java") {
+            "in Spring Boot, set server.shutdown=graceful, and \
+             spring.lifecycle.timeout-per-shutdown-phase above the longest request"
+                .into()
+        } else {
+            format!("make it finish its requests on {signal}, or drain it first with --pre-stop")
+        }
+    }
+}
+
+/// A worker gets its signal from its master, so that is taken to be TERM.
+fn signal_of(target: &Target) -> Signal {
+    target.last_graceful_signal().unwrap_or(Signal::TERM)
+}

@@ -1,0 +1,83 @@
+//! Following each connection from one reading to the next, until it ends.
+
+use super::turn::{self, Earlier, Turn};
+use crate::model::{Connection, Inode, Phase, Port};
+use std::collections::{HashMap, HashSet};
+
+#[derive(Default)]
+pub struct Ledger {
+    /// By cookie.
+    open: HashMap<u64, Entry>,
+    /// Those that one side has closed, and that the kernel will report once more.
+    closed: HashSet<u64>,
+    pub cuts: Vec<Cut>,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    reading: Earlier,
+    inode: Inode,
+}
+
+pub struct Cut {
+    pub port: Port,
+    /// 0 if the connection was never seen in the hands of a process.
+    pub inode: Inode,
+}
+
+impl Ledger {
+    /// `None` if the counters do not tell.
+    pub fn turn(&self, connection: &Connection) -> Option<Turn> {
+        let entry = self.open.get(&connection.cookie);
+        turn::turn(connection, entry.map(|entry| entry.reading))
+    }
+
+    /// `hint` stands in where the counters do not tell whose turn it is.
+    pub fn note(&mut self, connection: &Connection, hint: Option<Turn>) {
+        if connection.phase != Phase::Open {
+            return self.note_end(connection);
+        }
+        let turn = self.turn(connection).or(hint);
+        let entry = Entry {
+            reading: Earlier {
+                turn: turn.unwrap_or_else(|| turn::guess(connection)),
+                counts: connection.counts,
+                has_unread: connection.has_unread,
+            },
+            inode: connection.socket.inode,
+        };
+        self.open.insert(connection.cookie, entry);
+    }
+
+    fn note_end(&mut self, end: &Connection) {
+        let is_news = if matches!(end.phase, Phase::Gone | Phase::Aborted) {
+            !self.closed.remove(&end.cookie)
+        } else {
+            self.closed.insert(end.cookie)
+        };
+        let entry = self.open.remove(&end.cookie);
+        let earlier = entry.map(|entry| entry.reading);
+        if is_news && end.phase != Phase::ClosedByClient && turn::was_cut(end, earlier) {
+            self.cuts.push(Cut {
+                port: end.socket.port,
+                inode: entry.map_or(0, |entry| entry.inode),
+            });
+        }
+    }
+
+    pub fn is_open(&self, cookie: u64) -> bool {
+        self.open.contains_key(&cookie)
+    }
+
+    pub fn is_waiting(&self, cookie: u64) -> bool {
+        let entry = self.open.get(&cookie);
+        entry.is_some_and(|entry| entry.reading.turn == Turn::Server)
+    }
+
+    /// The open connections that this reading does not show, and whose end has yet to be reported.
+    pub fn missing_from(&self, reading: &[Connection]) -> Vec<u64> {
+        let shown: HashSet<u64> = reading.iter().map(|shown| shown.cookie).collect();
+        let open = self.open.keys().copied();
+        open.filter(|cookie| !shown.contains(cookie)).collect()
+    }
+}

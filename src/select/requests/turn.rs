@@ -1,0 +1,211 @@
+//! Telling from a connection's counters whether its client waits for an answer. Nothing here reads
+//! what was sent: it is the server's turn if the client spoke last.
+
+use crate::model::{Connection, Counts, Phase};
+use std::{cmp::Ordering, time::Duration};
+
+/// A request that the server closes on sooner than this has only crossed the close, as happens with
+/// the best of servers. To its client that is the same as being refused.
+const CROSSING: Duration = Duration::from_millis(10);
+/// The sizes of TLS's goodbye under the usual ciphers. It is neither a request nor an answer.
+const TLS_GOODBYES: [u64; 3] = [23, 24, 31];
+/// The largest of them, and a close.
+const LONGEST_GOODBYE: u64 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// The connection is idle.
+    Client,
+    /// A request is in flight.
+    Server,
+}
+
+/// What an earlier reading of a connection showed.
+#[derive(Clone, Copy, Debug)]
+pub struct Earlier {
+    pub turn: Turn,
+    pub counts: Counts,
+    pub has_unread: bool,
+}
+
+impl Earlier {
+    const AFTER_HANDSHAKE: Earlier = Earlier {
+        turn: Turn::Client,
+        counts: Counts::AFTER_HANDSHAKE,
+        has_unread: false,
+    };
+}
+
+/// `None` if the counters do not tell.
+pub fn turn(now: &Connection, earlier: Option<Earlier>) -> Option<Turn> {
+    let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
+    let news = now.counts.since(earlier.counts);
+    if news.bytes_out == 0 {
+        let has_asked = news.data_in > 0;
+        return Some(if has_asked {
+            Turn::Server
+        } else {
+            earlier.turn
+        });
+    }
+    if now.has_unread {
+        return Some(Turn::Server);
+    }
+    match now.since_data_in.cmp(&now.since_data_out) {
+        Ordering::Less => Some(Turn::Server),
+        Ordering::Greater => Some(Turn::Client),
+        Ordering::Equal => break_tie(now, news),
+    }
+}
+
+/// Both sides spoke within one tick of the clock: a quick answer, or a prompt next request. The
+/// acknowledgements tell them apart, since data carries one for all that came before it.
+fn break_tie(now: &Connection, news: Counts) -> Option<Turn> {
+    let was_acknowledged_later = now.since_acknowledgement_in < now.since_data_out;
+    if now.counts.data_in == 1 || now.has_unacknowledged || was_acknowledged_later {
+        Some(Turn::Client)
+    } else if now.owes_acknowledgement || news.empty_in == 0 {
+        Some(Turn::Server)
+    } else {
+        None
+    }
+}
+
+/// For a tie that nothing else breaks. A client that has acknowledged most answers with its next
+/// request has probably done so again.
+pub fn guess(now: &Connection) -> Turn {
+    let all = now.counts.since(Counts::AFTER_HANDSHAKE);
+    let exchanges = all.data_in.min(all.data_out);
+    if all.empty_in < exchanges / 2 {
+        Turn::Server
+    } else {
+        Turn::Client
+    }
+}
+
+/// Whether the server has closed this connection on a request that it did not answer.
+pub fn was_cut(end: &Connection, earlier: Option<Earlier>) -> bool {
+    let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
+    if end.phase == Phase::Aborted {
+        return earlier.turn == Turn::Server && end.since_data_out >= CROSSING;
+    }
+    let news = end.counts.since(earlier.counts);
+    let said_goodbye = earlier.counts.bytes_out > 0 && TLS_GOODBYES.contains(&news.bytes_out);
+    let said_nothing = news.bytes_out == 0 || said_goodbye;
+
+    // Any other empty packet is the close or reset of a client that has given up by itself.
+    let acknowledgements = u32::from(end.close_is_acknowledged) + u32::from(said_goodbye);
+    if news.empty_in > acknowledgements {
+        return false;
+    }
+    let has_waited = end.since_data_in >= CROSSING;
+    if earlier.turn == Turn::Server && said_nothing {
+        return has_waited || !earlier.has_unread;
+    }
+    // The request may have come since the last reading.
+    let client_spoke_last = said_nothing || end.since_data_in < end.since_data_out;
+    client_spoke_last && news.bytes_in > LONGEST_GOODBYE && has_waited
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Port, Protocol, Socket};
+
+    /// A connection that has had this many requests and answers, the last of each this long ago.
+    fn after(requests: (u32, u64), answers: (u32, u64)) -> Connection {
+        let port = Port {
+            number: 80,
+            protocol: Protocol::Tcp,
+        };
+        Connection {
+            cookie: 1,
+            socket: Socket {
+                inode: 1,
+                address: [127, 0, 0, 1].into(),
+                port,
+                v6_only: false,
+            },
+            phase: Phase::Open,
+            counts: Counts {
+                bytes_in: 100 * u64::from(requests.0),
+                bytes_out: 200 * u64::from(answers.0),
+                data_in: requests.0,
+                data_out: answers.0,
+                ..Counts::AFTER_HANDSHAKE
+            },
+            has_unread: false,
+            has_unacknowledged: false,
+            close_is_acknowledged: false,
+            owes_acknowledgement: false,
+            since_data_in: Duration::from_millis(requests.1),
+            since_data_out: Duration::from_millis(answers.1),
+            since_acknowledgement_in: Duration::from_millis(requests.1.min(answers.1)),
+        }
+    }
+
+    fn seen(connection: Connection) -> Option<Earlier> {
+        Some(Earlier {
+            turn: turn(&connection, None).unwrap(),
+            counts: connection.counts,
+            has_unread: connection.has_unread,
+        })
+    }
+
+    #[test]
+    fn a_tie_is_broken_by_the_acknowledgements() {
+        let mut tie = after((3, 8), (2, 8));
+        assert_eq!(turn(&tie, None), Some(Turn::Server));
+        tie.counts.empty_in += 1;
+        assert_eq!(turn(&tie, None), None);
+
+        let change = |change: fn(&mut Connection)| {
+            let mut tie = tie;
+            change(&mut tie);
+            turn(&tie, None).unwrap()
+        };
+        assert_eq!(change(|tie| tie.owes_acknowledgement = true), Turn::Server);
+        assert_eq!(change(|tie| tie.has_unacknowledged = true), Turn::Client);
+        assert_eq!(
+            change(|tie| tie.since_acknowledgement_in /= 2),
+            Turn::Client
+        );
+    }
+
+    #[test]
+    fn the_guess_follows_the_habit_of_the_client() {
+        let mut tie = after((20, 8), (19, 8));
+        tie.counts.empty_in += 1;
+        assert_eq!(guess(&tie), Turn::Server);
+        tie.counts.empty_in += 18;
+        assert_eq!(guess(&tie), Turn::Client);
+    }
+
+    #[test]
+    fn a_request_that_only_crosses_the_close_is_not_cut() {
+        let idle = seen(after((1, 900), (1, 800)));
+        assert!(!was_cut(&after((2, 4), (1, 900)), idle));
+        assert!(was_cut(&after((2, 12), (1, 900)), idle));
+
+        let mut fresh = after((1, 0), (0, 0));
+        assert!(was_cut(&fresh, seen(fresh)), "the server had read it");
+        fresh.has_unread = true;
+        assert!(!was_cut(&fresh, seen(fresh)));
+    }
+
+    #[test]
+    fn the_goodbye_of_tls_is_no_answer_and_no_request() {
+        let waiting = after((2, 500), (1, 800));
+        let mut end = after((2, 500), (1, 0));
+        end.counts.bytes_out += 24;
+        assert!(was_cut(&end, seen(waiting)));
+        end.counts.bytes_out += 1;
+        assert!(!was_cut(&end, seen(waiting)));
+
+        let idle = after((1, 900), (1, 800));
+        let mut end = after((1, 40), (1, 44));
+        end.counts.bytes_out += 24;
+        end.counts.bytes_in += 25;
+        assert!(!was_cut(&end, seen(idle)));
+    }
+}
