@@ -10,7 +10,8 @@ impl Job {
             return Vec::new();
         }
         let mut concerns = Vec::new();
-        if let Some(server) = self.server_that_cut_requests() {
+        let has_cut = self.requests().is_some_and(|requests| requests.cut > 0);
+        if let Some(server) = self.server().filter(|_| has_cut) {
             concerns.push((Concern::RequestsCut, server));
         }
         for (id, target) in self.targets.iter() {
@@ -26,13 +27,6 @@ impl Job {
         }
         concerns.sort_unstable();
         concerns
-    }
-
-    fn server_that_cut_requests(&self) -> Option<Id> {
-        self.requests().filter(|requests| requests.cut > 0)?;
-        let server = self.traffic.survey?.server;
-        let mut targets = self.targets.iter();
-        Some(targets.find(|(_, target)| target.process.pid == server)?.0)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Diagnosis, Exit, Explanation, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm, Look, LookKind,
-    Pid, Problem, Selection, Signal, Survey,
+    Cuts, Diagnosis, Exit, Explanation, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm, Look,
+    LookKind, Pid, Problem, Selection, Signal, Survey,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -104,7 +104,7 @@ pub enum Finding {
     Statuses(Vec<(Id, Exit)>),
     Survey(Option<Survey>),
     Sampled,
-    Cuts(Option<usize>),
+    Cuts(Option<Cuts>),
     FinalLook(FinalLook),
 }
 

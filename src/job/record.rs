@@ -81,7 +81,7 @@ impl Job {
             }
             Finding::Survey(survey) => self.note_survey(survey),
             Finding::Sampled => self.note_sample(),
-            Finding::Cuts(cut) => self.traffic.cut = cut,
+            Finding::Cuts(cuts) => self.traffic.cuts = cuts,
             Finding::FinalLook(look) => self.note_final_look(look),
         }
     }

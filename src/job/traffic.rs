@@ -1,7 +1,7 @@
 //! When to read the targets' connections, and what has been counted.
 
 use super::{Job, Task, state::State};
-use crate::model::{Requests, Survey};
+use crate::model::{Cuts, Exit, Id, Requests, Survey};
 use std::time::Duration;
 
 /// Most servers close their connections soon after a signal, so readings start fast and slow down.
@@ -18,7 +18,7 @@ pub struct Traffic {
     /// Whether a target may serve a port.
     pub is_possible: bool,
     pub survey: Option<Survey>,
-    pub cut: Option<usize>,
+    pub cuts: Option<Cuts>,
     pub last_signal: Duration,
     /// Of the latest reading.
     began: Duration,
@@ -28,10 +28,25 @@ pub struct Traffic {
 impl Job {
     /// `None` where they could not be counted.
     pub fn requests(&self) -> Option<Requests> {
+        let Cuts { clear, brief } = self.traffic.cuts?;
+        let server = &self.targets[self.server()?];
+        let was_abrupt = server.was_killed() || matches!(server.exit, Some(Exit::Signal(_)));
         Some(Requests {
             in_flight: self.traffic.survey?.in_flight,
-            cut: self.traffic.cut?,
+            // Brief ones alone raise no alarm about a server that has shut itself down.
+            cut: if clear > 0 || was_abrupt {
+                clear + brief
+            } else {
+                0
+            },
         })
+    }
+
+    /// The target that the requests are put down to.
+    pub(super) fn server(&self) -> Option<Id> {
+        let server = self.traffic.survey?.server;
+        let mut targets = self.targets.iter();
+        Some(targets.find(|(_, target)| target.process.pid == server)?.0)
     }
 
     pub(super) fn survey(&mut self) {

@@ -48,6 +48,7 @@ pub struct Counts {
     pub data_out: u32,
     /// Packets without data: the handshake, acknowledgements, a close or a reset.
     pub empty_in: u32,
+    pub empty_out: u32,
 }
 
 impl Counts {
@@ -57,6 +58,7 @@ impl Counts {
         data_in: 0,
         data_out: 0,
         empty_in: 2,
+        empty_out: 0,
     };
 
     pub fn since(self, earlier: Counts) -> Counts {
@@ -66,8 +68,18 @@ impl Counts {
             data_in: self.data_in.saturating_sub(earlier.data_in),
             data_out: self.data_out.saturating_sub(earlier.data_out),
             empty_in: self.empty_in.saturating_sub(earlier.empty_in),
+            empty_out: self.empty_out.saturating_sub(earlier.empty_out),
         }
     }
+}
+
+/// The requests whose connections the server has closed with no answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cuts {
+    pub clear: usize,
+    /// Those that came only just before the close. Even a graceful server has a few, and to their
+    /// clients that is the same as being refused.
+    pub brief: usize,
 }
 
 /// The requests of one stop.

@@ -23,7 +23,7 @@ mod text;
 mod unknown;
 
 pub use concern::Concern;
-pub use connection::{Connection, Counts, Phase, Requests};
+pub use connection::{Connection, Counts, Cuts, Phase, Requests};
 pub use diagnosis::{Diagnosis, Explanation};
 pub use facts::{
     Activity, CommandLine, Environment, Fact, Fault, Image, Inode, Masks, Stat, Status,

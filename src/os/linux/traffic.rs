@@ -56,9 +56,11 @@ fn connection(message: Message) -> Option<Option<Connection>> {
     // The offsets are those of the kernel's `tcp_info`, whose names these are.
     let unacked = word(24)?;
     let bytes_acked = long(120)?;
+    let segs_out = word(136)?;
     let segs_in = word(140)?;
     let notsent_bytes = word(144)?;
     let data_segs_in = word(152)?;
+    let data_segs_out = word(156)?;
     let bytes_sent = long(200)?;
     let bytes_retrans = long(208)?;
 
@@ -79,8 +81,9 @@ fn connection(message: Message) -> Option<Option<Connection>> {
             bytes_in: long(128)?,
             bytes_out,
             data_in: data_segs_in,
-            data_out: word(156)?,
+            data_out: data_segs_out,
             empty_in: segs_in.wrapping_sub(data_segs_in),
+            empty_out: segs_out.wrapping_sub(data_segs_out),
         },
         has_unread: at(message.0, 56)? != [0; 4],
         has_unacknowledged: unacked > 0 || notsent_bytes > 0,

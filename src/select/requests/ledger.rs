@@ -1,6 +1,6 @@
 //! Following each connection from one reading to the next, until it ends.
 
-use super::turn::{self, Earlier, Turn};
+use super::turn::{self, Cut, Earlier, Turn};
 use crate::model::{Connection, Inode, Phase, Port};
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,7 @@ pub struct Ledger {
     open: HashMap<u64, Entry>,
     /// Those that one side has closed, and that the kernel will report once more.
     closed: HashSet<u64>,
-    pub cuts: Vec<Cut>,
+    pub losses: Vec<Loss>,
 }
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,8 @@ struct Entry {
     inode: Inode,
 }
 
-pub struct Cut {
+pub struct Loss {
+    pub cut: Cut,
     pub port: Port,
     /// 0 if the connection was never seen in the hands of a process.
     pub inode: Inode,
@@ -38,11 +39,17 @@ impl Ledger {
             return self.note_end(connection);
         }
         let turn = self.turn(connection).or(hint);
+        let is_same_request =
+            |earlier: &Earlier| earlier.counts.bytes_out == connection.counts.bytes_out;
+        let earlier = self.open.get(&connection.cookie).map(|entry| entry.reading);
+        let predates_signal = earlier
+            .filter(is_same_request)
+            .is_some_and(|same| same.predates_signal);
         let entry = Entry {
             reading: Earlier {
                 turn: turn.unwrap_or_else(|| turn::guess(connection)),
                 counts: connection.counts,
-                has_unread: connection.has_unread,
+                predates_signal,
             },
             inode: connection.socket.inode,
         };
@@ -57,11 +64,22 @@ impl Ledger {
         };
         let entry = self.open.remove(&end.cookie);
         let earlier = entry.map(|entry| entry.reading);
-        if is_news && end.phase != Phase::ClosedByClient && turn::was_cut(end, earlier) {
-            self.cuts.push(Cut {
+        if !is_news || end.phase == Phase::ClosedByClient {
+            return;
+        }
+        if let Some(cut) = turn::cut(end, earlier) {
+            self.losses.push(Loss {
+                cut,
                 port: end.socket.port,
                 inode: entry.map_or(0, |entry| entry.inode),
             });
+        }
+    }
+
+    /// The latest reading is the last before the first signal.
+    pub fn note_first_signal(&mut self) {
+        for Entry { reading, .. } in self.open.values_mut() {
+            reading.predates_signal = reading.turn == Turn::Server;
         }
     }
 

@@ -7,20 +7,18 @@ mod turn;
 
 use super::Pinned;
 use crate::{
-    model::{Connection, Fact, Inode, Phase, Pid, Port, Protocol, Survey},
+    model::{Connection, Cuts, Fact, Inode, Phase, Pid, Port, Protocol, Survey},
     os::{Closings, Descriptor, Reader},
 };
-use ledger::{Cut, Ledger};
+use ledger::Ledger;
 use serving::{Holdings, Served};
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
-use turn::Turn;
+use turn::{Cut, Turn};
 
-/// The longest that the kernel usually holds an acknowledgement back, and a tick.
-const DELAYED_ACK: Duration = Duration::from_millis(50);
 /// How long the kernel gets to report the connections that are gone. It usually takes under 1 ms.
 const REPORT_WAIT: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_micros(500);
@@ -46,6 +44,7 @@ pub fn survey(reader: &Reader, watch: &mut Option<Watch>, targets: &[Pinned]) ->
     let watch = watch.as_mut()?;
     let (in_flight, holdings) =
         count(reader, targets, holdings, &watch.served, &mut watch.ledger).ok()?;
+    watch.ledger.note_first_signal();
     watch.held.extend(holdings.sockets.keys());
     Some(Survey {
         server: watch.served.first_server()?,
@@ -94,7 +93,7 @@ impl Watch {
     }
 
     /// How many requests were cut. `None` where a count of 0 might only mean that some were missed.
-    pub fn finish(&mut self, reader: &Reader) -> Option<usize> {
+    pub fn finish(&mut self, reader: &Reader) -> Option<Cuts> {
         let reading = read(reader, "the last traffic", &self.served);
         let missing = self.note(reading.as_deref().unwrap_or_default());
         let give_up = reader.clock() + REPORT_WAIT;
@@ -110,7 +109,7 @@ impl Watch {
         }
         let has_lost_one = missing.iter().any(|&cookie| self.ledger.is_waiting(cookie));
         let is_complete = reading.is_ok() && !self.has_gaps && !has_lost_one;
-        Some(self.cuts(reader)).filter(|&cut| cut > 0 || is_complete)
+        Some(self.cuts(reader)).filter(|cuts| cuts.clear > 0 || is_complete)
     }
 
     /// Returns the open connections that the reading does not show.
@@ -132,9 +131,10 @@ impl Watch {
     }
 
     /// Where a listener outlives the stop, a connection may have been another server's.
-    fn cuts(&self, reader: &Reader) -> usize {
-        if self.ledger.cuts.is_empty() {
-            return 0;
+    fn cuts(&self, reader: &Reader) -> Cuts {
+        let mut cuts = Cuts::default();
+        if self.ledger.losses.is_empty() {
+            return cuts;
         }
         let listeners = reader.one("the listeners", |procs| {
             procs.listeners(Protocol::Tcp, None)
@@ -142,8 +142,14 @@ impl Watch {
         let mut left = listeners.unwrap_or_default();
         left.retain(|listener| self.served.listeners.contains(listener));
         let shared: Vec<Port> = left.iter().map(|listener| listener.port).collect();
-        let is_ours = |cut: &&Cut| !shared.contains(&cut.port) || self.held.contains(&cut.inode);
-        self.ledger.cuts.iter().filter(is_ours).count()
+        for loss in &self.ledger.losses {
+            match loss.cut {
+                _ if shared.contains(&loss.port) && !self.held.contains(&loss.inode) => {}
+                Cut::Clear => cuts.clear += 1,
+                Cut::Brief => cuts.brief += 1,
+            }
+        }
+        cuts
     }
 }
 
@@ -187,8 +193,8 @@ fn count(
     Ok((counts, holdings))
 }
 
-/// Asks the sockets themselves about the ties that the counters leave open. A socket that has been
-/// quiet for a while, and acknowledges at once, has waited in vain for its server to answer.
+/// Asks the sockets themselves about the ties that the counters leave open. After a quick answer the
+/// kernel holds acknowledgements back, so a socket that sends them at once has not just had one.
 fn break_ties(
     reader: &Reader,
     holdings: &Holdings,
@@ -197,9 +203,9 @@ fn break_ties(
 ) -> HashMap<Inode, Turn> {
     let mut by_holder: BTreeMap<Pid, Vec<Descriptor>> = BTreeMap::new();
     for connection in reading {
-        let is_quiet = connection.phase == Phase::Open && connection.since_data_in > DELAYED_ACK;
+        let is_tie = connection.phase == Phase::Open && ledger.turn(connection).is_none();
         let held = holdings.sockets.get(&connection.socket.inode);
-        if let (true, None, Some(&(pid, socket))) = (is_quiet, ledger.turn(connection), held) {
+        if let (true, Some(&(pid, socket))) = (is_tie, held) {
             by_holder.entry(pid).or_default().push(socket);
         }
     }

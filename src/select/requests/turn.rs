@@ -4,9 +4,8 @@
 use crate::model::{Connection, Counts, Phase};
 use std::{cmp::Ordering, time::Duration};
 
-/// A request that the server closes on sooner than this has only crossed the close, as happens with
-/// the best of servers. To its client that is the same as being refused.
-const CROSSING: Duration = Duration::from_millis(10);
+/// A request that came less than this before the close may only have crossed it.
+const BRIEF: Duration = Duration::from_millis(10);
 /// The sizes of TLS's goodbye under the usual ciphers. It is neither a request nor an answer.
 const TLS_GOODBYES: [u64; 3] = [23, 24, 31];
 /// The largest of them, and a close.
@@ -25,14 +24,22 @@ pub enum Turn {
 pub struct Earlier {
     pub turn: Turn,
     pub counts: Counts,
-    pub has_unread: bool,
+    /// Its request was in flight before the first signal.
+    pub predates_signal: bool,
+}
+
+/// See `model::Cuts`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    Clear,
+    Brief,
 }
 
 impl Earlier {
     const AFTER_HANDSHAKE: Earlier = Earlier {
         turn: Turn::Client,
         counts: Counts::AFTER_HANDSHAKE,
-        has_unread: false,
+        predates_signal: false,
     };
 }
 
@@ -76,7 +83,7 @@ fn break_tie(now: &Connection, news: Counts) -> Option<Turn> {
 pub fn guess(now: &Connection) -> Turn {
     let all = now.counts.since(Counts::AFTER_HANDSHAKE);
     let exchanges = all.data_in.min(all.data_out);
-    if all.empty_in < exchanges / 2 {
+    if all.empty_in <= exchanges / 2 && exchanges > 1 {
         Turn::Server
     } else {
         Turn::Client
@@ -84,27 +91,45 @@ pub fn guess(now: &Connection) -> Turn {
 }
 
 /// Whether the server has closed this connection on a request that it did not answer.
-pub fn was_cut(end: &Connection, earlier: Option<Earlier>) -> bool {
+pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
+    let was_waiting = earlier.turn == Turn::Server;
     if end.phase == Phase::Aborted {
-        return earlier.turn == Turn::Server && end.since_data_out >= CROSSING;
+        // Only the time of the last data is left, and an answer would have come just before.
+        let is_unanswered =
+            earlier.counts.bytes_out == 0 && earlier.predates_signal || end.since_data_out >= BRIEF;
+        return (was_waiting && is_unanswered).then_some(Cut::Clear);
     }
     let news = end.counts.since(earlier.counts);
     let said_goodbye = earlier.counts.bytes_out > 0 && TLS_GOODBYES.contains(&news.bytes_out);
     let said_nothing = news.bytes_out == 0 || said_goodbye;
-
-    // Any other empty packet is the close or reset of a client that has given up by itself.
-    let acknowledgements = u32::from(end.close_is_acknowledged) + u32::from(said_goodbye);
-    if news.empty_in > acknowledgements {
-        return false;
-    }
-    let has_waited = end.since_data_in >= CROSSING;
-    if earlier.turn == Turn::Server && said_nothing {
-        return has_waited || !earlier.has_unread;
-    }
-    // The request may have come since the last reading.
+    let is_same_request = was_waiting && said_nothing;
     let client_spoke_last = said_nothing || end.since_data_in < end.since_data_out;
-    client_spoke_last && news.bytes_in > LONGEST_GOODBYE && has_waited
+    let is_new_request = client_spoke_last && news.bytes_in > LONGEST_GOODBYE;
+
+    // The client acknowledges the server's goodbye and close. If the server has acknowledged a close
+    // in turn, that came second. Any other empty packet is from a client that has given up.
+    let closed_second = is_same_request && end.close_is_acknowledged && news.empty_out == 2;
+    let replies = [said_goodbye, end.close_is_acknowledged, closed_second];
+    let has_given_up = news.empty_in > replies.map(u32::from).iter().sum();
+
+    if has_given_up || !(is_same_request || is_new_request) {
+        None
+    } else if is_same_request && earlier.predates_signal || time_waited(end) >= BRIEF {
+        Some(Cut::Clear)
+    } else {
+        Some(Cut::Brief)
+    }
+}
+
+/// From the last request to the close. A server may hold the socket for long after that.
+fn time_waited(end: &Connection) -> Duration {
+    if end.close_is_acknowledged {
+        end.since_data_in
+            .saturating_sub(end.since_acknowledgement_in)
+    } else {
+        end.since_data_in
+    }
 }
 
 #[cfg(test)]
@@ -148,7 +173,7 @@ mod tests {
         Some(Earlier {
             turn: turn(&connection, None).unwrap(),
             counts: connection.counts,
-            has_unread: connection.has_unread,
+            predates_signal: false,
         })
     }
 
@@ -182,15 +207,42 @@ mod tests {
     }
 
     #[test]
-    fn a_request_that_only_crosses_the_close_is_not_cut() {
+    fn a_request_that_only_crosses_the_close_is_brief() {
         let idle = seen(after((1, 900), (1, 800)));
-        assert!(!was_cut(&after((2, 4), (1, 900)), idle));
-        assert!(was_cut(&after((2, 12), (1, 900)), idle));
+        assert_eq!(cut(&after((2, 4), (1, 900)), idle), Some(Cut::Brief));
+        assert_eq!(cut(&after((2, 12), (1, 900)), idle), Some(Cut::Clear));
 
-        let mut fresh = after((1, 0), (0, 0));
-        assert!(was_cut(&fresh, seen(fresh)), "the server had read it");
-        fresh.has_unread = true;
-        assert!(!was_cut(&fresh, seen(fresh)));
+        let mut held_after_the_close = after((2, 140), (1, 900));
+        held_after_the_close.close_is_acknowledged = true;
+        assert_eq!(cut(&held_after_the_close, idle), Some(Cut::Brief));
+
+        let fresh = after((1, 0), (0, 0));
+        let mut earlier = seen(fresh).unwrap();
+        assert_eq!(cut(&fresh, Some(earlier)), Some(Cut::Brief));
+        earlier.predates_signal = true;
+        assert_eq!(cut(&fresh, Some(earlier)), Some(Cut::Clear));
+    }
+
+    #[test]
+    fn the_empty_packets_show_who_closed_first() {
+        let waiting = after((1, 500), (0, 500));
+        let ending = |empty_in, empty_out| {
+            let mut end = waiting;
+            end.close_is_acknowledged = empty_out > 0;
+            end.since_acknowledgement_in = Duration::ZERO;
+            end.counts.empty_in += empty_in;
+            end.counts.empty_out += empty_out;
+            cut(&end, seen(waiting))
+        };
+        assert_eq!(ending(0, 0), Some(Cut::Clear), "the server resets");
+        assert_eq!(ending(1, 0), None, "the client resets");
+        assert_eq!(ending(1, 1), Some(Cut::Clear), "the server closes");
+        assert_eq!(ending(2, 2), Some(Cut::Clear), "the client follows later");
+        assert_eq!(
+            ending(2, 1),
+            None,
+            "the client closes, and the server follows"
+        );
     }
 
     #[test]
@@ -198,14 +250,14 @@ mod tests {
         let waiting = after((2, 500), (1, 800));
         let mut end = after((2, 500), (1, 0));
         end.counts.bytes_out += 24;
-        assert!(was_cut(&end, seen(waiting)));
+        assert_eq!(cut(&end, seen(waiting)), Some(Cut::Clear));
         end.counts.bytes_out += 1;
-        assert!(!was_cut(&end, seen(waiting)));
+        assert_eq!(cut(&end, seen(waiting)), None);
 
         let idle = after((1, 900), (1, 800));
         let mut end = after((1, 40), (1, 44));
         end.counts.bytes_out += 24;
         end.counts.bytes_in += 25;
-        assert!(!was_cut(&end, seen(idle)));
+        assert_eq!(cut(&end, seen(idle)), None);
     }
 }
