@@ -131,7 +131,8 @@ fn redis() {
         recipe.prove(|way| {
             w.run("redis-cli -r 1000 rpush orders x").exits(0);
             let written = length();
-            recipe.stop(w, way, pid, "");
+            let json = recipe.stop(w, way, pid, "");
+            assert_eq!(json.process(pid)["label"], "redis-server");
             pid = start();
             Loss {
                 lost: written - length(),

@@ -4,6 +4,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod counts;
 mod databases;
 mod frameworks;
 mod hung_jvm;

@@ -8,7 +8,7 @@ const SITE: &str = "/etc/nginx/sites-enabled/default";
 const ROLLING: &str = "A rolling restart behind nginx";
 
 /// Gives nginx's directories private copies, in the mount namespace that each test has.
-fn install(w: &World, upstreams: &str, site: &str) {
+pub fn install(w: &World, upstreams: &str, site: &str) {
     w.sh(
         "cp -r /etc/nginx etc && mount --bind etc /etc/nginx &&
           for dir in /run /var/log/nginx /var/lib/nginx; do mount -t tmpfs none $dir || exit; done",
@@ -21,7 +21,7 @@ fn install(w: &World, upstreams: &str, site: &str) {
 }
 
 /// Returns the master's PID once every worker runs.
-fn start_nginx(w: &World) -> i32 {
+pub fn start_nginx(w: &World) -> i32 {
     let master = w.spawn("nginx -g 'daemon off;'").pid();
     let cores = w.run("getconf _NPROCESSORS_ONLN").exits(0).out;
     until("nginx's workers", || {
@@ -94,8 +94,9 @@ fn rolling_restart_of_two_hosts_on_one_port() {
                     wait_for(shop, logged(shop, "started").len() + 10, "started");
                     let setup =
                         format!("SERVER={server}; gracestop() {{ {on_host} gracestop \"$@\"; }}");
-                    recipe.stop(w, way, shop.pid(), &setup);
+                    let json = recipe.stop(w, way, shop.pid(), &setup);
                     if way == Way::Kill {
+                        assert_eq!(json.concerns(), ["requests_cut"]);
                         return;
                     }
                     *shop = instance(on_host);

@@ -24,7 +24,7 @@ fn npm_start() {
                 w,
                 "env npm_config_update_notifier=false npm_config_cache=cache npm start",
             );
-            slow_requests(&npm, 8080, || drop(recipe.stop(w, way, npm.pid(), "APP=.")))
+            slow_requests(&npm, 8080, || recipe.stop(w, way, npm.pid(), "APP=."))
         });
     });
 }

@@ -33,6 +33,7 @@ fn gunicorn() {
                 if way == Way::Recipe {
                     assert_eq!(asked(&json), [master.pid()]);
                 }
+                json
             })
         });
     });
@@ -55,6 +56,7 @@ fn gunicorn_after_usr2() {
                 });
                 let json = recipe.stop(w, way, master, "PIDFILE=8080.pid");
                 if way == Way::Kill {
+                    assert_eq!(json.concerns(), ["requests_cut"]);
                     return;
                 }
                 assert_eq!(json.targets(), [master]);
@@ -98,6 +100,8 @@ fn uvicorn() {
                 let finished = workers_that("Finished server process");
                 assert_eq!(finished, if way == Way::Recipe { 2 } else { 0 });
                 assert!(json.targets().len() >= 3);
+                assert_eq!(json.process(parent.pid())["label"], "uvicorn");
+                json
             })
         });
     });

@@ -91,6 +91,7 @@ fn mid_job(w: &World, kind: &Kind) {
             recipe.stop(w, way, worker.pid(), "PIDFILE=orders.pid")
         });
         assert!(!json.targets().contains(&other_worker.pid()));
+        assert_eq!(json.process(worker.pid())["label"], kind.name);
         kind.loss(w, &worker)
     });
 }

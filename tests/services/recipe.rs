@@ -116,13 +116,18 @@ impl Recipe {
         w.spawn_sh(&format!("{setup}\n{} --json", self.block("sh").trim_end()))
     }
 
-    /// Stops the service at `pid`, which must go without any other warning.
+    /// Stops the service at `pid`, which must go without any other warning. The recipe must give no
+    /// cause for concern either.
     #[track_caller]
     pub fn stop(&self, w: &World, way: Way, pid: i32, setup: &str) -> Json {
-        let json = match way {
-            Way::Kill => w.json(&format!("stop -s KILL --pid {pid}"), 4),
-            Way::Recipe => self.spawn(w, setup).finish().exits(0).json(),
+        let (line, code) = match way {
+            Way::Kill => (format!("gracestop stop -s KILL --pid {pid}"), 4),
+            Way::Recipe => (
+                format!("{} --require-graceful", self.block("sh").trim_end()),
+                0,
+            ),
         };
+        let json = w.sh(&format!("{setup}\n{line} --json")).exits(code).json();
         let warnings = json["warnings"].as_array().unwrap();
         let codes = Vec::from_iter(warnings.iter().map(|warning| &warning["code"]));
         let foretold = if way == Way::Recipe {
@@ -183,12 +188,15 @@ pub fn start(w: &World, line: &str) -> Job {
     job
 }
 
-/// Sends eight slow requests, and calls `stop` when the server has begun them all.
-pub fn slow_requests(job: &Job, port: u16, stop: impl FnOnce()) -> Loss {
+/// Sends eight slow requests, and calls `stop` when the server has begun them all. That must
+/// count what the clients count.
+pub fn slow_requests(job: &Job, port: u16, stop: impl FnOnce() -> Json) -> Loss {
     let requests = Vec::from_iter((0..8).map(|_| http::send(port, "/work?ms=3000", "").unwrap()));
     wait_for(job, 8, "started");
-    stop();
+    let json = stop();
     let loss = Loss::among(requests.into_iter().map(http::is_done));
+    assert_eq!(json.requests().1, loss.lost);
+    assert_eq!(json.concerns() == ["requests_cut"], loss.lost > 0);
     std::net::TcpListener::bind(("0.0.0.0", port)).expect("the port is free");
     loss
 }

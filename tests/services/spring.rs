@@ -9,7 +9,7 @@ fn requests_in_flight(w: &World, recipe: Recipe, fixture: &str) {
         assert!(http::answer(health).is_some_and(|answer| answer.contains("UP")));
         // A hook must not go through the proxy that many hosts have set.
         let setup = "export http_proxy=http://127.0.0.1:9";
-        let loss = slow_requests(&shop, 8080, || drop(recipe.stop(w, way, shop.pid(), setup)));
+        let loss = slow_requests(&shop, 8080, || recipe.stop(w, way, shop.pid(), setup));
         assert_eq!(
             logged(&shop, "destroyed").len(),
             usize::from(way == Way::Recipe)

@@ -1,4 +1,7 @@
-"""A WSGI application whose requests take 3 s. It cannot be loaded while a file `broken` exists."""
+"""A WSGI application whose requests take 3 s, or as long as `?ms=` says.
+
+It cannot be loaded while a file `broken` exists.
+"""
 
 import os
 import time
@@ -10,8 +13,8 @@ if os.path.exists("broken"):
 os.write(1, b"> ready %d\n" % os.getpid())
 
 
-def app(_environ: dict[str, object], respond: Callable[..., object]) -> list[bytes]:
+def app(environ: dict[str, str], respond: Callable[..., object]) -> list[bytes]:
     os.write(1, b"> started\n")
-    time.sleep(3)
+    time.sleep(int(environ["QUERY_STRING"].removeprefix("ms=") or 3000) / 1000)
     respond("200 OK", [("Content-Length", "4")])
     return [b"done"]
