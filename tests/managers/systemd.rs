@@ -209,3 +209,36 @@ fn our_own_exec_stop() {
             .prints("success\n");
     });
 }
+
+/// The guest's kernel keeps no status for a process that has been reaped, and shows that of a
+/// zombie only to those who may trace it.
+#[test]
+#[ignore = "runs in the guest"]
+fn an_older_kernel_gives_a_true_exit_status_or_none() {
+    in_guest(|w| {
+        let release = w.read("/proc/sys/kernel/osrelease");
+        assert!(release.starts_with("6.1."), "{release}");
+        let stop = |prefix: &str, pid: i32| {
+            let line = format!("{prefix} gracestop stop --pid {pid} -q --json");
+            w.run(&line).exits(0).json()
+        };
+
+        let zombie = w.start("./shop exit=3");
+        let json = stop("", zombie);
+        assert_eq!(json.process(zombie)["exit"], serde_json::json!({"code": 3}));
+        assert_eq!(json.concerns(), ["crashed"]);
+
+        // The children of a process that ignores CHLD are reaped at once.
+        w.start("env --ignore-signal=CHLD ./helper 'worker=./shop id=reaped exit=3'");
+        let reaped = w.ready("reaped");
+        // To signal a process takes its user, and to trace it takes its group too.
+        let other_group = "setpriv --reuid 65534 --regid 100 --clear-groups";
+        w.ready("helper");
+        let untraceable = w.start(&format!("{other_group} ./shop exit=3"));
+        for (prefix, pid) in [("", reaped), (NOBODY, untraceable)] {
+            let json = stop(prefix, pid);
+            assert!(json.process(pid)["exit"].is_null(), "{json:?}");
+            assert!(json.concerns().is_empty() && has_no_warning(&json));
+        }
+    });
+}
