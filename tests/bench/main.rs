@@ -15,12 +15,13 @@ use std::{
 
 type Workload = (&'static str, fn(&World));
 
-const WORKLOADS: [Workload; 10] = [
+const WORKLOADS: [Workload; 11] = [
     ("find", find),
     ("one", one),
     ("many", many),
     ("exe", exe),
     ("port", port),
+    ("explain", explain),
     ("run", run),
     ("crowded", crowded),
     ("starved", starved),
@@ -237,6 +238,32 @@ fn port(w: &World) {
         11,
         ours,
         || time_finding(w, "fuser -n tcp 8080", pid),
+    );
+}
+
+fn explain(w: &World) {
+    let limit = "prlimit --nofile=16000";
+    let pid = orphan(w, &format!("{limit} ./shop listen=127.0.0.1:8080 accept"));
+    orphan(
+        w,
+        &format!("{limit} ./helper connect=127.0.0.1:8080 connections=7500"),
+    );
+    let time_showing = |line: &str, text: &str| {
+        let (elapsed, out) = time(w, line);
+        assert!(out.contains(text), "{line} did not show {text}");
+        elapsed
+    };
+    compare(
+        "list --explain, 7,500 connections / ss -tnpi",
+        0.5,
+        21,
+        || {
+            time_showing(
+                "gracestop list --port 8080 --explain",
+                "7500 open connections",
+            )
+        },
+        || time_showing("ss -tnpi", &format!("pid={pid},")),
     );
 }
 
