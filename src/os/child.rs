@@ -1,7 +1,7 @@
 //! gracestop's own children: hooks, and the command of `run`.
 
 use super::{ChildChange, raw};
-use crate::model::{Exit, Pid, Signal};
+use crate::model::{Exit, Pid};
 use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 use std::{
     ffi::{OsStr, OsString},
@@ -37,10 +37,8 @@ pub fn kill_group(leader: Pid) {
 pub fn reap() -> Vec<(Pid, ChildChange)> {
     let mut changes = Vec::new();
     while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
-        let change = if let Some(code) = status.exit_status() {
-            ChildChange::Ended(Exit::Code(code as u8))
-        } else if let Some(signal) = status.terminating_signal() {
-            ChildChange::Ended(Exit::Signal(Signal::reported(signal)))
+        let change = if status.exited() || status.signaled() {
+            ChildChange::Ended(Exit::from_wait_status(status.as_raw()))
         } else if status.stopping_signal() == Some(libc::SIGTSTP) {
             ChildChange::Suspended
         } else {

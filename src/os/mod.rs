@@ -24,7 +24,7 @@ pub use control::{ChildChange, Control, Mark, Wake};
 pub use files::{FileId, FileKind, SmallFile};
 pub use host::Host;
 pub use pid_ref::{Handle, PidRef};
-pub use procs::{Closed, Closings, Descriptor, Procs};
+pub use procs::{Closings, Descriptor, Procs};
 pub use raw::die_of;
 pub use reader::{About, Reader};
 

@@ -139,7 +139,7 @@ impl Runtime<'_> {
                 });
             }
             Task::CountCuts => self.with_watch(move |watch| {
-                Finding::Cuts(watch.as_mut().and_then(|watch| watch.finish(&searching)))
+                Finding::Cuts(watch.take().and_then(|watch| watch.finish(&searching)))
             }),
             Task::FindJvms(ids) => {
                 let pinned = self.pinned(&ids);

@@ -4,7 +4,7 @@
 use super::diag::{self, Filter, Message, at, states::*};
 use crate::{
     model::{Connection, Counts, Fact, Fault, Phase, Protocol},
-    os::{Closed, Closings, failed, start_thread},
+    os::{Closings, failed, procs::Closed, start_thread},
 };
 use rustix::{
     event::{PollFd, PollFlags, poll},
@@ -120,7 +120,8 @@ pub fn closings(ports: RangeInclusive<u16>) -> Fact<Arc<dyn Closings>> {
     let in_thread = Arc::clone(&subscription);
     start_thread(move || {
         let wait = || poll(&mut [PollFd::new(&in_thread.link, PollFlags::IN)], None);
-        while rustix::io::retry_on_intr(wait).is_ok() && in_thread.receive() {}
+        let is_wanted = || Arc::strong_count(&in_thread) > 1;
+        while rustix::io::retry_on_intr(wait).is_ok() && is_wanted() && in_thread.receive() {}
     });
     Ok(subscription)
 }

@@ -325,11 +325,10 @@ fn settle_comes_before_the_final_look() {
             consent: Consent::Given,
             settle: Some(millis(settle)),
         };
-        // That is after the last read about the target.
+        // That is after the reads of the target's status and of what it may have left.
         let is_due = |job: &Job| {
-            job.targets()
-                .iter()
-                .any(|(_, target)| target.exit.is_some())
+            let mut exits = job.targets().iter().filter_map(|(_, target)| target.ended);
+            exits.any(|exit| exit + millis(2) <= job.elapsed())
         };
         assert_eq!(
             stop_beside_newcomer(verb, FakeProcess::new(1, "shop"), is_due),
