@@ -31,9 +31,11 @@ fn fleet(w: &World, second_host: &str) {
     );
     w.write("sshd.conf", sshd_conf);
     w.write("known", format!("192.0.2.* {}", w.read("host-key.pub")));
+    // Its label would be another if it passed through a template.
+    std::os::unix::fs::symlink("shop", w.path("{{7*7}}")).unwrap();
     let start = format!(
         "export GRACESTOP_TEST_WORLD={dir}
-         exec setsid -f {dir}shop listen=0.0.0.0:8080 serve \"$@\" >/dev/null 2>&1"
+         exec setsid -f '{dir}{{{{7*7}}}}' listen=0.0.0.0:8080 serve \"$@\" >/dev/null 2>&1"
     );
     w.script("start", &start);
     w.script(
@@ -237,5 +239,19 @@ fn a_survivor_halts_the_roll() {
         assert!(roll(w).exits(2).out.contains("survived"));
         assert_eq!(starts(w), [2, 1, 1]);
         w.assert_untouched(service_on(w, 3));
+    });
+}
+
+#[test]
+fn a_concern_is_a_warning_and_stays_text() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "exit=1");
+        let out = play(w, "stop.yml").exits(0);
+        let warnings = Vec::from_iter(out.err.lines().filter(|line| line.contains("crashed")));
+        assert_eq!(warnings.len(), 1, "{out:#?}");
+        assert!(
+            warnings[0].starts_with("[WARNING]: host2: {{7*7}} ("),
+            "{out:#?}"
+        );
     });
 }

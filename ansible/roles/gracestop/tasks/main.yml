@@ -58,6 +58,11 @@
           ansible.builtin.set_fact:
             gracestop_result: "{{ gracestop_command.stdout | from_json }}"
           when: gracestop_command.stdout | default('') is match('{')
+
+        - name: Warn of any sign that work was lost
+          gracestop_warn:
+            messages: "{{ gracestop_result.concerns | map(attribute='message') | list }}"
+          when: gracestop_result.concerns | default([]) | length > 0
   always:
     - name: Remove the scratch directory
       ansible.builtin.file:
