@@ -8,7 +8,7 @@ use crate::{
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 const ADDRESS: &str = "127.0.0.1:8080";
@@ -147,18 +147,17 @@ fn slow_requests_beside_idle_connections() {
 }
 
 /// Sends requests of 20 to 200 ms, one after another, until one fails. Every other client keeps its
-/// connection. Returns whether the last was written and not answered, as opposed to being refused.
-fn steady_client(number: usize, answers: &AtomicUsize) -> bool {
+/// connection. Returns how long the last has waited in vain, unless it was refused.
+fn steady_client(number: usize, answers: &AtomicUsize) -> Option<Duration> {
     let mut kept: Option<Client> = None;
     for round in number * 11.. {
-        let Some(mut client) = kept.take().or_else(|| Client::connect(ADDRESS).ok()) else {
-            return false;
-        };
+        let began = Instant::now();
+        let mut client = kept.take().or_else(|| Client::connect(ADDRESS).ok())?;
         if !client.send(&format!("/work?ms={}", 20 + round * 67 % 181)) {
-            return false;
+            return None;
         }
         if !client.is_answered() {
-            return true;
+            return Some(began.elapsed());
         }
         answers.fetch_add(1, Ordering::Relaxed);
         if number % 2 == 0 && !client.is_closing {
@@ -168,8 +167,15 @@ fn steady_client(number: usize, answers: &AtomicUsize) -> bool {
     unreachable!()
 }
 
-/// Returns how many requests the clients lost, and how many gracestop found.
-fn stop_under_load(w: &World, server: &Server, trial: usize) -> (usize, usize) {
+struct Trial {
+    lost: usize,
+    found: usize,
+    /// A request has waited for longer than it takes to cross a close. On a busy machine even a
+    /// graceful server drops such a one, and an alarm is then right.
+    has_lost_work: bool,
+}
+
+fn stop_under_load(w: &World, server: &Server, trial: usize) -> Trial {
     let pid = (server.start)();
     let answers = AtomicUsize::new(0);
     thread::scope(|scope| {
@@ -180,8 +186,16 @@ fn stop_under_load(w: &World, server: &Server, trial: usize) -> (usize, usize) {
             (answers.load(Ordering::Relaxed) > 50 + trial).then_some(())
         });
         let found = server.stop(w, pid)["requests"]["cut"].as_u64();
-        let lost = Loss::among(clients.into_iter().map(|client| !client.join().unwrap()));
-        (lost.lost, found.unwrap_or(0) as usize)
+        let waits = Vec::from_iter(
+            clients
+                .into_iter()
+                .flat_map(|client| client.join().unwrap()),
+        );
+        Trial {
+            lost: waits.len(),
+            found: found.unwrap_or(0) as usize,
+            has_lost_work: waits.iter().any(|wait| wait.as_millis() >= 40),
+        }
     })
 }
 
@@ -190,13 +204,14 @@ fn steady_load() {
     sandboxed(&[Root], |w| {
         let mut graceful_stops = 0;
         let mut graceful_alarms = 0;
+        let mut false_alarms = 0;
         let mut all_lost = 0;
         let mut all_found = 0;
         for server in all_servers(w) {
             let stops = (0..server.trials).map(|trial| stop_under_load(w, &server, trial));
             let stops = Vec::from_iter(stops);
             let sum = |of: fn(usize, usize) -> usize| -> usize {
-                stops.iter().map(|&(lost, found)| of(lost, found)).sum()
+                stops.iter().map(|stop| of(stop.lost, stop.found)).sum()
             };
             let lost = sum(|lost, _| lost);
             let found = sum(usize::min);
@@ -209,6 +224,8 @@ fn steady_load() {
             if server.is_graceful {
                 graceful_stops += server.trials;
                 graceful_alarms += alarms;
+                let is_false = |stop: &&Trial| stop.found > 0 && !stop.has_lost_work;
+                false_alarms += stops.iter().filter(is_false).count();
             } else {
                 assert_eq!(
                     alarms, server.trials,
@@ -220,10 +237,10 @@ fn steady_load() {
             }
         }
         print(&format!(
-            "found {all_found} of {all_lost}; {graceful_alarms} alarms in {graceful_stops} graceful stops\n"
+            "found {all_found} of {all_lost}; {graceful_alarms} alarms in {graceful_stops} graceful stops, {false_alarms} of them false\n"
         ));
         assert!(all_found * 100 >= all_lost * 85);
-        assert!(graceful_alarms * 50 <= graceful_stops);
+        assert!(false_alarms * 50 <= graceful_stops);
     });
 }
 

@@ -50,6 +50,7 @@ impl Ledger {
                 turn: turn.unwrap_or_else(|| turn::guess(connection)),
                 counts: connection.counts,
                 predates_signal,
+                was_read: connection.socket.inode != 0 && !connection.has_unread,
             },
             inode: connection.socket.inode,
         };

@@ -4,8 +4,11 @@
 use crate::model::{Connection, Counts, Phase};
 use std::{cmp::Ordering, time::Duration};
 
-/// A request that came less than this before the close may only have crossed it.
-const BRIEF: Duration = Duration::from_millis(10);
+/// A request that came less than this before the close may only have crossed it. On a busy host a
+/// server waits nearly as long for a CPU.
+const BRIEF: Duration = Duration::from_millis(50);
+/// The longest tick of the kernel's clock.
+const TICK: Duration = Duration::from_millis(10);
 /// The sizes of TLS's goodbye under the usual ciphers. It is neither a request nor an answer.
 const TLS_GOODBYES: [u64; 3] = [23, 24, 31];
 /// The largest of them, and a close.
@@ -26,6 +29,8 @@ pub struct Earlier {
     pub counts: Counts,
     /// Its request was in flight before the first signal.
     pub predates_signal: bool,
+    /// The server had accepted the connection, and read all that came.
+    pub was_read: bool,
 }
 
 /// See `model::Cuts`.
@@ -40,6 +45,7 @@ impl Earlier {
         turn: Turn::Client,
         counts: Counts::AFTER_HANDSHAKE,
         predates_signal: false,
+        was_read: false,
     };
 }
 
@@ -94,11 +100,12 @@ pub fn guess(now: &Connection) -> Turn {
 pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
     let was_waiting = earlier.turn == Turn::Server;
+    let was_at_work = earlier.predates_signal && earlier.was_read;
     if end.phase == Phase::Aborted {
         // Only the time of the last data is left, and an answer would have come just before.
         let is_unanswered =
-            earlier.counts.bytes_out == 0 && earlier.predates_signal || end.since_data_out >= BRIEF;
-        return (was_waiting && is_unanswered).then_some(Cut::Clear);
+            earlier.counts.bytes_out == 0 && earlier.predates_signal || end.since_data_out >= TICK;
+        return (was_waiting && is_unanswered).then(|| kind(was_at_work, end.since_data_out));
     }
     let news = end.counts.since(earlier.counts);
     let said_goodbye = earlier.counts.bytes_out > 0 && TLS_GOODBYES.contains(&news.bytes_out);
@@ -113,12 +120,16 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     let replies = [said_goodbye, end.close_is_acknowledged, closed_second];
     let has_given_up = news.empty_in > replies.map(u32::from).iter().sum();
 
-    if has_given_up || !(is_same_request || is_new_request) {
-        None
-    } else if is_same_request && earlier.predates_signal || time_waited(end) >= BRIEF {
-        Some(Cut::Clear)
+    let is_cut = (is_same_request || is_new_request) && !has_given_up;
+    is_cut.then(|| kind(is_same_request && was_at_work, time_waited(end)))
+}
+
+/// `was_at_work` says that the server had taken the request up before the first signal.
+fn kind(was_at_work: bool, waited: Duration) -> Cut {
+    if was_at_work || waited >= BRIEF {
+        Cut::Clear
     } else {
-        Some(Cut::Brief)
+        Cut::Brief
     }
 }
 
@@ -174,6 +185,7 @@ mod tests {
             turn: turn(&connection, None).unwrap(),
             counts: connection.counts,
             predates_signal: false,
+            was_read: false,
         })
     }
 
@@ -209,8 +221,8 @@ mod tests {
     #[test]
     fn a_request_that_only_crosses_the_close_is_brief() {
         let idle = seen(after((1, 900), (1, 800)));
-        assert_eq!(cut(&after((2, 4), (1, 900)), idle), Some(Cut::Brief));
-        assert_eq!(cut(&after((2, 12), (1, 900)), idle), Some(Cut::Clear));
+        assert_eq!(cut(&after((2, 40), (1, 900)), idle), Some(Cut::Brief));
+        assert_eq!(cut(&after((2, 52), (1, 900)), idle), Some(Cut::Clear));
 
         let mut held_after_the_close = after((2, 140), (1, 900));
         held_after_the_close.close_is_acknowledged = true;
@@ -220,6 +232,8 @@ mod tests {
         let mut earlier = seen(fresh).unwrap();
         assert_eq!(cut(&fresh, Some(earlier)), Some(Cut::Brief));
         earlier.predates_signal = true;
+        assert_eq!(cut(&fresh, Some(earlier)), Some(Cut::Brief));
+        earlier.was_read = true;
         assert_eq!(cut(&fresh, Some(earlier)), Some(Cut::Clear));
     }
 
