@@ -4,7 +4,7 @@
 use super::{definitions::Cli, help};
 use crate::{
     model::{
-        Pid, Schedule, SpareReason,
+        Concern, Pid, Schedule, SpareReason,
         managers::{MANAGERS, Manager},
         programs,
     },
@@ -66,7 +66,17 @@ JVM's stdout or, on OpenJ9, to a javacore file.
 
 Hooks run as /bin/sh -c CMD, outside the grace period, with GRACESTOP_PIDS set to the topmost \
 live targets. Those may be wrappers such as su, so do not give them to jstack. A hook that fails \
-or times out is a warning, and the stop goes on.";
+or times out is a warning, and the stop goes on, except as --require-graceful says.";
+
+const CONCERNS: &str = "Every stop looks for these signs that work was lost, and names them in its \
+summary. They change no exit code unless stop has --require-graceful. Then any concern that is not \
+in --ok makes the outcome unclean, and a --pre-stop hook that fails makes it refused.";
+
+const BLIND_SPOTS: &str = "No concern is no proof. Requests are inferred from the counters of TCP \
+connections: one is in flight if its client spoke last. That misses an answer that has begun to \
+stream, the first request on TLS 1.3, most of HTTP/2, and a request that only crosses the close of \
+its connection. A long poll counts as a request, and so may an idle WebSocket or database client. \
+Before Linux 6.15, an exit status is seen only until the target's parent has reaped it.";
 
 const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and limits that \
 gracestop was given. All its descendants are targets, however they detach. They are stopped when \
@@ -82,18 +92,32 @@ const JSON: &[(&str, &str)] = &[
     ),
     (
         "processes",
-        "The targets: pid, ppid, name, user, role (match or child), outcome (stopped, forced, \
-         survived, denied or running), signals (without STOP and CONT) and elapsed_ms.",
+        "The targets: pid, ppid, name (of the executable), label (as in messages), user, role \
+         (match or child), outcome (stopped, forced, survived, denied or running), signals \
+         (without STOP and CONT), exit (an object with code or signal, or null) and elapsed_ms.",
     ),
     (
-        "processes[].diagnosis",
-        "For a target that was forced or survived: state, threads, signal, catches, ignores, \
-         blocks, cpu_ms, listening and connections. What was not observed is null.",
+        "processes[].diagnosis, stdout",
+        "For a target that was forced or survived, and under --explain. The first has state, \
+         threads, signal, catches, ignores, blocks, cpu_ms, listening and connections. What was \
+         not observed is null.",
     ),
-    ("spared", "pid, name and reason."),
+    (
+        "processes[].manager, directory, in_flight",
+        "Under --explain. manager is null, or has name and the command in stop.",
+    ),
+    (
+        "concerns",
+        "code, message and pid of each sign that work was lost.",
+    ),
+    (
+        "requests",
+        "in_flight at the first signal, and cut; or null where they could not be counted.",
+    ),
+    ("spared", "pid, name, label and reason."),
     (
         "newcomers",
-        "pid, ppid and name of each new match. They are never signalled.",
+        "pid, ppid, name and label of each new match. They are never signalled.",
     ),
     (
         "command",
@@ -122,6 +146,15 @@ fn terms(roff: &mut Roff, terms: &[(impl AsRef<str>, impl AsRef<str>)]) {
             .text([bold(term.as_ref())])
             .text([roman(meaning.as_ref())]);
     }
+}
+
+fn concerns(roff: &mut Roff) {
+    prose(roff, CONCERNS);
+    terms(
+        roff,
+        &Concern::TABLE.map(|(_, code, meaning)| (code, meaning)),
+    );
+    prose(roff.control("PP", []), BLIND_SPOTS);
 }
 
 fn spared(roff: &mut Roff) {
@@ -226,6 +259,9 @@ fn page(command: &clap::Command, verb: &str) -> String {
     let mut roff = Roff::new();
     if verb != "completions" {
         terms(roff.control("SH", ["EXIT STATUS"]), &help::exit_codes(verb));
+        if matches!(verb, "" | "stop" | "run") {
+            concerns(roff.control("SH", ["CONCERNS"]));
+        }
         if verb != "run" {
             spared(roff.control("SH", ["SPARED PROCESSES"]));
             managers(roff.control("SH", ["MANAGERS"]));

@@ -30,6 +30,7 @@ impl Report<'_> {
             let ids = Vec::from_iter(group.iter().map(|&(_, id)| id));
             let who = match ids[..] {
                 [_] if ids == named => "it".into(),
+                _ if ids == named => "they".into(),
                 _ => self.name_targets(&ids),
             };
             clauses.push(self.what_happened(group[0].0, &ids, &who));
@@ -50,10 +51,12 @@ impl Report<'_> {
                 1 => "about 1 request was cut".into(),
                 cut => format!("about {cut} requests were cut"),
             },
-            (Concern::Crashed, Some(exit)) if ids.len() == 1 => format!("{who} crashed: it {exit}"),
+            (Concern::Crashed, Some(exit)) if ids.len() == 1 => format!("{who} crashed ({exit})"),
             (Concern::Crashed, _) => format!("{who} crashed"),
             (Concern::LastCall, _) => format!("{who} ended only after the last call"),
-            (Concern::NoHandler, _) => format!("{who} had no handler for {}", signal_of(first)),
+            (Concern::NoHandler, _) => {
+                format!("{who} had no handler for {}", self.signal_of(first))
+            }
         }
     }
 
@@ -71,10 +74,10 @@ impl Report<'_> {
     }
 
     fn way_to_save_requests(&self, server: &Target) -> String {
-        let signal = signal_of(server);
+        let signal = self.signal_of(server);
         let runs = |program| is_among(&[program], server.process.program());
         let mut targets = self.job.targets().iter();
-        if self.job.plan().stopping.schedule.steps.is_empty() {
+        if signal == Signal::KILL {
             "ask with TERM before KILL".into()
         } else if targets.any(|(_, target)| target.was_killed()) {
             "give it more time with -t".into()
@@ -88,9 +91,11 @@ impl Report<'_> {
             format!("make it finish its requests on {signal}, or drain it first with --pre-stop")
         }
     }
-}
 
-/// A worker gets its signal from its master, so that is taken to be TERM.
-fn signal_of(target: &Target) -> Signal {
-    target.last_graceful_signal().unwrap_or(Signal::TERM)
+    /// A worker gets its signal from its master, and that is taken to be the first of the stop.
+    fn signal_of(&self, target: &Target) -> Signal {
+        let first_step = self.job.plan().stopping.schedule.steps.first();
+        let first = first_step.map_or(Signal::KILL, |step| step.signal);
+        target.last_graceful_signal().unwrap_or(first)
+    }
 }

@@ -241,12 +241,13 @@ fn port(w: &World) {
     );
 }
 
+/// It has a port of its own, since the server of `port` takes a while to close its sockets.
 fn explain(w: &World) {
     let limit = "prlimit --nofile=16000";
-    let pid = orphan(w, &format!("{limit} ./shop listen=127.0.0.1:8080 accept"));
+    let pid = orphan(w, &format!("{limit} ./shop listen=127.0.0.1:8081 accept"));
     orphan(
         w,
-        &format!("{limit} ./helper connect=127.0.0.1:8080 connections=7500"),
+        &format!("{limit} ./helper connect=127.0.0.1:8081 connections=7500"),
     );
     let time_showing = |line: &str, text: &str| {
         let (elapsed, out) = time(w, line);
@@ -259,7 +260,7 @@ fn explain(w: &World) {
         21,
         || {
             time_showing(
-                "gracestop list --port 8080 --explain",
+                "gracestop list --port 8081 --explain",
                 "7500 open connections",
             )
         },

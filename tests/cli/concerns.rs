@@ -130,7 +130,7 @@ fn only_require_graceful_makes_a_concern_a_failure() {
             let pid = w.start("./shop TOKEN exit=1");
             let done = w.run(&format!("gracestop stop TOKEN -q --json {options}"));
             let done = done.exits(code).says(&format!("gracestop: {outcome}: "));
-            let json = done.says("but it crashed: it exited with status 1").json();
+            let json = done.says("but it crashed (exited with status 1)").json();
             assert_eq!(json["outcome"], outcome);
             assert_eq!(json.process(pid)["outcome"], "stopped");
             assert_eq!(json.concerns(), ["crashed"]);
@@ -197,7 +197,7 @@ fn run_tells_of_a_crash_and_keeps_the_status_of_its_command() {
         let run = w.spawn("gracestop run -- ./shop exit=3");
         w.ready("shop");
         kill(run.pid(), libc::SIGTERM);
-        run.finish().exits(3).says("it exited with status 3");
+        run.finish().exits(3).says("crashed (exited with status 3)");
     });
 }
 
@@ -210,6 +210,6 @@ fn many_concerns_take_one_line() {
         }
         let done = w.run("gracestop stop shop -q --json").exits(0);
         assert_eq!(done.err.lines().count(), 1, "{done:#?}");
-        assert_eq!(done.says("and 4 more crashed").json().concerns().len(), 5);
+        assert_eq!(done.says("but they crashed").json().concerns().len(), 5);
     });
 }

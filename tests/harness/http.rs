@@ -56,8 +56,9 @@ impl Client {
     pub fn is_answered(&mut self) -> bool {
         let lines = self.stream.by_ref().lines().map_while(Result::ok);
         let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-        let has = |header: &str| head.iter().any(|line| line.eq_ignore_ascii_case(header));
-        self.is_closing = has("connection: close");
+        self.is_closing = head
+            .iter()
+            .any(|line| line.eq_ignore_ascii_case("connection: close"));
         let mut body = [0; 4];
         head.first().is_some_and(|status| status.contains(" 200"))
             && self.stream.read_exact(&mut body).is_ok()

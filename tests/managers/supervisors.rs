@@ -50,6 +50,14 @@ fn a_worker_is_its_masters_and_supervisord_itself_may_be_stopped() {
         w.run("gracestop stop -q --name helper")
             .exits(0)
             .says_nothing();
+        let explained = w.json("list --name shop --explain", 0);
+        assert_eq!(
+            explained.process(shop)["manager"]["stop"],
+            "supervisorctl stop orders"
+        );
+        w.run("gracestop stop --name supervisord --dry-run")
+            .exits(0)
+            .says("goes first to supervisord (");
         w.run("gracestop stop -q --name supervisord")
             .exits(0)
             .says_nothing();

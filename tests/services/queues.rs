@@ -91,7 +91,9 @@ fn mid_job(w: &World, kind: &Kind) {
             recipe.stop(w, way, worker.pid(), "PIDFILE=orders.pid")
         });
         assert!(!json.targets().contains(&other_worker.pid()));
-        assert_eq!(json.process(worker.pid())["label"], kind.name);
+        // With setproctitle, celery calls itself celeryd.
+        let label = json.process(worker.pid())["label"].as_str().unwrap();
+        assert_eq!(label.trim_end_matches('d'), kind.name);
         kind.loss(w, &worker)
     });
 }
