@@ -27,7 +27,7 @@ pub enum Verb {
     /// Show what `stop` would act on, and what it would spare
     #[command(override_usage = "gracestop list [PATTERN] [OPTIONS]")]
     List(ListArgs),
-    /// Wait until processes are gone, without a signal
+    /// Wait until processes are gone, or until a service is ready
     #[command(override_usage = "gracestop wait [PATTERN] [OPTIONS]")]
     Wait(WaitArgs),
     /// Run a command, and stop all that it leaves behind
@@ -105,11 +105,19 @@ pub struct ListArgs {
 pub struct WaitArgs {
     #[command(flatten)]
     pub selectors: SelectorArgs,
-    /// Give up after this long
-    #[arg(short, long, value_name = "D", default_value = "forever")]
-    #[arg(value_parser = duration::parse_limit)]
+    #[command(flatten)]
+    pub checks: CheckArgs,
+    /// The limit for each check
+    #[arg(long, value_name = "D", default_value = "30s", value_parser = duration::parse)]
+    #[arg(
+        allow_negative_numbers = true,
+        help_heading = "Readiness (all must hold)"
+    )]
+    pub hook_timeout: Duration,
+    /// Give up [default: forever, or 2m with a check]
+    #[arg(short, long, value_name = "D", value_parser = duration::parse_limit)]
     #[arg(allow_negative_numbers = true, help_heading = "Waiting")]
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     #[command(flatten, next_help_heading = "Waiting")]
     pub polling: PollingArgs,
     /// Print the result as one line of JSON
@@ -254,6 +262,17 @@ pub struct StoppingArgs {
     pub thread_dump: bool,
     #[command(flatten)]
     pub polling: PollingArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Readiness (all must hold)")]
+pub struct CheckArgs {
+    /// It listens on this port, or answers a GET with 2xx
+    #[arg(long, value_name = "PORT|URL", allow_negative_numbers = true)]
+    pub ready: Vec<String>,
+    /// This shell command exits 0
+    #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
+    pub ready_cmd: Vec<OsString>,
 }
 
 #[derive(Args)]

@@ -22,10 +22,16 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
             ("gracestop list --port 8080 --pids", "who holds a port"),
             ("gracestop list shop.jar --explain", "why it does not exit"),
         ],
-        "wait" => &[(
-            "gracestop wait --name backup.sh -t 10m",
-            "let a job finish first",
-        )],
+        "wait" => &[
+            (
+                "gracestop wait --name backup.sh -t 10m",
+                "let a job finish first",
+            ),
+            (
+                "gracestop wait shop.jar --ready 8080",
+                "before the tests of a CI job",
+            ),
+        ],
         "run" => &[
             ("gracestop run --limit 20m -- ./gradlew test", "a CI step"),
             (
@@ -44,7 +50,7 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
 
 /// Each verb's exit codes, with their meanings.
 pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
-    use Outcome::{Absent, Forced, Interrupted, Matched, Respawned, Stopped, Survived, Unclean};
+    use Outcome::*;
     let never: &[Outcome] = match verb {
         "run" => {
             let codes = [
@@ -65,7 +71,17 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
                 .into();
         }
         "completions" => return Vec::new(),
-        "list" => &[Stopped, Forced, Survived, Respawned, Unclean, Interrupted],
+        "list" => &[
+            Stopped,
+            Forced,
+            Survived,
+            Respawned,
+            Unclean,
+            Interrupted,
+            Ready,
+            NotReady,
+        ],
+        "stop" => &[Ready, NotReady],
         "wait" => &[Matched, Forced, Respawned, Unclean],
         _ => &[],
     };

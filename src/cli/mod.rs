@@ -1,5 +1,6 @@
 //! From the command line to a finished request. Nothing is run here.
 
+mod checks;
 mod definitions;
 mod help;
 #[cfg(test)]

@@ -8,13 +8,15 @@ use super::{
 };
 use crate::{
     model::{
-        Consent, Escaped, Format, Grace, Outcome, Output, Plan, Schedule, Signal, Step, Stopping,
-        Verb, Volume,
+        Consent, Escaped, Format, Grace, Outcome, Output, Plan, Readiness, Schedule, Signal, Step,
+        Stopping, Verb, Volume, duration::FOREVER,
     },
     select::{Containers, Pattern, Purpose, Query, Selector, Style, User},
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{ffi::OsString, io::IsTerminal, time::Duration};
+
+const READY_TIMEOUT: Duration = Duration::from_secs(120);
 
 impl StopArgs {
     pub fn validate(self) -> Result<Order> {
@@ -100,6 +102,9 @@ impl ListArgs {
 
 impl WaitArgs {
     pub fn validate(self) -> Result<Order> {
+        if !self.checks.is_empty() {
+            return self.validate_with_checks();
+        }
         let output = self.output.with_format(json_if(self.json));
         let query = self.selectors.validate(Purpose::Wait, output.show_args)?;
         let plan = Plan {
@@ -107,10 +112,39 @@ impl WaitArgs {
             ok: vec![Outcome::Absent],
             ..plan(
                 Verb::Wait {
-                    timeout: self.timeout,
+                    timeout: self.timeout.unwrap_or(FOREVER),
                 },
                 &query,
             )
+        };
+        Ok(Order {
+            plan,
+            query,
+            output,
+        })
+    }
+
+    fn validate_with_checks(self) -> Result<Order> {
+        let output = self.output.with_format(json_if(self.json));
+        let query = if self.selectors.is_empty() {
+            Query::default()
+        } else {
+            self.selectors.validate(Purpose::Wait, output.show_args)?
+        };
+        let readiness = Readiness {
+            is_for_anyone: query.selectors.is_empty(),
+            ..self
+                .checks
+                .validate(self.timeout.unwrap_or(READY_TIMEOUT))?
+        };
+        let stopping = Stopping {
+            hook_timeout: self.hook_timeout,
+            ..Stopping::default()
+        };
+        let plan = Plan {
+            readiness,
+            stopping,
+            ..plan(Verb::WaitUntilReady, &query)
         };
         Ok(Order {
             plan,
@@ -156,6 +190,7 @@ fn plan(verb: Verb, query: &Query) -> Plan {
     Plan {
         verb,
         stopping: Stopping::default(),
+        readiness: Readiness::default(),
         poll_interval: Duration::from_secs(1),
         ok: Vec::new(),
         grace: Grace::Optional,
@@ -170,6 +205,23 @@ fn json_if(json: bool) -> Format {
 }
 
 impl SelectorArgs {
+    fn is_empty(&self) -> bool {
+        let texts = [
+            &self.pidfile,
+            &self.name,
+            &self.exe,
+            &self.env,
+            &self.user,
+            &self.cwd,
+        ];
+        self.pattern.is_none()
+            && self.older.is_none()
+            && self.port.is_empty()
+            && self.pid.is_empty()
+            && self.parent.is_empty()
+            && texts.iter().all(|values| values.is_empty())
+    }
+
     fn validate(self, purpose: Purpose, shows_commands: bool) -> Result<Query> {
         let mut selectors = Vec::new();
         if let Some(text) = self.pattern {

@@ -10,10 +10,12 @@ mod ending;
 mod fence;
 mod holds;
 mod log;
+mod probing;
 mod protocol;
 mod reads;
 mod record;
 mod round;
+mod service;
 mod state;
 mod targets;
 mod traffic;
@@ -32,7 +34,9 @@ use crate::model::{Id, Newcomer, Note, Plan, Problem, Process, Signal, Spared, d
 use command::Command;
 use ending::Ending;
 use log::SignalLog;
+use probing::Probing;
 use reads::Reads;
+use service::Service;
 use state::State;
 use std::time::Duration;
 use traffic::Traffic;
@@ -50,6 +54,8 @@ pub struct Job {
     command: Command,
     ending: Ending,
     traffic: Traffic,
+    service: Service,
+    probing: Probing,
 
     warnings: Vec<Note>,
     /// What rules out success, while the job goes on.
@@ -81,6 +87,8 @@ impl Job {
             command: Command::default(),
             ending: Ending::default(),
             traffic: Traffic::default(),
+            service: Service::default(),
+            probing: Probing::default(),
             warnings: Vec::new(),
             problems: Vec::new(),
             abort: None,
@@ -105,6 +113,9 @@ impl Job {
         }
         if self.replies_due == 0 && self.state.takes_looks() {
             self.read_what_is_due();
+        }
+        if let State::Probing(_) = self.state {
+            self.read_service_if_due();
         }
         if self.is_done() || self.has_come(self.log.due()) {
             self.flush_log();

@@ -1,8 +1,8 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Cuts, Diagnosis, Exit, Explanation, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm, Look,
-    LookKind, Pid, Problem, Selection, Signal, Survey,
+    Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm,
+    Look, LookKind, Pid, Port, Problem, Selection, ServiceLook, Signal, Socket, Survey,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -27,6 +27,10 @@ pub enum Event {
     /// A `Task` is done.
     Read(Finding),
     HookEnded(io::Result<Exit>),
+    /// With the end of what it wrote.
+    CheckEnded(io::Result<Exit>, Vec<u8>),
+    /// The status of the answer, or why there was none.
+    Fetched(Result<u16, String>),
     CommandNotStarted(io::Error),
     CommandEnded(Exit),
     CommandSuspended,
@@ -47,7 +51,16 @@ pub enum Effect {
         script: OsString,
         targets: Vec<Pid>,
     },
+    /// Or the check that runs.
     KillHook,
+    StartCheck {
+        script: OsString,
+        targets: Vec<Pid>,
+    },
+    Fetch {
+        url: String,
+        timeout: Duration,
+    },
     StartCommand {
         program: OsString,
         args: Vec<OsString>,
@@ -61,6 +74,8 @@ pub enum Effect {
 #[derive(Debug)]
 pub enum Task {
     Search,
+    /// Checks the selectors' values, and searches for nothing.
+    Resolve,
     /// Before the command of `run` starts.
     NotePresentDescendants,
     /// After it has exited.
@@ -89,6 +104,9 @@ pub enum Task {
     },
     CountCuts,
     FinalLook(FinalQuestions),
+    /// A look at the service that is to become ready, and at these ports.
+    Service(Vec<Endpoint>),
+    Listeners(Vec<Port>),
 }
 
 #[derive(Debug)]
@@ -106,6 +124,8 @@ pub enum Finding {
     Sampled,
     Cuts(Option<Cuts>),
     FinalLook(FinalLook),
+    Service(ServiceLook),
+    Listeners(Fact<Vec<Socket>>),
 }
 
 /// One signal for some targets, in this order.

@@ -47,6 +47,8 @@ impl Job {
                 self.note_finding(finding);
             }
             Event::HookEnded(exit) => self.note_hook_end(exit),
+            Event::CheckEnded(exit, output) => self.note_check_end(exit, output),
+            Event::Fetched(answer) => self.note_fetched(answer),
             Event::CommandNotStarted(error) => self.command_not_started(error),
             Event::CommandEnded(exit) => {
                 self.command.exit = Some(exit);
@@ -83,6 +85,8 @@ impl Job {
             Finding::Sampled => self.note_sample(),
             Finding::Cuts(cuts) => self.traffic.cuts = cuts,
             Finding::FinalLook(look) => self.note_final_look(look),
+            Finding::Service(look) => self.note_service(look),
+            Finding::Listeners(listeners) => self.note_listeners(listeners),
         }
     }
 

@@ -3,6 +3,7 @@
 //! ```text
 //! list  Searching  Explaining
 //! wait  Searching  Watching  Accounting  FinalLook
+//! wait --ready  Searching  Probing
 //! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Accounting
 //!       Settling  FinalLook
 //! run   Preparing  Supervising  Lingering, and then as stop from the first Hook
@@ -66,7 +67,19 @@ pub enum State {
         then: Attempt,
     },
     FinalLook(Attempt),
+    /// Waiting for a service to become ready.
+    Probing(Probe),
     Done,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Probe {
+    /// For the service to live and have its ports, and for the pause after a failed check.
+    Waiting,
+    /// For one of `Readiness::checks`.
+    Checking { index: usize, ends: Duration },
+    /// For a look that shows that the service has outlived its checks.
+    Confirming,
 }
 
 /// A point in a stop at which it can go on after a wait.
@@ -104,6 +117,7 @@ impl State {
             State::Preparing | State::Supervising | State::Lingering { .. } => false,
             State::Explaining | State::Accounting => false,
             State::Settling { .. } | State::FinalLook(_) | State::Done => false,
+            State::Probing(_) => false,
         }
     }
 
@@ -115,7 +129,11 @@ impl State {
     pub fn is_past_targets(self) -> bool {
         matches!(
             self,
-            State::Accounting | State::Settling { .. } | State::FinalLook(_) | State::Done
+            State::Accounting
+                | State::Settling { .. }
+                | State::FinalLook(_)
+                | State::Probing(_)
+                | State::Done
         )
     }
 

@@ -32,6 +32,9 @@ impl Job {
             State::New if self.plan.is_run() => {
                 Some(self.read_in(State::Preparing, Task::NotePresentDescendants))
             }
+            State::New if matches!(self.plan.verb, Verb::WaitUntilReady) => {
+                Some(self.read_in(State::Searching, Task::Resolve))
+            }
             State::New => Some(self.read_in(State::Searching, Task::Search)),
             State::Searching => self.reads.is_idle().then(|| self.act_on_selection()),
             State::Explaining => self.reads.is_idle().then_some(State::Done),
@@ -88,6 +91,7 @@ impl Job {
             State::FinalLook(attempt) => {
                 self.reads.is_idle().then(|| self.after_final_look(attempt))
             }
+            State::Probing(probe) => self.probe(probe),
         }
     }
 
@@ -143,6 +147,7 @@ impl Job {
 
     fn act_on_selection(&mut self) -> State {
         match self.plan.verb {
+            Verb::WaitUntilReady => self.start_probing(),
             _ if self.targets.is_empty() => State::Done,
             Verb::List { explain: true } => self.explain(),
             Verb::List { .. } | Verb::Run { .. } => State::Done,
@@ -289,7 +294,7 @@ impl Job {
 
     /// Nothing more is sent, except that nobody may be left suspended.
     fn break_off(&mut self) -> State {
-        if matches!(self.state, State::Hook { .. }) {
+        if matches!(self.state, State::Hook { .. } | State::Probing(_)) {
             self.effects.push(Effect::KillHook);
         }
         if self.has_suspended_a_target() {

@@ -44,6 +44,11 @@ impl Job {
         if self.counts_newcomers() && !self.newcomers.is_empty() {
             outcomes.insert(Outcome::Respawned);
         }
+        match self.readiness() {
+            Some(Ok(_)) => outcomes.insert(Outcome::Ready),
+            Some(Err(_)) => outcomes.insert(Outcome::NotReady),
+            None => false,
+        };
         let concerns = self.concerns();
         if let Grace::Required { except } = &self.plan.grace {
             if concerns

@@ -7,9 +7,11 @@ pub enum Outcome {
     Absent,
     Matched,
     Stopped,
+    Ready,
     Unclean,
     Forced,
     Respawned,
+    NotReady,
     Survived,
     Denied,
     Refused,
@@ -21,7 +23,7 @@ impl Outcome {
     pub const USAGE_CODE: u8 = 2;
 
     /// Each outcome's exit code, name and meaning. Help and the manual are made from it.
-    pub const TABLE: [(Outcome, u8, &str, &str); 11] = [
+    pub const TABLE: [(Outcome, u8, &str, &str); 13] = [
         (
             Outcome::Stopped,
             0,
@@ -34,6 +36,7 @@ impl Outcome {
             "matched",
             "there are targets (list, --dry-run)",
         ),
+        (Outcome::Ready, 0, "ready", "every check holds"),
         (
             Outcome::Error,
             1,
@@ -76,6 +79,12 @@ impl Outcome {
             9,
             "unclean",
             "gone, but with a concern (--require-graceful)",
+        ),
+        (
+            Outcome::NotReady,
+            10,
+            "not_ready",
+            "the service exited, or a check did not hold in time",
         ),
         (
             Outcome::Interrupted,

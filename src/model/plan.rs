@@ -1,6 +1,6 @@
 //! What a command is to do with its targets.
 
-use super::{Concern, Outcome, Schedule};
+use super::{Concern, Outcome, Readiness, Schedule};
 use std::{ffi::OsString, time::Duration};
 
 #[derive(Clone, Debug)]
@@ -8,6 +8,8 @@ pub struct Plan {
     pub verb: Verb,
     /// Empty for the verbs that send nothing.
     pub stopping: Stopping,
+    /// Empty for the verbs that wait for no service.
+    pub readiness: Readiness,
     pub poll_interval: Duration,
     /// The outcomes that exit 0.
     pub ok: Vec<Outcome>,
@@ -28,6 +30,8 @@ pub enum Verb {
     Wait {
         timeout: Duration,
     },
+    /// `wait` with a check.
+    WaitUntilReady,
     Stop {
         consent: Consent,
         /// `None` leaves it to whether a manager has been seen.

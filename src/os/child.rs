@@ -1,11 +1,15 @@
-//! gracestop's own children: hooks, and the command of `run`.
+//! gracestop's own children: hooks, checks, and the command of `run`.
 
-use super::{ChildChange, raw};
+use super::{ChildChange, TAIL_SIZE, raw};
 use crate::model::{Exit, Pid};
-use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
+use rustix::{
+    io::{FdFlags, fcntl_setfd, ioctl_fionbio},
+    process::{self, WaitId, WaitIdOptions, WaitOptions},
+};
 use std::{
     ffi::{OsStr, OsString},
-    io,
+    fs::File,
+    io::{self, Read},
     os::unix::process::CommandExt,
     process::{Command, Stdio},
 };
@@ -18,13 +22,49 @@ pub fn start_command(program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
 }
 
 pub fn start_hook(script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
+    let mut shell = shell(script, targets);
+    raw::spawn(shell.stdout(io::stderr()), raw::ClosedStreams::LeaveOpen)
+}
+
+pub fn start_check(script: &OsStr, targets: &[Pid]) -> io::Result<(Pid, Captured)> {
+    let (reading, writing) = rustix::pipe::pipe()?;
+    fcntl_setfd(&reading, FdFlags::CLOEXEC)?;
+    fcntl_setfd(&writing, FdFlags::CLOEXEC)?;
+    ioctl_fionbio(&reading, true)?;
+    let mut shell = shell(script, targets);
+    shell.stdout(writing.try_clone()?).stderr(writing);
+    let captured = Captured {
+        pipe: reading.into(),
+        end: Vec::new(),
+    };
+    let pid = raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen)?;
+    Ok((pid, captured))
+}
+
+fn shell(script: &OsStr, targets: &[Pid]) -> Command {
     let targets: Vec<String> = targets.iter().map(Pid::to_string).collect();
     let mut shell = Command::new("/bin/sh");
     shell.arg("-c").arg(script);
     shell.env("GRACESTOP_PIDS", targets.join(" "));
-    shell.stdin(Stdio::null()).stdout(io::stderr());
+    shell.stdin(Stdio::null());
     shell.process_group(0);
-    raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen)
+    shell
+}
+
+/// What a child writes.
+pub struct Captured {
+    pipe: File,
+    pub end: Vec<u8>,
+}
+
+impl Captured {
+    /// Makes room in the pipe, and keeps the end of what has come so far.
+    pub fn read(&mut self) {
+        const AT_ONCE: u64 = 1 << 20;
+        // It ends in "would block" once the pipe is empty.
+        let _ = (&self.pipe).take(AT_ONCE).read_to_end(&mut self.end);
+        self.end.drain(..self.end.len().saturating_sub(TAIL_SIZE));
+    }
 }
 
 pub fn kill_group(leader: Pid) {

@@ -35,6 +35,15 @@ pub trait Control {
     /// Starts a shell command as the leader of a new process group.
     fn start_hook(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid>;
 
+    /// As `start_hook`, but what it writes is kept for `output_of_check`.
+    fn start_check(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid>;
+
+    /// The end of what the latest check has written.
+    fn output_of_check(&mut self) -> Vec<u8>;
+
+    /// Sends a GET beside all other work, and then gives `Wake::Fetched`.
+    fn fetch(&mut self, url: &str, timeout: Duration);
+
     fn kill_group(&mut self, leader: Pid);
 
     fn has_children(&self) -> bool;
@@ -60,6 +69,8 @@ pub enum Wake {
     /// These targets are gone.
     Exits(Vec<Id>),
     WorkDone,
+    /// The status of the answer, or why there was none.
+    Fetched(Result<u16, String>),
 }
 
 #[derive(Clone, Copy, Debug)]

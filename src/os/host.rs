@@ -1,14 +1,14 @@
 //! `Control` on the real machine.
 
 use super::{
-    Control, Mark, PidRef, Wake, back_end, child, events::Events, raw, start_thread, terminal,
+    Control, Mark, PidRef, Wake, back_end, child, events::Events, http, raw, start_thread, terminal,
 };
 use crate::model::{Fact, Id, Pid, Process, Signal};
 use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
     io,
-    sync::mpsc::{self, Sender},
+    sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
 
@@ -20,6 +20,8 @@ pub struct Host {
     /// The queue of the background thread, once that has been needed.
     background: Option<Sender<Work>>,
     has_started_a_child: bool,
+    check: Option<child::Captured>,
+    fetched: Option<Receiver<Wake>>,
 }
 
 impl Host {
@@ -53,6 +55,8 @@ impl Host {
             events,
             background: None,
             has_started_a_child: false,
+            check: None,
+            fetched: None,
         })
     }
 }
@@ -97,6 +101,10 @@ impl Control for Host {
             wakes.push(Wake::Exits(exits));
         }
         wakes.extend((0..work_done).map(|_| Wake::WorkDone));
+        wakes.extend(self.fetched.iter().flat_map(Receiver::try_iter));
+        if let Some(check) = &mut self.check {
+            check.read();
+        }
         Ok(wakes)
     }
 
@@ -138,6 +146,30 @@ impl Control for Host {
     fn start_hook(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
         self.has_started_a_child = true;
         child::start_hook(script, targets)
+    }
+
+    fn start_check(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
+        self.has_started_a_child = true;
+        let (pid, output) = child::start_check(script, targets)?;
+        self.check = Some(output);
+        Ok(pid)
+    }
+
+    fn output_of_check(&mut self) -> Vec<u8> {
+        self.check.take().map_or(Vec::new(), |check| check.end)
+    }
+
+    fn fetch(&mut self, url: &str, timeout: Duration) {
+        let (sender, fetched) = mpsc::channel();
+        self.fetched = Some(fetched);
+        let url = url.to_owned();
+        let fetch = move || {
+            let _ = sender.send(Wake::Fetched(http::get(&url, timeout)));
+            raw::wake();
+        };
+        if !start_thread(fetch.clone()) {
+            fetch();
+        }
     }
 
     fn kill_group(&mut self, leader: Pid) {

@@ -8,6 +8,7 @@ mod events;
 pub mod fake;
 mod files;
 mod host;
+mod http;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;
 mod pid_ref;
@@ -38,6 +39,9 @@ pub use back_end::open;
 use crate::model::{Fault, Inode};
 use rustix::io::Errno;
 use std::{fmt::Display, io, thread};
+
+/// How many bytes are kept of the end of a program's output.
+const TAIL_SIZE: usize = 8192;
 
 /// Reads a link such as `pipe:[4711]`.
 pub fn inode(kind: &str, link: &[u8]) -> Option<Inode> {

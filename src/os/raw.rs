@@ -121,22 +121,30 @@ static AT_START: extern "C" fn() = {
     extern "C" fn remember() {
         given();
         #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-        use_only_etc_passwd();
+        use_only_built_in_lookups();
     }
     remember
 };
 
-/// A static glibc crashes when it loads the host's modules to look a user up.
+/// A static glibc crashes when it loads the host's modules to look a name up.
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
-fn use_only_etc_passwd() {
+fn use_only_built_in_lookups() {
     unsafe extern "C" {
         fn __nss_configure_lookup(
             database: *const libc::c_char,
             services: *const libc::c_char,
         ) -> libc::c_int;
     }
-    // SAFETY: both are C strings, and no other thread exists yet.
-    unsafe { __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr()) };
+    let lookups = [
+        (c"passwd", c"files"),
+        (c"group", c"files"),
+        (c"initgroups", c"files"),
+        (c"hosts", c"files dns"),
+    ];
+    for (database, services) in lookups {
+        // SAFETY: both are C strings, and no other thread exists yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
 }
 
 fn given() -> &'static Given {

@@ -101,6 +101,7 @@ impl Report<'_> {
             )
         });
         let mut warnings = self.all_warnings(verdict);
+        warnings.extend(self.readiness_note());
         warnings.sort_by_key(|warning| warning.pid);
         let document = Document {
             schema: 1,
@@ -150,10 +151,18 @@ impl Report<'_> {
             };
             (&*target.process, entry)
         });
-        targets.chain(
-            job.partly_seen()
-                .map(move |process| (process, denied_match(process))),
-        )
+        let members = job.service_members().iter().map(move |member| {
+            let entry = Target {
+                role: if member.matched { "match" } else { "child" },
+                outcome: "running",
+                ..denied_match(&member.process)
+            };
+            (&*member.process, entry)
+        });
+        let partly_seen = job
+            .partly_seen()
+            .map(move |process| (process, denied_match(process)));
+        targets.chain(members).chain(partly_seen)
     }
 
     fn entries<'a, T>(&self, all: impl Iterator<Item = (&'a Process, T)>) -> Vec<Entry<T>> {

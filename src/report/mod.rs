@@ -5,6 +5,7 @@ mod concerns;
 mod explanation;
 mod json;
 mod notices;
+mod readiness;
 mod summary;
 mod table;
 

@@ -52,10 +52,15 @@ impl Report<'_> {
 
     /// For the live line or the heartbeat: what is waited for, and what comes at which time.
     pub fn status(&self) -> Option<(String, Option<(String, Duration)>)> {
-        let waiting = self
-            .job
-            .waiting()
-            .filter(|_| self.output.volume >= Volume::Normal)?;
+        if self.output.volume < Volume::Normal {
+            return None;
+        }
+        if let Some((cause, ends)) = self.job.awaited() {
+            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            let countdown = (ends != duration::FOREVER).then(|| ("giving up".into(), ends));
+            return Some((format!("waiting until ready{cause}"), countdown));
+        }
+        let waiting = self.job.waiting()?;
         let after = waiting
             .after
             .map(|signal| format!(" after {signal}"))

@@ -25,7 +25,7 @@ impl Report<'_> {
                 format_args!("{left_out} more such lines are left out; -v prints them"),
             );
         }
-        lines + &self.conclusion(verdict)
+        lines + &self.output_of_failed_check() + &self.conclusion(verdict)
     }
 
     /// The one line that names the outcome.
@@ -34,7 +34,7 @@ impl Report<'_> {
             return String::new();
         };
         let (volume, tone) = match outcome {
-            Outcome::Stopped | Outcome::Matched => (Volume::Normal, Tone::Good),
+            Outcome::Stopped | Outcome::Matched | Outcome::Ready => (Volume::Normal, Tone::Good),
             Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
             _ => (Volume::Quiet, Tone::Bad),
         };
@@ -111,6 +111,7 @@ impl Report<'_> {
         let spared = self.job.spared();
         Some(match outcome {
             Outcome::Matched => return None,
+            Outcome::Ready | Outcome::NotReady => self.describe_readiness()?,
             Outcome::Refused | Outcome::Error => verdict.error.as_ref()?.message.clone(),
             Outcome::Absent if spared.is_empty() || self.output.format == Format::Table => {
                 "no target matches".into()
@@ -139,10 +140,16 @@ impl Report<'_> {
                 )
             }
             Outcome::Survived => format!("{those} still running after {time}{others}"),
+            Outcome::Denied if self.job.service_head().is_some() => {
+                "it cannot be told whether the service is ready".into()
+            }
             Outcome::Denied if ids.is_empty() => {
                 format!("the service may be running unseen{others}")
             }
             Outcome::Denied => format!("{those} still running{others}"),
+            Outcome::Interrupted if matches!(self.job.plan().verb, Verb::WaitUntilReady) => {
+                format!("by {}, before every check held", self.job.interruption()?)
+            }
             Outcome::Interrupted if self.job.targets().is_empty() => {
                 format!(
                     "by {}, before any target was found",

@@ -11,7 +11,7 @@ use crate::{
     job::{Effect, Event, Job, Notice, SendReason},
     model::{Exit, Id, Pid, Problem},
     os::{ChildChange, Control, Mark, Reader, Wake},
-    select::{Pinned, Query, Scope, requests::Watch},
+    select::{Pinned, Query, Scope, Service, requests::Watch},
 };
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -45,8 +45,9 @@ pub struct Runtime<'a> {
     departed: Vec<(Id, Pinned)>,
     /// The statuses of gracestop's own children, which older kernels give only once.
     reaped: HashMap<Pid, Exit>,
-    /// Only work in the background uses it.
+    /// Only work in the background uses these two.
     watch: Arc<Mutex<Option<Watch>>>,
+    service: Arc<Mutex<Service>>,
     /// The targets whose exit the kernel will not report, and when the last check on them
     /// ended. That is `None` while one runs.
     polled: BTreeSet<Id>,
@@ -54,9 +55,10 @@ pub struct Runtime<'a> {
     /// When a signal was last sent or a target last exited.
     last_change: Duration,
 
-    /// These two have not been reaped, so their PIDs are still theirs.
+    /// These have not been reaped, so their PIDs are still theirs.
     command: Option<Pid>,
     hook: Option<Pid>,
+    check: Option<Pid>,
 
     events: VecDeque<Event>,
     completed: Receiver<Completed>,
@@ -77,11 +79,13 @@ impl<'a> Runtime<'a> {
             departed: Vec::new(),
             reaped: HashMap::new(),
             watch: Arc::default(),
+            service: Arc::default(),
             polled: BTreeSet::new(),
             last_poll: Some(Duration::ZERO),
             last_change: Duration::ZERO,
             command: None,
             hook: None,
+            check: None,
             events: VecDeque::new(),
             completed,
             completed_sender,
@@ -153,10 +157,22 @@ impl<'a> Runtime<'a> {
                 }
             }
             Effect::KillHook => {
-                if let Some(hook) = self.hook.take() {
-                    self.control.kill_group(hook);
+                if let Some(leader) = self.hook.take().or(self.check.take()) {
+                    self.control.kill_group(leader);
                 }
             }
+            Effect::StartCheck { script, targets } => {
+                match self.control.start_check(&script, &targets) {
+                    Ok(pid) => {
+                        self.check = Some(pid);
+                        self.scope.set_check(pid);
+                    }
+                    Err(error) => self
+                        .events
+                        .push_back(Event::CheckEnded(Err(error), Vec::new())),
+                }
+            }
+            Effect::Fetch { url, timeout } => self.control.fetch(&url, timeout),
             Effect::StartCommand { program, args } => {
                 match self.control.start_command(&program, &args) {
                     Ok(pid) => self.command = Some(pid),
@@ -202,6 +218,7 @@ impl<'a> Runtime<'a> {
             },
             Wake::Answer(line) => Event::Answer(line),
             Wake::Exits(ids) => Event::Exited(ids),
+            Wake::Fetched(answer) => Event::Fetched(answer),
             Wake::WorkDone => {
                 let completed = self
                     .completed
@@ -221,6 +238,8 @@ impl<'a> Runtime<'a> {
                     Event::CommandEnded(exit)
                 } else if self.hook.take_if(|hook| *hook == pid).is_some() {
                     Event::HookEnded(Ok(exit))
+                } else if self.check.take_if(|check| *check == pid).is_some() {
+                    Event::CheckEnded(Ok(exit), self.control.output_of_check())
                 } else {
                     Event::OrphanReaped
                 }

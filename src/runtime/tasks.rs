@@ -4,7 +4,7 @@
 use super::Runtime;
 use crate::{
     job::{Event, Finding, Task},
-    model::{Fault, Id, Problem, duration::FOREVER},
+    model::{Fault, Id, Problem, Selection, duration::FOREVER},
     os::Reader,
     select::{
         self, Pinned, Scope,
@@ -55,6 +55,12 @@ impl Runtime<'_> {
                 let query = self.query.clone();
                 self.in_background(move || {
                     search(&searching, query).unwrap_or_else(Completed::Failed)
+                });
+            }
+            Task::Resolve => {
+                let query = self.query.clone();
+                self.in_background(move || {
+                    resolve(&searching, query).unwrap_or_else(Completed::Failed)
                 });
             }
             Task::NotePresentDescendants => {
@@ -154,6 +160,16 @@ impl Runtime<'_> {
             }
             Task::FinalLook(questions) => self.in_background(move || {
                 Finding::FinalLook(select::final_look(&searching, &scope, &questions)).into()
+            }),
+            Task::Service(ports) => {
+                let service = Arc::clone(&self.service);
+                self.in_background(move || {
+                    let mut service = service.lock().expect("nothing panics under this lock");
+                    Finding::Service(service.look(&looking, &scope, &ports)).into()
+                });
+            }
+            Task::Listeners(ports) => self.in_background(move || {
+                Finding::Listeners(select::listeners_now(&looking, ports)).into()
             }),
         }
     }
@@ -265,5 +281,18 @@ fn search(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
         finding: Finding::Selection(selection),
         scope: Some(Box::new(scope)),
         pins,
+    })
+}
+
+fn resolve(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
+    let scope = Scope::for_query(reader, query)?;
+    let selection = Selection {
+        warnings: scope.warnings(),
+        ..Selection::default()
+    };
+    Ok(Completed::Task {
+        finding: Finding::Selection(selection),
+        scope: Some(Box::new(scope)),
+        pins: Vec::new(),
     })
 }

@@ -24,6 +24,7 @@ mod resolve;
 mod scan;
 mod scope;
 mod search;
+mod service;
 mod sockets;
 mod spare;
 mod statuses;
@@ -37,6 +38,7 @@ pub use pattern::{Pattern, Style};
 pub use pinned::Pinned;
 pub use query::{Containers, Purpose, Query, Selector, User};
 pub use scope::Scope;
+pub use service::{Service, listeners_now};
 pub use statuses::statuses;
 
 use crate::{

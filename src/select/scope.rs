@@ -122,6 +122,16 @@ impl Scope {
     pub fn add_hook(&mut self, group: Pid) {
         self.hooks.push(group);
     }
+
+    /// Spares this one alone. There may be thousands of checks, and their ids will be reused.
+    pub fn set_check(&mut self, group: Pid) {
+        self.hooks = vec![group];
+    }
+
+    /// About the query.
+    pub fn warnings(&self) -> Vec<Note> {
+        self.warnings.clone()
+    }
 }
 
 /// As far up as can be seen.

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-const DESCRIPTORS: &str = "its descriptors";
+pub const DESCRIPTORS: &str = "its descriptors";
 
 /// Some sockets whose holders are wanted.
 #[derive(Clone)]

@@ -21,6 +21,7 @@ mod origins;
 mod output;
 mod pidfiles;
 mod ports;
+mod readiness;
 mod requests;
 mod run;
 mod selectors;

@@ -48,6 +48,16 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
             ("stop shop --older forever", "1m30s"),
             ("stop --name ./shop", "nginx"),
             ("stop --name shop --word", "PATTERN"),
+            ("wait shop --ready ''", "unset"),
+            ("wait shop --ready 65536", "1 to 65535"),
+            (
+                "wait shop --ready localhost:8080/up",
+                "http://127.0.0.1:8080/health",
+            ),
+            ("wait shop --ready https://shop/", "--ready-cmd"),
+            ("wait shop --ready http://shop:99999/", "1 to 65535"),
+            ("wait shop --ready-cmd ''", "empty"),
+            ("wait --user root --ready 8080", "gracestop stop shop.jar"),
             ("stop -E 'shop('", "unclosed group"),
             ("stop -E '(shop{1000}){1000}'", "size limit"),
         ];

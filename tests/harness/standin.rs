@@ -327,7 +327,8 @@ impl StandIn {
     }
 
     /// It answers at once, except that `/slow` logs `began` and waits for `World::open_gate`, and
-    /// `/drop` does the same and then closes the connection with no answer.
+    /// `/drop` does the same and then closes the connection with no answer. `/status/N` logs
+    /// `checked`, and has that status until `World::open_gate`.
     fn answer_requests(&self, mut stream: &TcpStream) {
         let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
         while let Some(request) = lines.next() {
@@ -338,8 +339,16 @@ impl StandIn {
                     self.world.join("gate").exists().then_some(())
                 });
             }
-            let answer = b"HTTP/1.1 200 OK\r\nContent-Length: 4\r\n\r\ndone";
-            if request.contains("/drop") || stream.write_all(answer).is_err() {
+            let mut status = "200";
+            if let Some((_, rest)) = request.split_once("/status/") {
+                if !self.world.join("gate").exists() {
+                    status = &rest[..3];
+                }
+                self.log("checked", std::process::id());
+            }
+            let answer =
+                format!("HTTP/1.1 {status} OK\r\nLocation: /\r\nContent-Length: 4\r\n\r\ndone");
+            if request.contains("/drop") || stream.write_all(answer.as_bytes()).is_err() {
                 return;
             }
         }

@@ -39,6 +39,11 @@ impl Machine {
             self.work.pop_front();
             wakes.push(Wake::WorkDone);
         }
+        let now = self.now;
+        if self.answer_due.take_if(|due| *due <= now).is_some() {
+            let answer = self.listener().map(|_| 200);
+            wakes.push(Wake::Fetched(answer.ok_or("refused".into())));
+        }
         wakes
     }
 }
@@ -58,6 +63,7 @@ impl Control for Fake {
             machine.next_exit().map(|(at, _)| at),
             machine.own_signals.front().map(|&(at, _)| at),
             machine.work.front().copied(),
+            machine.answer_due,
         ];
         let next = times
             .into_iter()
@@ -145,6 +151,20 @@ impl Control for Fake {
         let pid = machine.spawn(FakeProcess { exits_at, ..hook });
         machine[pid].group = Some(pid);
         Ok(pid)
+    }
+
+    fn start_check(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
+        self.start_hook(script, targets)
+    }
+
+    fn output_of_check(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Whoever listens answers, a little later.
+    fn fetch(&mut self, _: &str, _: Duration) {
+        let mut machine = self.machine();
+        machine.answer_due = Some(machine.now + Duration::from_millis(30));
     }
 
     fn kill_group(&mut self, leader: Pid) {

@@ -47,6 +47,8 @@ pub struct FakeProcess {
     pub image: Option<Image>,
     pub is_fork: bool,
     pub listens: bool,
+    /// How long after its start it begins to.
+    pub listens_after: Duration,
     pub reads: Option<Inode>,
     pub writes: Option<Inode>,
 
@@ -86,6 +88,7 @@ impl FakeProcess {
             image: None,
             is_fork: false,
             listens: false,
+            listens_after: Duration::ZERO,
             reads: None,
             writes: None,
             reaction: Reaction::Dies,
@@ -155,6 +158,8 @@ pub struct Machine {
     pub watched: Vec<(Id, Pid)>,
     /// When each piece of background work is done.
     pub work: VecDeque<Duration>,
+    /// When a GET is answered.
+    pub answer_due: Option<Duration>,
 }
 
 impl Machine {
@@ -183,6 +188,7 @@ impl Machine {
             adopts_orphans: false,
             watched: Vec::new(),
             work: VecDeque::new(),
+            answer_due: None,
         }
     }
 
@@ -207,6 +213,15 @@ impl Machine {
 
     pub fn all(&self) -> impl Iterator<Item = (Pid, &FakeProcess)> {
         (1..).filter_map(Pid::new).zip(&self.processes)
+    }
+
+    /// A process that listens on `PORT` now.
+    pub fn listener(&self) -> Option<Pid> {
+        let listens = |process: &FakeProcess| {
+            let has_begun = process.start + process.listens_after <= Machine::UPTIME + self.now;
+            process.listens && process.is_live() && has_begun
+        };
+        Some(self.all().find(|(_, process)| listens(process))?.0)
     }
 
     /// Zombies among them.

@@ -198,11 +198,7 @@ impl Procs for Fake {
 
     fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {
         let machine = self.begin_read("listeners", Pid::INIT)?;
-        let is_open = machine
-            .processes
-            .iter()
-            .any(|process| process.listens && process.is_live());
-        Ok(Vec::from_iter(is_open.then_some(Socket {
+        Ok(Vec::from_iter(machine.listener().map(|_| Socket {
             inode: 1,
             address: [0; 4].into(),
             port: Machine::PORT,

@@ -7,7 +7,7 @@ mod timing;
 use super::{Observer, Runtime};
 use crate::{
     job::{Countdown, Job, Notice, Verdict},
-    model::{Consent, Grace, Pid, Plan, Signal, Stopping, Verb},
+    model::{Consent, Grace, Pid, Plan, Readiness, Signal, Stopping, Verb},
     os::{
         Reader,
         fake::{Fake, Machine},
@@ -112,6 +112,7 @@ fn plan(verb: Verb, schedule: &str) -> Plan {
     Plan {
         verb,
         stopping,
+        readiness: Readiness::default(),
         poll_interval: millis(1000),
         ok: Vec::new(),
         grace: Grace::Optional,

@@ -1,0 +1,106 @@
+//! The values of `--ready` and `--ready-cmd`.
+
+use super::definitions::CheckArgs;
+use crate::model::{Check, Escaped, Readiness, Url};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::time::Duration;
+use ureq::http::Uri;
+
+const FORMS: &str = "It is written like: --ready 8080, or --ready http://127.0.0.1:8080/health";
+
+impl CheckArgs {
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty() && self.ready_cmd.is_empty()
+    }
+
+    pub fn validate(self, timeout: Duration) -> Result<Readiness> {
+        let mut readiness = Readiness {
+            timeout,
+            ..Readiness::default()
+        };
+        for value in &self.ready {
+            add(&mut readiness, value.trim())
+                .map_err(|cause| anyhow!("cannot use --ready: {cause:#}\n\n{FORMS}"))?;
+        }
+        let commands = self.ready_cmd.into_iter().map(Check::Command);
+        readiness.checks.extend(commands);
+        Ok(readiness)
+    }
+}
+
+fn add(readiness: &mut Readiness, value: &str) -> Result<()> {
+    ensure!(
+        !value.is_empty(),
+        "the value is empty; is a variable unset?"
+    );
+    if value.contains("://") {
+        readiness.checks.push(Check::Url(url(value)?));
+        return Ok(());
+    }
+    for port in value.split(',') {
+        let endpoint = port.parse().map_err(anyhow::Error::msg);
+        let quoted = || format!("'{}'", Escaped::of(port));
+        readiness.ports.push(endpoint.with_context(quoted)?);
+    }
+    Ok(())
+}
+
+/// The messages do not quote it, since it may hold a password.
+fn url(text: &str) -> Result<Url> {
+    let uri: Uri = text.parse().context("the URL is malformed")?;
+    match uri.scheme_str() {
+        Some("http") => {}
+        Some("https") => bail!("gracestop has no TLS; use --ready-cmd 'curl -fsS https://...'"),
+        _ => bail!("a URL starts with http://"),
+    }
+    let host = uri.host().filter(|host| !host.is_empty());
+    let host = host.context("the URL has no host; is a variable unset?")?;
+    let authority = uri.authority().map_or("", |authority| authority.as_str());
+    let place = authority.rsplit('@').next().unwrap_or_default();
+    let port = if place == host {
+        80
+    } else {
+        let port = uri.port_u16().filter(|&port| port > 0);
+        port.context("the port of the URL must be 1 to 65535")?
+    };
+    Ok(Url {
+        text: text.into(),
+        shown: Escaped::of(&format!("http://{place}{}", uri.path())).to_string(),
+        port,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_shown_without_its_secrets() {
+        let cases = [
+            ("http://shop", "http://shop/", 80),
+            ("HTTP://[::1]:81/up", "http://[::1]:81/up", 81),
+            ("http://me:pw@shop:82/up?key=pw#x", "http://shop:82/up", 82),
+        ];
+        for (text, shown, port) in cases {
+            let url = url(text).unwrap();
+            assert_eq!((url.shown.as_str(), url.port), (shown, port));
+        }
+    }
+
+    #[test]
+    fn a_doubtful_url_is_an_error() {
+        for text in [
+            "http://",
+            "http://:80/",
+            "http://shop:/up",
+            "http://shop:0/",
+            "http://shop:65536/",
+            "http://shop:80x/",
+            "http://shop/a b",
+            "https://shop/",
+            "tcp://shop:80",
+        ] {
+            assert!(url(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! Waiting until a service is ready. A round takes the ports, then each check in turn, and then one
+//! more look, since a check counts only while the service lives.
+
+use super::{
+    Effect, Job,
+    state::{Probe, State},
+};
+use crate::model::{Check, Escaped, Exit, Outcome, PortState, ServiceLook, duration};
+use std::{io, time::Duration};
+
+/// However short the time-out is, the first round gets this long.
+const FIRST_ROUND: Duration = Duration::from_secs(1);
+/// The pause after a failed check grows with the wait, between these two.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Probing {
+    began: Duration,
+    pub retry_at: Duration,
+    /// Of the check that runs, once it has ended.
+    result: Option<Result<(), Failure>>,
+    /// The last failure of a check that has not passed since, with its index.
+    failure: Option<(usize, Failure)>,
+    /// How long the service took to become ready, or why it did not.
+    pub end: Option<Result<Duration, Failure>>,
+}
+
+/// Why a service is not ready.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// It is already escaped.
+    pub cause: String,
+    /// The end of what a command wrote.
+    pub output: Vec<u8>,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Failure {
+        Failure {
+            cause,
+            output: Vec::new(),
+        }
+    }
+}
+
+impl Job {
+    /// How long the service took to become ready, or why it did not. `None` if that is open.
+    pub fn readiness(&self) -> Option<&Result<Duration, Failure>> {
+        self.probing.end.as_ref()
+    }
+
+    /// While the job waits for readiness: what is missing, if that is known, and when it gives up.
+    pub fn awaited(&self) -> Option<(Option<String>, Duration)> {
+        let State::Probing(_) = self.state else {
+            return None;
+        };
+        let cause = self.last_failure().map(|failure| failure.cause);
+        Some((cause, self.end_of_probing()))
+    }
+
+    pub(super) fn start_probing(&mut self) -> State {
+        self.probing.began = self.now;
+        self.service.look_wanted = true;
+        State::Probing(Probe::Waiting)
+    }
+
+    pub(super) fn probe(&mut self, probe: Probe) -> Option<State> {
+        if let Some(cause) = self.how_the_service_exited() {
+            return Some(self.give_up_probing(cause.into()));
+        }
+        let next = match probe {
+            Probe::Waiting => self.may_begin_round().then(|| self.check(0)),
+            Probe::Checking { index, ends } => self.await_check(index, ends),
+            Probe::Confirming => return self.service_is_current().then(|| self.confirm()),
+        };
+        next.or_else(|| self.is_out_of_time().then(|| self.time_out_probing(probe)))
+    }
+
+    fn how_the_service_exited(&self) -> Option<String> {
+        if !self.service.has_exited() {
+            return None;
+        }
+        Some(match self.service_head() {
+            Some(head) => format!("{head} has exited"),
+            None => "no process matches, and a PID has no successor".into(),
+        })
+    }
+
+    /// A look must not run while a command starts, or it could take that for the service.
+    fn may_begin_round(&mut self) -> bool {
+        self.service.look.is_some()
+            && self.lack().is_none()
+            && self.reads.is_idle()
+            && self.has_come(self.probing.retry_at)
+    }
+
+    /// Starts the check with this index, or goes on if there is no further one.
+    fn check(&mut self, index: usize) -> State {
+        let timeout = self.plan.stopping.hook_timeout;
+        let (effect, ends) = match self.plan.readiness.checks.get(index) {
+            Some(Check::Url(url)) => {
+                let url = url.text.clone();
+                (Effect::Fetch { url, timeout }, duration::FOREVER)
+            }
+            Some(Check::Command(script)) => {
+                let script = script.clone();
+                let targets = self.service.roots();
+                (Effect::StartCheck { script, targets }, self.now + timeout)
+            }
+            None => {
+                // Without a check, the look that has just shown the ports is enough.
+                self.service.look_wanted = index > 0;
+                return State::Probing(Probe::Confirming);
+            }
+        };
+        self.effects.push(effect);
+        State::Probing(Probe::Checking { index, ends })
+    }
+
+    fn await_check(&mut self, index: usize, ends: Duration) -> Option<State> {
+        if self.probing.result.is_none() && self.has_come(ends) {
+            self.effects.push(Effect::KillHook);
+            let limit = duration::show(self.plan.stopping.hook_timeout);
+            let what = format!("was killed after {limit} (--hook-timeout)");
+            self.note_check(Err(what.into()));
+        }
+        if !self.reads.is_idle() {
+            return None;
+        }
+        match self.probing.result.take()? {
+            Ok(()) => {
+                self.probing.failure.take_if(|(failed, _)| *failed == index);
+                Some(self.check(index + 1))
+            }
+            Err(failure) => {
+                self.probing.failure = Some((index, failure));
+                Some(State::Probing(Probe::Waiting))
+            }
+        }
+    }
+
+    pub(super) fn note_fetched(&mut self, answer: Result<u16, String>) {
+        self.note_check(match answer {
+            Ok(200..=299) => Ok(()),
+            Ok(status @ 300..=399) => {
+                Err(format!("answered {status}, and no redirect is followed").into())
+            }
+            Ok(status) => Err(format!("answered {status}").into()),
+            Err(cause) => Err(format!("gave no answer: {}", Escaped::of(&cause)).into()),
+        });
+    }
+
+    pub(super) fn note_check_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>) {
+        let cause = match exit {
+            Ok(Exit::Code(0)) => return self.note_check(Ok(())),
+            Ok(exit) => exit.to_string(),
+            Err(error) => format!("could not start: {error}"),
+        };
+        self.note_check(Err(Failure { cause, output }));
+    }
+
+    /// The cause of a failure completes the name of the check.
+    fn note_check(&mut self, mut result: Result<(), Failure>) {
+        let State::Probing(Probe::Checking { index, .. }) = self.state else {
+            return;
+        };
+        if let Err(failure) = &mut result {
+            failure.cause = format!("{} {}", self.name_of_check(index), failure.cause);
+            let pause = (self.now - self.probing.began) / 20;
+            self.probing.retry_at = self.now + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        }
+        self.probing.result = Some(result);
+    }
+
+    /// A command may hold a password, so it goes by its number.
+    fn name_of_check(&self, index: usize) -> String {
+        let checks = &self.plan.readiness.checks;
+        let commands_among = |checks: &[Check]| {
+            let is_command = |check: &&Check| matches!(check, Check::Command(_));
+            checks.iter().filter(is_command).count()
+        };
+        match &checks[index] {
+            Check::Url(url) => url.shown.clone(),
+            Check::Command(_) if commands_among(checks) == 1 => "--ready-cmd".into(),
+            Check::Command(_) => format!("--ready-cmd {}", commands_among(&checks[..=index])),
+        }
+    }
+
+    fn confirm(&mut self) -> State {
+        if self.lack().is_some() {
+            return State::Probing(Probe::Waiting);
+        }
+        self.probing.end = Some(Ok(self.now - self.probing.began));
+        State::Done
+    }
+
+    /// What the latest look shows to be missing.
+    fn lack(&self) -> Option<String> {
+        let look = self.service.look.as_ref()?;
+        let readiness = &self.plan.readiness;
+        if look.members.is_empty() && !readiness.is_for_anyone {
+            return Some(match &look.doubt {
+                Some(doubt) => doubt.note.message.clone(),
+                None => "no process matches".into(),
+            });
+        }
+        let mut ports = readiness.ports.iter().zip(&look.ports);
+        ports.find_map(|(endpoint, state)| match state {
+            PortState::Open => None,
+            PortState::Closed => Some(format!("nothing listens on {endpoint}")),
+            PortState::Stranger(who) => Some(format!(
+                "{endpoint} is held by {who}, and not by the service"
+            )),
+            PortState::Unread(problem) | PortState::Unknowable(problem) => {
+                Some(problem.note.message.clone())
+            }
+        })
+    }
+
+    fn last_failure(&self) -> Option<Failure> {
+        let of_check = || Some(self.probing.failure.as_ref()?.1.clone());
+        self.lack().map(Failure::from).or_else(of_check)
+    }
+
+    fn end_of_probing(&self) -> Duration {
+        let timeout = self.plan.readiness.timeout;
+        self.probing.began.saturating_add(timeout)
+    }
+
+    fn is_out_of_time(&mut self) -> bool {
+        self.has_come(self.end_of_probing())
+            && (self.last_failure().is_some() || self.has_come(self.probing.began + FIRST_ROUND))
+    }
+
+    fn time_out_probing(&mut self, probe: Probe) -> State {
+        let mut failure = self.last_failure().unwrap_or_else(|| match probe {
+            Probe::Checking { index, .. } => {
+                format!("{} has not answered", self.name_of_check(index)).into()
+            }
+            _ => String::from("the processes are still being read").into(),
+        });
+        let time = duration::show(self.now - self.probing.began);
+        failure.cause = format!("after {time}, {}", failure.cause);
+
+        // What could not be seen is not known to be missing.
+        let is_empty = |look: &&ServiceLook| look.members.is_empty();
+        let empty = self.service.look.as_ref().filter(is_empty);
+        let doubt = empty.and_then(|look| look.doubt.clone());
+        self.problems
+            .extend(doubt.filter(|doubt| doubt.outcome == Outcome::Denied));
+        self.give_up_probing(failure)
+    }
+
+    fn give_up_probing(&mut self, failure: Failure) -> State {
+        self.effects.push(Effect::KillHook);
+        self.probing.end = Some(Err(failure));
+        State::Done
+    }
+}

@@ -1,0 +1,149 @@
+//! What is known of the service that is to become ready, and when to look at it again.
+
+use super::{Job, Task};
+use crate::model::{
+    Check, Fact, Member, Pid, Port, PortState, Process, Protocol, ServiceLook, Socket,
+    duration::FOREVER,
+};
+use std::{sync::Arc, time::Duration};
+
+const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+const PAUSE_BETWEEN_LISTENERS: Duration = Duration::from_millis(10);
+/// However large the host is, each of the two reads takes at most this share of the time.
+const PAUSE_FOR_COST: u32 = 10;
+/// One look can miss a daemon in the middle of its forks.
+const EMPTY_LOOKS: usize = 2;
+
+#[derive(Default)]
+pub struct Service {
+    /// The latest.
+    pub look: Option<ServiceLook>,
+    /// Its topmost process, as last seen.
+    pub head: Option<Arc<Process>>,
+    /// Something of it has been seen, so that it has exited once nothing is left.
+    pub was_seen: bool,
+    /// How long it has been seen to live, from the first look that showed it to the latest.
+    pub life: Duration,
+    alive_since: Option<Duration>,
+    empty_looks: usize,
+
+    /// Only a look that begins from now on will do.
+    pub look_wanted: bool,
+    next_look: Duration,
+    listeners: Vec<Socket>,
+    next_listeners: Duration,
+    /// Of the read that is under way.
+    read_began: Duration,
+}
+
+impl Service {
+    pub fn members(&self) -> &[Member] {
+        self.look.as_ref().map_or(&[], |look| &look.members)
+    }
+
+    pub fn roots(&self) -> Vec<Pid> {
+        let roots = self.look.iter().flat_map(ServiceLook::roots);
+        roots.map(|root| root.process.pid).collect()
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.was_seen && self.empty_looks >= EMPTY_LOOKS
+    }
+}
+
+impl Job {
+    /// The live processes of the service that is to become ready.
+    pub fn service_members(&self) -> &[Member] {
+        self.service.members()
+    }
+
+    /// Its topmost process, as last seen.
+    pub fn service_head(&self) -> Option<&Process> {
+        self.service.head.as_deref()
+    }
+
+    pub(super) fn service_is_current(&self) -> bool {
+        self.reads.is_idle() && !self.service.look_wanted
+    }
+
+    pub(super) fn read_service_if_due(&mut self) {
+        if !self.reads.is_idle() {
+            return;
+        }
+        let ports = self.ports_to_watch();
+        self.service.read_began = self.now;
+        if self.service.look_wanted || self.has_come(self.service.next_look) {
+            self.service.look_wanted = false;
+            self.read(Task::Service(self.plan.readiness.ports.clone()));
+        } else if !ports.is_empty() && self.has_come(self.service.next_listeners) {
+            self.read(Task::Listeners(ports));
+        }
+    }
+
+    fn ports_to_watch(&self) -> Vec<Port> {
+        let readiness = &self.plan.readiness;
+        let mut ports = Vec::from_iter(readiness.ports.iter().map(|endpoint| endpoint.port));
+        for check in &readiness.checks {
+            if let Check::Url(url) = check {
+                ports.push(Port {
+                    number: url.port,
+                    protocol: Protocol::Tcp,
+                });
+            }
+        }
+        ports
+    }
+
+    fn after_pause(&self, pause: Duration) -> Duration {
+        self.now + pause.max((self.now - self.service.read_began) * PAUSE_FOR_COST)
+    }
+
+    pub(super) fn note_listeners(&mut self, listeners: Fact<Vec<Socket>>) {
+        self.service.next_listeners = self.after_pause(PAUSE_BETWEEN_LISTENERS);
+        match listeners {
+            Ok(listeners) if listeners != self.service.listeners => {
+                self.service.listeners = listeners;
+                self.service.look_wanted = true;
+                self.probing.retry_at = self.now;
+            }
+            Err(fault) if !fault.is_failure() => self.service.next_listeners = FOREVER,
+            _ => {}
+        }
+    }
+
+    pub(super) fn note_service(&mut self, mut look: ServiceLook) {
+        self.service.next_look = self.after_pause(PAUSE_BETWEEN_LOOKS);
+        self.spared = std::mem::take(&mut look.spared);
+        for state in &look.ports {
+            if let PortState::Unknowable(problem) = state {
+                self.abort = Some(problem.clone());
+            }
+        }
+
+        let service = &mut self.service;
+        // A PID has no successor to wait for.
+        service.was_seen |= !look.members.is_empty() || !self.plan.may_respawn;
+        if let Some(head) = head_of(&look) {
+            service.head = Some(Arc::clone(&head.process));
+            service.empty_looks = 0;
+            service.life = service
+                .read_began
+                .saturating_sub(*service.alive_since.get_or_insert(self.now));
+        } else if look.doubt.is_none() {
+            service.alive_since = None;
+            service.empty_looks += 1;
+            service.look_wanted |= service.was_seen;
+        }
+        service.look = Some(look);
+    }
+}
+
+/// Of several roots, one with a match at or below it counts, and then the oldest.
+fn head_of(look: &ServiceLook) -> Option<&Member> {
+    let has_match = |root: &Member| {
+        let mut members = look.members.iter();
+        members.any(|member| member.matched && member.root == root.root)
+    };
+    look.roots()
+        .min_by_key(|root| (!has_match(root), root.process.stat.start, root.root))
+}

@@ -1,0 +1,70 @@
+//! What makes a service ready, and what a look at it has found.
+
+use super::{Endpoint, Pid, Problem, Process, Spared};
+use std::{ffi::OsString, sync::Arc, time::Duration};
+
+#[derive(Clone, Debug, Default)]
+pub struct Readiness {
+    pub ports: Vec<Endpoint>,
+    /// They are tried in this order, once the ports are open.
+    pub checks: Vec<Check>,
+    pub timeout: Duration,
+    /// There is no selector, so no process has to live, and anyone may hold the ports.
+    pub is_for_anyone: bool,
+}
+
+/// A check that the service may take its time to answer.
+#[derive(Clone, Debug)]
+pub enum Check {
+    Url(Url),
+    Command(OsString),
+}
+
+#[derive(Clone, Debug)]
+pub struct Url {
+    pub text: String,
+    /// Without the user, password and query, which may be secret.
+    pub shown: String,
+    pub port: u16,
+}
+
+/// The service that is to become ready, at one moment.
+#[derive(Debug, Default)]
+pub struct ServiceLook {
+    /// Its live processes.
+    pub members: Vec<Member>,
+    pub spared: Vec<Spared>,
+    /// Why there may be more.
+    pub doubt: Option<Problem>,
+    /// For each of `Readiness::ports`.
+    pub ports: Vec<PortState>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub process: Arc<Process>,
+    /// The highest member at or above it.
+    pub root: Pid,
+    /// Whether the selectors hold for it.
+    pub matched: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum PortState {
+    Closed,
+    /// The service listens there, itself or through a manager.
+    Open,
+    /// Another process does, which goes by this name.
+    Stranger(String),
+    /// The next look may tell.
+    Unread(Problem),
+    /// No look will tell.
+    Unknowable(Problem),
+}
+
+impl ServiceLook {
+    pub fn roots(&self) -> impl Iterator<Item = &Member> {
+        let members = self.members.iter();
+        members.filter(|member| member.root == member.process.pid)
+    }
+}

@@ -1,0 +1,55 @@
+//! How the wait for readiness has ended.
+
+use super::Report;
+use crate::model::{Escaped, Note, Volume, duration};
+
+/// How many lines of a program's output are shown.
+const LAST_LINES: usize = 20;
+
+impl Report<'_> {
+    pub(super) fn describe_readiness(&self) -> Option<String> {
+        Some(match self.job.readiness()? {
+            Ok(time) => match self.job.service_head() {
+                Some(head) => format!("{} in {}", self.name(head), duration::show(*time)),
+                None => format!("in {}", duration::show(*time)),
+            },
+            Err(failure) => {
+                let spared = self.job.spared().iter().map(|spared| &*spared.process);
+                if self.job.service_head().is_some() || spared.len() == 0 {
+                    failure.cause.clone()
+                } else {
+                    format!("{}; spared {}", failure.cause, self.name_all(spared))
+                }
+            }
+        })
+    }
+
+    /// The cause of `not_ready`, for the JSON.
+    pub(super) fn readiness_note(&self) -> Option<Note> {
+        self.job.readiness()?.as_ref().err()?;
+        Some(Note::new("not_ready", self.describe_readiness()?))
+    }
+
+    pub(super) fn output_of_failed_check(&self) -> String {
+        match self.job.readiness() {
+            Some(Err(failure)) => self.last_lines("--ready-cmd wrote", &failure.output),
+            _ => String::new(),
+        }
+    }
+
+    pub(super) fn last_lines(&self, heading: &str, output: &[u8]) -> String {
+        let output = output.trim_ascii_end();
+        if output.is_empty() {
+            return String::new();
+        }
+        let lines = Vec::from_iter(output.split(|&byte| byte == b'\n'));
+        let mut text = self.line(Volume::Quiet, format_args!("{heading}:"));
+        for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {
+            // A stack trace is indented with tabs.
+            let parts = line.trim_ascii_end().split(|&byte| byte == b'\t');
+            let parts = Vec::from_iter(parts.map(|part| Escaped(part).to_string()));
+            text += &self.line(Volume::Quiet, format_args!("| {}", parts.join("    ")));
+        }
+        text
+    }
+}

@@ -1,0 +1,230 @@
+//! Looking at a service that is to become ready: what lives of it, and whether it has its ports.
+
+use super::{
+    Pinned, Scope,
+    choose::choose,
+    descent::Descent,
+    family::Family,
+    pinned::inspect,
+    search::{all_pids, search},
+    sockets::{DESCRIPTORS, Sockets, listeners_on},
+    spare::SpareRules,
+};
+use crate::{
+    model::{
+        Endpoint, Fact, Fault, Inode, Member, Note, Outcome, Pid, Port, PortState, Problem,
+        Process, Protocol, ServiceLook, Socket, Unknown, managers::Manager, name_some,
+    },
+    os::Reader,
+};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+/// What is carried from one look to the next.
+#[derive(Default)]
+pub struct Service {
+    /// They belong to it for as long as they live, whoever becomes their parent.
+    known: Vec<Arc<Process>>,
+    descent: Option<Descent>,
+    /// What the holders of other listeners make of a port. Finding them reads every process.
+    outsiders: HashMap<Vec<Inode>, PortState>,
+}
+
+impl Service {
+    pub fn look(&mut self, reader: &Reader, scope: &Scope, ports: &[Endpoint]) -> ServiceLook {
+        // The listeners come first, so that whoever has opened one is there for the search.
+        let listeners = Vec::from_iter(ports.iter().map(|&port| listeners_on(reader, port)));
+        let mut look = ServiceLook::default();
+        let is_for_anyone = scope.query.selectors.is_empty();
+        if !is_for_anyone {
+            self.find_members(&SpareRules::new(reader, scope), &mut look);
+        }
+        for (&endpoint, listeners) in ports.iter().zip(listeners) {
+            let state = match listeners {
+                Ok(listeners) if listeners.is_empty() => PortState::Closed,
+                Ok(_) if is_for_anyone => PortState::Open,
+                Ok(listeners) => self.state_of(reader, endpoint, &listeners, &look.members),
+                Err(fault) => not_read(endpoint, &fault),
+            };
+            look.ports.push(state);
+        }
+        look
+    }
+
+    fn find_members(&mut self, rules: &SpareRules, look: &mut ServiceLook) {
+        let matches = matches(rules, look);
+        let matched: HashSet<Pid> = matches.iter().map(|pinned| pinned.pid).collect();
+        let mut family = Family::new(rules, 0);
+        let unread = self.add_known(&mut family);
+        for pinned in matches {
+            if family.is_new(pinned.pid) {
+                family.add(pinned, None, true);
+            }
+        }
+        family.descend(family.with_ids());
+        if let Err(fault) = self.add_orphans(&mut family) {
+            let what = "find the descendants that have lost their parent";
+            look.doubt.get_or_insert(Problem::unknown(what, &fault));
+        }
+        if let Some(unknown) = family.unknowns.pop() {
+            look.doubt.get_or_insert(unknown.problem);
+        }
+
+        let live = family.members.into_iter();
+        let live = Vec::from_iter(live.map(|member| member.pinned.process));
+        look.members = with_roots(&live, &matched);
+        self.known = [live, unread].concat();
+    }
+
+    /// Returns those that failed to be read.
+    fn add_known(&self, family: &mut Family) -> Vec<Arc<Process>> {
+        let pids = Vec::from_iter(self.known.iter().map(|known| known.pid));
+        let inspected = inspect(family.rules.reader, &pids, false);
+        let mut unread = Vec::new();
+        for (known, now) in self.known.iter().zip(inspected) {
+            match now {
+                Ok(Some(now)) if now.is_same(known) && family.is_new(now.pid) => {
+                    family.add(now, None, false);
+                }
+                Ok(_) => {}
+                Err(fault) => {
+                    family.unknowns.push(Unknown::process(known.pid, &fault));
+                    unread.push(Arc::clone(known));
+                }
+            }
+        }
+        unread
+    }
+
+    fn add_orphans(&mut self, family: &mut Family) -> Fact<()> {
+        if !family.rules.scope.query.children {
+            return Ok(());
+        }
+        let descent = self
+            .descent
+            .get_or_insert_with(|| Descent::new(family, None));
+        descent.adopt_forks(family, &[])
+    }
+
+    fn state_of(
+        &mut self,
+        reader: &Reader,
+        endpoint: Endpoint,
+        listeners: &[Socket],
+        members: &[Member],
+    ) -> PortState {
+        let inodes = Vec::from_iter(listeners.iter().map(|listener| listener.inode));
+        let wanted = HashSet::from_iter(inodes.clone());
+        let pids = Vec::from_iter(members.iter().map(|member| member.process.pid));
+        let held = reader.each(DESCRIPTORS, &pids, move |procs, &pid| {
+            procs.sockets(pid, Some(&wanted))
+        });
+        if held.iter().flatten().any(|held| !held.is_empty()) {
+            return PortState::Open;
+        }
+        let mut faults = held.iter().filter_map(|held| held.as_ref().err());
+        if let Some(fault) = faults.find(|fault| fault.is_failure()) {
+            return not_read(endpoint, fault);
+        }
+        if let Some(state) = self.outsiders.get(&inodes) {
+            return state.clone();
+        }
+
+        let holders = match all_pids(reader) {
+            Ok(pids) => Sockets::new(listeners).holders_among(reader, &pids).pids,
+            Err(problem) => return PortState::Unread(problem),
+        };
+        let holders = inspect(reader, &holders, true).into_iter();
+        let holders = Vec::from_iter(holders.flatten().flatten());
+        if !holders.is_empty() {
+            let state = held_by_outsiders(&holders);
+            self.outsiders.insert(inodes, state.clone());
+            return state;
+        }
+        match held.iter().position(|held| *held == Err(Fault::Hidden)) {
+            Some(hidden) => may_be_held_by(&members[hidden].process, endpoint),
+            None => PortState::Stranger("a process that cannot be seen".into()),
+        }
+    }
+}
+
+/// A refusal only means that nothing matches yet: a pid file may be stale, or half written.
+fn matches(rules: &SpareRules, look: &mut ServiceLook) -> Vec<Pinned> {
+    let search = match search(rules, &[]) {
+        Ok(search) if search.refusal.is_some() => return Vec::new(),
+        Ok(search) => search,
+        Err(problem) => {
+            look.doubt = Some(problem);
+            return Vec::new();
+        }
+    };
+    let mut family = Family::new(rules, 0);
+    choose(&mut family, &rules.scope.query, search.candidates);
+    let mut unknowns = (search.unknowns.into_iter())
+        .chain(family.unknowns)
+        .chain(search.gap);
+    look.doubt = unknowns.next().map(|unknown| unknown.problem);
+    look.spared = family.spared;
+    let members = family.members.into_iter().filter(|member| member.matched);
+    members.map(|member| member.pinned).collect()
+}
+
+fn with_roots(live: &[Arc<Process>], matched: &HashSet<Pid>) -> Vec<Member> {
+    let parents: HashMap<Pid, Option<Pid>> = live
+        .iter()
+        .map(|process| (process.pid, process.stat.parent))
+        .collect();
+    let above = |pid: &Pid| parents[pid].filter(|parent| parents.contains_key(parent));
+    let member = |process: &Arc<Process>| {
+        // The parents were read at different times, so a reused PID could make a circle of them.
+        let line = std::iter::successors(Some(process.pid), above).take(live.len());
+        Member {
+            process: Arc::clone(process),
+            root: line.last().unwrap_or(process.pid),
+            matched: matched.contains(&process.pid),
+        }
+    };
+    live.iter().map(member).collect()
+}
+
+fn held_by_outsiders(holders: &[Pinned]) -> PortState {
+    let is_manager =
+        |holder: &Pinned| matches!(Manager::of(holder), Ok(Some(manager)) if manager.holds_ports);
+    if holders.iter().any(is_manager) {
+        return PortState::Open;
+    }
+    PortState::Stranger(name_some(holders.iter().map(|holder| &holder.process)))
+}
+
+fn may_be_held_by(hidden: &Process, endpoint: Endpoint) -> PortState {
+    let message = format!(
+        "something listens on {endpoint}, but the sockets of {hidden} cannot be seen; \
+         run as root, or give --ready a URL"
+    );
+    let note = Note::new("hidden", message).about(hidden.pid);
+    PortState::Unknowable(note.means(Outcome::Denied))
+}
+
+fn not_read(endpoint: Endpoint, fault: &Fault) -> PortState {
+    let problem = Problem::unknown(format_args!("look up port {endpoint}"), fault);
+    match fault {
+        Fault::Unsupported(_) => PortState::Unknowable(problem),
+        _ => PortState::Unread(problem),
+    }
+}
+
+/// The listeners on these ports. That is far cheaper than a look, and shows when one is worth it.
+pub fn listeners_now(reader: &Reader, ports: Vec<Port>) -> Fact<Vec<Socket>> {
+    reader.one("the listeners", move |procs| {
+        let mut listeners = Vec::new();
+        for protocol in [Protocol::Tcp, Protocol::Udp] {
+            if ports.iter().any(|port| port.protocol == protocol) {
+                listeners.extend(procs.listeners(protocol, None)?);
+            }
+        }
+        listeners.retain(|listener| ports.contains(&listener.port));
+        Ok(listeners)
+    })
+}
