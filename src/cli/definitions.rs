@@ -24,6 +24,11 @@ pub enum Verb {
     /// Ask processes to exit, wait, and kill what is left
     #[command(override_usage = "gracestop stop [PATTERN] [OPTIONS]")]
     Stop(StopArgs),
+    /// Stop a service, start a command, and wait until that is ready
+    #[command(
+        override_usage = "gracestop restart [PATTERN] [OPTIONS] --log FILE -- COMMAND [ARG...]"
+    )]
+    Restart(RestartArgs),
     /// Show what `stop` would act on, and what it would spare
     #[command(override_usage = "gracestop list [PATTERN] [OPTIONS]")]
     List(ListArgs),
@@ -82,6 +87,37 @@ pub struct StopArgs {
     pub json: bool,
     #[command(flatten)]
     pub output: OutputArgs,
+}
+
+#[derive(Args)]
+pub struct RestartArgs {
+    /// Append the output of COMMAND to this file
+    #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = "Starting")]
+    pub log: OsString,
+    /// Write the PID of the new release to this file
+    #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = "Starting")]
+    pub write_pidfile: Option<OsString>,
+    /// Run COMMAND as this user
+    #[arg(long = "as", value_name = "USER", value_parser = filled())]
+    #[arg(value_hint = ValueHint::Username, help_heading = "Starting")]
+    pub as_user: Option<OsString>,
+    #[command(flatten)]
+    pub checks: CheckArgs,
+    /// Give up waiting after this long
+    #[arg(long, value_name = "D", default_value = "2m", value_parser = duration::parse_limit)]
+    #[arg(
+        allow_negative_numbers = true,
+        help_heading = "Readiness (all must hold)"
+    )]
+    pub ready_timeout: Duration,
+    #[command(flatten)]
+    pub stop: StopArgs,
+    /// The program to start, and its arguments
+    #[arg(required = true, last = true)]
+    #[arg(help_heading = None)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -148,8 +184,12 @@ pub struct RunArgs {
 )]
 pub struct SelectorArgs {
     /// Selects by this text in the command line
-    #[arg(help_heading = None)]
+    #[arg(group = "text", help_heading = None)]
     pub pattern: Option<OsString>,
+    /// For one that starts with a dash, where `--` is taken
+    #[arg(long = "pattern", value_name = "PATTERN", group = "text", hide = true)]
+    #[arg(allow_hyphen_values = true)]
+    pub dashed_pattern: Option<OsString>,
     /// It has one of these PIDs
     #[arg(short, long, value_name = "N,...", value_parser = pids, allow_negative_numbers = true)]
     pub pid: Vec<Box<[Pid]>>,
@@ -187,13 +227,13 @@ pub struct SelectorArgs {
     pub older: Option<Duration>,
 
     /// PATTERN is a regular expression
-    #[arg(short = 'E', long, requires = "pattern", help_heading = "Modifiers")]
+    #[arg(short = 'E', long, requires = "text", help_heading = "Modifiers")]
     pub regex: bool,
     /// PATTERN is a whole word: shop, not shop-admin
-    #[arg(long, requires = "pattern", help_heading = "Modifiers")]
+    #[arg(long, requires = "text", help_heading = "Modifiers")]
     pub word: bool,
     /// PATTERN ignores case
-    #[arg(long, requires = "pattern", help_heading = "Modifiers")]
+    #[arg(long, requires = "text", help_heading = "Modifiers")]
     pub ignore_case: bool,
     /// Drop command lines with TEXT, and their subtrees
     #[arg(long, value_name = "TEXT", value_parser = filled(), help_heading = "Modifiers")]

@@ -17,6 +17,10 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
                 "a JVM that may hang",
             ),
         ],
+        "restart" => &[(
+            "gracestop restart --port 80 --log shop.log -- ./start.sh",
+            "until it listens",
+        )],
         "list" => &[
             ("gracestop list shop.jar", "look before you stop"),
             ("gracestop list --port 8080 --pids", "who holds a port"),
@@ -82,6 +86,7 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
             NotReady,
         ],
         "stop" => &[Ready, NotReady],
+        "restart" => &[Stopped, Absent],
         "wait" => &[Matched, Forced, Respawned, Unclean],
         _ => &[],
     };
@@ -122,10 +127,14 @@ pub fn documented() -> Command {
 
 fn after(verb: &str) -> String {
     let mut notes = String::new();
-    if matches!(verb, "stop" | "wait" | "run") {
+    if matches!(verb, "stop" | "restart" | "wait" | "run") {
         notes += "D is a duration: 30, 0.5, 500ms, 1m30s, 1d.\n";
     }
-    if matches!(verb, "stop" | "run") {
+    if verb == "restart" {
+        notes += "--max defaults to 1. With no check, the ports of --port must be open, or else\n\
+                  COMMAND must live for 1s. A PATTERN that starts with a dash follows --pattern.\n";
+    }
+    if matches!(verb, "stop" | "restart" | "run") {
         notes +=
             "A worker is asked when its master is gone, or by a last call near the deadline.\n";
     }

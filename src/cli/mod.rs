@@ -57,6 +57,7 @@ pub fn parse(args: Vec<OsString>) -> Request {
     };
     let order = match cli.verb {
         Verb::Stop(stop) => stop.validate(),
+        Verb::Restart(restart) => restart.validate(),
         Verb::List(list) => list.validate(),
         Verb::Wait(wait) => wait.validate(),
         Verb::Run(run) => run.validate(),

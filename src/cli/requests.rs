@@ -3,18 +3,19 @@
 use super::{
     Order,
     definitions::{
-        Accepted, ListArgs, OutputArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs, WaitArgs,
+        Accepted, ListArgs, OutputArgs, RestartArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs,
+        WaitArgs,
     },
 };
 use crate::{
     model::{
-        Consent, Escaped, Format, Grace, Outcome, Output, Plan, Readiness, Schedule, Signal, Step,
-        Stopping, Verb, Volume, duration::FOREVER,
+        Consent, Escaped, Format, Grace, Launch, Outcome, Output, Plan, Readiness, Schedule,
+        Signal, Step, Stopping, Verb, Volume, duration::FOREVER,
     },
-    select::{Containers, Pattern, Purpose, Query, Selector, Style, User},
+    select::{Containers, Pattern, Purpose, Query, Selector, Style, Successor, User},
 };
 use anyhow::{Context, Result, anyhow, ensure};
-use std::{ffi::OsString, io::IsTerminal, time::Duration};
+use std::{ffi::OsString, io::IsTerminal, path::PathBuf, time::Duration};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -69,6 +70,43 @@ impl StopArgs {
             query,
             output,
         })
+    }
+}
+
+impl RestartArgs {
+    pub fn validate(mut self) -> Result<Order> {
+        let mut order = self.stop.validate()?;
+        let launch = Launch {
+            program: self.command.remove(0),
+            args: self.command,
+            log: self.log.into(),
+            pidfile: self.write_pidfile.map(PathBuf::from),
+            user: (self.as_user).map(|user| user.to_string_lossy().trim().into()),
+        };
+        ensure!(
+            !launch.program.is_empty(),
+            "COMMAND is empty; is a variable unset?"
+        );
+        let absolute = |path: &PathBuf| std::path::absolute(path).ok();
+        ensure!(
+            launch.pidfile.as_ref().map(absolute) != Some(absolute(&launch.log)),
+            "--log and --write-pidfile name the same file"
+        );
+
+        let mut readiness = self.checks.validate(self.ready_timeout)?;
+        if readiness.ports.is_empty() && readiness.checks.is_empty() {
+            readiness.ports = order.query.endpoints().to_vec();
+        }
+        // One COMMAND does not replace three instances.
+        order.query.most_roots.get_or_insert(1);
+        order.query.successor = match launch.user {
+            Some(_) => Successor::AsChosenUser,
+            None => Successor::AsCaller,
+        };
+        order.plan.ok.push(Outcome::Absent);
+        order.plan.readiness = readiness;
+        order.plan.launch = Some(launch);
+        Ok(order)
     }
 }
 
@@ -191,6 +229,7 @@ fn plan(verb: Verb, query: &Query) -> Plan {
         verb,
         stopping: Stopping::default(),
         readiness: Readiness::default(),
+        launch: None,
         poll_interval: Duration::from_secs(1),
         ok: Vec::new(),
         grace: Grace::Optional,
@@ -215,6 +254,7 @@ impl SelectorArgs {
             &self.cwd,
         ];
         self.pattern.is_none()
+            && self.dashed_pattern.is_none()
             && self.older.is_none()
             && self.port.is_empty()
             && self.pid.is_empty()
@@ -224,7 +264,7 @@ impl SelectorArgs {
 
     fn validate(self, purpose: Purpose, shows_commands: bool) -> Result<Query> {
         let mut selectors = Vec::new();
-        if let Some(text) = self.pattern {
+        if let Some(text) = self.pattern.or(self.dashed_pattern) {
             let style = Style {
                 regex: self.regex,
                 word: self.word,
@@ -291,6 +331,7 @@ impl SelectorArgs {
         Ok(Query {
             selectors,
             purpose,
+            successor: Successor::None,
             containers,
             most_roots: self.max,
             children: !self.no_children,

@@ -60,7 +60,7 @@ impl Job {
                 && !self.targets.any_live(),
         };
         if questions.hidden.is_empty() && !questions.search_again && !questions.check_ports {
-            return State::Done;
+            return self.after_stop();
         }
         self.read_in(State::FinalLook(attempt), Task::FinalLook(questions))
     }
@@ -105,6 +105,12 @@ impl Job {
     }
 
     pub(super) fn after_final_look(&mut self, attempt: Attempt) -> State {
+        if let Some(ends) = self.wait_for_newcomers() {
+            return State::Settling {
+                ends: ends.min(self.now + PAUSE_BETWEEN_SEARCHES),
+                then: Attempt::Second,
+            };
+        }
         if let (Attempt::First, Some(ends)) = (attempt, self.end_of_doubts()) {
             return State::Settling {
                 ends,
@@ -120,7 +126,7 @@ impl Job {
                 then: Attempt::First,
             };
         }
-        State::Done
+        self.after_stop()
     }
 
     /// Some doubts clear up by themselves, and get one more look at this time.

@@ -72,8 +72,7 @@ impl Job {
     pub(super) fn mark_targets(&mut self) {
         let open = self.unkilled_where(|target| target.fence == Fence::Open);
         if self.needs_fence() && !open.is_empty() {
-            self.replies_due += 1;
-            self.effects.push(Effect::Mark(open));
+            self.ask_for(Effect::Mark(open));
         }
     }
 

@@ -14,6 +14,7 @@ mod probing;
 mod protocol;
 mod reads;
 mod record;
+mod restart;
 mod round;
 mod service;
 mod state;
@@ -36,6 +37,7 @@ use ending::Ending;
 use log::SignalLog;
 use probing::Probing;
 use reads::Reads;
+use restart::Restart;
 use service::Service;
 use state::State;
 use std::time::Duration;
@@ -54,6 +56,7 @@ pub struct Job {
     command: Command,
     ending: Ending,
     traffic: Traffic,
+    restart: Restart,
     service: Service,
     probing: Probing,
 
@@ -87,6 +90,7 @@ impl Job {
             command: Command::default(),
             ending: Ending::default(),
             traffic: Traffic::default(),
+            restart: Restart::default(),
             service: Service::default(),
             probing: Probing::default(),
             warnings: Vec::new(),
@@ -104,6 +108,9 @@ impl Job {
     pub fn step(&mut self, now: Duration, event: Event) -> Vec<Effect> {
         self.now = now;
         self.wake_at = FOREVER;
+        if event.is_reply() {
+            self.replies_due -= 1;
+        }
         self.record(event);
         while self.replies_due == 0 {
             match self.next_state() {
@@ -189,17 +196,21 @@ impl Job {
     }
 
     fn is_cut_short(&self) -> bool {
-        self.interruption.is_some() || self.abort.is_some()
+        self.interruption.is_some() || self.abort.is_some() || self.restart.is_called_off
     }
 
     fn send(&mut self, signal: Signal, to: Vec<Id>, reason: SendReason) {
         // A step is announced even when all its targets are held.
         if !to.is_empty() || reason == SendReason::Step {
-            self.replies_due += 1;
             self.traffic.last_signal = self.now;
-            self.effects
-                .push(Effect::Signal(Delivery { signal, to, reason }));
+            self.ask_for(Effect::Signal(Delivery { signal, to, reason }));
         }
+    }
+
+    /// For an effect that has a reply.
+    fn ask_for(&mut self, effect: Effect) {
+        self.replies_due += 1;
+        self.effects.push(effect);
     }
 
     fn notify(&mut self, notice: Notice) {

@@ -13,6 +13,11 @@ const FIRST_ROUND: Duration = Duration::from_secs(1);
 /// The pause after a failed check grows with the wait, between these two.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// With no check, the service is ready once it has lived this long.
+const SHORTEST_LIFE: Duration = Duration::from_secs(1);
+/// A daemon may open its port first, and only then fork, take its title or write its pid file.
+const TIME_TO_FORK: Duration = Duration::from_millis(100);
+const TIME_TO_MATCH: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Probing {
@@ -66,6 +71,10 @@ impl Job {
     }
 
     pub(super) fn probe(&mut self, probe: Probe) -> Option<State> {
+        if let Some(cause) = self.failure_of_command() {
+            // The last look shows what it has left.
+            return (self.service_is_current()).then(|| self.give_up_probing(cause.into()));
+        }
         if let Some(cause) = self.how_the_service_exited() {
             return Some(self.give_up_probing(cause.into()));
         }
@@ -73,6 +82,8 @@ impl Job {
             Probe::Waiting => self.may_begin_round().then(|| self.check(0)),
             Probe::Checking { index, ends } => self.await_check(index, ends),
             Probe::Confirming => return self.service_is_current().then(|| self.confirm()),
+            Probe::Steadying(_) if self.lack().is_some() => Some(State::Probing(Probe::Waiting)),
+            Probe::Steadying(since) => return self.is_steady(since).then(|| self.succeed(since)),
         };
         next.or_else(|| self.is_out_of_time().then(|| self.time_out_probing(probe)))
     }
@@ -81,9 +92,12 @@ impl Job {
         if !self.service.has_exited() {
             return None;
         }
-        Some(match self.service_head() {
-            Some(head) => format!("{head} has exited"),
-            None => "no process matches, and a PID has no successor".into(),
+        let head = self.service_head();
+        let head = head.filter(|head| Some(head.pid) != self.restart.command);
+        Some(match (head, self.name_of_command()) {
+            (Some(head), _) => format!("{head} has exited"),
+            (None, Some(command)) => format!("all that {command} started has exited"),
+            (None, None) => "no process matches, and a PID has no successor".into(),
         })
     }
 
@@ -191,7 +205,25 @@ impl Job {
         if self.lack().is_some() {
             return State::Probing(Probe::Waiting);
         }
-        self.probing.end = Some(Ok(self.now - self.probing.began));
+        State::Probing(Probe::Steadying(self.now))
+    }
+
+    /// Whether the pid file and the warning about the selectors would be right by now.
+    fn is_steady(&self, since: Duration) -> bool {
+        let may_come_to_match = self.plan.is_restart() && self.plan.may_respawn;
+        let wait = if may_come_to_match && !self.service.has_match() {
+            TIME_TO_MATCH
+        } else if self.writes_pidfile() {
+            TIME_TO_FORK
+        } else {
+            return true;
+        };
+        self.service.look_began >= since + wait
+    }
+
+    fn succeed(&mut self, at: Duration) -> State {
+        self.probing.end = Some(Ok(at - self.probing.began));
+        self.finish_restart();
         State::Done
     }
 
@@ -200,10 +232,18 @@ impl Job {
         let look = self.service.look.as_ref()?;
         let readiness = &self.plan.readiness;
         if look.members.is_empty() && !readiness.is_for_anyone {
-            return Some(match &look.doubt {
-                Some(doubt) => doubt.note.message.clone(),
-                None => "no process matches".into(),
+            return Some(match (&look.doubt, self.name_of_command()) {
+                (Some(doubt), _) => doubt.note.message.clone(),
+                (None, Some(command)) => format!("{command} has exited, and no process matches"),
+                (None, None) => "no process matches".into(),
             });
+        }
+        let has_no_check = readiness.ports.is_empty() && readiness.checks.is_empty();
+        if has_no_check && self.service.life < SHORTEST_LIFE {
+            return Some(format!(
+                "it has not run for {}",
+                duration::show(SHORTEST_LIFE)
+            ));
         }
         let mut ports = readiness.ports.iter().zip(&look.ports);
         ports.find_map(|(endpoint, state)| match state {
@@ -255,6 +295,7 @@ impl Job {
     fn give_up_probing(&mut self, failure: Failure) -> State {
         self.effects.push(Effect::KillHook);
         self.probing.end = Some(Err(failure));
+        self.finish_restart();
         State::Done
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::model::{
     Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm,
-    Look, LookKind, Pid, Port, Problem, Selection, ServiceLook, Signal, Socket, Survey,
+    Launch, Look, LookKind, Note, Pid, Port, Problem, Selection, ServiceLook, Signal, Socket,
+    Survey,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -24,6 +25,11 @@ pub enum Event {
     Delivered(Delivery, Vec<Fact<()>>),
     /// The reply to `Effect::Mark`.
     Marked(Vec<(Id, Fact<()>)>),
+    /// The replies to the effects of a restart.
+    Rehearsed(Result<(), Note>),
+    Launched(Result<Pid, Note>),
+    PidfileWritten(Result<(), Note>),
+    EndOfLog(Vec<u8>),
     /// A `Task` is done.
     Read(Finding),
     HookEnded(io::Result<Exit>),
@@ -38,13 +44,32 @@ pub enum Event {
     OrphanReaped,
 }
 
+impl Event {
+    pub(super) fn is_reply(&self) -> bool {
+        use Event::*;
+        matches!(
+            self,
+            Delivered(..)
+                | Marked(_)
+                | Rehearsed(_)
+                | Launched(_)
+                | PidfileWritten(_)
+                | EndOfLog(_)
+        )
+    }
+}
+
 #[derive(Debug)]
 pub enum Effect {
     /// Tasks are done in order, while the job goes on.
     Read(Task),
-    /// This and `Mark` are answered before any other event.
+    /// From this to `ReadLog`, each is answered before any other event.
     Signal(Delivery),
     Mark(Vec<Id>),
+    Rehearse(Launch),
+    Launch(Launch),
+    WritePidfile(Pid),
+    ReadLog,
     /// The target is gone, and will not be named in an effect again.
     Release(Id),
     StartHook {
@@ -174,6 +199,9 @@ pub enum Notice {
     },
     /// `run` begins to stop what is left.
     Stopping(StopCause),
+    /// `restart` has ended its stop, and goes on.
+    OldReleaseGone,
+    Launched,
 }
 
 /// A wait that has an end.

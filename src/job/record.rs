@@ -21,6 +21,7 @@ impl Job {
                 signal,
                 from_process,
             } if self.plan.is_run() => self.signal_for_command(signal, from_process),
+            Event::Signal { signal, .. } if self.outlasts(signal) => {}
             Event::Signal { signal, .. } => {
                 self.interruption.get_or_insert(signal);
             }
@@ -32,16 +33,19 @@ impl Job {
                 }
             }
             Event::Exited(ids) => self.note_exits(&ids),
-            Event::Delivered(delivery, results) => {
-                self.replies_due -= 1;
-                self.note_delivery(delivery, results);
-            }
+            Event::Delivered(delivery, results) => self.note_delivery(delivery, results),
             Event::Marked(results) => {
-                self.replies_due -= 1;
                 for (id, result) in results {
                     self.note_mark(id, result);
                 }
             }
+            Event::Rehearsed(Ok(())) => {}
+            Event::Rehearsed(Err(note)) | Event::Launched(Err(note)) => {
+                self.abort = Some(note.means(Outcome::Error));
+            }
+            Event::Launched(Ok(command)) => self.note_launch(command),
+            Event::PidfileWritten(result) => self.note_pidfile(result),
+            Event::EndOfLog(end) => self.restart.end_of_log = end,
             Event::Read(finding) => {
                 self.reads.task_ended();
                 self.note_finding(finding);
@@ -53,9 +57,14 @@ impl Job {
             Event::CommandEnded(exit) => {
                 self.command.exit = Some(exit);
                 self.command.needs_check = true;
+                self.service.look_wanted = true;
             }
-            Event::CommandSuspended => self.effects.push(Effect::SuspendSelf),
-            Event::OrphanReaped => self.command.needs_check = true,
+            Event::CommandSuspended if self.plan.is_run() => self.effects.push(Effect::SuspendSelf),
+            Event::CommandSuspended => {}
+            Event::OrphanReaped => {
+                self.command.needs_check = true;
+                self.note_orphan_of_release();
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Job, Task};
 use crate::model::{
-    Check, Fact, Member, Pid, Port, PortState, Process, Protocol, ServiceLook, Socket,
+    Check, Fact, Member, Pid, Port, PortState, Problem, Process, Protocol, ServiceLook, Socket,
     duration::FOREVER,
 };
 use std::{sync::Arc, time::Duration};
@@ -20,6 +20,8 @@ pub struct Service {
     pub look: Option<ServiceLook>,
     /// Its topmost process, as last seen.
     pub head: Option<Arc<Process>>,
+    /// COMMAND, as last seen.
+    pub command: Option<Arc<Process>>,
     /// Something of it has been seen, so that it has exited once nothing is left.
     pub was_seen: bool,
     /// How long it has been seen to live, from the first look that showed it to the latest.
@@ -29,11 +31,14 @@ pub struct Service {
 
     /// Only a look that begins from now on will do.
     pub look_wanted: bool,
+    /// Of the latest look that has ended.
+    pub look_began: Duration,
     next_look: Duration,
     listeners: Vec<Socket>,
     next_listeners: Duration,
     /// Of the read that is under way.
     read_began: Duration,
+    read_follows_command: bool,
 }
 
 impl Service {
@@ -46,13 +51,17 @@ impl Service {
         roots.map(|root| root.process.pid).collect()
     }
 
+    pub fn has_match(&self) -> bool {
+        self.members().iter().any(|member| member.matched)
+    }
+
     pub fn has_exited(&self) -> bool {
         self.was_seen && self.empty_looks >= EMPTY_LOOKS
     }
 }
 
 impl Job {
-    /// The live processes of the service that is to become ready.
+    /// The live processes of the service that is to become ready, as last seen.
     pub fn service_members(&self) -> &[Member] {
         self.service.members()
     }
@@ -72,6 +81,7 @@ impl Job {
         }
         let ports = self.ports_to_watch();
         self.service.read_began = self.now;
+        self.service.read_follows_command = self.command.exit.is_some();
         if self.service.look_wanted || self.has_come(self.service.next_look) {
             self.service.look_wanted = false;
             self.read(Task::Service(self.plan.readiness.ports.clone()));
@@ -106,24 +116,39 @@ impl Job {
                 self.service.look_wanted = true;
                 self.probing.retry_at = self.now;
             }
-            Err(fault) if !fault.is_failure() => self.service.next_listeners = FOREVER,
+            Err(fault) if !fault.is_failure() => {
+                self.service.next_listeners = FOREVER;
+                if !self.plan.readiness.ports.is_empty() {
+                    self.abort = Some(Problem::unknown("check a port", &fault));
+                }
+            }
             _ => {}
         }
     }
 
     pub(super) fn note_service(&mut self, mut look: ServiceLook) {
         self.service.next_look = self.after_pause(PAUSE_BETWEEN_LOOKS);
-        self.spared = std::mem::take(&mut look.spared);
+        self.service.look_began = self.service.read_began;
+        if !self.plan.is_restart() {
+            self.spared = std::mem::take(&mut look.spared);
+        }
         for state in &look.ports {
             if let PortState::Unknowable(problem) = state {
                 self.abort = Some(problem.clone());
             }
         }
 
+        self.service.was_seen |= self.shows_the_service(&look);
+        let head = head_of(&look, self.restart.command);
+        if let Some(head) = head {
+            self.update_pidfile(head.root);
+        }
+
         let service = &mut self.service;
-        // A PID has no successor to wait for.
-        service.was_seen |= !look.members.is_empty() || !self.plan.may_respawn;
-        if let Some(head) = head_of(&look) {
+        if let Some(head) = head {
+            if Some(head.root) == self.restart.command {
+                service.command = Some(Arc::clone(&head.process));
+            }
             service.head = Some(Arc::clone(&head.process));
             service.empty_looks = 0;
             service.life = service
@@ -136,14 +161,45 @@ impl Job {
         }
         service.look = Some(look);
     }
+
+    /// COMMAND may be a start script, and what that runs on its way is not yet the service.
+    fn shows_the_service(&self, look: &ServiceLook) -> bool {
+        let Some(command) = self.restart.command else {
+            // A PID has no successor to wait for.
+            return !look.members.is_empty() || !self.plan.may_respawn;
+        };
+        look.members.iter().any(
+            |Member {
+                 process, matched, ..
+             }| {
+                let is_a_step = process.is_shell_or_launcher() || process.is_bystander();
+                process.pid != command
+                    && (self.service.read_follows_command || *matched && !is_a_step)
+            },
+        )
+    }
+
+    /// A daemon may fail before any look has shown it.
+    pub(super) fn note_orphan_of_release(&mut self) {
+        self.service.was_seen |= self.command.exit.is_some();
+        self.service.empty_looks = 0;
+        self.service.look_wanted = true;
+    }
 }
 
-/// Of several roots, one with a match at or below it counts, and then the oldest.
-fn head_of(look: &ServiceLook) -> Option<&Member> {
+/// Of several roots, COMMAND counts, then one with a match at or below it, and then the oldest.
+fn head_of(look: &ServiceLook, command: Option<Pid>) -> Option<&Member> {
     let has_match = |root: &Member| {
         let mut members = look.members.iter();
         members.any(|member| member.matched && member.root == root.root)
     };
-    look.roots()
-        .min_by_key(|root| (!has_match(root), root.process.stat.start, root.root))
+    look.roots().min_by_key(|root| {
+        let is_command = Some(root.root) == command;
+        (
+            !is_command,
+            !has_match(root),
+            root.process.stat.start,
+            root.root,
+        )
+    })
 }

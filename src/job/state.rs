@@ -1,12 +1,12 @@
 //! The states of a job. Each verb takes its own path through them:
 //!
 //! ```text
-//! list  Searching  Explaining
-//! wait  Searching  Watching  Accounting  FinalLook
-//! wait --ready  Searching  Probing
-//! stop  Searching  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed  Accounting
-//!       Settling  FinalLook
-//! run   Preparing  Supervising  Lingering, and then as stop from the first Hook
+//! list     Searching  Explaining
+//! wait     Searching  Watching  Accounting  FinalLook; or with a check, Searching  Probing
+//! stop     Searching  Rehearsing  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed
+//!          Accounting  Settling  FinalLook
+//! restart  as stop, and then Launching  Probing
+//! run      Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
 use super::{Countdown, StopCause, Waiting, round::Round};
@@ -20,6 +20,8 @@ pub enum State {
     Searching,
     /// Waiting for the facts of `list --explain`.
     Explaining,
+    /// Waiting to hear that what follows the signals will work.
+    Rehearsing,
     /// Waiting for an answer on the terminal.
     Confirming {
         yes: Option<bool>,
@@ -67,6 +69,8 @@ pub enum State {
         then: Attempt,
     },
     FinalLook(Attempt),
+    /// Waiting to hear that the new release has been started.
+    Launching,
     /// Waiting for a service to become ready.
     Probing(Probe),
     Done,
@@ -80,6 +84,8 @@ pub enum Probe {
     Checking { index: usize, ends: Duration },
     /// For a look that shows that the service has outlived its checks.
     Confirming,
+    /// It was ready at this time, and its processes may still be changing.
+    Steadying(Duration),
 }
 
 /// A point in a stop at which it can go on after a wait.
@@ -117,7 +123,7 @@ impl State {
             State::Preparing | State::Supervising | State::Lingering { .. } => false,
             State::Explaining | State::Accounting => false,
             State::Settling { .. } | State::FinalLook(_) | State::Done => false,
-            State::Probing(_) => false,
+            State::Rehearsing | State::Launching | State::Probing(_) => false,
         }
     }
 
@@ -132,6 +138,7 @@ impl State {
             State::Accounting
                 | State::Settling { .. }
                 | State::FinalLook(_)
+                | State::Launching
                 | State::Probing(_)
                 | State::Done
         )

@@ -119,6 +119,12 @@ impl Targets {
         self.live().filter(|(_, target)| target.is_in_reach())
     }
 
+    /// Whether one has had a signal, or is gone.
+    pub fn any_touched(&self) -> bool {
+        let is_touched = |target: &Target| !target.signals.is_empty() || !target.is_live();
+        self.all.iter().any(is_touched)
+    }
+
     pub(super) fn any_live(&self) -> bool {
         !self.live.is_empty()
     }

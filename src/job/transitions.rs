@@ -38,6 +38,7 @@ impl Job {
             State::New => Some(self.read_in(State::Searching, Task::Search)),
             State::Searching => self.reads.is_idle().then(|| self.act_on_selection()),
             State::Explaining => self.reads.is_idle().then_some(State::Done),
+            State::Rehearsing => self.reads.is_idle().then(|| self.seek_consent()),
             State::Confirming { yes } => Some(if yes? {
                 self.survey();
                 self.look_then(Stage::PreStop)
@@ -91,6 +92,7 @@ impl Job {
             State::FinalLook(attempt) => {
                 self.reads.is_idle().then(|| self.after_final_look(attempt))
             }
+            State::Launching => Some(self.start_probing()),
             State::Probing(probe) => self.probe(probe),
         }
     }
@@ -99,6 +101,7 @@ impl Job {
     fn enter(&mut self, stage: Stage) -> State {
         let dumps = self.plan.stopping.thread_dump;
         match stage {
+            Stage::PreStop | Stage::Step(0) if self.must_call_off() => self.call_off(),
             Stage::Takeover(cause) => {
                 self.announce(Notice::Stopping(cause));
                 self.dump_if(dumps && matches!(cause, StopCause::Limit(_)), Stage::Survey)
@@ -108,7 +111,8 @@ impl Job {
                 self.survey();
                 self.look_then(Stage::PreStop)
             }
-            Stage::Survey | Stage::PreStop => self.start_hook(Hook::PreStop),
+            Stage::Survey => self.enter(Stage::PreStop),
+            Stage::PreStop => self.start_hook(Hook::PreStop),
             Stage::Step(index) => match Round::new(&self.plan.stopping.schedule, index, self.now) {
                 Some(round) => self.start_step(round),
                 None => self.enter(Stage::BeforeKill),
@@ -148,14 +152,26 @@ impl Job {
     fn act_on_selection(&mut self) -> State {
         match self.plan.verb {
             Verb::WaitUntilReady => self.start_probing(),
+            Verb::Stop { .. } => self.rehearse(),
             _ if self.targets.is_empty() => State::Done,
             Verb::List { explain: true } => self.explain(),
             Verb::List { .. } | Verb::Run { .. } => State::Done,
             Verb::Wait { timeout } => State::Watching(Countdown::starting(self.now, timeout, None)),
-            Verb::Stop {
-                consent: Consent::DryRun,
-                ..
-            } => {
+        }
+    }
+
+    /// What can fail first, fails first.
+    fn rehearse(&mut self) -> State {
+        self.rehearse_launch();
+        self.rehearse_checks();
+        State::Rehearsing
+    }
+
+    fn seek_consent(&mut self) -> State {
+        let has_work = self.targets.any_in_reach() || self.targets.is_empty();
+        match self.plan.verb {
+            _ if self.targets.is_empty() && !self.plan.is_restart() => State::Done,
+            _ if self.plan.is_dry_run() => {
                 let (signal, first) = self.first_delivery();
                 self.announce(Notice::DryRun { signal, first });
                 State::Done
@@ -163,12 +179,13 @@ impl Job {
             Verb::Stop {
                 consent: Consent::Ask,
                 ..
-            } if self.targets.any_in_reach() => {
+            } if has_work => {
                 self.announce(Notice::Question);
                 State::Confirming { yes: None }
             }
+            _ if self.targets.is_empty() => self.after_stop(),
             // The search counts as the look, unless something in it could not be read.
-            Verb::Stop { .. } => State::Looking {
+            _ => State::Looking {
                 then: Stage::Survey,
                 ends: FOREVER,
             },
@@ -222,6 +239,8 @@ impl Job {
 
     fn go_on_after(&mut self, hook: Hook) -> State {
         if hook == Hook::PreStop {
+            // It may have changed the files.
+            self.rehearse_launch();
             self.survey();
         }
         self.look_then(stage_after(hook))
@@ -300,6 +319,7 @@ impl Job {
         if self.has_suspended_a_target() {
             self.kill(None);
         }
+        self.finish_restart();
         State::Done
     }
 }

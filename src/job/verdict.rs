@@ -1,9 +1,7 @@
 //! The one place that decides how a command has ended.
 
 use super::{Job, StopCause, Target};
-use crate::model::{
-    Concern, Consent, Exit, Grace, Id, Note, Outcome, Problem, Signal, Verb, run_status,
-};
+use crate::model::{Concern, Exit, Grace, Id, Note, Outcome, Problem, Signal, Verb, run_status};
 use std::{collections::BTreeSet, io::ErrorKind};
 
 pub struct Verdict {
@@ -110,20 +108,15 @@ impl Job {
     }
 
     fn only_looks(&self) -> bool {
-        matches!(
-            self.plan.verb,
-            Verb::List { .. }
-                | Verb::Stop {
-                    consent: Consent::DryRun,
-                    ..
-                }
-        )
+        matches!(self.plan.verb, Verb::List { .. }) || self.plan.is_dry_run()
     }
 
     fn exit_for(&self, outcomes: &BTreeSet<Outcome>) -> Exit {
+        let is_ready = outcomes.contains(&Outcome::Ready);
+        let may_accept = is_ready || !self.plan.is_restart() || self.plan.is_dry_run();
         let worst = outcomes
             .iter()
-            .rfind(|outcome| !self.plan.ok.contains(outcome));
+            .rfind(|outcome| !(may_accept && self.plan.ok.contains(outcome)));
         match self.interruption {
             Some(signal) => Exit::Signal(signal),
             None => Exit::Code(worst.map_or(0, |outcome| outcome.code())),

@@ -54,6 +54,7 @@ pub struct Stat {
     pub state: char,
     pub parent: Option<Pid>,
     pub group: Option<Pid>,
+    pub session: Option<Pid>,
     /// It leads a session with a terminal. When it exits, the kernel hangs up on the foreground.
     pub controls_terminal: bool,
     pub threads: u32,

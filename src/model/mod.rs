@@ -37,7 +37,7 @@ pub use handling::{Id, ProcessKind, SignalHandling};
 pub use outcome::{Exit, Note, Outcome, Problem, run_status};
 pub use output::{Format, Output, Volume};
 pub use pid::Pid;
-pub use plan::{Consent, Grace, Hook, Plan, Stopping, Verb};
+pub use plan::{Consent, Grace, Hook, Launch, Plan, Stopping, Verb};
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use readiness::{Check, Member, PortState, Readiness, ServiceLook, Url};

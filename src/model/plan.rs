@@ -1,7 +1,7 @@
 //! What a command is to do with its targets.
 
-use super::{Concern, Outcome, Readiness, Schedule};
-use std::{ffi::OsString, time::Duration};
+use super::{Concern, Escaped, Outcome, Readiness, Schedule, file_name};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -10,6 +10,8 @@ pub struct Plan {
     pub stopping: Stopping,
     /// Empty for the verbs that wait for no service.
     pub readiness: Readiness,
+    /// It makes a stop a restart.
+    pub launch: Option<Launch>,
     pub poll_interval: Duration,
     /// The outcomes that exit 0.
     pub ok: Vec<Outcome>,
@@ -42,6 +44,17 @@ pub enum Verb {
         args: Vec<OsString>,
         limit: Duration,
     },
+}
+
+/// How to start the new release.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub log: PathBuf,
+    pub pidfile: Option<PathBuf>,
+    /// A name or a number.
+    pub user: Option<String>,
 }
 
 /// Whether a stop that was not graceful is a failure.
@@ -77,6 +90,14 @@ pub enum Hook {
 }
 
 impl Plan {
+    pub fn is_restart(&self) -> bool {
+        self.launch.is_some()
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        matches!(self.verb, Verb::Stop { consent, .. } if consent == Consent::DryRun)
+    }
+
     pub fn is_run(&self) -> bool {
         matches!(self.verb, Verb::Run { .. })
     }
@@ -97,5 +118,12 @@ impl Hook {
             Hook::PreStop => "pre-stop",
             Hook::BeforeKill => "before-kill",
         }
+    }
+}
+
+impl Launch {
+    /// What messages call COMMAND. Its arguments may hold passwords.
+    pub fn name(&self) -> Escaped<'_> {
+        Escaped(file_name(self.program.as_encoded_bytes()))
     }
 }

@@ -1,7 +1,7 @@
 //! Acting on the system, and waiting for it.
 
 use super::PidRef;
-use crate::model::{Exit, Fact, Id, Pid, Process, Signal};
+use crate::model::{Exit, Fact, Id, Launch, Note, Pid, Process, Signal};
 use std::{
     ffi::{OsStr, OsString},
     hash::{BuildHasher, RandomState},
@@ -31,6 +31,17 @@ pub trait Control {
 
     /// Starts a program as if gracestop were not in between.
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid>;
+
+    /// Tries all that `launch` needs, and leaves no trace.
+    fn rehearse(&mut self, launch: &Launch) -> Result<(), Note>;
+
+    /// Starts the new release so that it outlives gracestop, which adopts its orphans meanwhile.
+    fn launch(&mut self, launch: &Launch) -> Result<Pid, Note>;
+
+    /// These two are for the release that has been launched.
+    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note>;
+
+    fn end_of_log(&mut self) -> Vec<u8>;
 
     /// Starts a shell command as the leader of a new process group.
     fn start_hook(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid>;

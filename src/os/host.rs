@@ -1,9 +1,10 @@
 //! `Control` on the real machine.
 
 use super::{
-    Control, Mark, PidRef, Wake, back_end, child, events::Events, http, raw, start_thread, terminal,
+    Control, Mark, PidRef, Wake, back_end, child, events::Events, http, launch, raw, start_thread,
+    terminal,
 };
-use crate::model::{Fact, Id, Pid, Process, Signal};
+use crate::model::{Fact, Id, Launch, Note, Pid, Process, Signal};
 use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
@@ -20,6 +21,7 @@ pub struct Host {
     /// The queue of the background thread, once that has been needed.
     background: Option<Sender<Work>>,
     has_started_a_child: bool,
+    release: Option<launch::Release>,
     check: Option<child::Captured>,
     fetched: Option<Receiver<Wake>>,
 }
@@ -55,6 +57,7 @@ impl Host {
             events,
             background: None,
             has_started_a_child: false,
+            release: None,
             check: None,
             fetched: None,
         })
@@ -141,6 +144,25 @@ impl Control for Host {
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
         self.has_started_a_child = true;
         child::start_command(program, args)
+    }
+
+    fn rehearse(&mut self, launch: &Launch) -> Result<(), Note> {
+        launch::rehearse(launch)
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Pid, Note> {
+        self.has_started_a_child = true;
+        Ok(self.release.insert(launch::start(launch)?).pid)
+    }
+
+    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {
+        let release = self.release.as_ref();
+        release.map_or(Ok(()), |release| release.write_pidfile(pid))
+    }
+
+    fn end_of_log(&mut self) -> Vec<u8> {
+        let release = self.release.as_ref();
+        release.map_or(Vec::new(), launch::Release::end_of_log)
     }
 
     fn start_hook(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {

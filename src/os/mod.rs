@@ -9,6 +9,7 @@ pub mod fake;
 mod files;
 mod host;
 mod http;
+mod launch;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;
 mod pid_ref;

@@ -123,6 +123,9 @@ impl Procs for Portable {
                 group: unistd::getpgid(Some(unistd::Pid::from_raw(pid.get())))
                     .ok()
                     .and_then(|group| Pid::new(group.as_raw())),
+                session: unistd::getsid(Some(unistd::Pid::from_raw(pid.get())))
+                    .ok()
+                    .and_then(|session| Pid::new(session.as_raw())),
                 threads: others.count() as u32 + 1,
                 start: Duration::from_secs(process.start_time()),
                 cpu: Duration::from_millis(process.accumulated_cpu_time()),

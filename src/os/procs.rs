@@ -188,6 +188,11 @@ pub trait Procs: Send + Sync {
     fn user_id(&self, name: &str) -> Option<u32> {
         users::id(name)
     }
+
+    /// It is already escaped.
+    fn user_name(&self, uid: u32) -> String {
+        users::Names::default().of(uid)
+    }
 }
 
 /// A socket as one process holds it.

@@ -9,7 +9,7 @@ use crate::{
     },
 };
 use serde::Serialize;
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -23,7 +23,14 @@ struct Document<'a> {
     warnings: Vec<Note>,
     concerns: Vec<Note>,
     requests: Option<Requests>,
+    started: Option<Started>,
     error: Option<&'a Note>,
+}
+
+#[derive(Serialize)]
+struct Started {
+    pid: Pid,
+    ready_ms: Option<u128>,
 }
 
 #[derive(Serialize)]
@@ -103,6 +110,7 @@ impl Report<'_> {
         let mut warnings = self.all_warnings(verdict);
         warnings.extend(self.readiness_note());
         warnings.sort_by_key(|warning| warning.pid);
+        let ready_after = job.readiness().and_then(|end| end.as_ref().ok());
         let document = Document {
             schema: 1,
             outcome: verdict.outcome.unwrap_or(Outcome::Error).name(),
@@ -114,6 +122,10 @@ impl Report<'_> {
             warnings,
             concerns: self.concern_notes(verdict),
             requests: job.requests(),
+            started: job.started().map(|pid| Started {
+                pid,
+                ready_ms: ready_after.map(Duration::as_millis),
+            }),
             error: verdict.error.as_ref(),
         };
         serde_json::to_string(&document).expect("it holds only strings and numbers") + "\n"
@@ -151,14 +163,18 @@ impl Report<'_> {
             };
             (&*target.process, entry)
         });
-        let members = job.service_members().iter().map(move |member| {
-            let entry = Target {
-                role: if member.matched { "match" } else { "child" },
-                outcome: "running",
-                ..denied_match(&member.process)
-            };
-            (&*member.process, entry)
-        });
+        // The new release of a restart is no target.
+        let members = job.service_members().iter();
+        let members = members
+            .filter(|_| !job.plan().is_restart())
+            .map(move |member| {
+                let entry = Target {
+                    role: if member.matched { "match" } else { "child" },
+                    outcome: "running",
+                    ..denied_match(&member.process)
+                };
+                (&*member.process, entry)
+            });
         let partly_seen = job
             .partly_seen()
             .map(move |process| (process, denied_match(process)));

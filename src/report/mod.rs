@@ -6,6 +6,7 @@ mod explanation;
 mod json;
 mod notices;
 mod readiness;
+mod restart;
 mod summary;
 mod table;
 

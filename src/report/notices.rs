@@ -47,6 +47,8 @@ impl Report<'_> {
             Notice::Question => self.question(width()),
             Notice::DryRun { signal, first } => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
+            Notice::OldReleaseGone => self.old_release_gone(),
+            Notice::Launched => self.launched().unwrap_or_default(),
         }
     }
 
@@ -105,11 +107,13 @@ impl Report<'_> {
             1 => "this process".into(),
             count => format!("these {count} processes"),
         };
-        format!(
-            "{}\nStop {these} ({})? [y/N] ",
-            self.table(true, width),
-            self.job.plan().stopping.schedule
-        )
+        let stop = format!("Stop {these} ({})", self.job.plan().stopping.schedule);
+        let what = match &self.job.plan().launch {
+            None => stop,
+            Some(launch) if self.job.targets().is_empty() => format!("Start {}", launch.name()),
+            Some(launch) => format!("{stop}, and start {}", launch.name()),
+        };
+        format!("{}\n{what}? [y/N] ", self.table(true, width))
     }
 
     fn dry_run(&self, signal: Signal, first: &[Id], width: Option<usize>) -> String {
@@ -139,6 +143,12 @@ impl Report<'_> {
                 duration::show(time),
                 step.signal
             );
+        }
+        if let Some(launch) = &self.job.plan().launch {
+            if self.job.targets().is_empty() {
+                plan = "dry run: there is nothing to stop".into();
+            }
+            plan += &format!("; then {} is started", launch.name());
         }
         self.table(self.output.show_args, width) + &self.line(Volume::Normal, plan)
     }

@@ -25,7 +25,7 @@ impl Report<'_> {
                 format_args!("{left_out} more such lines are left out; -v prints them"),
             );
         }
-        lines + &self.output_of_failed_check() + &self.conclusion(verdict)
+        lines + &self.end_of_log() + &self.output_of_failed_check() + &self.conclusion(verdict)
     }
 
     /// The one line that names the outcome.
@@ -33,11 +33,17 @@ impl Report<'_> {
         let Some(outcome) = verdict.outcome else {
             return String::new();
         };
-        let (volume, tone) = match outcome {
-            Outcome::Stopped | Outcome::Matched | Outcome::Ready => (Volume::Normal, Tone::Good),
-            Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
-            _ => (Volume::Quiet, Tone::Bad),
-        };
+        self.conclusion_of_release(outcome, verdict)
+            .unwrap_or_else(|| self.conclusion_of_stop(outcome, verdict, self.not_started()))
+    }
+
+    pub(super) fn conclusion_of_stop(
+        &self,
+        outcome: Outcome,
+        verdict: &Verdict,
+        last_words: &str,
+    ) -> String {
+        let (volume, tone) = voice(outcome);
         let Some(text) = self.describe(outcome, verdict) else {
             return String::new();
         };
@@ -46,7 +52,9 @@ impl Report<'_> {
             Outcome::Forced => self.with_fate(Outcome::Forced),
             _ => Vec::new(),
         };
-        let line = |volume, tone, text: &str| self.labelled(volume, tone, outcome.name(), text);
+        let line = |volume, tone, text: &str| {
+            self.labelled(volume, tone, outcome.name(), &format!("{text}{last_words}"))
+        };
         let log = self.log_of(outcome);
         let Some((loudness, concerns)) = self.concerns(verdict, &named) else {
             return line(volume, tone, &(text + &log));
@@ -184,6 +192,7 @@ impl Report<'_> {
         };
         let schedule = plan.stopping.schedule.to_string();
         let verb = match plan.verb {
+            _ if plan.is_restart() && !targets.any_touched() => return None,
             Verb::Stop {
                 consent: Consent::Given | Consent::Ask,
                 ..
@@ -200,5 +209,13 @@ impl Report<'_> {
         let pids = Vec::from_iter(pids.iter().map(Pid::to_string)).join(",");
         (!pids.is_empty())
             .then(|| format!("; to resume, use gracestop {verb} --pid {pids}{options}"))
+    }
+}
+
+pub(super) fn voice(outcome: Outcome) -> (Volume, Tone) {
+    match outcome {
+        Outcome::Stopped | Outcome::Matched | Outcome::Ready => (Volume::Normal, Tone::Good),
+        Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
+        _ => (Volume::Quiet, Tone::Bad),
     }
 }

@@ -9,9 +9,9 @@ mod tests;
 
 use crate::{
     job::{Effect, Event, Job, Notice, SendReason},
-    model::{Exit, Id, Pid, Problem},
+    model::{Exit, Id, Launch, Note, Pid, Problem},
     os::{ChildChange, Control, Mark, Reader, Wake},
-    select::{Pinned, Query, Scope, Service, requests::Watch},
+    select::{Moment, Pinned, Query, Scope, Service, requests::Watch},
 };
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -140,6 +140,22 @@ impl<'a> Runtime<'a> {
                 self.events
                     .push_back(Event::Marked(ids.into_iter().zip(marked).collect()));
             }
+            Effect::Rehearse(launch) => {
+                let result = self.control.rehearse(&launch);
+                self.events.push_back(Event::Rehearsed(result));
+            }
+            Effect::Launch(launch) => {
+                let result = self.launch(&launch);
+                self.events.push_back(Event::Launched(result));
+            }
+            Effect::WritePidfile(pid) => {
+                let result = self.control.write_pidfile(pid);
+                self.events.push_back(Event::PidfileWritten(result));
+            }
+            Effect::ReadLog => {
+                let end = self.control.end_of_log();
+                self.events.push_back(Event::EndOfLog(end));
+            }
             Effect::Release(id) => {
                 if let Some(pinned) = self.pins.remove(&id) {
                     self.departed.push((id, pinned));
@@ -187,6 +203,15 @@ impl<'a> Runtime<'a> {
             Effect::SuspendSelf => self.control.suspend(),
             Effect::Notify(notice) => observer.notice(job, &notice),
         }
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Pid, Note> {
+        let before = self.reader.at_once(Moment::now);
+        let command = self.control.launch(launch)?;
+        self.command = Some(command);
+        self.scope.follow_descendants();
+        self.service = Arc::new(Mutex::new(Service::launched(command, before)));
+        Ok(command)
     }
 
     /// Sleeps until there is an event.

@@ -28,15 +28,17 @@ mod service;
 mod sockets;
 mod spare;
 mod statuses;
+mod successor;
 #[cfg(test)]
 mod tests;
 
+pub use births::Moment;
 pub use diagnosis::{diagnose, explain, find_jvms};
 pub use final_look::final_look;
 pub use look::{has_leftovers, look};
 pub use pattern::{Pattern, Style};
 pub use pinned::Pinned;
-pub use query::{Containers, Purpose, Query, Selector, User};
+pub use query::{Containers, Purpose, Query, Selector, Successor, User};
 pub use scope::Scope;
 pub use service::{Service, listeners_now};
 pub use statuses::statuses;
@@ -64,10 +66,12 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
 
     let mut family = Family::new(&rules, 0);
     let untouchable = choose::choose(&mut family, query, std::mem::take(&mut search.candidates));
-    let roots = family.roots().len();
+    let roots = family.roots();
     let mut warnings = [&scope.warnings[..], &search.warnings].concat();
     warnings.extend(absence::listening_bystanders(&rules, &family.spared));
-    let (later, has_sockets) = add_descendants(&mut family, &mut warnings);
+    let (supervisions, supervised) = supervisions(&rules, &roots, &mut warnings);
+    let (mut later, has_sockets) = add_descendants(&mut family);
+    later.supervisions = supervisions.into();
     let (found, pins, _) = handling::finish(&family, &[]);
 
     let draining = ports::draining(
@@ -80,7 +84,9 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
         ports::held_by_manager(&rules, &family.spared),
         untouchable,
         draining,
-        too_many(query, roots),
+        too_many(query, roots.len()),
+        supervised,
+        successor::of_another_user(&rules, &roots),
     ];
     let mut selection = Selection {
         found,
@@ -95,7 +101,7 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
     if search.hidepid {
         note_hidepid(&mut selection, query.is_limited_to(reader.own_user()));
     }
-    if roots == 0 {
+    if roots.is_empty() {
         explain_absence(&rules, search, &variants, &mut selection);
     }
     Ok((selection, pins, later))
@@ -104,7 +110,7 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
 /// Completes the family. Returns the scope with what later looks need to know about it, and whether
 /// it holds any socket. The slow reads come first, so that the lists of children are fresh when the
 /// signal goes out.
-fn add_descendants(family: &mut Family, warnings: &mut Vec<Note>) -> (Scope, bool) {
+fn add_descendants(family: &mut Family) -> (Scope, bool) {
     let rules = family.rules;
     let purpose = rules.scope.query.purpose;
     let follows_forks = purpose != Purpose::Show && rules.scope.query.children;
@@ -121,9 +127,6 @@ fn add_descendants(family: &mut Family, warnings: &mut Vec<Note>) -> (Scope, boo
         }
     };
 
-    if purpose != Purpose::Wait {
-        later.supervisions = supervisions(rules, &family.roots(), warnings).into();
-    }
     note_sockets(&family.members);
     let older = follows_forks.then(|| OlderImages::read_if_urgent(family));
 
@@ -135,20 +138,27 @@ fn add_descendants(family: &mut Family, warnings: &mut Vec<Note>) -> (Scope, boo
     (later, has_sockets)
 }
 
-/// Those of the roots that a manager would restart. Each gets a warning.
+/// Those of the roots that a manager would restart. Each gets a warning, or is a reason to refuse.
 fn supervisions(
     rules: &SpareRules,
     roots: &[Pinned],
     warnings: &mut Vec<Note>,
-) -> Vec<Supervision> {
+) -> (Vec<Supervision>, Option<Note>) {
     let mut restarted = Vec::new();
+    let mut refusal = None;
+    if rules.scope.query.purpose == Purpose::Wait {
+        return (restarted, refusal);
+    }
     for (root, supervision) in roots.iter().zip(Managers::new(rules).of(roots)) {
         if let Some(supervision) = supervision.filter(|found| found.restarts != Restarts::No) {
-            warnings.push(supervision.warning(root));
+            match successor::supervised(rules, root, &supervision) {
+                Some(note) => refusal = refusal.or(Some(note)),
+                None => warnings.push(supervision.warning(root)),
+            }
             restarted.push(supervision);
         }
     }
-    restarted
+    (restarted, refusal)
 }
 
 fn too_many(query: &Query, roots: usize) -> Option<Note> {

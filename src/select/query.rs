@@ -56,11 +56,21 @@ pub enum Purpose {
     Stop,
 }
 
+/// What is to take the place of the targets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Successor {
+    #[default]
+    None,
+    AsCaller,
+    AsChosenUser,
+}
+
 /// Which processes are wanted. All the selectors must hold.
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub selectors: Vec<Selector>,
     pub purpose: Purpose,
+    pub successor: Successor,
     pub containers: Containers,
     pub most_roots: Option<usize>,
     /// Whether descendants are targets.
@@ -210,7 +220,7 @@ impl Query {
     }
 
     /// The values of `--port`.
-    pub(super) fn endpoints(&self) -> &[Endpoint] {
+    pub fn endpoints(&self) -> &[Endpoint] {
         let endpoints = self.selectors.iter().find_map(|selector| match selector {
             Selector::Ports(endpoints) => Some(endpoints),
             _ => None,

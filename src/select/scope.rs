@@ -128,6 +128,11 @@ impl Scope {
         self.hooks = vec![group];
     }
 
+    /// The new release has all its descendants, whichever of the old one's were stopped.
+    pub fn follow_descendants(&mut self) {
+        Arc::make_mut(&mut self.query).children = true;
+    }
+
     /// About the query.
     pub fn warnings(&self) -> Vec<Note> {
         self.warnings.clone()

@@ -1,10 +1,11 @@
 //! Looking at a service that is to become ready: what lives of it, and whether it has its ports.
 
 use super::{
-    Pinned, Scope,
+    Moment, Pinned, Scope,
     choose::choose,
     descent::Descent,
     family::Family,
+    lineage::Lineage,
     pinned::inspect,
     search::{all_pids, search},
     sockets::{DESCRIPTORS, Sockets, listeners_on},
@@ -25,6 +26,7 @@ use std::{
 /// What is carried from one look to the next.
 #[derive(Default)]
 pub struct Service {
+    launched: Option<Launched>,
     /// They belong to it for as long as they live, whoever becomes their parent.
     known: Vec<Arc<Process>>,
     descent: Option<Descent>,
@@ -32,7 +34,22 @@ pub struct Service {
     outsiders: HashMap<Vec<Inode>, PortState>,
 }
 
+#[derive(Clone, Copy)]
+struct Launched {
+    command: Pid,
+    /// Just before it was started.
+    at: Moment,
+}
+
 impl Service {
+    /// The new release of a restart.
+    pub fn launched(command: Pid, at: Moment) -> Service {
+        Service {
+            launched: Some(Launched { command, at }),
+            ..Service::default()
+        }
+    }
+
     pub fn look(&mut self, reader: &Reader, scope: &Scope, ports: &[Endpoint]) -> ServiceLook {
         // The listeners come first, so that whoever has opened one is there for the search.
         let listeners = Vec::from_iter(ports.iter().map(|&port| listeners_on(reader, port)));
@@ -63,8 +80,11 @@ impl Service {
                 family.add(pinned, None, true);
             }
         }
+        let own = self
+            .launched
+            .map_or(Ok(()), |launched| launched.add_own_children(&mut family));
         family.descend(family.with_ids());
-        if let Err(fault) = self.add_orphans(&mut family) {
+        if let Err(fault) = own.and(self.add_orphans(&mut family)) {
             let what = "find the descendants that have lost their parent";
             look.doubt.get_or_insert(Problem::unknown(what, &fault));
         }
@@ -147,6 +167,36 @@ impl Service {
             Some(hidden) => may_be_held_by(&members[hidden].process, endpoint),
             None => PortState::Stranger("a process that cannot be seen".into()),
         }
+    }
+}
+
+impl Launched {
+    /// Adds COMMAND and the orphans that it has left. One of them may fork and exit before it is
+    /// pinned, so this goes on until it has caught one or the list has nothing new.
+    fn add_own_children(self, family: &mut Family) -> Fact<()> {
+        let known = family.members.len();
+        while family.members.len() == known {
+            let lineage = Lineage::new(family.rules.reader, family.rules.scope);
+            let own = lineage.own_process()?;
+            let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
+            children.retain(|&child| family.is_new(child));
+            if children.is_empty() {
+                break;
+            }
+            for child in family.inspect_descendants(&children).into_iter().flatten() {
+                if self.has_left(&child, &own) {
+                    family.add(child, None, false);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Hooks and checks stay in gracestop's session, and a shell may have left it older children.
+    fn has_left(self, child: &Process, own: &Process) -> bool {
+        let session = child.stat.session;
+        let is_new = self.at.precedes(child.pid, &child.stat);
+        session == Some(self.command) || session != own.stat.session && is_new
     }
 }
 

@@ -23,6 +23,8 @@ mod pidfiles;
 mod ports;
 mod readiness;
 mod requests;
+mod restart;
+mod restart_failures;
 mod run;
 mod selectors;
 mod sparing;

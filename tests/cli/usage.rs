@@ -98,6 +98,7 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
     anywhere(&[], |w| {
         for (verb, code) in [
             ("stop", "respawned"),
+            ("restart", "not_ready"),
             ("list", "matched"),
             ("wait", "survived"),
             ("run", "124"),
@@ -110,7 +111,8 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
             assert!(help.contains(&format!("  gracestop {verb} ")));
             assert!(help.split("Exit codes").nth(1).unwrap().contains(code));
             assert!(help.lines().all(|line| line.len() <= 80), "{help}");
-            assert!(help.lines().count() <= 76, "{help}");
+            let most_lines = if verb == "restart" { 96 } else { 78 };
+            assert!(help.lines().count() <= most_lines, "{help}");
         }
     });
 }

@@ -252,6 +252,16 @@ impl World {
             .json()
     }
 
+    /// Runs `gracestop restart ARGS` with JSON and the log `shop.log`, and checks its exit code.
+    #[track_caller]
+    pub fn restart(&self, args: &str, code: i32) -> Json {
+        self.spawn_restart(args).finish().exits(code).json()
+    }
+
+    pub fn spawn_restart(&self, args: &str) -> Job {
+        self.spawn(&format!("gracestop restart --json --log shop.log {args}"))
+    }
+
     /// Starts a command that starts the stand-in, and returns the PID of the next one to be ready.
     #[track_caller]
     pub fn start(&self, line: &str) -> i32 {
@@ -385,6 +395,10 @@ impl Job {
             |pid: &i32| stat(*pid).is_some_and(|fields| fields[2] == self.pid().to_string());
         // One that was in the middle of a fork may have a child by the second pass.
         (0..2).any(|_| all_pids().filter(is_member).any(alive))
+    }
+
+    pub fn signal_group(&self, signal: i32) {
+        assert_eq!(unsafe { libc::killpg(self.pid(), signal) }, 0);
     }
 
     pub fn kill_group(self) {

@@ -71,6 +71,7 @@ impl Done {
             "requests",
             "schema",
             "spared",
+            "started",
             "warnings",
         ];
         assert_eq!(Vec::from_iter(json.as_object().unwrap().keys()), keys);
@@ -148,6 +149,12 @@ impl Json {
     #[track_caller]
     pub fn exit_ms(&self, pid: i32) -> u64 {
         self.process(pid)["elapsed_ms"].as_u64().unwrap()
+    }
+
+    /// The topmost process of the new release.
+    #[track_caller]
+    pub fn started(&self) -> i32 {
+        self["started"]["pid"].as_i64().expect("it was started") as i32
     }
 
     pub fn elapsed_ms(&self) -> u64 {

@@ -2,7 +2,9 @@
 
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
-    model::{Exit, Fact, Fault, Id, Pid, Process, Signal, duration, duration::FOREVER},
+    model::{
+        Exit, Fact, Fault, Id, Launch, Note, Pid, Process, Signal, duration, duration::FOREVER,
+    },
     os::{ChildChange, Control, Mark, PidRef, Wake},
 };
 use std::{
@@ -140,6 +142,39 @@ impl Control for Fake {
             .first()
             .copied()
             .ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn rehearse(&mut self, _: &Launch) -> Result<(), Note> {
+        if self.machine().release.is_empty() {
+            return Err(Note::new("command", "there is no release"));
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, _: &Launch) -> Result<Pid, Note> {
+        let mut machine = self.machine();
+        machine.adopts_orphans = true;
+        let command = Pid::new(machine.processes.len() + 1).unwrap();
+        let mut parent = machine.own;
+        for process in machine.release.clone() {
+            let exits_at = machine.now.saturating_add(process.exits_at);
+            parent = machine.spawn(FakeProcess {
+                parent: Some(parent),
+                session: Some(command),
+                exits_at,
+                ..process
+            });
+        }
+        Ok(command)
+    }
+
+    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {
+        self.machine().pidfile = Some(pid);
+        Ok(())
+    }
+
+    fn end_of_log(&mut self) -> Vec<u8> {
+        Vec::new()
     }
 
     /// The script is the time that the hook takes.

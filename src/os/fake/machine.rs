@@ -43,6 +43,7 @@ pub struct FakeProcess {
     pub start: Duration,
     pub uid: u32,
     pub group: Option<Pid>,
+    pub session: Option<Pid>,
     pub contained: bool,
     pub image: Option<Image>,
     pub is_fork: bool,
@@ -84,6 +85,7 @@ impl FakeProcess {
             start: Duration::ZERO,
             uid: 0,
             group: None,
+            session: None,
             contained: false,
             image: None,
             is_fork: false,
@@ -150,8 +152,11 @@ pub struct Machine {
     pub injection: Option<Injection>,
     /// When gracestop gets which signal, in order.
     pub own_signals: VecDeque<(Duration, Signal)>,
+    /// What `restart` starts. Each is the parent of the next, and `exits_at` counts from then.
+    pub release: Vec<FakeProcess>,
 
     pub sent: Vec<Sent>,
+    pub pidfile: Option<Pid>,
     pub reads: usize,
     pub broken_reads: Vec<(&'static str, Pid, Fault)>,
     pub adopts_orphans: bool,
@@ -182,7 +187,9 @@ impl Machine {
             reused: None,
             injection: None,
             own_signals: VecDeque::new(),
+            release: Vec::new(),
             sent: Vec::new(),
+            pidfile: None,
             reads: 0,
             broken_reads: Vec::new(),
             adopts_orphans: false,

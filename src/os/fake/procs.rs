@@ -102,6 +102,7 @@ impl Procs for Fake {
             },
             parent: process.parent,
             group: process.group,
+            session: process.session,
             threads: 1,
             start: process.start,
             is_fork: process.is_fork,
@@ -218,6 +219,10 @@ impl Procs for Fake {
         self.read("sockets", pid, |process| {
             HashSet::from_iter(process.listens.then_some(1))
         })
+    }
+
+    fn own_user(&self) -> u32 {
+        0
     }
 
     fn is_jvm(&self, pid: Pid) -> Fact<bool> {

@@ -53,6 +53,7 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
         state: field(3)?[0].into(),
         parent: decimal(field(4)?),
         group: decimal(field(5)?),
+        session: decimal(field(6)?),
         controls_terminal: Some(field(6)?) == words(record).next() && field(7)? != b"0",
         threads: decimal(field(20)?)?,
         start: time(22)?,

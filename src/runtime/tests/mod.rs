@@ -113,6 +113,7 @@ fn plan(verb: Verb, schedule: &str) -> Plan {
         verb,
         stopping,
         readiness: Readiness::default(),
+        launch: None,
         poll_interval: millis(1000),
         ok: Vec::new(),
         grace: Grace::Optional,

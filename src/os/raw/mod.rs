@@ -2,6 +2,10 @@
 //! state that a child inherits.
 #![allow(unsafe_code)]
 
+mod detach;
+
+pub(super) use detach::{Ids, load_without_running, spawn_detached};
+
 use super::fault;
 use crate::model::{Fact, Pid, Signal};
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -268,10 +272,21 @@ pub(super) fn spawn(command: &mut Command, closed_streams: ClosedStreams) -> io:
         setrlimit(Resource::Nofile, given.descriptors)?;
         Ok(given.mask.thread_set_mask()?)
     };
+    // SAFETY: `hand_back` makes system calls alone.
+    unsafe { spawn_with(command, hand_back) }
+}
+
+/// `prepare` runs in the child, with every signal blocked.
+///
+/// Safety: it neither allocates nor locks.
+unsafe fn spawn_with(
+    command: &mut Command,
+    prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Pid> {
     // Until the child has dropped the handlers, they would write its signals to our pipe.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    // SAFETY: `hand_back` makes system calls alone: it neither allocates nor locks.
-    let child = unsafe { command.pre_exec(hand_back) }.spawn();
+    // SAFETY: the caller vouches for `prepare`.
+    let child = unsafe { command.pre_exec(prepare) }.spawn();
     mask.thread_set_mask()?;
     Ok(Pid::new(child?.id()).expect("a child has a PID"))
 }

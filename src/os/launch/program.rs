@@ -1,0 +1,112 @@
+//! Finding out whether COMMAND can be run, without running it.
+
+use crate::{
+    model::{CommandLine, Escaped, Launch, file_name, programs},
+    os::raw::{self, Ids},
+};
+use rustix::fs::{Access, AtFlags, CWD, accessat};
+use std::{
+    env,
+    ffi::OsStr,
+    fs::{self, File},
+    io::{self, Read},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+/// The file that COMMAND names, if that and the files that it needs are there.
+pub fn find(launch: &Launch) -> io::Result<PathBuf> {
+    let path = executable(&launch.program)?;
+    check_interpreter(&path)?;
+
+    let words = std::iter::once(&launch.program).chain(&launch.args);
+    let words = Vec::from_iter(words.map(|word| word.as_bytes()));
+    let command = CommandLine::new(words.join(&0));
+    if let Some(file) = programs::file_to_run(file_name(words[0]), &command) {
+        accessat(CWD, file, Access::READ_OK, AtFlags::EACCESS)
+            .map_err(|errno| about("its file", file, errno.into()))?;
+    }
+    Ok(path)
+}
+
+/// Lets the kernel load it. Only that shows a missing loader, a file that is still being written,
+/// or a program for another kind of machine.
+pub fn try_to_load(path: &Path, ids: Option<Ids>) -> io::Result<()> {
+    let Err(error) = raw::load_without_running(path, ids) else {
+        return Ok(());
+    };
+    match error.raw_os_error() {
+        // Tracing is forbidden here, so there is no trial.
+        Some(libc::EPERM) => Ok(()),
+        // A text with no #! line is given to the shell.
+        Some(libc::ENOEXEC) if !first_line(path).contains(&0) => Ok(()),
+        Some(libc::ENOENT) => Err(io::Error::other(
+            "its loader is missing; was it built for another system?",
+        )),
+        _ => Err(error),
+    }
+}
+
+fn executable(name: &OsStr) -> io::Result<PathBuf> {
+    if name.as_bytes().contains(&b'/') {
+        check_executable(Path::new(name))?;
+        return Ok(name.into());
+    }
+    let directories = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+    let mut candidates = env::split_paths(&directories).map(|directory| directory.join(name));
+    let found = candidates.find(|path| check_executable(path).is_ok());
+    found.ok_or_else(|| {
+        io::Error::other(if Path::new(name).is_file() {
+            "it is not in PATH; put ./ before a file in this directory"
+        } else if name.as_bytes().contains(&b' ') {
+            "it is not in PATH; give its arguments as words of their own, or use sh -c"
+        } else {
+            "it is not in PATH"
+        })
+    })
+}
+
+fn check_executable(path: &Path) -> io::Result<()> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Ok(accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS)?)
+}
+
+fn check_interpreter(path: &Path) -> io::Result<()> {
+    let line = first_line(path);
+    let Some(line) = line.strip_prefix(b"#!") else {
+        return Ok(());
+    };
+    if line.ends_with(b"\r") {
+        return Err(io::Error::other("it has Windows line endings (CRLF)"));
+    }
+    let mut words = line
+        .split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty());
+    let Some(interpreter) = words.next() else {
+        return Ok(());
+    };
+    check_executable(Path::new(OsStr::from_bytes(interpreter)))
+        .map_err(|error| about("its interpreter", interpreter, error))?;
+
+    let is_name = |word: &&[u8]| !word.starts_with(b"-") && !word.contains(&b'=');
+    match words.next().filter(is_name) {
+        Some(name) if file_name(interpreter) == b"env" => executable(OsStr::from_bytes(name))
+            .map(drop)
+            .map_err(|error| about("its interpreter", name, error)),
+        _ => Ok(()),
+    }
+}
+
+/// As much of it as the kernel reads. A program need not be readable, and then this is empty.
+fn first_line(path: &Path) -> Vec<u8> {
+    let mut start = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
+    start.truncate(memchr::memchr(b'\n', &start).unwrap_or(start.len()));
+    start
+}
+
+fn about(what: &str, name: &[u8], error: io::Error) -> io::Error {
+    io::Error::other(format!("{what} {}: {error}", Escaped(name)))
+}

@@ -1,0 +1,118 @@
+//! Starting a child that keeps nothing of gracestop's, or of its caller's.
+
+use super::{given, spawn_with};
+use crate::model::Pid;
+use nix::sys::signal::SigSet;
+use rustix::process::{Resource, setrlimit, setsid};
+use std::{fs, io, path::Path, process::Command};
+
+#[derive(Clone)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub struct Ids {
+    pub user: u32,
+    pub group: u32,
+    pub groups: Vec<u32>,
+}
+
+/// Starts `command` in a session of its own, with the standard streams alone, and with every signal
+/// at its default and unblocked.
+pub fn spawn_detached(command: &mut Command, ids: Option<Ids>) -> io::Result<Pid> {
+    let descriptors = open_descriptors()?;
+    let prepare = move || {
+        for &descriptor in &descriptors {
+            // SAFETY: it takes no pointer, and any number may be given.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
+        detach(ids.as_ref())
+    };
+    // SAFETY: `prepare` makes system calls alone.
+    unsafe { spawn_with(command, prepare) }
+}
+
+/// All but the standard streams. Any of the caller's may be a lock, or a pipe that it waits on.
+fn open_descriptors() -> io::Result<Vec<i32>> {
+    let is_linux = cfg!(target_os = "linux");
+    let entries = fs::read_dir(if is_linux { "/proc/self/fd" } else { "/dev/fd" })?;
+    let mut numbers = Vec::new();
+    for entry in entries {
+        numbers.extend(entry?.file_name().to_string_lossy().parse::<i32>());
+    }
+    numbers.retain(|&number| number > 2);
+    Ok(numbers)
+}
+
+/// For a child, between `fork` and `exec`.
+fn detach(ids: Option<&Ids>) -> io::Result<()> {
+    setsid()?;
+    setrlimit(Resource::Nofile, given().descriptors)?;
+    if let Some(ids) = ids {
+        // SAFETY: the list outlives the call, which is given its length.
+        let has_failed = unsafe {
+            libc::setgroups(ids.groups.len() as _, ids.groups.as_ptr()) != 0
+                || libc::setgid(ids.group) != 0
+                || libc::setuid(ids.user) != 0
+        };
+        if has_failed {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    reset_signals();
+    Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// The C library would refuse two of them, which it keeps for its own use.
+#[cfg(target_os = "linux")]
+fn reset_signals() {
+    let default = [0u64; 4];
+    for signal in 1..=64 {
+        // SAFETY: zeroes are the kernel's `sigaction` for SIG_DFL, and its mask has 8 bytes.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default, 0usize, 8usize) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn reset_signals() {
+    for signal in 1..32 {
+        // SAFETY: SIG_DFL is a valid disposition.
+        unsafe { super::set_disposition(signal, libc::SIG_DFL, 0) };
+    }
+}
+
+/// A traced child stops before the first instruction of a new program, and is killed there.
+/// EPERM means that it could not be traced.
+#[cfg(target_os = "linux")]
+pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> {
+    use rustix::process::{self, Signal, WaitOptions};
+    use std::{ffi::CString, process::Stdio};
+
+    let path = CString::new(program.as_os_str().as_encoded_bytes())?;
+    let parent = process::getpid();
+    let load = move || {
+        detach(ids.as_ref())?;
+        // It would run if its tracer died.
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        // SAFETY: this request ignores its other arguments.
+        let is_traced = unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0usize, 0usize) } == 0;
+        if !is_traced || process::getppid() != Some(parent) {
+            return Err(io::Error::from_raw_os_error(libc::EPERM));
+        }
+        // SAFETY: the path is a C string, and the list ends in null.
+        unsafe { libc::execv(path.as_ptr(), [path.as_ptr(), std::ptr::null()].as_ptr()) };
+        Err(io::Error::last_os_error())
+    };
+    let mut command = Command::new(program);
+    command.stdin(Stdio::null());
+    // SAFETY: `load` makes system calls alone.
+    let child = unsafe { spawn_with(&mut command, load) }?;
+
+    let child = process::Pid::from_raw(child.get()).expect("a child has a PID");
+    process::kill_process(child, Signal::KILL)?;
+    let wait = || rustix::io::retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty()));
+    while wait()?.is_some_and(|(_, status)| status.stopped()) {}
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn load_without_running(_: &Path, _: Option<Ids>) -> io::Result<()> {
+    Err(io::Error::from_raw_os_error(libc::EPERM))
+}

@@ -1,0 +1,79 @@
+//! What a restart adds to the lines of a stop.
+
+use super::{Report, summary::voice};
+use crate::{
+    job::Verdict,
+    model::{Escaped, Outcome, Volume},
+};
+
+impl Report<'_> {
+    pub(super) fn old_release_gone(&self) -> String {
+        let verdict = self.job.verdict();
+        match verdict.outcome {
+            None | Some(Outcome::Absent) => self.line(Volume::Normal, "nothing to stop"),
+            Some(outcome) => self.conclusion_of_stop(outcome, &verdict, ""),
+        }
+    }
+
+    pub(super) fn launched(&self) -> Option<String> {
+        let log = Escaped::of(&self.job.plan().launch.as_ref()?.log);
+        let text = format!("started {}; its log is {log}", self.job.name_of_command()?);
+        Some(self.line(Volume::Normal, text))
+    }
+
+    /// The last line, once COMMAND has been started. The stop has had its own.
+    pub(super) fn conclusion_of_release(
+        &self,
+        outcome: Outcome,
+        verdict: &Verdict,
+    ) -> Option<String> {
+        self.job.started()?;
+        let (volume, tone) = voice(outcome);
+        let readiness = self.describe_readiness().unwrap_or_default();
+        let text = match outcome {
+            Outcome::Ready => readiness,
+            Outcome::Forced => format!("the old release took KILL; ready: {readiness}"),
+            Outcome::Unclean => format!("the stop was not graceful; ready: {readiness}"),
+            Outcome::NotReady if self.job.service_members().is_empty() => readiness,
+            Outcome::NotReady => format!("{readiness}; {}", self.what_runs()),
+            _ => match (self.job.interruption(), &verdict.error) {
+                (Some(signal), _) => format!("by {signal}; {}", self.what_runs()),
+                (None, Some(error)) => format!("{}; {}", error.message, self.what_runs()),
+                (None, None) => format!("its readiness cannot be told; {}", self.what_runs()),
+            },
+        };
+        Some(self.labelled(volume, tone, outcome.name(), &text))
+    }
+
+    fn what_runs(&self) -> String {
+        let name = match self.job.service_head() {
+            Some(head) => self.name(head),
+            None => self.job.name_of_command().unwrap_or_default(),
+        };
+        if self.job.release_is_gone() {
+            "nothing of the new release is running".into()
+        } else {
+            format!("the new release, {name}, is left running")
+        }
+    }
+
+    /// For the last line of a restart that has not come that far.
+    pub(super) fn not_started(&self) -> &'static str {
+        let plan = self.job.plan();
+        if !plan.is_restart() || plan.is_dry_run() || self.job.started().is_some() {
+            ""
+        } else if self.job.targets().any_touched() {
+            "; COMMAND was not started"
+        } else {
+            "; nothing was stopped or started"
+        }
+    }
+
+    pub(super) fn end_of_log(&self) -> String {
+        let Some(launch) = &self.job.plan().launch else {
+            return String::new();
+        };
+        let heading = format!("it wrote to {}", Escaped::of(&launch.log));
+        self.last_lines(&heading, self.job.end_of_log())
+    }
+}
