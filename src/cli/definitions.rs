@@ -65,6 +65,10 @@ pub struct StopArgs {
     pub selectors: SelectorArgs,
     #[command(flatten)]
     pub stopping: StoppingArgs,
+    /// First refuse new connections, and let the rest end
+    #[arg(long, value_name = "D", value_parser = duration::parse_limit)]
+    #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
+    pub drain: Option<Duration>,
     /// Wait for a respawn [default: 2s under a manager]
     #[arg(long, value_name = "D", value_parser = duration::parse)]
     #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
@@ -103,6 +107,9 @@ pub struct RestartArgs {
     #[arg(long = "as", value_name = "USER", value_parser = filled())]
     #[arg(value_hint = ValueHint::Username, help_heading = "Starting")]
     pub as_user: Option<OsString>,
+    /// Make new connections wait for the new release
+    #[arg(long, help_heading = "Starting")]
+    pub hold_connections: bool,
     #[command(flatten)]
     pub checks: CheckArgs,
     /// Give up waiting after this long

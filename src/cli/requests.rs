@@ -60,7 +60,10 @@ impl StopArgs {
         };
         let plan = Plan {
             poll_interval: self.stopping.polling.poll_interval,
-            stopping: self.stopping.validate()?,
+            stopping: Stopping {
+                drain: self.drain,
+                ..self.stopping.validate()?
+            },
             ok,
             grace,
             ..plan(verb, &query)
@@ -80,6 +83,7 @@ impl RestartArgs {
             program: self.command.remove(0),
             args: self.command,
             log: self.log.into(),
+            holds_connections: self.hold_connections,
             pidfile: self.write_pidfile.map(PathBuf::from),
             user: (self.as_user).map(|user| user.to_string_lossy().trim().into()),
         };
@@ -401,6 +405,7 @@ impl StoppingArgs {
             schedule: self.schedule.unwrap_or(from_flags),
             signal_all: self.signal_all,
             thread_dump: self.thread_dump,
+            drain: None,
             pre_stop: self.pre_stop,
             before_kill: self.before_kill,
             hook_timeout: self.hook_timeout,

@@ -21,7 +21,7 @@ impl Job {
             if ended_by_last_call(target) {
                 concerns.push((Concern::LastCall, id));
             }
-            if had_no_handler(target) {
+            if had_no_handler(target) && !self.has_drained() {
                 concerns.push((Concern::NoHandler, id));
             }
         }

@@ -6,8 +6,10 @@
 
 mod command;
 mod concerns;
+mod drain;
 mod ending;
 mod fence;
+mod gate;
 mod holds;
 mod log;
 mod probing;
@@ -33,7 +35,9 @@ pub use verdict::Verdict;
 
 use crate::model::{Id, Newcomer, Note, Plan, Problem, Process, Signal, Spared, duration::FOREVER};
 use command::Command;
+use drain::Drain;
 use ending::Ending;
+use gate::Gating;
 use log::SignalLog;
 use probing::Probing;
 use reads::Reads;
@@ -56,6 +60,8 @@ pub struct Job {
     command: Command,
     ending: Ending,
     traffic: Traffic,
+    gating: Gating,
+    drain: Drain,
     restart: Restart,
     service: Service,
     probing: Probing,
@@ -90,6 +96,8 @@ impl Job {
             command: Command::default(),
             ending: Ending::default(),
             traffic: Traffic::default(),
+            gating: Gating::default(),
+            drain: Drain::default(),
             restart: Restart::default(),
             service: Service::default(),
             probing: Probing::default(),
@@ -124,6 +132,7 @@ impl Job {
         if let State::Probing(_) = self.state {
             self.read_service_if_due();
         }
+        self.tend_gate();
         if self.is_done() || self.has_come(self.log.due()) {
             self.flush_log();
         }
@@ -137,6 +146,11 @@ impl Job {
 
     pub fn is_done(&self) -> bool {
         matches!(self.state, State::Done)
+    }
+
+    #[cfg(test)]
+    pub fn state(&self) -> String {
+        format!("{:?}", self.state)
     }
 
     pub fn wants_answer(&self) -> bool {

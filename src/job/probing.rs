@@ -208,8 +208,11 @@ impl Job {
         State::Probing(Probe::Steadying(self.now))
     }
 
-    /// Whether the pid file and the warning about the selectors would be right by now.
+    /// Whether the pid file, and the warnings about the gate and the selectors, would be right now.
     fn is_steady(&self, since: Duration) -> bool {
+        if !self.closed_ports().is_empty() && self.service.listeners_began < since {
+            return false;
+        }
         let may_come_to_match = self.plan.is_restart() && self.plan.may_respawn;
         let wait = if may_come_to_match && !self.service.has_match() {
             TIME_TO_MATCH
@@ -223,6 +226,7 @@ impl Job {
 
     fn succeed(&mut self, at: Duration) -> State {
         self.probing.end = Some(Ok(at - self.probing.began));
+        self.warn_of_closed_ports();
         self.finish_restart();
         State::Done
     }
@@ -244,6 +248,11 @@ impl Job {
                 "it has not run for {}",
                 duration::show(SHORTEST_LIFE)
             ));
+        }
+        // A GET would wait at the gate, for a second or more after that has lifted.
+        let closed = self.closed_ports();
+        if let Some(port) = readiness.ports_of_urls().find(|port| closed.contains(port)) {
+            return Some(format!("nothing listens on {port}"));
         }
         let mut ports = readiness.ports.iter().zip(&look.ports);
         ports.find_map(|(endpoint, state)| match state {

@@ -1,9 +1,9 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Hook, Id, Jvm,
-    Launch, Look, LookKind, Note, Pid, Port, Problem, Selection, ServiceLook, Signal, Socket,
-    Survey,
+    Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Gate, GatePlan,
+    Hook, Id, Jvm, Launch, Load, Look, LookKind, Note, Pid, Port, Problem, Selection, ServiceLook,
+    Signal, Socket, Survey,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -25,6 +25,8 @@ pub enum Event {
     Delivered(Delivery, Vec<Fact<()>>),
     /// The reply to `Effect::Mark`.
     Marked(Vec<(Id, Fact<()>)>),
+    /// The reply to `Effect::RehearseGate` and `Effect::SetGate`.
+    Gated(Result<(), String>),
     /// The replies to the effects of a restart.
     Rehearsed(Result<(), Note>),
     Launched(Result<Pid, Note>),
@@ -51,6 +53,7 @@ impl Event {
             self,
             Delivered(..)
                 | Marked(_)
+                | Gated(_)
                 | Rehearsed(_)
                 | Launched(_)
                 | PidfileWritten(_)
@@ -66,6 +69,8 @@ pub enum Effect {
     /// From this to `ReadLog`, each is answered before any other event.
     Signal(Delivery),
     Mark(Vec<Id>),
+    RehearseGate(Gate),
+    SetGate(Gate),
     Rehearse(Launch),
     Launch(Launch),
     WritePidfile(Pid),
@@ -128,6 +133,15 @@ pub enum Task {
         budget: Duration,
     },
     CountCuts,
+    /// `earlier` are the places of the last such plan.
+    PlanGate {
+        targets: Vec<Id>,
+        earlier: Vec<Socket>,
+    },
+    Load {
+        targets: Vec<Id>,
+        shared: Vec<Port>,
+    },
     FinalLook(FinalQuestions),
     /// A look at the service that is to become ready, and at these ports.
     Service(Vec<Endpoint>),
@@ -148,6 +162,8 @@ pub enum Finding {
     Survey(Option<Survey>),
     Sampled,
     Cuts(Option<Cuts>),
+    GatePlan(GatePlan),
+    Load(Fact<Load>),
     FinalLook(FinalLook),
     Service(ServiceLook),
     Listeners(Fact<Vec<Socket>>),
@@ -191,6 +207,9 @@ pub enum Notice {
     /// By its index in `Job::warnings`.
     Warning(usize),
     HookStarts(Hook),
+    Gated,
+    /// For this long at most.
+    Draining(Duration),
     Question,
     /// `first` would get the first signal.
     DryRun {

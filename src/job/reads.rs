@@ -103,6 +103,7 @@ impl Job {
             return;
         }
         self.sample_if_due();
+        self.read_load_if_due();
         if self.reads.look_wanted || self.has_come(self.reads.next_look) {
             self.read_statuses();
             self.look();

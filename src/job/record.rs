@@ -39,6 +39,7 @@ impl Job {
                     self.note_mark(id, result);
                 }
             }
+            Event::Gated(result) => self.note_gate_result(result),
             Event::Rehearsed(Ok(())) => {}
             Event::Rehearsed(Err(note)) | Event::Launched(Err(note)) => {
                 self.abort = Some(note.means(Outcome::Error));
@@ -93,6 +94,8 @@ impl Job {
             Finding::Survey(survey) => self.note_survey(survey),
             Finding::Sampled => self.note_sample(),
             Finding::Cuts(cuts) => self.traffic.cuts = cuts,
+            Finding::GatePlan(plan) => self.note_gate_plan(plan),
+            Finding::Load(load) => self.note_load(load),
             Finding::FinalLook(look) => self.note_final_look(look),
             Finding::Service(look) => self.note_service(look),
             Finding::Listeners(listeners) => self.note_listeners(listeners),

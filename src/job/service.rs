@@ -2,8 +2,7 @@
 
 use super::{Job, Task};
 use crate::model::{
-    Check, Fact, Member, Pid, Port, PortState, Problem, Process, Protocol, ServiceLook, Socket,
-    duration::FOREVER,
+    Fact, Member, Pid, Port, PortState, Problem, Process, ServiceLook, Socket, duration::FOREVER,
 };
 use std::{sync::Arc, time::Duration};
 
@@ -31,8 +30,9 @@ pub struct Service {
 
     /// Only a look that begins from now on will do.
     pub look_wanted: bool,
-    /// Of the latest look that has ended.
+    /// Of the latest read of each kind that has ended.
     pub look_began: Duration,
+    pub listeners_began: Duration,
     next_look: Duration,
     listeners: Vec<Socket>,
     next_listeners: Duration,
@@ -82,25 +82,19 @@ impl Job {
         let ports = self.ports_to_watch();
         self.service.read_began = self.now;
         self.service.read_follows_command = self.command.exit.is_some();
-        if self.service.look_wanted || self.has_come(self.service.next_look) {
+        if !ports.is_empty() && self.has_come(self.service.next_listeners) {
+            self.read(Task::Listeners(ports));
+        } else if self.service.look_wanted || self.has_come(self.service.next_look) {
             self.service.look_wanted = false;
             self.read(Task::Service(self.plan.readiness.ports.clone()));
-        } else if !ports.is_empty() && self.has_come(self.service.next_listeners) {
-            self.read(Task::Listeners(ports));
         }
     }
 
     fn ports_to_watch(&self) -> Vec<Port> {
         let readiness = &self.plan.readiness;
         let mut ports = Vec::from_iter(readiness.ports.iter().map(|endpoint| endpoint.port));
-        for check in &readiness.checks {
-            if let Check::Url(url) = check {
-                ports.push(Port {
-                    number: url.port,
-                    protocol: Protocol::Tcp,
-                });
-            }
-        }
+        ports.extend(readiness.ports_of_urls());
+        ports.extend(self.closed_ports());
         ports
     }
 
@@ -110,6 +104,10 @@ impl Job {
 
     pub(super) fn note_listeners(&mut self, listeners: Fact<Vec<Socket>>) {
         self.service.next_listeners = self.after_pause(PAUSE_BETWEEN_LISTENERS);
+        self.service.listeners_began = self.service.read_began;
+        if let Ok(listeners) = &listeners {
+            self.lift_gate_at(listeners);
+        }
         match listeners {
             Ok(listeners) if listeners != self.service.listeners => {
                 self.service.listeners = listeners;

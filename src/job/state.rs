@@ -3,8 +3,8 @@
 //! ```text
 //! list     Searching  Explaining
 //! wait     Searching  Watching  Accounting  FinalLook; or with a check, Searching  Probing
-//! stop     Searching  Rehearsing  Confirming  Hook  Asking...  Hook  Dumping  Fencing  Killed
-//!          Accounting  Settling  FinalLook
+//! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Asking...  Hook  Dumping
+//!          Fencing  Killed  Accounting  Settling  FinalLook
 //! restart  as stop, and then Launching  Probing
 //! run      Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
@@ -43,6 +43,11 @@ pub enum State {
         hook: Hook,
         ends: Duration,
         is_over: bool,
+    },
+    /// Waiting for the gate to close.
+    Gating,
+    Draining {
+        ends: Duration,
     },
     /// A graceful step.
     Asking(Round),
@@ -95,6 +100,7 @@ pub enum Stage {
     Takeover(StopCause),
     Survey,
     PreStop,
+    Gate,
     Step(usize),
     BeforeKill,
     Force,
@@ -115,6 +121,7 @@ impl State {
     pub fn needs_targets(self) -> bool {
         match self {
             State::Looking { .. }
+            | State::Draining { .. }
             | State::Asking(_)
             | State::Watching(_)
             | State::Dumping { .. } => true,
@@ -123,7 +130,7 @@ impl State {
             State::Preparing | State::Supervising | State::Lingering { .. } => false,
             State::Explaining | State::Accounting => false,
             State::Settling { .. } | State::FinalLook(_) | State::Done => false,
-            State::Rehearsing | State::Launching | State::Probing(_) => false,
+            State::Rehearsing | State::Gating | State::Launching | State::Probing(_) => false,
         }
     }
 

@@ -70,7 +70,9 @@ impl Job {
         let next_signal = match self.state {
             _ if self.traffic.survey.is_none() || !self.targets.any_live() => return,
             State::Asking(round) => round.countdown.ends,
-            State::Hook { ends, .. } | State::Dumping { ends, .. } => ends,
+            State::Hook { ends, .. } | State::Draining { ends } | State::Dumping { ends, .. } => {
+                ends
+            }
             State::Fencing { .. } => self.now,
             _ => return,
         };

@@ -67,6 +67,14 @@ impl Job {
                 ..
             } => Some(self.go_on_after(hook)),
             State::Hook { hook, ends, .. } => self.has_come(ends).then(|| self.time_out(hook)),
+            State::Gating => self
+                .reads
+                .is_idle()
+                .then(|| match self.plan.stopping.drain {
+                    Some(limit) => self.start_draining(limit),
+                    None => self.go_on_after_gate(),
+                }),
+            State::Draining { ends } => self.drain_until(ends).then(|| self.go_on_after_gate()),
             State::Asking(round) => self.ask(round).then(|| self.end_step(round)),
             State::Watching(countdown) => self
                 .has_come(countdown.ends)
@@ -113,6 +121,11 @@ impl Job {
             }
             Stage::Survey => self.enter(Stage::PreStop),
             Stage::PreStop => self.start_hook(Hook::PreStop),
+            Stage::Gate if self.plan.has_gate() => {
+                self.plan_gate();
+                State::Gating
+            }
+            Stage::Gate => self.enter(Stage::Step(0)),
             Stage::Step(index) => match Round::new(&self.plan.stopping.schedule, index, self.now) {
                 Some(round) => self.start_step(round),
                 None => self.enter(Stage::BeforeKill),
@@ -164,6 +177,7 @@ impl Job {
     fn rehearse(&mut self) -> State {
         self.rehearse_launch();
         self.rehearse_checks();
+        self.plan_gate();
         State::Rehearsing
     }
 
@@ -243,7 +257,16 @@ impl Job {
             self.rehearse_launch();
             self.survey();
         }
-        self.look_then(stage_after(hook))
+        match stage_after(hook) {
+            // Connections are held even if the hook has ended every target.
+            Stage::Gate if self.plan.holds_connections() => self.enter(Stage::Gate),
+            stage => self.look_then(stage),
+        }
+    }
+
+    fn go_on_after_gate(&mut self) -> State {
+        self.survey();
+        self.look_then(Stage::Step(0))
     }
 
     fn end_step(&mut self, round: Round) -> State {
@@ -326,7 +349,7 @@ impl Job {
 
 fn stage_after(hook: Hook) -> Stage {
     match hook {
-        Hook::PreStop => Stage::Step(0),
+        Hook::PreStop => Stage::Gate,
         Hook::BeforeKill => Stage::Force,
     }
 }

@@ -6,6 +6,7 @@ mod diagnosis;
 pub mod duration;
 mod facts;
 mod findings;
+mod gate;
 mod handling;
 pub mod label;
 pub mod managers;
@@ -33,6 +34,7 @@ pub use findings::{
     FinalLook, FinalQuestions, ForkRisk, Found, Jvm, Look, LookKind, Newcomer, Origin, Selection,
     Survey,
 };
+pub use gate::{Gate, GatePlan, Load, Manner};
 pub use handling::{Id, ProcessKind, SignalHandling};
 pub use outcome::{Exit, Note, Outcome, Problem, run_status};
 pub use output::{Format, Output, Volume};

@@ -55,6 +55,7 @@ pub struct Launch {
     pub pidfile: Option<PathBuf>,
     /// A name or a number.
     pub user: Option<String>,
+    pub holds_connections: bool,
 }
 
 /// Whether a stop that was not graceful is a failure.
@@ -78,6 +79,7 @@ pub struct Stopping {
     pub schedule: Schedule,
     pub signal_all: bool,
     pub thread_dump: bool,
+    pub drain: Option<Duration>,
     pub pre_stop: Option<OsString>,
     pub before_kill: Option<OsString>,
     pub hook_timeout: Duration,
@@ -92,6 +94,15 @@ pub enum Hook {
 impl Plan {
     pub fn is_restart(&self) -> bool {
         self.launch.is_some()
+    }
+
+    pub fn holds_connections(&self) -> bool {
+        let launch = self.launch.as_ref();
+        launch.is_some_and(|launch| launch.holds_connections)
+    }
+
+    pub fn has_gate(&self) -> bool {
+        self.stopping.drain.is_some() || self.holds_connections()
     }
 
     pub fn is_dry_run(&self) -> bool {

@@ -43,6 +43,22 @@ impl Socket {
         };
         self.port == endpoint.port && endpoint.address.is_none_or(takes)
     }
+
+    /// Whether what is sent to the other socket's address could reach this one.
+    pub fn covers(&self, other: &Socket) -> bool {
+        self.serves(other.endpoint())
+    }
+
+    pub fn overlaps(&self, other: &Socket) -> bool {
+        self.covers(other) || other.covers(self)
+    }
+
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint {
+            address: Some(self.address),
+            port: self.port,
+        }
+    }
 }
 
 impl FromStr for Endpoint {

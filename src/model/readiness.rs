@@ -1,6 +1,6 @@
 //! What makes a service ready, and what a look at it has found.
 
-use super::{Endpoint, Pid, Problem, Process, Spared};
+use super::{Endpoint, Pid, Port, Problem, Process, Protocol, Spared};
 use std::{ffi::OsString, sync::Arc, time::Duration};
 
 #[derive(Clone, Debug, Default)]
@@ -60,6 +60,18 @@ pub enum PortState {
     Unread(Problem),
     /// No look will tell.
     Unknowable(Problem),
+}
+
+impl Readiness {
+    pub fn ports_of_urls(&self) -> impl Iterator<Item = Port> {
+        self.checks.iter().filter_map(|check| match check {
+            Check::Url(url) => Some(Port {
+                number: url.port,
+                protocol: Protocol::Tcp,
+            }),
+            Check::Command(_) => None,
+        })
+    }
 }
 
 impl ServiceLook {

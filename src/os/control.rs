@@ -1,7 +1,7 @@
 //! Acting on the system, and waiting for it.
 
 use super::PidRef;
-use crate::model::{Exit, Fact, Id, Launch, Note, Pid, Process, Signal};
+use crate::model::{Exit, Fact, Gate, Id, Launch, Note, Pid, Process, Signal};
 use std::{
     ffi::{OsStr, OsString},
     hash::{BuildHasher, RandomState},
@@ -31,6 +31,13 @@ pub trait Control {
 
     /// Starts a program as if gracestop were not in between.
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid>;
+
+    /// Finds out whether this gate could be made. The error says what is missing.
+    fn rehearse_gate(&mut self, gate: &Gate) -> Result<(), String>;
+
+    /// Makes the gate, or moves the one that stands and renews its lease. After an error there is
+    /// none.
+    fn set_gate(&mut self, gate: &Gate) -> Result<(), String>;
 
     /// Tries all that `launch` needs, and leaves no trace.
     fn rehearse(&mut self, launch: &Launch) -> Result<(), Note>;

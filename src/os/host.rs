@@ -4,7 +4,7 @@ use super::{
     Control, Mark, PidRef, Wake, back_end, child, events::Events, http, launch, raw, start_thread,
     terminal,
 };
-use crate::model::{Fact, Id, Launch, Note, Pid, Process, Signal};
+use crate::model::{Fact, Gate, Id, Launch, Note, Pid, Process, Signal};
 use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
@@ -21,6 +21,7 @@ pub struct Host {
     /// The queue of the background thread, once that has been needed.
     background: Option<Sender<Work>>,
     has_started_a_child: bool,
+    gate: Option<back_end::Table>,
     release: Option<launch::Release>,
     check: Option<child::Captured>,
     fetched: Option<Receiver<Wake>>,
@@ -57,6 +58,7 @@ impl Host {
             events,
             background: None,
             has_started_a_child: false,
+            gate: None,
             release: None,
             check: None,
             fetched: None,
@@ -144,6 +146,18 @@ impl Control for Host {
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
         self.has_started_a_child = true;
         child::start_command(program, args)
+    }
+
+    fn rehearse_gate(&mut self, gate: &Gate) -> Result<(), String> {
+        back_end::Table::rehearse(gate)
+    }
+
+    fn set_gate(&mut self, gate: &Gate) -> Result<(), String> {
+        self.gate = Some(match self.gate.take() {
+            Some(table) => table.update(&gate.places).map(|()| table)?,
+            None => back_end::Table::new(gate)?,
+        });
+        Ok(())
     }
 
     fn rehearse(&mut self, launch: &Launch) -> Result<(), Note> {

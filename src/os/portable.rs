@@ -1,7 +1,7 @@
 //! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
 
 use super::{Mark, Procs, raw};
-use crate::model::{CommandLine, Environment, Fact, Fault, Pid, Stat, Status};
+use crate::model::{CommandLine, Environment, Fact, Fault, Gate, Pid, Socket, Stat, Status};
 use nix::unistd;
 use std::{
     os::unix::ffi::OsStrExt,
@@ -36,6 +36,23 @@ pub fn make_room() {}
 
 pub fn mark(_: &crate::model::Process, _: Mark) -> Fact<()> {
     Err(Fault::Unsupported("marking a process"))
+}
+
+/// No gate can be made here.
+pub enum Table {}
+
+impl Table {
+    pub fn rehearse(gate: &Gate) -> Result<(), String> {
+        Table::new(gate).map(drop)
+    }
+
+    pub fn new(_: &Gate) -> Result<Table, String> {
+        Err("it needs Linux 5.15".into())
+    }
+
+    pub fn update(&self, _: &[Socket]) -> Result<(), String> {
+        match *self {}
+    }
 }
 
 fn nothing() -> ProcessRefreshKind {

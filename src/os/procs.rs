@@ -111,6 +111,11 @@ pub trait Procs: Send + Sync {
         Err(Fault::Unsupported("listing connections"))
     }
 
+    /// TCP connections that a client has begun to make to a listener.
+    fn handshakes(&self) -> Fact<Vec<Socket>> {
+        Err(Fault::Unsupported("listing connections"))
+    }
+
     /// The local ports that the kernel gives to outgoing connections.
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
         Err(Fault::Unsupported("listing connections"))

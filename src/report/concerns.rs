@@ -81,14 +81,18 @@ impl Report<'_> {
             "ask with TERM before KILL".into()
         } else if targets.any(|(_, target)| target.was_killed()) {
             "give it more time with -t".into()
+        } else if self.job.plan().stopping.drain.is_some() {
+            format!("drain for longer, or make it finish its requests on {signal}")
         } else if runs("nginx") && signal != Signal::QUIT {
             "nginx finishes its requests on -s QUIT".into()
         } else if runs("java") {
             "in Spring Boot, set server.shutdown=graceful, and \
              spring.lifecycle.timeout-per-shutdown-phase above the longest request"
                 .into()
-        } else {
+        } else if self.job.plan().is_run() {
             format!("make it finish its requests on {signal}, or drain it first with --pre-stop")
+        } else {
+            format!("make it finish its requests on {signal}, or use --drain")
         }
     }
 

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::{
     job::{Countdown, Notice, StopCause, last_call_time},
-    model::{Id, Signal, Volume, duration},
+    model::{Id, Signal, Volume, duration, name_some, plural},
 };
 use std::time::Duration;
 
@@ -44,6 +44,11 @@ impl Report<'_> {
                 Volume::Normal,
                 format_args!("running the {} hook", hook.name()),
             ),
+            Notice::Gated => self.line(Volume::Normal, self.gate()),
+            &Notice::Draining(limit) => self.line(
+                Volume::Normal,
+                format_args!("draining for up to {}", duration::show(limit)),
+            ),
             Notice::Question => self.question(width()),
             Notice::DryRun { signal, first } => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
@@ -61,6 +66,11 @@ impl Report<'_> {
             let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
             let countdown = (ends != duration::FOREVER).then(|| ("giving up".into(), ends));
             return Some((format!("waiting until ready{cause}"), countdown));
+        }
+        if let Some((open, ends)) = self.job.draining() {
+            let open = open.map_or("connections".into(), |open| plural(open, "connection"));
+            let countdown = (ends != duration::FOREVER).then(|| ("going on".into(), ends));
+            return Some((format!("draining {open}"), countdown));
         }
         let waiting = self.job.waiting()?;
         let after = waiting
@@ -102,6 +112,15 @@ impl Report<'_> {
         lines
     }
 
+    fn gate(&self) -> String {
+        let ports = name_some(self.job.gated_ports().into_iter());
+        if self.job.plan().holds_connections() {
+            format!("holding new connections to {ports}")
+        } else {
+            format!("refusing new connections to {ports}")
+        }
+    }
+
     fn question(&self, width: Option<usize>) -> String {
         let these = match self.job.targets().in_reach().count() {
             1 => "this process".into(),
@@ -124,6 +143,12 @@ impl Report<'_> {
         let mut plan = format!("dry run: the plan is {}", stopping.schedule);
         if stopping.pre_stop.is_some() {
             plan += ", after the pre-stop hook";
+        }
+        if !self.job.gated_ports().is_empty() {
+            plan += &format!(", {}", self.gate());
+        }
+        if let Some(limit) = stopping.drain {
+            plan += &format!(", after a drain of up to {}", duration::show(limit));
         }
         if stopping.before_kill.is_some() {
             plan += ", with the before-kill hook";

@@ -140,6 +140,14 @@ impl<'a> Runtime<'a> {
                 self.events
                     .push_back(Event::Marked(ids.into_iter().zip(marked).collect()));
             }
+            Effect::RehearseGate(gate) => {
+                let result = self.control.rehearse_gate(&gate);
+                self.events.push_back(Event::Gated(result));
+            }
+            Effect::SetGate(gate) => {
+                let result = self.control.set_gate(&gate);
+                self.events.push_back(Event::Gated(result));
+            }
             Effect::Rehearse(launch) => {
                 let result = self.control.rehearse(&launch);
                 self.events.push_back(Event::Rehearsed(result));

@@ -147,6 +147,19 @@ impl Runtime<'_> {
             Task::CountCuts => self.with_watch(move |watch| {
                 Finding::Cuts(watch.take().and_then(|watch| watch.finish(&searching)))
             }),
+            Task::PlanGate { targets, earlier } => {
+                let pinned = self.pinned(&targets);
+                self.in_background(move || {
+                    let plan = select::plan_gate(&searching, &scope, &pinned, &earlier);
+                    Finding::GatePlan(plan).into()
+                });
+            }
+            Task::Load { targets, shared } => {
+                let pinned = self.pinned(&targets);
+                self.in_background(move || {
+                    Finding::Load(requests::load(&looking, &pinned, &shared)).into()
+                });
+            }
             Task::FindJvms(ids) => {
                 let pinned = self.pinned(&ids);
                 self.in_background(move || {

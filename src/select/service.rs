@@ -8,7 +8,7 @@ use super::{
     lineage::Lineage,
     pinned::inspect,
     search::{all_pids, search},
-    sockets::{DESCRIPTORS, Sockets, listeners_on},
+    sockets::{Sockets, listeners_on},
     spare::SpareRules,
 };
 use crate::{
@@ -136,11 +136,9 @@ impl Service {
         members: &[Member],
     ) -> PortState {
         let inodes = Vec::from_iter(listeners.iter().map(|listener| listener.inode));
-        let wanted = HashSet::from_iter(inodes.clone());
+        let sockets = Sockets::new(listeners);
         let pids = Vec::from_iter(members.iter().map(|member| member.process.pid));
-        let held = reader.each(DESCRIPTORS, &pids, move |procs, &pid| {
-            procs.sockets(pid, Some(&wanted))
-        });
+        let held = sockets.held_by(reader, &pids);
         if held.iter().flatten().any(|held| !held.is_empty()) {
             return PortState::Open;
         }
@@ -153,7 +151,7 @@ impl Service {
         }
 
         let holders = match all_pids(reader) {
-            Ok(pids) => Sockets::new(listeners).holders_among(reader, &pids).pids,
+            Ok(pids) => sockets.holders_among(reader, &pids).pids,
             Err(problem) => return PortState::Unread(problem),
         };
         let holders = inspect(reader, &holders, true).into_iter();

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-pub const DESCRIPTORS: &str = "its descriptors";
+const DESCRIPTORS: &str = "its descriptors";
 
 /// Some sockets whose holders are wanted.
 #[derive(Clone)]
@@ -29,16 +29,20 @@ impl Sockets {
         ))
     }
 
+    /// Which of them each process holds.
+    pub fn held_by(&self, reader: &Reader, pids: &[Pid]) -> Vec<Fact<HashSet<Inode>>> {
+        let sockets = self.clone();
+        reader.each(DESCRIPTORS, pids, move |procs, &pid| {
+            procs.sockets(pid, Some(&sockets.0))
+        })
+    }
+
     pub fn holders_among(&self, reader: &Reader, pids: &[Pid]) -> Holders {
         let mut holders = Holders {
             pids: Vec::new(),
             unowned: HashSet::clone(&self.0),
         };
-        let sockets = self.clone();
-        let answers = reader.each(DESCRIPTORS, pids, move |procs, &pid| {
-            procs.sockets(pid, Some(&sockets.0))
-        });
-        for (&pid, held) in pids.iter().zip(answers) {
+        for (&pid, held) in pids.iter().zip(self.held_by(reader, pids)) {
             match held {
                 Ok(held) if !held.is_empty() => {
                     for inode in &held {

@@ -12,6 +12,7 @@
 //! | `exit=N`, `die=N` | after the signal it exits with this status, or dies of this signal |
 //! | `cleanup=LINE` | after the signal it runs this command |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
+//! | `reuse`, `v6only` | its listeners have SO_REUSEPORT, or take no IPv4 |
 //! | `accept`, `serve` | it accepts connections, and keeps or closes them |
 //! | `web` | it answers HTTP as `answer_requests` says |
 //! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
@@ -38,7 +39,7 @@ use std::{
     env,
     fs::OpenOptions,
     io::{BufRead, BufReader, Write},
-    net::{TcpListener, TcpStream, UdpSocket},
+    net::{SocketAddr, TcpListener, TcpStream, UdpSocket},
     os::{fd::IntoRawFd, unix::process::CommandExt},
     path::PathBuf,
     process::{Child, Command},
@@ -285,10 +286,30 @@ impl StandIn {
         self.log("strayed", std::process::id());
     }
 
+    fn listen(&self, address: &str) -> TcpListener {
+        use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+        let address: SocketAddr = address.parse().unwrap();
+        let family = if address.is_ipv4() {
+            AddressFamily::INET
+        } else {
+            AddressFamily::INET6
+        };
+        let socket =
+            net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None).unwrap();
+        sockopt::set_socket_reuseaddr(&socket, true).unwrap();
+        sockopt::set_socket_reuseport(&socket, self.has("reuse")).unwrap();
+        if self.has("v6only") {
+            sockopt::set_ipv6_v6only(&socket, true).unwrap();
+        }
+        net::bind(&socket, &address).unwrap();
+        net::listen(&socket, 128).unwrap();
+        socket.into()
+    }
+
     fn open_sockets(&self) {
         let pass_to_workers = |fd| unsafe { libc::fcntl(fd, libc::F_SETFD, 0) };
         for address in self.values("listen") {
-            let listener = TcpListener::bind(address).unwrap();
+            let listener = self.listen(address);
             let accepting = listener.try_clone().unwrap();
             let listener = listener.into_raw_fd();
             LISTENERS.lock().unwrap().push(listener);

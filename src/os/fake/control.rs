@@ -3,7 +3,8 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Exit, Fact, Fault, Id, Launch, Note, Pid, Process, Signal, duration, duration::FOREVER,
+        Exit, Fact, Fault, Gate, Id, Launch, Note, Pid, Process, Signal, duration,
+        duration::FOREVER,
     },
     os::{ChildChange, Control, Mark, PidRef, Wake},
 };
@@ -142,6 +143,21 @@ impl Control for Fake {
             .first()
             .copied()
             .ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn rehearse_gate(&mut self, _: &Gate) -> Result<(), String> {
+        if !self.machine().has_gates {
+            return Err("it needs a right".into());
+        }
+        Ok(())
+    }
+
+    fn set_gate(&mut self, gate: &Gate) -> Result<(), String> {
+        self.rehearse_gate(gate)?;
+        let mut machine = self.machine();
+        let now = machine.now;
+        machine.gate_changes.push((now, !gate.places.is_empty()));
+        Ok(())
     }
 
     fn rehearse(&mut self, _: &Launch) -> Result<(), Note> {

@@ -144,6 +144,7 @@ pub struct Machine {
 
     pub has_handles: bool,
     pub has_marks: bool,
+    pub has_gates: bool,
     pub lists_children: bool,
     /// How long after its reads the result of background work arrives.
     pub latency: Duration,
@@ -157,6 +158,8 @@ pub struct Machine {
 
     pub sent: Vec<Sent>,
     pub pidfile: Option<Pid>,
+    /// Each time the gate was set, and whether it then stood.
+    pub gate_changes: Vec<(Duration, bool)>,
     pub reads: usize,
     pub broken_reads: Vec<(&'static str, Pid, Fault)>,
     pub adopts_orphans: bool,
@@ -182,6 +185,7 @@ impl Machine {
             now: Duration::ZERO,
             has_handles: true,
             has_marks: true,
+            has_gates: true,
             lists_children: true,
             latency: Duration::ZERO,
             reused: None,
@@ -190,6 +194,7 @@ impl Machine {
             release: Vec::new(),
             sent: Vec::new(),
             pidfile: None,
+            gate_changes: Vec::new(),
             reads: 0,
             broken_reads: Vec::new(),
             adopts_orphans: false,

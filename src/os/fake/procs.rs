@@ -6,7 +6,7 @@ use crate::{
         CommandLine, Environment, Exit, Fact, Fault, Inode, Masks, Pid, Protocol, Signal,
         SignalSet, Socket, Stat, Status,
     },
-    os::{Control, Handle, Mark, Procs},
+    os::{Control, Descriptor, Handle, Mark, Procs},
 };
 use std::{
     collections::HashSet, ops::RangeInclusive, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard,
@@ -219,6 +219,19 @@ impl Procs for Fake {
         self.read("sockets", pid, |process| {
             HashSet::from_iter(process.listens.then_some(1))
         })
+    }
+
+    fn socket_descriptors(&self, pid: Pid) -> Fact<Vec<Descriptor>> {
+        let descriptor = |inode| Descriptor { inode, number: 3 };
+        Ok(self
+            .sockets(pid, None)?
+            .into_iter()
+            .map(descriptor)
+            .collect())
+    }
+
+    fn shares_network(&self, _: Pid) -> bool {
+        true
     }
 
     fn own_user(&self) -> u32 {

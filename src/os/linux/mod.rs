@@ -1,7 +1,9 @@
 //! Linux: /proc, pidfds and sock_diag.
 
 mod diag;
+mod gate;
 mod marking;
+mod nftables;
 mod pidfd;
 mod procfs;
 mod quickack;
@@ -10,6 +12,7 @@ mod sockets;
 mod systemd;
 mod traffic;
 
+pub use gate::Table;
 pub use marking::mark;
 
 use super::{Closings, Descriptor, FileId, Handle, Mark, Procs, inode, raw};
@@ -318,6 +321,10 @@ impl Procs for Linux {
 
     fn connections(&self, port: Option<u16>) -> Fact<Vec<Socket>> {
         sockets::connections(port)
+    }
+
+    fn handshakes(&self) -> Fact<Vec<Socket>> {
+        sockets::handshakes()
     }
 
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {

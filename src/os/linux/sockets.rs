@@ -27,6 +27,10 @@ pub fn connections(port: Option<u16>) -> Fact<Vec<Socket>> {
     )
 }
 
+pub fn handshakes() -> Fact<Vec<Socket>> {
+    find(Protocol::Tcp, states::SYN_RECV, None)
+}
+
 fn find(protocol: Protocol, states: u32, port: Option<u16>) -> Fact<Vec<Socket>> {
     let mut sockets = Vec::new();
     for (family, suffix) in [(libc::AF_INET, ""), (libc::AF_INET6, "6")] {

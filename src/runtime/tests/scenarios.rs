@@ -94,6 +94,7 @@ prop_compose! {
         // A schedule cannot be empty.
         let kill = kill.or(waits.is_empty().then_some(millis(500)));
         Stopping {
+            drain: None,
             schedule: Schedule { steps: steps.collect(), kill },
             pre_stop: pre_stop.map(Into::into),
             before_kill: before_kill.map(Into::into),

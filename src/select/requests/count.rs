@@ -70,7 +70,7 @@ pub fn count(
 
 /// Asks the sockets themselves about the ties that the counters leave open. After a quick answer the
 /// kernel holds acknowledgements back, so a socket that sends them at once has not just had one.
-fn break_ties(
+pub fn break_ties(
     reader: &Reader,
     holdings: &Holdings,
     reading: &[Connection],

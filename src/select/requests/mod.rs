@@ -3,9 +3,12 @@
 
 mod count;
 mod ledger;
+mod load;
 mod serving;
 mod turn;
 mod watch;
 
 pub use count::in_flight;
+pub use load::load;
+pub use serving::Holdings;
 pub use watch::{Watch, survey};

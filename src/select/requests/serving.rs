@@ -1,7 +1,7 @@
 //! Which TCP ports the targets serve, and which target holds which connection.
 
 use crate::{
-    model::{Endpoint, Fact, Fault, Inode, Pid, Protocol, Socket},
+    model::{Fact, Fault, Inode, Pid, Protocol, Socket},
     os::{Descriptor, Procs, Reader},
     select::Pinned,
 };
@@ -99,20 +99,13 @@ impl Served {
     /// The target that takes requests at this socket's local address.
     pub fn server_of(&self, socket: &Socket) -> Option<Pid> {
         let mut places = self.places.get(&socket.port.number)?.iter();
-        Some(places.find(|(place, _)| covers(place, socket))?.1)
+        Some(places.find(|(place, _)| place.covers(socket))?.1)
     }
 
     fn overlaps(&self, listener: &Socket) -> bool {
         let mut places = self.places.get(&listener.port.number).into_iter().flatten();
-        places.any(|(place, _)| covers(place, listener) || covers(listener, place))
+        places.any(|(place, _)| place.overlaps(listener))
     }
-}
-
-fn covers(listener: &Socket, other: &Socket) -> bool {
-    listener.serves(Endpoint {
-        address: Some(other.address),
-        port: other.port,
-    })
 }
 
 /// The connections that a server has accepted, as opposed to those that a client has made.
@@ -121,9 +114,7 @@ fn accepted(procs: &dyn Procs, listeners: &[Socket]) -> Fact<Vec<Socket>> {
     let mut connections = procs.connections(None)?;
     connections.retain(|connection| {
         !ephemeral.contains(&connection.port.number)
-            || listeners
-                .iter()
-                .any(|listener| covers(listener, connection))
+            || listeners.iter().any(|listener| listener.covers(connection))
     });
     Ok(connections)
 }

@@ -1,0 +1,48 @@
+//! The gate, which keeps new connections from a server, and the drain behind it.
+
+use super::{Port, Socket};
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Gate {
+    /// It covers what would reach a listener in each of these places. With none, it is lifted.
+    pub places: Vec<Socket>,
+    pub manner: Manner,
+}
+
+impl Gate {
+    /// It lifts by itself after this long, in case gracestop is suspended.
+    pub const LEASE: Duration = Duration::from_secs(10);
+}
+
+/// What the gate does with a new connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    Refuse,
+    /// It drops the first packet, which the client then sends again.
+    Hold,
+}
+
+/// Where a gate may stand.
+#[derive(Debug, Default)]
+pub struct GatePlan {
+    pub places: Vec<Socket>,
+    /// Those of their ports that the kernel has chosen, and that a new release will not have.
+    pub ephemeral: Vec<Port>,
+    /// The targets' ports that another process serves too.
+    pub shared: Vec<Port>,
+    /// Why some listener cannot be covered.
+    pub obstacle: Option<String>,
+}
+
+/// The targets' connections, at one moment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub open: usize,
+    /// Those with a request in flight, or with an answer that has not arrived.
+    pub busy: usize,
+    /// Those that are not open yet.
+    pub handshakes: usize,
+    /// Since an open one has last carried data.
+    pub quiet_for: Option<Duration>,
+}

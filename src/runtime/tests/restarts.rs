@@ -1,0 +1,293 @@
+//! What must hold of every restart, whichever read fails and whenever it is interrupted.
+
+use super::{
+    scenarios::{Scenario, scenario},
+    *,
+};
+use crate::{
+    model::{Check, Endpoint, Exit, Gate, Launch, Outcome, Url, duration::FOREVER},
+    os::fake::{FakeProcess, Injection, Reaction},
+};
+use proptest::prelude::*;
+use std::collections::BTreeSet;
+
+const PORT: Endpoint = Endpoint {
+    address: None,
+    port: Machine::PORT,
+};
+
+/// A server that listens after 300 ms, perhaps below a start script that exits before that.
+fn release(has_script: bool, life: Duration) -> Vec<FakeProcess> {
+    let script = FakeProcess {
+        exits_at: millis(100),
+        ..FakeProcess::new(0, "sh start")
+    };
+    let server = FakeProcess {
+        listens: true,
+        listens_after: millis(300),
+        exits_at: life,
+        ..FakeProcess::new(0, "shop")
+    };
+    has_script
+        .then_some(script)
+        .into_iter()
+        .chain([server])
+        .collect()
+}
+
+fn readiness(has_checks: bool) -> Readiness {
+    let url = Url {
+        text: "http://shop/".into(),
+        shown: "http://shop/".into(),
+        port: Machine::PORT.number,
+    };
+    let checks = vec![Check::Url(url), Check::Command("0.2".into())];
+    Readiness {
+        ports: vec![PORT],
+        checks: if has_checks { checks } else { Vec::new() },
+        timeout: millis(1500),
+        is_for_anyone: false,
+    }
+}
+
+fn launch(holds_connections: bool) -> Option<Launch> {
+    Some(Launch {
+        pidfile: Some("pid".into()),
+        holds_connections,
+        ..Launch::default()
+    })
+}
+
+prop_compose! {
+    fn restart()(
+        mut scenario in scenario().prop_filter("a stop", |it| matches!(it.plan.verb, Verb::Stop { .. })),
+        [has_script, has_checks, holds, drains, fails]: [bool; 5],
+        has_gates in prop::bool::weighted(0.85),
+    ) -> Scenario {
+        let machine = &mut scenario.machine;
+        machine.processes.iter_mut().find(|process| process.of_service).unwrap().listens = true;
+        machine.release = release(has_script, if fails { millis(200) } else { FOREVER });
+        machine.has_gates = has_gates;
+        scenario.plan.launch = launch(holds);
+        scenario.plan.readiness = readiness(has_checks);
+        scenario.plan.stopping.drain = drains.then_some(millis(300));
+        scenario.plan.ok = vec![Outcome::Absent, Outcome::Forced, Outcome::Respawned];
+        scenario
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::model::seeded(300))]
+
+    #[test]
+    fn they_hold_without_faults(scenario in restart()) {
+        let ended = check_with(&scenario, None);
+        let is_old_gone = old(&ended).all(|process| !process.is_live());
+        if ended.job.interruption().is_none() && is_old_gone {
+            let works = scenario.machine.release.last().unwrap().exits_at == FOREVER;
+            let exit = Exit::Code(if works { 0 } else { 10 });
+            assert_eq!(ended.verdict.exit, exit, "a stop that is complete leads to a start");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(4) })]
+
+    #[test]
+    fn they_hold_when_each_read_in_turn_fails(scenario in restart()) {
+        for read in 0..check_with(&scenario, None).machine.reads {
+            check_with(&scenario, Some(Injection::Once(read)));
+            check_with(&scenario, Some(Injection::From(read)));
+        }
+    }
+}
+
+/// Its way leads through every state in which a restart can wait.
+fn longest_restart() -> Scenario {
+    let java = FakeProcess {
+        reaction: Reaction::Stays,
+        listens: true,
+        of_service: true,
+        ..FakeProcess::new(1, "java")
+    };
+    let machine = Machine {
+        release: release(true, FOREVER),
+        latency: millis(5),
+        ..Machine::beside_gracestop([java])
+    };
+    let settle = Some(millis(100));
+    let consent = Consent::Given;
+    let mut plan = plan(Verb::Stop { consent, settle }, "TERM/0.2/KILL/1");
+    plan.launch = launch(true);
+    plan.readiness = readiness(true);
+    plan.ok = vec![Outcome::Forced];
+    plan.stopping.drain = Some(millis(3000));
+    plan.stopping.pre_stop = Some("0.1".into());
+    plan.stopping.thread_dump = true;
+    let query = Query {
+        selectors: vec![Selector::Names(vec!["java".into(), "shop".into()])],
+        ..named_shop()
+    };
+    Scenario {
+        machine,
+        plan,
+        query,
+    }
+}
+
+#[test]
+fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_after_a_signal() {
+    let scenario = longest_restart();
+    let mut states = BTreeSet::new();
+    for signal in [Signal::INT, Signal::HUP] {
+        for moment in 0..check_with(&scenario, None).log.sleeps {
+            let mut sleeps = 0..;
+            let mut then = None;
+            let interrupt = |job: &Job, machine: &mut Machine| {
+                if sleeps.next() == Some(moment) {
+                    machine.own_signals.push_back((machine.now, signal));
+                    then = Some((machine.now, machine.sent.len(), job.started()));
+                    states.insert(job.state());
+                }
+            };
+            let Scenario {
+                machine,
+                plan,
+                query,
+            } = scenario.clone();
+            let ended = perform_with(machine, plan, query, interrupt);
+            check(&scenario, &ended);
+
+            let (at, sent, started) = then.unwrap();
+            if signal == Signal::HUP && sent > 0 {
+                assert_eq!(ended.verdict.exit, Exit::Code(0));
+            } else {
+                assert_eq!(ended.verdict.exit, Exit::Signal(signal));
+                assert!(ended.machine.now < at + millis(10));
+                assert_eq!(ended.machine.sent.len(), sent);
+                assert_eq!(ended.job.started(), started);
+            }
+        }
+    }
+    let expected = "Searching Rehearsing Looking Hook Gating Draining Asking Dumping Fencing Killed \
+                    Settling FinalLook Probing(Waiting Probing(Checking \
+                    Probing(Confirming Probing(Steadying";
+    for name in expected.split_whitespace() {
+        assert!(states.iter().any(|state| state.starts_with(name)), "{name}");
+    }
+}
+
+#[test]
+fn a_port_that_opens_is_seen_within_milliseconds() {
+    let mut scenario = longest_restart();
+    scenario.machine.latency = Duration::ZERO;
+    scenario.plan.readiness = readiness(false);
+    let ended = check_with(&scenario, None);
+    let ready_after = *ended.job.readiness().unwrap().as_ref().unwrap();
+    assert!(
+        (millis(300)..millis(315)).contains(&ready_after),
+        "{ready_after:?}"
+    );
+}
+
+fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
+    let machine = Machine {
+        injection,
+        ..scenario.machine.clone()
+    };
+    let ended = perform(machine, scenario.plan.clone(), scenario.query.clone());
+    check(scenario, &ended);
+    ended
+}
+
+fn check(scenario: &Scenario, ended: &Ended) {
+    let machine = &ended.machine;
+    let checks = [
+        (
+            "COMMAND never runs beside the old release",
+            releases_do_not_overlap(ended),
+        ),
+        (
+            "exit 0 means that the new release listens",
+            success_is_true(ended),
+        ),
+        (
+            "only the old release is signalled",
+            machine.sent.iter().all(|sent| machine[sent.to].of_service),
+        ),
+        (
+            "the gate is renewed in time, and lifted",
+            gate_is_tended(machine),
+        ),
+        (
+            "a hold comes before the first signal",
+            is_held_in_time(scenario, ended),
+        ),
+        (
+            "no check is left running",
+            !machine
+                .processes
+                .iter()
+                .any(|it| it.line == "sh -c hook" && it.is_live()),
+        ),
+    ];
+    for (property, holds) in checks {
+        assert!(
+            holds,
+            "broken: {property}; {:?}, {:?}, {:?}, {:?}",
+            machine.injection, machine.broken_reads, ended.verdict.outcome, machine.sent
+        );
+    }
+}
+
+fn old(ended: &Ended) -> impl Iterator<Item = &FakeProcess> {
+    ended
+        .machine
+        .processes
+        .iter()
+        .filter(|process| process.of_service)
+}
+
+fn releases_do_not_overlap(ended: &Ended) -> bool {
+    let mut all = ended.machine.processes.iter();
+    let Some(new) = all.find(|process| process.session.is_some()) else {
+        return true;
+    };
+    old(ended).all(|old| {
+        old.exit
+            .is_some_and(|(at, _)| Machine::UPTIME + at <= new.start)
+    })
+}
+
+fn success_is_true(ended: &Ended) -> bool {
+    let machine = &ended.machine;
+    let listener = machine
+        .listener()
+        .filter(|&pid| machine[pid].session.is_some());
+    ended.verdict.exit != Exit::Code(0) || listener.is_some() && machine.pidfile == listener
+}
+
+fn gate_is_tended(machine: &Machine) -> bool {
+    let changes = &machine.gate_changes;
+    let is_in_time = |pair: &[(Duration, bool)]| pair[1].0 - pair[0].0 < Gate::LEASE / 2;
+    changes.windows(2).all(is_in_time) && changes.last().is_none_or(|&(_, stands)| !stands)
+}
+
+fn is_held_in_time(scenario: &Scenario, ended: &Ended) -> bool {
+    let machine = &ended.machine;
+    let Some(first) = machine
+        .sent
+        .first()
+        .filter(|_| scenario.plan.holds_connections())
+    else {
+        return true;
+    };
+    let had_listener =
+        old(ended).any(|it| it.listens && it.exit.is_none_or(|(at, _)| at >= first.at));
+    let mut before = machine
+        .gate_changes
+        .iter()
+        .filter(|&&(at, _)| at < first.at);
+    !had_listener || before.next_back().is_some_and(|&(_, stands)| stands)
+}

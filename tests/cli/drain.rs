@@ -1,0 +1,133 @@
+//! `--drain`.
+
+use crate::harness::{http::Client, *};
+
+/// A client whose request is at work until `World::open_gate`.
+fn slow_request(w: &World, address: &str) -> Client {
+    let before = w.events("began").len();
+    let mut client = Client::connect(address).unwrap();
+    assert!(client.send("/slow"));
+    until("the request to begin", || {
+        w.events("began").get(before).cloned()
+    });
+    client
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn the_signal_waits_for_the_requests_outside_the_grace_period() {
+    sandboxed(&[Root], |w| {
+        for (prefix, has_gate) in [("", true), (NOBODY, false)] {
+            let _ = std::fs::remove_file(w.path("gate"));
+            let pid = w.start("./shop demote web listen=127.0.0.1:8080");
+            let mut client = slow_request(w, "127.0.0.1:8080");
+            let job = w.spawn(&format!(
+                "{prefix} gracestop stop shop --drain forever --json"
+            ));
+            job.wait_until_it_says("draining");
+            assert_eq!(Client::connect("127.0.0.1:8080").is_err(), has_gate);
+            // A request at work is silent for longer than an idle connection is waited for.
+            std::thread::sleep(std::time::Duration::from_millis(700));
+            w.assert_untouched(pid);
+
+            w.open_gate();
+            assert!(client.is_answered());
+            let json = job.finish().exits(0).json();
+            assert_eq!(json.requests(), (0, 0));
+            assert_eq!(json["warnings"].as_array().unwrap().is_empty(), has_gate);
+        }
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn a_connection_must_have_been_quiet_for_half_a_second() {
+    sandboxed(&[], |w| {
+        let pid = w.start("./shop web listen=127.0.0.1:8080");
+        let mut silent = Client::connect("127.0.0.1:8080").unwrap();
+        let mut client = slow_request(w, "127.0.0.1:8080");
+        let job = w.spawn("gracestop stop shop --drain forever --json");
+        job.wait_until_it_says("draining");
+        let last_data = std::time::Instant::now();
+        w.open_gate();
+        assert!(client.is_answered());
+        assert_eq!(job.finish().exits(0).json().signals(pid), ["TERM"]);
+        // The kernel's clock has ticks of up to 10 ms.
+        assert!(last_data.elapsed().as_millis() >= 490);
+        assert!(!(silent.send("/") && silent.is_answered()));
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn a_drain_that_does_not_end_is_a_warning_and_the_cut_is_counted() {
+    sandboxed(&[], |w| {
+        w.start("./shop web listen=127.0.0.1:8080");
+        let _client = slow_request(w, "127.0.0.1:8080");
+        let json = w.json("stop shop --drain 0.3 --pre-stop true", 0);
+        assert!(
+            json.warning("drain_timeout")
+                .contains("about 1 request still in flight")
+        );
+        assert!(json.elapsed_ms() >= 300);
+        assert_eq!(
+            (json.requests(), json.concerns()),
+            ((1, 1), vec!["requests_cut"])
+        );
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn a_request_that_has_not_been_accepted_or_is_half_closed_counts() {
+    sandboxed(&[], |w| {
+        w.start("./shop listen=127.0.0.1:8080");
+        let _queued = http::send(8080, "/", "").unwrap();
+        w.json("stop shop --drain 0.7", 0).warning("drain_timeout");
+
+        w.start("./shop web listen=127.0.0.1:8080");
+        let stream = http::send(8080, "/slow", "").unwrap();
+        stream.shutdown(std::net::Shutdown::Write).unwrap();
+        w.wait_for("events", "began");
+        w.json("stop shop --drain 0.7", 0).warning("drain_timeout");
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn a_siblings_requests_are_not_waited_for() {
+    sandboxed(&[], |w| {
+        w.start("./helper web reuse listen=127.0.0.1:8080");
+        let mut client = slow_request(w, "127.0.0.1:8080");
+        w.start("./shop web reuse listen=127.0.0.1:8080");
+        w.json("stop --name shop --drain forever", 0)
+            .warning("no_gate");
+        w.open_gate();
+        assert!(client.is_answered());
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn a_finished_drain_needs_no_handler() {
+    sandboxed(&[], |w| {
+        let cases = [("listen=127.0.0.1:8080", false), ("", true)];
+        for (listener, is_concern) in cases {
+            w.start(&format!("./shop strays=100000 {listener}"));
+            let json = w.json("stop shop --drain 1m", 0);
+            assert_eq!(json.concerns().contains(&"no_handler"), is_concern);
+        }
+    });
+}
+
+#[test]
+#[cfg(feature = "portable")]
+fn where_connections_cannot_be_seen_it_waits_the_whole_time() {
+    sandboxed(&[], |w| {
+        w.start("./shop web listen=127.0.0.1:8080");
+        let json = w.json("stop shop --drain 0.3", 0);
+        json.warning("no_gate");
+        assert!(json.warning("drain_timeout").contains("no way to see"));
+        assert!(json.elapsed_ms() >= 300);
+    });
+}
