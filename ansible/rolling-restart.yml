@@ -1,6 +1,9 @@
 ---
-# Restarts a service on one host at a time. A host that fails halts the roll.
-# It takes the role's variables, `service_start` (a list of arguments) and `service_port`.
+# Runs `gracestop restart` on one host at a time. A host that fails halts the roll.
+# It takes the role's variables, with `gracestop_start`.
+#
+# For a service that a manager starts, give `service_start` (a list of arguments) and `service_port`
+# instead. The role then only stops it.
 - name: Restart the service, one host at a time
   hosts: service
   gather_facts: false
@@ -12,17 +15,21 @@
         that:
           - service_start is defined and service_start is not string and service_start | length > 0
           - service_port is defined and service_port | int > 0
-        fail_msg: Set service_start to a list of arguments, and service_port to a number.
+        fail_msg: Set gracestop_start to a list of arguments; or service_start to one, and service_port to a number.
         quiet: true
+      when: gracestop_start is not defined
   roles:
     - gracestop
   tasks:
-    - name: Start it
-      ansible.builtin.command:
-        argv: "{{ service_start }}"
-      changed_when: true
+    - name: Start what the role has only stopped
+      when: gracestop_start is not defined
+      block:
+        - name: Start it
+          ansible.builtin.command:
+            argv: "{{ service_start }}"
+          changed_when: true
 
-    - name: Wait until it serves
-      ansible.builtin.wait_for:
-        port: "{{ service_port }}"
-        timeout: 120
+        - name: Wait until it serves
+          ansible.builtin.wait_for:
+            port: "{{ service_port }}"
+            timeout: 120

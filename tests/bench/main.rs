@@ -6,6 +6,7 @@
 mod harness;
 
 mod races;
+mod restarts;
 
 use harness::*;
 use std::{
@@ -15,7 +16,7 @@ use std::{
 
 type Workload = (&'static str, fn(&World));
 
-const WORKLOADS: [Workload; 11] = [
+const WORKLOADS: [Workload; 12] = [
     ("find", find),
     ("one", one),
     ("many", many),
@@ -23,6 +24,7 @@ const WORKLOADS: [Workload; 11] = [
     ("port", port),
     ("explain", explain),
     ("run", run),
+    ("restart", restarts::all),
     ("crowded", crowded),
     ("starved", starved),
     ("growth", growth),

@@ -28,6 +28,6 @@ fn the_demo_runs_however_slowly_its_services_close_a_file() {
             out.lines()
                 .filter_map(|line| line.strip_prefix("exit code ")),
         );
-        assert_eq!(codes, ["0", "0", "4", "3"], "{out}");
+        assert_eq!(codes, ["0", "0", "0", "4", "3"], "{out}");
     });
 }

@@ -139,27 +139,80 @@ fn starts(w: &World) -> [usize; 3] {
     HOSTS.map(|n| w.events(&format!("ready host{n}")).len())
 }
 
+/// Also returns the fewest hosts that took a connection at any time.
+fn with_fewest_serving(roll: impl FnOnce() -> Done) -> (Done, usize) {
+    let rolled = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let watch = scope.spawn(|| {
+            let mut fewest = HOSTS.len();
+            until("the roll", || {
+                fewest = fewest.min(serving());
+                rolled.load(Ordering::Relaxed).then_some(fewest)
+            })
+        });
+        let done = roll();
+        rolled.store(true, Ordering::Relaxed);
+        (done, watch.join().unwrap())
+    })
+}
+
 #[test]
 fn a_roll_keeps_two_hosts_serving() {
     sandboxed(&[Root], |w| {
         fleet(w, "");
-        let rolled = AtomicBool::new(false);
-        let (done, fewest) = std::thread::scope(|scope| {
-            let watch = scope.spawn(|| {
-                let mut fewest = HOSTS.len();
-                until("the roll", || {
-                    fewest = fewest.min(serving());
-                    rolled.load(Ordering::Relaxed).then_some(fewest)
-                })
-            });
-            let done = roll(w);
-            rolled.store(true, Ordering::Relaxed);
-            (done, watch.join().unwrap())
-        });
+        let (done, fewest) = with_fewest_serving(|| roll(w));
         done.exits(0);
         assert_eq!(fewest, 2);
         assert_eq!(serving(), 3);
         assert_eq!(starts(w), [2; 3]);
+    });
+}
+
+/// Writes the variables for a roll with `restart`, and returns the arguments that use them.
+fn restarts(w: &World, words: &[&str]) -> String {
+    let dir = w.path("").display().to_string();
+    let shop = [
+        "env",
+        &format!("{WORLD}={dir}"),
+        &format!("{dir}shop"),
+        "id={{ inventory_hostname }}",
+        PATTERN,
+    ];
+    let log = format!("{dir}{{{{ inventory_hostname }}}}.log");
+    let variables = json!({
+        "gracestop_args": [PATTERN, "--log", log, "--ready", 8080, "--drain", 5, "--hold-connections"],
+        "gracestop_start": ([&shop, words].concat()),
+    });
+    w.write("restart.json", variables.to_string());
+    format!("{PROJECT}/ansible/rolling-restart.yml -e @restart.json")
+}
+
+#[test]
+fn a_roll_with_restart_refuses_no_connection() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        let roll = restarts(w, &["listen=0.0.0.0:8080", "serve"]);
+        assert_eq!(changed(play(w, &format!("{roll} --check"))), [1; 3]);
+        assert_eq!(starts(w), [1; 3]);
+        let (done, fewest) = with_fewest_serving(|| play(w, &roll));
+        done.exits(0);
+        assert_eq!((fewest, starts(w)), (3, [2; 3]));
+        // Each has outlived its SSH session.
+        w.sh("pkill -x ssh").exits(0);
+        HOSTS
+            .into_iter()
+            .for_each(|host| w.assert_untouched(service_on(w, host)));
+    });
+}
+
+#[test]
+fn a_release_that_is_not_ready_halts_the_roll() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        let done = play(w, &restarts(w, &["listen=nowhere"]));
+        assert!(done.exits(2).out.contains("not_ready"));
+        assert_eq!((serving(), starts(w)), (2, [1; 3]));
+        w.assert_untouched(service_on(w, 2));
     });
 }
 

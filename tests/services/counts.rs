@@ -12,7 +12,6 @@ use std::{
 };
 
 const ADDRESS: &str = "127.0.0.1:8080";
-const PLAIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/services/plain");
 const SLOW_REQUESTS: usize = 8;
 const STEADY_CLIENTS: usize = 16;
 
@@ -70,11 +69,7 @@ fn all_servers(w: &World) -> Vec<Server<'_>> {
         gunicorn(w, "graceful", 30),
     ];
 
-    w.run(&format!(
-        "env HOME={} go build -o server {PLAIN}/server.go",
-        w.path("").display()
-    ))
-    .exits(0);
+    build_go_server(w);
     for (name, line) in [
         ("Node", format!("node {PLAIN}/server.js 8080")),
         ("Python", format!("python3 {PLAIN}/server.py")),

@@ -13,5 +13,6 @@ mod node;
 mod python;
 mod queues;
 mod recipe;
+mod restarts;
 mod snippets;
 mod spring;

@@ -6,11 +6,12 @@ use std::{
     thread,
 };
 
-const PAGES: [&str; 5] = [
+const PAGES: [&str; 6] = [
     include_str!("../../docs/recipes/java.md"),
     include_str!("../../docs/recipes/python.md"),
     include_str!("../../docs/recipes/servers.md"),
     include_str!("../../docs/pipelines.md"),
+    include_str!("../../docs/restart.md"),
     include_str!("../../docs/run.md"),
 ];
 
@@ -152,6 +153,17 @@ impl Recipe {
 
 pub fn jar(fixture: &str) -> String {
     format!("{PROJECT}/tests/services/{fixture}/target/shop.jar")
+}
+
+pub const PLAIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/services/plain");
+
+/// Builds the plain Go server as `./server`.
+pub fn build_go_server(w: &World) {
+    let home = format!("{PROJECT}/target/tools/go-home");
+    w.run(&format!(
+        "env HOME={home} go build -o server {PLAIN}/server.go"
+    ))
+    .exits(0);
 }
 
 /// Quick to start, and with all its files in the world.

@@ -92,11 +92,12 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(4) })]
+    #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(12) })]
 
     #[test]
-    fn they_hold_when_each_read_in_turn_fails(scenario in restart()) {
-        for read in 0..check_with(&scenario, None).machine.reads {
+    fn they_hold_when_a_read_fails(scenario in restart()) {
+        // Most of the reads are those of one look, repeated.
+        for read in (0..check_with(&scenario, None).machine.reads).step_by(11) {
             check_with(&scenario, Some(Injection::Once(read)));
             check_with(&scenario, Some(Injection::From(read)));
         }

@@ -5,8 +5,11 @@
 # Required: the selectors and options of `gracestop stop`, one list item for each argument.
 # gracestop_args: [--word, shop.jar, -t, 45s]
 
+# With a command, the role runs `gracestop restart`. gracestop_args then needs --log too.
+# gracestop_start: [java, -jar, /opt/shop/shop.jar]
+
 # Where it is installed on each host.
 gracestop_path: /usr/local/bin/gracestop
 
-# The outcomes besides `stopped` that do not fail the host.
+# The outcomes besides `stopped` and `ready` that do not fail the host.
 gracestop_ok: [absent, forced]

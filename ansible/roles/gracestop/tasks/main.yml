@@ -11,6 +11,15 @@
     fail_msg: Set gracestop_binary to the static binary, and gracestop_args to a list such as [--port, 8080].
     quiet: true
 
+- name: Check the command to start
+  ansible.builtin.assert:
+    that:
+      - gracestop_start is not string and gracestop_start | length > 0
+      - "'--' not in gracestop_args"
+    fail_msg: Set gracestop_start to a list of arguments, and write --pattern in place of -- in gracestop_args.
+    quiet: true
+  when: gracestop_start is defined
+
 # ansible_check_mode reflects --check alone, and not the check_mode keyword of a play, block or role.
 # A command is skipped under either.
 - name: Find out whether this is check mode
@@ -18,8 +27,10 @@
   register: gracestop_probe
   changed_when: false
 
-- name: Stop the service
+- name: Stop or restart the service
   vars:
+    gracestop_verb: "{{ 'restart' if gracestop_start is defined else 'stop' }}"
+    gracestop_words: "{{ gracestop_args + (['--'] + gracestop_start if gracestop_start is defined else []) }}"
     gracestop_program: "{{ gracestop_scratch.path ~ '/gracestop' if gracestop_probe is skipped else gracestop_path }}"
     gracestop_options: >-
       {{ ['--json'] + (['--ok', gracestop_ok | join(',')] if gracestop_ok else [])
@@ -46,13 +57,15 @@
     - name: Run gracestop, and keep its result even if it fails
       block:
         # A non-zero exit code fails the host.
-        - name: Run gracestop stop
+        - name: Run gracestop
           ansible.builtin.command:
-            argv: "{{ [gracestop_program, 'stop'] + gracestop_options + gracestop_args | map('string') | list }}"
+            argv: "{{ [gracestop_program, gracestop_verb] + gracestop_options + gracestop_words | map('string') | list }}"
             expand_argument_vars: "{{ false if ansible_version.full is version('2.16', '>=') else omit }}"
           register: gracestop_command
           check_mode: false
-          changed_when: gracestop_command.rc == 0 and (gracestop_command.stdout | from_json).outcome != 'absent'
+          changed_when: >-
+            gracestop_command.rc == 0
+            and (gracestop_start is defined or (gracestop_command.stdout | from_json).outcome != 'absent')
       always:
         - name: Keep the result
           ansible.builtin.set_fact:

@@ -1,0 +1,99 @@
+//! The two waits that a restart adds to a deploy.
+
+use crate::{harness::*, median, orphan, verdict};
+use std::{
+    fs::{File, OpenOptions},
+    io::{Read, Write},
+    process::Stdio,
+    thread,
+    time::{Duration, Instant},
+};
+
+const RUNS: u32 = 21;
+
+pub fn all(w: &World) {
+    w.run("mkfifo fifo").exits(0);
+    for (host, crowd) in [("quiet host", 0), ("among 10,000", 10_000)] {
+        orphan(w, &format!("./helper crowd={crowd}"));
+        for (kind, options) in [("", ""), (" held", "--drain 30s --hold-connections")] {
+            let time = median((0..RUNS).map(|_| exit_to_start(w, options)));
+            verdict(
+                &format!("last exit to COMMAND,{kind} {host}"),
+                time,
+                10.0,
+                " ms",
+                "",
+            );
+        }
+        let url = "http://127.0.0.1:8080/";
+        let peer = format!("sh -c 'until curl -fs --noproxy \"*\" {url}; do sleep 1; done'");
+        let detail = format!(
+            "against {:.0} ms for curl and sleep 1",
+            listening_to_ready(w, &peer)
+        );
+        for (kind, check) in [("port", "8080"), ("URL", url)] {
+            let time = listening_to_ready(w, &format!("gracestop wait shop --ready {check}"));
+            verdict(
+                &format!("listening to ready, {kind}, {host}"),
+                time,
+                50.0,
+                " ms",
+                &detail,
+            );
+        }
+    }
+}
+
+fn fifo(w: &World) -> File {
+    OpenOptions::new()
+        .read(true)
+        .write(true)
+        .open(w.path("fifo"))
+        .unwrap()
+}
+
+fn ms_since(time: Instant) -> f64 {
+    time.elapsed().as_secs_f64() * 1000.0
+}
+
+/// From the KILL of the old release to the first byte that COMMAND writes.
+fn exit_to_start(w: &World, options: &str) -> f64 {
+    let pid = orphan(w, "./shop stubborn listen=127.0.0.1:8080");
+    let asked = w.got("shop").len();
+    let mut log = fifo(w);
+    let command = "/bin/sh -c 'echo; exit 1'";
+    let restart = w.spawn(&format!(
+        "gracestop restart shop -t forever --log fifo {options} -- {command}"
+    ));
+    until("TERM", || (w.got("shop").len() > asked).then_some(()));
+    let began = Instant::now();
+    kill(pid, libc::SIGKILL);
+    log.read_exact(&mut [0]).unwrap();
+    let time = ms_since(began);
+    restart.finish().exits(10);
+    time
+}
+
+/// From the cue on which a server starts to the exit of the command that waits for it. The cues are
+/// spread over a second, which is the peer's period.
+fn listening_to_ready(w: &World, waiter: &str) -> f64 {
+    median((0..RUNS).map(|run| {
+        let mut cue = fifo(w);
+        let server = w.spawn_sh("read _ <fifo; exec ./shop web listen=127.0.0.1:8080");
+        let mut waiter = w.command(waiter);
+        let mut waiter = waiter
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        thread::sleep(Duration::from_millis(200) + Duration::from_secs(1) * run / RUNS);
+        let began = Instant::now();
+        cue.write_all(b"\n").unwrap();
+        assert!(waiter.wait().unwrap().success());
+        let time = ms_since(began);
+        assert!(std::net::TcpStream::connect("127.0.0.1:8080").is_ok());
+        kill(server.pid(), libc::SIGKILL);
+        server.finish();
+        time
+    }))
+}

@@ -1,0 +1,260 @@
+//! Restarts under a steady stream of new connections, beside a plain stop and start.
+
+use crate::{harness::*, nginx, recipe::*};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::{
+    fs,
+    sync::{
+        Arc, Mutex,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+/// 50 new connections a second, whether or not the earlier ones have been answered.
+const PACE: Duration = Duration::from_millis(20);
+const REQUESTS: usize = 1000;
+const REQUESTS_OF_CONTROL: usize = 200;
+
+/// In the order in which they were sent.
+#[derive(Clone, Default)]
+struct Requests(Arc<Mutex<Vec<Option<Answer>>>>);
+
+/// Whether it was a success, and how long it took.
+type Answer = (bool, Duration);
+
+impl Requests {
+    fn send_one(&self) {
+        let mut all = self.0.lock().unwrap();
+        let number = all.len();
+        all.push(None);
+        let requests = self.clone();
+        thread::spawn(move || {
+            let began = Instant::now();
+            let is_done = http::send(8080, "/work?ms=200", "").is_ok_and(http::is_done);
+            requests.0.lock().unwrap()[number] = Some((is_done, began.elapsed()));
+        });
+    }
+
+    fn sent(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+
+    fn wait_for_first(&self, count: usize) {
+        until(&format!("{count} requests to end"), || {
+            let all = self.0.lock().unwrap();
+            all.get(..count)?.iter().all(Option::is_some).then_some(())
+        });
+    }
+}
+
+struct Tally {
+    loss: Loss,
+    restarts: usize,
+    worst: Duration,
+}
+
+/// Restarts again and again, until this many requests have been sent.
+fn under_load(count: usize, mut restart: impl FnMut()) -> Tally {
+    // Each client that waits has a descriptor.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    )
+    .unwrap();
+    let requests = Requests::default();
+    let (running, ended) = mpsc::channel::<()>();
+    let clients = requests.clone();
+    let sender = thread::spawn(move || {
+        let mut next = Instant::now();
+        let pause_until = |time: Instant| time.saturating_duration_since(Instant::now());
+        while ended.recv_timeout(pause_until(next)) == Err(RecvTimeoutError::Timeout) {
+            clients.send_one();
+            next += PACE;
+        }
+    });
+    let mut restarts = 0;
+    while restarts == 0 || requests.sent() < count {
+        // No client is left from the last restart, and some are at work.
+        requests.wait_for_first(requests.sent() + 10);
+        restart();
+        restarts += 1;
+    }
+    drop(running);
+    sender.join().unwrap();
+    requests.wait_for_first(requests.sent());
+    let all = requests.0.lock().unwrap().clone();
+    let all = || all.iter().flatten();
+    Tally {
+        loss: Loss::among(all().map(|&(is_done, _)| is_done)),
+        restarts,
+        worst: all().map(|&(_, time)| time).max().unwrap(),
+    }
+}
+
+/// The clients go to port 8080, and the server listens on `port`.
+fn prove(w: &World, name: &str, port: u16, command: &str) {
+    let restart = || {
+        let options = "--drain 30s --hold-connections --require-graceful";
+        let json = w.restart(&format!("--port {port} {options} -- {command}"), 0);
+        assert_eq!(json["warnings"].as_array().unwrap().len(), 0, "{json:?}");
+    };
+    restart();
+    assert!(http::is_done(http::send(8080, "/work?ms=0", "").unwrap()));
+    let ours = under_load(REQUESTS, restart);
+    let control = under_load(REQUESTS_OF_CONTROL, || {
+        w.json(&format!("stop --port {port}"), 0);
+        w.spawn(command);
+        http::wait_for_port(port);
+    });
+
+    let cells = |Tally {
+                     loss,
+                     restarts,
+                     worst,
+                 }: &Tally| {
+        format!(
+            "{restarts} | {} of {} | {:.1} s",
+            loss.lost,
+            loss.of,
+            worst.as_secs_f64()
+        )
+    };
+    print(&format!(
+        "| {name} | {} | {} |\n",
+        cells(&ours),
+        cells(&control)
+    ));
+    assert_eq!(ours.loss.lost, 0, "a restart failed a request");
+    assert!(
+        control.loss.lost > 0,
+        "the control lost nothing, so the scenario proves nothing"
+    );
+}
+
+fn spring(w: &World, name: &str, port: u16, shutdown: &str) {
+    let settings = format!("--server.port={port} --server.shutdown={shutdown}");
+    let command = format!("{JAVA} -jar {} {settings}", jar("web"));
+    prove(w, &format!("{name}, `{shutdown}`"), port, &command);
+}
+
+fn spring_behind_nginx(w: &World, shutdown: &str) {
+    // nginx does not retry, so that each failure shows.
+    let site = "server {
+        listen 127.0.0.1:8080;
+        location / { proxy_pass http://127.0.0.1:8081; proxy_next_upstream off; }
+    }";
+    nginx::install(w, "", site);
+    // Each client that waits takes two of its connections, and a busy machine is slow to start a JVM.
+    let path = "/etc/nginx/nginx.conf";
+    let conf = fs::read_to_string(path).unwrap();
+    let conf = conf.replace("worker_connections 768", "worker_connections 8000");
+    fs::write(path, format!("worker_rlimit_nofile 8000;\n{conf}")).unwrap();
+    nginx::start_nginx(w);
+    spring(w, "Spring Boot behind nginx", 8081, shutdown);
+}
+
+#[test]
+fn spring_graceful() {
+    sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "graceful"));
+}
+
+#[test]
+fn spring_immediate() {
+    sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "immediate"));
+}
+
+#[test]
+fn spring_graceful_behind_nginx() {
+    sandboxed(&[Root], |w| spring_behind_nginx(w, "graceful"));
+}
+
+#[test]
+fn spring_immediate_behind_nginx() {
+    sandboxed(&[Root], |w| spring_behind_nginx(w, "immediate"));
+}
+
+#[test]
+fn node() {
+    sandboxed(&[], |w| {
+        prove(
+            w,
+            "Node",
+            8080,
+            &format!("node {PLAIN}/server.js 8080 abrupt"),
+        )
+    });
+}
+
+#[test]
+fn python() {
+    sandboxed(&[], |w| {
+        prove(
+            w,
+            "Python",
+            8080,
+            &format!("python3 {PLAIN}/server.py abrupt"),
+        )
+    });
+}
+
+#[test]
+fn go() {
+    sandboxed(&[], |w| {
+        build_go_server(w);
+        prove(w, "Go", 8080, "./server abrupt");
+    });
+}
+
+#[test]
+fn a_whole_deploy() {
+    sandboxed(&[Root], |w| {
+        let home = w.path("home").display().to_string();
+        let recipe = Recipe::titled("A whole deploy").with("/opt/shop", &home);
+        assert!(recipe.block("sh").lines().count() <= 10);
+        w.script("deploy", recipe.block("sh"));
+        for release in ["1", "2"] {
+            w.write(
+                &format!("home/releases/{release}/shop.jar"),
+                fs::read(jar("web")).unwrap(),
+            );
+        }
+        w.write("home/releases/broken/shop.jar", "half an upload");
+        let options = JAVA.strip_prefix("java ").unwrap();
+        let deploy = |release: &str| {
+            w.run(&format!(
+                "env 'JAVA_TOOL_OPTIONS={options} -XX:-UsePerfData' ./deploy {release}"
+            ))
+        };
+        // Returns the PID of the one that runs.
+        let assert_current = |release: &str| {
+            assert_eq!(
+                w.path("home/current").canonicalize().unwrap(),
+                w.path(format!("home/releases/{release}"))
+            );
+            let [pid] = running("java")[..] else {
+                panic!("not one JVM")
+            };
+            let line = w.read(&format!("/proc/{pid}/cmdline"));
+            assert!(line.contains(&format!("/releases/{release}/shop.jar")));
+            assert!(http::is_done(http::send(8080, "/work?ms=0", "").unwrap()));
+            pid
+        };
+
+        deploy("1").exits(0);
+        assert_current("1");
+        let tally = under_load(0, || drop(deploy("2").exits(0)));
+        assert_eq!((tally.restarts, tally.loss.lost), (1, 0));
+        let good = assert_current("2");
+
+        deploy("missing").exits(1).says("nothing was stopped");
+        assert_eq!(assert_current("2"), good);
+        deploy("broken").exits(10).says("corrupt jarfile");
+        assert_ne!(assert_current("2"), good);
+    });
+}
