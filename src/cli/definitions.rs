@@ -65,7 +65,7 @@ pub struct StopArgs {
     pub selectors: SelectorArgs,
     #[command(flatten)]
     pub stopping: StoppingArgs,
-    /// First refuse new connections, and let the rest end
+    /// First refuse new connections, and let open ones end
     #[arg(long, value_name = "D", value_parser = duration::parse_limit)]
     #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
     pub drain: Option<Duration>,

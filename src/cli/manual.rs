@@ -69,7 +69,7 @@ live targets. Those may be wrappers such as su, so do not give them to jstack. A
 or times out is a warning, and the stop goes on, except as --require-graceful says.";
 
 const CONCERNS: &str = "Every stop looks for these signs that work was lost, and names them in its \
-summary. They change no exit code unless stop has --require-graceful. Then any concern that is not \
+summary. They change no exit code without --require-graceful. Then any concern that is not \
 in --ok makes the outcome unclean, and a --pre-stop hook that fails makes it refused.";
 
 const BLIND_SPOTS: &str = "No concern is no proof. Requests are inferred from the counters of TCP \
@@ -83,6 +83,40 @@ gracestop was given. All its descendants are targets, however they detach. They 
 --limit passes, when a process sends gracestop TERM or INT, or when they outlive COMMAND by 1s. \
 HUP, USR1, USR2 and a QUIT from a process are forwarded to COMMAND. As PID 1, gracestop reaps \
 every orphan.";
+
+const DRAINING: &str = "--drain D is for a server with no graceful shutdown. After the pre-stop hook, \
+a gate turns new connections away, and the first signal waits up to D: until no connection is open, \
+or none has had a request in flight or carried data for 500ms. The gate covers the targets' TCP \
+listeners in gracestop's own network namespace, narrowed by --port, and never one that also serves \
+another process. It needs CAP_NET_ADMIN and Linux 5.15; without it, --drain warns and only waits. It \
+is a table of nf_tables that goes with gracestop however that ends, and it lifts by itself if \
+gracestop is suspended for 10s.";
+
+const RESTARTING: &str = "restart stops as gracestop-stop(1) does, starts COMMAND, waits until that \
+is ready, and exits. It supervises nothing. Nothing is signalled if COMMAND cannot be run, a file \
+cannot be written, a manager would restart a root, more than --max (1) trees match, or a root \
+belongs to another user and --as is not given. A PATTERN that starts with a dash follows --pattern.
+
+COMMAND starts once the old release is gone, and any newcomer has gone within 2s. Nothing to stop is \
+no fault. After forced or unclean it starts all the same, and the exit code says so. Whatever --ok \
+says, only a ready release or a dry run exits 0. COMMAND gets a session of its own, stdin from \
+/dev/null, no other descriptor, and every signal at its default. With --as it gets that user's ids, \
+groups, HOME, USER and LOGNAME, and both files are opened with that user's rights.
+
+The new release is COMMAND, its descendants, and whatever matches. So COMMAND may be a start script \
+that exits 0. If it exits otherwise, or all that was seen exits, the outcome is not_ready at once. \
+With no check, the ports of --port are the check, or else the release must live for 1s. A release \
+that is not ready is left as it is. Once a signal is out, HUP does not interrupt a restart.
+
+With --hold-connections, new connections wait at the gate until their port listens again, or until \
+restart ends. A client that gives up connecting sooner fails. If a running release cannot be gated, \
+that is an error.";
+
+const READINESS: &str = "With --ready or --ready-cmd, gracestop waits until all checks hold while \
+the service lives, and keeps searching while nothing matches. A port counts if the service listens \
+there, itself or through a manager; wait with no selector takes anyone. A URL counts if a GET is \
+answered with 2xx, with no proxy and no redirect; for https, use --ready-cmd. A command runs as a hook \
+does, and only its last failure is shown. --hook-timeout limits each try.";
 
 const JSON: &[(&str, &str)] = &[
     ("schema", "1. Later versions only add keys."),
@@ -114,6 +148,11 @@ const JSON: &[(&str, &str)] = &[
         "requests",
         "in_flight at the first signal, and cut; or null where they could not be counted.",
     ),
+    (
+        "started",
+        "For restart, the pid of the new release's topmost process, and ready_ms from its start, or \
+         null if it is not ready. It is null if COMMAND was not started.",
+    ),
     ("spared", "pid, name, label and reason."),
     (
         "newcomers",
@@ -127,7 +166,8 @@ const JSON: &[(&str, &str)] = &[
         "warnings, error",
         "Each has code and message, and pid if it is about one process. error is null unless \
          there was an error or a refusal. These warning codes are fixed: signal_ignored, \
-         hook_failed, hook_timeout, supervised, spared_listener, port_still_held.",
+         hook_failed, hook_timeout, supervised, spared_listener, port_still_held, \
+         no_gate, drain_timeout, not_listening, unmatched, not_ready.",
     ),
 ];
 
@@ -206,10 +246,10 @@ fn managers(roff: &mut Roff) {
 
 fn limits() -> String {
     format!(
-        "A duration is at most a year; -t and --limit also take forever, inf or infinity. A \
+        "A duration is at most a year; -t, --limit, --drain and --ready-timeout also take forever, inf or infinity. A \
          schedule has at most {} steps. A pid file has at most {} bytes and a PID up to {}. A \
          compiled pattern takes at most {} MiB. A process whose files in /proc do not answer \
-         within 1s leads to an error. The static build knows only the user names in /etc/passwd.",
+         within 1s leads to an error. The static build knows only the users in /etc/passwd and the groups in /etc/group.",
         Schedule::MOST_STEPS,
         pidfile::SIZE_LIMIT,
         Pid::HIGHEST,
@@ -241,8 +281,10 @@ fn page(command: &clap::Command, verb: &str) -> String {
     );
     let description = match verb {
         "" => vec![OVERVIEW],
-        "stop" => vec![SELECTING, STOPPING],
-        "list" | "wait" => vec![SELECTING],
+        "stop" => vec![SELECTING, STOPPING, DRAINING],
+        "restart" => vec![RESTARTING, READINESS, DRAINING],
+        "list" => vec![SELECTING],
+        "wait" => vec![SELECTING, READINESS],
         "run" => vec![RUNNING, STOPPING],
         _ => vec!["Prints a script that completes gracestop's verbs and options."],
     };
@@ -259,7 +301,7 @@ fn page(command: &clap::Command, verb: &str) -> String {
     let mut roff = Roff::new();
     if verb != "completions" {
         terms(roff.control("SH", ["EXIT STATUS"]), &help::exit_codes(verb));
-        if matches!(verb, "" | "stop" | "run") {
+        if matches!(verb, "" | "stop" | "restart" | "run") {
             concerns(roff.control("SH", ["CONCERNS"]));
         }
         if verb != "run" {

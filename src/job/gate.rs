@@ -116,12 +116,12 @@ impl Job {
 
     /// For when the new release is ready, and the gate is about to lift.
     pub(super) fn warn_of_closed_ports(&mut self) {
-        for port in self.closed_ports() {
-            if !self.gating.plan.ephemeral.contains(&port) {
+        for place in self.gating.closed.clone() {
+            if !self.gating.plan.ephemeral.contains(&place.port) {
                 let message = format!(
-                    "nothing listens on {port} yet, and its connections are no longer held; \
-                     add --ready {} to wait for it",
-                    port.number
+                    "nothing listens on {place} yet, and its connections are no longer held; \
+                     to wait for it, add --ready {place}",
+                    place = place.endpoint()
                 );
                 self.warn(Note::new("not_listening", message));
             }

@@ -2,10 +2,10 @@
 //! more look, since a check counts only while the service lives.
 
 use super::{
-    Effect, Job,
+    Effect, Job, Notice,
     state::{Probe, State},
 };
-use crate::model::{Check, Escaped, Exit, Outcome, PortState, ServiceLook, duration};
+use crate::model::{Check, Escaped, Exit, Outcome, Port, PortState, ServiceLook, duration};
 use std::{io, time::Duration};
 
 /// However short the time-out is, the first round gets this long.
@@ -27,6 +27,7 @@ pub struct Probing {
     result: Option<Result<(), Failure>>,
     /// The last failure of a check that has not passed since, with its index.
     failure: Option<(usize, Failure)>,
+    last_told: String,
     /// How long the service took to become ready, or why it did not.
     pub end: Option<Result<Duration, Failure>>,
 }
@@ -78,6 +79,7 @@ impl Job {
         if let Some(cause) = self.how_the_service_exited() {
             return Some(self.give_up_probing(cause.into()));
         }
+        self.tell_what_is_missing();
         let next = match probe {
             Probe::Waiting => self.may_begin_round().then(|| self.check(0)),
             Probe::Checking { index, ends } => self.await_check(index, ends),
@@ -86,6 +88,14 @@ impl Job {
             Probe::Steadying(since) => return self.is_steady(since).then(|| self.succeed(since)),
         };
         next.or_else(|| self.is_out_of_time().then(|| self.time_out_probing(probe)))
+    }
+
+    fn tell_what_is_missing(&mut self) {
+        let cause = self.last_failure().map(|failure| failure.cause);
+        if let Some(cause) = cause.filter(|cause| *cause != self.probing.last_told) {
+            self.probing.last_told = cause.clone();
+            self.notify(Notice::NotYet(cause));
+        }
     }
 
     fn how_the_service_exited(&self) -> Option<String> {
@@ -249,9 +259,10 @@ impl Job {
                 duration::show(SHORTEST_LIFE)
             ));
         }
-        // A GET would wait at the gate, for a second or more after that has lifted.
+        // A check would wait at the gate, for a second or more after that has lifted.
         let closed = self.closed_ports();
-        if let Some(port) = readiness.ports_of_urls().find(|port| closed.contains(port)) {
+        let is_held = |port: &Port| closed.contains(port) && !self.service.has_listener_on(*port);
+        if let Some(port) = readiness.all_ports().find(is_held) {
             return Some(format!("nothing listens on {port}"));
         }
         let mut ports = readiness.ports.iter().zip(&look.ports);

@@ -221,6 +221,8 @@ pub enum Notice {
     /// `restart` has ended its stop, and goes on.
     OldReleaseGone,
     Launched,
+    /// Why the service is not ready, each time that changes.
+    NotYet(String),
 }
 
 /// A wait that has an end.

@@ -121,10 +121,7 @@ impl Job {
 
     pub fn name_of_command(&self) -> Option<String> {
         let name = self.plan.launch.as_ref()?.name();
-        Some(match &self.service.command {
-            Some(process) => process.to_string(),
-            None => format!("{name} ({})", self.restart.command?),
-        })
+        Some(format!("{name} ({})", self.restart.command?))
     }
 
     /// After the wait for readiness, however that has ended.

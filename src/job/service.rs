@@ -19,8 +19,6 @@ pub struct Service {
     pub look: Option<ServiceLook>,
     /// Its topmost process, as last seen.
     pub head: Option<Arc<Process>>,
-    /// COMMAND, as last seen.
-    pub command: Option<Arc<Process>>,
     /// Something of it has been seen, so that it has exited once nothing is left.
     pub was_seen: bool,
     /// How long it has been seen to live, from the first look that showed it to the latest.
@@ -51,6 +49,10 @@ impl Service {
         roots.map(|root| root.process.pid).collect()
     }
 
+    pub fn has_listener_on(&self, port: Port) -> bool {
+        self.listeners.iter().any(|listener| listener.port == port)
+    }
+
     pub fn has_match(&self) -> bool {
         self.members().iter().any(|member| member.matched)
     }
@@ -79,7 +81,7 @@ impl Job {
         if !self.reads.is_idle() {
             return;
         }
-        let ports = self.ports_to_watch();
+        let ports = Vec::from_iter(self.plan.readiness.all_ports().chain(self.closed_ports()));
         self.service.read_began = self.now;
         self.service.read_follows_command = self.command.exit.is_some();
         if !ports.is_empty() && self.has_come(self.service.next_listeners) {
@@ -88,14 +90,6 @@ impl Job {
             self.service.look_wanted = false;
             self.read(Task::Service(self.plan.readiness.ports.clone()));
         }
-    }
-
-    fn ports_to_watch(&self) -> Vec<Port> {
-        let readiness = &self.plan.readiness;
-        let mut ports = Vec::from_iter(readiness.ports.iter().map(|endpoint| endpoint.port));
-        ports.extend(readiness.ports_of_urls());
-        ports.extend(self.closed_ports());
-        ports
     }
 
     fn after_pause(&self, pause: Duration) -> Duration {
@@ -144,9 +138,6 @@ impl Job {
 
         let service = &mut self.service;
         if let Some(head) = head {
-            if Some(head.root) == self.restart.command {
-                service.command = Some(Arc::clone(&head.process));
-            }
             service.head = Some(Arc::clone(&head.process));
             service.empty_looks = 0;
             service.life = service

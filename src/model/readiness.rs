@@ -63,14 +63,19 @@ pub enum PortState {
 }
 
 impl Readiness {
-    pub fn ports_of_urls(&self) -> impl Iterator<Item = Port> {
-        self.checks.iter().filter_map(|check| match check {
+    /// Those of its URLs too.
+    pub fn all_ports(&self) -> impl Iterator<Item = Port> {
+        let of_urls = self.checks.iter().filter_map(|check| match check {
             Check::Url(url) => Some(Port {
                 number: url.port,
                 protocol: Protocol::Tcp,
             }),
             Check::Command(_) => None,
-        })
+        });
+        self.ports
+            .iter()
+            .map(|endpoint| endpoint.port)
+            .chain(of_urls)
     }
 }
 

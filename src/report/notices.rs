@@ -52,6 +52,7 @@ impl Report<'_> {
             Notice::Question => self.question(width()),
             Notice::DryRun { signal, first } => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
+            Notice::NotYet(cause) => self.detail(|| format!("not yet ready: {cause}")),
             Notice::OldReleaseGone => self.old_release_gone(),
             Notice::Launched => self.launched().unwrap_or_default(),
         }

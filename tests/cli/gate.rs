@@ -359,11 +359,32 @@ fn it_lifts_for_each_port_that_listens_again_and_wholly_at_the_end() {
         w.open_gate();
         let json = job.finish().exits(0).json();
         assert_eq!(json["warnings"].as_array().unwrap().len(), 1);
-        assert!(json.warning("not_listening").contains("add --ready 8081"));
+        assert!(
+            json.warning("not_listening")
+                .contains("add --ready 0.0.0.0:8081")
+        );
         assert_eq!(knock("127.0.0.1:8081"), Refused);
 
         w.restart("--name shop --hold-connections -- false", 10);
         assert_eq!(knock("127.0.0.1:8080"), Refused);
+    });
+}
+
+#[test]
+fn a_check_does_not_wait_at_it_even_if_a_part_stays_closed() {
+    sandboxed(NFT, |w| {
+        w.start("./shop listen=127.0.0.1:8080 listen=[::1]:8080");
+        let json = w.restart(
+            "--name shop --hold-connections --ready 8080 --ready http://127.0.0.1:8080/ \
+             --ready-cmd 'nft list ruleset >>seen' -- ./shop web listen=127.0.0.1:8080",
+            0,
+        );
+        json.warning("not_listening");
+        let seen = w.read("seen");
+        assert!(
+            seen.contains("::1 . 8080") && !seen.contains("127.0.0.1 . 8080"),
+            "{seen}"
+        );
     });
 }
 
