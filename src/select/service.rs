@@ -29,6 +29,8 @@ pub struct Service {
     launched: Option<Launched>,
     /// They belong to it for as long as they live, whoever becomes their parent.
     known: Vec<Arc<Process>>,
+    /// Those of the latest search.
+    matches: Vec<Arc<Process>>,
     descent: Option<Descent>,
     /// What the holders of other listeners make of a port. Finding them reads every process.
     outsiders: HashMap<Vec<Inode>, PortState>,
@@ -52,60 +54,105 @@ impl Service {
 
     pub fn look(&mut self, reader: &Reader, scope: &Scope, ports: &[Endpoint]) -> ServiceLook {
         // The listeners come first, so that whoever has opened one is there for the search.
-        let listeners = Vec::from_iter(ports.iter().map(|&port| listeners_on(reader, port)));
+        let listeners =
+            Vec::from_iter(ports.iter().map(|&port| (port, listeners_on(reader, port))));
+
+        // A search of all processes is slow on a crowded host, and what is known may be enough.
+        if !self.matches.is_empty() && !scope.query.is_exact() {
+            let mut look = self.find_members(&SpareRules::new(reader, scope), Vec::new());
+            look.ports = self.states_of(reader, scope, &listeners, &look.members);
+            let has_match = look.members.iter().any(|member| member.matched);
+            let is_stranger = |state: &PortState| matches!(state, PortState::Stranger(_));
+            if has_match && !look.ports.iter().any(is_stranger) {
+                return look;
+            }
+        }
+
         let mut look = ServiceLook::default();
-        let is_for_anyone = scope.query.selectors.is_empty();
-        if !is_for_anyone {
-            self.find_members(&SpareRules::new(reader, scope), &mut look);
+        if !scope.query.selectors.is_empty() {
+            let rules = SpareRules::new(reader, scope);
+            let matches = matches(&rules, &mut look);
+            self.matches = matches
+                .iter()
+                .map(|found| Arc::clone(&found.process))
+                .collect();
+            let found = self.find_members(&rules, matches);
+            look.members = found.members;
+            look.doubt = look.doubt.or(found.doubt);
         }
-        for (&endpoint, listeners) in ports.iter().zip(listeners) {
-            let state = match listeners {
-                Ok(listeners) if listeners.is_empty() => PortState::Closed,
-                Ok(_) if is_for_anyone => PortState::Open,
-                Ok(listeners) => self.state_of(reader, endpoint, &listeners, &look.members),
-                Err(fault) => not_read(endpoint, &fault),
-            };
-            look.ports.push(state);
-        }
+        look.ports = self.states_of(reader, scope, &listeners, &look.members);
         look
     }
 
-    fn find_members(&mut self, rules: &SpareRules, look: &mut ServiceLook) {
-        let matches = matches(rules, look);
-        let matched: HashSet<Pid> = matches.iter().map(|pinned| pinned.pid).collect();
+    fn find_members(&mut self, rules: &SpareRules, matches: Vec<Pinned>) -> ServiceLook {
         let mut family = Family::new(rules, 0);
-        let unread = self.add_known(&mut family);
         for pinned in matches {
-            if family.is_new(pinned.pid) {
-                family.add(pinned, None, true);
-            }
+            family.add(pinned, None, true);
         }
+        let unread = self.add_known(&mut family);
         let own = self
             .launched
             .map_or(Ok(()), |launched| launched.add_own_children(&mut family));
         family.descend(family.with_ids());
-        if let Err(fault) = own.and(self.add_orphans(&mut family)) {
-            let what = "find the descendants that have lost their parent";
-            look.doubt.get_or_insert(Problem::unknown(what, &fault));
-        }
-        if let Some(unknown) = family.unknowns.pop() {
-            look.doubt.get_or_insert(unknown.problem);
-        }
+        let doubt = match own.and(self.add_orphans(&mut family)) {
+            Ok(()) => family.unknowns.pop().map(|unknown| unknown.problem),
+            Err(fault) => Some(Problem::unknown(
+                "find the descendants that have lost their parent",
+                &fault,
+            )),
+        };
 
-        let live = family.members.into_iter();
-        let live = Vec::from_iter(live.map(|member| member.pinned.process));
-        look.members = with_roots(&live, &matched);
+        let mut live = Vec::new();
+        let mut matched = HashSet::new();
+        for member in family.members {
+            if member.matched || self.still_matches(&member.pinned) {
+                matched.insert(member.pinned.pid);
+            }
+            live.push(member.pinned.process);
+        }
+        let members = with_roots(&live, &matched);
         self.known = [live, unread].concat();
+        ServiceLook {
+            members,
+            doubt,
+            ..ServiceLook::default()
+        }
+    }
+
+    /// Whether it was a match, and has run no other program since.
+    fn still_matches(&self, process: &Process) -> bool {
+        self.matches.iter().any(|then| {
+            then.is_same(process) && then.exe == process.exe && then.command == process.command
+        })
+    }
+
+    fn states_of(
+        &mut self,
+        reader: &Reader,
+        scope: &Scope,
+        listeners: &[(Endpoint, Fact<Vec<Socket>>)],
+        members: &[Member],
+    ) -> Vec<PortState> {
+        let state = |(endpoint, listeners): &(Endpoint, Fact<Vec<Socket>>)| match listeners {
+            Ok(listeners) if listeners.is_empty() => PortState::Closed,
+            Ok(_) if scope.query.selectors.is_empty() => PortState::Open,
+            Ok(listeners) => self.state_of(reader, *endpoint, listeners, members),
+            Err(fault) => not_read(*endpoint, fault),
+        };
+        listeners.iter().map(state).collect()
     }
 
     /// Returns those that failed to be read.
     fn add_known(&self, family: &mut Family) -> Vec<Arc<Process>> {
-        let pids = Vec::from_iter(self.known.iter().map(|known| known.pid));
-        let inspected = inspect(family.rules.reader, &pids, false);
+        let mut known = self.known.clone();
+        known.retain(|known| family.is_new(known.pid));
+        let pids = Vec::from_iter(known.iter().map(|known| known.pid));
+        let with_command = family.rules.scope.query.needs_commands();
+        let inspected = inspect(family.rules.reader, &pids, with_command);
         let mut unread = Vec::new();
-        for (known, now) in self.known.iter().zip(inspected) {
+        for (known, now) in known.iter().zip(inspected) {
             match now {
-                Ok(Some(now)) if now.is_same(known) && family.is_new(now.pid) => {
+                Ok(Some(now)) if now.is_same(known) => {
                     family.add(now, None, false);
                 }
                 Ok(_) => {}

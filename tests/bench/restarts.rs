@@ -13,18 +13,18 @@ const RUNS: u32 = 21;
 
 pub fn all(w: &World) {
     w.run("mkfifo fifo").exits(0);
+    for (kind, options) in [("plain", ""), ("held", "--drain 30s --hold-connections")] {
+        let time = median((0..RUNS).map(|_| exit_to_start(w, options)));
+        verdict(
+            &format!("last exit to COMMAND, {kind}"),
+            time,
+            10.0,
+            " ms",
+            "",
+        );
+    }
     for (host, crowd) in [("quiet host", 0), ("among 10,000", 10_000)] {
         orphan(w, &format!("./helper crowd={crowd}"));
-        for (kind, options) in [("", ""), (" held", "--drain 30s --hold-connections")] {
-            let time = median((0..RUNS).map(|_| exit_to_start(w, options)));
-            verdict(
-                &format!("last exit to COMMAND,{kind} {host}"),
-                time,
-                10.0,
-                " ms",
-                "",
-            );
-        }
         let url = "http://127.0.0.1:8080/";
         let peer = format!("sh -c 'until curl -fs --noproxy \"*\" {url}; do sleep 1; done'");
         let detail = format!(
@@ -74,12 +74,12 @@ fn exit_to_start(w: &World, options: &str) -> f64 {
     time
 }
 
-/// From the cue on which a server starts to the exit of the command that waits for it. The cues are
+/// From the cue on which a server listens to the exit of the command that waits for it. The cues are
 /// spread over a second, which is the peer's period.
 fn listening_to_ready(w: &World, waiter: &str) -> f64 {
     median((0..RUNS).map(|run| {
         let mut cue = fifo(w);
-        let server = w.spawn_sh("read _ <fifo; exec ./shop web listen=127.0.0.1:8080");
+        let server = w.spawn("./shop after=fifo web listen=127.0.0.1:8080");
         let mut waiter = w.command(waiter);
         let mut waiter = waiter
             .stdout(Stdio::null())

@@ -88,6 +88,17 @@ fn it_ends_at_once_when_the_service_exits() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn a_later_match_may_be_the_one_that_listens() {
+    sandboxed(&[], |w| {
+        let first = w.start("./shop");
+        let job = waiting(w, "--name shop --ready 8080");
+        let second = w.start("./shop listen=127.0.0.1:8080");
+        assert_eq!(job.finish().exits(0).json().targets(), [first, second]);
+    });
+}
+
+#[test]
 fn a_check_counts_only_while_the_service_lives() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop");

@@ -239,7 +239,9 @@ fn the_command_does_not_start_beside_a_survivor_or_a_newcomer() {
 fn selectors_that_miss_the_new_release_get_a_warning() {
     sandboxed(&[], |w| {
         w.start("./shop release-1");
-        let json = w.restart("release-1 --ready-cmd true -- ./shop release-2", 0);
+        // Only its start script matches.
+        w.script("release-1", "sleep 0.2; exec ./shop id=new");
+        let json = w.restart(&format!("release-1 {NEW_IS_UP} -- ./release-1"), 0);
         assert!(
             json.warning("unmatched")
                 .contains("the next restart would miss it")

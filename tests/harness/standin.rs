@@ -12,6 +12,7 @@
 //! | `exit=N`, `die=N` | after the signal it exits with this status, or dies of this signal |
 //! | `cleanup=LINE` | after the signal it runs this command |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
+//! | `after=FIFO` | it first waits for a byte there |
 //! | `reuse`, `v6only` | its listeners have SO_REUSEPORT, or take no IPv4 |
 //! | `accept`, `serve` | it accepts connections, and keeps or closes them |
 //! | `web` | it answers HTTP as `answer_requests` says |
@@ -38,7 +39,7 @@
 use std::{
     env,
     fs::OpenOptions,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream, UdpSocket},
     os::{fd::IntoRawFd, unix::process::CommandExt},
     path::PathBuf,
@@ -181,6 +182,12 @@ impl StandIn {
                 "{}",
                 Command::new(&self.words[1]).args(&self.words[2..]).exec()
             );
+        }
+        for fifo in self.values("after") {
+            std::fs::File::open(fifo)
+                .unwrap()
+                .read_exact(&mut [0])
+                .unwrap();
         }
         self.open_sockets();
         self.dress();
