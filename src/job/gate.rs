@@ -4,8 +4,8 @@ use super::{Effect, Job, Notice, Task, state::State};
 use crate::model::{Gate, GatePlan, Manner, Note, Outcome, Port, Socket};
 use std::time::Duration;
 
-/// Well within `Gate::LEASE`, even on a starved host.
-const RENEWAL: Duration = Duration::from_secs(2);
+/// Early enough for a starved host.
+const RENEWAL: Duration = Duration::from_secs(Gate::LEASE.as_secs() / 5);
 
 #[derive(Default)]
 pub struct Gating {

@@ -7,6 +7,7 @@ use std::time::Duration;
 pub struct Gate {
     /// It covers what would reach a listener in each of these places. With none, it is lifted.
     pub places: Vec<Socket>,
+    #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
     pub manner: Manner,
 }
 
