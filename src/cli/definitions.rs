@@ -181,6 +181,13 @@ pub struct RunArgs {
     pub limit: Duration,
     #[command(flatten)]
     pub stopping: StoppingArgs,
+    /// Exit 0 on these statuses of COMMAND, such as 143
+    #[arg(long, value_name = "N,...", value_delimiter = ',', value_parser = status)]
+    #[arg(allow_negative_numbers = true, help_heading = "Output")]
+    pub ok_status: Vec<u8>,
+    /// After --limit, exit as COMMAND did, not with 124
+    #[arg(long, help_heading = "Output")]
+    pub preserve_status: bool,
     #[command(flatten)]
     pub output: OutputArgs,
 }
@@ -267,15 +274,9 @@ pub struct SelectorArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Stopping")]
 pub struct StoppingArgs {
-    /// The first signal
-    #[arg(
-        short,
-        long,
-        value_name = "SIG",
-        default_value = "TERM",
-        allow_negative_numbers = true
-    )]
-    pub signal: Signal,
+    /// The first signal [default: TERM]
+    #[arg(short, long, value_name = "SIG", allow_negative_numbers = true)]
+    pub signal: Option<Signal>,
     /// The grace period, or forever
     #[arg(short, long, value_name = "D", default_value = "30s")]
     #[arg(value_parser = duration::parse_limit, allow_negative_numbers = true)]
@@ -358,6 +359,11 @@ fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
         .join(",")
         .replace(",,", ",");
     words.split(',').map(str::parse).collect()
+}
+
+fn status(text: &str) -> Result<u8, &'static str> {
+    let status = text.trim().parse();
+    status.map_err(|_| "a status is a number from 0 to 255, such as 143")
 }
 
 fn bare_name(name: OsString) -> Result<OsString, &'static str> {

@@ -58,7 +58,7 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     let never: &[Outcome] = match verb {
         "run" => {
             let codes = [
-                ("124", "--limit passed"),
+                ("124", "--limit passed, unless --preserve-status is given"),
                 (
                     "125",
                     "wrong usage, gracestop failed, or a descendant survived",

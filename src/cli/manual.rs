@@ -81,8 +81,39 @@ Before Linux 6.15, an exit status is seen only until the target's parent has rea
 const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and limits that \
 gracestop was given. All its descendants are targets, however they detach. They are stopped when \
 --limit passes, when a process sends gracestop TERM or INT, or when they outlive COMMAND by 1s. \
-HUP, USR1, USR2 and a QUIT from a process are forwarded to COMMAND. As PID 1, gracestop reaps \
-every orphan.";
+As PID 1, gracestop reaps every orphan. A child named signal-witness tells it which signals went to \
+the whole process group, so that COMMAND does not get those twice.";
+
+const SIGNALS_OF_RUN: &[(&str, &str)] = &[
+    (
+        "TERM",
+        "Starts the stop. More than 1s into it, a further one goes on to COMMAND.",
+    ),
+    (
+        "INT",
+        "The same. As PID 1 with no -s or --schedule, INT is also the first signal of the stop, and \
+         a target that ignores it gets TERM.",
+    ),
+    (
+        "INT, QUIT and WINCH from the terminal",
+        "Nothing, since COMMAND has had them.",
+    ),
+    (
+        "TSTP, TTIN, TTOU",
+        "From the terminal or to the group, they suspend gracestop too. Otherwise they go on to \
+         COMMAND.",
+    ),
+    ("CHLD", "Never goes on."),
+    (
+        "KILL; 32 and 33, which the C library reserves",
+        "If one ends gracestop, COMMAND gets TERM.",
+    ),
+    ("STOP", "Suspends gracestop alone."),
+    (
+        "any other, real-time signals too",
+        "Goes on to COMMAND, and does not end gracestop.",
+    ),
+];
 
 const DRAINING: &str = "--drain D is for a server with no graceful shutdown. After the pre-stop hook, \
 a gate turns new connections away, and the first signal waits up to D: until no connection is open, \
@@ -301,6 +332,9 @@ fn page(command: &clap::Command, verb: &str) -> String {
     let mut roff = Roff::new();
     if verb != "completions" {
         terms(roff.control("SH", ["EXIT STATUS"]), &help::exit_codes(verb));
+        if verb == "run" {
+            terms(roff.control("SH", ["SIGNALS"]), SIGNALS_OF_RUN);
+        }
         if matches!(verb, "" | "stop" | "restart" | "run") {
             concerns(roff.control("SH", ["CONCERNS"]));
         }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     model::{
-        Consent, Escaped, Format, Grace, Launch, Outcome, Output, Plan, Readiness, Schedule,
+        Consent, Escaped, Format, Grace, Launch, Outcome, Output, Plan, Readiness, Run, Schedule,
         Signal, Step, Stopping, Verb, Volume, duration::FOREVER,
     },
     select::{Containers, Pattern, Purpose, Query, Selector, Style, Successor, User},
@@ -209,11 +209,15 @@ impl RunArgs {
             ..Query::default()
         };
         let program = self.command.remove(0);
-        let verb = Verb::Run {
+        let has_own_signal = self.stopping.signal.is_some() || self.stopping.schedule.is_some();
+        let verb = Verb::Run(Run {
             program,
             args: self.command,
             limit: self.limit,
-        };
+            ok_statuses: self.ok_status,
+            preserves_status: self.preserve_status,
+            passes_int_on: std::process::id() == 1 && !has_own_signal,
+        });
         let plan = Plan {
             poll_interval: self.stopping.polling.poll_interval,
             stopping: self.stopping.validate()?,
@@ -387,17 +391,18 @@ fn user(text: &OsString) -> User {
 
 impl StoppingArgs {
     fn validate(self) -> Result<Stopping> {
+        let signal = self.signal.unwrap_or(Signal::TERM);
         ensure!(
-            !(self.signal == Signal::KILL && self.no_kill),
+            !(signal == Signal::KILL && self.no_kill),
             "-s KILL contradicts --no-kill; use another signal, such as -s TERM"
         );
         let mut from_flags = Schedule {
             steps: Vec::new(),
             kill: (!self.no_kill).then_some(self.kill_wait),
         };
-        if self.signal != Signal::KILL {
+        if signal != Signal::KILL {
             from_flags.steps.push(Step {
-                signal: self.signal,
+                signal,
                 wait: self.timeout,
             });
         }
@@ -406,6 +411,7 @@ impl StoppingArgs {
             signal_all: self.signal_all,
             thread_dump: self.thread_dump,
             drain: None,
+            falls_back_on_term: false,
             pre_stop: self.pre_stop,
             before_kill: self.before_kill,
             hook_timeout: self.hook_timeout,

@@ -6,7 +6,7 @@ use crate::model::{Concern, Exit, Id, Verb};
 impl Job {
     /// Each with the target that it is about, the most telling first.
     pub(super) fn concerns(&self) -> Vec<(Concern, Id)> {
-        if !matches!(self.plan.verb, Verb::Stop { .. } | Verb::Run { .. }) {
+        if !matches!(self.plan.verb, Verb::Stop { .. } | Verb::Run(_)) {
             return Vec::new();
         }
         let mut concerns = Vec::new();

@@ -43,7 +43,7 @@ impl Job {
                 self.ending.watch_ends = self.now + settle.unwrap_or(MANAGER_WAIT);
             }
             Verb::Stop { settle, .. } => ends += settle.unwrap_or_default(),
-            Verb::List { .. } | Verb::Wait { .. } | Verb::WaitUntilReady | Verb::Run { .. } => {}
+            Verb::List { .. } | Verb::Wait { .. } | Verb::WaitUntilReady | Verb::Run(_) => {}
         }
         State::Settling {
             ends,

@@ -116,7 +116,7 @@ impl<'a> Holds<'a> {
         let handling = self.targets[id].handling;
         let would_hang_up = handling.kind == ProcessKind::Shell
             && handling.controls_terminal
-            && !handling.may_catch(self.round.signal);
+            && !handling.may_catch(self.round.signal_for(handling));
         // A script that starts its service again must not be put off for good.
         let is_its_work = |(below, target): (Id, &Target)| {
             target.handling.kind != ProcessKind::InteractiveShell
@@ -134,10 +134,10 @@ impl<'a> Holds<'a> {
 
     /// Rules 1 to 3: how a target holds all that is below it.
     fn hold_of(&self, target: &Target) -> Hold {
-        let signal = self.round.signal;
         let handling = target
             .asked_in(self.round.index)
             .map_or(target.handling, |asked| asked.handling);
+        let signal = self.round.signal_for(handling);
         match target.handling.kind {
             _ if !target.is_in_reach() => Hold::None,
             ProcessKind::Service if handling.may_handle(signal) => Hold::Drained,
@@ -195,7 +195,8 @@ impl<'a> Holds<'a> {
 
     /// Rule 6: it has no shutdown to begin, so it may as well work until just before the end.
     fn would_only_die_early(&self, target: &Target) -> bool {
-        !target.handling.may_handle(self.round.signal) && self.now < self.round.late_call
+        let signal = self.round.signal_for(target.handling);
+        !target.handling.may_handle(signal) && self.now < self.round.late_call
     }
 
     /// This target, and all that are not asked before it has exited, directly or through others.

@@ -52,6 +52,7 @@ pub struct Job {
     plan: Plan,
     state: State,
     now: Duration,
+    first_signal: Option<Duration>,
 
     targets: Targets,
     spared: Vec<Spared>,
@@ -89,6 +90,7 @@ impl Job {
             plan,
             state: State::New,
             now: Duration::ZERO,
+            first_signal: None,
             targets: Targets::default(),
             spared: Vec::new(),
             newcomers: Vec::new(),
@@ -166,6 +168,14 @@ impl Job {
         self.now
     }
 
+    /// How long the stop has taken. In `run`, the time before the first signal is the command's.
+    pub fn time_taken(&self) -> Duration {
+        match self.first_signal {
+            Some(began) if self.plan.is_run() => self.now - began,
+            _ => self.now,
+        }
+    }
+
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
@@ -216,6 +226,7 @@ impl Job {
     fn send(&mut self, signal: Signal, to: Vec<Id>, reason: SendReason) {
         // A step is announced even when all its targets are held.
         if !to.is_empty() || reason == SendReason::Step {
+            self.first_signal.get_or_insert(self.now);
             self.traffic.last_signal = self.now;
             self.ask_for(Effect::Signal(Delivery { signal, to, reason }));
         }

@@ -2,8 +2,8 @@
 
 use crate::model::{
     Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Gate, GatePlan,
-    Hook, Id, Jvm, Launch, Load, Look, LookKind, Note, Pid, Port, Problem, Selection, ServiceLook,
-    Signal, Socket, Survey,
+    Hook, Id, Jvm, Launch, Load, Look, LookKind, Note, Pid, Port, Problem, Received, Selection,
+    ServiceLook, Signal, Socket, Survey,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -12,10 +12,7 @@ pub enum Event {
     /// Nothing has happened but that time has passed.
     Time,
     /// gracestop got a signal.
-    Signal {
-        signal: Signal,
-        from_process: bool,
-    },
+    Signal(Received),
     /// gracestop cannot go on.
     Failed(Problem),
     /// A line was typed in answer to `Notice::Question`.
@@ -39,6 +36,10 @@ pub enum Event {
     CheckEnded(io::Result<Exit>, Vec<u8>),
     /// The status of the answer, or why there was none.
     Fetched(Result<u16, String>),
+    CommandStarted {
+        pid: Pid,
+        adopts_orphans: bool,
+    },
     CommandNotStarted(io::Error),
     CommandEnded(Exit),
     CommandSuspended,
@@ -218,6 +219,8 @@ pub enum Notice {
     },
     /// `run` begins to stop what is left.
     Stopping(StopCause),
+    /// A step begins whose first targets have had its signal with the process group.
+    SentByOther(Signal, Option<Countdown>),
     /// `restart` has ended its stop, and goes on.
     OldReleaseGone,
     Launched,

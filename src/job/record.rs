@@ -17,13 +17,10 @@ impl Job {
     pub(super) fn record(&mut self, event: Event) {
         match event {
             Event::Time => {}
-            Event::Signal {
-                signal,
-                from_process,
-            } if self.plan.is_run() => self.signal_for_command(signal, from_process),
-            Event::Signal { signal, .. } if self.outlasts(signal) => {}
-            Event::Signal { signal, .. } => {
-                self.interruption.get_or_insert(signal);
+            Event::Signal(received) if self.plan.is_run() => self.signal_for_command(received),
+            Event::Signal(received) if self.outlasts(received.signal) => {}
+            Event::Signal(received) => {
+                self.interruption.get_or_insert(received.signal);
             }
             Event::Failed(problem) if self.is_done() => self.problems.push(problem),
             Event::Failed(problem) => self.abort = Some(problem),
@@ -54,6 +51,10 @@ impl Job {
             Event::HookEnded(exit) => self.note_hook_end(exit),
             Event::CheckEnded(exit, output) => self.note_check_end(exit, output),
             Event::Fetched(answer) => self.note_fetched(answer),
+            Event::CommandStarted {
+                pid,
+                adopts_orphans,
+            } => self.note_command(pid, adopts_orphans),
             Event::CommandNotStarted(error) => self.command_not_started(error),
             Event::CommandEnded(exit) => {
                 self.command.exit = Some(exit);

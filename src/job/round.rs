@@ -1,7 +1,7 @@
 //! One graceful step: its times, and sending its signal to those whose turn has come.
 
-use super::{Countdown, Job, SendReason, holds::Holds, state::State, targets::Asked};
-use crate::model::{Id, Note, Schedule, Signal, duration::FOREVER};
+use super::{Countdown, Job, Notice, SendReason, holds::Holds, state::State, targets::Asked};
+use crate::model::{Id, Note, Schedule, Signal, SignalHandling, Stopping, duration::FOREVER};
 use std::time::Duration;
 
 /// The longest that a shell with a trap holds its children.
@@ -16,6 +16,7 @@ const LOOK_AFTER_SIGNAL: Duration = Duration::from_millis(100);
 pub struct Round {
     pub index: usize,
     pub signal: Signal,
+    falls_back_on_term: bool,
     pub countdown: Countdown,
     pub traps_end: Duration,
     /// `FOREVER` in a step that has none.
@@ -31,7 +32,8 @@ pub fn last_call_time(schedule: &Schedule) -> Option<Duration> {
 
 impl Round {
     /// `None` past the last graceful step.
-    pub fn new(schedule: &Schedule, index: usize, now: Duration) -> Option<Round> {
+    pub fn new(stopping: &Stopping, index: usize, now: Duration) -> Option<Round> {
+        let schedule = &stopping.schedule;
         let step = schedule.steps.get(index)?;
         let following = schedule.steps.get(index + 1).map(|step| step.signal);
         let countdown = Countdown::starting(
@@ -46,11 +48,20 @@ impl Round {
         Some(Round {
             index,
             signal: step.signal,
+            falls_back_on_term: stopping.falls_back_on_term,
             countdown,
             traps_end: now + TRAP_HOLD.min(step.wait / 3),
             last_call,
             late_call: last_call.max(countdown.ends.saturating_sub(LATE_CALL)),
         })
+    }
+
+    pub fn signal_for(&self, handling: SignalHandling) -> Signal {
+        if self.falls_back_on_term && handling.ignores(self.signal) {
+            Signal::TERM
+        } else {
+            self.signal
+        }
     }
 }
 
@@ -66,7 +77,7 @@ impl Job {
 
     /// The signal that a stop would begin with now, and who would get it.
     pub(super) fn first_delivery(&self) -> (Signal, Vec<Id>) {
-        match Round::new(&self.plan.stopping.schedule, 0, self.now) {
+        match Round::new(&self.plan.stopping, 0, self.now) {
             Some(round) => (round.signal, self.holds(round).released()),
             None => (
                 Signal::KILL,
@@ -77,6 +88,7 @@ impl Job {
 
     pub(super) fn start_step(&mut self, round: Round) -> State {
         self.targets.note_step(round.index);
+        self.first_signal.get_or_insert(self.now);
         self.send_gracefully(round, self.holds(round).released(), SendReason::Step);
         State::Asking(round)
     }
@@ -104,18 +116,38 @@ impl Job {
     }
 
     fn send_gracefully(&mut self, round: Round, to: Vec<Id>, reason: SendReason) {
+        let mut usual = Vec::new();
+        let mut fallback = Vec::new();
         for &id in &to {
+            let handling = self.targets[id].handling;
+            let signal = round.signal_for(handling);
+            match self.targets[id].had_with_group {
+                Some(had) if had == signal && round.index == 0 => {}
+                _ if signal == round.signal => usual.push(id),
+                _ => fallback.push(id),
+            }
             let asked = Asked {
                 step: round.index,
-                signal: round.signal,
+                signal,
                 reason,
-                handling: self.targets[id].handling,
+                handling,
                 resumed: false,
             };
             self.targets.note_asked(id, asked);
             self.reads.look_by(self.now + LOOK_AFTER_SIGNAL);
         }
-        self.send(round.signal, to, reason);
+        if reason == SendReason::Step && !to.is_empty() && usual.is_empty() && fallback.is_empty() {
+            let countdown = State::Asking(round)
+                .waiting()
+                .and_then(|waiting| waiting.countdown);
+            return self.announce(Notice::SentByOther(round.signal, countdown));
+        }
+        if !usual.is_empty() || fallback.is_empty() {
+            self.send(round.signal, usual, reason);
+        }
+        if !fallback.is_empty() {
+            self.send(Signal::TERM, fallback, reason);
+        }
     }
 
     /// CONT lets a suspended target act on the signal that it got.
@@ -164,7 +196,7 @@ impl Job {
             // One that ignores it only now may have caught it, and be shutting down.
             if target
                 .asked
-                .is_some_and(|asked| asked.handling.ignores(signal))
+                .is_some_and(|asked| asked.signal == signal && asked.handling.ignores(signal))
             {
                 let message = format!(
                     "{} ignores {signal}{cause}; choose another signal with -s",

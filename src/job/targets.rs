@@ -33,6 +33,8 @@ pub struct Target {
     pub(super) born_in: Option<usize>,
     /// The last graceful signal that it was sent.
     pub(super) asked: Option<Asked>,
+    /// A signal that it has had with its process group, and is not to have again in the first step.
+    pub(super) had_with_group: Option<Signal>,
     pub(super) fence: Fence,
     pub(super) fork_risk: ForkRisk,
 }
@@ -204,6 +206,7 @@ impl Targets {
             denied,
             born_in,
             asked: None,
+            had_with_group: None,
             // One that KILL has missed may fork faster than looks can follow.
             fence: if self.kill == Kill::NotYet {
                 Fence::Open

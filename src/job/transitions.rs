@@ -111,7 +111,7 @@ impl Job {
         match stage {
             Stage::PreStop | Stage::Step(0) if self.must_call_off() => self.call_off(),
             Stage::Takeover(cause) => {
-                self.announce(Notice::Stopping(cause));
+                self.note_takeover(cause);
                 self.dump_if(dumps && matches!(cause, StopCause::Limit(_)), Stage::Survey)
             }
             // The look comes last, so that the lists of children are fresh when the signal goes out.
@@ -126,7 +126,7 @@ impl Job {
                 State::Gating
             }
             Stage::Gate => self.enter(Stage::Step(0)),
-            Stage::Step(index) => match Round::new(&self.plan.stopping.schedule, index, self.now) {
+            Stage::Step(index) => match Round::new(&self.plan.stopping, index, self.now) {
                 Some(round) => self.start_step(round),
                 None => self.enter(Stage::BeforeKill),
             },
@@ -168,7 +168,7 @@ impl Job {
             Verb::Stop { .. } => self.rehearse(),
             _ if self.targets.is_empty() => State::Done,
             Verb::List { explain: true } => self.explain(),
-            Verb::List { .. } | Verb::Run { .. } => State::Done,
+            Verb::List { .. } | Verb::Run(_) => State::Done,
             Verb::Wait { timeout } => State::Watching(Countdown::starting(self.now, timeout, None)),
         }
     }
@@ -222,8 +222,7 @@ impl Job {
     }
 
     fn take_over(&mut self, cause: StopCause) -> State {
-        self.command.stop_cause = Some(cause);
-        self.traffic.is_possible = true;
+        self.begin_stop(cause);
         self.look_then(Stage::Takeover(cause))
     }
 

@@ -1,7 +1,9 @@
 //! The one place that decides how a command has ended.
 
 use super::{Job, StopCause, Target};
-use crate::model::{Concern, Exit, Grace, Id, Note, Outcome, Problem, Signal, Verb, run_status};
+use crate::model::{
+    Concern, Exit, Grace, Id, Note, Outcome, Problem, Run, Signal, Verb, run_status,
+};
 use std::{collections::BTreeSet, io::ErrorKind};
 
 pub struct Verdict {
@@ -71,10 +73,9 @@ impl Job {
             .iter()
             .position(is_cause)
             .map(|index| problems.remove(index).note.clone());
-        let exit = if self.plan.is_run() {
-            self.exit_of_run(outcome)
-        } else {
-            self.exit_for(&outcomes)
+        let exit = match self.run() {
+            Some(run) => self.exit_of_run(run, outcome),
+            None => self.exit_for(&outcomes),
         };
         let lesser_problems = problems
             .into_iter()
@@ -123,17 +124,20 @@ impl Job {
         }
     }
 
-    fn exit_of_run(&self, outcome: Option<Outcome>) -> Exit {
+    fn exit_of_run(&self, run: &Run, outcome: Option<Outcome>) -> Exit {
         let command = &self.command;
-        let code = match (command.start_error, command.exit) {
+        let is_late = matches!(command.stop_cause, Some(StopCause::Limit(_)));
+        let is_ok = |exit: &Exit| run.ok_statuses.contains(&exit.code());
+        let exit = command
+            .exit
+            .map(|exit| if is_ok(&exit) { Exit::Code(0) } else { exit });
+        let code = match (command.start_error, exit) {
             (Some(ErrorKind::NotFound), _) => run_status::NOT_FOUND,
             (Some(_), _) => run_status::CANNOT_RUN,
             _ if outcome == Some(Outcome::Error) => run_status::OWN_FAILURE,
-            _ if matches!(command.stop_cause, Some(StopCause::Limit(_))) => {
-                run_status::LIMIT_PASSED
-            }
+            _ if is_late && !run.preserves_status => run_status::LIMIT_PASSED,
             // A shell leaves its loop on Ctrl-C only if its child dies of the signal.
-            (_, Some(exit @ Exit::Signal(Signal::INT | Signal::QUIT))) => return exit,
+            (_, Some(exit @ Exit::Signal(Signal::INT | Signal::QUIT))) if !is_late => return exit,
             (_, Some(exit)) if exit.code() != 0 || outcome < Some(Outcome::Survived) => exit.code(),
             _ => run_status::OWN_FAILURE,
         };

@@ -39,11 +39,20 @@ pub enum Verb {
         /// `None` leaves it to whether a manager has been seen.
         settle: Option<Duration>,
     },
-    Run {
-        program: OsString,
-        args: Vec<OsString>,
-        limit: Duration,
-    },
+    Run(Run),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub limit: Duration,
+    /// The statuses of the command that become 0.
+    pub ok_statuses: Vec<u8>,
+    /// Whether the command's status stands in for that of the limit.
+    pub preserves_status: bool,
+    /// Whether an INT is a container's STOPSIGNAL, and so the first signal of the stop.
+    pub passes_int_on: bool,
 }
 
 /// How to start the new release.
@@ -77,6 +86,8 @@ pub enum Consent {
 #[derive(Clone, Debug, Default)]
 pub struct Stopping {
     pub schedule: Schedule,
+    /// Whether a target that ignores a step's signal gets TERM in its place.
+    pub falls_back_on_term: bool,
     pub signal_all: bool,
     pub thread_dump: bool,
     pub drain: Option<Duration>,
@@ -110,7 +121,7 @@ impl Plan {
     }
 
     pub fn is_run(&self) -> bool {
-        matches!(self.verb, Verb::Run { .. })
+        matches!(self.verb, Verb::Run(_))
     }
 }
 

@@ -1,3 +1,4 @@
+use super::Pid;
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 /// A signal that this system has.
@@ -49,12 +50,20 @@ impl Signal {
     pub const INT: Signal = Signal(libc::SIGINT);
     pub const QUIT: Signal = Signal(libc::SIGQUIT);
     pub const KILL: Signal = Signal(libc::SIGKILL);
-    pub const USR1: Signal = Signal(libc::SIGUSR1);
-    pub const USR2: Signal = Signal(libc::SIGUSR2);
     pub const TERM: Signal = Signal(libc::SIGTERM);
     pub const CHLD: Signal = Signal(libc::SIGCHLD);
     pub const CONT: Signal = Signal(libc::SIGCONT);
     pub const STOP: Signal = Signal(libc::SIGSTOP);
+    pub const TSTP: Signal = Signal(libc::SIGTSTP);
+    pub const WINCH: Signal = Signal(libc::SIGWINCH);
+
+    /// The C library keeps 32 and 33 for itself, so they are not among them.
+    pub fn all_that_can_be_caught() -> impl Iterator<Item = Signal> {
+        let named = NAMES.iter().map(|&(_, number)| Signal(number));
+        let real_time = REAL_TIME.map(Signal).filter(|signal| signal.is_real_time());
+        let all = named.chain(real_time);
+        all.filter(|&signal| signal != Signal::KILL && signal != Signal::STOP)
+    }
 
     /// For a number that the kernel gave.
     pub fn reported(number: i32) -> Signal {
@@ -65,6 +74,11 @@ impl Signal {
     pub fn means_a_crash(self) -> bool {
         use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
         [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE].contains(&self.0)
+    }
+
+    /// Whether it is one of job control's, which suspend a process unless it catches them.
+    pub fn suspends(self) -> bool {
+        [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&self.0)
     }
 
     pub fn number(self) -> i32 {
@@ -103,6 +117,30 @@ impl Signal {
                 .find(|(known, _)| *known == name)
                 .map(|&(_, number)| Signal(number))
         }
+    }
+}
+
+/// A signal that gracestop itself has got.
+#[derive(Clone, Copy, Debug)]
+pub struct Received {
+    pub signal: Signal,
+    /// If not, it is from the terminal or the kernel.
+    pub from_process: bool,
+    pub reach: Reach,
+}
+
+/// Who else has had the signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// As far as is known.
+    Nobody,
+    /// gracestop's process group. Its id is `None` if it lies outside the PID namespace.
+    Group { id: Option<Pid>, has_command: bool },
+}
+
+impl Reach {
+    pub fn has_command(self) -> bool {
+        matches!(self, Reach::Group { has_command, .. } if has_command)
     }
 }
 

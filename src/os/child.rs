@@ -1,7 +1,8 @@
 //! gracestop's own children: hooks, checks, and the command of `run`.
 
-use super::{ChildChange, TAIL_SIZE, raw};
-use crate::model::{Exit, Pid};
+use super::{ChildChange, TAIL_SIZE, raw, witness::Witness};
+use crate::model::{Exit, Pid, Reach};
+use nix::unistd;
 use rustix::{
     io::{FdFlags, fcntl_setfd, ioctl_fionbio},
     process::{self, WaitId, WaitIdOptions, WaitOptions},
@@ -12,18 +13,28 @@ use std::{
     io::{self, Read},
     os::unix::process::CommandExt,
     process::{Command, Stdio},
+    sync::Arc,
 };
 
-pub fn start_command(program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
+pub fn start_command(
+    program: &OsStr,
+    args: &[OsString],
+    witness: Option<&Witness>,
+) -> io::Result<Pid> {
     raw::spawn(
         Command::new(program).args(args),
         raw::ClosedStreams::CloseAgain,
+        witness.map(|witness| Arc::clone(&witness.link)),
     )
 }
 
 pub fn start_hook(script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
     let mut shell = shell(script, targets);
-    raw::spawn(shell.stdout(io::stderr()), raw::ClosedStreams::LeaveOpen)
+    raw::spawn(
+        shell.stdout(io::stderr()),
+        raw::ClosedStreams::LeaveOpen,
+        None,
+    )
 }
 
 pub fn start_check(script: &OsStr, targets: &[Pid]) -> io::Result<(Pid, Captured)> {
@@ -37,7 +48,7 @@ pub fn start_check(script: &OsStr, targets: &[Pid]) -> io::Result<(Pid, Captured
         pipe: reading.into(),
         end: Vec::new(),
     };
-    let pid = raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen)?;
+    let pid = raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen, None)?;
     Ok((pid, captured))
 }
 
@@ -70,6 +81,17 @@ impl Captured {
 pub fn kill_group(leader: Pid) {
     if let Some(group) = process::Pid::from_raw(leader.get()) {
         let _ = process::kill_process_group(group, process::Signal::KILL);
+    }
+}
+
+/// A signal to gracestop's process group has had this reach.
+pub fn own_group(command: Option<Pid>) -> Reach {
+    // Not rustix here: it takes a group for granted, and one outside the PID namespace is 0.
+    let own = unistd::getpgrp();
+    let group_of = |pid: Pid| unistd::getpgid(Some(unistd::Pid::from_raw(pid.get())));
+    Reach::Group {
+        id: Pid::new(own.as_raw()),
+        has_command: command.is_some_and(|command| group_of(command) == Ok(own)),
     }
 }
 

@@ -130,7 +130,6 @@ impl Console {
 }
 
 fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: StatusStyle) {
-    terminal::let_this_thread_write();
     let period = if style == StatusStyle::Live {
         FRAME
     } else {

@@ -1,7 +1,7 @@
 //! Acting on the system, and waiting for it.
 
 use super::PidRef;
-use crate::model::{Exit, Fact, Gate, Id, Launch, Note, Pid, Process, Signal};
+use crate::model::{Exit, Fact, Gate, Id, Launch, Note, Pid, Process, Received, Signal};
 use std::{
     ffi::{OsStr, OsString},
     hash::{BuildHasher, RandomState},
@@ -29,8 +29,8 @@ pub trait Control {
     /// Marks whoever has this process's PID now.
     fn mark(&mut self, process: &Process, mark: Mark) -> Fact<()>;
 
-    /// Starts a program as if gracestop were not in between.
-    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid>;
+    /// Starts a program as if gracestop were not in between. It gets TERM if gracestop is killed.
+    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started>;
 
     /// Finds out whether this gate could be made. The error says what is missing.
     fn rehearse_gate(&mut self, gate: &Gate) -> Result<(), String>;
@@ -74,12 +74,17 @@ pub trait Control {
     fn stop_catching(&mut self) -> Vec<Wake>;
 }
 
+pub struct Started {
+    pub command: Pid,
+    /// A child of gracestop that only watches for signals.
+    pub witness: Option<Pid>,
+    /// Whether gracestop will become the parent of the command's orphans.
+    pub adopts_orphans: bool,
+}
+
 #[derive(Debug)]
 pub enum Wake {
-    Signal {
-        signal: Signal,
-        from_process: bool,
-    },
+    Signal(Received),
     /// A line was typed, or the input ended.
     Answer(String),
     /// One of gracestop's own children has changed.

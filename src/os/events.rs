@@ -1,7 +1,10 @@
 //! The one place that sleeps: on gracestop's own signals, the targets' exits, work in the
 //! background, a typed answer, and a deadline.
 
-use super::{Wake, failed, raw};
+use super::{
+    failed,
+    raw::{self, Caught},
+};
 use crate::model::{Fact, Id, Signal};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -56,11 +59,18 @@ impl Events {
         }
     }
 
-    /// Sleeps until there may be something to take. True if that is input on stdin.
-    pub fn sleep(&mut self, timeout: Duration, for_input: bool) -> Fact<bool> {
+    /// Sleeps until there may be something to take, or `other` is readable. True if there is input
+    /// on stdin.
+    pub fn sleep(
+        &self,
+        timeout: Duration,
+        other: Option<BorrowedFd<'_>>,
+        for_input: bool,
+    ) -> Fact<bool> {
         let stdin = io::stdin();
         let mut sources = vec![self.wake_pipe.as_fd()];
         sources.extend(self.exits.descriptor());
+        sources.extend(other);
         if for_input {
             sources.push(stdin.as_fd());
         }
@@ -93,21 +103,14 @@ impl Events {
     }
 
     /// CHLD is left out: it only serves to end a sleep.
-    pub fn take_signals(&mut self) -> Vec<Wake> {
+    pub fn take_signals(&mut self) -> Vec<Caught> {
         let mut bytes = Vec::new();
         // It ends in "would block" once the pipe is empty.
         let _ = self.wake_pipe.read_to_end(&mut bytes);
-        let mut signals = Vec::new();
-        for byte in bytes {
-            let signal = Signal::reported((byte & !raw::FROM_PROCESS).into());
-            if byte != raw::NO_SIGNAL && signal != Signal::CHLD {
-                signals.push(Wake::Signal {
-                    signal,
-                    from_process: byte & raw::FROM_PROCESS != 0,
-                });
-            }
-        }
-        signals
+        let caught = bytes.chunks_exact(Caught::SIZE).filter_map(Caught::read);
+        caught
+            .filter(|caught| caught.signal != Signal::CHLD)
+            .collect()
     }
 }
 

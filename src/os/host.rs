@@ -1,10 +1,10 @@
 //! `Control` on the real machine.
 
 use super::{
-    Control, Mark, PidRef, Wake, back_end, child, events::Events, http, launch, raw, start_thread,
-    terminal,
+    ChildChange, Control, Mark, PidRef, Started, Wake, back_end, child, events::Events, http,
+    launch, raw, raw::Caught, start_thread, terminal, witness::Witness,
 };
-use crate::model::{Fact, Gate, Id, Launch, Note, Pid, Process, Signal};
+use crate::model::{Fact, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal};
 use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
@@ -21,6 +21,12 @@ pub struct Host {
     /// The queue of the background thread, once that has been needed.
     background: Option<Sender<Work>>,
     has_started_a_child: bool,
+    /// These four are for `run`.
+    adopts_orphans: bool,
+    witness: Option<Witness>,
+    command: Option<Pid>,
+    /// They may have come before the command could have had them.
+    early_signals: Vec<Wake>,
     gate: Option<back_end::Table>,
     release: Option<launch::Release>,
     check: Option<child::Captured>,
@@ -32,38 +38,98 @@ impl Host {
     pub fn for_selecting(began: Instant) -> anyhow::Result<Host> {
         back_end::make_room();
         check_descriptors().context("cannot start: opening descriptors")?;
-        Host::new(began, &[Signal::INT, Signal::TERM, Signal::HUP])
+        let mut signals = vec![Signal::INT, Signal::TERM, Signal::HUP];
+        signals.retain(|&signal| !raw::was_ignored(signal));
+        // Ignoring it would discard the children's exit statuses.
+        signals.push(Signal::CHLD);
+        Host::new(began, &signals)
     }
 
     /// For `run`. gracestop becomes the parent of every descendant that loses its own.
     pub fn for_supervising(began: Instant) -> anyhow::Result<Host> {
-        back_end::adopt_orphans().context("cannot supervise a command")?;
+        let is_init = std::process::id() == 1;
+        let is_subreaper = back_end::adopt_orphans().context("cannot supervise a command")?;
         back_end::make_room();
-        let signals = [
-            Signal::INT,
-            Signal::TERM,
-            Signal::HUP,
-            Signal::QUIT,
-            Signal::USR1,
-            Signal::USR2,
-        ];
-        Host::new(began, &signals)
+        // The command may catch a signal that it was told to ignore, so that is passed on too.
+        let mut signals = Vec::from_iter(Signal::all_that_can_be_caught());
+        signals.retain(|&signal| {
+            let starts_a_stop = [Signal::INT, Signal::TERM].contains(&signal);
+            is_init || !(starts_a_stop && raw::was_ignored(signal))
+        });
+        let mut host = Host::new(began, &signals)?;
+        host.adopts_orphans = is_init || is_subreaper;
+        Ok(host)
+    }
+
+    /// Hands on the signals whose reach is known by now.
+    fn take_signals(&mut self) -> Vec<Wake> {
+        let now = self.now();
+        let caught = self.events.take_signals();
+        let mut wakes = std::mem::take(&mut self.early_signals);
+        let Some(witness) = &mut self.witness else {
+            wakes.extend(caught.into_iter().map(for_us_alone));
+            return wakes;
+        };
+        witness.add(now, caught);
+        for (caught, went_to_group) in witness.take(now) {
+            let reach = if went_to_group {
+                child::own_group(self.command)
+            } else {
+                Reach::Nobody
+            };
+            if caught.signal.suspends() && reach.has_command() {
+                raw::suspend(caught.signal);
+            } else {
+                wakes.push(received(caught, reach));
+            }
+        }
+        wakes
+    }
+
+    fn reap(&mut self) -> Vec<Wake> {
+        let changes = child::reap();
+        for &(pid, change) in &changes {
+            if let (ChildChange::Ended(_), Some(witness)) = (change, &self.witness) {
+                if self.command.take_if(|command| *command == pid).is_some() {
+                    witness.forget_command();
+                }
+            }
+        }
+        changes
+            .into_iter()
+            .map(|(pid, change)| Wake::Child(pid, change))
+            .collect()
     }
 
     fn new(began: Instant, signals: &[Signal]) -> anyhow::Result<Host> {
-        let signals = [signals, &[Signal::CHLD]].concat();
-        let events = Events::new(&signals).context("cannot start: opening descriptors")?;
+        let events = Events::new(signals).context("cannot start: opening descriptors")?;
         Ok(Host {
             began,
             events,
             background: None,
             has_started_a_child: false,
+            adopts_orphans: false,
+            witness: None,
+            command: None,
+            early_signals: Vec::new(),
             gate: None,
             release: None,
             check: None,
             fetched: None,
         })
     }
+}
+
+fn received(caught: Caught, reach: Reach) -> Wake {
+    Wake::Signal(Received {
+        signal: caught.signal,
+        from_process: caught.sender != raw::Sender::Kernel,
+        reach,
+    })
+}
+
+fn for_us_alone(caught: Caught) -> Wake {
+    received(caught, Reach::Nobody)
 }
 
 /// Fails unless there are enough free descriptors for every thread's reads. With fewer, reads would
@@ -81,14 +147,18 @@ impl Control for Host {
         self.began.elapsed()
     }
 
-    fn wait(&mut self, timeout: Duration, for_answer: bool) -> Fact<Vec<Wake>> {
-        let input_is_ready = self.events.sleep(timeout, for_answer)?;
+    fn wait(&mut self, mut timeout: Duration, for_answer: bool) -> Fact<Vec<Wake>> {
+        if let Some(witness) = &self.witness {
+            timeout = timeout.min(witness.wake_at().saturating_sub(self.now()));
+        }
+        let link = self.witness.as_ref().and_then(Witness::descriptor);
+        let input_is_ready = self.events.sleep(timeout, link, for_answer)?;
         // Read in the reverse of the order in which they are handed on. So a signal that came
         // before some work was done is never handed on after it, and a child that has exited has
         // been reaped.
         let work_done = self.events.take_work_done();
         let exits = self.events.take_exits()?;
-        let mut wakes = self.events.take_signals();
+        let mut wakes = self.take_signals();
         if input_is_ready {
             let mut line = String::new();
             // What cannot be read is no yes.
@@ -96,11 +166,7 @@ impl Control for Host {
             wakes.push(Wake::Answer(line));
         }
         if self.has_started_a_child {
-            wakes.extend(
-                child::reap()
-                    .into_iter()
-                    .map(|(pid, change)| Wake::Child(pid, change)),
-            );
+            wakes.extend(self.reap());
         }
         if !exits.is_empty() {
             wakes.push(Wake::Exits(exits));
@@ -143,9 +209,25 @@ impl Control for Host {
         back_end::mark(process, mark)
     }
 
-    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Pid> {
+    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started> {
         self.has_started_a_child = true;
-        child::start_command(program, args)
+        // Without a witness, every signal is taken to be for gracestop alone.
+        self.witness = Witness::start().ok();
+        let command = child::start_command(program, args, self.witness.as_ref())?;
+        self.command = Some(command);
+        self.early_signals = self
+            .events
+            .take_signals()
+            .into_iter()
+            .map(for_us_alone)
+            .collect();
+        // That may have taken the CHLD of a command that has exited already.
+        raw::wake();
+        Ok(Started {
+            command,
+            witness: self.witness.as_ref().map(|witness| witness.pid),
+            adopts_orphans: self.adopts_orphans,
+        })
     }
 
     fn rehearse_gate(&mut self, gate: &Gate) -> Result<(), String> {
@@ -217,11 +299,15 @@ impl Control for Host {
     }
 
     fn suspend(&mut self) {
-        terminal::suspend_if_in_foreground();
+        // A program in raw mode reads Ctrl-Z as a key and suspends only itself. The shell takes the
+        // terminal back when its own child is suspended, so gracestop follows.
+        if terminal::is_in_foreground() {
+            raw::suspend(Signal::TSTP);
+        }
     }
 
     fn stop_catching(&mut self) -> Vec<Wake> {
         raw::stop_catching();
-        self.events.take_signals()
+        self.take_signals()
     }
 }

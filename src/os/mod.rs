@@ -21,8 +21,9 @@ mod reader;
 mod stall_guard;
 pub mod terminal;
 pub mod users;
+mod witness;
 
-pub use control::{ChildChange, Control, Mark, Wake};
+pub use control::{ChildChange, Control, Mark, Started, Wake};
 pub use files::{FileId, FileKind, SmallFile};
 pub use host::Host;
 pub use pid_ref::{Handle, PidRef};
@@ -38,6 +39,7 @@ use portable as back_end;
 pub use back_end::open;
 
 use crate::model::{Fault, Inode};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::io::Errno;
 use std::{fmt::Display, io, thread};
 
@@ -68,5 +70,9 @@ fn failed(error: impl Into<io::Error>, what: impl Display) -> Fault {
 
 /// Starts a thread that nobody joins. False on a machine that has no thread to spare.
 fn start_thread(work: impl FnOnce() + Send + 'static) -> bool {
-    thread::Builder::new().spawn(work).is_ok()
+    // It inherits the mask. Signals keep their order only if one thread takes them all.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
+    let has_started = thread::Builder::new().spawn(work).is_ok();
+    let _ = mask.and_then(|mask| mask.thread_set_mask());
+    has_started
 }

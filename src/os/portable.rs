@@ -27,7 +27,7 @@ pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
     Ok(Arc::new(portable))
 }
 
-pub fn adopt_orphans() -> anyhow::Result<()> {
+pub fn adopt_orphans() -> anyhow::Result<bool> {
     Err(Fault::Unsupported("adopting orphans, which `run` needs,").into())
 }
 

@@ -1,7 +1,7 @@
 //! The terminal.
 
 use nix::{sys::signal::Signal, unistd};
-use rustix::{process, termios};
+use rustix::termios;
 use std::{env, io::IsTerminal, os::fd::AsFd};
 
 /// Whether stderr is a terminal that understands escape sequences.
@@ -26,12 +26,8 @@ pub fn let_this_thread_write() {
     let _ = (Signal::SIGTTOU | Signal::SIGXFSZ).thread_block();
 }
 
-/// A program in raw mode reads Ctrl-Z as a key and suspends only itself. The shell takes the
-/// terminal back when its own child is suspended, so gracestop follows.
-pub fn suspend_if_in_foreground() {
+pub fn is_in_foreground() -> bool {
     // Not rustix here: it takes a group for granted, and one outside the PID namespace is 0.
     let terminal = std::fs::File::open("/dev/tty");
-    if terminal.is_ok_and(|terminal| unistd::tcgetpgrp(terminal) == Ok(unistd::getpgrp())) {
-        let _ = process::kill_process(process::getpid(), process::Signal::TSTP);
-    }
+    terminal.is_ok_and(|terminal| unistd::tcgetpgrp(terminal) == Ok(unistd::getpgrp()))
 }

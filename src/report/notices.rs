@@ -52,6 +52,10 @@ impl Report<'_> {
             Notice::Question => self.question(width()),
             Notice::DryRun { signal, first } => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
+            &Notice::SentByOther(signal, countdown) => self.line(
+                Volume::Normal,
+                format_args!("the process group has had {signal}{}", next_in(countdown)),
+            ),
             Notice::NotYet(cause) => self.detail(|| format!("not yet ready: {cause}")),
             Notice::OldReleaseGone => self.old_release_gone(),
             Notice::Launched => self.launched().unwrap_or_default(),
@@ -98,14 +102,11 @@ impl Report<'_> {
     }
 
     fn sent(&self, signal: Signal, to: &[Id], countdown: Option<Countdown>) -> String {
-        let mut text = format!("sent {signal} to {}", self.name_targets(to));
-        if let Some(countdown) = countdown {
-            text += &format!(
-                "; {} in {}",
-                what_follows(countdown),
-                duration::show(countdown.length)
-            );
-        }
+        let text = format!(
+            "sent {signal} to {}{}",
+            self.name_targets(to),
+            next_in(countdown)
+        );
         let mut lines = self.line(Volume::Normal, text);
         if signal == Signal::KILL {
             lines += &self.diagnoses(to);
@@ -190,6 +191,16 @@ impl Report<'_> {
             format_args!("{why}; stopping {}", self.name_live()),
         )
     }
+}
+
+fn next_in(countdown: Option<Countdown>) -> String {
+    countdown.map_or(String::new(), |countdown| {
+        format!(
+            "; {} in {}",
+            what_follows(countdown),
+            duration::show(countdown.length)
+        )
+    })
 }
 
 fn what_follows(countdown: Countdown) -> String {

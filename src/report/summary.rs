@@ -111,7 +111,7 @@ impl Report<'_> {
     fn describe(&self, outcome: Outcome, verdict: &Verdict) -> Option<String> {
         let ids = self.with_fate(outcome);
         let those = self.name_targets(&ids);
-        let time = duration::show(self.job.elapsed());
+        let time = duration::show(self.job.time_taken());
         let others = match self.with_fate(Outcome::Stopped).len() {
             0 => String::new(),
             stopped => format!("; {stopped} stopped without KILL"),

@@ -199,7 +199,14 @@ impl<'a> Runtime<'a> {
             Effect::Fetch { url, timeout } => self.control.fetch(&url, timeout),
             Effect::StartCommand { program, args } => {
                 match self.control.start_command(&program, &args) {
-                    Ok(pid) => self.command = Some(pid),
+                    Ok(started) => {
+                        self.command = Some(started.command);
+                        self.scope.set_witness(started.witness);
+                        self.events.push_back(Event::CommandStarted {
+                            pid: started.command,
+                            adopts_orphans: started.adopts_orphans,
+                        });
+                    }
                     Err(error) => self.events.push_back(Event::CommandNotStarted(error)),
                 }
             }
@@ -242,13 +249,7 @@ impl<'a> Runtime<'a> {
 
     fn note(&mut self, wake: Wake) {
         let event = match wake {
-            Wake::Signal {
-                signal,
-                from_process,
-            } => Event::Signal {
-                signal,
-                from_process,
-            },
+            Wake::Signal(received) => Event::Signal(received),
             Wake::Answer(line) => Event::Answer(line),
             Wake::Exits(ids) => Event::Exited(ids),
             Wake::Fetched(answer) => Event::Fetched(answer),

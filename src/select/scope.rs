@@ -29,6 +29,7 @@ pub struct Scope {
     pub(super) hooks: Vec<Pid>,
     /// Set when gracestop's own descendants are the targets: those that it had before it began.
     pub(super) preexisting_children: Option<Arc<[Arc<Process>]>>,
+    pub(super) witness: Option<Pid>,
     /// These three come from the first search. This one is `None` unless descendants are followed.
     pub(super) descent: Option<Arc<Mutex<Descent>>>,
     pub(super) supervisions: Arc<[Supervision]>,
@@ -101,7 +102,7 @@ impl Scope {
 
     pub(super) fn is_preexisting(&self, process: &Process) -> bool {
         let children = self.preexisting_children.as_deref().unwrap_or_default();
-        children.iter().any(|child| child.is_same(process))
+        self.witness == Some(process.pid) || children.iter().any(|child| child.is_same(process))
     }
 
     /// Whether `wait --pid` names this process. It may then be an ancestor or PID 1.
@@ -116,6 +117,11 @@ impl Scope {
         if self.began.is_exact() {
             self.step_began = Some(reader.at_once(Moment::now)).filter(Moment::is_exact);
         }
+    }
+
+    /// This child of gracestop's is no target either.
+    pub fn set_witness(&mut self, witness: Option<Pid>) {
+        self.witness = witness;
     }
 
     /// Spares the process group of a hook from now on.

@@ -28,6 +28,7 @@ mod requests;
 mod restart;
 mod restart_failures;
 mod run;
+mod run_signals;
 mod selectors;
 mod sparing;
 mod stopping;

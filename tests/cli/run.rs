@@ -65,6 +65,8 @@ fn its_own_failures_take_one_line() {
             ("", 125),
             ("--limit 1M -- true", 125),
             ("--json -- true", 125),
+            ("--ok-status 256 -- true", 125),
+            ("--ok-status 1, -- true", 125),
         ] {
             assert_eq!(
                 w.run(&format!("gracestop run {args}"))
@@ -166,28 +168,6 @@ fn term_and_a_sent_int_start_the_ladder() {
 
 #[test]
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
-fn other_signals_are_forwarded_to_the_command_alone() {
-    sandboxed(&[], |w| {
-        let run = w.spawn("gracestop run -t 0 -- ./shop stubborn worker=./helper");
-        w.ready("shop");
-        w.ready("helper");
-        for (signal, name) in [
-            (libc::SIGHUP, "HUP"),
-            (libc::SIGUSR1, "USR1"),
-            (libc::SIGUSR2, "USR2"),
-            (libc::SIGQUIT, "QUIT"),
-        ] {
-            kill(run.pid(), signal);
-            w.wait_for("events", &format!("got shop {name}"));
-        }
-        w.assert_untouched(w.ready("helper"));
-        kill(run.pid(), libc::SIGTERM);
-        run.finish().exits(128 + libc::SIGKILL);
-    });
-}
-
-#[test]
-#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn a_survivor_fails_a_command_that_did_not_fail_itself() {
     sandboxed(&[], |w| {
         for (count, status, expected) in [(1, 0, 125), (2, 3, 3)] {
@@ -237,12 +217,13 @@ fn as_pid_1_it_reaps_orphans_and_obeys_the_engine() {
         );
         let container = w.spawn("unshare --pid --fork --mount-proc gracestop run -- ./entry");
         w.ready("shop");
-        let init = running("gracestop")[0];
+        let init = named("gracestop")[0];
         let shop = running("shop")[0];
+        let witness = named("signal-witness")[0];
         let children =
             || std::fs::read_to_string(format!("/proc/{init}/task/{init}/children")).unwrap();
         until("the zombies to go", || {
-            (children().trim() == shop.to_string()).then_some(())
+            (children().trim() == format!("{witness} {shop}")).then_some(())
         });
         kill(init, libc::SIGTERM);
         container.finish().exits(0);
@@ -256,13 +237,14 @@ fn it_does_not_wake_while_the_command_runs() {
     sandboxed(&[], |w| {
         let run = w.spawn("gracestop run --poll-interval 10ms --limit 1h -- ./shop");
         w.ready("shop");
-        let switches = || {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", run.pid())).unwrap();
-            let asleep = std::fs::read_to_string(format!("/proc/{}/wchan", run.pid()))
-                .unwrap()
-                .contains("poll");
+        let witness = until("the witness", || named("signal-witness").pop());
+        let switches_of = |pid: i32| {
+            let status = w.read(&format!("/proc/{pid}/status"));
+            let asleep = w.read(&format!("/proc/{pid}/wchan")).contains("poll");
             asleep.then(|| status.split_once("\nvoluntary").unwrap().1.to_owned())
         };
+        let switches = || switches_of(run.pid()).zip(switches_of(witness));
+        assert_eq!(count_of(run.pid(), "task"), 1);
         let before = until("it to sleep", switches);
         // Another gracestop, which does poll, marks twenty of those intervals.
         w.json("wait --name shop -t 200ms --poll-interval 10ms", 5);
@@ -330,5 +312,61 @@ fn job_control_and_reading_the_terminal_work() {
             terminal.keys(keys);
         }
         assert!(terminal.finish().success());
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn the_status_can_be_accepted_or_preserved() {
+    sandboxed(&[], |w| {
+        let cases = [
+            ("--ok-status 143 -- sh -c 'exit 143'", 0),
+            ("--ok-status '1, 143' -- sh -c 'kill $$'", 0),
+            ("--ok-status 130 -- sh -c 'kill -INT $$'", 0),
+            ("--ok-status 143 -- sh -c 'exit 1'", 1),
+            ("--ok-status 127 -- nosuch", 127),
+            ("--ok-status 124,143 --limit 0 -- sleep 600", 124),
+            ("--preserve-status --limit 0 -- sleep 600", 143),
+            ("--preserve-status --limit 0 -s INT -- sleep 600", 130),
+            (
+                "--preserve-status --ok-status 143 --limit 0 -- sleep 600",
+                0,
+            ),
+            (
+                "--preserve-status --limit 0 -s WINCH -t 0 --no-kill -- sleep 600",
+                125,
+            ),
+        ];
+        for (args, code) in cases {
+            w.run(&format!("gracestop run {args}")).exits(code);
+        }
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn the_time_in_the_summary_runs_from_the_first_signal() {
+    sandboxed(&[], |w| {
+        let began = std::time::Instant::now();
+        let done = w.run("gracestop run --limit 1 -- sleep 600").exits(124);
+        let time = done.err.trim_end().rsplit(" in ").next().unwrap();
+        let time = humantime::parse_duration(time).unwrap();
+        assert!(
+            time.as_secs_f64() + 0.9 < began.elapsed().as_secs_f64(),
+            "{done:?}"
+        );
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn only_pid_1_does_without_a_subreaper_in_silence() {
+    sandboxed(&[], |w| {
+        let run = format!(
+            "{} gracestop run -- sh -c 'exit 7'",
+            without(libc::SYS_prctl, libc::EINVAL)
+        );
+        w.run(&run).exits(7).says("only PID 1 can adopt orphans");
+        w.run(&format!("{AS_PID_1} {run}")).exits(7).says_nothing();
     });
 }

@@ -94,6 +94,17 @@ pub fn running(name: &str) -> Vec<i32> {
         .collect()
 }
 
+/// The live processes that have this kernel name.
+pub fn named(name: &str) -> Vec<i32> {
+    let comm = |pid: &i32| fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default();
+    all_pids()
+        .filter(|pid| comm(pid).trim_end() == name && alive(*pid))
+        .collect()
+}
+
+/// A prefix that runs a command as an engine runs an entry point.
+pub const AS_PID_1: &str = "unshare --pid --fork --mount-proc setsid";
+
 /// How many entries a process has in a directory such as `task` or `fd`.
 pub fn count_of(pid: i32, dir: &str) -> usize {
     fs::read_dir(format!("/proc/{pid}/{dir}")).map_or(0, Iterator::count)
@@ -316,6 +327,12 @@ impl World {
     /// not show a signal that is still on its way.
     #[track_caller]
     pub fn assert_untouched(&self, pid: i32) {
+        assert_eq!(self.signals_caught(pid), 0, "{pid} was signalled");
+    }
+
+    /// How many this stand-in has had, with any that are on their way.
+    #[track_caller]
+    pub fn signals_caught(&self, pid: i32) -> usize {
         assert!(alive(pid), "{pid} is gone");
         let earlier = self.events("probed").len();
         kill(pid, standin::PROBE);
@@ -324,7 +341,7 @@ impl World {
             assert_ne!(state(pid), Some('T'), "{pid} is suspended");
             self.events("probed").get(earlier).cloned()
         });
-        assert!(answer.ends_with(" 0"), "{pid} was signalled");
+        answer.rsplit(' ').next().unwrap().parse().unwrap()
     }
 
     /// The signals that the stand-in with this id has logged so far.

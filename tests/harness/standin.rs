@@ -7,6 +7,7 @@
 //! | Word | Effect |
 //! | --- | --- |
 //! | `id=ID` | its name in the log, in place of its file name |
+//! | `counts` | it never exits, and logs every signal, by its number |
 //! | `stubborn`, `until=SIG` | it never exits, or only on this signal |
 //! | `drain=MS`, `gate` | after the signal it works this long, or until `World::open_gate` |
 //! | `exit=N`, `die=N` | after the signal it exits with this status, or dies of this signal |
@@ -193,6 +194,9 @@ impl StandIn {
         self.dress();
         self.multiply();
         self.hop();
+        if self.has("counts") {
+            self.count_signals();
+        }
         self.prefork();
         let signals = catch_signals();
         self.start_stubborn_copies();
@@ -211,6 +215,20 @@ impl StandIn {
             unsafe { libc::syscall(libc::SYS_exit, 0) };
         }
         self.work(signals, &mut workers)
+    }
+
+    fn count_signals(&self) -> ! {
+        let mut all = unsafe { std::mem::zeroed() };
+        unsafe {
+            libc::sigfillset(&mut all);
+            libc::sigprocmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+        }
+        self.log("ready", std::process::id());
+        loop {
+            if let number @ 1.. = unsafe { libc::sigwaitinfo(&all, std::ptr::null_mut()) } {
+                self.log("got", number);
+            }
+        }
     }
 
     fn dress(&self) {

@@ -5,6 +5,7 @@ mod harness;
 
 mod docker;
 mod guest;
+mod gvisor;
 mod pm2;
 mod supervisors;
 mod systemd;

@@ -3,13 +3,13 @@
 use crate::{harness::*, recipe::*};
 
 /// A new cluster in `data`.
-struct Postgres<'a> {
+pub struct Postgres<'a> {
     w: &'a World,
     bin: String,
 }
 
 impl Postgres<'_> {
-    fn create(w: &World) -> Postgres<'_> {
+    pub fn create(w: &World) -> Postgres<'_> {
         let newest = w.sh("ls -dv /usr/lib/postgresql/*/bin | tail -n 1");
         let bin = newest.exits(0).out.trim().to_owned();
         let postgres = Postgres { w, bin };
@@ -17,7 +17,7 @@ impl Postgres<'_> {
         postgres
     }
 
-    fn tool(&self, line: &str) -> String {
+    pub fn tool(&self, line: &str) -> String {
         let settings = "LC_ALL=C PGDATA=data PGHOST=127.0.0.1 PGDATABASE=postgres";
         format!("{NOBODY} env {settings} {}/{line}", self.bin)
     }
@@ -28,7 +28,7 @@ impl Postgres<'_> {
         server
     }
 
-    fn ask(&self, sql: &str) -> String {
+    pub fn ask(&self, sql: &str) -> String {
         let psql = self.tool(&format!("psql -qAtc \"{sql}\""));
         self.w.run(&psql).exits(0).out.trim().to_owned()
     }

@@ -8,6 +8,7 @@ mod counts;
 mod databases;
 mod frameworks;
 mod hung_jvm;
+mod init;
 mod nginx;
 mod node;
 mod python;

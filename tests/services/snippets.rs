@@ -60,7 +60,7 @@ fn the_entry_point_kills_before_docker_would() {
             words("CMD ")
         ));
         w.ready("shop");
-        kill(running("gracestop")[0], libc::SIGTERM);
+        kill(named("gracestop")[0], libc::SIGTERM);
         container.finish();
         assert!(w.drained("shop"));
     });

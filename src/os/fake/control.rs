@@ -3,10 +3,10 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Exit, Fact, Fault, Gate, Id, Launch, Note, Pid, Process, Signal, duration,
+        Exit, Fact, Fault, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal, duration,
         duration::FOREVER,
     },
-    os::{ChildChange, Control, Mark, PidRef, Wake},
+    os::{ChildChange, Control, Mark, PidRef, Started, Wake},
 };
 use std::{
     ffi::{OsStr, OsString},
@@ -19,10 +19,11 @@ impl Machine {
         let mut wakes = Vec::new();
         while let Some(&(_, signal)) = self.own_signals.front().filter(|&&(at, _)| at <= self.now) {
             self.own_signals.pop_front();
-            wakes.push(Wake::Signal {
+            wakes.push(Wake::Signal(Received {
                 signal,
                 from_process: true,
-            });
+                reach: Reach::Nobody,
+            }));
         }
         for child in self.children(self.own) {
             if let Some((_, exit)) = self[child].exit {
@@ -127,7 +128,7 @@ impl Control for Fake {
     }
 
     /// The command is the first process that is unborn, and the others are its descendants.
-    fn start_command(&mut self, _: &OsStr, _: &[OsString]) -> io::Result<Pid> {
+    fn start_command(&mut self, _: &OsStr, _: &[OsString]) -> io::Result<Started> {
         let mut machine = self.machine();
         machine.adopts_orphans = true;
         let unborn = Vec::from_iter(
@@ -139,10 +140,11 @@ impl Control for Fake {
         for &pid in &unborn {
             machine[pid].life = Life::Live;
         }
-        unborn
-            .first()
-            .copied()
-            .ok_or(io::ErrorKind::NotFound.into())
+        Ok(Started {
+            command: *unborn.first().ok_or(io::ErrorKind::NotFound)?,
+            witness: None,
+            adopts_orphans: true,
+        })
     }
 
     fn rehearse_gate(&mut self, _: &Gate) -> Result<(), String> {

@@ -48,9 +48,13 @@ pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
     Ok(Arc::new(Linux::open().context("cannot use /proc")?))
 }
 
-/// Makes this process the parent of every descendant that loses its own.
-pub fn adopt_orphans() -> anyhow::Result<()> {
-    process::set_child_subreaper(Some(process::getpid())).context("prctl")
+/// Makes this process the parent of every descendant that loses its own. False where the kernel
+/// cannot do that, as in gVisor.
+pub fn adopt_orphans() -> anyhow::Result<bool> {
+    match process::set_child_subreaper(Some(process::getpid())) {
+        Err(rustix::io::Errno::INVAL) => Ok(false),
+        result => result.map(|()| true).context("prctl"),
+    }
 }
 
 /// Readies this process to hold many pidfds. Call it before any thread starts.

@@ -79,16 +79,23 @@ pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status>
     };
     let word = |key, index| words(value(key)?).nth(index);
     let set = |key| hex(word(key, 0)?).map(SignalSet);
+    let masks = || {
+        Some(Masks {
+            caught: set("\nSigCgt:")?,
+            ignored: set("\nSigIgn:")?,
+            blocked: set("\nSigBlk:")?,
+        })
+    };
     Some(Status {
         process: decimal(word("\nTgid:", 0)?).or(decimal(word("\nPid:", 0)?))?,
         uid: decimal(word("\nUid:", 1)?)?,
         gid: decimal(word("\nGid:", 1)?)?,
-        contained: value("\nNSpid:").map_or_else(contained, |pids| words(pids).count() > 1),
-        masks: Some(Masks {
-            caught: set("\nSigCgt:")?,
-            ignored: set("\nSigIgn:")?,
-            blocked: set("\nSigBlk:")?,
-        }),
+        contained: match value("\nNSpid:") {
+            Some(pids) => words(pids).count() > 1,
+            // gVisor shows no masks, and gives each process's namespace a number of its own.
+            None => masks().is_some() && contained(),
+        },
+        masks: masks(),
     })
 }
 
@@ -193,9 +200,10 @@ mod tests {
         for (index, missing) in OLD_STATUS.iter().enumerate().skip(1) {
             let mut lines = OLD_STATUS.to_vec();
             lines.remove(index);
+            let masks = status(lines.join("\n").as_bytes(), || false).map(|status| status.masks);
             assert_eq!(
-                status(lines.join("\n").as_bytes(), || false),
-                None,
+                masks,
+                missing.starts_with("Sig").then_some(None),
                 "{missing}"
             );
         }

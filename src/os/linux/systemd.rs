@@ -8,6 +8,7 @@ use crate::{
     },
     os::{failed, users},
 };
+use nix::sys::signal::{SigSet, SigmaskHow};
 use std::{
     ffi::OsStr,
     io::{self, Read},
@@ -73,7 +74,11 @@ fn output(mut command: Command) -> io::Result<Vec<u8>> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
-    let mut child = command.spawn()?;
+    // This thread blocks every signal, and the child would inherit that.
+    let mask = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let child = command.spawn();
+    mask.thread_set_mask()?;
+    let mut child = child?;
     let mut answer = Vec::new();
     child
         .stdout

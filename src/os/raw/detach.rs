@@ -74,7 +74,7 @@ fn reset_signals() {
 fn reset_signals() {
     for signal in 1..32 {
         // SAFETY: SIG_DFL is a valid disposition.
-        unsafe { super::set_disposition(signal, libc::SIG_DFL, 0) };
+        unsafe { super::catching::set_disposition(signal, libc::SIG_DFL, 0) };
     }
 }
 

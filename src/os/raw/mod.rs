@@ -1,31 +1,31 @@
-//! The only unsafe code: sending and catching signals, reading a limit and an exit status, and the
+//! The only unsafe code. This file has sending signals, reading a limit and an exit status, and the
 //! state that a child inherits.
 #![allow(unsafe_code)]
 
+mod catching;
 mod detach;
+mod witness;
 
+pub use catching::die_of;
+pub(super) use catching::{Caught, Sender, catch, stop_catching, suspend, wake, was_ignored};
 pub(super) use detach::{Ids, load_without_running, spawn_detached};
+pub(super) use witness::{Message, end_witness, start_witness};
 
 use super::fault;
-use crate::model::{Fact, Pid, Signal};
+use crate::model::{Fact, Pid, Signal, SignalSet};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::{
     io::Errno,
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 use std::{
-    io, mem,
-    os::{
-        fd::{IntoRawFd, OwnedFd},
-        unix::process::CommandExt,
-    },
+    io,
+    os::{fd::OwnedFd, unix::process::CommandExt},
     process::Command,
-    ptr,
-    sync::{
-        OnceLock,
-        atomic::{AtomicI32, Ordering},
-    },
+    sync::{Arc, OnceLock},
 };
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+use std::{mem, ptr};
 
 fn checked(result: i64, call: &str) -> Fact<()> {
     if result == 0 {
@@ -93,21 +93,9 @@ pub(super) fn lock_limit(pid: Pid, new: Option<[u64; 2]>) -> Fact<[u64; 2]> {
     Ok(old)
 }
 
-/// Every signal whose disposition gracestop or Rust's runtime changes.
-const TOUCHED: [i32; 8] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGUSR1,
-    libc::SIGUSR2,
-    libc::SIGTERM,
-    libc::SIGCHLD,
-    libc::SIGPIPE,
-];
-
 /// The state that gracestop was started with.
 struct Given {
-    dispositions: [libc::sighandler_t; TOUCHED.len()],
+    ignored: SignalSet,
     mask: SigSet,
     closed: [bool; 3],
     descriptors: Rlimit,
@@ -154,101 +142,12 @@ fn use_only_built_in_lookups() {
 fn given() -> &'static Given {
     static GIVEN: OnceLock<Given> = OnceLock::new();
     GIVEN.get_or_init(|| Given {
-        dispositions: TOUCHED.map(disposition),
+        ignored: catching::ignored_now(),
         mask: SigSet::thread_get_mask().unwrap_or(SigSet::empty()),
         // SAFETY: F_GETFD changes nothing, and any number may be asked about.
         closed: [0, 1, 2].map(|fd| unsafe { libc::fcntl(fd, libc::F_GETFD) } == -1),
         descriptors: getrlimit(Resource::Nofile),
     })
-}
-
-fn disposition(signal: i32) -> libc::sighandler_t {
-    // SAFETY: zeroes are a valid `sigaction`, and without a new action the call only reads.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction
-    }
-}
-
-/// Safety: `handler` is SIG_DFL, SIG_IGN or an async-signal-safe function of three arguments.
-unsafe fn set_disposition(signal: i32, handler: libc::sighandler_t, flags: i32) {
-    // SAFETY: zeroes are a valid `sigaction`, and the caller vouches for the handler.
-    unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = handler;
-        action.sa_flags = flags;
-        libc::sigaction(signal, &action, ptr::null_mut());
-    }
-}
-
-/// Set in a byte from `catch` when a process sent the signal, and not the terminal or kernel.
-pub(super) const FROM_PROCESS: u8 = 0x80;
-
-/// The byte that `wake` writes.
-pub(super) const NO_SIGNAL: u8 = 0;
-
-/// The writing end of the pipe that ends a sleep. A signal handler can reach only a global.
-static WAKE_PIPE: AtomicI32 = AtomicI32::new(-1);
-
-fn write_to_wake_pipe(byte: u8) {
-    // SAFETY: the byte outlives the call, and `write` is async-signal-safe.
-    unsafe {
-        libc::write(
-            WAKE_PIPE.load(Ordering::Relaxed),
-            ptr::from_ref(&byte).cast(),
-            1,
-        )
-    };
-}
-
-/// Ends the main thread's sleep.
-pub(super) fn wake() {
-    write_to_wake_pipe(NO_SIGNAL);
-}
-
-extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
-    let errno = nix::errno::Errno::last_raw();
-    // SAFETY: the kernel passes a valid `info`.
-    let from_process = unsafe { (*info).si_code <= 0 };
-    write_to_wake_pipe(signal as u8 | if from_process { FROM_PROCESS } else { 0 });
-    nix::errno::Errno::set_raw(errno);
-}
-
-/// From now on each of these signals writes a byte to `wake_pipe`. One that was ignored at start
-/// stays ignored, but for CHLD: ignoring that would discard the children's exit statuses.
-pub(super) fn catch(signals: &[Signal], wake_pipe: OwnedFd) {
-    WAKE_PIPE.store(wake_pipe.into_raw_fd(), Ordering::Relaxed);
-    for signal in signals {
-        if *signal == Signal::CHLD || disposition(signal.number()) != libc::SIG_IGN {
-            let flags = libc::SA_SIGINFO | libc::SA_RESTART;
-            // SAFETY: `on_signal` is async-signal-safe and takes three arguments.
-            unsafe { set_disposition(signal.number(), on_signal as *const () as _, flags) };
-        }
-    }
-    unblock(signals);
-}
-
-fn unblock(signals: &[Signal]) {
-    let signals = signals
-        .iter()
-        .flat_map(|signal| nix::sys::signal::Signal::try_from(signal.number()));
-    let _ = SigSet::from_iter(signals).thread_unblock();
-}
-
-/// Undoes `catch`. PIPE stays ignored, so that a reader who has left is an error and no death.
-pub(super) fn stop_catching() {
-    restore(|signal| signal != libc::SIGPIPE);
-}
-
-/// Gives these signals the dispositions that they had at start.
-fn restore(wanted: impl Fn(i32) -> bool) {
-    for (signal, disposition) in TOUCHED.into_iter().zip(given().dispositions) {
-        if wanted(signal) {
-            // SAFETY: across `exec` a disposition can only be SIG_DFL or SIG_IGN.
-            unsafe { set_disposition(signal, disposition, 0) };
-        }
-    }
 }
 
 /// What a child gets of the standard streams that were closed when gracestop started.
@@ -258,11 +157,19 @@ pub(super) enum ClosedStreams {
     LeaveOpen,
 }
 
-/// Starts `command` with the signal state and limits that gracestop was given.
-pub(super) fn spawn(command: &mut Command, closed_streams: ClosedStreams) -> io::Result<Pid> {
+/// Starts `command` with the signal state and limits that gracestop was given. The child tells
+/// `witness`, if that is the link to one, who it is.
+pub(super) fn spawn(
+    command: &mut Command,
+    closed_streams: ClosedStreams,
+    witness: Option<Arc<OwnedFd>>,
+) -> io::Result<Pid> {
     let given = given();
     let hand_back = move || {
-        restore(|_| true);
+        if let Some(link) = &witness {
+            Message::Command(rustix::process::getpid()).send(link);
+        }
+        catching::restore(|_| true);
         for (fd, was_closed) in (0..).zip(given.closed) {
             if was_closed && closed_streams == ClosedStreams::CloseAgain {
                 // SAFETY: nothing in the child uses the descriptor between here and `exec`.
@@ -289,21 +196,4 @@ unsafe fn spawn_with(
     let child = unsafe { command.pre_exec(prepare) }.spawn();
     mask.thread_set_mask()?;
     Ok(Pid::new(child?.id()).expect("a child has a PID"))
-}
-
-/// Dies of `signal`, so that a calling shell sees an interruption. Returns only in PID 1, which
-/// its own signals cannot kill.
-pub fn die_of(signal: Signal) {
-    let _ = setrlimit(
-        Resource::Core,
-        Rlimit {
-            current: Some(0),
-            maximum: Some(0),
-        },
-    );
-    // SAFETY: SIG_DFL is a valid disposition.
-    unsafe { set_disposition(signal.number(), libc::SIG_DFL, 0) };
-    unblock(&[signal]);
-    // SAFETY: it takes no pointer.
-    unsafe { libc::raise(signal.number()) };
 }

@@ -8,7 +8,7 @@ mod timing;
 use super::{Observer, Runtime};
 use crate::{
     job::{Countdown, Job, Notice, Verdict},
-    model::{Consent, Grace, Pid, Plan, Readiness, Signal, Stopping, Verb},
+    model::{Consent, Grace, Pid, Plan, Readiness, Run, Signal, Stopping, Verb},
     os::{
         Reader,
         fake::{Fake, Machine},
@@ -97,11 +97,10 @@ const STOP: Verb = Verb::Stop {
 };
 
 fn run_with_limit(limit: Duration) -> Verb {
-    Verb::Run {
-        program: "shop".into(),
-        args: Vec::new(),
+    Verb::Run(Run {
         limit,
-    }
+        ..Run::default()
+    })
 }
 
 fn plan(verb: Verb, schedule: &str) -> Plan {

@@ -188,7 +188,7 @@ fn returns_on_time(scenario: &Scenario, ended: &Ended) -> bool {
     let fixed = millis(1000) + 2 * SLACK + millis(fence);
     let planned = match scenario.plan.verb {
         Verb::Wait { timeout } => timeout,
-        Verb::Run { limit, .. } => limit + millis(1000) + steps + hooks + dumps,
+        Verb::Run(Run { limit, .. }) => limit + millis(1000) + steps + hooks + dumps,
         _ => steps + hooks + dumps,
     };
     ended.machine.now <= planned + fixed

@@ -95,6 +95,7 @@ prop_compose! {
         let kill = kill.or(waits.is_empty().then_some(millis(500)));
         Stopping {
             drain: None,
+            falls_back_on_term: false,
             schedule: Schedule { steps: steps.collect(), kill },
             pre_stop: pre_stop.map(Into::into),
             before_kill: before_kill.map(Into::into),

@@ -1,0 +1,145 @@
+//! The witness's own side: a copy of gracestop that stays in its process group, and reports each
+//! signal that it gets. It also outlives a gracestop that is killed, and then asks the command to exit.
+
+use crate::model::Pid;
+use rustix::{net, process};
+use std::{io, os::fd::OwnedFd};
+
+/// To the witness. It sends single bytes back: the number of a signal, or 0 for an answer.
+#[derive(Clone, Copy)]
+pub enum Message {
+    Command(process::Pid),
+    /// The command has been reaped, or is to be left alone.
+    NoCommand,
+    /// It answers once it has reported every signal that it has had.
+    Question,
+}
+
+impl Message {
+    /// A witness that is gone or stuck is given up on when it does not answer.
+    pub fn send(self, link: &OwnedFd) {
+        let number = match self {
+            Message::Command(pid) => pid.as_raw_nonzero().get(),
+            Message::NoCommand => 0,
+            Message::Question => -1,
+        };
+        let _ = net::send(link, &number.to_ne_bytes(), net::SendFlags::DONTWAIT);
+    }
+}
+
+pub use system::{end_witness, start_witness};
+
+#[cfg(target_os = "linux")]
+mod system {
+    use super::*;
+    use nix::sys::{
+        signal::{SigSet, SigmaskHow},
+        signalfd::{SfdFlags, SignalFd},
+    };
+    use rustix::{
+        event::{PollFd, PollFlags, poll},
+        io::Errno,
+        net::{AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType},
+        process::{PidfdFlags, Signal},
+    };
+    use std::ffi::CStr;
+
+    /// With gracestop's name or arguments, it would take `pkill gracestop` for a signal to the group.
+    const NAME: &CStr = c"signal-witness";
+
+    /// Returns its PID, and the link to it.
+    pub fn start_witness() -> io::Result<(Pid, OwnedFd)> {
+        let (ours, theirs) = net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        let arguments_length = std::env::args_os().map(|argument| argument.len() + 1).sum();
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        // SAFETY: this is a fork, whose child makes system calls alone. It sends no signal when it
+        // exits, so `wait` does not count it among gracestop's children.
+        let pid = unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
+        if pid == 0 {
+            drop(ours);
+            rename(arguments_length);
+            let _ = serve(&theirs);
+            // SAFETY: it takes no pointer.
+            unsafe { libc::_exit(0) };
+        }
+        let pid = Pid::new(pid).ok_or_else(io::Error::last_os_error);
+        mask.thread_set_mask()?;
+        Ok((pid?, ours))
+    }
+
+    pub fn end_witness(pid: Pid, link: &OwnedFd) {
+        Message::NoCommand.send(link);
+        let _ = net::shutdown(link, Shutdown::Both);
+        // SAFETY: the status may be null. The witness has not been reaped, so the PID is its own.
+        unsafe {
+            libc::kill(pid.get(), libc::SIGCONT);
+            libc::waitpid(pid.get(), std::ptr::null_mut(), libc::__WALL);
+        }
+    }
+
+    fn rename(arguments_length: usize) {
+        unsafe extern "C" {
+            /// The first argument, which the others follow.
+            static program_invocation_name: *mut u8;
+        }
+        let _ = rustix::thread::set_name(NAME);
+        // SAFETY: these are the arguments, which nothing reads any more in this process.
+        let arguments =
+            unsafe { std::slice::from_raw_parts_mut(program_invocation_name, arguments_length) };
+        arguments.fill(0);
+        let length = NAME.count_bytes().min(arguments_length - 1);
+        arguments[..length].copy_from_slice(&NAME.to_bytes()[..length]);
+    }
+
+    fn serve(link: &OwnedFd) -> io::Result<()> {
+        let signals = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK)?;
+        let report = |byte: u8| net::send(link, &[byte], SendFlags::empty());
+        let mut command = None;
+        loop {
+            let mut sources = [
+                PollFd::new(&signals, PollFlags::IN),
+                PollFd::new(link, PollFlags::IN),
+            ];
+            rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
+            let mut message = [0; 4];
+            let received = net::recv(link, &mut message, RecvFlags::DONTWAIT);
+            while let Some(signal) = signals.read_signal()? {
+                let _ = report(signal.ssi_signo as u8);
+            }
+            match (received, i32::from_ne_bytes(message)) {
+                // A reset comes before the messages that are left.
+                (Err(Errno::AGAIN | Errno::CONNRESET), _) => {}
+                (Err(_) | Ok((0, _)), _) => break,
+                (_, ..0) => drop(report(0)),
+                (_, pid) => {
+                    let pin = |pid| (pid, process::pidfd_open(pid, PidfdFlags::empty()));
+                    command = process::Pid::from_raw(pid).map(pin);
+                }
+            }
+        }
+        match command {
+            Some((_, Ok(pidfd))) => process::pidfd_send_signal(pidfd, Signal::TERM)?,
+            None | Some((_, Err(Errno::SRCH))) => {}
+            // Until this moment it was gracestop's child, and had not been reaped.
+            Some((pid, Err(_))) => process::kill_process(pid, Signal::TERM)?,
+        }
+        Ok(())
+    }
+}
+
+/// Only Linux has `run`.
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use super::*;
+
+    pub fn start_witness() -> io::Result<(Pid, OwnedFd)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn end_witness(_: Pid, _: &OwnedFd) {}
+}
