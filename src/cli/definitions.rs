@@ -193,9 +193,7 @@ pub struct RunArgs {
 }
 
 #[derive(Args)]
-#[command(
-    next_help_heading = "Selectors (all must hold; without PATTERN, give one of the first seven)"
-)]
+#[command(next_help_heading = "Selectors (give PATTERN or one of these; all must hold)")]
 pub struct SelectorArgs {
     /// Selects by this text in the command line
     #[arg(group = "text", help_heading = None)]
@@ -230,14 +228,17 @@ pub struct SelectorArgs {
     /// It is a child of this process
     #[arg(long, value_name = "PID", value_parser = pids, allow_negative_numbers = true)]
     pub parent: Vec<Box<[Pid]>>,
-    /// It runs as this user
+    /// Only those that run as this user
     #[arg(short, long, value_parser = filled(), value_hint = ValueHint::Username)]
+    #[arg(help_heading = "Modifiers")]
     pub user: Vec<OsString>,
-    /// It works in this directory or below
+    /// Only those that work in this directory or below
     #[arg(long, value_name = "DIR", value_parser = filled(), value_hint = ValueHint::DirPath)]
+    #[arg(help_heading = "Modifiers")]
     pub cwd: Vec<OsString>,
-    /// It started more than this long ago
+    /// Only those that started more than this long ago
     #[arg(long, value_name = "D", value_parser = duration::parse, allow_negative_numbers = true)]
+    #[arg(help_heading = "Modifiers")]
     pub older: Option<Duration>,
 
     /// PATTERN is a regular expression

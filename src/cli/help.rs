@@ -1,8 +1,8 @@
-//! The examples and exit codes that end `--help`, and that the manual repeats.
+//! What help has besides the options: the examples and exit codes, which the manual repeats.
 
 use super::definitions::Cli;
 use crate::model::Outcome;
-use clap::{Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory};
 
 /// Each verb's examples: a command line, and what it is for.
 pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
@@ -47,7 +47,7 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
         _ => &[
             ("gracestop list shop.jar", "look before you stop"),
             ("gracestop stop shop.jar", "TERM, up to 30s, then KILL"),
-            ("gracestop stop --help", "all options and exit codes"),
+            ("gracestop stop -h", "its common options"),
         ],
     }
 }
@@ -116,13 +116,66 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
         .collect()
 }
 
-/// The command line with all its help. Composing that is left out of an ordinary start.
-pub fn documented() -> Command {
-    let verbs = Cli::command().mut_subcommands(|verb| {
-        let text = after(verb.get_name());
-        verb.after_help(text)
+/// The options that `-h` leaves out.
+const RARE: [&str; 19] = [
+    "exe",
+    "env",
+    "parent",
+    "older",
+    "ignore_case",
+    "exclude",
+    "no_children",
+    "containers",
+    "no_containers",
+    "max",
+    "kill_wait",
+    "schedule",
+    "signal_all",
+    "before_kill",
+    "hook_timeout",
+    "poll_interval",
+    "settle",
+    "confirm",
+    "show_args",
+];
+
+const LAYOUT: &str = "{about}\n\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    Short,
+    Long,
+}
+
+/// The command line with its help. Composing that is left out of an ordinary start.
+pub fn documented(length: Length) -> Command {
+    let with_examples = |command: Command, verb: &str| {
+        let examples = section("Examples", examples(verb));
+        command
+            .help_template(LAYOUT)
+            .before_help(examples.trim_end().to_owned())
+    };
+    let mut main = Cli::command();
+    // The verbs get their options only now.
+    main.build();
+    let main = main.mut_subcommands(|verb| {
+        let name = verb.get_name().to_owned();
+        let verb = with_examples(verb, &name);
+        match length {
+            Length::Long => verb.after_help(after(&name)),
+            Length::Short => shortened(verb, &name),
+        }
     });
-    verbs.after_help(section("Examples", examples("")))
+    with_examples(main, "")
+}
+
+fn shortened(verb: Command, name: &str) -> Command {
+    let hide_if_rare = |option: Arg| {
+        let is_hidden = option.is_hide_set() || RARE.contains(&option.get_id().as_str());
+        option.hide(is_hidden)
+    };
+    let pointer = format!("gracestop {name} --help has every option, and the exit codes.");
+    verb.mut_args(hide_if_rare).after_help(pointer)
 }
 
 fn after(verb: &str) -> String {
@@ -138,7 +191,7 @@ fn after(verb: &str) -> String {
         notes +=
             "A worker is asked when its master is gone, or by a last call near the deadline.\n";
     }
-    let mut parts = vec![notes, section("Examples", examples(verb))];
+    let mut parts = vec![notes];
     let codes = exit_codes(verb);
     if !codes.is_empty() {
         parts.push(section("Exit codes", &codes));

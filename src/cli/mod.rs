@@ -13,6 +13,7 @@ use crate::{
 };
 use clap::{CommandFactory, Parser};
 use definitions::{Cli, Shell, Verb};
+use help::Length;
 use std::ffi::OsString;
 
 pub enum Request {
@@ -45,7 +46,13 @@ pub fn parse(args: Vec<OsString>) -> Request {
         Err(error) => {
             // clap quotes what was typed as it is, so it gets to answer an escaped copy.
             let escaped = args.iter().map(|arg| Escaped::of(arg).to_string());
-            let error = help::documented()
+            let is_short = args.iter().any(|arg| arg == "-h");
+            let length = if is_short {
+                Length::Short
+            } else {
+                Length::Long
+            };
+            let error = help::documented(length)
                 .try_get_matches_from(escaped)
                 .err()
                 .unwrap_or(error);

@@ -156,7 +156,7 @@ pub enum Finding {
     Leftovers(bool),
     Look(Look),
     Diagnoses(Vec<(Id, Diagnosis)>),
-    Explanations(Vec<(Id, Explanation)>),
+    Explanations(Vec<(Id, (Explanation, Option<Diagnosis>))>),
     Jvms(Vec<(Id, Fact<Jvm>)>),
     /// Those that could be seen.
     Statuses(Vec<(Id, Exit)>),

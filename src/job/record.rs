@@ -82,7 +82,8 @@ impl Job {
                 }
             }
             Finding::Explanations(explanations) => {
-                for (id, explanation) in explanations {
+                for (id, (explanation, diagnosis)) in explanations {
+                    self.targets[id].diagnosis = diagnosis;
                     self.targets[id].explanation = Some(explanation);
                 }
             }

@@ -18,7 +18,6 @@ const FENCE_LIMIT: Duration = Duration::from_secs(10);
 const DIAGNOSIS_BEFORE_KILL: Duration = Duration::from_millis(150);
 /// No signal waits for this one.
 const DIAGNOSIS_OF_SURVIVORS: Duration = Duration::from_secs(2);
-const DIAGNOSIS_ON_REQUEST: Duration = Duration::from_secs(10);
 
 impl Job {
     /// The state to move to, or `None` to wait in this one.
@@ -208,10 +207,6 @@ impl Job {
 
     fn explain(&mut self) -> State {
         let ids = Vec::from_iter(self.targets.live().map(|(id, _)| id));
-        self.read(Task::Diagnose {
-            targets: ids.iter().map(|&id| (id, Some(Signal::TERM))).collect(),
-            budget: DIAGNOSIS_ON_REQUEST,
-        });
         self.read_in(State::Explaining, Task::Explain(ids))
     }
 

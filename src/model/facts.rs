@@ -1,7 +1,11 @@
 //! What the system can say about a process.
 
 use super::{Pid, SignalSet};
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    time::Duration,
+};
 
 /// A fact, or the reason that it is not known. Only `Fault::Gone` says that a process is gone.
 pub type Fact<T> = Result<T, Fault>;
@@ -128,10 +132,43 @@ pub struct Masks {
 }
 
 /// A process's arguments: any bytes, of any length.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct CommandLine(Vec<u8>);
+#[derive(Clone, Debug, Default)]
+pub struct CommandLine {
+    raw: Vec<u8>,
+    /// A hash of the whole, once only its start is kept.
+    whole: Option<u64>,
+}
+
+impl PartialEq for CommandLine {
+    fn eq(&self, other: &CommandLine) -> bool {
+        match (self.whole, other.whole) {
+            (None, None) => self.raw == other.raw,
+            _ => self.hash() == other.hash(),
+        }
+    }
+}
 
 impl CommandLine {
+    const KEPT: usize = 16 * 1024;
+
+    /// Arguments can take megabytes. The start says what kind of program a process runs, and whoever
+    /// needs the rest reads it again.
+    pub fn shorten(&mut self) {
+        if self.raw.len() > CommandLine::KEPT {
+            self.whole = Some(self.hash());
+            self.raw = self.raw[..CommandLine::KEPT].to_vec();
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.whole.is_none()
+    }
+
+    fn hash(&self) -> u64 {
+        let hasher = BuildHasherDefault::<DefaultHasher>::new();
+        self.whole.unwrap_or_else(|| hasher.hash_one(&self.raw))
+    }
+
     /// From arguments that each end in NUL.
     pub fn new(mut raw: Vec<u8>) -> CommandLine {
         raw.truncate(
@@ -139,16 +176,16 @@ impl CommandLine {
                 .rposition(|&byte| byte != 0)
                 .map_or(0, |last| last + 1),
         );
-        CommandLine(raw)
+        CommandLine { raw, whole: None }
     }
 
     pub fn args(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.split(|&byte| byte == 0)
+        self.raw.split(|&byte| byte == 0)
     }
 
     /// The arguments joined by spaces, which is what patterns are matched against.
     pub fn joined(&self) -> Vec<u8> {
-        self.0
+        self.raw
             .iter()
             .map(|&byte| if byte == 0 { b' ' } else { byte })
             .collect()

@@ -63,6 +63,13 @@ impl Process {
         self.label = label::of(self).or(self.label.take());
     }
 
+    /// Whether only the start of its arguments is kept.
+    pub fn is_shortened(&self) -> bool {
+        self.command
+            .as_ref()
+            .is_ok_and(|command| !command.is_whole())
+    }
+
     /// The pipe on its stdin.
     pub fn reads(&self) -> Option<Inode> {
         match self.stdin {

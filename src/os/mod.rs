@@ -15,6 +15,8 @@ mod linux;
 mod pid_ref;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
 mod portable;
+#[cfg(any(target_os = "macos", test))]
+mod procargs;
 mod procs;
 mod raw;
 mod reader;

@@ -1,6 +1,6 @@
 //! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
 
-use super::{Mark, Procs, raw};
+use super::{Mark, Procs};
 use crate::model::{CommandLine, Environment, Fact, Fault, Gate, Pid, Socket, Stat, Status};
 use nix::unistd;
 use std::{
@@ -18,10 +18,14 @@ struct Portable(Mutex<Vec<sysinfo::System>>);
 pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
     let portable = Portable(Mutex::default());
     // sysinfo reports no error: where it cannot read, it finds nothing or the wrong process.
-    let file = |path: Option<PathBuf>| path.and_then(|path| path.canonicalize().ok());
-    let shown = file(portable.exe(portable.own_pid()).ok());
+    // The executable is no test, since macOS gives its path as it was typed.
+    let own = portable.own_pid();
+    let parent = portable.stat(own).map(|stat| stat.parent);
+    let name = std::env::args_os().next().unwrap_or_default();
+    let has_our_name = |command: CommandLine| command.args().next() == Some(name.as_bytes());
     anyhow::ensure!(
-        shown.is_some() && shown == file(std::env::current_exe().ok()),
+        parent == Ok(Pid::new(unistd::getppid().as_raw()))
+            && portable.command(own).is_ok_and(has_our_name),
         "cannot use /proc: it does not show gracestop itself"
     );
     Ok(Arc::new(portable))
@@ -55,6 +59,22 @@ impl Table {
     }
 }
 
+/// On macOS a signal to a zombie succeeds, but it is in no group.
+fn why_unseen(pid: Pid) -> Fault {
+    match unistd::getpgid(Some(unistd::Pid::from_raw(pid.get()))) {
+        Err(nix::errno::Errno::ESRCH) => Fault::Gone,
+        _ => Fault::Hidden,
+    }
+}
+
+#[cfg(target_os = "macos")]
+fn arguments_and_environment(pid: Pid) -> Fact<(CommandLine, Environment)> {
+    let record = super::raw::procargs(pid);
+    record
+        .and_then(|record| super::procargs::read(&record))
+        .ok_or_else(|| why_unseen(pid))
+}
+
 fn nothing() -> ProcessRefreshKind {
     ProcessRefreshKind::nothing().without_tasks()
 }
@@ -83,8 +103,7 @@ impl Portable {
             reader.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), true, kind);
             match reader.process(id).and_then(pick) {
                 Some(fact) => Ok(fact),
-                None if raw::kill(pid, None) == Err(Fault::Gone) => Err(Fault::Gone),
-                None => Err(Fault::Hidden),
+                None => Err(why_unseen(pid)),
             }
         })
     }
@@ -166,6 +185,17 @@ impl Procs for Portable {
         })
     }
 
+    #[cfg(target_os = "macos")]
+    fn command(&self, pid: Pid) -> Fact<CommandLine> {
+        Ok(arguments_and_environment(pid)?.0)
+    }
+
+    #[cfg(target_os = "macos")]
+    fn environment(&self, pid: Pid) -> Fact<Environment> {
+        Ok(arguments_and_environment(pid)?.1)
+    }
+
+    #[cfg(not(target_os = "macos"))]
     fn command(&self, pid: Pid) -> Fact<CommandLine> {
         self.read(pid, nothing().with_cmd(UpdateKind::Always), |process| {
             Some(CommandLine::new(
@@ -174,6 +204,7 @@ impl Procs for Portable {
         })
     }
 
+    #[cfg(not(target_os = "macos"))]
     fn environment(&self, pid: Pid) -> Fact<Environment> {
         self.read(pid, nothing().with_environ(UpdateKind::Always), |process| {
             // sysinfo shows an environment that it may not read as an empty one.

@@ -39,6 +39,8 @@ pub struct Reader {
     /// `None` reads on the calling thread.
     guard: Option<Arc<StallGuard>>,
     limits: Limits,
+    /// Whether command lines are kept whole, since they will be shown.
+    pub keeps_commands: bool,
 }
 
 impl Reader {
@@ -55,6 +57,7 @@ impl Reader {
         Reader {
             procs,
             guard: None,
+            keeps_commands: false,
             limits: Limits {
                 stall: FOREVER,
                 end: None,

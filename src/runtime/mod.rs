@@ -66,7 +66,8 @@ pub struct Runtime<'a> {
 }
 
 impl<'a> Runtime<'a> {
-    pub fn new(control: &'a mut dyn Control, reader: Reader, query: Query) -> Runtime<'a> {
+    pub fn new(control: &'a mut dyn Control, mut reader: Reader, query: Query) -> Runtime<'a> {
+        reader.keeps_commands = query.shows_commands;
         let (completed_sender, completed) = mpsc::channel();
         Runtime {
             control,

@@ -4,44 +4,50 @@ use super::{
     Pinned, Scope, final_look::origins, requests, sockets::all_listeners, spare::SpareRules,
 };
 use crate::{
-    model::{Diagnosis, Explanation, Fact, Fault, Inode, Jvm, Masks, Port, Signal, SignalSet},
-    os::{Procs, Reader},
+    model::{Diagnosis, Explanation, Fact, Inode, Jvm, Masks, Port, Signal, SignalSet},
+    os::{Descriptor, Procs, Reader},
 };
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// Each target comes with the last graceful signal that it got. The quick facts about all of them
 /// are read before the sockets of any, since the reader's time may run out.
 pub fn diagnose(reader: &Reader, targets: &[(Pinned, Option<Signal>)]) -> Vec<Option<Diagnosis>> {
+    let mut diagnoses = without_sockets(reader, targets);
+    add_sockets(
+        reader,
+        &mut diagnoses,
+        &requests::descriptors(reader, targets),
+    );
+    diagnoses
+}
+
+fn without_sockets(
+    reader: &Reader,
+    targets: &[(Pinned, Option<Signal>)],
+) -> Vec<Option<Diagnosis>> {
     let quick = reader.each("its signal masks", targets, |procs, (target, signal)| {
         quick_facts(procs, target, *signal)
     });
-    let mut diagnoses: Vec<Option<Diagnosis>> = quick.into_iter().map(Result::ok).collect();
+    quick.into_iter().map(Result::ok).collect()
+}
 
+fn add_sockets(
+    reader: &Reader,
+    diagnoses: &mut [Option<Diagnosis>],
+    held: &[Fact<Vec<Descriptor>>],
+) {
     let Ok(sockets) = reader.one("all sockets", all_sockets) else {
-        return diagnoses;
+        return;
     };
-    let held = reader.each("its sockets", targets, move |procs, (target, _)| {
-        if !procs.shares_network(target.pid) {
-            return Err(Fault::Hidden);
-        }
-        let held = procs.sockets(target.pid, Some(&sockets.all))?;
-        let mut ports: Vec<Port> = held
-            .iter()
-            .filter_map(|inode| sockets.listening.get(inode))
-            .copied()
-            .collect();
-        let connections = held.len() - ports.len();
-        ports.sort_unstable();
-        ports.dedup();
-        Ok((ports, connections))
-    });
     for (diagnosis, held) in diagnoses.iter_mut().zip(held) {
-        if let (Some(diagnosis), Ok((ports, connections))) = (diagnosis, held) {
-            diagnosis.listening = Some(ports);
-            diagnosis.connections = Some(connections);
-        }
+        let (Some(diagnosis), Ok(held)) = (diagnosis, held) else {
+            continue;
+        };
+        let held: HashSet<Inode> = held.iter().map(|socket| socket.inode).collect();
+        let ports = held.iter().filter_map(|inode| sockets.listening.get(inode));
+        diagnosis.listening = Some(BTreeSet::from_iter(ports.copied()).into_iter().collect());
+        diagnosis.connections = Some(held.intersection(&sockets.connections).count());
     }
-    diagnoses
 }
 
 /// `target` holds the facts from when it was found.
@@ -63,8 +69,21 @@ fn quick_facts(procs: &dyn Procs, target: &Pinned, signal: Option<Signal>) -> Fa
     })
 }
 
-pub fn explain(reader: &Reader, scope: &Scope, targets: &[Pinned]) -> Vec<Explanation> {
-    let in_flight = requests::in_flight(reader, targets);
+/// Each comes with what a forced stop would have said.
+pub fn explain(
+    reader: &Reader,
+    scope: &Scope,
+    targets: &[Pinned],
+) -> Vec<(Explanation, Option<Diagnosis>)> {
+    let asked = Vec::from_iter(
+        targets
+            .iter()
+            .map(|target| (target.clone(), Some(Signal::TERM))),
+    );
+    let mut diagnoses = without_sockets(reader, &asked);
+    let held = requests::descriptors(reader, targets);
+    add_sockets(reader, &mut diagnoses, &held);
+    let in_flight = requests::in_flight(reader, targets, requests::Holdings::new(targets, held));
     let origins = origins(&SpareRules::new(reader, scope), targets);
     let directories = reader.each("its directory", targets, |procs, target| {
         procs.cwd(target.pid)
@@ -75,13 +94,12 @@ pub fn explain(reader: &Reader, scope: &Scope, targets: &[Pinned]) -> Vec<Explan
         directory: directory.ok(),
         in_flight,
     };
-    facts.map(explanation).collect()
+    facts.map(explanation).zip(diagnoses).collect()
 }
 
 struct Sockets {
     listening: HashMap<Inode, Port>,
-    /// Those, and the open connections.
-    all: HashSet<Inode>,
+    connections: HashSet<Inode>,
 }
 
 fn all_sockets(procs: &dyn Procs) -> Fact<Sockets> {
@@ -91,9 +109,9 @@ fn all_sockets(procs: &dyn Procs) -> Fact<Sockets> {
             .iter()
             .map(|socket| (socket.inode, socket.port))
             .collect(),
-        all: listeners
+        connections: procs
+            .connections(None)?
             .iter()
-            .chain(&procs.connections(None)?)
             .map(|socket| socket.inode)
             .collect(),
     })

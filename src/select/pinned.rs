@@ -138,21 +138,38 @@ fn stdin(procs: &dyn Procs, pid: Pid) -> Fact<Stdin> {
     Ok(inode("pipe", link).map_or(Stdin::Other, Stdin::Pipe))
 }
 
+/// The process with all its arguments, as they are now.
+pub fn with_command(procs: &dyn Procs, process: &Process) -> Fact<Process> {
+    let mut whole = process.clone();
+    whole.note_command(Ok(procs.command(process.pid)?));
+    Ok(whole)
+}
+
 /// A read of its own, so that a process whose arguments stall can still be stopped by its PID.
 fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -> Vec<Inspected> {
     let mut wanted = Vec::new();
     for (index, result) in inspected.iter().enumerate() {
         match result {
             Ok(Some(pinned)) if for_all || pinned.kind_needs_command() => {
-                wanted.push((pinned.pid, index))
+                wanted.push((pinned.clone(), index))
             }
             _ => {}
         }
     }
-    let commands = reader.each(ARGUMENTS, &wanted, |procs, &(pid, _)| procs.command(pid));
-    for (&(_, index), command) in wanted.iter().zip(commands) {
+    let keeps_commands = reader.keeps_commands;
+    let processes = reader.each(ARGUMENTS, &wanted, move |procs, (pinned, _)| {
+        let mut process = with_command(procs, pinned)?;
+        if let (Ok(command), false) = (&mut process.command, keeps_commands) {
+            command.shorten();
+        }
+        Ok(Arc::new(process))
+    });
+    for ((_, index), process) in wanted.into_iter().zip(processes) {
         if let Ok(Some(pinned)) = &mut inspected[index] {
-            Arc::make_mut(&mut pinned.process).note_command(command);
+            match process {
+                Ok(process) => pinned.process = process,
+                Err(fault) => Arc::make_mut(&mut pinned.process).note_command(Err(fault)),
+            }
         }
     }
     inspected
@@ -165,9 +182,7 @@ fn add_labels(reader: &Reader, inspected: &mut [Inspected]) {
     let pins = Vec::from_iter(unread.iter().map(|pinned| Pinned::clone(pinned)));
     let reader = reader.with_budget(TIME_FOR_LABELS);
     let labels = reader.each("its label", &pins, |procs, pinned| {
-        let mut process = Process::clone(pinned);
-        process.note_command(procs.command(pinned.pid));
-        Ok(process.label)
+        Ok(with_command(procs, pinned)?.label)
     });
     for (pinned, label) in unread.into_iter().zip(labels) {
         Arc::make_mut(&mut pinned.process).label = label.unwrap_or_default();

@@ -3,7 +3,7 @@
 //! Each rule about selectors is a `match` that names them all, so a new one does not compile until
 //! it is handled everywhere.
 
-use super::Pattern;
+use super::{Pattern, pinned::with_command};
 use crate::{
     model::{Endpoint, Fact, Fault, Pid, Process, programs::is_comm_of},
     os::Procs,
@@ -245,6 +245,9 @@ impl Query {
     pub(super) fn holds(&self, procs: &dyn Procs, process: &Process) -> Fact<bool> {
         if self.containers == Containers::Ignore && process.status.contained {
             return Ok(false);
+        }
+        if process.is_shortened() {
+            return self.holds(procs, &with_command(procs, process)?);
         }
         settled_by(
             false,

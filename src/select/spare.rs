@@ -1,10 +1,14 @@
 //! Who is left alone although the selectors hold, and why. A question that a failed read leaves
 //! open has no answer, so that no process is signalled on a guess.
 
-use super::{Containers, Pinned, Query, Scope, Selector, lineage::Lineage, pinned::inspect};
+use super::{
+    Containers, Pinned, Query, Scope, Selector,
+    lineage::Lineage,
+    pinned::{ARGUMENTS, inspect},
+};
 use crate::{
     model::{Fact, Fault, Inode, Pid, Process, SpareReason, file_name},
-    os::Reader,
+    os::{Procs, Reader},
 };
 use std::{
     cell::{OnceCell, RefCell},
@@ -98,7 +102,15 @@ impl<'a> SpareRules<'a> {
         {
             return Ok(false);
         }
-        let line = pinned.command.as_ref().map_err(Fault::clone)?.joined();
+        let line = if pinned.is_shortened() {
+            let read = |procs: &dyn Procs, &pid: &Pid| procs.command(pid);
+            match self.reader.each(ARGUMENTS, &[pinned.pid], read).remove(0) {
+                Err(Fault::Gone) => return Ok(false),
+                command => command?.joined(),
+            }
+        } else {
+            pinned.command.as_ref().map_err(Fault::clone)?.joined()
+        };
         let has_text = exclude
             .iter()
             .any(|text| memchr::memmem::find(&line, text).is_some());

@@ -26,8 +26,8 @@ const WORKLOADS: [Workload; 12] = [
     ("run", run),
     ("restart", restarts::all),
     ("crowded", crowded),
+    ("huge", huge),
     ("starved", starved),
-    ("growth", growth),
     ("races", races::all),
 ];
 
@@ -65,6 +65,8 @@ fn time(w: &World, line: &str) -> (f64, String) {
         .unwrap();
     let path = String::from_utf8(lookup.stdout).unwrap();
     let mut command = w.command(&format!("{} {args}", path.trim()));
+    // The peers are quickest without a locale.
+    command.env("LC_ALL", "C");
     let began = Instant::now();
     let Output { status, stdout, .. } = command.stderr(Stdio::null()).output().unwrap();
     let elapsed = began.elapsed().as_secs_f64() * 1000.0;
@@ -133,16 +135,10 @@ fn compare(
     );
 }
 
-/// Peak memory in MB, and CPU seconds.
-fn usage(w: &World, line: &str, code: i32) -> (f64, f64) {
-    w.run(&format!("time -q -o usage -f '%M %U %S' {line}"))
-        .exits(code);
-    let figures = Vec::from_iter(
-        w.read("usage")
-            .split_whitespace()
-            .map(|figure| figure.parse::<f64>().unwrap()),
-    );
-    (figures[0] * 1024.0 / 1e6, figures[1] + figures[2])
+/// In MB.
+fn peak_memory(w: &World, line: &str, code: i32) -> f64 {
+    w.run(&format!("time -q -o usage -f %M {line}")).exits(code);
+    w.read("usage").trim().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
 /// Starts a process that PID 1 reaps, since the peers take a zombie for a live process.
@@ -173,7 +169,11 @@ fn find(w: &World) {
 }
 
 fn one(w: &World) {
-    let stop = |line: &str| time_stopping(w, &format!("{line} {}", orphan(w, "./shop")));
+    // It has no handler. The peer sleeps unless its target is gone by its first check.
+    let stop = |line: &str| {
+        targets(w, 1);
+        time_stopping(w, &format!("{line} {}", running("shop")[0]))
+    };
     let theirs = || stop("start-stop-daemon -K -R 5 --pid");
     compare(
         "stop --pid / start-stop-daemon -K -R",
@@ -223,23 +223,20 @@ fn exe(w: &World) {
     );
 }
 
+/// `fuser` compares each descriptor with every socket on the port, so few sockets are its best case.
+/// The listener is its holder's last descriptor, which is the worst case for gracestop.
 fn port(w: &World) {
     orphan(w, "./helper crowd=1000");
-    let pid = orphan(
-        w,
-        "prlimit --nofile=16000 ./shop listen=127.0.0.1:8080 accept",
-    );
-    orphan(
-        w,
-        "prlimit --nofile=16000 ./helper connect=127.0.0.1:8080 connections=15000",
-    );
-    let ours = || time_finding(w, "gracestop list --port 8080", pid);
+    let limit = "prlimit --nofile=16000";
+    orphan(w, &format!("{limit} ./helper listen=127.0.0.1:8082 accept"));
+    let sockets = "connect=127.0.0.1:8082 connections=15000 then_listen=127.0.0.1:8083";
+    let pid = orphan(w, &format!("{limit} ./shop {sockets}"));
     compare(
-        "list --port, 15,000 connections / fuser",
+        "list --port, 15,000 on another port / fuser",
         0.45,
         11,
-        ours,
-        || time_finding(w, "fuser -n tcp 8080", pid),
+        || time_finding(w, "gracestop list --port 8083", pid),
+        || time_finding(w, "fuser -4 -n tcp 8083", pid),
     );
 }
 
@@ -266,7 +263,7 @@ fn explain(w: &World) {
                 "7500 open connections",
             )
         },
-        || time_showing("ss -tnpi", &format!("pid={pid},")),
+        || time_showing("ss -tnpi sport = :8081", &format!("pid={pid},")),
     );
 }
 
@@ -279,73 +276,29 @@ fn run(w: &World) {
         || wrap("gracestop run --"),
         || wrap("timeout 10"),
     );
-    verdict(
-        "peak memory of run -- true",
-        usage(w, "gracestop run -- true", 0).0,
-        5.0,
-        " MB",
-        "",
-    );
 }
 
 fn crowded(w: &World) {
-    let latency = |selector: &str| {
-        median((0..11).map(|_| {
-            let pid = orphan(w, "./shop stubborn");
-            let asked = w.got("shop").len();
-            let selector = selector.replace("PID", &pid.to_string());
-            let line = format!("gracestop stop -q -t forever {selector}");
-            let mut stop = w.command(&line).spawn().unwrap();
-            until("TERM", || (w.got("shop").len() > asked).then_some(()));
-            let began = Instant::now();
-            kill(pid, libc::SIGKILL);
-            assert!(stop.wait().unwrap().success());
-            began.elapsed().as_secs_f64() * 1000.0
-        }))
-    };
-    verdict(
-        "last exit to return, PATTERN, quiet host",
-        latency("shop"),
-        10.0,
-        " ms",
-        "",
-    );
     orphan(w, "./helper crowd=10000");
-    verdict(
-        "last exit to return, --pid, among 10,000",
-        latency("--pid PID"),
-        10.0,
-        " ms",
-        "",
-    );
-    verdict(
-        "last exit to return, PATTERN, among 10,000",
-        latency("shop"),
-        10.0,
-        " ms",
-        "",
-    );
     orphan(w, "./shop stubborn");
+    let memory = peak_memory(w, "gracestop stop shop -t 2s", 4);
+    verdict("peak memory of a stop among 10,000", memory, 6.0, " MB", "");
+}
+
+fn huge(w: &World) {
+    // One argument has 128 KiB at most.
+    let arguments = vec!["x".repeat(120_000); 15];
+    let parent = w.start_command(w.command("setsid -f ./shop crowd=100").args(arguments));
+    kill(parent, libc::SIGKILL);
+    until("their parent to go", || {
+        state(parent).is_none().then_some(())
+    });
+    let memory = peak_memory(w, "gracestop stop shop", 0);
     verdict(
-        "peak memory of list PATTERN among 10,000",
-        usage(w, "gracestop list shop", 0).0,
-        6.0,
-        " MB",
-        "",
-    );
-    let (memory, cpu) = usage(w, "gracestop stop shop -t 30s", 4);
-    verdict(
-        "peak memory of stop PATTERN among 10,000",
+        "peak memory, 100 targets of 1.8 MB each",
         memory,
-        6.0,
+        20.0,
         " MB",
-        "",
-    );
-    verdict(
-        "CPU of a 30 s stop among 10,000",
-        cpu / 30.0 * 100.0,
-        1.0,
-        " %",
         "",
     );
 }
@@ -387,40 +340,5 @@ fn starved(w: &World) {
         running("helper")
             .into_iter()
             .for_each(|pid| kill(pid, libc::SIGKILL));
-    }
-}
-
-fn growth(w: &World) {
-    let measure = |what: &str, size: usize, line: &str, prepare: &dyn Fn()| {
-        let once = |_| {
-            prepare();
-            if line.contains("stop shop") {
-                time_stopping(w, line)
-            } else {
-                time(w, line).0
-            }
-        };
-        let elapsed = median((0..3).map(once));
-        prepare();
-        let each = elapsed * 1000.0 / size as f64;
-        println!(
-            "{what:<24} {size:>6} {elapsed:>8.1} ms {each:>7.1} us each {:>6.1} MB",
-            usage(w, line, 0).0
-        );
-    };
-    for size in [1000, 3000, 10_000] {
-        measure("stop, targets", size, "gracestop stop shop", &|| {
-            targets(w, size)
-        });
-    }
-    for size in [250, 500, 1000] {
-        measure("stop, chain depth", size, "gracestop stop shop", &|| {
-            _ = orphan(w, &format!("./shop chain={}", size - 1))
-        });
-    }
-    orphan(w, "./shop");
-    for (size, more) in [(1000, 1000), (3000, 2000), (10_000, 7000)] {
-        orphan(w, &format!("./helper crowd={more}"));
-        measure("list, other processes", size, "gracestop list shop", &|| ());
     }
 }

@@ -270,3 +270,66 @@ fn max_counts_roots_and_refuses_before_any_signal() {
         assert_eq!(running("shop").len(), 5);
     });
 }
+
+#[test]
+fn the_end_of_a_long_command_line_counts_and_is_shown() {
+    sandboxed(&[], |w| {
+        let start = |jar: &str| {
+            let mut java = w.command("./java -cp");
+            w.start_command(java.arg("x".repeat(100_000)).args(["-jar", jar]))
+        };
+        w.program("java");
+        let [first, second, kept] = ["first.jar", "second.jar", "kept.jar"].map(start);
+        let listed = w.json("list kept.jar", 0);
+        assert!(
+            listed.process(kept)["command"]
+                .as_str()
+                .unwrap()
+                .ends_with("x -jar kept.jar")
+        );
+
+        let json = w.json("stop --name first.jar", 0);
+        assert_eq!(
+            (json.targets(), json.process(first)["label"].as_str()),
+            (vec![first], Some("first.jar"))
+        );
+        assert_eq!(
+            w.json("stop 'x -jar' --exclude kept.jar", 0).targets(),
+            [second]
+        );
+        w.assert_untouched(kept);
+    });
+}
+
+#[test]
+fn an_empty_argument_does_not_make_a_variable_an_argument() {
+    sandboxed(&[], |w| {
+        let pid = w.start("env -i SECRET=hunter2 GRACESTOP_TEST_WORLD=. ./shop '' '' last");
+        w.json("list hunter2", 3);
+        let json = w.json("list shop", 0);
+        assert!(
+            json.process(pid)["command"]
+                .as_str()
+                .unwrap()
+                .ends_with(" last")
+        );
+    });
+}
+
+/// macOS shows nothing of a zombie, not even its group, and lets a signal to it succeed.
+#[test]
+#[cfg(feature = "portable")]
+fn a_process_that_has_no_group_is_gone_and_any_other_that_cannot_be_read_is_not() {
+    sandboxed(&[Root], |w| {
+        let pid = w.start("./shop");
+        w.sh(&format!("mkdir empty && mount --bind empty /proc/{pid}"))
+            .exits(0);
+        let stop = format!("gracestop stop --pid {pid}");
+        w.run(&stop).exits(6);
+        w.run(&format!(
+            "{} {stop}",
+            without(libc::SYS_getpgid, libc::ESRCH)
+        ))
+        .exits(3);
+    });
+}

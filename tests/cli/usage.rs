@@ -111,8 +111,14 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
             assert!(help.contains(&format!("  gracestop {verb} ")));
             assert!(help.split("Exit codes").nth(1).unwrap().contains(code));
             assert!(help.lines().all(|line| line.len() <= 80), "{help}");
-            let most_lines = if verb == "restart" { 96 } else { 78 };
-            assert!(help.lines().count() <= most_lines, "{help}");
+
+            let short = w.run(&format!("gracestop {verb} -h")).exits(0).out;
+            let most_lines = if verb == "restart" { 60 } else { 48 };
+            assert!(short.lines().count() <= most_lines, "{short}");
+            assert!(help.contains("--show-args") && !short.contains("--show-args"));
+            for help in [help, short] {
+                assert!(help.find("Examples:").unwrap() < help.find("Options:").unwrap());
+            }
         }
     });
 }

@@ -13,6 +13,7 @@
 //! | `exit=N`, `die=N` | after the signal it exits with this status, or dies of this signal |
 //! | `cleanup=LINE` | after the signal it runs this command |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
+//! | `then_listen=ADDR` | it listens after it has connected |
 //! | `after=FIFO` | it first waits for a byte there |
 //! | `reuse`, `v6only` | its listeners have SO_REUSEPORT, or take no IPv4 |
 //! | `accept`, `serve` | it accepts connections, and keeps or closes them |
@@ -369,6 +370,9 @@ impl StandIn {
             for _ in 0..self.number("connections").unwrap_or(1) {
                 std::mem::forget(TcpStream::connect(address).unwrap());
             }
+        }
+        for address in self.values("then_listen") {
+            std::mem::forget(self.listen(address));
         }
     }
 

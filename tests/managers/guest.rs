@@ -1,4 +1,4 @@
-//! A virtual machine with systemd as PID 1, made of this machine's own files. It runs this test
+//! A virtual machine with systemd as PID 1, made of this machine's own files and the static binary. It runs this test
 //! program again, for the tests in `systemd`.
 
 use crate::{harness::*, tool};
@@ -6,11 +6,12 @@ use std::{env, fs, io, process::Stdio};
 
 const INSIDE: &str = "GRACESTOP_TEST_GUEST";
 
-const PROGRAMS: [&str; 10] = [
+const PROGRAMS: [&str; 11] = [
     "/lib/systemd/systemd",
     "/lib/systemd/systemd-shutdown",
     "/bin/systemctl",
     "/bin/sh",
+    "/bin/busybox",
     "/bin/mount",
     "/bin/sleep",
     "/usr/bin/dbus-daemon",
@@ -65,12 +66,7 @@ fn systemd() {
 fn copy_files(w: &World) {
     let tests = env::current_exe().unwrap().display().to_string();
     let cron = tool("usr/sbin/cron");
-    let programs = [
-        &PROGRAMS[..],
-        &[&tests, &cron, env!("CARGO_BIN_EXE_gracestop")],
-    ]
-    .concat()
-    .join(" ");
+    let programs = [&PROGRAMS[..], &[&tests, &cron]].concat().join(" ");
     let libraries = w.run(&format!("ldd {programs}")).exits(0).out;
     let libraries = libraries
         .split_whitespace()
@@ -82,9 +78,12 @@ fn copy_files(w: &World) {
         "mkdir -p root/usr/bin root/usr/sbin root/usr/lib && cd root &&
          ln -s usr/bin usr/lib . && mkdir -p dev proc sys run var/spool/cron/crontabs &&
          ln -s ../run var/run && mkdir -m 1777 tmp && cp -L --parents {} . &&
-         ln -s {cron} usr/sbin/cron && ln -s {} usr/bin/gracestop && chmod -R a+rX .",
+         ln -s {cron} usr/sbin/cron && ln -s {gracestop} usr/bin/gracestop &&
+         install -D {PROJECT}/target/dist/*/gracestop .{gracestop} &&
+         mkdir modules && find {modules} -name '*.ko' -exec cp {{}} modules ';' && chmod -R a+rX .",
         files.join(" "),
-        env!("CARGO_BIN_EXE_gracestop"),
+        gracestop = env!("CARGO_BIN_EXE_gracestop"),
+        modules = tool("lib/modules"),
     ))
     .exits(0);
 }

@@ -242,3 +242,44 @@ fn an_older_kernel_gives_a_true_exit_status_or_none() {
         }
     });
 }
+
+#[test]
+#[ignore = "runs in the guest"]
+fn restart_goes_through_a_unit_unless_that_restarts_by_itself() {
+    in_guest(|w| {
+        let shop = format!("{} listen=0.0.0.0:8080", run_shop(w));
+        write_service(w, "system", "plain", &shop);
+        for round in 1..=2 {
+            let json = w.restart("--port 8080 -- systemctl start plain", 0);
+            assert_eq!(json.started(), w.nth_ready("shop", round));
+        }
+        w.run("systemctl stop plain").exits(0);
+
+        write_service(w, "system", "eager", &format!("{shop}\nRestart=always"));
+        w.run("systemctl start eager").exits(0);
+        w.json("wait --name shop --ready 8080", 0);
+        follow(w, advice(w.restart("--port 8080 -- ./shop", 7).error()));
+    });
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn an_older_kernel_makes_the_gate_once_it_has_its_modules() {
+    in_guest(|w| {
+        w.run("busybox ip link set lo up").exits(0);
+        w.start("./shop listen=127.0.0.1:8080");
+        let restart = "--port 8080 --hold-connections -- ./shop serve listen=127.0.0.1:8080";
+        assert!(w.restart(restart, 1).error().contains("nf_tables"));
+
+        let modules = "crc32c_generic libcrc32c nfnetlink nf_tables nf_reject_ipv4 nf_reject_ipv6 \
+                       nft_reject nft_reject_inet";
+        w.sh(&format!(
+            "for name in {modules}; do busybox insmod /modules/$name.ko; done"
+        ));
+        let new = w.restart(restart, 0).started();
+        let knock = "! busybox nc 127.0.0.1 8080 && echo >refused";
+        let stop = format!("stop --pid {new} --drain 1s -s WINCH -t 0 --before-kill '{knock}'");
+        assert!(has_no_warning(&w.json(&stop, 4)));
+        assert!(w.path("refused").exists());
+    });
+}

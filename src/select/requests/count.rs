@@ -13,8 +13,7 @@ use crate::{
 use std::collections::{BTreeMap, HashMap};
 
 /// For each target, the requests that wait for it now.
-pub fn in_flight(reader: &Reader, targets: &[Pinned]) -> Vec<Option<usize>> {
-    let holdings = Holdings::read(reader, targets);
+pub fn in_flight(reader: &Reader, targets: &[Pinned], holdings: Holdings) -> Vec<Option<usize>> {
     let counted = Served::read(reader, &holdings)
         .and_then(|served| count(reader, targets, holdings, &served, &mut Ledger::default()));
     let Ok((counts, holdings)) = counted else {

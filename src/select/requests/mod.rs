@@ -10,5 +10,5 @@ mod watch;
 
 pub use count::in_flight;
 pub use load::load;
-pub use serving::Holdings;
+pub use serving::{Holdings, descriptors};
 pub use watch::{Watch, survey};

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Fact, Fault, Inode, Pid, Protocol, Socket},
-    os::{Descriptor, Procs, Reader},
+    os::{About, Descriptor, Procs, Reader},
     select::Pinned,
 };
 use std::{
@@ -18,15 +18,23 @@ pub struct Holdings {
     pub unseen: HashSet<Pid>,
 }
 
+/// Each target's sockets. Those in another network namespace count as hidden.
+pub fn descriptors(reader: &Reader, targets: &[impl About]) -> Vec<Fact<Vec<Descriptor>>> {
+    reader.each("its connections", targets, |procs, target| {
+        let sockets = procs.socket_descriptors(target.pid())?;
+        if !sockets.is_empty() && !procs.shares_network(target.pid()) {
+            return Err(Fault::Hidden);
+        }
+        Ok(sockets)
+    })
+}
+
 impl Holdings {
     pub fn read(reader: &Reader, targets: &[Pinned]) -> Holdings {
-        let answers = reader.each("its connections", targets, |procs, target| {
-            let sockets = procs.socket_descriptors(target.pid)?;
-            if !sockets.is_empty() && !procs.shares_network(target.pid) {
-                return Err(Fault::Hidden);
-            }
-            Ok(sockets)
-        });
+        Holdings::new(targets, descriptors(reader, targets))
+    }
+
+    pub fn new(targets: &[Pinned], answers: Vec<Fact<Vec<Descriptor>>>) -> Holdings {
         let mut holdings = Holdings::default();
         for (target, sockets) in targets.iter().zip(answers) {
             if !matches!(sockets, Ok(_) | Err(Fault::Gone)) {
