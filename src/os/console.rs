@@ -3,7 +3,6 @@
 
 use super::{start_thread, terminal};
 use crate::model::duration;
-use indicatif::{ProgressBar, ProgressStyle};
 use std::{
     fs::File,
     io::{self, Write},
@@ -16,6 +15,10 @@ use std::{
 pub const STALL: Duration = Duration::from_secs(1);
 const HEARTBEAT: Duration = Duration::from_secs(10);
 const FRAME: Duration = Duration::from_millis(100);
+const CLEAR_LINE: &str = "\r\x1b[2K";
+/// Without wrapping, the terminal itself cuts a line that is too long.
+const WRAP_OFF: &str = "\x1b[?7l";
+const WRAP_ON: &str = "\x1b[?7h";
 
 /// The state of a wait: its text, and what happens at its end.
 #[derive(Clone, PartialEq, Eq)]
@@ -137,13 +140,15 @@ fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: Statu
     };
     let mut due = Instant::now() + period;
     let mut status: Option<Status> = None;
-    let mut live_line: Option<ProgressBar> = None;
+    let mut has_live_line = false;
+    let mut spinner = ['-', '\\', '|', '/'];
     loop {
         match inbox.recv_timeout(due.saturating_duration_since(Instant::now())) {
             Ok(message) => {
                 let line_stays = matches!(message, Message::Status(Some(_)));
-                if let Some(line) = live_line.take_if(|_| !line_stays) {
-                    line.finish_and_clear();
+                if has_live_line && !line_stays {
+                    has_live_line = false;
+                    write_stderr(CLEAR_LINE);
                 }
                 match message {
                     Message::Lines(lines) => write_stderr(&lines),
@@ -155,9 +160,10 @@ fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: Statu
                 due = Instant::now() + period;
                 match (&status, style) {
                     (Some(status), StatusStyle::Live) => {
-                        let line = live_line.get_or_insert_with(spinner);
-                        line.set_message(status.line());
-                        line.tick();
+                        has_live_line = true;
+                        spinner.rotate_left(1);
+                        let line = format!("{} {}", spinner[0], status.line());
+                        write_stderr(&[CLEAR_LINE, WRAP_OFF, &line, WRAP_ON].concat());
                     }
                     (Some(status), StatusStyle::Heartbeat) => {
                         write_stderr(&format!("gracestop: {}\n", status.line()))
@@ -168,12 +174,6 @@ fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: Statu
             Err(RecvTimeoutError::Disconnected) => return,
         }
     }
-}
-
-fn spinner() -> ProgressBar {
-    let style =
-        ProgressStyle::with_template("{spinner} {wide_msg}").expect("the template is valid");
-    ProgressBar::new_spinner().with_style(style.tick_chars(r"-\|/ "))
 }
 
 /// There is nowhere to report a failure to.
