@@ -10,6 +10,8 @@ const TRAP_HOLD: Duration = Duration::from_secs(10);
 const LATE_CALL: Duration = Duration::from_millis(200);
 /// A look follows a signal this soon, for a target that has been suspended since the last one.
 const LOOK_AFTER_SIGNAL: Duration = Duration::from_millis(100);
+/// About what a look costs. Sooner than that, it would mostly read targets that are exiting.
+const LOOK_AT_ONE: Duration = Duration::from_micros(300);
 
 /// A step that has begun.
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +136,10 @@ impl Job {
                 resumed: false,
             };
             self.targets.note_asked(id, asked);
-            self.reads.look_by(self.now + LOOK_AFTER_SIGNAL);
+        }
+        if !to.is_empty() {
+            let pause = LOOK_AFTER_SIGNAL.max(LOOK_AT_ONE * self.targets.live().len() as u32);
+            self.reads.look_by(self.now + pause);
         }
         if reason == SendReason::Step && !to.is_empty() && usual.is_empty() && fallback.is_empty() {
             let countdown = State::Asking(round)

@@ -271,7 +271,7 @@ fn an_older_kernel_makes_the_gate_once_it_has_its_modules() {
         let restart = "--port 8080 --hold-connections -- ./shop serve listen=127.0.0.1:8080";
         assert!(w.restart(restart, 1).error().contains("nf_tables"));
 
-        let modules = "crc32c_generic libcrc32c nfnetlink nf_tables nf_reject_ipv4 nf_reject_ipv6 \
+        let modules = "inet_diag tcp_diag libcrc32c nfnetlink nf_tables nf_reject_ipv4 nf_reject_ipv6 \
                        nft_reject nft_reject_inet";
         w.sh(&format!(
             "for name in {modules}; do busybox insmod /modules/$name.ko; done"
