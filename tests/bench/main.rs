@@ -16,15 +16,16 @@ use std::{
 
 type Workload = (&'static str, fn(&World));
 
+/// The short ones come first. `port` and `explain` leave tens of thousands of closed sockets behind.
 const WORKLOADS: [Workload; 12] = [
-    ("find", find),
+    ("run", run),
     ("one", one),
+    ("find", find),
     ("many", many),
     ("exe", exe),
+    ("restart", restarts::all),
     ("port", port),
     ("explain", explain),
-    ("run", run),
-    ("restart", restarts::all),
     ("crowded", crowded),
     ("huge", huge),
     ("starved", starved),
