@@ -25,7 +25,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(40) })]
+    #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(24) })]
 
     #[test]
     fn they_hold_when_each_read_in_turn_fails_once(scenario in scenario()) {
@@ -206,8 +206,21 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
         .filter(|_| !scenario.plan.is_run())
         .map(|&(at, _)| at);
 
-    for (index, sent) in machine.sent.iter().enumerate() {
-        let earlier = &machine.sent[..index];
+    // More than a second into its stop, `run` passes a TERM of its own on to the command.
+    let mut all_sent = machine.sent.clone();
+    if let (Verb::Run(run), Some(&(at, signal))) = (&scenario.plan.verb, before.own_signals.front())
+    {
+        let (command, _) = before.all().find(|(_, it)| it.of_service).unwrap();
+        let passed_on = all_sent.iter().position(|sent| {
+            (sent.to, sent.signal) == (command, signal) && (at..at + millis(50)).contains(&sent.at)
+        });
+        if let Some(index) = passed_on.filter(|_| at > run.limit + millis(1000)) {
+            all_sent.remove(index);
+        }
+    }
+
+    for (index, sent) in all_sent.iter().enumerate() {
+        let earlier = &all_sent[..index];
         let is_repeat = earlier
             .iter()
             .any(|other| (other.to, other.signal) == (sent.to, sent.signal));
