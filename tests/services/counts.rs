@@ -69,11 +69,10 @@ fn all_servers(w: &World) -> Vec<Server<'_>> {
         gunicorn(w, "graceful", 30),
     ];
 
-    build_go_server(w);
     for (name, line) in [
         ("Node", format!("node {PLAIN}/server.js 8080")),
         ("Python", format!("python3 {PLAIN}/server.py")),
-        ("Go", "./server".into()),
+        ("Go", GO_SERVER.into()),
     ] {
         for mode in ["plain", "graceful"] {
             let line = format!("{line} {mode}");

@@ -156,15 +156,7 @@ pub fn jar(fixture: &str) -> String {
 }
 
 pub const PLAIN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/services/plain");
-
-/// Builds the plain Go server as `./server`.
-pub fn build_go_server(w: &World) {
-    let home = format!("{PROJECT}/target/tools/go-home");
-    w.run(&format!(
-        "env HOME={home} go build -o server {PLAIN}/server.go"
-    ))
-    .exits(0);
-}
+pub const GO_SERVER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/server");
 
 /// Quick to start, and with all its files in the world.
 pub const JAVA: &str =

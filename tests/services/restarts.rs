@@ -206,8 +206,7 @@ fn python() {
 #[test]
 fn go() {
     sandboxed(&[], |w| {
-        build_go_server(w);
-        prove(w, "Go", 8080, "./server abrupt");
+        prove(w, "Go", 8080, &format!("{GO_SERVER} abrupt"));
     });
 }
 
