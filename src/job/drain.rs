@@ -1,14 +1,12 @@
 //! `--drain`: waiting until the targets' connections are done with.
 
-use super::{Job, Notice, Task, state::State};
+use super::{Job, Notice, Task, reads::pause_after, state::State};
 use crate::model::{Fact, Load, Note, duration, plural};
 use std::time::Duration;
 
 /// Connections that have been idle this long are only being kept alive.
 const QUIET: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(20);
-/// However many connections there are, reading them takes at most this share of the time.
-const PAUSE_FOR_COST: u32 = 10;
 
 #[derive(Default)]
 pub struct Drain {
@@ -74,7 +72,7 @@ impl Job {
 
     pub(super) fn note_load(&mut self, load: Fact<Load>) {
         let drain = &mut self.drain;
-        drain.next_read = self.now + PAUSE.max((self.now - drain.read_began) * PAUSE_FOR_COST);
+        drain.next_read = self.now + pause_after(self.now - drain.read_began, PAUSE);
         if let (Ok(load), State::Draining { .. }) = (&load, self.state) {
             if load.busy > 0 {
                 drain.last_busy = Some(self.now);

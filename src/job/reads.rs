@@ -4,6 +4,14 @@ use super::{Effect, Job, Task, state::State};
 use crate::model::{LookKind, duration::FOREVER};
 use std::time::Duration;
 
+/// However large the host is, a read that is repeated takes at most this share of the time.
+const PAUSE_FOR_COST: u32 = 10;
+
+/// How long to wait before repeating a read that took `cost`.
+pub(super) fn pause_after(cost: Duration, at_least: Duration) -> Duration {
+    at_least.max(cost * PAUSE_FOR_COST)
+}
+
 pub struct Reads {
     /// The tasks that have not ended.
     pending: usize,

@@ -1,6 +1,6 @@
 //! What is known of the service that is to become ready, and when to look at it again.
 
-use super::{Job, Task};
+use super::{Job, Task, reads::pause_after};
 use crate::model::{
     Fact, Member, Pid, Port, PortState, Problem, Process, ServiceLook, Socket, duration::FOREVER,
 };
@@ -8,8 +8,6 @@ use std::{sync::Arc, time::Duration};
 
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 const PAUSE_BETWEEN_LISTENERS: Duration = Duration::from_millis(10);
-/// However large the host is, each of the two reads takes at most this share of the time.
-const PAUSE_FOR_COST: u32 = 10;
 /// One look can miss a daemon in the middle of its forks.
 const EMPTY_LOOKS: usize = 2;
 
@@ -93,7 +91,7 @@ impl Job {
     }
 
     fn after_pause(&self, pause: Duration) -> Duration {
-        self.now + pause.max((self.now - self.service.read_began) * PAUSE_FOR_COST)
+        self.now + pause_after(self.now - self.service.read_began, pause)
     }
 
     pub(super) fn note_listeners(&mut self, listeners: Fact<Vec<Socket>>) {

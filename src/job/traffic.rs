@@ -1,14 +1,12 @@
 //! When to read the targets' connections, and what has been counted.
 
-use super::{Job, Task, state::State};
+use super::{Job, Task, reads::pause_after, state::State};
 use crate::model::{Cuts, Exit, Id, Requests, Survey};
 use std::time::Duration;
 
 /// Most servers close their connections soon after a signal, so readings start fast and slow down.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-/// However many connections there are, reading them takes at most this share of the time.
-const PAUSE_FOR_COST: u32 = 10;
 /// The bounds on one reading. The short one is for when a signal is due.
 const SHORTEST_BUDGET: Duration = Duration::from_millis(20);
 const LONGEST_BUDGET: Duration = Duration::from_secs(1);
@@ -79,7 +77,7 @@ impl Job {
         let Traffic { began, ended, .. } = self.traffic;
         let pause = ended.saturating_sub(self.traffic.last_signal) / 8;
         let pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        if self.has_come(ended + pause.max((ended - began) * PAUSE_FOR_COST)) {
+        if self.has_come(ended + pause_after(ended - began, pause)) {
             self.traffic.began = self.now;
             let time_left = next_signal.saturating_sub(self.now);
             self.read(Task::Sample {
