@@ -7,40 +7,34 @@ use crate::{
     model::{Diagnosis, Explanation, Fact, Inode, Jvm, Masks, Port, Signal, SignalSet},
     os::{Descriptor, Procs, Reader},
 };
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
 
-/// Each target comes with the last graceful signal that it got. The quick facts about all of them
-/// are read before the sockets of any, since the reader's time may run out.
+/// After this long, `list --explain` leaves out the sockets that it has not reached.
+const TIME_TO_EXPLAIN: Duration = Duration::from_secs(10);
+
+/// Each target comes with the last graceful signal that it got.
 pub fn diagnose(reader: &Reader, targets: &[(Pinned, Option<Signal>)]) -> Vec<Option<Diagnosis>> {
-    let mut diagnoses = without_sockets(reader, targets);
-    add_sockets(
-        reader,
-        &mut diagnoses,
-        &requests::descriptors(reader, targets),
-    );
-    diagnoses
+    diagnoses_and_descriptors(reader, targets).0
 }
 
-fn without_sockets(
+/// The reader's time may run out, so the descriptors come last. Then only the targets whose
+/// descriptors were not reached go without their ports.
+fn diagnoses_and_descriptors(
     reader: &Reader,
     targets: &[(Pinned, Option<Signal>)],
-) -> Vec<Option<Diagnosis>> {
+) -> (Vec<Option<Diagnosis>>, Vec<Fact<Vec<Descriptor>>>) {
     let quick = reader.each("its signal masks", targets, |procs, (target, signal)| {
         quick_facts(procs, target, *signal)
     });
-    quick.into_iter().map(Result::ok).collect()
-}
+    let sockets = reader.one("all sockets", all_sockets);
+    let descriptors = requests::descriptors(reader, targets);
 
-fn add_sockets(
-    reader: &Reader,
-    diagnoses: &mut [Option<Diagnosis>],
-    held: &[Fact<Vec<Descriptor>>],
-) {
-    let Ok(sockets) = reader.one("all sockets", all_sockets) else {
-        return;
-    };
-    for (diagnosis, held) in diagnoses.iter_mut().zip(held) {
-        let (Some(diagnosis), Ok(held)) = (diagnosis, held) else {
+    let mut diagnoses = Vec::from_iter(quick.into_iter().map(Result::ok));
+    for (diagnosis, held) in diagnoses.iter_mut().zip(&descriptors) {
+        let (Some(diagnosis), Ok(held), Ok(sockets)) = (diagnosis, held, &sockets) else {
             continue;
         };
         let held: HashSet<Inode> = held.iter().map(|socket| socket.inode).collect();
@@ -48,6 +42,7 @@ fn add_sockets(
         diagnosis.listening = Some(BTreeSet::from_iter(ports.copied()).into_iter().collect());
         diagnosis.connections = Some(held.intersection(&sockets.connections).count());
     }
+    (diagnoses, descriptors)
 }
 
 /// `target` holds the facts from when it was found.
@@ -80,9 +75,7 @@ pub fn explain(
             .iter()
             .map(|target| (target.clone(), Some(Signal::TERM))),
     );
-    let mut diagnoses = without_sockets(reader, &asked);
-    let held = requests::descriptors(reader, targets);
-    add_sockets(reader, &mut diagnoses, &held);
+    let (diagnoses, held) = diagnoses_and_descriptors(&reader.with_budget(TIME_TO_EXPLAIN), &asked);
     let in_flight = requests::in_flight(reader, targets, requests::Holdings::new(targets, held));
     let origins = origins(&SpareRules::new(reader, scope), targets);
     let directories = reader.each("its directory", targets, |procs, target| {

@@ -164,6 +164,27 @@ fn a_target_that_is_killed_has_a_diagnosis() {
 
 #[test]
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_target_with_slow_descriptors_does_not_cost_another_its_ports() {
+    sandboxed(&[Tool("strace")], |w| {
+        // KILL waits only briefly for it, so on a loaded machine this may take another try.
+        let ports = until("the ports of the quick one", || {
+            let quick = w.start("./shop stubborn listen=127.0.0.1:8080");
+            let slow = w.start("./shop stubborn");
+            let delay = format!(
+                "strace -Df --seccomp-bpf -o /dev/null -P /proc/{slow}/fd -e trace=getdents64 \
+                 -e inject=getdents64:delay_enter=100ms"
+            );
+            let stop = w.run(&format!("{delay} gracestop stop shop -t 0 --json"));
+            let json = stop.exits(4).json();
+            let ports = &json.process(quick)["diagnosis"]["listening"];
+            ports.is_array().then(|| ports.clone())
+        });
+        assert_eq!(ports, json!(["8080/tcp"]));
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn sockets_in_another_network_are_not_guessed_at() {
     sandboxed(&[], |w| {
         let pid = w.start("unshare --net ./shop stubborn listen=0.0.0.0:8080");
