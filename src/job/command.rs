@@ -7,9 +7,10 @@ use std::{io, time::Duration};
 /// A second TERM or INT within this time is taken for a copy of the first.
 const ECHO: Duration = Duration::from_secs(1);
 
+/// A restart's COMMAND has only a `pid` and an `exit`.
 #[derive(Default)]
 pub struct Command {
-    pid: Option<Pid>,
+    pub pid: Option<Pid>,
     pub start_error: Option<io::ErrorKind>,
     pub exit: Option<Exit>,
     /// The signal that asked gracestop to stop it.

@@ -18,6 +18,7 @@ mod reads;
 mod record;
 mod restart;
 mod round;
+mod scripts;
 mod service;
 mod state;
 mod targets;

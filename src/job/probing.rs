@@ -2,7 +2,7 @@
 //! more look, since a check counts only while the service lives.
 
 use super::{
-    Effect, Job, Notice,
+    Effect, Job, Notice, scripts,
     state::{Probe, State},
 };
 use crate::model::{Check, Escaped, Exit, Outcome, Port, PortState, ServiceLook, duration};
@@ -83,7 +83,8 @@ impl Job {
         let next = match probe {
             Probe::Waiting => self.may_begin_round().then(|| self.check(0)),
             Probe::Checking { index, ends } => self.await_check(index, ends),
-            Probe::Confirming => return self.service_is_current().then(|| self.confirm()),
+            Probe::Confirming if !self.service_is_current() => return None,
+            Probe::Confirming => Some(State::Probing(Probe::Steadying(self.now))),
             Probe::Steadying(_) if self.lack().is_some() => Some(State::Probing(Probe::Waiting)),
             Probe::Steadying(since) => return self.is_steady(since).then(|| self.succeed(since)),
         };
@@ -103,7 +104,7 @@ impl Job {
             return None;
         }
         let head = self.service_head();
-        let head = head.filter(|head| Some(head.pid) != self.restart.command);
+        let head = head.filter(|head| Some(head.pid) != self.launched());
         Some(match (head, self.name_of_command()) {
             (Some(head), _) => format!("{head} has exited"),
             (None, Some(command)) => format!("all that {command} started has exited"),
@@ -144,10 +145,8 @@ impl Job {
 
     fn await_check(&mut self, index: usize, ends: Duration) -> Option<State> {
         if self.probing.result.is_none() && self.has_come(ends) {
-            self.effects.push(Effect::KillHook);
-            let limit = duration::show(self.plan.stopping.hook_timeout);
-            let what = format!("was killed after {limit} (--hook-timeout)");
-            self.note_check(Err(what.into()));
+            let failure = self.kill_script();
+            self.note_check(Err(failure.into()));
         }
         if !self.reads.is_idle() {
             return None;
@@ -176,12 +175,10 @@ impl Job {
     }
 
     pub(super) fn note_check_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>) {
-        let cause = match exit {
-            Ok(Exit::Code(0)) => return self.note_check(Ok(())),
-            Ok(exit) => exit.to_string(),
-            Err(error) => format!("could not start: {error}"),
-        };
-        self.note_check(Err(Failure { cause, output }));
+        self.note_check(match scripts::failure_of(exit) {
+            None => Ok(()),
+            Some(cause) => Err(Failure { cause, output }),
+        });
     }
 
     /// The cause of a failure completes the name of the check.
@@ -209,13 +206,6 @@ impl Job {
             Check::Command(_) if commands_among(checks) == 1 => "--ready-cmd".into(),
             Check::Command(_) => format!("--ready-cmd {}", commands_among(&checks[..=index])),
         }
-    }
-
-    fn confirm(&mut self) -> State {
-        if self.lack().is_some() {
-            return State::Probing(Probe::Waiting);
-        }
-        State::Probing(Probe::Steadying(self.now))
     }
 
     /// Whether the pid file, and the warnings about the gate and the selectors, would be right now.

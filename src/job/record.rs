@@ -5,10 +5,10 @@ use super::{
     unknowns::deserve_another_look,
 };
 use crate::model::{
-    Escaped, Exit, Fact, Fault, Found, Grace, Hook, Id, Jvm, Look, Note, Outcome, Pid, Problem,
-    ProcessKind, Selection, Signal, Unknown, Verb, name_some,
+    Escaped, Fact, Fault, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem, ProcessKind,
+    Selection, Signal, Unknown, Verb, name_some,
 };
-use std::{collections::HashSet, io, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 /// How long a JVM gets to print its threads.
 const DUMP_WAIT: Duration = Duration::from_secs(1);
@@ -247,31 +247,6 @@ impl Job {
             SendReason::LastCall | SendReason::Later | SendReason::Support => {
                 self.log.add(self.now, signal, &to)
             }
-        }
-    }
-
-    fn note_hook_end(&mut self, exit: io::Result<Exit>) {
-        let State::Hook { hook, is_over, .. } = &mut self.state else {
-            return;
-        };
-        *is_over = true;
-        let hook = *hook;
-        let failure = match exit {
-            Ok(Exit::Code(0)) => return,
-            Ok(exit) => exit.to_string(),
-            Err(error) => format!("could not start: {error}"),
-        };
-        self.note_hook_failure(hook, "hook_failed", &failure);
-    }
-
-    /// It is usually a warning: a hung service is just when hooks fail, and it must still be stopped.
-    pub(super) fn note_hook_failure(&mut self, hook: Hook, code: &'static str, failure: &str) {
-        let failure = format!("the {} hook {failure}", hook.name());
-        if hook == Hook::PreStop && self.plan.grace != Grace::Optional {
-            let message = format!("{failure}; nothing was sent (--require-graceful)");
-            self.abort = Some(Note::new(code, message).means(Outcome::Refused));
-        } else {
-            self.warn(Note::new(code, format!("{failure}; going on")));
         }
     }
 

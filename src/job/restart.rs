@@ -13,7 +13,6 @@ pub struct Restart {
     /// It has ended before any signal, since the stop could not have been complete.
     pub is_called_off: bool,
     newcomer_wait_ends: Option<Duration>,
-    pub command: Option<Pid>,
     /// What was last written to the pid file.
     in_pidfile: Option<Pid>,
     pub end_of_log: Vec<u8>,
@@ -23,7 +22,12 @@ impl Job {
     /// The topmost process of the new release, once that has been started.
     pub fn started(&self) -> Option<Pid> {
         let head = self.service_head().map(|head| head.pid);
-        self.restart.command.map(|command| head.unwrap_or(command))
+        self.launched().map(|command| head.unwrap_or(command))
+    }
+
+    /// The COMMAND of a restart, once that has been started.
+    pub(super) fn launched(&self) -> Option<Pid> {
+        self.command.pid.filter(|_| self.plan.is_restart())
     }
 
     /// Whether the latest look has shown nothing of it.
@@ -66,7 +70,7 @@ impl Job {
 
     /// A dropped SSH connection must not leave the service down.
     pub(super) fn outlasts(&self, signal: Signal) -> bool {
-        let has_begun = self.restart.command.is_some() || self.targets.any_touched();
+        let has_begun = self.launched().is_some() || self.targets.any_touched();
         self.plan.is_restart() && signal == Signal::HUP && has_begun
     }
 
@@ -90,7 +94,7 @@ impl Job {
     }
 
     pub(super) fn note_launch(&mut self, command: Pid) {
-        self.restart.command = Some(command);
+        self.command.pid = Some(command);
         self.announce(Notice::Launched);
         self.update_pidfile(command);
     }
@@ -121,7 +125,7 @@ impl Job {
 
     pub fn name_of_command(&self) -> Option<String> {
         let name = self.plan.launch.as_ref()?.name();
-        Some(format!("{name} ({})", self.restart.command?))
+        Some(format!("{name} ({})", self.launched()?))
     }
 
     /// After the wait for readiness, however that has ended.

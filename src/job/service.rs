@@ -129,7 +129,7 @@ impl Job {
         }
 
         self.service.was_seen |= self.shows_the_service(&look);
-        let head = head_of(&look, self.restart.command);
+        let head = head_of(&look, self.launched());
         if let Some(head) = head {
             self.update_pidfile(head.root);
         }
@@ -151,7 +151,7 @@ impl Job {
 
     /// COMMAND may be a start script, and what that runs on its way is not yet the service.
     fn shows_the_service(&self, look: &ServiceLook) -> bool {
-        let Some(command) = self.restart.command else {
+        let Some(command) = self.launched() else {
             // A PID has no successor to wait for.
             return !look.members.is_empty() || !self.plan.may_respawn;
         };

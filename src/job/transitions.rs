@@ -6,7 +6,7 @@ use super::{
     round::Round,
     state::{Stage, State},
 };
-use crate::model::{Consent, Hook, Note, Outcome, Signal, Verb, duration, duration::FOREVER};
+use crate::model::{Consent, Hook, Note, Outcome, Signal, Verb, duration::FOREVER};
 use std::time::Duration;
 
 /// How long descendants may outlive the command of `run`. An output filter needs it to finish.
@@ -238,9 +238,7 @@ impl Job {
     }
 
     fn time_out(&mut self, hook: Hook) -> State {
-        self.effects.push(Effect::KillHook);
-        let limit = duration::show(self.plan.stopping.hook_timeout);
-        let failure = format!("was killed after {limit} (--hook-timeout)");
+        let failure = self.kill_script();
         self.note_hook_failure(hook, "hook_timeout", &failure);
         self.go_on_after(hook)
     }

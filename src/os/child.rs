@@ -1,12 +1,9 @@
 //! gracestop's own children: hooks, checks, and the command of `run`.
 
-use super::{ChildChange, TAIL_SIZE, raw, witness::Witness};
+use super::{ChildChange, TAIL_SIZE, pipe, raw, witness::Witness};
 use crate::model::{Exit, Pid, Reach};
 use nix::unistd;
-use rustix::{
-    io::{FdFlags, fcntl_setfd, ioctl_fionbio},
-    process::{self, WaitId, WaitIdOptions, WaitOptions},
-};
+use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 use std::{
     ffi::{OsStr, OsString},
     fs::File,
@@ -38,14 +35,11 @@ pub fn start_hook(script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
 }
 
 pub fn start_check(script: &OsStr, targets: &[Pid]) -> io::Result<(Pid, Captured)> {
-    let (reading, writing) = rustix::pipe::pipe()?;
-    fcntl_setfd(&reading, FdFlags::CLOEXEC)?;
-    fcntl_setfd(&writing, FdFlags::CLOEXEC)?;
-    ioctl_fionbio(&reading, true)?;
+    let (reading, writing) = pipe()?;
     let mut shell = shell(script, targets);
     shell.stdout(writing.try_clone()?).stderr(writing);
     let captured = Captured {
-        pipe: reading.into(),
+        pipe: reading,
         end: Vec::new(),
     };
     let pid = raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen, None)?;

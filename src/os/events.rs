@@ -2,13 +2,13 @@
 //! background, a typed answer, and a deadline.
 
 use super::{
-    failed,
+    failed, pipe,
     raw::{self, Caught},
 };
 use crate::model::{Fact, Id, Signal};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    io::{Errno, FdFlags, fcntl_setfd, ioctl_fionbio},
+    io::{Errno, ioctl_fionbio},
 };
 use std::{
     fs::File,
@@ -31,15 +31,12 @@ pub struct Events {
 impl Events {
     /// Turns `signals` into events.
     pub fn new(signals: &[Signal]) -> io::Result<Events> {
-        let (reading, writing) = rustix::pipe::pipe()?;
-        for end in [&reading, &writing] {
-            fcntl_setfd(end, FdFlags::CLOEXEC)?;
-            ioctl_fionbio(end, true)?;
-        }
+        let (reading, writing) = pipe()?;
+        ioctl_fionbio(&writing, true)?;
         let exits = exits::Exits::new()?;
         raw::catch(signals, writing);
         Ok(Events {
-            wake_pipe: reading.into(),
+            wake_pipe: reading,
             exits,
             work_done: Arc::default(),
         })

@@ -42,8 +42,8 @@ pub use back_end::open;
 
 use crate::model::{Fault, Inode};
 use nix::sys::signal::{SigSet, SigmaskHow};
-use rustix::io::Errno;
-use std::{fmt::Display, io, thread};
+use rustix::io::{Errno, FdFlags, fcntl_setfd, ioctl_fionbio};
+use std::{fmt::Display, fs::File, io, os::fd::OwnedFd, thread};
 
 /// How many bytes are kept of the end of a program's output.
 const TAIL_SIZE: usize = 8192;
@@ -73,8 +73,22 @@ fn failed(error: impl Into<io::Error>, what: impl Display) -> Fault {
 /// Starts a thread that nobody joins. False on a machine that has no thread to spare.
 fn start_thread(work: impl FnOnce() + Send + 'static) -> bool {
     // It inherits the mask. Signals keep their order only if one thread takes them all.
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
-    let has_started = thread::Builder::new().spawn(work).is_ok();
-    let _ = mask.and_then(|mask| mask.thread_set_mask());
-    has_started
+    with_mask(SigSet::all(), || thread::Builder::new().spawn(work)).is_ok()
+}
+
+/// Starts a thread or a child while this thread blocks these signals and no others.
+fn with_mask<T>(blocked: SigSet, start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let before = blocked.thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let started = start();
+    before.thread_set_mask()?;
+    started
+}
+
+/// Its reading end, which never blocks, and its writing end. No child inherits either.
+fn pipe() -> io::Result<(File, OwnedFd)> {
+    let (reading, writing) = rustix::pipe::pipe()?;
+    fcntl_setfd(&reading, FdFlags::CLOEXEC)?;
+    fcntl_setfd(&writing, FdFlags::CLOEXEC)?;
+    ioctl_fionbio(&reading, true)?;
+    Ok((reading.into(), writing))
 }

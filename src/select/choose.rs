@@ -3,7 +3,7 @@
 use super::{
     Pinned, Query, Selector, family::Family, pinned::inspect, search::Candidate, spare::SpareRules,
 };
-use crate::model::{Fact, Fault, Id, Note, Pid, SpareReason, Unknown, managers::Manager};
+use crate::model::{Fact, Fault, Id, Note, Pid, SpareReason, Spared, Unknown, managers::Manager};
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
@@ -89,6 +89,24 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
         places.insert(pid, place);
     }
     refusal
+}
+
+/// The matches that are not spared, for a search that follows no descendants.
+pub struct Matches {
+    pub pins: Vec<Pinned>,
+    pub spared: Vec<Spared>,
+    pub unknowns: Vec<Unknown>,
+}
+
+pub fn matches_among(rules: &SpareRules, candidates: Vec<Candidate>) -> Matches {
+    let mut family = Family::new(rules, 0);
+    choose(&mut family, &rules.scope.query, candidates);
+    let members = family.members.into_iter().filter(|member| member.matched);
+    Matches {
+        pins: members.map(|member| member.pinned).collect(),
+        spared: family.spared,
+        unknowns: family.unknowns,
+    }
 }
 
 /// `inherits` says that its parent is a target, and that descendants count.

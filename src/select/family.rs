@@ -125,10 +125,7 @@ impl<'a> Family<'a> {
     /// it is pinned, so this goes on until it has caught one or the list has nothing new.
     pub fn adopt_own_children(&mut self) -> Fact<()> {
         loop {
-            let lineage = Lineage::new(self.rules.reader, self.rules.scope);
-            let own = lineage.own_process()?;
-            let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
-            children.retain(|&child| self.is_new(child));
+            let (own, children) = self.new_own_children()?;
             if children.is_empty() {
                 return Ok(());
             }
@@ -143,6 +140,15 @@ impl<'a> Family<'a> {
                 return Ok(());
             }
         }
+    }
+
+    /// gracestop itself, and those of its children at this moment that have not been dealt with.
+    pub fn new_own_children(&self) -> Fact<(Pinned, Vec<Pid>)> {
+        let lineage = Lineage::new(self.rules.reader, self.rules.scope);
+        let own = lineage.own_process()?;
+        let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
+        children.retain(|&child| self.is_new(child));
+        Ok((own, children))
     }
 
     fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(Id, Pinned)> {

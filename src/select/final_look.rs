@@ -3,8 +3,7 @@
 
 use super::{
     Pinned, Scope,
-    choose::choose,
-    family::Family,
+    choose::matches_among,
     managers::{Managers, successors},
     pinned::{STATE, inspect},
     ports,
@@ -49,13 +48,11 @@ pub fn final_look(reader: &Reader, scope: &Scope, questions: &FinalQuestions) ->
 /// Every match, and what a manager has started in place of one. The job knows which are not new.
 fn matches_now(rules: &SpareRules, unknowns: &mut Vec<Unknown>) -> Result<Vec<Pinned>, Problem> {
     let search = search(rules, &[])?;
-    let mut family = Family::new(rules, 0);
-    choose(&mut family, &rules.scope.query, search.candidates);
+    let found = matches_among(rules, search.candidates);
     unknowns.extend(search.unknowns);
-    unknowns.extend(family.unknowns);
+    unknowns.extend(found.unknowns);
 
-    let members = family.members.into_iter().filter(|member| member.matched);
-    let mut matches = Vec::from_iter(members.map(|member| member.pinned));
+    let mut matches = found.pins;
     for successor in successors(rules) {
         if !matches.iter().any(|other| other.pid == successor.pid) {
             matches.push(successor);

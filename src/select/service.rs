@@ -2,10 +2,9 @@
 
 use super::{
     Moment, Pinned, Scope,
-    choose::choose,
+    choose::matches_among,
     descent::Descent,
     family::Family,
-    lineage::Lineage,
     pinned::inspect,
     search::{all_pids, search},
     sockets::{Sockets, listeners_on},
@@ -221,10 +220,7 @@ impl Launched {
     fn add_own_children(self, family: &mut Family) -> Fact<()> {
         let known = family.members.len();
         while family.members.len() == known {
-            let lineage = Lineage::new(family.rules.reader, family.rules.scope);
-            let own = lineage.own_process()?;
-            let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
-            children.retain(|&child| family.is_new(child));
+            let (own, children) = family.new_own_children()?;
             if children.is_empty() {
                 break;
             }
@@ -255,15 +251,13 @@ fn matches(rules: &SpareRules, look: &mut ServiceLook) -> Vec<Pinned> {
             return Vec::new();
         }
     };
-    let mut family = Family::new(rules, 0);
-    choose(&mut family, &rules.scope.query, search.candidates);
+    let matches = matches_among(rules, search.candidates);
     let mut unknowns = (search.unknowns.into_iter())
-        .chain(family.unknowns)
+        .chain(matches.unknowns)
         .chain(search.gap);
     look.doubt = unknowns.next().map(|unknown| unknown.problem);
-    look.spared = family.spared;
-    let members = family.members.into_iter().filter(|member| member.matched);
-    members.map(|member| member.pinned).collect()
+    look.spared = matches.spared;
+    matches.pins
 }
 
 fn with_roots(live: &[Arc<Process>], matched: &HashSet<Pid>) -> Vec<Member> {

@@ -6,9 +6,9 @@ use crate::{
         Fact, Fault,
         managers::{Unit, UnitState},
     },
-    os::{failed, users},
+    os::{failed, users, with_mask},
 };
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::SigSet;
 use std::{
     ffi::OsStr,
     io::{self, Read},
@@ -75,10 +75,7 @@ fn output(mut command: Command) -> io::Result<Vec<u8>> {
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
     // This thread blocks every signal, and the child would inherit that.
-    let mask = SigSet::empty().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let child = command.spawn();
-    mask.thread_set_mask()?;
-    let mut child = child?;
+    let mut child = with_mask(SigSet::empty(), || command.spawn())?;
     let mut answer = Vec::new();
     child
         .stdout

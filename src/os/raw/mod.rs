@@ -11,9 +11,9 @@ pub(super) use catching::{Caught, Sender, catch, stop_catching, suspend, wake, w
 pub(super) use detach::{Ids, load_without_running, spawn_detached};
 pub(super) use witness::{Message, end_witness, start_witness};
 
-use super::fault;
+use super::{fault, with_mask};
 use crate::model::{Fact, Pid, Signal, SignalSet};
-use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::signal::SigSet;
 use rustix::{
     io::Errno,
     process::{Resource, Rlimit, getrlimit, setrlimit},
@@ -207,10 +207,9 @@ unsafe fn spawn_with(
     command: &mut Command,
     prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
 ) -> io::Result<Pid> {
-    // Until the child has dropped the handlers, they would write its signals to our pipe.
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     // SAFETY: the caller vouches for `prepare`.
-    let child = unsafe { command.pre_exec(prepare) }.spawn();
-    mask.thread_set_mask()?;
-    Ok(Pid::new(child?.id()).expect("a child has a PID"))
+    let command = unsafe { command.pre_exec(prepare) };
+    // Until the child has dropped the handlers, they would write its signals to our pipe.
+    let child = with_mask(SigSet::all(), || command.spawn())?;
+    Ok(Pid::new(child.id()).expect("a child has a PID"))
 }

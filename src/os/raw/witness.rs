@@ -32,8 +32,9 @@ pub use system::{end_witness, start_witness};
 #[cfg(target_os = "linux")]
 mod system {
     use super::*;
+    use crate::os::with_mask;
     use nix::sys::{
-        signal::{SigSet, SigmaskHow},
+        signal::SigSet,
         signalfd::{SfdFlags, SignalFd},
     };
     use rustix::{
@@ -56,20 +57,20 @@ mod system {
             None,
         )?;
         let arguments_length = std::env::args_os().map(|argument| argument.len() + 1).sum();
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        // SAFETY: this is a fork, whose child makes system calls alone. It sends no signal when it
-        // exits, so `wait` does not count it among gracestop's children.
-        let pid = unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
-        if pid == 0 {
-            drop(ours);
-            rename(arguments_length);
-            let _ = serve(&theirs);
-            // SAFETY: it takes no pointer.
-            unsafe { libc::_exit(0) };
-        }
-        let pid = Pid::new(pid).ok_or_else(io::Error::last_os_error);
-        mask.thread_set_mask()?;
-        Ok((pid?, ours))
+        with_mask(SigSet::all(), || {
+            // SAFETY: this is a fork, whose child makes system calls alone. It sends no signal when
+            // it exits, so `wait` does not count it among gracestop's children.
+            let pid =
+                unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
+            if pid == 0 {
+                drop(ours);
+                rename(arguments_length);
+                let _ = serve(&theirs);
+                // SAFETY: it takes no pointer.
+                unsafe { libc::_exit(0) };
+            }
+            Ok((Pid::new(pid).ok_or_else(io::Error::last_os_error)?, ours))
+        })
     }
 
     pub fn end_witness(pid: Pid, link: &OwnedFd) {
