@@ -3,94 +3,9 @@
 //! A label goes into logs, and arguments may hold secrets. So an argument is taken only if it is
 //! certain to be the script. `programs::script` guesses more freely, for `--name`.
 
-use super::{
-    Process, file_name,
-    programs::{SHELLS, is_among, is_comm_of},
-};
+use super::{Process, file_name, programs::is_comm_of, syntax};
 
 const LONGEST: usize = 80;
-
-/// How an interpreter's options are written. A short option that is in no list is not known.
-struct Syntax {
-    names: &'static [&'static str],
-    flags: &'static [u8],
-    /// Their value is the rest of the word, or else the next word.
-    valued: &'static [u8],
-    /// With one of these there is no script.
-    code: &'static [u8],
-    /// Long options that take the next word, which could pass for a script.
-    long_valued: &'static [&'static str],
-    extensions: &'static [&'static str],
-}
-
-const SYNTAXES: &[Syntax] = &[
-    Syntax {
-        names: SHELLS,
-        flags: b"abefhilmnpuvxBCEHPT",
-        valued: b"oO",
-        code: b"cs",
-        long_valued: &["--rcfile", "--init-file"],
-        extensions: &[".sh", ".bash", ".zsh", ".fish"],
-    },
-    Syntax {
-        names: &["python", "pypy"],
-        // A module follows -m as a script would.
-        flags: b"bBdEiImOPqsSuvx",
-        valued: b"WX",
-        code: b"c",
-        long_valued: &[],
-        extensions: &[".py", ".pyz"],
-    },
-    Syntax {
-        names: &["node", "nodejs"],
-        flags: b"i",
-        valued: b"rC",
-        code: b"ep",
-        long_valued: &["--require", "--import", "--loader", "--experimental-loader"],
-        extensions: &[".js", ".mjs", ".cjs", ".ts"],
-    },
-    Syntax {
-        names: &["perl"],
-        flags: b"alnpsStTwWX",
-        valued: b"IMm",
-        code: b"eE",
-        long_valued: &[],
-        extensions: &[".pl"],
-    },
-    Syntax {
-        names: &["ruby"],
-        flags: b"adlnpsSvw",
-        valued: b"CEIr",
-        code: b"e",
-        long_valued: &[],
-        extensions: &[".rb"],
-    },
-    Syntax {
-        names: &["php"],
-        flags: b"fHnq",
-        valued: b"cdStz",
-        code: b"rRBE",
-        long_valued: &[],
-        extensions: &[".php", ".phar"],
-    },
-    Syntax {
-        names: &["lua", "tclsh"],
-        flags: b"iEW",
-        valued: b"l",
-        code: b"e",
-        long_valued: &[],
-        extensions: &[".lua", ".tcl"],
-    },
-];
-
-/// What one word that starts with a dash says about the words after it.
-enum Opt<'a> {
-    Complete,
-    TakesNext,
-    Unknown,
-    NoScript,
-    Module(&'a [u8]),
-}
 
 /// `None` if the arguments were not read, or name nothing.
 pub fn of(process: &Process) -> Option<Vec<u8>> {
@@ -110,98 +25,11 @@ fn script(process: &Process) -> Option<&[u8]> {
         return None;
     }
     let args = args.skip_while(|&arg| arg == program);
-    let syntax = SYNTAXES.iter().find(|known| is_among(known.names, program));
-    let path = match syntax {
-        Some(syntax) => syntax.script(args),
-        None if is_among(&["java"], program) => jar_or_class(args),
-        None => None,
-    };
+    let path = syntax::script(program, args);
     // After a `#!` line, the kernel names the process for its script.
     let is_comm = |name: &&[u8]| is_comm_of(name, &process.stat.comm);
     path.map(file_name)
         .or_else(|| process.script().ok()?.filter(is_comm))
-}
-
-impl Syntax {
-    fn script<'a>(&self, mut args: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
-        let mut is_certain = true;
-        while let Some(arg) = args.next() {
-            if !arg.starts_with(b"-") && !arg.starts_with(b"+") {
-                return (is_certain || self.is_script_file(arg)).then_some(arg);
-            }
-            match self.option(arg) {
-                Opt::Complete => {}
-                Opt::TakesNext => {
-                    args.next();
-                }
-                Opt::Unknown => is_certain = false,
-                Opt::NoScript => return None,
-                Opt::Module(name) => return Some(name),
-            }
-        }
-        None
-    }
-
-    fn option<'a>(&self, word: &'a [u8]) -> Opt<'a> {
-        let name = word.split(|&byte| byte == b'=').next().unwrap_or(word);
-        match word {
-            b"-" => Opt::NoScript,
-            b"--" => Opt::Complete,
-            _ if is_one_of(&["--eval", "--print", "--command", "--run"], name) => Opt::NoScript,
-            _ if is_one_of(self.long_valued, word) => Opt::TakesNext,
-            [b'-', b'-', ..] if name != word => Opt::Complete,
-            [b'-', b'-', ..] => Opt::Unknown,
-            _ => self.short_options(&word[1..]),
-        }
-    }
-
-    fn short_options<'a>(&self, letters: &'a [u8]) -> Opt<'a> {
-        let is_python = self.names.contains(&"python");
-        match letters {
-            [] => Opt::Complete,
-            [b'm', module @ ..] if is_python && !module.is_empty() => Opt::Module(module),
-            [letter, ..] if self.code.contains(letter) => Opt::NoScript,
-            [letter] if self.valued.contains(letter) => Opt::TakesNext,
-            // A shell takes the next word, wherever the letter stands.
-            [letter, ..] if self.valued.contains(letter) && self.names == SHELLS => Opt::NoScript,
-            [letter, ..] if self.valued.contains(letter) => Opt::Complete,
-            [letter, rest @ ..] if self.flags.contains(letter) => self.short_options(rest),
-            _ if letters.iter().any(|letter| self.code.contains(letter)) => Opt::NoScript,
-            _ => Opt::Unknown,
-        }
-    }
-
-    fn is_script_file(&self, path: &[u8]) -> bool {
-        let mut extensions = self.extensions.iter();
-        extensions.any(|extension| path.ends_with(extension.as_bytes()))
-    }
-}
-
-fn jar_or_class<'a>(mut args: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
-    const LONG_FLAGS: &[&str] = &["--enable-preview", "--show-version", "--module"];
-    let mut is_certain = true;
-    while let Some(arg) = args.next() {
-        if let Some(module) = arg.strip_prefix(b"--module=") {
-            return Some(module);
-        }
-        let is_long = arg.starts_with(b"--") && !arg.contains(&b'=');
-        match arg {
-            b"-jar" => is_certain = true,
-            // That file may name the class, and then the rest is the application's.
-            [b'@', ..] => is_certain = false,
-            _ if is_one_of(LONG_FLAGS, arg) && is_certain => {}
-            _ if is_long || is_one_of(&["-cp", "-classpath", "-p"], arg) => {
-                args.next();
-            }
-            [b'-', ..] => {}
-            _ => return is_certain.then_some(arg),
-        }
-    }
-    None
-}
-
-fn is_one_of(options: &[&str], word: &[u8]) -> bool {
-    options.iter().any(|option| option.as_bytes() == word)
 }
 
 #[cfg(test)]

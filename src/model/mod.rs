@@ -21,6 +21,7 @@ mod readiness;
 mod schedule;
 mod signal;
 mod spared;
+pub mod syntax;
 mod text;
 mod unknown;
 

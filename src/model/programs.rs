@@ -200,23 +200,6 @@ pub fn script<'a>(program: &[u8], comm: &[u8], command: &'a CommandLine) -> Opti
     (interpreter(program).is_some() || started_by_script).then_some(name)
 }
 
-/// The jar or script that an interpreter is sure to open. An operand with another ending may be a
-/// class, a module or a name that the interpreter completes.
-pub fn file_to_run<'a>(program: &[u8], command: &'a CommandLine) -> Option<&'a [u8]> {
-    const ENDINGS: [&str; 9] = [
-        ".jar", ".war", ".py", ".js", ".mjs", ".cjs", ".rb", ".php", ".sh",
-    ];
-    interpreter(program)?;
-    let Operand::File(path) = operand(program, command) else {
-        return None;
-    };
-    // After any other option, it could be that option's value.
-    let before = command.args().take_while(|&arg| arg != path).last()?;
-    let is_sure = before == b"-jar" || Some(before) == command.args().next();
-    let has_ending = |ending: &&str| path.ends_with(ending.as_bytes());
-    (is_sure && ENDINGS.iter().any(has_ending)).then_some(path)
-}
-
 /// Whether the kernel would cut `name` to `comm`.
 pub fn is_comm_of(name: &[u8], comm: &[u8]) -> bool {
     &name[..name.len().min(COMM_LENGTH)] == comm

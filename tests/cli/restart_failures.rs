@@ -78,6 +78,11 @@ fn a_command_that_cannot_be_run() {
             ("./no-env", "its interpreter nosh"),
             ("java -Xmx1g -jar nosuch.jar", "its file nosuch.jar"),
             ("sh nosuch.sh", "its file nosuch.sh"),
+            ("sh -eu nosuch.sh", "its file nosuch.sh"),
+            ("nohup nosuch", "its command nosuch: it is not in PATH"),
+            ("nohup ./windows", "CRLF"),
+            ("env A=1 nohup java -jar nosuch.jar", "its file nosuch.jar"),
+            ("A=1 ./shop", "put env before"),
             ("./no-loader", "its loader is missing"),
             ("./foreign", "Exec format error"),
             ("./uploading", "Text file busy"),
@@ -92,6 +97,44 @@ fn a_command_that_cannot_be_run() {
         }
         w.assert_untouched(pid);
         assert!(!w.path("hooked").exists() && !w.path("shop.log").exists());
+    });
+}
+
+#[test]
+fn a_jar_is_refused_exactly_if_the_jvm_would_refuse_it() {
+    sandboxed(&[Tool("javac")], |w| {
+        let pid = w.start("./shop");
+        w.write(
+            "A.java",
+            "class A { public static void main(String[] args) {} }",
+        );
+        // As in Spring Boot's, a library is stored in it uncompressed.
+        w.sh("javac A.java && jar cf lib.jar A.class && jar c0fe whole.jar A A.class lib.jar")
+            .exits(0);
+        let whole = fs::read(w.path("whole.jar")).unwrap();
+        let (no_length, _) = whole.split_last_chunk::<2>().unwrap();
+        let library_end = memchr::memmem::find(&whole, b"PK\x05\x06").unwrap() + 22;
+        let jars = [
+            (whole.clone(), true),
+            ([b"#!/bin/sh\n", &whole[..]].concat(), true),
+            ([no_length, &[0xff; 2 + 0xffff][..]].concat(), true),
+            (Vec::new(), false),
+            (whole[..whole.len() - 1].to_vec(), false),
+            (whole[..library_end + 9].to_vec(), false),
+            ([&whole[..], &[0; 512]].concat(), false),
+        ];
+        for (content, is_whole) in jars {
+            w.write("new.jar", content);
+            assert_eq!(w.run("java -jar new.jar").status.success(), is_whole);
+            let done =
+                w.run("gracestop restart --name shop --log log --dry-run -- java -jar new.jar");
+            if is_whole {
+                done.exits(0);
+            } else {
+                done.exits(1).says("not a whole jar");
+            }
+        }
+        w.assert_untouched(pid);
     });
 }
 

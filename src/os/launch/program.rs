@@ -1,7 +1,10 @@
 //! Finding out whether COMMAND can be run, without running it.
 
 use crate::{
-    model::{CommandLine, Escaped, Launch, file_name, programs},
+    model::{
+        Escaped, Launch, file_name,
+        syntax::{self, FileToRun},
+    },
     os::raw::{self, Ids},
 };
 use rustix::fs::{Access, AtFlags, CWD, accessat};
@@ -9,24 +12,60 @@ use std::{
     env,
     ffi::OsStr,
     fs::{self, File},
-    io::{self, Read},
+    io::{self, Read, Seek, SeekFrom},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 /// The file that COMMAND names, if that and the files that it needs are there.
 pub fn find(launch: &Launch) -> io::Result<PathBuf> {
-    let path = executable(&launch.program)?;
-    check_interpreter(&path)?;
-
     let words = std::iter::once(&launch.program).chain(&launch.args);
-    let words = Vec::from_iter(words.map(|word| word.as_bytes()));
-    let command = CommandLine::new(words.join(&0));
-    if let Some(file) = programs::file_to_run(file_name(words[0]), &command) {
-        accessat(CWD, file, Access::READ_OK, AtFlags::EACCESS)
-            .map_err(|errno| about("its file", file, errno.into()))?;
+    check_command(&Vec::from_iter(words.map(|word| word.as_bytes())))
+}
+
+fn check_command(words: &[&[u8]]) -> io::Result<PathBuf> {
+    let path = executable(OsStr::from_bytes(words[0]))?;
+    check_interpreter(&path)?;
+    if let Some(inner) = syntax::after_prefix(words) {
+        check_command(inner).map_err(|error| about("its command", inner[0], error))?;
+    }
+    match syntax::file_to_run(words) {
+        Some(FileToRun::Script(file)) => accessat(CWD, file, Access::READ_OK, AtFlags::EACCESS)
+            .map_err(|errno| about("its file", file, errno.into()))?,
+        Some(FileToRun::Jar(file)) => {
+            check_jar(OsStr::from_bytes(file)).map_err(|error| about("its file", file, error))?
+        }
+        None => {}
     }
     Ok(path)
+}
+
+/// The launcher of a JVM insists that a jar ends with the last record of a zip file. A jar inside
+/// it has such a record too, which is why the place matters.
+fn check_jar(path: &OsStr) -> io::Result<()> {
+    const SIGNATURE: &[u8] = b"PK\x05\x06";
+    /// Its last two bytes give the length of a comment that follows.
+    const RECORD: usize = 22;
+
+    let size = size_of_file(Path::new(path))?;
+    let mut jar = File::open(path)?;
+    let longest = RECORD as u64 + u64::from(u16::MAX);
+    jar.seek(SeekFrom::Start(size.saturating_sub(longest)))?;
+    let mut end = Vec::new();
+    jar.read_to_end(&mut end)?;
+
+    let is_last_record = |start: usize| match end[start..].split_first_chunk::<RECORD>() {
+        Some(([.., low, high], comment)) => {
+            usize::from(u16::from_le_bytes([*low, *high])) == comment.len()
+        }
+        None => false,
+    };
+    if memchr::memmem::find_iter(&end, SIGNATURE).any(is_last_record) {
+        return Ok(());
+    }
+    Err(io::Error::other(
+        "it is not a whole jar; has its copy finished?",
+    ))
 }
 
 /// Lets the kernel load it. Only that shows a missing loader, a file that is still being written,
@@ -58,6 +97,8 @@ fn executable(name: &OsStr) -> io::Result<PathBuf> {
     found.ok_or_else(|| {
         io::Error::other(if Path::new(name).is_file() {
             "it is not in PATH; put ./ before a file in this directory"
+        } else if name.as_bytes().contains(&b'=') && !name.as_bytes().contains(&b' ') {
+            "it is not in PATH; put env before a variable"
         } else if name.as_bytes().contains(&b' ') {
             "it is not in PATH; give its arguments as words of their own, or use sh -c"
         } else {
@@ -67,10 +108,16 @@ fn executable(name: &OsStr) -> io::Result<PathBuf> {
 }
 
 fn check_executable(path: &Path) -> io::Result<()> {
-    if !fs::metadata(path)?.is_file() {
+    size_of_file(path)?;
+    Ok(accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS)?)
+}
+
+fn size_of_file(path: &Path) -> io::Result<u64> {
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    Ok(accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS)?)
+    Ok(metadata.len())
 }
 
 fn check_interpreter(path: &Path) -> io::Result<()> {
