@@ -1,7 +1,7 @@
 //! What a command is to do with its targets.
 
-use super::{Concern, Escaped, Outcome, Readiness, Schedule, file_name};
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use super::{Concern, Escaped, Outcome, Readiness, Schedule, file_name, syntax};
+use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -144,8 +144,17 @@ impl Hook {
 }
 
 impl Launch {
+    /// The words of COMMAND, and then those of each command that `nohup` or the like will run.
+    pub fn commands(&self) -> Vec<Vec<&[u8]>> {
+        let words = iter::once(&self.program).chain(&self.args);
+        let words = Vec::from_iter(words.map(|word| word.as_encoded_bytes()));
+        let commands = iter::successors(Some(&words[..]), |words| syntax::after_prefix(words));
+        commands.map(<[_]>::to_vec).collect()
+    }
+
     /// What messages call COMMAND. Its arguments may hold passwords.
     pub fn name(&self) -> Escaped<'_> {
-        Escaped(file_name(self.program.as_encoded_bytes()))
+        let innermost = self.commands().pop().expect("COMMAND is the first");
+        Escaped(file_name(innermost[0]))
     }
 }

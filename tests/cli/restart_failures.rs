@@ -79,8 +79,8 @@ fn a_command_that_cannot_be_run() {
             ("java -Xmx1g -jar nosuch.jar", "its file nosuch.jar"),
             ("sh nosuch.sh", "its file nosuch.sh"),
             ("sh -eu nosuch.sh", "its file nosuch.sh"),
-            ("nohup nosuch", "its command nosuch: it is not in PATH"),
-            ("nohup ./windows", "CRLF"),
+            ("nohup nosuch", "cannot run nosuch: it is not in PATH"),
+            ("nohup ./no-loader", "its loader is missing"),
             ("env A=1 nohup java -jar nosuch.jar", "its file nosuch.jar"),
             ("A=1 ./shop", "put env before"),
             ("./no-loader", "its loader is missing"),
@@ -154,6 +154,16 @@ fn the_trial_runs_nothing_and_needs_no_right_to_trace() {
             w.nth_ready("shop", round);
             assert_eq!(w.read("runs"), "ran\n".repeat(round));
         }
+    });
+}
+
+#[test]
+fn a_command_behind_a_prefix_goes_by_its_own_name() {
+    sandboxed(&[], |w| {
+        let restart = "gracestop restart --name shop --log log --ready-cmd true";
+        let done = w.run(&format!("{restart} -- nohup env KEY=secret ./shop"));
+        let pid = w.ready("shop");
+        done.exits(0).says(&format!("started shop ({pid})"));
     });
 }
 

@@ -25,10 +25,12 @@ pub struct Release {
 /// Tries all that `start` will do, and leaves no trace.
 pub fn rehearse(launch: &Launch) -> Result<(), Note> {
     let account = Account::find(launch.user.as_deref())?;
-    let path = account
-        .act(|| program::find(launch))
-        .map_err(|error| cannot_run(launch, error))?;
-    program::try_to_load(&path, account.ids()).map_err(|error| cannot_run(launch, error))?;
+    for words in launch.commands() {
+        account
+            .act(|| program::find(&words))
+            .and_then(|path| program::try_to_load(&path, account.ids()))
+            .map_err(|error| cannot_run(words[0], error))?;
+    }
     account
         .act(|| files::try_log(&launch.log))
         .map_err(|error| cannot_write("log", &launch.log, error))?;
@@ -57,7 +59,7 @@ pub fn start(launch: &Launch) -> Result<Release, Note> {
         raw::spawn_detached(&mut command, account.ids())
     };
     Ok(Release {
-        pid: spawn().map_err(|error| cannot_run(launch, error))?,
+        pid: spawn().map_err(|error| cannot_run(launch.program.as_encoded_bytes(), error))?,
         launch: launch.clone(),
         account,
         log_start,
@@ -81,8 +83,8 @@ impl Release {
     }
 }
 
-fn cannot_run(launch: &Launch, error: io::Error) -> Note {
-    let program = Escaped::of(&launch.program);
+fn cannot_run(program: &[u8], error: io::Error) -> Note {
+    let program = Escaped(program);
     Note::new("command", format!("cannot run {program}: {error}"))
 }
 

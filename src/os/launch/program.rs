@@ -2,7 +2,7 @@
 
 use crate::{
     model::{
-        Escaped, Launch, file_name,
+        Escaped, file_name,
         syntax::{self, FileToRun},
     },
     os::raw::{self, Ids},
@@ -17,18 +17,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// The file that COMMAND names, if that and the files that it needs are there.
-pub fn find(launch: &Launch) -> io::Result<PathBuf> {
-    let words = std::iter::once(&launch.program).chain(&launch.args);
-    check_command(&Vec::from_iter(words.map(|word| word.as_bytes())))
-}
-
-fn check_command(words: &[&[u8]]) -> io::Result<PathBuf> {
+/// The file that a command names, if that and the files that it needs are there.
+pub fn find(words: &[&[u8]]) -> io::Result<PathBuf> {
     let path = executable(OsStr::from_bytes(words[0]))?;
     check_interpreter(&path)?;
-    if let Some(inner) = syntax::after_prefix(words) {
-        check_command(inner).map_err(|error| about("its command", inner[0], error))?;
-    }
     match syntax::file_to_run(words) {
         Some(FileToRun::Script(file)) => accessat(CWD, file, Access::READ_OK, AtFlags::EACCESS)
             .map_err(|errno| about("its file", file, errno.into()))?,
@@ -64,7 +56,7 @@ fn check_jar(path: &OsStr) -> io::Result<()> {
         return Ok(());
     }
     Err(io::Error::other(
-        "it is not a whole jar; has its copy finished?",
+        "it is not a whole jar, as after an unfinished copy",
     ))
 }
 
