@@ -217,13 +217,12 @@ fn a_whole_deploy() {
         let recipe = Recipe::titled("A whole deploy").with("/opt/shop", &home);
         assert!(recipe.block("sh").lines().count() <= 10);
         w.script("deploy", recipe.block("sh"));
-        for release in ["1", "2"] {
-            w.write(
-                &format!("home/releases/{release}/shop.jar"),
-                fs::read(jar("web")).unwrap(),
-            );
-        }
-        w.write("home/releases/broken/shop.jar", "half an upload");
+        let whole = fs::read(jar("web")).unwrap();
+        w.write("home/releases/1/shop.jar", &whole);
+        w.write("home/releases/2/shop.jar", &whole);
+        w.write("home/releases/half/shop.jar", &whole[..whole.len() / 2]);
+        w.sh("mkdir home/releases/broken && jar cfe home/releases/broken/shop.jar NoMain deploy")
+            .exits(0);
         let options = JAVA.strip_prefix("java ").unwrap();
         let deploy = |release: &str| {
             w.run(&format!(
@@ -251,9 +250,11 @@ fn a_whole_deploy() {
         assert_eq!((tally.restarts, tally.loss.lost), (1, 0));
         let good = assert_current("2");
 
-        deploy("missing").exits(1).says("nothing was stopped");
-        assert_eq!(assert_current("2"), good);
-        deploy("broken").exits(10).says("corrupt jarfile");
+        for release in ["missing", "half"] {
+            deploy(release).exits(1).says("nothing was stopped");
+            assert_eq!(assert_current("2"), good);
+        }
+        deploy("broken").exits(10).says("main class NoMain");
         assert_ne!(assert_current("2"), good);
     });
 }
