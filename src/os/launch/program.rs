@@ -11,7 +11,7 @@ use rustix::fs::{Access, AtFlags, CWD, accessat};
 use std::{
     env,
     ffi::OsStr,
-    fs::{self, File},
+    fs::{self, File, Metadata},
     io::{self, Read, Seek, SeekFrom},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -24,9 +24,8 @@ pub fn find(words: &[&[u8]]) -> io::Result<PathBuf> {
     match syntax::file_to_run(words) {
         Some(FileToRun::Script(file)) => accessat(CWD, file, Access::READ_OK, AtFlags::EACCESS)
             .map_err(|errno| about("its file", file, errno.into()))?,
-        Some(FileToRun::Jar(file)) => {
-            check_jar(OsStr::from_bytes(file)).map_err(|error| about("its file", file, error))?
-        }
+        Some(FileToRun::Jar(file)) => check_jar(Path::new(OsStr::from_bytes(file)))
+            .map_err(|error| about("its file", file, error))?,
         None => {}
     }
     Ok(path)
@@ -34,12 +33,12 @@ pub fn find(words: &[&[u8]]) -> io::Result<PathBuf> {
 
 /// The launcher of a JVM insists that a jar ends with the last record of a zip file. A jar inside
 /// it has such a record too, which is why the place matters.
-fn check_jar(path: &OsStr) -> io::Result<()> {
+fn check_jar(path: &Path) -> io::Result<()> {
     const SIGNATURE: &[u8] = b"PK\x05\x06";
     /// Its last two bytes give the length of a comment that follows.
     const RECORD: usize = 22;
 
-    let size = size_of_file(Path::new(path))?;
+    let size = regular_file(path)?.len();
     let mut jar = File::open(path)?;
     let longest = RECORD as u64 + u64::from(u16::MAX);
     jar.seek(SeekFrom::Start(size.saturating_sub(longest)))?;
@@ -89,10 +88,10 @@ fn executable(name: &OsStr) -> io::Result<PathBuf> {
     found.ok_or_else(|| {
         io::Error::other(if Path::new(name).is_file() {
             "it is not in PATH; put ./ before a file in this directory"
-        } else if name.as_bytes().contains(&b'=') && !name.as_bytes().contains(&b' ') {
-            "it is not in PATH; put env before a variable"
         } else if name.as_bytes().contains(&b' ') {
             "it is not in PATH; give its arguments as words of their own, or use sh -c"
+        } else if name.as_bytes().contains(&b'=') {
+            "it is not in PATH; put env before a variable"
         } else {
             "it is not in PATH"
         })
@@ -100,16 +99,16 @@ fn executable(name: &OsStr) -> io::Result<PathBuf> {
 }
 
 fn check_executable(path: &Path) -> io::Result<()> {
-    size_of_file(path)?;
+    regular_file(path)?;
     Ok(accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS)?)
 }
 
-fn size_of_file(path: &Path) -> io::Result<u64> {
+fn regular_file(path: &Path) -> io::Result<Metadata> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    Ok(metadata.len())
+    Ok(metadata)
 }
 
 fn check_interpreter(path: &Path) -> io::Result<()> {
