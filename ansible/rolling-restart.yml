@@ -4,6 +4,10 @@
 #
 # For a service that a manager starts, give `service_start` (a list of arguments) and `service_port`
 # instead. The role then only stops it.
+#
+# Between two hosts it pauses for `gracestop_pause` seconds, 15 by default. A balancer leaves a host
+# that has refused a connection alone for a while, nginx for 10 s, and must have it back before the
+# next one goes.
 - name: Restart the service, one host at a time
   hosts: service
   gather_facts: false
@@ -18,6 +22,12 @@
         fail_msg: Set gracestop_start to a list of arguments; or service_start to one, and service_port to a number.
         quiet: true
       when: gracestop_start is not defined
+
+    - name: Check the pause
+      ansible.builtin.assert:
+        that: gracestop_pause | default(15) | string is match('[0-9]+$')
+        fail_msg: Set gracestop_pause to a whole number of seconds.
+        quiet: true
   roles:
     - gracestop
   tasks:
@@ -33,3 +43,8 @@
           ansible.builtin.wait_for:
             port: "{{ service_port }}"
             timeout: 120
+
+    - name: Give the balancer time to take the host back
+      ansible.builtin.wait_for:
+        timeout: "{{ gracestop_pause | default(15) }}"
+      when: gracestop_probe is not skipped and inventory_hostname != ansible_play_hosts_all | last

@@ -67,6 +67,9 @@ fn perform(
 /// Fails only before the job has begun.
 fn run(job: &mut Job, query: Query, screen: &mut Screen) -> anyhow::Result<()> {
     let procs = os::open()?;
+    if job.plan().is_restart() {
+        os::hide_arguments_of_restart();
+    }
     let mut host = if job.plan().is_run() {
         Host::for_supervising(screen.began)?
     } else {

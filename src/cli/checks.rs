@@ -1,7 +1,7 @@
 //! The values of `--ready` and `--ready-cmd`.
 
 use super::definitions::CheckArgs;
-use crate::model::{Check, Escaped, Readiness, Url};
+use crate::model::{Check, Escaped, Readiness, Url, redact};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::time::Duration;
 use ureq::http::Uri;
@@ -39,7 +39,7 @@ fn add(readiness: &mut Readiness, value: &str) -> Result<()> {
     }
     for port in value.split(',') {
         let endpoint = port.parse().map_err(anyhow::Error::msg);
-        let quoted = || format!("'{}'", Escaped::of(port));
+        let quoted = || format!("'{}'", redact::word(value.as_bytes()));
         readiness.ports.push(endpoint.with_context(quoted)?);
     }
     Ok(())

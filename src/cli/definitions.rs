@@ -1,7 +1,7 @@
 //! Every verb and flag. Help, the manual and completions are made from these. Each description
 //! fits on one line at 80 columns.
 
-use crate::model::{Concern, Endpoint, Outcome, Pid, Schedule, Signal, duration};
+use crate::model::{Concern, Endpoint, Outcome, Pid, Schedule, Signal, duration, variables};
 use clap::{
     Args, Parser, Subcommand, ValueEnum, ValueHint,
     builder::{OsStringValueParser, TypedValueParser},
@@ -107,6 +107,11 @@ pub struct RestartArgs {
     #[arg(long = "as", value_name = "USER", value_parser = filled())]
     #[arg(value_hint = ValueHint::Username, help_heading = "Starting")]
     pub as_user: Option<OsString>,
+    /// Pass these variables on to the user of --as
+    #[arg(long, value_name = "NAME,...", value_parser = variable_names)]
+    #[arg(help_heading = "Starting")]
+    pub keep_env: Vec<Box<[String]>>,
+
     /// Make new connections wait for the new release
     #[arg(long, help_heading = "Starting")]
     pub hold_connections: bool,
@@ -119,6 +124,14 @@ pub struct RestartArgs {
         help_heading = "Readiness (all must hold)"
     )]
     pub ready_timeout: Duration,
+
+    /// Then it must stay alive this long
+    #[arg(long, value_name = "D", default_value = "1s", value_parser = duration::parse)]
+    #[arg(
+        allow_negative_numbers = true,
+        help_heading = "Readiness (all must hold)"
+    )]
+    pub min_uptime: Duration,
     #[command(flatten)]
     pub stop: StopArgs,
     /// The program to start, and its arguments
@@ -212,10 +225,10 @@ pub struct SelectorArgs {
     #[arg(
         long,
         value_name = "[ADDR:]N",
-        value_delimiter = ',',
-        allow_negative_numbers = true
-    )]
-    pub port: Vec<Endpoint>,
+value_parser = endpoints,
+allow_negative_numbers = true
+)]
+    pub port: Vec<Box<[Endpoint]>>,
     /// Its program, script or title has this name
     #[arg(long, value_parser = filled().try_map(bare_name))]
     pub name: Vec<OsString>,
@@ -362,6 +375,20 @@ fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
     words.split(',').map(str::parse).collect()
 }
 
+/// It is split here, so that an error quotes the whole, in which a password can be recognised.
+fn endpoints(text: &str) -> Result<Box<[Endpoint]>, &'static str> {
+    text.split(',').map(str::parse).collect()
+}
+
+fn variable_names(text: &str) -> Result<Box<[String]>, &'static str> {
+    let name = |text: &str| match text.trim() {
+        "" => Err("a name is empty; is a variable unset?"),
+        name if variables::is_name(name.as_bytes()) => Ok(name.to_owned()),
+        _ => Err("give names without values, such as JAVA_OPTS,DB_URL"),
+    };
+    text.split(',').map(name).collect()
+}
+
 fn status(text: &str) -> Result<u8, &'static str> {
     let status = text.trim().parse();
     status.map_err(|_| "a status is a number from 0 to 255, such as 143")
@@ -387,7 +414,7 @@ fn accepted(text: &str) -> Result<Accepted, String> {
     let outcomes = [Absent, Forced, Respawned, Unclean];
     let outcomes = outcomes.map(|outcome| (outcome.name(), Accepted::Outcome(outcome)));
     let concerns = Concern::TABLE.map(|(concern, code, _)| (code, Accepted::Concern(concern)));
-    let all = [outcomes, concerns].concat();
+    let all = [&outcomes[..], &concerns].concat();
     let word = text.trim().to_ascii_lowercase().replace('-', "_");
     match all.iter().find(|(name, _)| *name == word) {
         Some(&(_, accepted)) => Ok(accepted),

@@ -117,7 +117,9 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
 }
 
 /// The options that `-h` leaves out.
-const RARE: [&str; 19] = [
+const RARE: [&str; 21] = [
+    "keep_env",
+    "min_uptime",
     "exe",
     "env",
     "parent",
@@ -184,8 +186,9 @@ fn after(verb: &str) -> String {
         notes += "D is a duration: 30, 0.5, 500ms, 1m30s, 1d.\n";
     }
     if verb == "restart" {
-        notes += "--max defaults to 1. With no check, the ports of --port must be open, or else\n\
-                  COMMAND must live for 1s. A PATTERN that starts with a dash follows --pattern.\n";
+        notes += "--max defaults to 1. A port holds once the release has accepted a connection.\n\
+                  With no check, that is a port of --port, or any if the old release had one.\n\
+                  A PATTERN that starts with a dash follows --pattern.\n";
     }
     if matches!(verb, "stop" | "restart" | "run") {
         notes +=

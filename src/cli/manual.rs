@@ -6,7 +6,7 @@ use crate::{
     model::{
         Concern, Pid, Schedule, SpareReason,
         managers::{MANAGERS, Manager},
-        programs,
+        programs, variables,
     },
     select::{Pattern, pidfile},
 };
@@ -124,28 +124,40 @@ is a table of nf_tables that goes with gracestop however that ends, and it lifts
 gracestop is suspended for 10s.";
 
 const RESTARTING: &str = "restart stops as gracestop-stop(1) does, starts COMMAND, waits until that \
-is ready, and exits. It supervises nothing. Nothing is signalled if COMMAND cannot be run, a file \
-cannot be written, a manager would restart a root, more than --max (1) trees match, or a root \
-belongs to another user and --as is not given. A PATTERN that starts with a dash follows --pattern.
+is ready, and exits. It supervises nothing. A PATTERN that starts with a dash follows --pattern.
 
-COMMAND starts once the old release is gone, and any newcomer has gone within 2s. Nothing to stop is \
-no fault. After forced or unclean it starts all the same, and the exit code says so. Whatever --ok \
-says, only a ready release or a dry run exits 0. COMMAND gets a session of its own, stdin from \
-/dev/null, no other descriptor, and every signal at its default. With --as it gets that user's ids, \
-groups, HOME, USER and LOGNAME, and both files are opened with that user's rights.
+Nothing is signalled if COMMAND cannot be run in this directory, or a file cannot be written. Root \
+follows no link of another user to either file. Nothing is signalled either if another restart of the \
+service is under way, another process would keep its port, a manager would restart it, or more than \
+--max (1) trees match. Without --as, the service must be the caller's own; if it is down, root is \
+refused where --user, the log or the pid file shows that it is another user's. The warning \
+context_changed says which limits, variables or directory of the old release COMMAND would not have.
 
-The new release is COMMAND, its descendants, and whatever matches. So COMMAND may be a start script \
-that exits 0. If it exits otherwise, or all that was seen exits, the outcome is not_ready at once. \
-With no check, the ports of --port are the check, or else the release must live for 1s. A release \
-that is not ready is left as it is. Once a signal is out, HUP does not interrupt a restart.
+COMMAND starts once the old release is gone. It waits up to 2s for the old listeners to close, and for \
+a newcomer to go that is the same program or has a port of the service. Nothing to stop is no fault. \
+After forced or unclean it starts all the same, and the exit code says so. Whatever --ok says, only a \
+ready release or a dry run exits 0. From the pre-stop hook on, HUP does not interrupt a restart.
+
+COMMAND gets a session of its own, stdin from /dev/null, no other descriptor, no ambient capability, \
+and every signal at its default. With --as it gets that user's ids and groups, and both files are \
+opened with that user's rights. If that changes the user, its environment holds only PATH, HOME, USER, \
+LOGNAME, SHELL, TZ, the locale, and the variables of --keep-env.
+
+The new release is COMMAND, its descendants, and the matches that start after it. So COMMAND may be a \
+start script that exits 0. If it exits otherwise, or the new release exits, the outcome is not_ready \
+at once. A port holds once the release has accepted a connection, on which gracestop sends nothing. \
+With no check, the ports of --port are the check; without those, the release must accept on some port \
+if the old one listened. It must then stay alive for --min-uptime. A release that is not ready is left \
+as it is.
 
 With --hold-connections, new connections wait at the gate until their port listens again, or until \
-restart ends. A client that gives up connecting sooner fails. If a running release cannot be gated, \
-that is an error.";
+restart ends, and the old release's ports are among the checks. A client that gives up connecting \
+sooner fails. If a running release cannot be gated, that is an error.";
 
 const READINESS: &str = "With --ready or --ready-cmd, gracestop waits until all checks hold while \
 the service lives, and keeps searching while nothing matches. A port counts if the service listens \
-there, itself or through a manager; wait with no selector takes anyone. A URL counts if a GET is \
+there, itself or through a manager that is above it or publishes its container; wait with no \
+selector takes anyone. A URL counts if a GET is \
 answered with 2xx, with no proxy and no redirect; for https, use --ready-cmd. A command runs as a hook \
 does, and only its last failure is shown. --hook-timeout limits each try.";
 
@@ -184,6 +196,10 @@ const JSON: &[(&str, &str)] = &[
         "For restart, the pid of the new release's topmost process, and ready_ms from its start, or \
          null if it is not ready. It is null if COMMAND was not started.",
     ),
+    (
+        "serving",
+        "After restart, new if the new release is ready, and old if the old one still runs. Otherwise it is null.",
+    ),
     ("spared", "pid, name, label and reason."),
     (
         "newcomers",
@@ -198,7 +214,7 @@ const JSON: &[(&str, &str)] = &[
         "Each has code and message, and pid if it is about one process. error is null unless \
          there was an error or a refusal. These warning codes are fixed: signal_ignored, \
          hook_failed, hook_timeout, supervised, spared_listener, port_still_held, \
-         no_gate, drain_timeout, not_listening, unmatched, not_ready.",
+         no_gate, drain_timeout, not_listening, unmatched, context_changed, code_rewritten, not_ready.",
     ),
 ];
 
@@ -275,15 +291,28 @@ fn managers(roff: &mut Roff) {
     terms(roff, &Vec::from_iter(MANAGERS.iter().map(row)));
 }
 
+fn marks_of_ci_agents(roff: &mut Roff) {
+    prose(
+        roff,
+        "COMMAND never gets the variables by which a CI agent finds and kills what a job leaves behind.",
+    );
+    let row = |(agent, names): &(&'static str, &[&str])| (*agent, names.join(", "));
+    terms(
+        roff,
+        &Vec::from_iter(variables::OF_CI_AGENTS.iter().map(row)),
+    );
+}
+
 fn limits() -> String {
     format!(
         "A duration is at most a year; -t, --limit, --drain and --ready-timeout also take forever, inf or infinity. A \
          schedule has at most {} steps. A pid file has at most {} bytes and a PID up to {}. A \
-         compiled pattern takes at most {} MiB. A process whose files in /proc do not answer \
+         pattern with --regex or --ignore-case has at most {} bytes, and takes at most {} MiB. A process whose files in /proc do not answer \
          within 1s leads to an error. The static build knows only the users in /etc/passwd and the groups in /etc/group.",
         Schedule::MOST_STEPS,
         pidfile::SIZE_LIMIT,
         Pid::HIGHEST,
+        Pattern::LONGEST_REGEX,
         Pattern::SIZE_LIMIT_MIB,
     )
 }
@@ -297,7 +326,7 @@ fn page(command: &clap::Command, verb: &str) -> String {
             .to_uppercase(),
     );
     let man = man
-        .date("2026-12-26")
+        .date("2026-12-29")
         .source(concat!("gracestop ", env!("CARGO_PKG_VERSION")))
         .manual("User Commands");
     let mut page = Vec::new();
@@ -332,6 +361,9 @@ fn page(command: &clap::Command, verb: &str) -> String {
     let mut roff = Roff::new();
     if verb != "completions" {
         terms(roff.control("SH", ["EXIT STATUS"]), &help::exit_codes(verb));
+        if verb == "restart" {
+            marks_of_ci_agents(roff.control("SH", ["ENVIRONMENT"]));
+        }
         if verb == "run" {
             terms(roff.control("SH", ["SIGNALS"]), SIGNALS_OF_RUN);
         }

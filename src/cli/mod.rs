@@ -8,10 +8,13 @@ mod manual;
 mod requests;
 
 use crate::{
-    model::{Escaped, Outcome, Output, Plan, run_status},
+    model::{Escaped, Outcome, Output, Plan, redact, run_status},
     select::Query,
 };
-use clap::{CommandFactory, Parser};
+use clap::{
+    CommandFactory, Parser,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 use definitions::{Cli, Shell, Verb};
 use help::Length;
 use std::ffi::OsString;
@@ -57,7 +60,7 @@ pub fn parse(args: Vec<OsString>) -> Request {
                 .err()
                 .unwrap_or(error);
             if error.use_stderr() {
-                return wrong_usage(&args, error.to_string());
+                return wrong_usage(&args, without_secrets(error).to_string());
             }
             return Request::Page(Page::Help(error));
         }
@@ -74,6 +77,24 @@ pub fn parse(args: Vec<OsString>) -> Request {
         Ok(order) => Request::Job(Box::new(order)),
         Err(error) => wrong_usage(&args, format!("error: {error:#}\n")),
     }
+}
+
+/// What was typed in the wrong place may be a variable of COMMAND, or an address with a password.
+fn without_secrets(mut error: clap::Error) -> clap::Error {
+    let typed = match error.kind() {
+        ErrorKind::UnknownArgument => ContextKind::InvalidArg,
+        ErrorKind::InvalidSubcommand => ContextKind::InvalidSubcommand,
+        _ => ContextKind::InvalidValue,
+    };
+    if let Some(ContextValue::String(text)) = error.get(typed) {
+        let shown = redact::word(text.as_bytes());
+        if shown != *text {
+            error.insert(typed, ContextValue::String(shown));
+            // A tip would quote it again.
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }
 
 fn wrong_usage(args: &[OsString], message: String) -> Request {

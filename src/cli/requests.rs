@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     model::{
-        Consent, Escaped, Format, Grace, Launch, Outcome, Output, Plan, Readiness, Run, Schedule,
-        Signal, Step, Stopping, Verb, Volume, duration::FOREVER,
+        Consent, Escaped, Format, Grace, Identity, Launch, Outcome, Output, Plan, Readiness, Run,
+        Schedule, Signal, Step, Stopping, Verb, Volume, duration::FOREVER,
     },
     select::{Containers, Pattern, Purpose, Query, Selector, Style, Successor, User},
 };
@@ -79,7 +79,9 @@ impl StopArgs {
 impl RestartArgs {
     pub fn validate(mut self) -> Result<Order> {
         let mut order = self.stop.validate()?;
-        let launch = Launch {
+        let mut launch = Launch {
+            kept_variables: self.keep_env.concat(),
+            identities: Vec::new(),
             program: self.command.remove(0),
             args: self.command,
             log: self.log.into(),
@@ -91,27 +93,61 @@ impl RestartArgs {
             !launch.program.is_empty(),
             "COMMAND is empty; is a variable unset?"
         );
-        let absolute = |path: &PathBuf| std::path::absolute(path).ok();
         ensure!(
             launch.pidfile.as_ref().map(absolute) != Some(absolute(&launch.log)),
             "--log and --write-pidfile name the same file"
         );
 
         let mut readiness = self.checks.validate(self.ready_timeout)?;
-        if readiness.ports.is_empty() && readiness.checks.is_empty() {
+        readiness.min_uptime = self.min_uptime;
+        if readiness.has_no_check() {
             readiness.ports = order.query.endpoints().to_vec();
         }
+        launch.identities = identities(&launch, &order.query, &readiness);
         // One COMMAND does not replace three instances.
         order.query.most_roots.get_or_insert(1);
         order.query.successor = match launch.user {
             Some(_) => Successor::AsChosenUser,
-            None => Successor::AsCaller,
+            None => Successor::AsCaller(
+                launch
+                    .pidfile
+                    .iter()
+                    .chain([&launch.log])
+                    .cloned()
+                    .collect(),
+            ),
         };
         order.plan.ok.push(Outcome::Absent);
         order.plan.readiness = readiness;
         order.plan.launch = Some(launch);
         Ok(order)
     }
+}
+
+/// Two restarts are of one service if they agree in any of these.
+fn identities(launch: &Launch, query: &Query, readiness: &Readiness) -> Vec<Identity> {
+    let directory = absolute(&".".into());
+    let start = (
+        &launch.program,
+        &launch.args,
+        directory,
+        absolute(&launch.log),
+    );
+    let mut texts = vec![query.fingerprint(absolute), format!("{start:?}")];
+    texts.extend(
+        launch
+            .pidfile
+            .iter()
+            .map(|path| format!("{:?}", absolute(path))),
+    );
+
+    let ports = readiness.ports.iter().chain(query.endpoints());
+    let ports = ports.copied().map(Identity::Port);
+    texts.into_iter().map(Identity::Text).chain(ports).collect()
+}
+
+fn absolute(path: &PathBuf) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.clone())
 }
 
 impl ListArgs {
@@ -291,7 +327,7 @@ impl SelectorArgs {
             ));
         }
         if !self.port.is_empty() {
-            selectors.push(Selector::Ports(self.port));
+            selectors.push(Selector::Ports(self.port.concat()));
         }
         if !self.name.is_empty() {
             let trimmed = |name: &OsString| name.as_encoded_bytes().trim_ascii().to_vec();

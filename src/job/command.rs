@@ -1,7 +1,7 @@
 //! The command of `run`, and what gracestop's own signals mean for it.
 
 use super::{Effect, Job, Notice, StopCause, Task, state::State};
-use crate::model::{Escaped, Exit, Note, Outcome, Pid, Reach, Received, Run, Signal, Verb};
+use crate::model::{Exit, Note, Outcome, Pid, Reach, Received, Run, Signal, Verb, redact};
 use std::{io, time::Duration};
 
 /// A second TERM or INT within this time is taken for a copy of the first.
@@ -50,7 +50,7 @@ impl Job {
 
     pub(super) fn command_not_started(&mut self, error: io::Error) {
         if let Some(run) = self.run() {
-            let message = format!("cannot run {}: {error}", Escaped::of(&run.program));
+            let message = redact::cannot_run(run.program.as_encoded_bytes(), &error);
             self.abort = Some(Note::new("command", message).means(Outcome::Error));
             self.command.start_error = Some(error.kind());
         }

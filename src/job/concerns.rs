@@ -1,7 +1,8 @@
 //! The signs that a stop has lost work.
 
-use super::{Job, SendReason, Target};
-use crate::model::{Concern, Exit, Id, Verb};
+use super::{Job, SendReason, Target, Task};
+use crate::model::{Concern, Escaped, Exit, Id, Note, Verb};
+use std::path::PathBuf;
 
 impl Job {
     /// Each with the target that it is about, the most telling first.
@@ -15,8 +16,13 @@ impl Job {
             concerns.push((Concern::RequestsCut, server));
         }
         for (id, target) in self.targets.iter() {
-            if has_crashed(target) {
+            if target.was_killed_by_another() {
+                concerns.push((Concern::Killed, id));
+            } else if has_crashed(target) {
                 concerns.push((Concern::Crashed, id));
+            }
+            if target.rewritten_jar.is_some() && target.is_touched() {
+                concerns.push((Concern::CodeRewritten, id));
             }
             if ended_by_last_call(target) {
                 concerns.push((Concern::LastCall, id));
@@ -27,6 +33,33 @@ impl Job {
         }
         concerns.sort_unstable();
         concerns
+    }
+
+    pub(super) fn find_rewritten_jars(&mut self) {
+        let unknown = self
+            .targets
+            .live()
+            .filter(|(_, target)| target.rewritten_jar.is_none());
+        let jvms = Vec::from_iter(
+            unknown
+                .filter(|(_, it)| it.process.is_jvm())
+                .map(|(id, _)| id),
+        );
+        if !jvms.is_empty() {
+            self.read(Task::FindRewrittenJars(jvms));
+        }
+    }
+
+    pub(super) fn note_rewritten_jars(&mut self, jars: Vec<(Id, PathBuf)>) {
+        for (id, jar) in jars {
+            let process = &self.targets[id].process;
+            let message = format!(
+                "{} was written over while {process} ran, so its shutdown may fail to load classes",
+                Escaped::of(&jar)
+            );
+            self.warn(Note::new(Concern::CodeRewritten.code(), message).about(process.pid));
+            self.targets[id].rewritten_jar = Some(jar);
+        }
     }
 }
 

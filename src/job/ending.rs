@@ -4,7 +4,7 @@ use super::{
     Job, Task,
     state::{Attempt, State},
 };
-use crate::model::{FinalLook, FinalQuestions, Outcome, Pid, Process, Verb};
+use crate::model::{FinalLook, FinalQuestions, HeldPort, Newcomer, Outcome, Pid, Process, Verb};
 use std::{collections::HashSet, time::Duration};
 
 /// How long a target that may not be signalled gets to follow the others.
@@ -16,6 +16,10 @@ const PEER_WAIT: Duration = Duration::from_millis(500);
 const MANAGER_WAIT: Duration = Duration::from_secs(2);
 const PAUSE_BETWEEN_SEARCHES: Duration = Duration::from_millis(100);
 
+/// How long a restart waits for a newcomer to go, and for the old listeners to close.
+const CLEARING_WAIT: Duration = Duration::from_secs(2);
+const PAUSE_FOR_LISTENERS: Duration = Duration::from_millis(10);
+
 #[derive(Default)]
 pub struct Ending {
     /// A manager would restart a target.
@@ -24,6 +28,8 @@ pub struct Ending {
     pub must_check_ports: bool,
     /// Until then, a final look that finds no newcomer is taken again.
     watch_ends: Duration,
+    /// When a restart stops waiting for the old release's place to be clear.
+    clearing_ends: Option<Duration>,
 }
 
 impl Job {
@@ -58,6 +64,7 @@ impl Job {
             // The diagnosis of a survivor names its ports.
             check_ports: std::mem::take(&mut self.ending.must_check_ports)
                 && !self.targets.any_live(),
+            service_ports: self.service_ports(),
         };
         if questions.hidden.is_empty() && !questions.search_again && !questions.check_ports {
             return self.after_stop();
@@ -74,15 +81,47 @@ impl Job {
         matches!(self.plan.verb, Verb::Stop { .. })
     }
 
+    /// Whether it may be the service again. For a restart, a backup job that names the service is not.
+    pub fn is_a_respawn(&self, newcomer: &Newcomer) -> bool {
+        let is_like =
+            |(_, target): (_, &super::Target)| newcomer.process.runs_the_same_as(&target.process);
+        !self.plan.is_restart() || newcomer.has_a_port || self.targets.iter().any(is_like)
+    }
+
+    fn respawns(&self) -> impl Iterator<Item = &Newcomer> {
+        self.newcomers
+            .iter()
+            .filter(|newcomer| self.is_a_respawn(newcomer))
+    }
+
+    pub(super) fn is_respawned(&self) -> bool {
+        self.respawns().next().is_some()
+    }
+
+    /// Until when a restart may go on waiting for what is in the way of COMMAND.
+    fn time_to_clear(&mut self) -> Option<Duration> {
+        let ends = *self
+            .ending
+            .clearing_ends
+            .get_or_insert(self.now + CLEARING_WAIT);
+        (self.plan.is_restart() && self.now < ends).then_some(ends)
+    }
+
+    fn note_held_ports(&mut self, held: Vec<HeldPort>) {
+        if held.iter().any(|port| port.may_close) && self.time_to_clear().is_some() {
+            self.ending.must_check_ports = true;
+        } else {
+            held.into_iter().for_each(|port| self.warn(port.warning));
+        }
+    }
+
     pub(super) fn note_final_look(&mut self, look: FinalLook) {
         let search_matters = self.counts_newcomers() || self.unknowns.has_hidden_port();
         self.unknowns.clear_up_by_final_look(&look);
         if search_matters {
             self.note_unknowns(look.unknowns);
         }
-        for note in look.warnings {
-            self.warn(note);
-        }
+        self.note_held_ports(look.held_ports);
         let live: HashSet<(Pid, Duration)> = self
             .targets
             .live()
@@ -105,7 +144,13 @@ impl Job {
     }
 
     pub(super) fn after_final_look(&mut self, attempt: Attempt) -> State {
-        if let Some(ends) = self.wait_for_newcomers() {
+        if self.ending.must_check_ports {
+            return State::Settling {
+                ends: self.now + PAUSE_FOR_LISTENERS,
+                then: attempt,
+            };
+        }
+        if let Some(ends) = self.is_respawned().then(|| self.time_to_clear()).flatten() {
             return State::Settling {
                 ends: ends.min(self.now + PAUSE_BETWEEN_SEARCHES),
                 then: Attempt::Second,
@@ -143,8 +188,7 @@ impl Job {
                 .map(|exit| exit + FOLLOW_WAIT);
         }
         if self
-            .newcomers
-            .iter()
+            .respawns()
             .any(|newcomer| newcomer.process.is_shell_or_launcher())
         {
             ends = ends.max(Some(self.now + PEER_WAIT));

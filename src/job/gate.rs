@@ -21,6 +21,22 @@ impl Job {
         ports_of(&self.gating.plan.places)
     }
 
+    /// The ports whose clients wait for the new release, and that it cannot do without.
+    pub(super) fn held_ports(&self) -> Vec<Port> {
+        let mut ports = self.gated_ports();
+        ports.retain(|port| {
+            self.plan.holds_connections() && !self.gating.plan.ephemeral.contains(port)
+        });
+        ports
+    }
+
+    pub(super) fn is_gated(&self, listener: &Socket) -> bool {
+        self.gating
+            .closed
+            .iter()
+            .any(|place| place.overlaps(listener))
+    }
+
     pub(super) fn closed_ports(&self) -> Vec<Port> {
         ports_of(&self.gating.closed)
     }
@@ -117,7 +133,7 @@ impl Job {
     /// For when the new release is ready, and the gate is about to lift.
     pub(super) fn warn_of_closed_ports(&mut self) {
         for place in self.gating.closed.clone() {
-            if !self.gating.plan.ephemeral.contains(&place.port) {
+            if !self.gating.plan.unused.contains(&place.port) {
                 let message = format!(
                     "nothing listens on {place} yet, and its connections are no longer held; \
                      to wait for it, add --ready {place}",

@@ -4,6 +4,7 @@
 //! A step has two halves. `record` notes what an event says, and `transitions` then moves from
 //! state to state for as long as it can.
 
+mod accepting;
 mod command;
 mod concerns;
 mod drain;
@@ -12,6 +13,7 @@ mod fence;
 mod gate;
 mod holds;
 mod log;
+mod preflight;
 mod probing;
 mod protocol;
 mod reads;
@@ -30,6 +32,7 @@ mod verdict;
 pub use protocol::{
     Countdown, Delivery, Effect, Event, Finding, Notice, SendReason, StopCause, Task, Waiting,
 };
+pub use restart::Serving;
 pub use round::last_call_time;
 pub use targets::{Target, Targets};
 pub use verdict::Verdict;
@@ -40,6 +43,7 @@ use drain::Drain;
 use ending::Ending;
 use gate::Gating;
 use log::SignalLog;
+use preflight::Preflight;
 use probing::Probing;
 use reads::Reads;
 use restart::Restart;
@@ -64,6 +68,7 @@ pub struct Job {
     traffic: Traffic,
     gating: Gating,
     drain: Drain,
+    preflight: Preflight,
     restart: Restart,
     service: Service,
     probing: Probing,
@@ -101,6 +106,7 @@ impl Job {
             traffic: Traffic::default(),
             gating: Gating::default(),
             drain: Drain::default(),
+            preflight: Preflight::default(),
             restart: Restart::default(),
             service: Service::default(),
             probing: Probing::default(),

@@ -2,10 +2,12 @@
 //! more look, since a check counts only while the service lives.
 
 use super::{
-    Effect, Job, Notice, scripts,
+    Effect, Job, Notice, Task, scripts,
     state::{Probe, State},
 };
-use crate::model::{Check, Escaped, Exit, Outcome, Port, PortState, ServiceLook, duration};
+use crate::model::{
+    Check, Escaped, Exit, Outcome, Port, PortState, ServiceLook, Socket, duration, name_some,
+};
 use std::{io, time::Duration};
 
 /// However short the time-out is, the first round gets this long.
@@ -13,8 +15,6 @@ const FIRST_ROUND: Duration = Duration::from_secs(1);
 /// The pause after a failed check grows with the wait, between these two.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
-/// With no check, the service is ready once it has lived this long.
-const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 /// A daemon may open its port first, and only then fork, take its title or write its pid file.
 const TIME_TO_FORK: Duration = Duration::from_millis(100);
 const TIME_TO_MATCH: Duration = Duration::from_secs(1);
@@ -74,10 +74,10 @@ impl Job {
     pub(super) fn probe(&mut self, probe: Probe) -> Option<State> {
         if let Some(cause) = self.failure_of_command() {
             // The last look shows what it has left.
-            return (self.service_is_current()).then(|| self.give_up_probing(cause.into()));
+            return (self.service_is_current()).then(|| self.start_post_mortem(cause));
         }
         if let Some(cause) = self.how_the_service_exited() {
-            return Some(self.give_up_probing(cause.into()));
+            return Some(self.start_post_mortem(cause));
         }
         self.tell_what_is_missing();
         let next = match probe {
@@ -208,7 +208,8 @@ impl Job {
         }
     }
 
-    /// Whether the pid file, and the warnings about the gate and the selectors, would be right now.
+    /// Whether it has lived long enough, and the pid file and the warnings about the gate and the
+    /// selectors would be right now.
     fn is_steady(&self, since: Duration) -> bool {
         if !self.closed_ports().is_empty() && self.service.listeners_began < since {
             return false;
@@ -219,9 +220,10 @@ impl Job {
         } else if self.writes_pidfile() {
             TIME_TO_FORK
         } else {
-            return true;
+            Duration::ZERO
         };
-        self.service.look_began >= since + wait
+        let wait = wait.max(self.plan.readiness.min_uptime);
+        wait.is_zero() || self.service.look_began >= since + wait
     }
 
     fn succeed(&mut self, at: Duration) -> State {
@@ -242,12 +244,13 @@ impl Job {
                 (None, None) => "no process matches".into(),
             });
         }
-        let has_no_check = readiness.ports.is_empty() && readiness.checks.is_empty();
-        if has_no_check && self.service.life < SHORTEST_LIFE {
-            return Some(format!(
-                "it has not run for {}",
-                duration::show(SHORTEST_LIFE)
-            ));
+        if readiness.needs_any_port {
+            let reasons =
+                Option::<Vec<_>>::from_iter(look.listeners.iter().map(|it| self.not_accepting(it)));
+            if let Some(reasons) = reasons {
+                let no_port = || "it listens on no port, and the old release did".into();
+                return Some(reasons.into_iter().next().unwrap_or_else(no_port));
+            }
         }
         // A check would wait at the gate, for a second or more after that has lifted.
         let closed = self.closed_ports();
@@ -257,7 +260,7 @@ impl Job {
         }
         let mut ports = readiness.ports.iter().zip(&look.ports);
         ports.find_map(|(endpoint, state)| match state {
-            PortState::Open => None,
+            PortState::Open(listener) => self.not_accepting(listener),
             PortState::Closed => Some(format!("nothing listens on {endpoint}")),
             PortState::Stranger(who) => Some(format!(
                 "{endpoint} is held by {who}, and not by the service"
@@ -266,6 +269,12 @@ impl Job {
                 Some(problem.note.message.clone())
             }
         })
+    }
+
+    /// `wait` makes no connection.
+    fn not_accepting(&self, listener: &Socket) -> Option<String> {
+        let reason = self.service.accepting.unready_reason(listener);
+        reason.filter(|_| self.plan.is_restart())
     }
 
     fn last_failure(&self) -> Option<Failure> {
@@ -300,6 +309,33 @@ impl Job {
         self.problems
             .extend(doubt.filter(|doubt| doubt.outcome == Outcome::Denied));
         self.give_up_probing(failure)
+    }
+
+    /// For a service that has exited. One that never got its port may have failed to bind it.
+    fn start_post_mortem(&mut self, cause: String) -> State {
+        let state = self.give_up_probing(cause.into());
+        let ports = self
+            .service_ports()
+            .into_iter()
+            .map(|endpoint| endpoint.port);
+        let ports = std::collections::BTreeSet::from_iter(ports);
+        if ports.is_empty() || self.service.has_listened {
+            return state;
+        }
+        self.read_in(
+            State::PostMortem,
+            Task::TimeWait(ports.into_iter().collect()),
+        )
+    }
+
+    pub(super) fn note_time_wait(&mut self, ports: &[Port]) {
+        if let (Some(Err(failure)), [_, ..]) = (&mut self.probing.end, ports) {
+            failure.cause += &format!(
+                "; connections in TIME_WAIT hold {} for up to a minute, so if it could not bind, \
+             make it set SO_REUSEADDR",
+                name_some(ports.iter())
+            );
+        }
     }
 
     fn give_up_probing(&mut self, failure: Failure) -> State {

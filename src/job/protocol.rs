@@ -1,11 +1,11 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Gate, GatePlan,
-    Hook, Id, Jvm, Launch, Load, Look, LookKind, Note, Pid, Port, Problem, Received, Selection,
-    ServiceLook, Signal, Socket, Survey,
+    Claim, Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Gate,
+    GatePlan, Hook, Id, Jvm, Launch, Load, Look, LookKind, Note, Pid, Port, Problem, Readiness,
+    Received, Selection, ServiceLook, Signal, Socket, Surroundings, Survey,
 };
-use std::{ffi::OsString, io, time::Duration};
+use std::{ffi::OsString, io, path::PathBuf, time::Duration};
 
 #[derive(Debug)]
 pub enum Event {
@@ -25,7 +25,8 @@ pub enum Event {
     /// The reply to `Effect::RehearseGate` and `Effect::SetGate`.
     Gated(Result<(), String>),
     /// The replies to the effects of a restart.
-    Rehearsed(Result<(), Note>),
+    Claimed(Result<(), Pid>),
+    Rehearsed(Result<Surroundings, Note>),
     Launched(Result<Pid, Note>),
     PidfileWritten(Result<(), Note>),
     EndOfLog(Vec<u8>),
@@ -55,6 +56,7 @@ impl Event {
             Delivered(..)
                 | Marked(_)
                 | Gated(_)
+                | Claimed(_)
                 | Rehearsed(_)
                 | Launched(_)
                 | PidfileWritten(_)
@@ -72,8 +74,9 @@ pub enum Effect {
     Mark(Vec<Id>),
     RehearseGate(Gate),
     SetGate(Gate),
+    Claim(Claim),
     Rehearse(Launch),
-    Launch(Launch),
+    Launch,
     WritePidfile(Pid),
     ReadLog,
     /// The target is gone, and will not be named in an effect again.
@@ -125,6 +128,13 @@ pub enum Task {
     },
     Explain(Vec<Id>),
     FindJvms(Vec<Id>),
+    FindRewrittenJars(Vec<Id>),
+    Surroundings(Id),
+    /// Whether a process that is no target would keep the new release from its ports.
+    CheckPorts {
+        targets: Vec<Id>,
+        checks: Vec<Endpoint>,
+    },
     /// Of the targets that have been released since the last such task.
     Statuses,
     /// Counts the requests in flight, and begins to watch the connections.
@@ -144,9 +154,12 @@ pub enum Task {
         shared: Vec<Port>,
     },
     FinalLook(FinalQuestions),
-    /// A look at the service that is to become ready, and at these ports.
-    Service(Vec<Endpoint>),
+    /// A look at the service that is to become ready, and at its ports.
+    Service(Readiness),
     Listeners(Vec<Port>),
+    /// Whether these listeners have accepted a connection of gracestop's.
+    Knock(Vec<Socket>),
+    TimeWait(Vec<Port>),
 }
 
 #[derive(Debug)]
@@ -158,6 +171,9 @@ pub enum Finding {
     Diagnoses(Vec<(Id, Diagnosis)>),
     Explanations(Vec<(Id, (Explanation, Option<Diagnosis>))>),
     Jvms(Vec<(Id, Fact<Jvm>)>),
+    RewrittenJars(Vec<(Id, PathBuf)>),
+    Surroundings(Surroundings),
+    Ports(Result<(), Problem>),
     /// Those that could be seen.
     Statuses(Vec<(Id, Exit)>),
     Survey(Option<Survey>),
@@ -168,6 +184,9 @@ pub enum Finding {
     FinalLook(FinalLook),
     Service(ServiceLook),
     Listeners(Fact<Vec<Socket>>),
+    Knocks(Vec<(Socket, Fact<bool>)>),
+    /// The ports that only closed connections hold.
+    TimeWait(Vec<Port>),
 }
 
 /// One signal for some targets, in this order.

@@ -18,7 +18,7 @@ impl Job {
         match event {
             Event::Time => {}
             Event::Signal(received) if self.plan.is_run() => self.signal_for_command(received),
-            Event::Signal(received) if self.outlasts(received.signal) => {}
+            Event::Signal(received) if self.ignores(received.signal) => {}
             Event::Signal(received) => {
                 self.interruption.get_or_insert(received.signal);
             }
@@ -37,10 +37,9 @@ impl Job {
                 }
             }
             Event::Gated(result) => self.note_gate_result(result),
-            Event::Rehearsed(Ok(())) => {}
-            Event::Rehearsed(Err(note)) | Event::Launched(Err(note)) => {
-                self.abort = Some(note.means(Outcome::Error));
-            }
+            Event::Claimed(result) => self.note_claim(result),
+            Event::Rehearsed(result) => self.note_rehearsal(result),
+            Event::Launched(Err(note)) => self.abort = Some(note.means(Outcome::Error)),
             Event::Launched(Ok(command)) => self.note_launch(command),
             Event::PidfileWritten(result) => self.note_pidfile(result),
             Event::EndOfLog(end) => self.restart.end_of_log = end,
@@ -88,6 +87,9 @@ impl Job {
                 }
             }
             Finding::Jvms(jvms) => self.dump_threads(jvms),
+            Finding::RewrittenJars(jars) => self.note_rewritten_jars(jars),
+            Finding::Surroundings(old) => self.compare_surroundings(&old),
+            Finding::Ports(result) => self.abort = self.abort.take().or(result.err()),
             Finding::Statuses(statuses) => {
                 for (id, exit) in statuses {
                     self.targets[id].exit = Some(exit);
@@ -101,12 +103,15 @@ impl Job {
             Finding::FinalLook(look) => self.note_final_look(look),
             Finding::Service(look) => self.note_service(look),
             Finding::Listeners(listeners) => self.note_listeners(listeners),
+            Finding::Knocks(answers) => self.note_knocks(answers),
+            Finding::TimeWait(ports) => self.note_time_wait(&ports),
         }
     }
 
     fn note_selection(&mut self, selection: Selection) {
         self.ending.is_supervised = selection.is_supervised;
-        self.ending.must_check_ports = selection.listens;
+        self.ending.must_check_ports = !selection.listeners.is_empty();
+        self.restart.old_listeners = selection.listeners;
         self.traffic.is_possible = selection.has_sockets;
         self.spared = selection.spared;
         for index in 0..self.spared.len() {

@@ -1,21 +1,26 @@
-//! What a restart adds to a stop: trying everything before the first signal, and starting COMMAND
-//! once the old release is gone.
+//! What a restart adds to a stop: starting COMMAND once the old release is gone.
 
-use super::{Effect, Job, Notice, Task, state::State};
-use crate::model::{Exit, Note, Outcome, Pid, Signal};
-use std::time::Duration;
-
-/// How long a newcomer gets to go.
-const NEWCOMER_WAIT: Duration = Duration::from_secs(2);
+use super::{Effect, Job, Notice, state::State};
+use crate::model::{Endpoint, Exit, Note, Outcome, Pid, Signal, Socket};
 
 #[derive(Default)]
 pub struct Restart {
     /// It has ended before any signal, since the stop could not have been complete.
     pub is_called_off: bool,
-    newcomer_wait_ends: Option<Duration>,
+    /// It has come as far as the pre-stop hook, which may stop the service.
+    pub has_begun: bool,
+    pub old_listeners: Vec<Socket>,
     /// What was last written to the pid file.
     in_pidfile: Option<Pid>,
     pub end_of_log: Vec<u8>,
+}
+
+/// Which release a restart has left in charge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Serving {
+    Old,
+    New,
 }
 
 impl Job {
@@ -40,17 +45,28 @@ impl Job {
         &self.restart.end_of_log
     }
 
-    pub(super) fn rehearse_launch(&mut self) {
-        if let Some(launch) = self.plan.launch.clone() {
-            self.ask_for(Effect::Rehearse(launch));
+    /// `None` if no release can be said to serve.
+    pub fn serving(&self) -> Option<Serving> {
+        if !self.plan.is_restart() {
+            return None;
         }
+        if let Some(Ok(_)) = self.readiness() {
+            return Some(Serving::New);
+        }
+        let mut roots = self.targets.roots();
+        roots
+            .any(|(_, root)| root.is_live())
+            .then_some(Serving::Old)
     }
 
-    /// Finds out whether this system can check a port at all.
-    pub(super) fn rehearse_checks(&mut self) {
-        if let Some(endpoint) = self.plan.readiness.ports.first() {
-            self.read(Task::Listeners(vec![endpoint.port]));
+    /// For a restart, the ports of the old release and of the checks.
+    pub(super) fn service_ports(&self) -> Vec<Endpoint> {
+        if !self.plan.is_restart() {
+            return Vec::new();
         }
+        let old = self.restart.old_listeners.iter().map(|old| old.port.into());
+        old.chain(self.plan.readiness.ports.iter().copied())
+            .collect()
     }
 
     /// A restart that could not stop everything would not start COMMAND, so it stops nothing.
@@ -69,28 +85,37 @@ impl Job {
     }
 
     /// A dropped SSH connection must not leave the service down.
-    pub(super) fn outlasts(&self, signal: Signal) -> bool {
-        let has_begun = self.launched().is_some() || self.targets.any_touched();
+    pub(super) fn ignores(&self, signal: Signal) -> bool {
+        let has_begun = self.restart.has_begun || self.targets.any_touched();
         self.plan.is_restart() && signal == Signal::HUP && has_begun
     }
 
-    /// Until when a newcomer keeps a restart waiting, if one does.
-    pub(super) fn wait_for_newcomers(&mut self) -> Option<Duration> {
-        if !self.plan.is_restart() || self.newcomers.is_empty() {
-            return None;
-        }
-        let ends = self.now + NEWCOMER_WAIT;
-        Some(*self.restart.newcomer_wait_ends.get_or_insert(ends)).filter(|&ends| self.now < ends)
-    }
-
     pub(super) fn after_stop(&mut self) -> State {
-        let is_gone = !self.targets.any_live() && self.newcomers.is_empty() && self.all_was_read();
-        let Some(launch) = self.plan.launch.clone().filter(|_| is_gone) else {
+        let is_gone = !self.targets.any_live() && !self.is_respawned() && self.all_was_read();
+        if !self.plan.is_restart() || !is_gone {
             return State::Done;
-        };
-        self.ask_for(Effect::Launch(launch));
+        }
+        self.restart.has_begun = true;
+        self.complete_checks();
+        self.ask_for(Effect::Launch);
         self.announce(Notice::OldReleaseGone);
         State::Launching
+    }
+
+    /// The new release has to serve where the old one did: on each port whose clients are held, or
+    /// else, with no check, on some port.
+    fn complete_checks(&mut self) {
+        let held = self.held_ports();
+        let holds = self.plan.holds_connections();
+        let has_listened = self.restart.old_listeners.iter().any(Socket::is_tcp);
+        let readiness = &mut self.plan.readiness;
+        for port in held {
+            if readiness.ports.iter().all(|check| check.port != port) {
+                readiness.ports.push(port.into());
+            }
+        }
+        readiness.needs_any_port =
+            has_listened && (readiness.has_no_check() || holds && readiness.ports.is_empty());
     }
 
     pub(super) fn note_launch(&mut self, command: Pid) {

@@ -1,6 +1,6 @@
 //! What is known of the service that is to become ready, and when to look at it again.
 
-use super::{Job, Task, reads::pause_after};
+use super::{Job, Task, accepting::Accepting, reads::pause_after};
 use crate::model::{
     Fact, Member, Pid, Port, PortState, Problem, Process, ServiceLook, Socket, duration::FOREVER,
 };
@@ -19,9 +19,9 @@ pub struct Service {
     pub head: Option<Arc<Process>>,
     /// Something of it has been seen, so that it has exited once nothing is left.
     pub was_seen: bool,
-    /// How long it has been seen to live, from the first look that showed it to the latest.
-    pub life: Duration,
-    alive_since: Option<Duration>,
+    /// It has been seen to listen on a port of the checks.
+    pub has_listened: bool,
+    pub accepting: Accepting,
     empty_looks: usize,
 
     /// Only a look that begins from now on will do.
@@ -79,15 +79,51 @@ impl Job {
         if !self.reads.is_idle() {
             return;
         }
-        let ports = Vec::from_iter(self.plan.readiness.all_ports().chain(self.closed_ports()));
+        let mut ports = Vec::from_iter(self.plan.readiness.all_ports().chain(self.closed_ports()));
+        if self.plan.readiness.needs_any_port {
+            ports.extend(self.restart.old_listeners.iter().map(|old| old.port));
+        }
+        let untried = self.listeners_to_knock_on();
         self.service.read_began = self.now;
         self.service.read_follows_command = self.command.exit.is_some();
         if !ports.is_empty() && self.has_come(self.service.next_listeners) {
             self.read(Task::Listeners(ports));
         } else if self.service.look_wanted || self.has_come(self.service.next_look) {
             self.service.look_wanted = false;
-            self.read(Task::Service(self.plan.readiness.ports.clone()));
+            self.read(Task::Service(self.plan.readiness.clone()));
+        } else if !untried.is_empty() && self.has_come(self.service.accepting.next_read()) {
+            self.read(Task::Knock(untried));
         }
+    }
+
+    /// Those of a new release that have yet to accept. A connection to one that is behind the gate would
+    /// wait for a second or more after that has lifted.
+    fn listeners_to_knock_on(&self) -> Vec<Socket> {
+        let Some(look) = self
+            .service
+            .look
+            .as_ref()
+            .filter(|_| self.plan.is_restart())
+        else {
+            return Vec::new();
+        };
+        let accepting = &self.service.accepting;
+        let mut listeners = Vec::new();
+        if !look.listeners.iter().any(|any| accepting.has_accepted(any)) {
+            listeners.extend(&look.listeners);
+        }
+        for state in &look.ports {
+            if let PortState::Open(listener) = *state {
+                listeners.push(listener);
+            }
+        }
+        listeners.retain(|it| accepting.unready_reason(it).is_some() && !self.is_gated(it));
+        listeners
+    }
+
+    pub(super) fn note_knocks(&mut self, answers: Vec<(Socket, Fact<bool>)>) {
+        let began = self.service.read_began;
+        self.service.accepting.note(answers, began, self.now);
     }
 
     fn after_pause(&self, pause: Duration) -> Duration {
@@ -129,7 +165,16 @@ impl Job {
         }
 
         self.service.was_seen |= self.shows_the_service(&look);
+        self.service.has_listened |= !look.listeners.is_empty()
+            || look
+                .ports
+                .iter()
+                .any(|state| matches!(state, PortState::Open(_)));
+        // Then COMMAND is no mere start script, even if it is all that has been seen.
+        self.service.was_seen |= self.service.has_listened && !look.members.is_empty();
         let head = head_of(&look, self.launched());
+        let is_new_head =
+            head.is_some_and(|head| self.service_head().is_none_or(|old| old.pid != head.root));
         if let Some(head) = head {
             self.update_pidfile(head.root);
         }
@@ -138,15 +183,15 @@ impl Job {
         if let Some(head) = head {
             service.head = Some(Arc::clone(&head.process));
             service.empty_looks = 0;
-            service.life = service
-                .read_began
-                .saturating_sub(*service.alive_since.get_or_insert(self.now));
         } else if look.doubt.is_none() {
-            service.alive_since = None;
             service.empty_looks += 1;
             service.look_wanted |= service.was_seen;
         }
         service.look = Some(look);
+        if is_new_head {
+            // Another restart could select it by other means.
+            self.claim_service();
+        }
     }
 
     /// COMMAND may be a start script, and what that runs on its way is not yet the service.

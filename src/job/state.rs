@@ -5,7 +5,7 @@
 //! wait     Searching  Watching  Accounting  FinalLook; or with a check, Searching  Probing
 //! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Asking...  Hook  Dumping
 //!          Fencing  Killed  Accounting  Settling  FinalLook
-//! restart  as stop, and then Launching  Probing
+//! restart  as stop, with Claiming after the search, and then Launching  Probing  PostMortem
 //! run      Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
@@ -20,6 +20,8 @@ pub enum State {
     Searching,
     /// Waiting for the facts of `list --explain`.
     Explaining,
+    /// Waiting to hear that no other restart has the targets.
+    Claiming,
     /// Waiting to hear that what follows the signals will work.
     Rehearsing,
     /// Waiting for an answer on the terminal.
@@ -78,6 +80,8 @@ pub enum State {
     Launching,
     /// Waiting for a service to become ready.
     Probing(Probe),
+    /// Waiting to hear why a release that has exited may have failed.
+    PostMortem,
     Done,
 }
 
@@ -89,7 +93,7 @@ pub enum Probe {
     Checking { index: usize, ends: Duration },
     /// For a look that shows that the service has outlived its checks.
     Confirming,
-    /// It was ready at this time, and its processes may still be changing.
+    /// It was ready at this time. It has to stay alive, and its processes may still be changing.
     Steadying(Duration),
 }
 
@@ -128,7 +132,7 @@ impl State {
             State::Fencing { .. } | State::Killed(_) | State::Diagnosing => true,
             State::New | State::Searching | State::Confirming { .. } | State::Hook { .. } => false,
             State::Preparing | State::Supervising | State::Lingering { .. } => false,
-            State::Explaining | State::Accounting => false,
+            State::Explaining | State::Claiming | State::Accounting | State::PostMortem => false,
             State::Settling { .. } | State::FinalLook(_) | State::Done => false,
             State::Rehearsing | State::Gating | State::Launching | State::Probing(_) => false,
         }
@@ -147,6 +151,7 @@ impl State {
                 | State::FinalLook(_)
                 | State::Launching
                 | State::Probing(_)
+                | State::PostMortem
                 | State::Done
         )
     }

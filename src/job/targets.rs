@@ -7,6 +7,7 @@ use crate::model::{
 use std::{
     collections::BTreeSet,
     ops::{Index, IndexMut},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -25,6 +26,8 @@ pub struct Target {
     pub exit: Option<Exit>,
     pub diagnosis: Option<Diagnosis>,
     pub explanation: Option<Explanation>,
+    /// A jar that has been written over under it.
+    pub rewritten_jar: Option<PathBuf>,
 
     pub(super) handling: SignalHandling,
     /// It has to be signalled, and may not be.
@@ -62,6 +65,16 @@ impl Target {
 
     pub fn was_killed(&self) -> bool {
         self.signals.contains(&Signal::KILL)
+    }
+
+    /// By its master, its manager, or the kernel when memory ran out.
+    pub fn was_killed_by_another(&self) -> bool {
+        self.exit == Some(Exit::Signal(Signal::KILL)) && !self.was_killed()
+    }
+
+    /// Whether it has had a signal, or is gone.
+    pub(super) fn is_touched(&self) -> bool {
+        !self.signals.is_empty() || !self.is_live()
     }
 
     pub(super) fn asked_in(&self, step: usize) -> Option<Asked> {
@@ -121,10 +134,14 @@ impl Targets {
         self.live().filter(|(_, target)| target.is_in_reach())
     }
 
+    /// The topmost targets, live or not.
+    pub fn roots(&self) -> impl Iterator<Item = (Id, &Target)> {
+        self.iter().filter(|(_, target)| target.above.is_none())
+    }
+
     /// Whether one has had a signal, or is gone.
     pub fn any_touched(&self) -> bool {
-        let is_touched = |target: &Target| !target.signals.is_empty() || !target.is_live();
-        self.all.iter().any(is_touched)
+        self.all.iter().any(Target::is_touched)
     }
 
     pub(super) fn any_live(&self) -> bool {
@@ -202,6 +219,7 @@ impl Targets {
             exit: None,
             diagnosis: None,
             explanation: None,
+            rewritten_jar: None,
             handling: found.handling,
             denied,
             born_in,

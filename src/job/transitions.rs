@@ -34,9 +34,13 @@ impl Job {
             State::New if matches!(self.plan.verb, Verb::WaitUntilReady) => {
                 Some(self.read_in(State::Searching, Task::Resolve))
             }
-            State::New => Some(self.read_in(State::Searching, Task::Search)),
+            State::New => {
+                self.claim_service();
+                Some(self.read_in(State::Searching, Task::Search))
+            }
             State::Searching => self.reads.is_idle().then(|| self.act_on_selection()),
-            State::Explaining => self.reads.is_idle().then_some(State::Done),
+            State::Explaining | State::PostMortem => self.reads.is_idle().then_some(State::Done),
+            State::Claiming => Some(self.rehearse()),
             State::Rehearsing => self.reads.is_idle().then(|| self.seek_consent()),
             State::Confirming { yes } => Some(if yes? {
                 self.survey();
@@ -111,6 +115,7 @@ impl Job {
             Stage::PreStop | Stage::Step(0) if self.must_call_off() => self.call_off(),
             Stage::Takeover(cause) => {
                 self.note_takeover(cause);
+                self.find_rewritten_jars();
                 self.dump_if(dumps && matches!(cause, StopCause::Limit(_)), Stage::Survey)
             }
             // The look comes last, so that the lists of children are fresh when the signal goes out.
@@ -119,7 +124,10 @@ impl Job {
                 self.look_then(Stage::PreStop)
             }
             Stage::Survey => self.enter(Stage::PreStop),
-            Stage::PreStop => self.start_hook(Hook::PreStop),
+            Stage::PreStop => {
+                self.restart.has_begun = true;
+                self.start_hook(Hook::PreStop)
+            }
             Stage::Gate if self.plan.has_gate() => {
                 self.plan_gate();
                 State::Gating
@@ -164,20 +172,15 @@ impl Job {
     fn act_on_selection(&mut self) -> State {
         match self.plan.verb {
             Verb::WaitUntilReady => self.start_probing(),
-            Verb::Stop { .. } => self.rehearse(),
+            Verb::Stop { .. } => {
+                self.claim_service();
+                State::Claiming
+            }
             _ if self.targets.is_empty() => State::Done,
             Verb::List { explain: true } => self.explain(),
             Verb::List { .. } | Verb::Run(_) => State::Done,
             Verb::Wait { timeout } => State::Watching(Countdown::starting(self.now, timeout, None)),
         }
-    }
-
-    /// What can fail first, fails first.
-    fn rehearse(&mut self) -> State {
-        self.rehearse_launch();
-        self.rehearse_checks();
-        self.plan_gate();
-        State::Rehearsing
     }
 
     fn seek_consent(&mut self) -> State {
@@ -247,6 +250,7 @@ impl Job {
         if hook == Hook::PreStop {
             // It may have changed the files.
             self.rehearse_launch();
+            self.find_rewritten_jars();
             self.survey();
         }
         match stage_after(hook) {

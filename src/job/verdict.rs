@@ -41,7 +41,7 @@ impl Job {
         if self.interruption.is_some() {
             outcomes.insert(Outcome::Interrupted);
         }
-        if self.counts_newcomers() && !self.newcomers.is_empty() {
+        if self.counts_newcomers() && self.is_respawned() {
             outcomes.insert(Outcome::Respawned);
         }
         match self.readiness() {
@@ -94,7 +94,9 @@ impl Job {
     /// What has become of a target. `None` for one that runs, and that nobody has waited out.
     pub fn fate(&self, target: &Target) -> Option<Outcome> {
         if !target.is_live() {
-            Some(if target.was_killed() {
+            let is_stopping = !matches!(self.plan.verb, Verb::Wait { .. });
+            let is_killed_root = target.above.is_none() && target.was_killed_by_another();
+            Some(if target.was_killed() || is_stopping && is_killed_root {
                 Outcome::Forced
             } else {
                 Outcome::Stopped

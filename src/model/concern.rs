@@ -2,23 +2,35 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
     RequestsCut,
+    Killed,
     Crashed,
+    CodeRewritten,
     LastCall,
     NoHandler,
 }
 
 impl Concern {
     /// Each concern's code and meaning, in the order of the variants.
-    pub const TABLE: [(Concern, &str, &str); 4] = [
+    pub const TABLE: [(Concern, &str, &str); 6] = [
         (
             Concern::RequestsCut,
             "requests_cut",
             "a connection had a request in flight, and was closed with no answer",
         ),
         (
+            Concern::Killed,
+            "killed",
+            "a target died of a KILL that gracestop did not send",
+        ),
+        (
             Concern::Crashed,
             "crashed",
             "a target failed while it shut down, or died of SEGV, ABRT, BUS, ILL or FPE",
+        ),
+        (
+            Concern::CodeRewritten,
+            "code_rewritten",
+            "a JVM's jar was written over in place, so its shutdown may have failed to load classes",
         ),
         (
             Concern::LastCall,

@@ -10,6 +10,8 @@ pub struct Connection {
     pub cookie: u64,
     pub socket: Socket,
     pub phase: Phase,
+    /// It carries MPTCP. The report of its end does not say so.
+    pub is_multipath: bool,
     pub counts: Counts,
     /// The server has yet to read some of what came.
     pub has_unread: bool,

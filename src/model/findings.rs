@@ -1,6 +1,6 @@
 //! What a search or a look has found. `select` makes these, and the job takes them in.
 
-use super::{Activity, Id, Note, Pid, Process, SignalHandling, Spared, Unknown};
+use super::{Activity, Endpoint, Id, Note, Pid, Process, SignalHandling, Socket, Spared, Unknown};
 use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 /// A new target. It gets the next `Id`.
@@ -26,8 +26,8 @@ pub struct Selection {
     pub warnings: Vec<Note>,
     /// Whether a manager would restart a target.
     pub is_supervised: bool,
-    /// Whether a target was seen to listen on a port.
-    pub listens: bool,
+    /// The sockets on which the targets were seen to listen.
+    pub listeners: Vec<Socket>,
     /// Whether a target was seen to hold a socket of any kind.
     pub has_sockets: bool,
 }
@@ -83,6 +83,8 @@ pub struct FinalQuestions {
     pub search_again: bool,
     /// Whether the sockets on which the targets listened are closed.
     pub check_ports: bool,
+    /// The service's ports, if it matters whether a newcomer holds one.
+    pub service_ports: Vec<Endpoint>,
 }
 
 /// What was found after the last step.
@@ -91,8 +93,16 @@ pub struct FinalLook {
     /// Processes that were hidden before, and are gone now.
     pub gone: Vec<Pid>,
     pub newcomers: Vec<Newcomer>,
-    pub warnings: Vec<Note>,
+    pub held_ports: Vec<HeldPort>,
     pub unknowns: Vec<Unknown>,
+}
+
+/// A port on which a target listened, and whose socket has outlived the targets.
+#[derive(Debug)]
+pub struct HeldPort {
+    pub warning: Note,
+    /// False if a manager holds it, which is not going to let go.
+    pub may_close: bool,
 }
 
 /// A new match that was not seen to descend from a target.
@@ -100,6 +110,8 @@ pub struct FinalLook {
 pub struct Newcomer {
     pub process: Arc<Process>,
     pub origin: Origin,
+    /// Whether it listens on one of `FinalQuestions::service_ports`.
+    pub has_a_port: bool,
 }
 
 /// What may have started a process.

@@ -28,8 +28,10 @@ pub enum Manner {
 #[derive(Debug, Default)]
 pub struct GatePlan {
     pub places: Vec<Socket>,
-    /// Those of their ports that the kernel has chosen, and that a new release will not have.
+    /// Those of their ports that the kernel may have chosen, so that a new release need not have them.
     pub ephemeral: Vec<Port>,
+    /// Those among these that nobody is likely to miss.
+    pub unused: Vec<Port>,
     /// The targets' ports that another process serves too.
     pub shared: Vec<Port>,
     /// Why some listener cannot be covered.

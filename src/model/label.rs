@@ -1,9 +1,9 @@
 //! What an operator calls a process: `shop.jar`, and not `java`.
 //!
 //! A label goes into logs, and arguments may hold secrets. So an argument is taken only if it is
-//! certain to be the script. `programs::script` guesses more freely, for `--name`.
+//! certain to be the script. `--name` takes a guess too.
 
-use super::{Process, file_name, programs::is_comm_of, syntax};
+use super::{Process, file_name, syntax::Operand};
 
 const LONGEST: usize = 80;
 
@@ -17,29 +17,26 @@ pub fn of(process: &Process) -> Option<Vec<u8>> {
 }
 
 fn script(process: &Process) -> Option<&[u8]> {
-    let program = process.program();
     let mut args = process.command.as_ref().ok()?.args();
     // A title may have overwritten a part of the arguments.
     let first = file_name(args.next()?);
     if first.contains(&b' ') || first.contains(&b':') {
         return None;
     }
-    let args = args.skip_while(|&arg| arg == program);
-    let path = syntax::script(program, args);
-    // After a `#!` line, the kernel names the process for its script.
-    let is_comm = |name: &&[u8]| is_comm_of(name, &process.stat.comm);
-    path.map(file_name)
-        .or_else(|| process.script().ok()?.filter(is_comm))
+    match process.operand().ok()?? {
+        Operand::Script(path) => Some(file_name(path)),
+        Operand::Guess(_) | Operand::Code | Operand::Nothing => None,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{CommandLine, Pid, Stat, Status, Stdin};
+    use crate::model::{CommandLine, Fault, Pid, Stat, Status, Stdin};
 
     /// Each `|` of `line` separates two arguments.
     fn label(exe: &str, comm: &str, line: &str) -> String {
-        let process = Process {
+        let mut process = Process {
             pid: Pid::INIT,
             stat: Stat {
                 comm: comm.into(),
@@ -56,11 +53,18 @@ mod tests {
             suspended: false,
             may_signal: true,
             exe: Some(exe.into()),
-            command: Ok(CommandLine::new(line.replace('|', "\0").into())),
+            command: Err(Fault::NotRead),
             label: None,
             stdin: Stdin::Other,
         };
-        String::from_utf8(of(&process).unwrap()).unwrap()
+        process.note_command(Ok(CommandLine::new(line.replace('|', "\0").into())));
+        let label = of(&process).unwrap();
+        assert_eq!(
+            process.is_named(&label),
+            Ok(true),
+            "a label works as --name: {line}"
+        );
+        String::from_utf8(label).unwrap()
     }
 
     fn check(cases: &[(&str, &str)]) {

@@ -49,7 +49,7 @@ pub const MANAGERS: &[Manager] = &[
         programs: &["supervisord", "supervisord.py", "supervisor.supervisord"],
         interpreter: Some("python"),
         restarts: Some(Naming::SupervisorVariables),
-        holds_ports: false,
+        holds_ports: true,
         stop: "supervisorctl stop",
         placeholder: "NAME",
     },
@@ -80,27 +80,37 @@ pub const MANAGERS: &[Manager] = &[
         stop: "s6-svc -d",
         placeholder: "DIRECTORY",
     },
-    Manager {
-        name: "docker-proxy",
-        programs: &["docker-proxy"],
-        interpreter: None,
-        restarts: None,
-        holds_ports: true,
-        stop: "docker stop",
-        placeholder: "CONTAINER",
-    },
-    Manager {
-        name: "rootlessport",
-        programs: &["rootlessport", "containers-rootlessport"],
-        interpreter: None,
-        restarts: None,
-        holds_ports: true,
-        stop: "podman stop",
-        placeholder: "CONTAINER",
-    },
+    Manager::of_containers("docker-proxy", &["docker-proxy"], "docker stop"),
+    Manager::of_containers("dockerd", &["dockerd"], "docker stop"),
+    Manager::of_containers("rootlesskit", &["rootlesskit"], "docker stop"),
+    Manager::of_containers(
+        "rootlessport",
+        &["rootlessport", "containers-rootlessport"],
+        "podman stop",
+    ),
+    Manager::of_containers("conmon", &["conmon"], "podman stop"),
+    Manager::of_containers("pasta", &["pasta", "pasta.avx2"], "podman stop"),
+    Manager::of_containers("slirp4netns", &["slirp4netns"], "podman stop"),
 ];
 
 impl Manager {
+    /// One that holds the published ports of a container, and restarts nothing.
+    const fn of_containers(
+        name: &'static str,
+        programs: &'static [&'static str],
+        stop: &'static str,
+    ) -> Manager {
+        Manager {
+            name,
+            programs,
+            interpreter: None,
+            restarts: None,
+            holds_ports: true,
+            stop,
+            placeholder: "CONTAINER",
+        }
+    }
+
     /// The manager that this process is, if it is one.
     pub fn of(process: &Process) -> Fact<Option<&'static Manager>> {
         for manager in MANAGERS {

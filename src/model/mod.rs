@@ -1,5 +1,6 @@
 //! The values that every other module uses. Nothing here makes a system call.
 
+mod claim;
 mod concern;
 mod connection;
 mod diagnosis;
@@ -18,13 +19,17 @@ mod port;
 mod process;
 pub mod programs;
 mod readiness;
+pub mod redact;
 mod schedule;
 mod signal;
 mod spared;
+mod surroundings;
 pub mod syntax;
 mod text;
 mod unknown;
+pub mod variables;
 
+pub use claim::{Claim, Identity};
 pub use concern::Concern;
 pub use connection::{Connection, Counts, Cuts, Phase, Requests};
 pub use diagnosis::{Diagnosis, Explanation};
@@ -32,8 +37,8 @@ pub use facts::{
     Activity, CommandLine, Environment, Fact, Fault, Image, Inode, Masks, Stat, Status,
 };
 pub use findings::{
-    FinalLook, FinalQuestions, ForkRisk, Found, Jvm, Look, LookKind, Newcomer, Origin, Selection,
-    Survey,
+    FinalLook, FinalQuestions, ForkRisk, Found, HeldPort, Jvm, Look, LookKind, Newcomer, Origin,
+    Selection, Survey,
 };
 pub use gate::{Gate, GatePlan, Load, Manner};
 pub use handling::{Id, ProcessKind, SignalHandling};
@@ -47,6 +52,7 @@ pub use readiness::{Check, Member, PortState, Readiness, ServiceLook, Url};
 pub use schedule::{Schedule, Step};
 pub use signal::{Reach, Received, Signal, SignalSet};
 pub use spared::{SpareReason, Spared};
+pub use surroundings::{Limit, Surroundings};
 pub use text::{Escaped, file_name, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
 

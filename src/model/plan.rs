@@ -1,6 +1,8 @@
 //! What a command is to do with its targets.
 
-use super::{Concern, Escaped, Outcome, Readiness, Schedule, file_name, syntax};
+use super::{
+    Concern, Escaped, Identity, Outcome, Readiness, Schedule, file_name, syntax, variables,
+};
 use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
 
 #[derive(Clone, Debug)]
@@ -64,7 +66,11 @@ pub struct Launch {
     pub pidfile: Option<PathBuf>,
     /// A name or a number.
     pub user: Option<String>,
+    /// The names of `--keep-env`.
+    pub kept_variables: Vec<String>,
     pub holds_connections: bool,
+    /// What the command line says about which service this is.
+    pub identities: Vec<Identity>,
 }
 
 /// Whether a stop that was not graceful is a failure.
@@ -150,6 +156,14 @@ impl Launch {
         let words = Vec::from_iter(words.map(|word| word.as_encoded_bytes()));
         let commands = iter::successors(Some(&words[..]), |words| syntax::after_prefix(words));
         commands.map(<[_]>::to_vec).collect()
+    }
+
+    /// The names of the variables that `env` sets on the way to the innermost command.
+    pub fn assigned_variables(&self) -> Vec<&[u8]> {
+        let commands = self.commands();
+        let prefixes = commands[0].len() - commands[commands.len() - 1].len();
+        let words = commands[0][..prefixes].iter();
+        words.filter_map(|word| variables::name_in(word)).collect()
     }
 
     /// What messages call COMMAND. Its arguments may hold passwords.

@@ -2,38 +2,53 @@ use super::Inode;
 use core::net::{IpAddr, Ipv6Addr};
 use std::{fmt, str::FromStr};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {
     Tcp,
     Udp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Port {
     pub number: u16,
     pub protocol: Protocol,
 }
 
 /// A port on one address, or on any.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Endpoint {
     pub address: Option<IpAddr>,
     pub port: Port,
 }
 
 /// A socket and its local side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Socket {
     /// 0 for one that no process holds.
     pub inode: Inode,
     /// An IPv4 address is never in its IPv6 form.
     pub address: IpAddr,
     pub port: Port,
+    /// 0 for a listener.
+    pub peer_port: u16,
     /// On `::`, whether it turns IPv4 away.
     pub v6_only: bool,
 }
 
+impl From<Port> for Endpoint {
+    fn from(port: Port) -> Endpoint {
+        Endpoint {
+            address: None,
+            port,
+        }
+    }
+}
+
 impl Socket {
+    pub fn is_tcp(&self) -> bool {
+        self.port.protocol == Protocol::Tcp
+    }
+
     /// Whether what is sent to the endpoint could reach this socket.
     pub fn serves(&self, endpoint: Endpoint) -> bool {
         let takes = |address: IpAddr| match self.address {

@@ -3,6 +3,7 @@
 use super::{
     CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name, label,
     programs::{self, BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, is_among},
+    syntax::{self, Operand},
 };
 use std::{fmt, path::PathBuf, time::Duration};
 
@@ -118,8 +119,7 @@ impl Process {
     }
 
     pub fn is_interactive_shell(&self) -> bool {
-        let has_no_work = |command| !programs::runs_code(self.program(), command);
-        self.is_shell() && self.may_read_terminal() && self.command.as_ref().is_ok_and(has_no_work)
+        self.is_shell() && self.may_read_terminal() && self.operand() == Ok(Some(Operand::Nothing))
     }
 
     pub fn is_launcher(&self) -> bool {
@@ -142,10 +142,48 @@ impl Process {
             .any(|known| names.contains(&Some(known.as_bytes())))
     }
 
-    /// The file name of its script or jar, if it is an interpreter.
-    pub fn script(&self) -> Fact<Option<&[u8]>> {
+    /// What it runs, if it is an interpreter.
+    pub fn operand(&self) -> Fact<Option<Operand<'_>>> {
+        let program = self.program();
         let command = self.command.as_ref().map_err(Fault::clone)?;
-        Ok(programs::script(self.program(), &self.stat.comm, command))
+        // busybox is given the name of its applet.
+        let args = || command.args().skip(1).skip_while(|&arg| arg == program);
+        // After a `#!` line, the kernel names the process for its script.
+        let comm = &self.stat.comm;
+        let is_its_name =
+            |path: &[u8]| comm != program && programs::is_comm_of(file_name(path), comm);
+
+        Ok(match syntax::operand(program, args()) {
+            Some(Operand::Guess(path)) if is_its_name(path) => Some(Operand::Script(path)),
+            Some(operand) => Some(operand),
+            None => {
+                let first = args().find(|arg| !arg.starts_with(b"-"));
+                first.filter(|path| is_its_name(path)).map(Operand::Script)
+            }
+        })
+    }
+
+    /// The file name of its script or jar, if it is an interpreter. It may be a guess.
+    pub fn script(&self) -> Fact<Option<&[u8]>> {
+        Ok(match self.operand()? {
+            Some(Operand::Script(path) | Operand::Guess(path)) => Some(file_name(path)),
+            Some(Operand::Code | Operand::Nothing) | None => None,
+        })
+    }
+
+    /// Whether the two may be copies of one service. The other's arguments need not have been kept.
+    pub fn runs_the_same_as(&self, other: &Process) -> bool {
+        let has_same_label = self.label().0 == other.label().0;
+        match self.operand() {
+            // Its label is only that of the interpreter.
+            Ok(Some(Operand::Code)) if other.command.is_ok() => self.command == other.command,
+            Ok(Some(_)) => has_same_label,
+            Ok(None) | Err(_) => has_same_label || self.program() == other.program(),
+        }
+    }
+
+    pub fn is_jvm(&self) -> bool {
+        self.program() == b"java"
     }
 
     /// The test of `--name`.
@@ -154,7 +192,7 @@ impl Process {
         if self.exe_name() == Some(name) || name == comm && name.len() < COMM_LENGTH {
             return Ok(true);
         }
-        let names = [self.called(), self.script()?];
+        let names = [self.called(), self.script()?, self.label.as_deref()];
         if names.contains(&Some(name)) || self.called() == Some(programs::unbracketed(name)) {
             return Ok(true);
         }

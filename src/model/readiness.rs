@@ -1,6 +1,6 @@
 //! What makes a service ready, and what a look at it has found.
 
-use super::{Endpoint, Pid, Port, Problem, Process, Protocol, Spared};
+use super::{Endpoint, Pid, Port, Problem, Process, Protocol, Socket, Spared};
 use std::{ffi::OsString, sync::Arc, time::Duration};
 
 #[derive(Clone, Debug, Default)]
@@ -8,7 +8,11 @@ pub struct Readiness {
     pub ports: Vec<Endpoint>,
     /// They are tried in this order, once the ports are open.
     pub checks: Vec<Check>,
+    /// The service must have some TCP port, whichever that is.
+    pub needs_any_port: bool,
     pub timeout: Duration,
+    /// How long it must stay alive once the checks hold.
+    pub min_uptime: Duration,
     /// There is no selector, so no process has to live, and anyone may hold the ports.
     pub is_for_anyone: bool,
 }
@@ -38,6 +42,8 @@ pub struct ServiceLook {
     pub doubt: Option<Problem>,
     /// For each of `Readiness::ports`.
     pub ports: Vec<PortState>,
+    /// All its TCP listeners, under `Readiness::needs_any_port`.
+    pub listeners: Vec<Socket>,
 }
 
 #[derive(Clone, Debug)]
@@ -52,8 +58,9 @@ pub struct Member {
 #[derive(Clone, Debug)]
 pub enum PortState {
     Closed,
-    /// The service listens there, itself or through a manager.
-    Open,
+    /// The service listens there, itself or through a manager. The address is that of the check, if
+    /// that has one.
+    Open(Socket),
     /// Another process does, which goes by this name.
     Stranger(String),
     /// The next look may tell.
@@ -63,6 +70,10 @@ pub enum PortState {
 }
 
 impl Readiness {
+    pub fn has_no_check(&self) -> bool {
+        self.ports.is_empty() && self.checks.is_empty()
+    }
+
     /// Those of its URLs too.
     pub fn all_ports(&self) -> impl Iterator<Item = Port> {
         let of_urls = self.checks.iter().filter_map(|check| match check {

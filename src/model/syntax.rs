@@ -1,4 +1,4 @@
-//! What a command line is sure to run. Where an option is not known, nothing is guessed.
+//! What a command line runs: the one parser of interpreters' arguments.
 
 use super::{
     file_name,
@@ -108,15 +108,34 @@ pub fn after_prefix<'a, 'b>(words: &'a [&'b [u8]]) -> Option<&'a [&'b [u8]]> {
     }
 }
 
-/// The script, module, jar or class that an interpreter is given.
-pub fn script<'a>(program: &[u8], args: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
+/// What follows an interpreter's options.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand<'a> {
+    /// A script, module, jar or class.
+    Script(&'a [u8]),
+    /// Probably that. But an option before it is not known, and this may be its value.
+    Guess(&'a [u8]),
+    /// The code is in the arguments, or comes from stdin.
+    Code,
+    Nothing,
+}
+
+/// `None` unless `program` is a known interpreter.
+pub fn operand<'a>(program: &[u8], args: impl Iterator<Item = &'a [u8]>) -> Option<Operand<'a>> {
     match Syntax::of(program) {
-        Some(syntax) => {
-            let (operand, is_certain) = syntax.operand(args)?;
-            (is_certain || syntax.is_script_file(operand)).then_some(operand)
-        }
-        None if is_among(&["java"], program) => jar_or_class(args),
-        None => None,
+        Some(syntax) => Some(match syntax.operand(args) {
+            Operand::Guess(path) if syntax.is_script_file(path) => Operand::Script(path),
+            operand => operand,
+        }),
+        None => is_among(&["java"], program).then(|| jar_or_class(args)),
+    }
+}
+
+fn script_if(is_certain: bool, word: &[u8]) -> Operand<'_> {
+    if is_certain {
+        Operand::Script(word)
+    } else {
+        Operand::Guess(word)
     }
 }
 
@@ -132,11 +151,15 @@ pub fn file_to_run<'a>(words: &[&'a [u8]]) -> Option<FileToRun<'a>> {
     let program = file_name(first);
     let options = |operand: &'a [u8]| args.iter().take_while(move |&&arg| arg != operand);
     let Some(syntax) = Syntax::of(program) else {
-        let operand = script(program, args.iter().copied())?;
+        let Operand::Script(operand) = operand(program, args.iter().copied())? else {
+            return None;
+        };
         let is_jar = options(operand).any(|option| option == b"-jar");
         return is_jar.then_some(FileToRun::Jar(operand));
     };
-    let (operand, is_certain) = syntax.operand(args.iter().copied())?;
+    let Operand::Script(operand) = syntax.operand(args.iter().copied()) else {
+        return None;
+    };
     let looks_elsewhere = |option: &&[u8]| match option {
         [b'-', b'-', ..] => false,
         [b'-', letters @ ..] => letters
@@ -145,7 +168,7 @@ pub fn file_to_run<'a>(words: &[&'a [u8]]) -> Option<FileToRun<'a>> {
         _ => false,
     };
     // A name with no such ending may be one that the interpreter completes.
-    let is_file = is_certain && syntax.is_script_file(operand);
+    let is_file = syntax.is_script_file(operand);
     (is_file && !options(operand).any(looks_elsewhere)).then_some(FileToRun::Script(operand))
 }
 
@@ -154,12 +177,11 @@ impl Syntax {
         SYNTAXES.iter().find(|known| is_among(known.names, program))
     }
 
-    /// What follows the options, and whether it is certain not to be the value of one.
-    fn operand<'a>(&self, mut args: impl Iterator<Item = &'a [u8]>) -> Option<(&'a [u8], bool)> {
+    fn operand<'a>(&self, mut args: impl Iterator<Item = &'a [u8]>) -> Operand<'a> {
         let mut is_certain = true;
         while let Some(arg) = args.next() {
             if !arg.starts_with(b"-") && !arg.starts_with(b"+") {
-                return Some((arg, is_certain));
+                return script_if(is_certain, arg);
             }
             match self.option(arg) {
                 Opt::Complete => {}
@@ -167,16 +189,17 @@ impl Syntax {
                     args.next();
                 }
                 Opt::Unknown => is_certain = false,
-                Opt::NoScript => return None,
-                Opt::Module(name) => return Some((name, true)),
+                Opt::NoScript => return Operand::Code,
+                Opt::Module(name) => return Operand::Script(name),
             }
         }
-        None
+        Operand::Nothing
     }
 
     fn option<'a>(&self, word: &'a [u8]) -> Opt<'a> {
         let name = word.split(|&byte| byte == b'=').next().unwrap_or(word);
         match word {
+            b"-" if self.names == SHELLS => Opt::Complete,
             b"-" => Opt::NoScript,
             b"--" => Opt::Complete,
             _ if is_one_of(&["--eval", "--print", "--command", "--run"], name) => Opt::NoScript,
@@ -209,12 +232,12 @@ impl Syntax {
     }
 }
 
-fn jar_or_class<'a>(mut args: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
+fn jar_or_class<'a>(mut args: impl Iterator<Item = &'a [u8]>) -> Operand<'a> {
     const LONG_FLAGS: &[&str] = &["--enable-preview", "--show-version", "--module"];
     let mut is_certain = true;
     while let Some(arg) = args.next() {
         if let Some(module) = arg.strip_prefix(b"--module=") {
-            return Some(module);
+            return Operand::Script(module);
         }
         let is_long = arg.starts_with(b"--") && !arg.contains(&b'=');
         match arg {
@@ -226,10 +249,10 @@ fn jar_or_class<'a>(mut args: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]
                 args.next();
             }
             [b'-', ..] => {}
-            _ => return is_certain.then_some(arg),
+            _ => return script_if(is_certain, arg),
         }
     }
-    None
+    Operand::Nothing
 }
 
 fn is_one_of(options: &[&str], word: &[u8]) -> bool {
@@ -242,6 +265,39 @@ mod tests {
 
     fn words(line: &str) -> Vec<&[u8]> {
         line.split(' ').map(str::as_bytes).collect()
+    }
+
+    #[test]
+    fn finds_what_an_interpreter_runs() {
+        use Operand::{Code, Guess, Nothing, Script};
+        let cases = [
+            (
+                "python3.11 -u -W ignore /opt/shop.py other",
+                Some(Script(b"/opt/shop.py")),
+            ),
+            (
+                "bash -eu -o pipefail ./start.sh",
+                Some(Script(b"./start.sh")),
+            ),
+            (
+                "java -cp lib/a.jar -jar shop.jar",
+                Some(Script(b"shop.jar")),
+            ),
+            ("java @options Main", Some(Guess(b"Main"))),
+            ("node --inspect server", Some(Guess(b"server"))),
+            ("sh -ec /opt/shop", Some(Code)),
+            ("node -e shop", Some(Code)),
+            ("bash --login -", Some(Nothing)),
+            ("less /opt/shop", None),
+        ];
+        for (line, expected) in cases {
+            let words = words(line);
+            assert_eq!(
+                operand(words[0], words[1..].iter().copied()),
+                expected,
+                "{line}"
+            );
+        }
     }
 
     #[test]

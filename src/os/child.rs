@@ -1,6 +1,6 @@
 //! gracestop's own children: hooks, checks, and the command of `run`.
 
-use super::{ChildChange, TAIL_SIZE, pipe, raw, witness::Witness};
+use super::{ChildChange, TAIL_SIZE, null_input, pipe, raw, witness::Witness};
 use crate::model::{Exit, Pid, Reach};
 use nix::unistd;
 use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
@@ -9,9 +9,13 @@ use std::{
     fs::File,
     io::{self, Read},
     os::unix::process::CommandExt,
-    process::{Command, Stdio},
-    sync::Arc,
+    process::Command,
+    sync::{Arc, Mutex},
 };
+
+/// Another thread holds this while it spawns a child. If the program cannot be run, the standard
+/// library waits for the child, and panics if that has been reaped already.
+pub static SPAWNING: Mutex<()> = Mutex::new(());
 
 pub fn start_command(
     program: &OsStr,
@@ -26,7 +30,7 @@ pub fn start_command(
 }
 
 pub fn start_hook(script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
-    let mut shell = shell(script, targets);
+    let mut shell = shell(script, targets)?;
     raw::spawn(
         shell.stdout(io::stderr()),
         raw::ClosedStreams::LeaveOpen,
@@ -36,7 +40,7 @@ pub fn start_hook(script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
 
 pub fn start_check(script: &OsStr, targets: &[Pid]) -> io::Result<(Pid, Captured)> {
     let (reading, writing) = pipe()?;
-    let mut shell = shell(script, targets);
+    let mut shell = shell(script, targets)?;
     shell.stdout(writing.try_clone()?).stderr(writing);
     let captured = Captured {
         pipe: reading,
@@ -46,14 +50,14 @@ pub fn start_check(script: &OsStr, targets: &[Pid]) -> io::Result<(Pid, Captured
     Ok((pid, captured))
 }
 
-fn shell(script: &OsStr, targets: &[Pid]) -> Command {
+fn shell(script: &OsStr, targets: &[Pid]) -> io::Result<Command> {
     let targets: Vec<String> = targets.iter().map(Pid::to_string).collect();
     let mut shell = Command::new("/bin/sh");
     shell.arg("-c").arg(script);
     shell.env("GRACESTOP_PIDS", targets.join(" "));
-    shell.stdin(Stdio::null());
+    shell.stdin(null_input()?);
     shell.process_group(0);
-    shell
+    Ok(shell)
 }
 
 /// What a child writes.
@@ -92,6 +96,10 @@ pub fn own_group(command: Option<Pid>) -> Reach {
 /// Collects every child that has ended, adopted ones too.
 pub fn reap() -> Vec<(Pid, ChildChange)> {
     let mut changes = Vec::new();
+    // The thread that holds it wakes the loop afterwards.
+    let Ok(_no_spawn) = SPAWNING.try_lock() else {
+        return changes;
+    };
     while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
         let change = if status.exited() || status.signaled() {
             ChildChange::Ended(Exit::from_wait_status(status.as_raw()))

@@ -1,10 +1,11 @@
 //! Acting on the system, and waiting for it.
 
-use super::PidRef;
-use crate::model::{Exit, Fact, Gate, Id, Launch, Note, Pid, Process, Received, Signal};
+use super::{PidRef, random};
+use crate::model::{
+    Claim, Exit, Fact, Gate, Id, Launch, Note, Pid, Process, Received, Signal, Surroundings,
+};
 use std::{
     ffi::{OsStr, OsString},
-    hash::{BuildHasher, RandomState},
     io,
     time::Duration,
 };
@@ -26,8 +27,8 @@ pub trait Control {
     /// Signals whoever has this PID now.
     fn kill(&mut self, pid: Pid, signal: Signal) -> Fact<()>;
 
-    /// Marks whoever has this process's PID now.
-    fn mark(&mut self, process: &Process, mark: Mark) -> Fact<()>;
+    /// Marks whoever has each process's PID now.
+    fn mark(&mut self, processes: &[&Process], mark: Mark) -> Vec<Fact<()>>;
 
     /// Starts a program as if gracestop were not in between. It gets TERM if gracestop is killed.
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started>;
@@ -39,11 +40,14 @@ pub trait Control {
     /// none.
     fn set_gate(&mut self, gate: &Gate) -> Result<(), String>;
 
-    /// Tries all that `launch` needs, and leaves no trace.
-    fn rehearse(&mut self, launch: &Launch) -> Result<(), Note>;
+    /// Fails with the PID of another restart that has claimed the service.
+    fn claim(&mut self, claim: &Claim, user_of: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid>;
 
-    /// Starts the new release so that it outlives gracestop, which adopts its orphans meanwhile.
-    fn launch(&mut self, launch: &Launch) -> Result<Pid, Note>;
+    /// Tries all that `launch` needs, and returns what COMMAND will start with.
+    fn rehearse(&mut self, launch: &Launch) -> Result<Surroundings, Note>;
+
+    /// Starts what was rehearsed so that it outlives gracestop, which adopts its orphans meanwhile.
+    fn launch(&mut self) -> Result<Pid, Note>;
 
     /// These two are for the release that has been launched.
     fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note>;
@@ -112,7 +116,6 @@ pub struct Mark(pub u64);
 impl Mark {
     /// Far from the values that people and defaults give a limit.
     pub fn random() -> Mark {
-        let random = RandomState::new().hash_one(0);
-        Mark((1 << 62) | (random >> 2))
+        Mark((1 << 62) | (random() >> 2))
     }
 }

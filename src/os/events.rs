@@ -106,6 +106,7 @@ impl Events {
         let _ = self.wake_pipe.read_to_end(&mut bytes);
         let caught = bytes.chunks_exact(Caught::SIZE).filter_map(Caught::read);
         caught
+            .chain(raw::take_overflow())
             .filter(|caught| caught.signal != Signal::CHLD)
             .collect()
     }

@@ -1,10 +1,15 @@
 //! Files that the user names.
 
+use super::{
+    paths::{Entry, is_regular},
+    users,
+};
 use crate::model::{Fact, Fault};
+use rustix::fs::OFlags;
 use std::{
-    fs::{self, OpenOptions},
+    fs,
     io::{self, Read},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -32,8 +37,8 @@ impl FileKind {
 pub struct SmallFile {
     pub id: FileId,
     pub content: Vec<u8>,
-    /// Of the file, and of the symbolic link to it if there is one.
-    pub owners: [u32; 2],
+    /// Of the file, and of the symbolic link to it if there is one. For root, of every link on the way.
+    pub owners: Vec<u32>,
     pub world_writable: bool,
     /// Since it was last written.
     pub age: Duration,
@@ -53,13 +58,17 @@ pub fn read_small(path: &Path, limit: u64) -> Fact<Option<SmallFile>> {
 }
 
 fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
-    if !fs::metadata(path)?.is_file() {
+    let mut owners = vec![fs::symlink_metadata(path)?.uid()];
+    let entry = Entry::find(path, |link| {
+        if users::own() == 0 {
+            owners.push(link.owner);
+        }
+        Ok(())
+    })?;
+    if !is_regular(&entry.stat()?.ok_or(io::ErrorKind::NotFound)?) {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let file = OpenOptions::new()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-        .open(path)?;
+    let file = entry.open(OFlags::RDONLY)?;
     let mut content = Vec::new();
     (&file).take(limit).read_to_end(&mut content)?;
     let metadata = file.metadata()?;
@@ -70,14 +79,21 @@ fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
         Ok(age) => (age, Duration::ZERO),
         Err(future) => (Duration::ZERO, future.duration()),
     };
+    owners.push(metadata.uid());
     Ok(SmallFile {
         id: (metadata.dev(), metadata.ino()),
         content,
-        owners: [metadata.uid(), fs::symlink_metadata(path)?.uid()],
+        owners,
         world_writable: metadata.mode() & 0o002 != 0,
         age,
         ahead,
     })
+}
+
+/// `None` unless it is a regular file.
+pub fn owner(path: &Path) -> Option<u32> {
+    let metadata = fs::metadata(path).ok()?;
+    metadata.is_file().then(|| metadata.uid())
 }
 
 /// Resolves symbolic links as far as the path exists: a service may run in a release directory

@@ -1,10 +1,12 @@
 //! `Control` on the real machine.
 
 use super::{
-    ChildChange, Control, Mark, PidRef, Started, Wake, back_end, child, events::Events, http,
-    launch, raw, raw::Caught, start_thread, terminal, witness::Witness,
+    ChildChange, Control, Mark, PidRef, Started, Wake, back_end, child, claims::Claims,
+    events::Events, http, launch, raw, raw::Caught, start_thread, terminal, witness::Witness,
 };
-use crate::model::{Fact, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal};
+use crate::model::{
+    Claim, Fact, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal, Surroundings,
+};
 use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
@@ -29,6 +31,8 @@ pub struct Host {
     early_signals: Vec<Wake>,
     gate: Option<back_end::Table>,
     release: Option<launch::Release>,
+    /// It comes after `release`, so that it is still held while an unused log is removed.
+    claims: Option<Claims>,
     check: Option<child::Captured>,
     fetched: Option<Receiver<Wake>>,
 }
@@ -114,6 +118,7 @@ impl Host {
             early_signals: Vec::new(),
             gate: None,
             release: None,
+            claims: None,
             check: None,
             fetched: None,
         })
@@ -205,8 +210,8 @@ impl Control for Host {
         raw::kill(pid, Some(signal))
     }
 
-    fn mark(&mut self, process: &Process, mark: Mark) -> Fact<()> {
-        back_end::mark(process, mark)
+    fn mark(&mut self, processes: &[&Process], mark: Mark) -> Vec<Fact<()>> {
+        back_end::mark(processes, mark)
     }
 
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started> {
@@ -242,13 +247,24 @@ impl Control for Host {
         Ok(())
     }
 
-    fn rehearse(&mut self, launch: &Launch) -> Result<(), Note> {
-        launch::rehearse(launch)
+    fn claim(&mut self, claim: &Claim, user_of: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
+        self.claims = self.claims.take().or_else(Claims::new);
+        let claims = self.claims.as_mut();
+        claims.map_or(Ok(()), |claims| claims.add(claim, user_of))
     }
 
-    fn launch(&mut self, launch: &Launch) -> Result<Pid, Note> {
+    fn rehearse(&mut self, launch: &Launch) -> Result<Surroundings, Note> {
+        let release = match self.release.take() {
+            Some(release) => release,
+            None => launch::Release::new(launch)?,
+        };
+        self.release.insert(release).rehearse()
+    }
+
+    fn launch(&mut self) -> Result<Pid, Note> {
         self.has_started_a_child = true;
-        Ok(self.release.insert(launch::start(launch)?).pid)
+        let release = self.release.as_mut();
+        release.expect("a launch follows its rehearsal").start()
     }
 
     fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {

@@ -1,6 +1,7 @@
 //! Every system call, behind two traits: `Procs` reads, and `Control` acts and waits.
 
 mod child;
+mod claims;
 pub mod console;
 mod control;
 mod events;
@@ -12,6 +13,7 @@ mod http;
 mod launch;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 mod linux;
+mod paths;
 mod pid_ref;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
 mod portable;
@@ -29,8 +31,8 @@ pub use control::{ChildChange, Control, Mark, Started, Wake};
 pub use files::{FileId, FileKind, SmallFile};
 pub use host::Host;
 pub use pid_ref::{Handle, PidRef};
-pub use procs::{Closings, Descriptor, Procs};
-pub use raw::die_of;
+pub use procs::{Closings, Descriptor, Knock, Procs};
+pub use raw::{die_of, hide_arguments_of_restart};
 pub use reader::{About, Reader};
 
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
@@ -43,7 +45,14 @@ pub use back_end::open;
 use crate::model::{Fault, Inode};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use rustix::io::{Errno, FdFlags, fcntl_setfd, ioctl_fionbio};
-use std::{fmt::Display, fs::File, io, os::fd::OwnedFd, thread};
+use std::{
+    fmt::Display,
+    fs::File,
+    hash::{BuildHasher, RandomState},
+    io,
+    os::fd::OwnedFd,
+    thread,
+};
 
 /// How many bytes are kept of the end of a program's output.
 const TAIL_SIZE: usize = 8192;
@@ -68,6 +77,15 @@ fn fault(errno: Errno, what: impl Display) -> Fault {
 
 fn failed(error: impl Into<io::Error>, what: impl Display) -> Fault {
     Fault::Failed(format!("{what}: {}", error.into()))
+}
+
+/// The stdin of a child that is to read nothing.
+fn null_input() -> io::Result<File> {
+    File::open("/dev/null").map_err(|error| io::Error::other(format!("/dev/null: {error}")))
+}
+
+fn random() -> u64 {
+    RandomState::new().hash_one(0)
 }
 
 /// Starts a thread that nobody joins. False on a machine that has no thread to spare.

@@ -38,8 +38,13 @@ pub fn adopt_orphans() -> anyhow::Result<bool> {
 /// Without handles, few descriptors are needed.
 pub fn make_room() {}
 
-pub fn mark(_: &crate::model::Process, _: Mark) -> Fact<()> {
-    Err(Fault::Unsupported("marking a process"))
+pub fn mark(processes: &[&crate::model::Process], _: Mark) -> Vec<Fact<()>> {
+    vec![Err(Fault::Unsupported("marking a process")); processes.len()]
+}
+
+/// Those of the old release cannot be read, so there is nothing to compare them with.
+pub fn given_limits() -> Vec<crate::model::Limit> {
+    Vec::new()
 }
 
 /// No gate can be made here.

@@ -2,7 +2,7 @@
 
 use super::{FileId, FileKind, Handle, Mark, SmallFile, files, inode, raw, users};
 use crate::model::{
-    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Pid, Protocol,
+    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Limit, Pid, Protocol,
     Socket, Stat, Status,
     managers::{Unit, UnitState},
 };
@@ -62,6 +62,10 @@ pub trait Procs: Send + Sync {
 
     fn cwd(&self, pid: Pid) -> Fact<PathBuf>;
 
+    fn limits(&self, _: Pid) -> Fact<Vec<Limit>> {
+        Err(Fault::Unsupported("reading limits"))
+    }
+
     fn may_signal(&self, pid: Pid) -> bool {
         raw::kill(pid, None) != Err(Fault::Hidden)
     }
@@ -116,6 +120,16 @@ pub trait Procs: Send + Sync {
         Err(Fault::Unsupported("listing connections"))
     }
 
+    /// What remains of the TCP connections that this side has closed.
+    fn time_waits(&self) -> Fact<Vec<Socket>> {
+        Err(Fault::Unsupported("listing connections"))
+    }
+
+    /// Begins to make a connection to a listener, on which nothing is sent.
+    fn knock(&self, _listener: Socket) -> Fact<Box<dyn Knock>> {
+        Err(Fault::Unsupported("checking a port"))
+    }
+
     /// The local ports that the kernel gives to outgoing connections.
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
         Err(Fault::Unsupported("listing connections"))
@@ -160,6 +174,11 @@ pub trait Procs: Send + Sync {
         Err(Fault::Unsupported("recognising a JVM"))
     }
 
+    /// A jar that this JVM has open, and that has been written over since it started.
+    fn rewritten_jar(&self, _: Pid) -> Fact<Option<PathBuf>> {
+        Ok(None)
+    }
+
     /// The systemd service that the process belongs to.
     fn unit(&self, _: Pid) -> Option<Unit> {
         None
@@ -178,6 +197,11 @@ pub trait Procs: Send + Sync {
     /// A regular file of `limit` bytes at most, or `None` if there is no such path.
     fn small_file(&self, path: &Path, limit: u64) -> Fact<Option<SmallFile>> {
         files::read_small(path, limit)
+    }
+
+    /// `None` unless it is a regular file.
+    fn owner_of(&self, path: &Path) -> Option<u32> {
+        files::owner(path)
     }
 
     /// The path with its links resolved, and what is there.
@@ -206,6 +230,12 @@ pub struct Descriptor {
     pub inode: Inode,
     #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
     pub number: i32,
+}
+
+/// A connection of gracestop's own, which is closed on drop.
+pub trait Knock: Send {
+    /// Whether the server has accepted it by now. After a fault it never will.
+    fn is_accepted(&mut self) -> Fact<bool>;
 }
 
 pub trait Closings: Send + Sync {

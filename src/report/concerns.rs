@@ -51,6 +51,10 @@ impl Report<'_> {
                 1 => "about 1 request was cut".into(),
                 cut => format!("about {cut} requests were cut"),
             },
+            (Concern::Killed, _) => format!("{who} died of a KILL that gracestop did not send"),
+            (Concern::CodeRewritten, _) => {
+                format!("{who} ran from a jar that had been written over")
+            }
             (Concern::Crashed, Some(exit)) if ids.len() == 1 => format!("{who} crashed ({exit})"),
             (Concern::Crashed, _) => format!("{who} crashed"),
             (Concern::LastCall, _) => format!("{who} ended only after the last call"),
@@ -63,7 +67,13 @@ impl Report<'_> {
     fn remedy(&self, concern: Concern, id: Id) -> String {
         match concern {
             Concern::RequestsCut => self.way_to_save_requests(&self.job.targets()[id]),
+            Concern::Killed => {
+                "raise the time limit of its master or manager, or see if memory ran out".into()
+            }
             Concern::Crashed => "its log may say why".into(),
+            Concern::CodeRewritten => {
+                "put a new jar in place with mv, or under a path of its own".into()
+            }
             Concern::LastCall => {
                 "raise -t if its master was waiting for it, or else use --signal-all".into()
             }

@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::{
-    job::Verdict,
+    job::{Serving, Verdict},
     model::{
         Diagnosis, Escaped, Exit, Explanation, Note, Origin, Outcome, Pid, Process, Requests,
         Signal,
@@ -24,6 +24,7 @@ struct Document<'a> {
     concerns: Vec<Note>,
     requests: Option<Requests>,
     started: Option<Started>,
+    serving: Option<Serving>,
     error: Option<&'a Note>,
 }
 
@@ -126,6 +127,7 @@ impl Report<'_> {
                 pid,
                 ready_ms: ready_after.map(Duration::as_millis),
             }),
+            serving: job.serving(),
             error: verdict.error.as_ref(),
         };
         serde_json::to_string(&document).expect("it holds only strings and numbers") + "\n"

@@ -118,11 +118,20 @@ impl Report<'_> {
         let mut warnings = [self.job.warnings(), &verdict.lesser_problems].concat();
         for newcomer in self.job.newcomers() {
             let process = &newcomer.process;
-            let message = format!(
-                "{process} is new and was not signalled; {}",
-                advice(&newcomer.origin)
-            );
-            warnings.push(Note::new("respawned", message).about(process.pid));
+            let note = if self.job.is_a_respawn(newcomer) {
+                let advice = advice(&newcomer.origin);
+                Note::new(
+                    "respawned",
+                    format!("{process} is new and was not signalled; {advice}"),
+                )
+            } else {
+                let message = format!(
+                    "{process} is new and matches, but is not taken for the service; narrow the \
+         selectors, or a later restart may stop it"
+                );
+                Note::new("newcomer", message)
+            };
+            warnings.push(note.about(process.pid));
         }
         // After an error, that is the cause, and not a lack of rights.
         if verdict.error.is_none() {

@@ -34,7 +34,9 @@ impl Report<'_> {
             Outcome::Ready => readiness,
             Outcome::Forced => format!("the old release took KILL; ready: {readiness}"),
             Outcome::Unclean => format!("the stop was not graceful; ready: {readiness}"),
-            Outcome::NotReady if self.job.service_members().is_empty() => readiness,
+            Outcome::NotReady if self.job.service_members().is_empty() => {
+                format!("{readiness}; the service is down")
+            }
             Outcome::NotReady => format!("{readiness}; {}", self.what_runs()),
             _ => match (self.job.interruption(), &verdict.error) {
                 (Some(signal), _) => format!("by {signal}; {}", self.what_runs()),
@@ -51,7 +53,7 @@ impl Report<'_> {
             None => self.job.name_of_command().unwrap_or_default(),
         };
         if self.job.release_is_gone() {
-            "nothing of the new release is running".into()
+            "nothing of the new release is running, so the service is down".into()
         } else {
             format!("the new release, {name}, is left running")
         }
@@ -63,7 +65,13 @@ impl Report<'_> {
         if !plan.is_restart() || plan.is_dry_run() || self.job.started().is_some() {
             ""
         } else if self.job.targets().any_touched() {
-            "; COMMAND was not started"
+            if self.job.serving().is_some() {
+                "; COMMAND was not started, so the service is down once the old release exits"
+            } else if self.job.newcomers().is_empty() {
+                "; COMMAND was not started, so the service is down"
+            } else {
+                "; COMMAND was not started"
+            }
         } else {
             "; nothing was stopped or started"
         }

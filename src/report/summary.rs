@@ -135,6 +135,9 @@ impl Report<'_> {
                 let stopped = self.name_targets(&self.with_fate(Outcome::Stopped));
                 format!("stopped {stopped} in {time}")
             }
+            Outcome::Forced if ids.iter().all(|&id| !self.job.targets()[id].was_killed()) => {
+                format!("{those} ended after {time}{others}")
+            }
             Outcome::Forced => format!("killed {those} after {time}{others}"),
             Outcome::Respawned => {
                 let newcomers = self

@@ -9,9 +9,9 @@ mod tests;
 
 use crate::{
     job::{Effect, Event, Job, Notice, SendReason},
-    model::{Exit, Id, Launch, Note, Pid, Problem},
+    model::{Exit, Id, Note, Pid, Problem},
     os::{ChildChange, Control, Mark, Reader, Wake},
-    select::{Moment, Pinned, Query, Scope, Service, requests::Watch},
+    select::{Knocks, Moment, Pinned, Query, Scope, Service, requests::Watch},
 };
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -45,7 +45,8 @@ pub struct Runtime<'a> {
     departed: Vec<(Id, Pinned)>,
     /// The statuses of gracestop's own children, which older kernels give only once.
     reaped: HashMap<Pid, Exit>,
-    /// Only work in the background uses these two.
+    /// Only work in the background uses these three.
+    knocks: Arc<Mutex<Knocks>>,
     watch: Arc<Mutex<Option<Watch>>>,
     service: Arc<Mutex<Service>>,
     /// The targets whose exit the kernel will not report, and when the last check on them
@@ -79,6 +80,7 @@ impl<'a> Runtime<'a> {
             next_id: 0,
             departed: Vec::new(),
             reaped: HashMap::new(),
+            knocks: Arc::default(),
             watch: Arc::default(),
             service: Arc::default(),
             polled: BTreeSet::new(),
@@ -118,11 +120,11 @@ impl<'a> Runtime<'a> {
 
     fn carry_out_all(&mut self, effects: Vec<Effect>, job: &Job, observer: &mut dyn Observer) {
         // The replies go before the events that were waiting.
-        let waiting = std::mem::take(&mut self.events);
+        let waiting = self.events.len();
         for effect in effects {
             self.carry_out(effect, job, observer);
         }
-        self.events.extend(waiting);
+        self.events.rotate_left(waiting);
     }
 
     fn carry_out(&mut self, effect: Effect, job: &Job, observer: &mut dyn Observer) {
@@ -153,8 +155,16 @@ impl<'a> Runtime<'a> {
                 let result = self.control.rehearse(&launch);
                 self.events.push_back(Event::Rehearsed(result));
             }
-            Effect::Launch(launch) => {
-                let result = self.launch(&launch);
+            Effect::Claim(claim) => {
+                let user_of = |pid| {
+                    self.reader
+                        .at_once(|procs| Some(procs.status(pid).ok()?.uid))
+                };
+                let result = self.control.claim(&claim, &user_of);
+                self.events.push_back(Event::Claimed(result));
+            }
+            Effect::Launch => {
+                let result = self.launch();
                 self.events.push_back(Event::Launched(result));
             }
             Effect::WritePidfile(pid) => {
@@ -221,9 +231,9 @@ impl<'a> Runtime<'a> {
         }
     }
 
-    fn launch(&mut self, launch: &Launch) -> Result<Pid, Note> {
+    fn launch(&mut self) -> Result<Pid, Note> {
         let before = self.reader.at_once(Moment::now);
-        let command = self.control.launch(launch)?;
+        let command = self.control.launch()?;
         self.command = Some(command);
         self.scope.follow_descendants();
         self.service = Arc::new(Mutex::new(Service::launched(command, before)));

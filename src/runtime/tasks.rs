@@ -171,14 +171,46 @@ impl Runtime<'_> {
                     .into()
                 });
             }
+            Task::FindRewrittenJars(ids) => {
+                let pinned = self.pinned(&ids);
+                self.in_background(move || {
+                    let jars = ids
+                        .into_iter()
+                        .zip(select::rewritten_jars(&looking, &pinned));
+                    Finding::RewrittenJars(jars.filter_map(|(id, jar)| Some((id, jar?))).collect())
+                        .into()
+                });
+            }
+            Task::Surroundings(id) => {
+                let pinned = self.pins[&id].clone();
+                self.in_background(move || {
+                    Finding::Surroundings(select::surroundings(&looking, &pinned)).into()
+                });
+            }
+            Task::CheckPorts { targets, checks } => {
+                let pinned = self.pinned(&targets);
+                self.in_background(move || {
+                    Finding::Ports(select::check_ports(&searching, &scope, &pinned, &checks)).into()
+                });
+            }
+            Task::Knock(listeners) => {
+                let knocks = Arc::clone(&self.knocks);
+                self.in_background(move || {
+                    let mut knocks = knocks.lock().expect("nothing panics under this lock");
+                    Finding::Knocks(looking.at_once(|procs| knocks.poll(procs, &listeners))).into()
+                });
+            }
+            Task::TimeWait(ports) => self.in_background(move || {
+                Finding::TimeWait(select::ports_in_time_wait(&looking, ports)).into()
+            }),
             Task::FinalLook(questions) => self.in_background(move || {
                 Finding::FinalLook(select::final_look(&searching, &scope, &questions)).into()
             }),
-            Task::Service(ports) => {
+            Task::Service(readiness) => {
                 let service = Arc::clone(&self.service);
                 self.in_background(move || {
                     let mut service = service.lock().expect("nothing panics under this lock");
-                    Finding::Service(service.look(&looking, &scope, &ports)).into()
+                    Finding::Service(service.look(&looking, &scope, &readiness)).into()
                 });
             }
             Task::Listeners(ports) => self.in_background(move || {
@@ -187,7 +219,7 @@ impl Runtime<'_> {
         }
     }
 
-    fn pinned(&self, ids: &[Id]) -> Vec<Pinned> {
+    pub(super) fn pinned(&self, ids: &[Id]) -> Vec<Pinned> {
         ids.iter().map(|id| self.pins[id].clone()).collect()
     }
 

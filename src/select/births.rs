@@ -16,6 +16,9 @@ const RECENT: i32 = 16;
 const MOST_TRIED: i32 = 2048;
 const MOST_ROUNDS: usize = 1000;
 
+/// A system that does not show its newest PID may round a start time down by this much.
+const COARSE_TICK: Duration = Duration::from_secs(2);
+
 /// A point in time, for telling who was born after it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moment {
@@ -28,11 +31,13 @@ pub struct Moment {
 
 impl Moment {
     pub fn now(procs: &dyn Procs) -> Moment {
+        let newest = procs.newest_pid();
+        let is_coarse = matches!(newest, Err(Fault::Unsupported(_)));
         Moment {
-            newest: procs.newest_pid().ok(),
+            newest: newest.ok(),
             own: Some(procs.own_pid()),
             clock: procs.clock(),
-            tick: procs.tick(),
+            tick: if is_coarse { COARSE_TICK } else { procs.tick() },
         }
     }
 

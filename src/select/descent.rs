@@ -38,21 +38,9 @@ struct Origin {
 pub struct OlderImages(Fact<Vec<(Pid, Image)>>);
 
 impl OlderImages {
-    /// If what started a match's image is no match itself, others may have that image, and be gone
-    /// by the next look. Otherwise this can wait until an orphan turns up.
-    pub fn read_if_urgent(family: &Family) -> Option<OlderImages> {
-        let stats = || family.members.iter().map(|member| &member.pinned.stat);
-        let started: HashSet<Image> = stats()
-            .filter(|stat| !stat.is_fork)
-            .filter_map(|stat| stat.image)
-            .collect();
-        let is_urgent = stats()
-            .filter_map(|stat| stat.image)
-            .any(|image| !started.contains(&image));
-        is_urgent.then(|| OlderImages::read(family))
-    }
-
-    fn read(family: &Family) -> OlderImages {
+    /// A stop reads them before its first signal. A job that a target has forked long ago has the
+    /// target's image, and may fork and exit as soon as the target does.
+    pub fn read(family: &Family) -> OlderImages {
         let reader = family.rules.reader;
         let began = family.rules.scope.began;
         let members: HashSet<Pid> = family

@@ -4,11 +4,15 @@ use super::{
     Pinned, Scope, final_look::origins, requests, sockets::all_listeners, spare::SpareRules,
 };
 use crate::{
-    model::{Diagnosis, Explanation, Fact, Inode, Jvm, Masks, Port, Signal, SignalSet},
+    model::{
+        Diagnosis, Explanation, Fact, Inode, Jvm, Masks, Port, Signal, SignalSet, Surroundings,
+        variables,
+    },
     os::{Descriptor, Procs, Reader},
 };
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -120,8 +124,32 @@ pub fn find_jvms(reader: &Reader, targets: &[Pinned]) -> Vec<Fact<Jvm>> {
                 stdout: procs.stream(target.pid, 1).ok().flatten(),
             }),
             Ok(true) => Ok(Jvm::CannotDump),
-            Err(fault) if may_dump || target.program() == b"java" => Err(fault),
+            Err(fault) if may_dump || target.is_jvm() => Err(fault),
             Ok(false) | Err(_) => Ok(Jvm::NotOne),
         }
     })
+}
+
+/// For each JVM, a jar that has been written over under it, if one can be seen.
+pub fn rewritten_jars(reader: &Reader, jvms: &[Pinned]) -> Vec<Option<PathBuf>> {
+    let jars = reader.each("its jars", jvms, |procs, jvm| procs.rewritten_jar(jvm.pid));
+    jars.into_iter().map(Result::unwrap_or_default).collect()
+}
+
+/// What cannot be read here only costs a warning.
+pub fn surroundings(reader: &Reader, target: &Pinned) -> Surroundings {
+    let read = |procs: &dyn Procs, target: &Pinned| {
+        let environment = procs.environment(target.pid);
+        let entries = environment.iter().flat_map(|all| all.entries());
+        Ok(Surroundings {
+            limits: procs.limits(target.pid).unwrap_or_default(),
+            variables: entries
+                .filter_map(variables::name_in)
+                .map(Vec::from)
+                .collect(),
+            directory: procs.cwd(target.pid).ok(),
+        })
+    };
+    let mut read = reader.each("its surroundings", std::slice::from_ref(target), read);
+    read.remove(0).unwrap_or_default()
 }

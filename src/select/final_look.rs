@@ -8,10 +8,14 @@ use super::{
     pinned::{STATE, inspect},
     ports,
     search::search,
+    sockets::listeners_of,
     spare::SpareRules,
 };
 use crate::{
-    model::{Fault, FinalLook, FinalQuestions, Newcomer, Origin, Pid, Problem, Subject, Unknown},
+    model::{
+        Endpoint, Fault, FinalLook, FinalQuestions, Newcomer, Origin, Pid, Problem, Socket,
+        Subject, Unknown,
+    },
     os::Reader,
 };
 use std::sync::Arc;
@@ -29,20 +33,34 @@ pub fn final_look(reader: &Reader, scope: &Scope, questions: &FinalQuestions) ->
         }
     }
     if questions.check_ports {
-        look.warnings = ports::still_held(&rules);
+        look.held_ports = ports::still_held(&rules);
     }
     if questions.search_again {
         match matches_now(&rules, &mut look.unknowns) {
             Ok(matches) => {
                 for (pinned, origin) in matches.iter().zip(origins(&rules, &matches)) {
                     let process = Arc::clone(&pinned.process);
-                    look.newcomers.push(Newcomer { process, origin });
+                    let has_a_port = may_listen_on(reader, pinned, &questions.service_ports);
+                    look.newcomers.push(Newcomer {
+                        process,
+                        origin,
+                        has_a_port,
+                    });
                 }
             }
             Err(problem) => look.unknowns.push(Unknown::new(Subject::Search, problem)),
         }
     }
     look
+}
+
+fn may_listen_on(reader: &Reader, process: &Pinned, ports: &[Endpoint]) -> bool {
+    if ports.is_empty() {
+        return false;
+    }
+    let is_wanted = |listener: &Socket| ports.iter().any(|port| port.port == listener.port);
+    let listeners = listeners_of(reader, &[process.pid]).remove(0);
+    listeners.map_or(true, |listeners| listeners.iter().any(is_wanted))
 }
 
 /// Every match, and what a manager has started in place of one. The job knows which are not new.

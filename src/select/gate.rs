@@ -1,13 +1,13 @@
 //! Where a gate may stand: before the targets' listeners, and never before another process's.
 
-use super::{
-    Pinned, Scope, pinned::inspect, requests::Holdings, search::all_pids, sockets::Sockets,
-};
+use super::{Pinned, Scope, requests::Holdings, rivals::foreign_listeners};
 use crate::{
-    model::{Endpoint, Fault, GatePlan, Pid, Problem, Protocol, Socket},
+    model::{Endpoint, Fault, GatePlan, Port, Problem, Protocol, Socket},
     os::Reader,
 };
-use std::collections::HashSet;
+/// Where the kernel's usual range of ephemeral ports begins. A wider one takes in the ports that
+/// services choose for themselves.
+const FIRST_USUAL_EPHEMERAL: u16 = 32_768;
 
 /// `earlier` are the places of an earlier plan. A hook may have closed their listeners since.
 pub fn plan_gate(
@@ -55,10 +55,10 @@ fn try_to_plan(
     let mut nearby = listeners;
     nearby.retain(|listener| own.iter().any(|own| own.overlaps(listener)));
     let foreign = foreign_listeners(reader, scope, targets, &nearby, &holdings)?;
-    plan.shared = foreign.iter().map(|(socket, _)| socket.port).collect();
+    plan.shared = foreign.iter().map(|other| other.listener.port).collect();
     for place in narrowed(&own, scope.query.endpoints()) {
-        if let Some((_, holder)) = foreign.iter().find(|(other, _)| other.overlaps(&place)) {
-            let port = place.port;
+        if let Some(other) = foreign.iter().find(|other| other.listener.overlaps(&place)) {
+            let (port, holder) = (place.port, other.name());
             plan.obstacle = Some(format!(
                 "port {port} also serves {holder}, which is no target"
             ));
@@ -70,7 +70,17 @@ fn try_to_plan(
     plan.ephemeral = ports
         .filter(|port| ephemeral.contains(&port.number))
         .collect();
+    plan.unused = plan.ephemeral.clone();
+    plan.unused
+        .retain(|&port| port.number >= FIRST_USUAL_EPHEMERAL && !has_clients(reader, port));
     Ok(plan)
+}
+
+fn has_clients(reader: &Reader, port: Port) -> bool {
+    let connections = reader.one("the connections", move |procs| {
+        procs.connections(Some(port.number))
+    });
+    connections.is_ok_and(|connections| !connections.is_empty())
 }
 
 /// What `--port` leaves of the listeners.
@@ -92,52 +102,4 @@ fn narrowed(listeners: &[Socket], endpoints: &[Endpoint]) -> Vec<Socket> {
         }
     }
     places
-}
-
-/// Those of the listeners that a process other than a target holds, each with a name for that.
-fn foreign_listeners(
-    reader: &Reader,
-    scope: &Scope,
-    targets: &[Pinned],
-    listeners: &[Socket],
-    holdings: &Holdings,
-) -> Result<Vec<(Socket, String)>, Problem> {
-    let mut known: HashSet<Pid> = targets.iter().map(|target| target.pid).collect();
-    let mut others = all_pids(reader)?;
-    others.retain(|pid| !known.contains(pid) && *pid != reader.own_pid());
-    let sockets = Sockets::new(listeners);
-    let holders = sockets.holders_among(reader, &others).pids;
-
-    // A server may have forked since the last look.
-    let takes_every_child = scope.query.children && scope.query.exclude.is_empty();
-    let mut foreign = Vec::new();
-    for (&pid, holder) in holders.iter().zip(inspect(reader, &holders, false)) {
-        let unknown = |fault| Problem::unknown(format_args!("read process {pid}"), &fault);
-        let Some(holder) = holder.map_err(unknown)? else {
-            continue;
-        };
-        if takes_every_child
-            && holder
-                .stat
-                .parent
-                .is_some_and(|parent| known.contains(&parent))
-        {
-            known.insert(pid);
-            continue;
-        }
-        let held = match sockets.held_by(reader, &[pid]).remove(0) {
-            Err(Fault::Gone) => continue,
-            held => held.map_err(unknown)?,
-        };
-        let listeners = listeners
-            .iter()
-            .filter(|listener| held.contains(&listener.inode));
-        foreign.extend(listeners.map(|&listener| (listener, holder.process.to_string())));
-    }
-    for &listener in listeners {
-        if holdings.holder(listener.inode).is_none() {
-            foreign.push((listener, "a process that cannot be seen".into()));
-        }
-    }
-    Ok(foreign)
 }

@@ -103,7 +103,11 @@ impl Hints<'_> {
     fn port(&self, text: &str) -> Option<Note> {
         let endpoint: Endpoint = text.parse().ok()?;
         let has_port = !self.rules.scope.query.endpoints().is_empty();
-        if has_port || listeners_on(self.rules.reader, endpoint).ok()?.is_empty() {
+        if has_port
+            || listeners_on(self.rules.reader, &[endpoint])
+                .ok()?
+                .is_empty()
+        {
             return None;
         }
         let message =

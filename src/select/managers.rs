@@ -2,8 +2,9 @@
 //! What cannot be read here only costs advice.
 
 use super::{
-    Pinned,
+    Pinned, Scope,
     pinned::{STATE, inspect, inspect_one},
+    scope::ancestors,
     spare::SpareRules,
 };
 use crate::{
@@ -79,12 +80,12 @@ impl<'a> Managers<'a> {
     /// Each process's manager, if it has one.
     pub fn of(&mut self, processes: &[Pinned]) -> Vec<Option<Supervision>> {
         let reader = self.rules.reader;
-        let callers = self.rules.scope.ancestors.clone();
+        let scope = self.rules.scope.clone();
         let parents =
             BTreeSet::from_iter(processes.iter().filter_map(|process| process.stat.parent));
         let parents = Vec::from_iter(parents);
         let chains = reader.each("what manages it", &parents, move |procs, &parent| {
-            chain_from(procs, parent, &callers)
+            chain_from(procs, parent, &scope)
         });
         let chains: HashMap<Pid, Chain> = parents
             .into_iter()
@@ -177,15 +178,53 @@ impl<'a> Managers<'a> {
     }
 }
 
+/// The manager that this process is, if it is one that may hold a port for another.
+pub fn port_manager(holder: &Process) -> Option<&'static Manager> {
+    Manager::of(holder)
+        .ok()?
+        .filter(|manager| manager.holds_ports)
+}
+
+/// Whether `holder` is a manager whose listener stands for this service. It does if it is above the
+/// service, or if it publishes ports and the service runs in a container.
+pub fn holds_port_for(rules: &SpareRules, holder: &Process, service: &[&Process]) -> bool {
+    let Some(manager) = port_manager(holder) else {
+        return false;
+    };
+    if manager.restarts.is_none() && service.iter().any(|process| process.status.contained) {
+        return true;
+    }
+    let pids = Vec::from_iter(service.iter().map(|process| process.pid));
+    if holder.pid == Pid::INIT || rules.scope.ancestors.contains(&holder.pid) {
+        // It is above every orphan, or above all that gracestop starts.
+        let pins = Vec::from_iter(
+            inspect(rules.reader, &pids, false)
+                .into_iter()
+                .flatten()
+                .flatten(),
+        );
+        let supervisions = Managers::new(rules).of(&pins);
+        return supervisions
+            .iter()
+            .flatten()
+            .any(|found| found.above.pid == holder.pid);
+    }
+    let lines = rules
+        .reader
+        .each("its ancestors", &pids, |procs, &pid| ancestors(procs, pid));
+    lines
+        .iter()
+        .flatten()
+        .any(|line| line.contains(&holder.pid))
+}
+
 /// The manager that the holder of a port is, if it is one, and the command that frees the port.
 pub fn for_port(
     reader: &Reader,
     holder: &Process,
     port: Port,
 ) -> Option<(&'static Manager, String)> {
-    let manager = Manager::of(holder)
-        .ok()?
-        .filter(|manager| manager.holds_ports)?;
+    let manager = port_manager(holder)?;
     if manager.restarts != Some(Naming::Unit) {
         return Some((manager, stop_command(manager, &[])));
     }
@@ -251,7 +290,7 @@ pub fn successors(rules: &SpareRules) -> Vec<Pinned> {
 
 /// Goes up through the processes that would exit with their child. A script that has called
 /// gracestop is not one of those.
-fn chain_from(procs: &dyn Procs, parent: Pid, callers: &[Pid]) -> Fact<Option<Chain>> {
+fn chain_from(procs: &dyn Procs, parent: Pid, scope: &Scope) -> Fact<Option<Chain>> {
     let mut wrappers = Vec::new();
     let mut next = Some(parent);
     while let Some(pid) = next.filter(|pid| !wrappers.contains(pid)) {
@@ -266,8 +305,14 @@ fn chain_from(procs: &dyn Procs, parent: Pid, callers: &[Pid]) -> Fact<Option<Ch
                 naming,
             }));
         }
-        let is_wrapper = above.is_shell_or_launcher() || above.goes_by_one_of(WRAPPERS);
-        if !is_wrapper || above.is_interactive_shell() || callers.contains(&pid) {
+        let verb = above
+            .command
+            .as_ref()
+            .ok()
+            .and_then(|command| command.args().nth(1));
+        let is_run = scope.is_gracestop(&above) && verb == Some(b"run");
+        let is_wrapper = is_run || above.is_shell_or_launcher() || above.goes_by_one_of(WRAPPERS);
+        if !is_wrapper || above.is_interactive_shell() || scope.ancestors.contains(&pid) {
             break;
         }
         wrappers.push(pid);

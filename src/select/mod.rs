@@ -12,6 +12,7 @@ mod forks;
 mod gate;
 mod handling;
 mod hints;
+mod knocks;
 mod lineage;
 mod look;
 mod managers;
@@ -22,6 +23,7 @@ mod ports;
 mod query;
 pub mod requests;
 mod resolve;
+mod rivals;
 mod scan;
 mod scope;
 mod search;
@@ -34,15 +36,17 @@ mod successor;
 mod tests;
 
 pub use births::Moment;
-pub use diagnosis::{diagnose, explain, find_jvms};
+pub use diagnosis::{diagnose, explain, find_jvms, rewritten_jars, surroundings};
 pub use final_look::final_look;
 pub use gate::plan_gate;
+pub use knocks::Knocks;
 pub use look::{has_leftovers, look};
 pub use pattern::{Pattern, Style};
 pub use pinned::Pinned;
 pub use query::{Containers, Purpose, Query, Selector, Successor, User};
+pub use rivals::check_ports;
 pub use scope::Scope;
-pub use service::{Service, listeners_now};
+pub use service::{Service, listeners_now, ports_in_time_wait};
 pub use statuses::statuses;
 
 use crate::{
@@ -88,7 +92,7 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
         draining,
         too_many(query, roots.len()),
         supervised,
-        successor::of_another_user(&rules, &roots),
+        successor::of_another_user(&rules, &roots)?,
     ];
     let mut selection = Selection {
         found,
@@ -97,7 +101,7 @@ pub fn select(reader: &Reader, scope: &Scope) -> Result<(Selection, Vec<Pinned>,
         refusal: refusals.into_iter().flatten().next(),
         warnings,
         is_supervised: !later.supervisions.is_empty(),
-        listens: !later.listened.is_empty(),
+        listeners: later.listened.to_vec(),
         has_sockets,
     };
     if search.hidepid {
@@ -130,13 +134,13 @@ fn add_descendants(family: &mut Family) -> (Scope, bool) {
     };
 
     note_sockets(&family.members);
-    let older = follows_forks.then(|| OlderImages::read_if_urgent(family));
+    let older = (follows_forks && !family.members.is_empty()).then(|| OlderImages::read(family));
 
     let matches = family.members.len();
     family.descend(family.with_ids());
     note_sockets(&family.members[matches..]);
     later.listened = listened.into();
-    later.descent = older.map(|older| Arc::new(Mutex::new(Descent::new(family, older))));
+    later.descent = follows_forks.then(|| Arc::new(Mutex::new(Descent::new(family, older))));
     (later, has_sockets)
 }
 

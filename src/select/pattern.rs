@@ -18,7 +18,8 @@ pub struct Style {
 pub struct Pattern {
     pub text: Vec<u8>,
     pub style: Style,
-    regex: Regex,
+    /// `None` for plain text, which is searched for in a time in step with its length.
+    regex: Option<Regex>,
     /// For `--word` with a regex: the same, followed by the end of a word. In `shop-admin`, the
     /// plain regex `shop|shop-admin` finds only `shop`, which is no whole word there.
     before_a_break: Option<Regex>,
@@ -28,7 +29,28 @@ impl Pattern {
     /// The most memory, in MiB, that a compiled pattern may take.
     pub const SIZE_LIMIT_MIB: usize = 10;
 
+    /// The time that a regex takes can grow with the square of its length.
+    pub const LONGEST_REGEX: usize = 4096;
+
+    /// A longer pattern was not typed by hand, and gets no hints.
+    const LONGEST_WITH_VARIANTS: usize = 256;
+
     pub fn new(text: Vec<u8>, style: Style) -> Result<Pattern, String> {
+        if !style.regex && !style.ignore_case {
+            return Ok(Pattern {
+                text,
+                style,
+                regex: None,
+                before_a_break: None,
+            });
+        }
+        if text.len() > Pattern::LONGEST_REGEX {
+            let most = Pattern::LONGEST_REGEX;
+            return Err(format!(
+                "with --regex or --ignore-case it has {most} bytes at most"
+            ));
+        }
+
         let mut source = String::new();
         for chunk in text.utf8_chunks() {
             source += &if style.regex {
@@ -66,7 +88,7 @@ impl Pattern {
         Ok(Pattern {
             text,
             style,
-            regex,
+            regex: Some(regex),
             before_a_break,
         })
     }
@@ -81,15 +103,23 @@ impl Pattern {
     }
 
     fn finds(&self, line: &[u8]) -> bool {
+        let plain = |from| self.find_at(line, from);
         if !self.style.word {
-            return self.regex.is_match(line);
+            return plain(0).is_some();
         }
-        let plain = |from| Some(self.regex.find_at(line, from)?.range());
         let before_a_break = |from| {
             let captures = self.before_a_break.as_ref()?.captures_at(line, from)?;
             Some(captures.get(1)?.range())
         };
         has_whole_word(line, plain) || has_whole_word(line, before_a_break)
+    }
+
+    fn find_at(&self, line: &[u8], from: usize) -> Option<Range<usize>> {
+        if let Some(regex) = &self.regex {
+            return Some(regex.find_at(line, from)?.range());
+        }
+        let start = from + memchr::memmem::find(&line[from..], &self.text)?;
+        Some(start..start + self.text.len())
     }
 
     /// Whether it begins with the name of this program, or with a path to it.
@@ -118,7 +148,7 @@ impl Pattern {
             "is empty; is a variable unset?"
         } else if !String::from_utf8_lossy(&self.text).contains(char::is_alphanumeric) {
             "has no letter or digit; is a variable unset?"
-        } else if self.regex.is_match(b"") {
+        } else if self.find_at(b"", 0).is_some() {
             "matches the empty string, and so every process"
         } else {
             return None;
@@ -131,6 +161,9 @@ impl Pattern {
 
     /// The patterns that the user may have meant, each with the words that suggest it.
     pub fn variants(&self) -> Vec<(&'static str, Pattern)> {
+        if self.text.len() > Pattern::LONGEST_WITH_VARIANTS {
+            return Vec::new();
+        }
         let has_syntax = self.text.iter().any(|byte| SYNTAX.contains(byte));
         let text = &self.text[..];
         let style = self.style;

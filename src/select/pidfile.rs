@@ -24,6 +24,8 @@ pub struct Pidfile {
     model: Option<Pinned>,
     path: PathBuf,
     file: SmallFile,
+    /// Whether another selector would reject a process that anyone has put into the file.
+    is_confirmed: bool,
 }
 
 impl Pidfile {
@@ -31,6 +33,7 @@ impl Pidfile {
     pub fn read(
         reader: &Reader,
         path: &Path,
+        is_confirmed: bool,
         warnings: &mut Vec<Note>,
     ) -> Result<Option<Pidfile>, Problem> {
         let unusable = |fault| {
@@ -73,6 +76,7 @@ impl Pidfile {
             model: None,
             path: path.into(),
             file,
+            is_confirmed,
         };
         if !further.is_empty() {
             match inspect(reader, &[first], true)
@@ -179,8 +183,9 @@ impl Pidfile {
     /// Why someone else may have chosen this PID.
     fn untrusted(&self, process: &Process, own_user: u32) -> Option<Note> {
         let trusted = [0, own_user, process.status.uid];
-        let why = if self.file.world_writable {
-            "anyone may write to it; run chmod o-w on it".into()
+        let why = if self.file.world_writable && !self.is_confirmed {
+            "anyone may write to it; run chmod o-w on it, or add PATTERN, --name, --exe or --port"
+                .into()
         } else {
             let owner = self
                 .file
@@ -188,8 +193,8 @@ impl Pidfile {
                 .iter()
                 .find(|owner| !trusted.contains(owner))?;
             format!(
-                "its owner, user {owner}, is not root, you or the user of {process}; \
-                 check it and use --pid"
+                "it or a link to it belongs to user {owner}, who is not root, you or the user of \
+                 {process}; check it and use --pid"
             )
         };
         let message = format!("not trusting {}: {why}", Escaped::of(&self.path));

@@ -5,13 +5,13 @@ use super::{
     Pinned, managers,
     pinned::inspect,
     search::{Criteria, Search, all_pids},
-    sockets::{Holders, Sockets, listeners_of, listeners_on},
+    sockets::{Holders, Sockets, listeners_of, listeners_on, only_port},
     spare::SpareRules,
 };
 use crate::{
     model::{
-        Endpoint, Fact, Fault, Note, Outcome, Pid, Problem, Protocol, Socket, SpareReason, Spared,
-        Subject, Unknown, name_some,
+        Endpoint, Fact, Fault, HeldPort, Note, Outcome, Pid, Problem, Protocol, Socket,
+        SpareReason, Spared, Subject, Unknown, name_some,
     },
     os::Reader,
 };
@@ -26,19 +26,14 @@ pub struct Listeners {
 
 impl Listeners {
     pub fn on(reader: &Reader, endpoints: &[Endpoint]) -> Result<Listeners, Problem> {
-        let mut listeners = Listeners {
-            sockets: Vec::new(),
-            idle: Vec::new(),
-        };
-        for &endpoint in endpoints {
-            let sockets =
-                listeners_on(reader, endpoint).map_err(|fault| not_looked_up(endpoint, &fault))?;
-            if sockets.is_empty() && !listeners.idle.contains(&endpoint) {
-                listeners.idle.push(endpoint);
-            }
-            listeners.sockets.extend(sockets);
-        }
-        Ok(listeners)
+        let sockets =
+            listeners_on(reader, endpoints).map_err(|fault| not_looked_up(endpoints, &fault))?;
+        let mut seen = HashSet::new();
+        let mut idle = endpoints.to_vec();
+        idle.retain(|&endpoint| {
+            seen.insert(endpoint) && !sockets.iter().any(|socket| socket.serves(endpoint))
+        });
+        Ok(Listeners { sockets, idle })
     }
 
     /// Where other ports have matches, nothing else would show a mistyped one.
@@ -75,8 +70,11 @@ impl Listeners {
     }
 }
 
-fn not_looked_up(endpoint: Endpoint, fault: &Fault) -> Problem {
-    Problem::unknown(format_args!("look up port {endpoint}"), fault)
+fn not_looked_up(endpoints: &[Endpoint], fault: &Fault) -> Problem {
+    Problem::unknown(
+        format_args!("look up port {}", name_some(endpoints.iter())),
+        fault,
+    )
 }
 
 fn still_unowned(
@@ -90,13 +88,7 @@ fn still_unowned(
 }
 
 fn still_open(reader: &Reader, sockets: &[Socket]) -> Result<Vec<Socket>, Problem> {
-    let mut ports = Vec::from_iter(sockets.iter().map(|socket| socket.port));
-    ports.sort_unstable();
-    ports.dedup();
-    let endpoints = Vec::from_iter(ports.into_iter().map(|port| Endpoint {
-        address: None,
-        port,
-    }));
+    let endpoints = Vec::from_iter(sockets.iter().map(|socket| socket.port.into()));
     let mut open = Listeners::on(reader, &endpoints)?.sockets;
     open.retain(|socket| sockets.contains(socket));
     Ok(open)
@@ -130,9 +122,13 @@ pub fn draining(
     targets: &HashSet<Pid>,
 ) -> Result<Option<Note>, Problem> {
     let reader = rules.reader;
-    for &endpoint in &search.idle_ports {
-        let connections =
-            accepted_on(reader, endpoint).map_err(|fault| not_looked_up(endpoint, &fault))?;
+    let accepted_on = |endpoints| {
+        accepted_on(reader, endpoints).map_err(|fault| not_looked_up(endpoints, &fault))
+    };
+    let all = accepted_on(&search.idle_ports)?;
+    for endpoint in &search.idle_ports {
+        let mut connections = all.clone();
+        connections.retain(|socket| was_made_to(socket, *endpoint));
         if connections.is_empty() {
             continue;
         }
@@ -165,8 +161,7 @@ pub fn draining(
             return Ok(Some(note(what).about(first.pinned.pid)));
         }
         // Asking again leaves out a connection that was closed during the search.
-        let open =
-            accepted_on(reader, endpoint).map_err(|fault| not_looked_up(endpoint, &fault))?;
+        let open = accepted_on(std::slice::from_ref(endpoint))?;
         if open
             .iter()
             .any(|socket| holders.unowned.contains(&socket.inode))
@@ -179,33 +174,43 @@ pub fn draining(
     Ok(None)
 }
 
-/// The connections from this port that a process holds. Any client may have an ephemeral port.
-fn accepted_on(reader: &Reader, endpoint: Endpoint) -> Fact<Vec<Socket>> {
-    let port = endpoint.port;
+/// The connections from these ports that a process holds. Any client may have an ephemeral port.
+fn accepted_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
+    let mut endpoints = endpoints.to_vec();
+    endpoints.retain(|endpoint| endpoint.port.protocol == Protocol::Tcp);
+    if endpoints.is_empty() {
+        return Ok(Vec::new());
+    }
     reader.one("the connections", move |procs| {
-        if port.protocol != Protocol::Tcp {
-            return Ok(Vec::new());
-        }
-        let mut sockets = procs.connections(Some(port.number))?;
-        // A server that listened on the wildcard has its connections on particular addresses.
-        let address = endpoint.address.filter(|address| !address.is_unspecified());
-        sockets.retain(|socket| socket.inode != 0 && socket.serves(Endpoint { address, port }));
-        if !sockets.is_empty() && procs.ephemeral_ports()?.contains(&port.number) {
-            sockets.clear();
+        let mut sockets = procs.connections(only_port(&endpoints))?;
+        let is_wanted = |socket: &Socket| endpoints.iter().any(|&it| was_made_to(socket, it));
+        sockets.retain(|socket| socket.inode != 0 && is_wanted(socket));
+        if !sockets.is_empty() {
+            let ephemeral = procs.ephemeral_ports()?;
+            sockets.retain(|socket| !ephemeral.contains(&socket.port.number));
         }
         Ok(sockets)
     })
 }
 
+/// A server that listened on the wildcard has its connections on particular addresses.
+fn was_made_to(connection: &Socket, endpoint: Endpoint) -> bool {
+    let address = endpoint.address.filter(|address| !address.is_unspecified());
+    connection.serves(Endpoint {
+        address,
+        ..endpoint
+    })
+}
+
 /// Warns of each socket that the targets listened on and that has outlived them. The next release
 /// could not bind its port. What cannot be read here only costs the warning.
-pub fn still_held(rules: &SpareRules) -> Vec<Note> {
+pub fn still_held(rules: &SpareRules) -> Vec<HeldPort> {
     let reader = rules.reader;
     let mut by_port: BTreeMap<_, Vec<Socket>> = BTreeMap::new();
     for socket in still_open(reader, &rules.scope.listened).unwrap_or_default() {
         by_port.entry(socket.port).or_default().push(socket);
     }
-    let mut warnings = Vec::new();
+    let mut held = Vec::new();
     for (port, sockets) in by_port {
         let pids = all_pids(reader).unwrap_or_default();
         let holders = Sockets::new(&sockets).holders_among(reader, &pids).pids;
@@ -222,13 +227,21 @@ pub fn still_held(rules: &SpareRules) -> Vec<Note> {
         };
         if let Some(first) = holders.first() {
             let mut note = note(name_some(holders.iter().map(|holder| &holder.process)));
-            if let Some((_, command)) = managers::for_port(reader, first, port) {
+            let manager = managers::for_port(reader, first, port);
+            if let Some((_, command)) = &manager {
                 note.message += &format!("; use {command}");
             }
-            warnings.push(note.about(first.pid));
+            held.push(HeldPort {
+                warning: note.about(first.pid),
+                may_close: manager.is_none(),
+            });
         } else if still_open(reader, &sockets).is_ok_and(|open| !open.is_empty()) {
-            warnings.push(note("a process that cannot be seen".into()));
+            // It may also be the kernel, which closes the sockets of an io_uring after the exit.
+            held.push(HeldPort {
+                warning: note("a process that cannot be seen".into()),
+                may_close: true,
+            });
         }
     }
-    warnings
+    held
 }

@@ -57,11 +57,12 @@ pub enum Purpose {
 }
 
 /// What is to take the place of the targets.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Successor {
     #[default]
     None,
-    AsCaller,
+    /// With the files that it writes.
+    AsCaller(Vec<PathBuf>),
     AsChosenUser,
 }
 
@@ -178,6 +179,25 @@ impl Query {
     /// Whether a manager could match only because it holds a port.
     pub(super) fn may_catch_a_manager(&self) -> bool {
         !self.endpoints().is_empty() && !self.has(Selector::names_a_program)
+    }
+
+    /// Whether a selector would reject a process that a pid file names by mistake.
+    pub(super) fn can_confirm_a_pidfile(&self) -> bool {
+        use Selector::*;
+        self.has(|selector| matches!(selector, Pattern(_) | Names(_) | Exes(_) | Ports(_)))
+    }
+
+    /// The selectors as text that is the same whenever and wherever the same service is meant.
+    pub fn fingerprint(&self, absolute: impl Fn(&PathBuf) -> PathBuf) -> String {
+        let mut selectors = self.selectors.clone();
+        for selector in &mut selectors {
+            if let Selector::Pidfiles(paths) | Selector::Exes(paths) | Selector::Dirs(paths) =
+                selector
+            {
+                *paths = paths.iter().map(&absolute).collect();
+            }
+        }
+        format!("{selectors:?} {:?}", self.exclude)
     }
 
     /// Whether every process with a hidden environment would be in doubt.

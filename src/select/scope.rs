@@ -48,7 +48,11 @@ impl Scope {
             resolve(&reader.with_timeout(FOREVER), selector, &mut warnings)?;
         }
         let caller = reader.one("its ancestors", |procs| {
-            Ok((Moment::now(procs), ancestors(procs)?, own_name(procs)?))
+            Ok((
+                Moment::now(procs),
+                ancestors(procs, procs.own_pid())?,
+                own_name(procs)?,
+            ))
         });
         let (began, ancestors, own_name) =
             caller.map_err(|fault| Problem::unknown("tell what started gracestop", &fault))?;
@@ -100,6 +104,10 @@ impl Scope {
             .is_some_and(|children| !children.is_empty())
     }
 
+    pub(super) fn is_gracestop(&self, process: &Process) -> bool {
+        [&b"gracestop"[..], &self.own_name].contains(&process.program())
+    }
+
     pub(super) fn is_preexisting(&self, process: &Process) -> bool {
         let children = self.preexisting_children.as_deref().unwrap_or_default();
         self.witness == Some(process.pid) || children.iter().any(|child| child.is_same(process))
@@ -146,9 +154,8 @@ impl Scope {
 }
 
 /// As far up as can be seen.
-fn ancestors(procs: &dyn Procs) -> Fact<Vec<Pid>> {
+pub fn ancestors(procs: &dyn Procs, mut pid: Pid) -> Fact<Vec<Pid>> {
     let mut ancestors = Vec::new();
-    let mut pid = procs.own_pid();
     loop {
         match procs.stat(pid).map(|stat| stat.parent) {
             Ok(Some(parent)) if !ancestors.contains(&parent) => pid = parent,

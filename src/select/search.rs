@@ -54,7 +54,13 @@ pub fn search(rules: &SpareRules, near: &[Pattern]) -> Result<Search, Problem> {
             Selector::Pidfiles(paths) => {
                 let files = pidfiles.insert(Vec::new());
                 for path in paths {
-                    files.extend(Pidfile::read(reader, path, &mut search.warnings)?);
+                    let is_confirmed = rules.scope.query.can_confirm_a_pidfile();
+                    files.extend(Pidfile::read(
+                        reader,
+                        path,
+                        is_confirmed,
+                        &mut search.warnings,
+                    )?);
                 }
                 search.pick(files.iter().flat_map(Pidfile::pids));
             }

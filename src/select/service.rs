@@ -5,15 +5,16 @@ use super::{
     choose::matches_among,
     descent::Descent,
     family::Family,
+    managers::holds_port_for,
     pinned::inspect,
     search::{all_pids, search},
-    sockets::{Sockets, listeners_on},
+    sockets::{Sockets, listeners_of, listeners_on},
     spare::SpareRules,
 };
 use crate::{
     model::{
         Endpoint, Fact, Fault, Inode, Member, Note, Outcome, Pid, Port, PortState, Problem,
-        Process, Protocol, ServiceLook, Socket, Unknown, managers::Manager, name_some,
+        Process, Readiness, ServiceLook, Socket, Unknown, name_some,
     },
     os::Reader,
 };
@@ -31,8 +32,8 @@ pub struct Service {
     /// Those of the latest search.
     matches: Vec<Arc<Process>>,
     descent: Option<Descent>,
-    /// What the holders of other listeners make of a port. Finding them reads every process.
-    outsiders: HashMap<Vec<Inode>, PortState>,
+    /// The holders of other listeners. Finding them reads every process.
+    outsiders: HashMap<Vec<Inode>, Vec<Pinned>>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,10 +52,30 @@ impl Service {
         }
     }
 
-    pub fn look(&mut self, reader: &Reader, scope: &Scope, ports: &[Endpoint]) -> ServiceLook {
+    pub fn look(&mut self, reader: &Reader, scope: &Scope, readiness: &Readiness) -> ServiceLook {
+        let mut look = self.look_at_ports(reader, scope, &readiness.ports);
+        if readiness.needs_any_port {
+            let pids = Vec::from_iter(look.members.iter().map(|member| member.process.pid));
+            let listeners = listeners_of(reader, &pids).into_iter().flatten().flatten();
+            let mut seen = HashSet::new();
+            look.listeners = listeners
+                .filter(|it| it.is_tcp() && seen.insert(it.inode))
+                .collect();
+        }
+        look
+    }
+
+    fn look_at_ports(&mut self, reader: &Reader, scope: &Scope, ports: &[Endpoint]) -> ServiceLook {
         // The listeners come first, so that whoever has opened one is there for the search.
-        let listeners =
-            Vec::from_iter(ports.iter().map(|&port| (port, listeners_on(reader, port))));
+        let all = listeners_on(reader, ports);
+        let serving = |port: Endpoint| {
+            let all = all.as_ref().map_err(Fault::clone)?.iter();
+            Ok(all
+                .filter(|listener| listener.serves(port))
+                .copied()
+                .collect())
+        };
+        let listeners = Vec::from_iter(ports.iter().map(|&port| (port, serving(port))));
 
         // A search of all processes is slow on a crowded host, and what is known may be enough.
         if !self.matches.is_empty() && !scope.query.is_exact() {
@@ -70,7 +91,10 @@ impl Service {
         let mut look = ServiceLook::default();
         if !scope.query.selectors.is_empty() {
             let rules = SpareRules::new(reader, scope);
-            let matches = matches(&rules, &mut look);
+            let mut matches = matches(&rules, &mut look);
+            if let Some(launched) = self.launched {
+                launched.drop_older(&mut matches);
+            }
             self.matches = matches
                 .iter()
                 .map(|found| Arc::clone(&found.process))
@@ -134,8 +158,13 @@ impl Service {
     ) -> Vec<PortState> {
         let state = |(endpoint, listeners): &(Endpoint, Fact<Vec<Socket>>)| match listeners {
             Ok(listeners) if listeners.is_empty() => PortState::Closed,
-            Ok(_) if scope.query.selectors.is_empty() => PortState::Open,
-            Ok(listeners) => self.state_of(reader, *endpoint, listeners, members),
+            Ok(listeners) if scope.query.selectors.is_empty() => open(listeners[0], *endpoint),
+            Ok(listeners) => self.state_of(
+                &SpareRules::new(reader, scope),
+                *endpoint,
+                listeners,
+                members,
+            ),
             Err(fault) => not_read(*endpoint, fault),
         };
         listeners.iter().map(state).collect()
@@ -176,36 +205,45 @@ impl Service {
 
     fn state_of(
         &mut self,
-        reader: &Reader,
+        rules: &SpareRules,
         endpoint: Endpoint,
         listeners: &[Socket],
         members: &[Member],
     ) -> PortState {
+        let reader = rules.reader;
         let inodes = Vec::from_iter(listeners.iter().map(|listener| listener.inode));
         let sockets = Sockets::new(listeners);
         let pids = Vec::from_iter(members.iter().map(|member| member.process.pid));
         let held = sockets.held_by(reader, &pids);
-        if held.iter().flatten().any(|held| !held.is_empty()) {
-            return PortState::Open;
+        let is_held = |listener: &&Socket| {
+            held.iter()
+                .flatten()
+                .any(|held| held.contains(&listener.inode))
+        };
+        if let Some(&listener) = listeners.iter().find(is_held) {
+            return open(listener, endpoint);
         }
         let mut faults = held.iter().filter_map(|held| held.as_ref().err());
         if let Some(fault) = faults.find(|fault| fault.is_failure()) {
             return not_read(endpoint, fault);
         }
-        if let Some(state) = self.outsiders.get(&inodes) {
-            return state.clone();
+        let holders = self.outsiders.entry(inodes).or_default();
+        if holders.is_empty() {
+            let pids = match all_pids(reader) {
+                Ok(pids) => sockets.holders_among(reader, &pids).pids,
+                Err(problem) => return PortState::Unread(problem),
+            };
+            holders.extend(inspect(reader, &pids, true).into_iter().flatten().flatten());
         }
-
-        let holders = match all_pids(reader) {
-            Ok(pids) => sockets.holders_among(reader, &pids).pids,
-            Err(problem) => return PortState::Unread(problem),
-        };
-        let holders = inspect(reader, &holders, true).into_iter();
-        let holders = Vec::from_iter(holders.flatten().flatten());
+        let service = Vec::from_iter(members.iter().map(|member| &*member.process));
+        if holders
+            .iter()
+            .any(|holder| holds_port_for(rules, holder, &service))
+        {
+            return open(listeners[0], endpoint);
+        }
         if !holders.is_empty() {
-            let state = held_by_outsiders(&holders);
-            self.outsiders.insert(inodes, state.clone());
-            return state;
+            return PortState::Stranger(name_some(holders.iter().map(|holder| &holder.process)));
         }
         match held.iter().position(|held| *held == Err(Fault::Hidden)) {
             Some(hidden) => may_be_held_by(&members[hidden].process, endpoint),
@@ -215,6 +253,23 @@ impl Service {
 }
 
 impl Launched {
+    /// An old release that was still starting may come to match now, and so may the workers that it
+    /// forks. Each match comes after its parent.
+    fn drop_older(self, matches: &mut Vec<Pinned>) {
+        let mut older = HashSet::new();
+        matches.retain(|found| {
+            let has_older_parent = found
+                .stat
+                .parent
+                .is_some_and(|parent| older.contains(&parent));
+            let is_new = self.at.precedes(found.pid, &found.stat) && !has_older_parent;
+            if !is_new {
+                older.insert(found.pid);
+            }
+            is_new
+        });
+    }
+
     /// Adds COMMAND and the orphans that it has left. One of them may fork and exit before it is
     /// pinned, so this goes on until it has caught one or the list has nothing new.
     fn add_own_children(self, family: &mut Family) -> Fact<()> {
@@ -278,13 +333,12 @@ fn with_roots(live: &[Arc<Process>], matched: &HashSet<Pid>) -> Vec<Member> {
     live.iter().map(member).collect()
 }
 
-fn held_by_outsiders(holders: &[Pinned]) -> PortState {
-    let is_manager =
-        |holder: &Pinned| matches!(Manager::of(holder), Ok(Some(manager)) if manager.holds_ports);
-    if holders.iter().any(is_manager) {
-        return PortState::Open;
-    }
-    PortState::Stranger(name_some(holders.iter().map(|holder| &holder.process)))
+fn open(listener: Socket, check: Endpoint) -> PortState {
+    let address = check.address.filter(|address| !address.is_unspecified());
+    PortState::Open(Socket {
+        address: address.unwrap_or(listener.address),
+        ..listener
+    })
 }
 
 fn may_be_held_by(hidden: &Process, endpoint: Endpoint) -> PortState {
@@ -306,14 +360,20 @@ fn not_read(endpoint: Endpoint, fault: &Fault) -> PortState {
 
 /// The listeners on these ports. That is far cheaper than a look, and shows when one is worth it.
 pub fn listeners_now(reader: &Reader, ports: Vec<Port>) -> Fact<Vec<Socket>> {
-    reader.one("the listeners", move |procs| {
-        let mut listeners = Vec::new();
-        for protocol in [Protocol::Tcp, Protocol::Udp] {
-            if ports.iter().any(|port| port.protocol == protocol) {
-                listeners.extend(procs.listeners(protocol, None)?);
-            }
-        }
-        listeners.retain(|listener| ports.contains(&listener.port));
-        Ok(listeners)
-    })
+    listeners_on(
+        reader,
+        &Vec::from_iter(ports.into_iter().map(Endpoint::from)),
+    )
+}
+
+/// Those of the ports that only closed connections hold. What cannot be read only costs a hint.
+pub fn ports_in_time_wait(reader: &Reader, ports: Vec<Port>) -> Vec<Port> {
+    let listeners = listeners_now(reader, ports.clone()).unwrap_or_default();
+    let closed = reader.one("the closed connections", |procs| procs.time_waits());
+    let closed = HashSet::<Port>::from_iter(closed.iter().flatten().map(|socket| socket.port));
+    let is_free = |port: &Port| listeners.iter().all(|listener| listener.port != *port);
+    ports
+        .into_iter()
+        .filter(|port| closed.contains(port) && is_free(port))
+        .collect()
 }

@@ -66,13 +66,29 @@ impl Sockets {
     }
 }
 
-pub fn listeners_on(reader: &Reader, endpoint: Endpoint) -> Fact<Vec<Socket>> {
-    let port = endpoint.port;
-    let mut sockets = reader.one("the sockets", move |procs| {
-        procs.listeners(port.protocol, Some(port.number))
-    })?;
-    sockets.retain(|socket| socket.serves(endpoint));
+/// The listeners that serve any of these. The kernel is asked once, however many there are.
+pub fn listeners_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
+    let mut sockets = Vec::new();
+    for protocol in [Protocol::Tcp, Protocol::Udp] {
+        let mut wanted = endpoints.to_vec();
+        wanted.retain(|endpoint| endpoint.port.protocol == protocol);
+        if !wanted.is_empty() {
+            let port = only_port(&wanted);
+            sockets
+                .extend(reader.one("the sockets", move |procs| procs.listeners(protocol, port))?);
+        }
+    }
+    sockets.retain(|socket| endpoints.iter().any(|&endpoint| socket.serves(endpoint)));
     Ok(sockets)
+}
+
+/// The kernel filters by one port for less than it takes to describe every socket.
+pub fn only_port(endpoints: &[Endpoint]) -> Option<u16> {
+    let first = endpoints.first()?.port.number;
+    endpoints
+        .iter()
+        .all(|other| other.port.number == first)
+        .then_some(first)
 }
 
 pub fn all_listeners(procs: &dyn Procs) -> Fact<Vec<Socket>> {

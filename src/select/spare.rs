@@ -185,14 +185,10 @@ impl<'a> SpareRules<'a> {
         Ok(shells)
     }
 
-    fn is_gracestop(&self, process: &Process) -> bool {
-        [&b"gracestop"[..], &self.scope.own_name].contains(&process.program())
-    }
-
     fn is_peer(&self, pinned: &Pinned) -> Fact<bool> {
         self.look_for_peers(std::slice::from_ref(pinned));
         let below = self.peers.borrow().get(&pinned.pid).cloned();
-        Ok(self.is_gracestop(pinned) || below.unwrap_or(Ok(false))?)
+        Ok(self.scope.is_gracestop(pinned) || below.unwrap_or(Ok(false))?)
     }
 
     /// Reads what `is_peer` needs. That is quicker for many processes at once than for each in
@@ -209,7 +205,7 @@ impl<'a> SpareRules<'a> {
             let has_gracestop = subtree
                 .processes
                 .iter()
-                .any(|below| self.is_gracestop(below));
+                .any(|below| self.scope.is_gracestop(below));
             let answer = match subtree.fault {
                 Some(fault) if fault.is_failure() && !has_gracestop => Err(fault),
                 _ => Ok(has_gracestop),

@@ -63,7 +63,7 @@ fn exit_to_start(w: &World, options: &str) -> f64 {
     let mut log = fifo(w);
     let command = "/bin/sh -c 'echo; exit 1'";
     let restart = w.spawn(&format!(
-        "gracestop restart shop -t forever --log fifo {options} -- {command}"
+        "gracestop restart shop -t forever --min-uptime 0 --log fifo {options} -- {command}"
     ));
     until("TERM", || (w.got("shop").len() > asked).then_some(()));
     let began = Instant::now();

@@ -167,7 +167,7 @@ fn a_masters_replacement_worker_is_never_adopted() {
             assert!(
                 !stop
                     .finish()
-                    .exits(0)
+                    .exits(4)
                     .json()
                     .targets()
                     .contains(&replacement)
@@ -195,6 +195,32 @@ fn the_fork_of_a_sibling_or_of_an_earlier_orphan_is_never_adopted() {
 }
 
 #[test]
+fn nor_is_the_fork_of_an_earlier_orphan_that_has_gone_by_the_next_look() {
+    sandboxed(&[], |w| {
+        let target = w.start("./shop gate stray copies=stray");
+        kill(target, libc::SIGUSR1);
+        let job = w.nth_ready("stray", 1);
+        w.wait_for("events", "strayed");
+
+        // While it is suspended, it takes no look.
+        let stop = w.spawn(&format!(
+            "gracestop stop --pid {target} --pre-stop 'kill -STOP $PPID' --json"
+        ));
+        until("the suspension", || {
+            (state(stop.pid()) == Some('T')).then_some(())
+        });
+        kill(job, libc::SIGUSR1);
+        let fork = w.nth_ready("stray", 2);
+        kill(job, libc::SIGKILL);
+        until("the job to go", || state(job).is_none().then_some(()));
+        w.open_gate();
+        kill(stop.pid(), libc::SIGCONT);
+        assert_eq!(stop.finish().exits(0).json().targets(), [target]);
+        w.assert_untouched(fork);
+    });
+}
+
+#[test]
 fn the_worker_of_a_master_that_cannot_be_read_is_never_adopted() {
     sandboxed(&[Root], |w| {
         w.spawn("./shop prefork=2 copies=gate copies=demote");
@@ -209,7 +235,7 @@ fn the_worker_of_a_master_that_cannot_be_read_is_never_adopted() {
         assert!(
             !stop
                 .finish()
-                .exits(0)
+                .exits(4)
                 .json()
                 .targets()
                 .contains(&replacement)

@@ -7,6 +7,74 @@ const NONE: [&str; 0] = [];
 
 #[test]
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_kill_by_another_is_a_concern_and_for_a_topmost_target_it_is_forced() {
+    anywhere(&[], |w| {
+        w.start("./shop TOKEN id=master forward 'worker=./helper die=9'");
+        let [_, worker] = ["master", "helper"].map(|id| w.ready(id));
+        let json = w.json("stop TOKEN --require-graceful", 9);
+        assert_eq!(json.concerns(), ["killed"]);
+        assert_eq!(json["concerns"][0]["pid"], worker);
+
+        let pid = w.start("./shop TOKEN die=9");
+        let done = w.run("gracestop stop TOKEN --json").exits(4);
+        let json = done.says("a KILL that gracestop did not send").json();
+        assert_eq!(
+            (json.concerns(), json.signals(pid)),
+            (vec!["killed"], vec!["TERM"])
+        );
+
+        w.start("./shop TOKEN die=9");
+        w.json("stop TOKEN --require-graceful --ok forced,killed", 0);
+        w.start("./shop TOKEN");
+        assert!(w.json("stop TOKEN -s KILL", 4).concerns().is_empty());
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn a_jar_that_is_written_over_in_place_is_a_warning_and_then_a_concern() {
+    sandboxed(&[Tool("javac")], |w| {
+        let build = format!(
+            "javac -d . {PROJECT}/tests/fixtures/Hooked.java && jar cfe new.jar Hooked *.class"
+        );
+        w.sh(&build).exits(0);
+        let cases = [
+            ("cp new.jar shop.jar", true),
+            ("cp new.jar shop.jar && rm shop.jar", true),
+            ("cp new.jar next.jar && mv next.jar shop.jar", false),
+            ("chmod 600 shop.jar && mv shop.jar old.jar", false),
+        ];
+        for (deploy, is_rewritten) in cases {
+            // The script's own copy comes after its process has started.
+            let jvm = w.spawn_sh("sleep 0.1; cp new.jar shop.jar; exec java -jar shop.jar");
+            jvm.wait_until_it_says("ready");
+            // The kernel keeps start times to 10 ms.
+            w.sh(&format!("sleep 0.05; {deploy}")).exits(0);
+            let dry = w.json("stop --name shop.jar --dry-run", 0);
+            assert!(dry.concerns().is_empty());
+            assert_eq!(
+                dry.warnings() == ["code_rewritten"],
+                is_rewritten,
+                "{deploy}"
+            );
+
+            let done = w.run("gracestop stop --name shop.jar --json").exits(0);
+            assert_eq!(done.err.starts_with("gracestop: warning"), is_rewritten);
+            assert_eq!(done.json().concerns() == ["code_rewritten"], is_rewritten);
+        }
+
+        w.spawn_sh("cp new.jar shop.jar; exec java -jar shop.jar")
+            .wait_until_it_says("ready");
+        let hook = "--pre-stop 'sleep 0.05; cp new.jar shop.jar'";
+        w.json(
+            &format!("stop --name shop.jar --require-graceful {hook}"),
+            9,
+        );
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn only_a_status_that_the_signal_does_not_explain_is_a_crash() {
     anywhere(&[], |w| {
         let cases = [
@@ -16,7 +84,6 @@ fn only_a_status_that_the_signal_does_not_explain_is_a_crash() {
             ("exit=1", json!({"code": 1}), true),
             ("exit=130", json!({"code": 130}), true),
             ("die=11", json!({"signal": "SEGV"}), true),
-            ("die=9", json!({"signal": "KILL"}), true),
         ];
         for (word, exit, is_crash) in cases {
             let pid = w.start(&format!("./shop TOKEN {word}"));

@@ -148,7 +148,10 @@ fn clean_up_work_is_waited_for_and_not_signalled() {
         kill(pid, libc::SIGKILL);
         stop.wait_until_it_says(&format!("({pid}) is gone"));
         kill(child, libc::SIGUSR1);
-        assert_eq!(stop.finish().exits(0).json().signals(child), NOTHING);
+        assert_eq!(
+            stop.finish().exits(KILLED_BY_ANOTHER).json().signals(child),
+            NOTHING
+        );
     });
 }
 

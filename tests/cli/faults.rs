@@ -55,7 +55,10 @@ fn the_next_owner_of_a_pid_is_never_signalled() {
             std::fs::write("/proc/sys/kernel/ns_last_pid", (pid - 1).to_string()).unwrap();
             assert_eq!(w.start("./helper crowd=1"), pid);
             kill(stop.pid(), libc::SIGCONT);
-            assert_eq!(stop.finish().exits(0).json().targets(), [pid]);
+            // Without a pidfd, it cannot see that the old one was killed.
+            let json = stop.finish().json();
+            assert!(json["outcome"] == "forced" || json["outcome"] == "stopped");
+            assert_eq!((json.targets(), json.signals(pid)), (vec![pid], vec![]));
             w.assert_untouched(pid);
         }
     });

@@ -179,13 +179,13 @@ fn it_expires_while_gracestop_is_suspended_and_only_then() {
 #[test]
 fn neither_a_hook_nor_a_check_nor_the_command_inherits_it() {
     sandboxed(NFT, |w| {
-        w.start("./shop stubborn listen=127.0.0.1:8080");
+        w.start("./shop stubborn listen=127.0.0.1:8080 listen=[::1]:8080");
         let job = w.spawn_restart(
             "--name shop --hold-connections -t 0.1 --before-kill './helper id=hook &' \
-             --ready-cmd './helper id=check' -- ./shop id=new",
+             --ready-cmd './helper id=check' -- ./shop id=new serve listen=127.0.0.1:8080",
         );
         let children = ["hook", "new", "check"].map(|id| w.ready(id));
-        assert_eq!(knock("127.0.0.1:8080"), Waits);
+        assert_eq!(knock("[::1]:8080"), Waits);
         end(job, libc::SIGKILL);
         assert_eq!(rules(w), "");
         children.into_iter().for_each(|pid| w.assert_untouched(pid));
@@ -239,8 +239,13 @@ fn a_port_that_serves_another_process_gets_no_gate() {
         ];
         for (target, other, port) in cases {
             let cause = format!("port {port}/tcp also serves helper ({other}), which is no target");
-            let json = w.restart(&format!("--pid {target} --hold-connections -- true"), 1);
-            assert!(json.error().contains(&cause), "{json:?}");
+            // The worker's very socket would outlive it, and that is refused under any options.
+            let code = if target == own { 1 } else { 7 };
+            let json = w.restart(&format!("--pid {target} --hold-connections -- true"), code);
+            assert!(
+                json.error().contains(&format!("helper ({other})")),
+                "{json:?}"
+            );
             w.assert_untouched(target);
 
             let job = close(w, KINDS[0].0, &format!("--pid {target}"));
@@ -348,25 +353,62 @@ fn it_lifts_for_each_port_that_listens_again_and_wholly_at_the_end() {
     sandboxed(NFT, |w| {
         w.start("./shop listen=0.0.0.0:8080 listen=0.0.0.0:8081 listen=127.0.0.1:0");
         let job = w.spawn_restart(
-            "--name shop --hold-connections --ready http://127.0.0.1:8080/status/503 \
-             -- ./shop web listen=[::]:8080",
+            "--name shop --hold-connections --ready 8080 -v -- ./shop web listen=[::]:8080",
         );
-        w.wait_for("events", "checked");
-        assert_eq!(
-            ["127.0.0.1:8080", "127.0.0.1:8081"].map(knock),
-            [Opens, Waits]
-        );
-        w.open_gate();
-        let json = job.finish().exits(0).json();
-        assert_eq!(json["warnings"].as_array().unwrap().len(), 1);
-        assert!(
-            json.warning("not_listening")
-                .contains("add --ready 0.0.0.0:8081")
-        );
+        job.wait_until_it_says("not yet ready: nothing listens on 8081/tcp");
+        until("the gate to lift", || {
+            (knock("127.0.0.1:8080") == Opens).then_some(())
+        });
+        assert_eq!(knock("127.0.0.1:8081"), Waits);
+        end(job, libc::SIGTERM);
         assert_eq!(knock("127.0.0.1:8081"), Refused);
 
         w.restart("--name shop --hold-connections -- false", 10);
         assert_eq!(knock("127.0.0.1:8080"), Refused);
+    });
+}
+
+#[test]
+fn the_held_ports_are_checks_but_for_those_that_the_kernel_may_have_chosen() {
+    sandboxed(NFT, |w| {
+        let old = "./shop serve listen=0.0.0.0:8080 listen=0.0.0.0:8081 listen=127.0.0.1:50001";
+        let restart = |options: &str, code| {
+            w.json("stop --name shop --ok absent", 0);
+            w.start(old);
+            let new = "./shop serve listen=0.0.0.0:8080";
+            w.restart(
+                &format!("--name shop --hold-connections --min-uptime 0 {options} -- {new}"),
+                code,
+            )
+        };
+        let json = restart("--ready-cmd true --ready-timeout 0.1", 10);
+        assert!(json.warning("not_ready").contains("nothing listens on"));
+        assert_eq!(restart("--port 8080", 0).warnings(), [""; 0]);
+
+        w.sh("echo 1024 65535 >/proc/sys/net/ipv4/ip_local_port_range")
+            .exits(0);
+        let json = restart("--ready-cmd true", 0);
+        assert_eq!(json.warnings(), ["not_listening"]);
+        assert!(
+            json.warning("not_listening")
+                .contains("add --ready 0.0.0.0:8081")
+        );
+    });
+}
+
+#[test]
+fn no_client_waits_for_the_minimum_uptime() {
+    sandboxed(NFT, |w| {
+        let shop = "./shop serve listen=127.0.0.1:8080";
+        w.start(shop);
+        let job = w.spawn_restart(&format!(
+            "--port 8080 --hold-connections --min-uptime 1h -- {shop}"
+        ));
+        w.nth_ready("shop", 2);
+        until("the gate to lift", || {
+            (knock("127.0.0.1:8080") == Opens).then_some(())
+        });
+        end(job, libc::SIGTERM);
     });
 }
 

@@ -24,6 +24,36 @@ fn su_exits_when_its_child_is_killed() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn no_thread_of_gracestop_takes_the_ids_of_a_target_to_mark_it() {
+    sandboxed(&[Root, Tool("strace")], |w| {
+        w.start("./shop demote stubborn");
+        let without_the_right = "setpriv --bounding-set -sys_resource";
+        let trace = "strace -f -o trace -e trace=execve,clone,clone3,setresuid,prlimit64";
+        w.run(&format!(
+            "{without_the_right} {trace} gracestop stop --name shop -t 0"
+        ))
+        .exits(4);
+
+        let trace = w.read("trace");
+        let callers = |call: &str| {
+            let lines = trace.lines().filter(|line| line.contains(call));
+            Vec::from_iter(lines.filter_map(|line| line.split(' ').next()))
+        };
+        let [helper] = callers("setresuid(65534")[..] else {
+            panic!("{trace}")
+        };
+        // Only a process sends CHLD when it exits, and no thread.
+        assert!(trace.contains(&format!("si_pid={helper},")), "{trace}");
+        assert_ne!(callers("execve"), [helper]);
+        assert!(
+            callers("RLIMIT_LOCKS, {rlim_cur=").contains(&helper),
+            "{trace}"
+        );
+    });
+}
+
+#[test]
 fn sudo_exits_when_its_child_is_killed() {
     sandboxed(&[Root, Tool("sudo")], |w| {
         for _ in 0..10 {

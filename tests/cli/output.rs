@@ -97,7 +97,13 @@ fn text_from_processes_and_users_stays_text() {
             lines.push("run -- NASTY");
         }
         for line in lines {
-            let args = line.split(' ').map(|word| word.replace("NASTY", nasty));
+            // Of a program that cannot be run, only the first word is shown.
+            let nasty = if line.starts_with("run") {
+                nasty.replace('\n', "")
+            } else {
+                nasty.into()
+            };
+            let args = line.split(' ').map(|word| word.replace("NASTY", &nasty));
             let done = w.launch(w.command("gracestop").args(args)).finish();
             let all = done.out + &done.err;
             assert!(all.contains("u{202e}"), "{line}: {all}");

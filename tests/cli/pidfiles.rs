@@ -133,6 +133,17 @@ fn a_file_that_a_stranger_could_have_written_is_refused() {
             "{NOBODY} gracestop stop --pidfile app.pid --ok absent"
         ))
         .exits(6);
+        w.chmod("app.pid", 0o666);
+        for (selectors, code) in [
+            ("shop", 0),
+            ("--name shop", 0),
+            ("--exe shop", 0),
+            ("--user nobody", 7),
+            ("--name other", 3),
+        ] {
+            w.json(&format!("list --pidfile app.pid {selectors}"), code);
+        }
+        w.chmod("app.pid", 0o644);
         lchown(w.path("link.pid"), Some(1234), None).unwrap();
         w.json("stop --pidfile link.pid", 7);
     });

@@ -190,6 +190,59 @@ fn a_socket_that_outlives_the_service_is_named_with_its_holder() {
 }
 
 #[test]
+fn the_kernel_is_asked_as_often_about_a_thousand_ports_as_about_two() {
+    sandboxed(&[Tool("strace")], |w| {
+        let pid = w.start("./shop listen=127.0.0.1:2000");
+        let questions = |ports: std::ops::Range<u16>| {
+            let ports = Vec::from_iter(ports.map(|port| port.to_string())).join(",");
+            let list = format!("gracestop list -q --pids --port {ports}");
+            w.run(&format!("strace -f -o trace -e trace=socket {list}"))
+                .prints(&format!("{pid}\n"));
+            w.read("trace").matches("AF_NETLINK").count()
+        };
+        assert_eq!(questions(2000..3000), questions(2000..2002));
+    });
+}
+
+#[test]
+fn each_program_that_publishes_the_ports_of_containers_is_spared() {
+    sandboxed(&[], |w| {
+        let programs = [
+            "dockerd",
+            "conmon",
+            "pasta",
+            "pasta.avx2",
+            "slirp4netns",
+            "rootlesskit",
+        ];
+        for (port, program) in (8080..).zip(programs) {
+            w.program(program);
+            let pid = w.start(&format!("./{program} listen=0.0.0.0:{port}"));
+            assert_eq!(
+                w.json(&format!("stop --port {port}"), 7).spared(pid),
+                "manager"
+            );
+        }
+    });
+}
+
+/// The advice about systemd's port takes a `systemctl`, which a thread spawns while the loop reaps.
+#[test]
+fn a_child_that_cannot_be_run_is_not_reaped_while_it_is_spawned() {
+    sandboxed(&[], |w| {
+        w.sh("test ! -e /usr/bin/systemctl || mount --bind /dev/null /usr/bin/systemctl")
+            .exits(0);
+        w.program("systemd");
+        w.start("./systemd respawn listen=127.0.0.1:8080 worker=./shop");
+        for round in 1..=100 {
+            let pid = w.nth_ready("shop", round);
+            let json = w.json(&format!("stop --pid {pid} --pre-stop true"), 0);
+            assert!(json.warning("port_still_held").contains("systemctl"));
+        }
+    });
+}
+
+#[test]
 fn another_socket_on_the_same_port_is_not_the_targets() {
     sandboxed(&[], |w| {
         w.start("./shop listen=127.0.0.1:8080");

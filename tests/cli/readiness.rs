@@ -48,14 +48,24 @@ fn a_stranger_on_the_port_does_not_count_and_is_named() {
 
 #[test]
 #[cfg_attr(feature = "portable", ignore)]
-fn a_manager_may_hold_the_port_of_a_service_that_lives() {
+fn a_manager_may_hold_the_port_of_a_service_below_it_or_in_a_container() {
     sandboxed(&[], |w| {
         w.program("docker-proxy");
         w.start("./docker-proxy listen=127.0.0.1:8080");
         let json = w.json("wait --name shop --ready 8080 -t 0", 10);
         assert!(json.warning("not_ready").ends_with("no process matches"));
-        w.start("./shop");
-        w.json("wait --name shop --ready 8080", 0);
+        let unrelated = w.start("./shop");
+        let json = w.json("wait --name shop --ready 8080 -t 0", 10);
+        assert!(json.warning("not_ready").contains("held by docker-proxy"));
+        kill(unrelated, libc::SIGKILL);
+
+        w.start("unshare --pid --fork ./shop");
+        w.json("wait --name shop --containers --ready 8080", 0);
+
+        w.program("supervisord");
+        w.start("./supervisord then_listen=127.0.0.1:8081 worker=./helper");
+        w.json("wait --name helper --ready 8081", 0);
+        w.json("wait --name shop --containers --ready 8081 -t 0", 10);
     });
 }
 

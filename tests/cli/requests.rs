@@ -66,6 +66,78 @@ fn slow_requests_beside_idle_connections_are_counted_exactly() {
 }
 
 #[test]
+fn requests_over_mptcp_are_counted_whenever_their_clients_close() {
+    use rustix::net::{self, AddressFamily, SocketType, ipproto};
+    use std::{
+        io::{Read, Write},
+        net::{SocketAddr, TcpStream},
+    };
+
+    sandboxed(&[], |w| {
+        let request = |path: &str| {
+            let socket = net::socket(
+                AddressFamily::INET,
+                SocketType::STREAM,
+                Some(ipproto::MPTCP),
+            )
+            .unwrap();
+            net::connect(&socket, &ADDRESS.parse::<SocketAddr>().unwrap()).unwrap();
+            let mut stream = TcpStream::from(socket);
+            write!(
+                stream,
+                "GET {path} HTTP/1.1\r\nHost: localhost\r\nAccept: */*\r\n\r\n"
+            )
+            .unwrap();
+            stream
+        };
+        for (round, closes_at_once) in (1..).zip([false, true]) {
+            w.start(&format!("{SERVER} mptcp"));
+            let _idle = request("/");
+            let mut waiting = Vec::from_iter((0..9).map(|_| request("/slow")));
+            until("the requests", || {
+                (w.events("began").len() == 9 * round).then_some(())
+            });
+            // One client gives up before the stop.
+            waiting.pop();
+            if closes_at_once {
+                for mut stream in waiting.drain(..) {
+                    thread::spawn(move || stream.read(&mut [0]).is_ok());
+                }
+            }
+            age();
+            assert_eq!(w.json("stop shop", 0).requests(), (8, 8));
+        }
+    });
+}
+
+#[test]
+fn a_connection_that_the_server_has_made_to_itself_is_no_request() {
+    sandboxed(&[Tool("python3")], |w| {
+        let script = "import socket, signal
+server = socket.create_server(('127.0.0.1', 8080))
+own = socket.create_connection(('127.0.0.1', 8080))
+accepted = server.accept()
+own.send(b'x' * 100)
+print('ready', flush=True)
+signal.pause()";
+        w.write("shop.py", script);
+        for (options, in_flight) in [("", 1), ("--drain 1h", 0)] {
+            w.spawn("python3 shop.py").wait_until_it_says("ready");
+            let _client = (in_flight > 0).then(|| {
+                let mut client = Client::connect(ADDRESS).unwrap();
+                assert!(client.send("/"));
+                client
+            });
+            age();
+            assert_eq!(
+                w.json(&format!("stop --port 8080 {options}"), 0).requests(),
+                (in_flight, in_flight)
+            );
+        }
+    });
+}
+
+#[test]
 fn idle_connections_raise_no_alarm() {
     sandboxed(&[], |w| {
         for (options, code) in [("", 0), ("-s KILL", 4)] {

@@ -6,12 +6,6 @@ use std::{fs, os::unix::fs::MetadataExt};
 /// A check that holds once the stand-in `new` has its handlers.
 const NEW_IS_UP: &str = "--ready-cmd 'grep -q ^ready.new events'";
 
-fn status_of(pid: i32, key: &str) -> String {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let value = status.lines().find_map(|line| line.strip_prefix(key));
-    value.unwrap().trim().into()
-}
-
 #[test]
 #[cfg_attr(feature = "portable", ignore)]
 fn it_stops_the_old_release_and_waits_for_the_port_of_the_new() {
@@ -20,7 +14,7 @@ fn it_stops_the_old_release_and_waits_for_the_port_of_the_new() {
         w.write("shop.log", "earlier\n");
         w.script(
             "start",
-            "echo out; echo err >&2; sleep 0.2; exec ./shop id=new listen=127.0.0.1:8080",
+            "echo out; echo err >&2; sleep 0.2; exec ./shop id=new serve listen=127.0.0.1:8080",
         );
         let done = w.spawn_restart("--port 8080 -- ./start").finish();
         let json = done
@@ -33,6 +27,7 @@ fn it_stops_the_old_release_and_waits_for_the_port_of_the_new() {
         assert!(w.drained("old"));
         assert_eq!(json.started(), w.ready("new"));
         assert!(json["started"]["ready_ms"].as_u64().unwrap() >= 200);
+        assert_eq!(json["serving"], "new");
         assert_eq!(json["warnings"].as_array().unwrap().len(), 0);
         assert_eq!(w.read("shop.log"), "earlier\nout\nerr\n");
         w.assert_untouched(json.started());
@@ -44,7 +39,7 @@ fn nothing_to_stop_is_no_fault_and_with_no_check_it_must_live_for_a_second() {
     sandboxed(&[], |w| {
         let json = w.restart("--name shop -- ./shop", 0);
         assert_eq!(json["outcome"], "ready");
-        assert!(json["started"]["ready_ms"].as_u64().unwrap() >= 1000);
+        assert!(json.elapsed_ms() >= json["started"]["ready_ms"].as_u64().unwrap() + 1000);
         assert_eq!(json.started(), w.ready("shop"));
     });
 }
@@ -81,7 +76,7 @@ fn the_command_keeps_nothing_of_its_caller() {
 fn a_daemon_is_the_new_release_and_the_pid_file_follows_it() {
     sandboxed(&[], |w| {
         let args = "--pidfile shop.pid --write-pidfile shop.pid --ready 8080 -- \
-                    ./shop listen=127.0.0.1:8080 hops=2 'worker=./helper'";
+                    ./shop hops=2 then_serve=127.0.0.1:8080 'worker=./helper'";
         for round in 1..=3 {
             let json = w.restart(args, 0);
             let daemon = w.nth_ready("shop", round);
@@ -156,12 +151,8 @@ fn a_daemon_that_fails_is_not_ready_at_once_however_soon_it_does() {
 #[cfg_attr(feature = "portable", ignore)]
 fn a_release_that_is_late_is_left_as_it_is() {
     sandboxed(&[], |w| {
-        let stranger = w.start("./helper listen=127.0.0.1:8080");
         let job = w.spawn_restart("--name shop --ready 8080 --ready-timeout 0.3 -- ./shop");
-        let done = job
-            .finish()
-            .exits(10)
-            .says(&format!("held by helper ({stranger})"));
+        let done = job.finish().exits(10).says("nothing listens on 8080/tcp");
         let json = done.says("is left running").json();
         assert_eq!(json.started(), w.ready("shop"));
         w.assert_untouched(json.started());
@@ -266,7 +257,9 @@ fn as_gives_the_command_and_its_files_to_that_user() {
     sandboxed(&[Root], |w| {
         w.start("./shop demote");
         let command = "sh -c 'echo $HOME $USER $LOGNAME; exec ./shop id=new'";
-        let args = format!("--name shop --as nobody --write-pidfile pid {NEW_IS_UP} -- {command}");
+        let args = format!(
+            "--name shop --as nobody {KEEP_WORLD} --write-pidfile pid {NEW_IS_UP} -- {command}"
+        );
         let pid = w.restart(&args, 0).started();
         assert_eq!(status_of(pid, "Uid:"), ["65534"; 4].join("\t"));
         assert_eq!(status_of(pid, "Gid:"), ["65534"; 4].join("\t"));
@@ -322,6 +315,29 @@ fn once_a_signal_is_out_a_dropped_connection_does_not_end_it() {
 }
 
 #[test]
+fn a_hook_may_stop_the_service_so_hup_is_ignored_from_there_on() {
+    sandboxed(&[], |w| {
+        let hook = "--pre-stop 'gracestop stop --name shop; kill -HUP $PPID'";
+        w.start("./shop");
+        let json = w.restart(
+            &format!("--name shop {hook} {NEW_IS_UP} -- ./shop id=new"),
+            0,
+        );
+        assert_eq!(json.started(), w.ready("new"));
+
+        let hook = "--pre-stop 'gracestop stop --name shop; exec ./helper'";
+        let job = w.spawn_restart(&format!("--name shop -v {hook} -- ./shop"));
+        job.wait_until_it_says("is gone");
+        kill(job.pid(), libc::SIGTERM);
+        let done = job
+            .finish()
+            .dies_of(libc::SIGTERM)
+            .says("so the service is down\n");
+        assert!(done.json()["serving"].is_null());
+    });
+}
+
+#[test]
 fn an_interruption_says_what_is_running() {
     sandboxed(&[], |w| {
         let old = w.start("./shop id=old gate");
@@ -331,10 +347,12 @@ fn an_interruption_says_what_is_running() {
             "--name shop --pre-stop './helper id=hook' {command}"
         ));
         w.ready("hook");
-        kill(job.pid(), libc::SIGHUP);
-        job.finish()
-            .dies_of(libc::SIGHUP)
-            .says("nothing was stopped or started");
+        kill(job.pid(), libc::SIGTERM);
+        let done = job.finish().dies_of(libc::SIGTERM);
+        assert_eq!(
+            done.says("nothing was stopped or started").json()["serving"],
+            "old"
+        );
         w.assert_untouched(old);
 
         let job = w.spawn_restart(&format!("--name shop {command}"));
@@ -342,7 +360,8 @@ fn an_interruption_says_what_is_running() {
         kill(job.pid(), libc::SIGINT);
         let done = job.finish().dies_of(libc::SIGINT);
         let done = done.says(&format!("shop ({old}) still running"));
-        assert!(done.says("COMMAND was not started").json()["started"].is_null());
+        let done = done.says("COMMAND was not started, so the service is down once");
+        assert!(done.json()["started"].is_null());
 
         w.open_gate();
         let job = w.spawn_restart(&format!("--name shop {command}"));

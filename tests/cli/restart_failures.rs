@@ -26,6 +26,19 @@ fn wrong_usage_shows_a_valid_form() {
                 "--ready-cmd",
             ),
             ("shop --log log --ready-timeout soon -- ./shop", "1m30s"),
+            ("shop --log log --min-uptime soon -- ./shop", "1m30s"),
+            ("shop --log log --min-uptime -1 -- ./shop", "1m30s"),
+            ("shop --log log --min-uptime forever -- ./shop", "1m30s"),
+            ("shop --log log --keep-env '' -- ./shop", "empty"),
+            ("shop --log log --keep-env A,,B -- ./shop", "empty"),
+            (
+                "shop --log log --keep-env A=1 -- ./shop",
+                "names without values",
+            ),
+            (
+                "shop --log log --keep-env 'A B' -- ./shop",
+                "JAVA_OPTS,DB_URL",
+            ),
             ("shop --log log --ok not_ready -- ./shop", "absent,forced"),
             (
                 "shop --pattern shop --log log -- ./shop",
@@ -93,7 +106,7 @@ fn a_command_that_cannot_be_run() {
                 1,
             );
             assert!(json.error().contains(cause), "{json:?}");
-            assert!(json["started"].is_null());
+            assert!(json["started"].is_null() && json["serving"] == "old");
         }
         w.assert_untouched(pid);
         assert!(!w.path("hooked").exists() && !w.path("shop.log").exists());
@@ -180,7 +193,7 @@ fn a_file_that_cannot_be_written() {
                 "--log log --write-pidfile nosuch/pid",
                 "--write-pidfile nosuch/pid",
             ),
-            ("--log log --write-pidfile run/", "not a regular file"),
+            ("--log log --write-pidfile run/", "run/: No such file"),
             ("--log log --write-pidfile bin", "not a regular file"),
             ("--log log --write-pidfile fifo", "not a regular file"),
             ("--log log --as nosuch", "no such user"),

@@ -42,6 +42,26 @@ fn passed_on(w: &World, gracestop: i32, send: impl FnOnce()) -> Vec<i32> {
 }
 
 #[test]
+fn term_is_not_lost_in_a_flood_of_signals() {
+    sandboxed(&[], |w| {
+        let line = "gracestop run -- env --ignore-signal=40 ./shop";
+        let (job, pid) = start(w, line);
+        // It takes them all at once when it is resumed, which is more than its pipe holds.
+        kill(pid, SIGSTOP);
+        for _ in 0..40_000 {
+            kill(pid, QUEUED);
+        }
+        kill(pid, SIGCONT);
+        for _ in 0..40_000 {
+            kill(pid, QUEUED);
+        }
+        kill(pid, SIGTERM);
+        job.finish().exits(0);
+        assert!(w.drained("shop"));
+    });
+}
+
+#[test]
 fn every_signal_goes_on_to_the_command_alone_and_none_ends_gracestop() {
     sandboxed(&[], |w| {
         // Not even what was ignored or blocked at the start is held back.

@@ -144,6 +144,31 @@ fn a_name_is_the_executable_the_title_or_the_script() {
 }
 
 #[test]
+fn a_label_works_as_a_name() {
+    sandboxed(&[], |w| {
+        ["java", "node"]
+            .into_iter()
+            .for_each(|name| w.program(name));
+        for (line, label) in [
+            ("./java @options -jar shop.jar", "shop.jar"),
+            (
+                "./java --add-modules jdk.net -jar billing.jar",
+                "billing.jar",
+            ),
+            ("./node -C production app.js", "app.js"),
+        ] {
+            let pid = w.start(line);
+            let json = w.json(&format!("list --name {label}"), 0);
+            assert_eq!(
+                (json.targets(), &json.process(pid)["label"]),
+                (vec![pid], &label.into())
+            );
+        }
+        w.json("list --name production --name jdk.net --name @options", 3);
+    });
+}
+
+#[test]
 fn a_name_is_also_what_ps_shows() {
     sandboxed(&[], |w| {
         let renamed = w.start("./shop comm=orders-worker");

@@ -72,6 +72,21 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
 }
 
 #[test]
+fn a_long_pattern_is_plain_text_or_is_turned_away() {
+    sandboxed(&[], |w| {
+        let long = "a".repeat(100_000);
+        let pid = w.start(&format!("./shop {long}"));
+        assert_eq!(w.json(&format!("list {long}"), 0).targets(), [pid]);
+        w.json(&format!("list {long}b"), 3);
+        for option in ["--regex", "--ignore-case"] {
+            w.run(&format!("gracestop list {option} {long}"))
+                .exits(2)
+                .says("4096 bytes at most");
+        }
+    });
+}
+
+#[test]
 fn a_broad_pattern_is_refused() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop");

@@ -35,7 +35,7 @@ fn fleet(w: &World, second_host: &str) {
     std::os::unix::fs::symlink("shop", w.path("{{7*7}}")).unwrap();
     let start = format!(
         "export GRACESTOP_TEST_WORLD={dir}
-         exec setsid -f '{dir}{{{{7*7}}}}' listen=0.0.0.0:8080 serve \"$@\" >/dev/null 2>&1"
+         exec setsid -f '{dir}{{{{7*7}}}}' listen=0.0.0.0:8080 web \"$@\" >/dev/null 2>&1"
     );
     w.script("start", &start);
     w.script(
@@ -86,6 +86,7 @@ fn fleet(w: &World, second_host: &str) {
         "gracestop_binary": binary.trim(),
         "gracestop_args": ["-t", 2, "--no-kill", "--", PATTERN],
         "service_port": 8080,
+    "gracestop_pause": 0,
     });
     w.write(
         "hosts.json",
@@ -139,21 +140,28 @@ fn starts(w: &World) -> [usize; 3] {
     HOSTS.map(|n| w.events(&format!("ready host{n}")).len())
 }
 
-/// Also returns the fewest hosts that took a connection at any time.
-fn with_fewest_serving(roll: impl FnOnce() -> Done) -> (Done, usize) {
+/// Also returns what `sample` has given again and again meanwhile.
+fn during(roll: impl FnOnce() -> Done, sample: impl Fn() -> usize + Sync) -> (Done, Vec<usize>) {
     let rolled = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let watch = scope.spawn(|| {
-            let mut fewest = HOSTS.len();
+            let mut samples = Vec::new();
             until("the roll", || {
-                fewest = fewest.min(serving());
-                rolled.load(Ordering::Relaxed).then_some(fewest)
-            })
+                samples.push(sample());
+                rolled.load(Ordering::Relaxed).then_some(())
+            });
+            samples
         });
         let done = roll();
         rolled.store(true, Ordering::Relaxed);
         (done, watch.join().unwrap())
     })
+}
+
+/// Also returns the fewest hosts that took a connection at any time.
+fn with_fewest_serving(roll: impl FnOnce() -> Done) -> (Done, usize) {
+    let (done, counts) = during(roll, serving);
+    (done, counts.into_iter().min().unwrap())
 }
 
 #[test]
@@ -202,6 +210,63 @@ fn a_roll_with_restart_refuses_no_connection() {
         HOSTS
             .into_iter()
             .for_each(|host| w.assert_untouched(service_on(w, host)));
+    });
+}
+
+#[test]
+fn a_roll_fails_no_request_behind_nginx_with_its_default_settings() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        // The third host stays out of it: with two, nginx has no other to fall back on.
+        let settings = "daemon off; pid nginx.pid; error_log stderr; events {}
+            http { access_log off;
+                upstream shop { server 192.0.2.1:8080; server 192.0.2.2:8080; }
+                server { listen 127.0.0.1:80; location / { proxy_pass http://shop; } } }";
+        w.write("nginx.conf", settings);
+        w.spawn_sh("mount -t tmpfs none /var/lib/nginx && exec nginx -p . -c nginx.conf -e stderr");
+        http::wait_for_port(80);
+        // As a real release does, it takes a moment to start.
+        w.script("slow", "sleep 1; exec \"$@\"");
+        let variables = json!({
+            "gracestop_args": ["--port", 8080, "--log", "{{ inventory_hostname }}.log", "--drain", 5],
+            "gracestop_start": ["./slow", "env", format!("{WORLD}={}", w.path("").display()), "./shop", "web", "listen=0.0.0.0:8080"],
+            "gracestop_chdir": w.path(""),
+        });
+        w.write("restart.json", variables.to_string());
+
+        let failures = |options: &str| {
+            let roll = format!(
+                "{PROJECT}/ansible/rolling-restart.yml -l host1,host2 -e @restart.json {options}"
+            );
+            let ask = || usize::from(!http::send(80, "/", "").is_ok_and(http::is_done));
+            let (done, answers) = during(|| play(w, &roll), ask);
+            done.exits(0);
+            assert!(answers.len() > 50);
+            answers.iter().sum::<usize>()
+        };
+        w.write(
+            "hosts.json",
+            w.read("hosts.json").replace("gracestop_pause", "unused"),
+        );
+        assert_eq!(failures(""), 0);
+        assert!(w.path("host1.log").exists());
+        assert!(
+            failures("-e gracestop_pause=0") > 0,
+            "the control lost nothing"
+        );
+    });
+}
+
+#[test]
+fn check_mode_works_where_the_temporary_directory_is_noexec() {
+    sandboxed(&[Root], |w| {
+        std::fs::create_dir(w.path("tmp")).unwrap();
+        w.run("mount -t tmpfs -o noexec none tmp").exits(0);
+        fleet(w, "");
+        let environment = json!({"TMPDIR": w.path("tmp")});
+        w.write("noexec.yml", format!("- {{hosts: host1, gather_facts: false, roles: [gracestop], environment: {environment}}}"));
+        assert_eq!(changed(play(w, "noexec.yml --check")), [1]);
+        assert!(!w.run("ls -A").out.contains(".gracestop"));
     });
 }
 

@@ -28,6 +28,12 @@ pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 /// A prefix that runs a command as an unprivileged user.
 pub const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
 
+/// The exit code after another process has killed a topmost target. The portable back end sees no status.
+pub const KILLED_BY_ANOTHER: i32 = if cfg!(feature = "portable") { 0 } else { 4 };
+
+/// An option of `restart` without which a stand-in does not work under `--as`.
+pub const KEEP_WORLD: &str = "--keep-env GRACESTOP_TEST_WORLD";
+
 /// A prefix that makes a system call fail for a command.
 pub fn without(call: libc::c_long, errno: i32) -> String {
     format!("./helper without={call}:{errno}")
@@ -104,6 +110,13 @@ pub fn named(name: &str) -> Vec<i32> {
 
 /// A prefix that runs a command as an engine runs an entry point.
 pub const AS_PID_1: &str = "unshare --pid --fork --mount-proc setsid";
+
+/// The value of a line of /proc/PID/status, such as `Uid:`.
+pub fn status_of(pid: i32, key: &str) -> String {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix(key));
+    value.unwrap().trim().into()
+}
 
 /// How many entries a process has in a directory such as `task` or `fd`.
 pub fn count_of(pid: i32, dir: &str) -> usize {

@@ -70,6 +70,7 @@ impl Done {
             "processes",
             "requests",
             "schema",
+            "serving",
             "spared",
             "started",
             "warnings",
@@ -175,12 +176,19 @@ impl Json {
             .unwrap()
     }
 
+    fn codes(&self, list: &str) -> Vec<&str> {
+        let notes = self[list].as_array().unwrap().iter();
+        notes.map(|note| note["code"].as_str().unwrap()).collect()
+    }
+
     /// The code of each concern.
     pub fn concerns(&self) -> Vec<&str> {
-        let concerns = self["concerns"].as_array().unwrap().iter();
-        concerns
-            .map(|concern| concern["code"].as_str().unwrap())
-            .collect()
+        self.codes("concerns")
+    }
+
+    /// The code of each warning.
+    pub fn warnings(&self) -> Vec<&str> {
+        self.codes("warnings")
     }
 
     /// The requests in flight at the first signal, and those that were cut.

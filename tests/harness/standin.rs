@@ -14,9 +14,12 @@
 //! | `cleanup=LINE` | after the signal it runs this command |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
 //! | `then_listen=ADDR` | it listens after it has connected |
+//! | `then_serve=ADDR` | it listens and accepts after its hops |
 //! | `after=FIFO` | it first waits for a byte there |
 //! | `reuse`, `v6only` | its listeners have SO_REUSEPORT, or take no IPv4 |
-//! | `accept`, `serve` | it accepts connections, and keeps or closes them |
+//! | `bare`, `defer`, `mptcp` | its listeners lack SO_REUSEADDR, have TCP_DEFER_ACCEPT, or use MPTCP |
+//! | `accept`, `serve`, `reset` | it accepts connections, and keeps, closes or resets them |
+//! | `uring` | it waits for one connection through io_uring |
 //! | `web` | it answers HTTP as `answer_requests` says |
 //! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
@@ -43,7 +46,10 @@ use std::{
     fs::OpenOptions,
     io::{BufRead, BufReader, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream, UdpSocket},
-    os::{fd::IntoRawFd, unix::process::CommandExt},
+    os::{
+        fd::{AsRawFd, IntoRawFd},
+        unix::process::CommandExt,
+    },
     path::PathBuf,
     process::{Child, Command},
     sync::{
@@ -195,6 +201,10 @@ impl StandIn {
         self.dress();
         self.multiply();
         self.hop();
+        for address in self.values("then_serve") {
+            let listener = self.listen(address);
+            thread::spawn(move || listener.incoming().for_each(drop));
+        }
         if self.has("counts") {
             self.count_signals();
         }
@@ -320,9 +330,26 @@ impl StandIn {
         } else {
             AddressFamily::INET6
         };
+        let protocol = self.has("mptcp").then_some(net::ipproto::MPTCP);
         let socket =
-            net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None).unwrap();
-        sockopt::set_socket_reuseaddr(&socket, true).unwrap();
+            net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, protocol).unwrap();
+        sockopt::set_socket_reuseaddr(&socket, !self.has("bare")).unwrap();
+        if self.has("reset") {
+            sockopt::set_socket_linger(&socket, Some(Duration::ZERO)).unwrap();
+        }
+        if self.has("defer") {
+            let (fd, seconds) = (socket.as_raw_fd(), &3600 as *const i32);
+            let set = unsafe {
+                libc::setsockopt(
+                    fd,
+                    libc::IPPROTO_TCP,
+                    libc::TCP_DEFER_ACCEPT,
+                    seconds.cast(),
+                    4,
+                )
+            };
+            assert_eq!(set, 0);
+        }
         sockopt::set_socket_reuseport(&socket, self.has("reuse")).unwrap();
         if self.has("v6only") {
             sockopt::set_ipv6_v6only(&socket, true).unwrap();
@@ -348,7 +375,9 @@ impl StandIn {
                         .for_each(std::mem::forget)
                 };
                 thread::spawn(accepted);
-            } else if self.has("serve") {
+            } else if self.has("uring") {
+                accept_through_io_uring(listener);
+            } else if self.has("serve") || self.has("reset") {
                 thread::spawn(move || accepting.incoming().for_each(drop));
             } else if self.has("web") {
                 let standin = self.clone();
@@ -552,6 +581,51 @@ impl StandIn {
                 child => assert_ne!(unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) }, 0),
             }
         }
+    }
+}
+
+/// The ring keeps the listener, and the kernel takes a ring apart only some time after the exit.
+/// The numbers are those of io_uring.h.
+fn accept_through_io_uring(listener: i32) {
+    const REGISTER_FILES: usize = 2;
+    const OP_ACCEPT: u8 = 13;
+    const OFF_SQES: i64 = 0x1000_0000;
+    // In `io_uring_params`, the offsets of the submission ring begin at word 10.
+    const TAIL: usize = 11;
+    let mut params = [0u32; 30];
+    unsafe {
+        let ring = libc::syscall(libc::SYS_io_uring_setup, 1, params.as_mut_ptr()) as i32;
+        assert!(ring >= 0, "io_uring is not available");
+        assert_eq!(
+            libc::syscall(
+                libc::SYS_io_uring_register,
+                ring,
+                REGISTER_FILES,
+                &listener,
+                1
+            ),
+            0
+        );
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let map = |offset| {
+            libc::mmap(
+                std::ptr::null_mut(),
+                4096,
+                access,
+                libc::MAP_SHARED,
+                ring,
+                offset,
+            )
+            .cast::<u8>()
+        };
+        let (queue, entry) = (map(0), map(OFF_SQES));
+        *entry = OP_ACCEPT;
+        *entry.add(4).cast() = listener;
+        *queue.add(params[TAIL] as usize).cast() = 1u32;
+        assert_eq!(
+            libc::syscall(libc::SYS_io_uring_enter, ring, 1, 0, 0, 0usize, 0usize),
+            1
+        );
     }
 }
 

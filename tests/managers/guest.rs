@@ -6,7 +6,8 @@ use std::{env, fs, io, process::Stdio};
 
 const INSIDE: &str = "GRACESTOP_TEST_GUEST";
 
-const PROGRAMS: [&str; 11] = [
+const PROGRAMS: [&str; 12] = [
+    "/usr/sbin/setcap",
     "/lib/systemd/systemd",
     "/lib/systemd/systemd-shutdown",
     "/bin/systemctl",

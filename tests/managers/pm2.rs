@@ -38,6 +38,18 @@ fn fork_mode() {
 }
 
 #[test]
+fn an_app_that_takes_too_long_is_killed() {
+    sandboxed(&[], |w| {
+        install(w);
+        w.run("pm2 start ./shop -- stubborn").exits(0);
+        let shop = w.ready("shop");
+        let json = w.json("stop --pidfile pm2/pm2.pid --require-graceful", 9);
+        assert_eq!(json.concerns(), ["killed"]);
+        assert_eq!(json["concerns"][0]["pid"], shop);
+    });
+}
+
+#[test]
 fn cluster_mode() {
     sandboxed(&[], |w| {
         install(w);
@@ -52,6 +64,7 @@ fn cluster_mode() {
         assert!(json.error().contains("3000/tcp") && advice(json.error()).starts_with("pm2 stop"));
         w.json("stop --port 3001,3000 --user root", 7);
         assert!(answers(3000) && answers(3001));
+        w.json("wait web.js --ready 3000", 0);
 
         for (selectors, command) in [
             ("web.js", "pm2 stop web"),

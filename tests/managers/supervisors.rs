@@ -65,6 +65,34 @@ fn a_worker_is_its_masters_and_supervisord_itself_may_be_stopped() {
     });
 }
 
+#[test]
+fn supervisord_holds_the_socket_of_an_fcgi_program() {
+    sandboxed(&[], |w| {
+        let programs = "[program:billing]\ncommand=./helper\n\
+                        [fcgi-program:orders]\ncommand=./shop\nsocket=tcp://127.0.0.1:9000";
+        start_supervisord(w, programs);
+        let pids = ["shop", "helper"].map(|id| w.ready(id));
+        let json = w.json("stop --port 9000", 7);
+        assert_eq!(json.spared(parent(pids[0])), "manager");
+        assert!(advice(json.error()).starts_with("supervisorctl stop"));
+        pids.into_iter().for_each(|pid| w.assert_untouched(pid));
+    });
+}
+
+#[test]
+fn supervisord_kills_a_program_that_takes_too_long() {
+    sandboxed(&[], |w| {
+        start_supervisord(
+            w,
+            "[program:orders]\ncommand=./shop stubborn\nstopwaitsecs=1",
+        );
+        let shop = w.ready("shop");
+        let json = w.json("stop --name supervisord --require-graceful", 9);
+        assert_eq!(json.concerns(), ["killed"]);
+        assert_eq!(json["concerns"][0]["pid"], shop);
+    });
+}
+
 /// The directory's name has to be quoted in a command.
 fn service_directory(w: &World) {
     w.script("the shop/run", "cd .. && exec ./shop");
@@ -81,6 +109,17 @@ fn runit() {
             format!("sv stop '{}'", w.path("the shop").display())
         );
         follow(w, &command);
+    });
+}
+
+#[test]
+fn runit_above_gracestop_run() {
+    sandboxed(&[], |w| {
+        w.script("service/run", "cd .. && exec gracestop run -- ./shop");
+        w.spawn("runsv service");
+        w.ready("shop");
+        let json = w.json("stop shop --settle 1h", 8);
+        follow(w, advice(json.warning("supervised")));
     });
 }
 

@@ -247,7 +247,8 @@ fn an_older_kernel_gives_a_true_exit_status_or_none() {
 #[ignore = "runs in the guest"]
 fn restart_goes_through_a_unit_unless_that_restarts_by_itself() {
     in_guest(|w| {
-        let shop = format!("{} listen=0.0.0.0:8080", run_shop(w));
+        w.run("busybox ip link set lo up").exits(0);
+        let shop = format!("{} serve listen=0.0.0.0:8080", run_shop(w));
         write_service(w, "system", "plain", &shop);
         for round in 1..=2 {
             let json = w.restart("--port 8080 -- systemctl start plain", 0);
@@ -259,6 +260,47 @@ fn restart_goes_through_a_unit_unless_that_restarts_by_itself() {
         w.run("systemctl start eager").exits(0);
         w.json("wait --name shop --ready 8080", 0);
         follow(w, advice(w.restart("--port 8080 -- ./shop", 7).error()));
+    });
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn as_works_on_an_older_kernel() {
+    in_guest(|w| {
+        w.run("busybox ip link set lo up").exits(0);
+        let restart =
+            format!("gracestop restart --port 8082 --log log --json --as nobody {KEEP_WORLD}");
+        for prefix in [String::new(), without(libc::SYS_faccessat2, libc::ENOSYS)] {
+            let done = w.run(&format!(
+                "env SECRET=1 {prefix} {restart} -- ./shop serve listen=127.0.0.1:8082"
+            ));
+            let pid = done.exits(0).json().started();
+            assert!(status_of(pid, "Uid:").starts_with("65534"));
+            assert!(!w.read(&format!("/proc/{pid}/environ")).contains("SECRET"));
+        }
+        w.json("stop --port 8082", 0);
+    });
+}
+
+/// It comes after the test that loads the modules of the gate.
+#[test]
+#[ignore = "runs in the guest"]
+fn with_setcap_a_user_can_hold_connections() {
+    in_guest(|w| {
+        // The root file system keeps no capabilities.
+        w.sh(
+            "mkdir capable && mount -t tmpfs none capable && busybox cp bin/gracestop capable &&
+              setcap cap_net_admin+ep capable/gracestop",
+        )
+        .exits(0);
+        let shop = "./shop serve listen=127.0.0.1:8083";
+        w.start(&format!("{NOBODY} {shop}"));
+        let restart = "capable/gracestop restart --port 8083 --log log --json --hold-connections";
+        let done = w.run(&format!("{NOBODY} {restart} -- {shop}")).exits(0);
+        let pid = done.says("holding new connections").json().started();
+        assert_eq!(status_of(pid, "CapPrm:"), "0".repeat(16));
+        w.json("stop --port 8083", 0);
+        w.run("busybox umount capable").exits(0);
     });
 }
 

@@ -110,6 +110,27 @@ fn postgresql_past_the_deadline() {
     });
 }
 
+/// The manual lists this among the blind spots.
+#[test]
+fn the_heartbeat_of_a_redis_replica_looks_like_a_request() {
+    sandboxed(&[], |w| {
+        w.spawn(
+            "redis-server --port 7000 --repl-diskless-sync-delay 0 --repl-ping-replica-period 3600",
+        );
+        http::wait_for_port(7000);
+        w.spawn("redis-server --port 7001 --replicaof 127.0.0.1 7000 --dbfilename replica.rdb");
+        until("a heartbeat", || {
+            let json = w.json("list --port 7000 --explain", 0);
+            let is_online = w
+                .run("redis-cli -p 7000 info replication")
+                .out
+                .contains("state=online");
+            (is_online && json["processes"][0]["in_flight"] == 1).then_some(())
+        });
+        w.json("stop --port 7000 --require-graceful --ok requests_cut", 0);
+    });
+}
+
 #[test]
 fn redis() {
     sandboxed(&[], |w| {

@@ -43,21 +43,25 @@ fn download(_: &Job) -> impl FnOnce() + use<> {
     || assert!(http::is_done(download))
 }
 
+/// The command that starts an Apache which serves the world's files on port 8080.
+pub fn apache(w: &World, more_settings: &str) -> String {
+    let root = w.path("").display().to_string();
+    let modules = ["mpm_event", "authz_core", "env", "ratelimit"]
+        .map(|name| format!("LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n"));
+    let settings = format!(
+        "ServerName localhost\nListen 127.0.0.1:8080\nUser nobody\nGroup nogroup
+         PidFile httpd.pid\nErrorLog /dev/stderr\nDocumentRoot {root}\n{more_settings}\n"
+    );
+    w.write("httpd.conf", modules.concat() + &settings);
+    format!("apache2 -d {root} -f httpd.conf")
+}
+
 #[test]
 fn apache_on_winch() {
     sandboxed(&[Root], |w| {
         w.write("download", "x".repeat(2_000_000) + "done");
-        let root = w.path("").display().to_string();
-        let modules = ["mpm_event", "authz_core", "env", "ratelimit"].map(|name| {
-            format!("LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n")
-        });
-        let settings = format!(
-            "ServerName localhost\nListen 127.0.0.1:8080\nUser nobody\nGroup nogroup
-             PidFile httpd.pid\nErrorLog /dev/stderr\nDocumentRoot {root}
-             SetOutputFilter RATE_LIMIT\nSetEnv rate-limit 1000\n"
-        );
-        w.write("httpd.conf", modules.concat() + &settings);
-        let command = format!("apache2 -d {root} -f httpd.conf -DFOREGROUND");
+        let command =
+            apache(w, "SetOutputFilter RATE_LIMIT\nSetEnv rate-limit 1000") + " -DFOREGROUND";
         for log in stop_under_each(w, "Apache", &command, libc::SIGWINCH, download) {
             assert!(
                 log.contains("caught SIGWINCH, shutting down gracefully"),

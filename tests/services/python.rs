@@ -2,12 +2,14 @@
 
 use crate::{harness::*, recipe::*};
 
-/// A prefix that puts the fixtures, and the programs from PyPI, within a command's reach.
+/// A prefix that puts the fixtures within a command's reach.
+pub fn python_path() -> String {
+    format!("env PYTHONDONTWRITEBYTECODE=1 PYTHONPATH={PROJECT}/tests/services/python ")
+}
+
+/// The same for a program from PyPI, whose name follows at once.
 pub fn python() -> String {
-    format!(
-        "env PYTHONDONTWRITEBYTECODE=1 PYTHONPATH={PROJECT}/tests/services/python \
-         {PROJECT}/target/tools/services/bin/"
-    )
+    format!("{}{PROJECT}/target/tools/services/bin/", python_path())
 }
 
 /// Starts Debian's gunicorn with the pid file PORT.pid.
@@ -36,6 +38,46 @@ fn gunicorn() {
                 json
             })
         });
+    });
+}
+
+#[test]
+fn gunicorn_is_not_ready_if_its_application_cannot_be_imported() {
+    sandboxed(&[], |w| {
+        let command = format!("{}gunicorn -w 2 wsgi:app", python_path());
+        for check in ["--ready 8000 --min-uptime 0", ""] {
+            w.restart(&format!("--name gunicorn {check} -- {command}"), 0);
+            w.write("broken", "");
+            let done = w
+                .spawn_restart(&format!("--name gunicorn {check} -- {command}"))
+                .finish();
+            assert!(
+                done.exits(10)
+                    .says("| ")
+                    .says("Worker failed to boot")
+                    .json()["serving"]
+                    .is_null()
+            );
+            std::fs::remove_file(w.path("broken")).unwrap();
+        }
+    });
+}
+
+#[test]
+fn gunicorn_kills_a_worker_that_takes_too_long() {
+    sandboxed(&[], |w| {
+        let master = w.spawn(&format!(
+            "{}gunicorn --graceful-timeout 1 wsgi:app",
+            python_path()
+        ));
+        wait_for(&master, 1, "ready");
+        let _request = http::send(8000, "/?ms=600000", "").unwrap();
+        wait_for(&master, 1, "started");
+        let json = w.json(
+            "stop --name gunicorn --require-graceful --ok requests_cut",
+            9,
+        );
+        assert!(json.concerns().contains(&"killed"));
     });
 }
 

@@ -1,9 +1,18 @@
-//! Restarts under a steady stream of new connections, beside a plain stop and start.
+//! Restarts under a steady stream of new connections, beside a plain stop and start. The checks of
+//! each restart connect to the new release, so these also show that no server minds that.
 
-use crate::{harness::*, nginx, recipe::*};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use crate::{
+    databases::Postgres,
+    harness::*,
+    nginx,
+    python::{python, python_path},
+    recipe::*,
+};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
 use std::{
     fs,
+    os::unix::process::CommandExt,
+    process::{Command, Stdio},
     sync::{
         Arc, Mutex,
         mpsc::{self, RecvTimeoutError},
@@ -100,7 +109,7 @@ fn under_load(count: usize, mut restart: impl FnMut()) -> Tally {
 /// The clients go to port 8080, and the server listens on `port`.
 fn prove(w: &World, name: &str, port: u16, command: &str) {
     let restart = || {
-        let options = "--drain 30s --hold-connections --require-graceful";
+        let options = "--drain 30s --hold-connections --require-graceful --min-uptime 0";
         let json = w.restart(&format!("--port {port} {options} -- {command}"), 0);
         assert_eq!(json["warnings"].as_array().unwrap().len(), 0, "{json:?}");
     };
@@ -210,6 +219,103 @@ fn go() {
     });
 }
 
+/// Runs a script as if its SSH connection dropped at every moment: nobody reads its output, and its
+/// process group gets one HUP after another. They begin once its first command has run.
+fn with_hang_ups(script: &mut Command) -> Option<i32> {
+    let script = script
+        .process_group(0)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut child = script.spawn().unwrap();
+    drop((child.stdout.take(), child.stderr.take()));
+    let pid = child.id() as i32;
+    let is_ignored = || u64::from_str_radix(&status_of(pid, "SigIgn:"), 16).unwrap() & 1 == 1;
+    until("its trap", || is_ignored().then_some(()));
+    let group = Pid::from_raw(pid).unwrap();
+    loop {
+        if let Some(status) = child.try_wait().unwrap() {
+            return status.code();
+        }
+        kill_process_group(group, Signal::HUP).unwrap();
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// For a server that needs no figures of its own: three restarts under load.
+fn restart_thrice(w: &World, command: &str) {
+    let restart = || {
+        let options =
+            "--port 8080 --drain 30s --hold-connections --require-graceful --min-uptime 0";
+        let json = w.restart(&format!("{options} -- {command}"), 0);
+        assert_eq!(json.warnings(), [""; 0], "{json:?}");
+    };
+    restart();
+    for _ in 0..3 {
+        assert_eq!(under_load(0, restart).loss.lost, 0);
+    }
+}
+
+/// It sets TCP_DEFER_ACCEPT, and becomes a daemon.
+#[test]
+fn apache() {
+    sandboxed(&[Root], |w| {
+        w.write("work", "done");
+        restart_thrice(w, &crate::init::apache(w, ""));
+        assert_eq!(w.read("shop.log").matches(":error]").count(), 0);
+    });
+}
+
+#[test]
+fn nginx() {
+    sandboxed(&[Root], |w| {
+        nginx::install(
+            w,
+            "",
+            "server { listen 127.0.0.1:8080 deferred; return 200 done; }",
+        );
+        restart_thrice(w, "nginx -g 'daemon off;'");
+    });
+}
+
+#[test]
+fn gunicorn() {
+    sandboxed(&[], |w| {
+        restart_thrice(
+            w,
+            &format!(
+                "{}gunicorn -w 2 --threads 20 -b 127.0.0.1:8080 wsgi:app",
+                python_path()
+            ),
+        );
+    });
+}
+
+#[test]
+fn uvicorn_redis_postgresql_and_etcd_accept_the_check() {
+    sandboxed(&[Root], |w| {
+        let postgres = Postgres::create(w);
+        let servers = [
+            (
+                8000,
+                format!("{}uvicorn --workers 2 --lifespan off asgi:app", python()),
+            ),
+            (6379, "redis-server --bind 127.0.0.1".into()),
+            (5432, postgres.tool("postgres -k ''")),
+            (2379, "etcd".into()),
+        ];
+        for (port, command) in servers {
+            for _ in 0..2 {
+                let json = w.restart(
+                    &format!("--port {port} --as root --min-uptime 0.2 -- {command}"),
+                    0,
+                );
+                assert!(!json.concerns().contains(&"requests_cut"), "{json:?}");
+            }
+            w.json(&format!("stop --port {port}"), 0);
+        }
+    });
+}
+
 #[test]
 fn a_whole_deploy() {
     sandboxed(&[Root], |w| {
@@ -256,5 +362,14 @@ fn a_whole_deploy() {
         }
         deploy("broken").exits(10).says("main class NoMain");
         assert_ne!(assert_current("2"), good);
+
+        for (release, code) in [("1", 0), ("broken", 10)] {
+            let before = running("java");
+            let mut script = w.command(&format!(
+                "env 'JAVA_TOOL_OPTIONS={options} -XX:-UsePerfData' ./deploy {release}"
+            ));
+            assert_eq!(with_hang_ups(&mut script), Some(code));
+            assert_ne!([assert_current("1")], before[..]);
+        }
     });
 }

@@ -3,8 +3,8 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Exit, Fact, Fault, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal, duration,
-        duration::FOREVER,
+        Claim, Exit, Fact, Fault, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal,
+        Surroundings, duration, duration::FOREVER,
     },
     os::{ChildChange, Control, Mark, PidRef, Started, Wake},
 };
@@ -117,14 +117,17 @@ impl Control for Fake {
         Ok(())
     }
 
-    fn mark(&mut self, process: &Process, mark: Mark) -> Fact<()> {
+    fn mark(&mut self, processes: &[&Process], mark: Mark) -> Vec<Fact<()>> {
         let mut machine = self.machine();
-        if !machine.has_marks {
-            return Err(Fault::Unsupported("marking a process"));
-        }
-        machine.fork_at_the_last_moment(process.pid);
-        machine[process.pid].mark = Some(mark);
-        Ok(())
+        let mark_one = |process: &&Process| {
+            if !machine.has_marks {
+                return Err(Fault::Unsupported("marking a process"));
+            }
+            machine.fork_at_the_last_moment(process.pid);
+            machine[process.pid].mark = Some(mark);
+            Ok(())
+        };
+        processes.iter().map(mark_one).collect()
     }
 
     /// The command is the first process that is unborn, and the others are its descendants.
@@ -162,14 +165,18 @@ impl Control for Fake {
         Ok(())
     }
 
-    fn rehearse(&mut self, _: &Launch) -> Result<(), Note> {
-        if self.machine().release.is_empty() {
-            return Err(Note::new("command", "there is no release"));
-        }
+    fn claim(&mut self, _: &Claim, _: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
         Ok(())
     }
 
-    fn launch(&mut self, _: &Launch) -> Result<Pid, Note> {
+    fn rehearse(&mut self, _: &Launch) -> Result<Surroundings, Note> {
+        if self.machine().release.is_empty() {
+            return Err(Note::new("command", "there is no release"));
+        }
+        Ok(Surroundings::default())
+    }
+
+    fn launch(&mut self) -> Result<Pid, Note> {
         let mut machine = self.machine();
         machine.adopts_orphans = true;
         let command = Pid::new(machine.processes.len() + 1).unwrap();

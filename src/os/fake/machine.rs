@@ -50,6 +50,8 @@ pub struct FakeProcess {
     pub listens: bool,
     /// How long after its start it begins to.
     pub listens_after: Duration,
+    /// If not, it is a master whose workers have not loaded.
+    pub accepts: bool,
     pub reads: Option<Inode>,
     pub writes: Option<Inode>,
 
@@ -91,6 +93,7 @@ impl FakeProcess {
             is_fork: false,
             listens: false,
             listens_after: Duration::ZERO,
+            accepts: true,
             reads: None,
             writes: None,
             reaction: Reaction::Dies,

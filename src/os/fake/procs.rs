@@ -6,7 +6,7 @@ use crate::{
         CommandLine, Environment, Exit, Fact, Fault, Inode, Masks, Pid, Protocol, Signal,
         SignalSet, Socket, Stat, Status,
     },
-    os::{Control, Descriptor, Handle, Mark, Procs},
+    os::{Control, Descriptor, Handle, Knock, Mark, Procs},
 };
 use std::{
     collections::HashSet, ops::RangeInclusive, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard,
@@ -203,12 +203,22 @@ impl Procs for Fake {
             inode: 1,
             address: [0; 4].into(),
             port: Machine::PORT,
+            peer_port: 0,
             v6_only: false,
         })))
     }
 
     fn connections(&self, _: Option<u16>) -> Fact<Vec<Socket>> {
         self.read("connections", Pid::INIT, |_| Vec::new())
+    }
+
+    fn knock(&self, _: Socket) -> Fact<Box<dyn Knock>> {
+        self.read("knock", Pid::INIT, |_| ())?;
+        Ok(Box::new(self.clone()))
+    }
+
+    fn owner_of(&self, _: &std::path::Path) -> Option<u32> {
+        None
     }
 
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
@@ -240,6 +250,13 @@ impl Procs for Fake {
 
     fn is_jvm(&self, pid: Pid) -> Fact<bool> {
         self.read("is_jvm", pid, |process| process.program() == "java")
+    }
+}
+
+impl Knock for Fake {
+    fn is_accepted(&mut self) -> Fact<bool> {
+        let machine = self.begin_read("is_accepted", Pid::INIT)?;
+        Ok(machine.listener().is_some_and(|pid| machine[pid].accepts))
     }
 }
 

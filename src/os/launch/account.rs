@@ -1,11 +1,14 @@
-//! The user of `--as`.
+//! The user that COMMAND runs as: its ids, its environment, and its rights to files.
 
 use crate::{
-    model::{Escaped, Note},
-    os::{raw::Ids, users},
+    model::{Escaped, Note, variables},
+    os::{raw::Ids, start_thread, users},
 };
 use nix::unistd::{Uid, User};
-use std::{ffi::OsString, io};
+use std::{cell::Cell, collections::BTreeMap, env, ffi::OsString, io, sync::mpsc, time::Duration};
+
+/// How long a file system gets to answer.
+const FILE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// The default is gracestop's own, as it was given.
 #[derive(Default)]
@@ -13,6 +16,8 @@ pub struct Account {
     user: Option<User>,
     /// `None` if they are gracestop's own already.
     ids: Option<Ids>,
+    /// Some work on a file was given up on. More of it would only hold the loop up again.
+    has_stalled: Cell<bool>,
 }
 
 impl Account {
@@ -40,6 +45,7 @@ impl Account {
         let account = Account {
             user: Some(user),
             ids,
+            has_stalled: Cell::new(false),
         };
         account.act(|| Ok(())).map_err(failed)?;
         Ok(account)
@@ -49,27 +55,55 @@ impl Account {
         self.ids.clone()
     }
 
-    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+    /// The environment of COMMAND. Another user gets only what is harmless, and what is `kept`.
+    pub fn variables(&self, kept: &[String]) -> BTreeMap<OsString, OsString> {
+        let is_kept = |name: &OsString| kept.iter().any(|kept| name == kept.as_str());
+        let mut all = BTreeMap::from_iter(env::vars_os());
+        all.retain(|name, _| {
+            let is_passed = self.ids.is_none()
+                || is_kept(name)
+                || variables::is_harmless(name.as_encoded_bytes());
+            is_passed && !variables::is_of_a_ci_agent(name.as_encoded_bytes())
+        });
+
         let Some(user) = &self.user else {
-            return Vec::new();
+            return all;
         };
-        vec![
-            ("HOME", user.dir.clone().into()),
-            ("USER", user.name.clone().into()),
-            ("LOGNAME", user.name.clone().into()),
-        ]
+        let of_user: [(OsString, OsString); 4] = [
+            ("HOME".into(), user.dir.clone().into()),
+            ("USER".into(), user.name.clone().into()),
+            ("LOGNAME".into(), user.name.clone().into()),
+            ("SHELL".into(), user.shell.clone().into()),
+        ];
+        for (name, value) in of_user {
+            if !(is_kept(&name) && all.contains_key(&name)) {
+                all.insert(name, value);
+            }
+        }
+        all
     }
 
-    /// Does `work` with this user's rights, so that a link of theirs leads root nowhere.
-    pub fn act<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-        let Some(ids) = &self.ids else {
-            return work();
+    /// Does work on files with this user's rights, in a thread that a hung mount may keep.
+    pub fn act<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let stalled = || io::Error::other("a file system does not answer; is a mount hung?");
+        if self.has_stalled.get() {
+            return Err(stalled());
+        }
+        let ids = self.ids();
+        let (sender, result) = mpsc::channel();
+        let as_user = move || {
+            let changed = ids.as_ref().map_or(Ok(()), system::change_this_thread);
+            let _ = sender.send(changed.and_then(|()| work()));
         };
-        std::thread::scope(|scope| {
-            let as_user = || system::change_this_thread(ids).and_then(|()| work());
-            let thread = std::thread::Builder::new().spawn_scoped(scope, as_user)?;
-            thread.join().expect("the work does not panic")
-        })
+        if !start_thread(as_user) {
+            return Err(io::Error::other("no thread can be started"));
+        }
+        let result = result.recv_timeout(FILE_TIMEOUT);
+        self.has_stalled.set(result.is_err());
+        result.map_err(|_| stalled())?
     }
 }
 

@@ -3,11 +3,15 @@
 use crate::{
     model::{
         Escaped, file_name,
+        programs::{SEARCH_PATH_FOR_SCRIPTS, is_among},
         syntax::{self, FileToRun},
     },
     os::raw::{self, Ids},
 };
-use rustix::fs::{Access, AtFlags, CWD, accessat};
+use rustix::{
+    fs::{Access, AtFlags, CWD, accessat},
+    io::Errno,
+};
 use std::{
     env,
     ffi::OsStr,
@@ -22,13 +26,27 @@ pub fn find(words: &[&[u8]]) -> io::Result<PathBuf> {
     let path = executable(OsStr::from_bytes(words[0]))?;
     check_interpreter(&path)?;
     match syntax::file_to_run(words) {
-        Some(FileToRun::Script(file)) => accessat(CWD, file, Access::READ_OK, AtFlags::EACCESS)
-            .map_err(|errno| about("its file", file, errno.into()))?,
+        Some(FileToRun::Script(file)) => check_script(&path, OsStr::from_bytes(file))
+            .map_err(|error| about("its file", file, error))?,
         Some(FileToRun::Jar(file)) => check_jar(Path::new(OsStr::from_bytes(file)))
             .map_err(|error| about("its file", file, error))?,
         None => {}
     }
     Ok(path)
+}
+
+fn check_script(interpreter: &Path, script: &OsStr) -> io::Result<()> {
+    let check = |path: &Path| check_access(path, Access::READ_OK);
+    // `sh` may be a link to bash.
+    let interpreter = interpreter.canonicalize()?;
+    let searches = is_among(
+        SEARCH_PATH_FOR_SCRIPTS,
+        file_name(interpreter.as_os_str().as_bytes()),
+    ) && !script.as_bytes().contains(&b'/');
+    if searches && in_path(script).iter().any(|path| check(path).is_ok()) {
+        return Ok(());
+    }
+    check(Path::new(script))
 }
 
 /// The launcher of a JVM insists that a jar ends with the last record of a zip file. A jar inside
@@ -82,25 +100,41 @@ fn executable(name: &OsStr) -> io::Result<PathBuf> {
         check_executable(Path::new(name))?;
         return Ok(name.into());
     }
-    let directories = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-    let mut candidates = env::split_paths(&directories).map(|directory| directory.join(name));
+    let mut candidates = in_path(name).into_iter();
     let found = candidates.find(|path| check_executable(path).is_ok());
     found.ok_or_else(|| {
         io::Error::other(if Path::new(name).is_file() {
             "it is not in PATH; put ./ before a file in this directory"
         } else if name.as_bytes().contains(&b' ') {
             "it is not in PATH; give its arguments as words of their own, or use sh -c"
-        } else if name.as_bytes().contains(&b'=') {
-            "it is not in PATH; put env before a variable"
         } else {
             "it is not in PATH"
         })
     })
 }
 
+/// Where a search of PATH looks for this name.
+fn in_path(name: &OsStr) -> Vec<PathBuf> {
+    let directories = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+    env::split_paths(&directories)
+        .map(|directory| directory.join(name))
+        .collect()
+}
+
 fn check_executable(path: &Path) -> io::Result<()> {
     regular_file(path)?;
-    Ok(accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS)?)
+    check_access(path, Access::EXEC_OK)
+}
+
+/// With the effective ids, which are those of `--as`.
+fn check_access(path: &Path, access: Access) -> io::Result<()> {
+    match accessat(CWD, path, access, AtFlags::EACCESS) {
+        // That takes Linux 5.8, and a container's profile may forbid it.
+        Err(Errno::NOSYS | Errno::PERM) if access == Access::READ_OK => File::open(path).map(drop),
+        // This asks with root's real ids, and `try_to_load` then asks with the user's.
+        Err(Errno::NOSYS | Errno::PERM) => Ok(rustix::fs::access(path, access)?),
+        result => Ok(result?),
+    }
 }
 
 fn regular_file(path: &Path) -> io::Result<Metadata> {

@@ -10,6 +10,7 @@ pub mod states {
     pub const SYN_RECV: u32 = 1 << 3;
     pub const FIN_WAIT1: u32 = 1 << 4;
     pub const FIN_WAIT2: u32 = 1 << 5;
+    pub const TIME_WAIT: u32 = 1 << 6;
     pub const CLOSE: u32 = 1 << 7;
     pub const CLOSE_WAIT: u32 = 1 << 8;
     pub const LAST_ACK: u32 = 1 << 9;
@@ -19,6 +20,7 @@ pub mod states {
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_REQ_BYTECODE: u16 = 1;
+const INET_DIAG_REQ_PROTOCOL: u16 = 3;
 const INET_DIAG_INFO: u16 = 2;
 const INET_DIAG_SKV6ONLY: u16 = 11;
 const HEADER: usize = 16;
@@ -28,7 +30,8 @@ const MESSAGE: usize = 72;
 /// Which sockets to describe.
 pub struct Filter {
     pub family: i32,
-    pub protocol: Protocol,
+    /// As in `socket`, such as `IPPROTO_TCP`.
+    pub protocol: i32,
     pub states: u32,
     /// The local ones.
     pub ports: Option<RangeInclusive<u16>>,
@@ -68,10 +71,13 @@ fn request(filter: &Filter) -> Vec<u8> {
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
     request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
     request[16] = filter.family as u8;
-    request[17] = match filter.protocol {
-        Protocol::Tcp => libc::IPPROTO_TCP as u8,
-        Protocol::Udp => libc::IPPROTO_UDP as u8,
-    };
+    match u8::try_from(filter.protocol) {
+        Ok(protocol) => request[17] = protocol,
+        Err(_) => {
+            request.extend([8, INET_DIAG_REQ_PROTOCOL].map(u16::to_ne_bytes).concat());
+            request.extend(filter.protocol.to_ne_bytes());
+        }
+    }
     request[18] = u8::from(filter.with_tcp_info) << (INET_DIAG_INFO - 1);
     request[20..24].copy_from_slice(&filter.states.to_ne_bytes());
     match &filter.ports {
@@ -146,6 +152,7 @@ impl<'a> Message<'a> {
                 number: u16::from_be_bytes(at(self.0, 4)?),
                 protocol,
             },
+            peer_port: u16::from_be_bytes(at(self.0, 6)?),
             v6_only: self.attribute(INET_DIAG_SKV6ONLY) == Some(&[1]),
         })
     }
@@ -207,7 +214,7 @@ mod tests {
         fn a_socket_round_trips(number: u16, inode: u32) {
             let port = Port { number, protocol: Protocol::Tcp };
             let address = [127, 0, 0, 1];
-            let socket = Socket { port, inode: inode.into(), address: address.into(), v6_only: false };
+            let socket = Socket { port, inode: inode.into(), address: address.into(), peer_port: 0, v6_only: false };
             let local = [&number.to_be_bytes()[..], &[0; 2], &address].concat();
             let body = [&[0; 4][..], &local, &[0; 56], &inode.to_ne_bytes()];
             let datagram = message(SOCK_DIAG_BY_FAMILY, &body.concat()).repeat(2);

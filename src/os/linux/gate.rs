@@ -5,16 +5,15 @@
 //! sets, whose elements expire unless they are renewed.
 
 use super::{diag::at, nftables::Batch};
-use crate::model::{Gate, Socket};
+use crate::{
+    model::{Gate, Socket},
+    os::random,
+};
 use rustix::{
     io::Errno,
     net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink},
 };
-use std::{
-    hash::{BuildHasher, RandomState},
-    net::IpAddr,
-    os::fd::OwnedFd,
-};
+use std::{net::IpAddr, os::fd::OwnedFd};
 
 /// The places of one kind. A key is an address, if the set has addresses, and then a port.
 #[derive(Clone, Copy)]
@@ -83,8 +82,7 @@ impl Table {
             Some(netlink::NETFILTER),
         );
         // Containers that share a network have PIDs of their own.
-        let random = RandomState::new().hash_one(0) as u32;
-        let name = format!("gracestop-{}-{random:08x}", std::process::id());
+        let name = format!("gracestop-{}-{:08x}", std::process::id(), random() as u32);
         Ok(Table {
             link: link.map_err(explain)?,
             name,
@@ -207,6 +205,7 @@ mod tests {
                 number,
                 protocol: Protocol::Tcp,
             },
+            peer_port: 0,
             v6_only: false,
         };
         let gate = Gate {

@@ -3,56 +3,66 @@
 
 use crate::{
     model::{Fact, Fault, Process},
-    os::{Mark, fault, raw},
+    os::{Mark, fault, pipe, raw, users},
 };
 use rustix::{
-    process::{Gid, Uid, getgid, getuid},
+    io::Errno,
+    process::{Gid, Uid},
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
+use std::io::{self, Read};
 
-pub fn mark(process: &Process, mark: Mark) -> Fact<()> {
-    let set_limit = || {
-        let [_, hard] = raw::lock_limit(process.pid, None)?;
-        raw::lock_limit(process.pid, Some([mark.0, hard]))?;
-        Ok(())
-    };
-    match set_limit() {
-        // Root lacks CAP_SYS_RESOURCE in most containers. The limit may also be set by a caller
-        // whose real ids are those of the process.
-        Err(Fault::Hidden) if rustix::process::geteuid().is_root() => {
-            let _ids = RealIds::switch_to(
-                Uid::from_raw(process.status.uid),
-                Gid::from_raw(process.status.gid),
-            )?;
-            set_limit()
+/// The helper's answers, of one byte each, must fit into a pipe.
+const AT_ONCE: usize = 4096;
+
+pub fn mark(processes: &[&Process], mark: Mark) -> Vec<Fact<()>> {
+    let direct =
+        |process: &&Process| set_limit(process, mark).map_err(|errno| fault(errno, "prlimit"));
+    let mut results = Vec::from_iter(processes.iter().map(direct));
+    if users::own() != 0 {
+        return results;
+    }
+
+    // Root lacks CAP_SYS_RESOURCE in most containers.
+    let mut denied = Vec::from_iter(processes.iter().copied().zip(&mut results));
+    denied.retain(|(_, result)| **result == Err(Fault::Hidden));
+    for chunk in denied.chunks_mut(AT_ONCE) {
+        let processes = Vec::from_iter(chunk.iter().map(|&(process, _)| process));
+        let answers = mark_as_their_users(&processes, mark).unwrap_or_default();
+        for ((_, result), answer) in chunk.iter_mut().zip(answers) {
+            **result = match answer {
+                0 => Ok(()),
+                number => Err(fault(Errno::from_raw_os_error(number.into()), "prlimit")),
+            };
         }
-        result => result,
     }
+    results
 }
 
-/// Gives this thread its real user and group back when dropped. Its effective ids, and so its
-/// rights, never change.
-struct RealIds {
-    uid: Uid,
-    gid: Gid,
+fn set_limit(process: &Process, mark: Mark) -> rustix::io::Result<()> {
+    let [_, hard] = raw::lock_limit(process.pid, None)?;
+    raw::lock_limit(process.pid, Some([mark.0, hard])).map(drop)
 }
 
-impl RealIds {
-    fn switch_to(uid: Uid, gid: Gid) -> Fact<RealIds> {
-        let own = RealIds {
-            uid: getuid(),
-            gid: getgid(),
-        };
-        set_thread_res_gid(gid, None, None).map_err(|errno| fault(errno, "setresgid"))?;
-        set_thread_res_uid(uid, None, None).map_err(|errno| fault(errno, "setresuid"))?;
-        Ok(own)
-    }
-}
+/// A caller whose real ids are those of a process may set its limits. That user may then signal the
+/// caller, so it is a helper process and no thread of gracestop. Returns an error number for each
+/// process that the helper has reached.
+fn mark_as_their_users(processes: &[&Process], mark: Mark) -> io::Result<Vec<u8>> {
+    let (mut reading, writing) = pipe()?;
+    let mark_one = |process: &Process| {
+        set_thread_res_gid(Gid::from_raw(process.status.gid), None, None)?;
+        set_thread_res_uid(Uid::from_raw(process.status.uid), None, None)?;
+        set_limit(process, mark)
+    };
+    raw::in_helper(|| {
+        for process in processes {
+            let number = mark_one(process).map_or_else(Errno::raw_os_error, |()| 0);
+            let _ = rustix::io::write(&writing, &[number as u8]);
+        }
+    })?;
 
-impl Drop for RealIds {
-    fn drop(&mut self) {
-        // The rights that made the switch make the way back too.
-        let _ = set_thread_res_uid(self.uid, None, None);
-        let _ = set_thread_res_gid(self.gid, None, None);
-    }
+    let mut answers = Vec::new();
+    // It ends in "would block" once the pipe is empty.
+    let _ = reading.read_to_end(&mut answers);
+    Ok(answers)
 }

@@ -2,6 +2,8 @@
 
 mod diag;
 mod gate;
+mod jars;
+mod knock;
 mod marking;
 mod nftables;
 mod pidfd;
@@ -15,9 +17,9 @@ mod traffic;
 pub use gate::Table;
 pub use marking::mark;
 
-use super::{Closings, Descriptor, FileId, Handle, Mark, Procs, inode, raw};
+use super::{Closings, Descriptor, FileId, Handle, Knock, Mark, Procs, inode, raw};
 use crate::model::{
-    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Pid, Protocol,
+    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Limit, Pid, Protocol,
     Socket, Stat, Status,
     managers::{Unit, UnitState},
 };
@@ -71,6 +73,18 @@ pub fn make_room() {
     // doubling once there are threads.
     let highest = maximum.unwrap_or(u64::MAX).min(16_384) as i32 - 1;
     let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stdin(), highest);
+}
+
+/// The limits that a child gets.
+pub fn given_limits() -> Vec<Limit> {
+    let mut limits = records::limits(&std::fs::read("/proc/self/limits").unwrap_or_default());
+    if let Some(limit) = limits
+        .iter_mut()
+        .find(|limit| limit.name == Limit::OPEN_FILES)
+    {
+        limit.soft = raw::given_descriptors().current.unwrap_or(u64::MAX);
+    }
+    limits
 }
 
 fn malformed(file: &str) -> Fault {
@@ -244,6 +258,10 @@ impl Procs for Linux {
         self.link(pid, "cwd")?.ok_or(Fault::Gone)
     }
 
+    fn limits(&self, pid: Pid) -> Fact<Vec<Limit>> {
+        Ok(records::limits(&self.proc.read(pid.into(), "limits")?))
+    }
+
     fn hides_processes(&self) -> Fact<bool> {
         if let Some(&known) = self.hidepid.get() {
             return Ok(known);
@@ -306,13 +324,12 @@ impl Procs for Linux {
     }
 
     fn has_mark(&self, pid: Pid, mark: Mark) -> Fact<bool> {
-        let limit = match raw::lock_limit(pid, None) {
-            Ok([soft, _]) => Some(soft),
-            Err(Fault::Gone) => None,
+        match raw::lock_limit(pid, None) {
+            Ok([soft, _]) => Ok(soft == mark.0),
+            Err(rustix::io::Errno::SRCH) => Ok(false),
             // The file is slower, but anyone may read it.
-            Err(_) => records::lock_limit(&self.proc.read(pid.into(), "limits")?),
-        };
-        Ok(limit == Some(mark.0))
+            Err(_) => Ok(self.limits(pid)?.iter().any(|limit| limit.soft == mark.0)),
+        }
     }
 
     fn stream(&self, pid: Pid, fd: u8) -> Fact<Option<PathBuf>> {
@@ -329,6 +346,14 @@ impl Procs for Linux {
 
     fn handshakes(&self) -> Fact<Vec<Socket>> {
         sockets::handshakes()
+    }
+
+    fn time_waits(&self) -> Fact<Vec<Socket>> {
+        sockets::time_waits()
+    }
+
+    fn knock(&self, listener: Socket) -> Fact<Box<dyn Knock>> {
+        Ok(Box::new(knock::Connection::to(listener)?))
     }
 
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
@@ -406,6 +431,10 @@ impl Procs for Linux {
 
     fn is_jvm(&self, pid: Pid) -> Fact<bool> {
         Ok(memchr::memmem::find(&self.proc.read(pid.into(), "maps")?, b"/libjvm.so").is_some())
+    }
+
+    fn rewritten_jar(&self, pid: Pid) -> Fact<Option<PathBuf>> {
+        jars::first_rewritten(self, pid)
     }
 
     fn unit(&self, pid: Pid) -> Option<Unit> {

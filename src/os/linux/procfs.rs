@@ -135,6 +135,19 @@ impl Proc {
         })
     }
 
+    /// Shows `visit` each descriptor's number and its whole link.
+    pub fn descriptors_in_full(&self, dir: Dir, mut visit: impl FnMut(&str, &[u8])) -> Fact<()> {
+        self.at(dir, "fd", |path| {
+            let descriptors = self.file(path)?;
+            entries(&descriptors, |name| {
+                if let Ok(link) = fs::readlinkat(&descriptors, name, Vec::new()) {
+                    visit(&name.to_string_lossy(), link.as_bytes());
+                }
+                Ok(true)
+            })
+        })
+    }
+
     pub fn holds_file(&self, dir: Dir, file: FileId) -> Fact<bool> {
         self.at(dir, "fd", |path| {
             let descriptors = self.file(path)?;

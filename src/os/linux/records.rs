@@ -1,6 +1,6 @@
 //! The formats of the files in a process's /proc directory.
 
-use crate::model::{Image, Masks, Pid, SignalSet, Stat, Status, managers::Unit};
+use crate::model::{Image, Limit, Masks, Pid, SignalSet, Stat, Status, managers::Unit};
 use std::{str::FromStr, time::Duration};
 
 const PF_EXITING: u32 = 0x4;
@@ -99,10 +99,22 @@ pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status>
     })
 }
 
-/// The soft limit on file locks in a `limits` file, if it is a number.
-pub fn lock_limit(limits: &[u8]) -> Option<u64> {
-    let values = lines(limits).find_map(|line| line.strip_prefix(b"Max file locks"))?;
-    decimal(words(values).next()?)
+/// A line holds "Max", a name of several words, the soft and the hard limit, and a unit.
+pub fn limits(record: &[u8]) -> Vec<Limit> {
+    let value = |word: &[u8]| match word {
+        b"unlimited" => Some(u64::MAX),
+        digits => decimal(digits),
+    };
+    let limit = |line: &[u8]| {
+        let words = Vec::from_iter(words(line.strip_prefix(b"Max ")?));
+        let (name, values) = words.split_at(words.iter().position(|word| value(word).is_some())?);
+        Some(Limit {
+            name: String::from_utf8_lossy(&name.join(&b' ')).into(),
+            soft: value(values.first()?)?,
+            hard: value(values.get(1)?)?,
+        })
+    };
+    lines(record).filter_map(limit).collect()
 }
 
 /// Whether the topmost mount on /proc has `hidepid`. The kernel lists the option only when it is

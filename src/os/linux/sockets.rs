@@ -27,6 +27,16 @@ pub fn connections(port: Option<u16>) -> Fact<Vec<Socket>> {
     )
 }
 
+/// The server's side of one connection.
+pub fn connection(port: u16, peer_port: u16) -> Fact<Option<Socket>> {
+    let mut sockets = connections(Some(port))?.into_iter();
+    Ok(sockets.find(|socket| socket.peer_port == peer_port))
+}
+
+pub fn time_waits() -> Fact<Vec<Socket>> {
+    find(Protocol::Tcp, states::TIME_WAIT | states::FIN_WAIT2, None)
+}
+
 pub fn handshakes() -> Fact<Vec<Socket>> {
     find(Protocol::Tcp, states::SYN_RECV, None)
 }
@@ -36,7 +46,10 @@ fn find(protocol: Protocol, states: u32, port: Option<u16>) -> Fact<Vec<Socket>>
     for (family, suffix) in [(libc::AF_INET, ""), (libc::AF_INET6, "6")] {
         let filter = Filter {
             family,
-            protocol,
+            protocol: match protocol {
+                Protocol::Tcp => libc::IPPROTO_TCP,
+                Protocol::Udp => libc::IPPROTO_UDP,
+            },
             states,
             ports: port.map(|port| port..=port),
             with_tcp_info: false,
@@ -68,11 +81,13 @@ fn table_row(row: &[u8], protocol: Protocol, states: u32) -> Option<Socket> {
         bytes.extend(u32::try_from(hex(number)?).ok()?.to_ne_bytes());
     }
     let number = hex(local.next()?)?.try_into().ok()?;
+    let peer_port = columns.get(2)?.rsplit(|&byte| byte == b':').next()?;
     let state = 1u32.checked_shl(hex(columns.get(3)?)?.try_into().ok()?)?;
     (states & state != 0).then_some(Socket {
         inode: decimal(columns.get(9)?)?,
         address: diag::address(&bytes)?,
         port: Port { number, protocol },
+        peer_port: hex(peer_port)?.try_into().ok()?,
         v6_only: false,
     })
 }
@@ -91,6 +106,7 @@ mod tests {
                 port: Port { number, protocol: Protocol::Tcp },
                 inode: inode.into(),
                 address: [127, 0, 0, 1].into(),
+                peer_port: 0,
                 v6_only: false,
             };
             let row =
@@ -109,7 +125,7 @@ mod tests {
             let mut columns: Vec<&str> = row.split(' ').collect();
             columns[column] = &junk;
             let socket = table_row(columns.join(" ").as_bytes(), Protocol::Tcp, states::LISTEN);
-            prop_assert_eq!(socket.is_some(), ![1, 3, 9].contains(&column));
+            prop_assert_eq!(socket.is_some(), ![1, 2, 3, 9].contains(&column));
         }
     }
 }

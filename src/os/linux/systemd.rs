@@ -6,7 +6,7 @@ use crate::{
         Fact, Fault,
         managers::{Unit, UnitState},
     },
-    os::{failed, users, with_mask},
+    os::{child::SPAWNING, failed, raw, users, with_mask},
 };
 use nix::sys::signal::SigSet;
 use std::{
@@ -74,8 +74,13 @@ fn output(mut command: Command) -> io::Result<Vec<u8>> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
+    let spawning = SPAWNING.lock();
     // This thread blocks every signal, and the child would inherit that.
-    let mut child = with_mask(SigSet::empty(), || command.spawn())?;
+    let child = with_mask(SigSet::empty(), || command.spawn());
+    drop(spawning);
+    raw::wake();
+
+    let mut child = child?;
     let mut answer = Vec::new();
     child
         .stdout

@@ -3,7 +3,7 @@
 
 use super::diag::{self, Filter, Message, at, states::*};
 use crate::{
-    model::{Connection, Counts, Fact, Fault, Phase, Protocol},
+    model::{Connection, Counts, Fact, Fault, Phase, Protocol, Socket},
     os::{Closings, failed, procs::Closed, start_thread},
 };
 use rustix::{
@@ -12,9 +12,13 @@ use rustix::{
     net::{self, RecvFlags, netlink::SocketAddrNetlink, sockopt},
 };
 use std::{
+    collections::HashMap,
     ops::RangeInclusive,
     os::fd::OwnedFd,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -29,18 +33,63 @@ const QUEUE_SIZE: usize = 32 << 20;
 const REPORTS_AT_ONCE: usize = 4096;
 
 pub fn connections(ports: &RangeInclusive<u16>) -> Fact<Vec<Connection>> {
-    let of_family = |family| {
+    let mut all = Vec::new();
+    for family in [libc::AF_INET, libc::AF_INET6] {
         let filter = Filter {
             family,
-            protocol: Protocol::Tcp,
+            protocol: libc::IPPROTO_TCP,
             states: ESTABLISHED | CLOSED_BY_CLIENT | CLOSED_BY_SERVER,
             ports: Some(ports.clone()),
             with_tcp_info: true,
         };
-        diag::dump(&filter, connection).ok_or(Fault::Unsupported("watching connections"))
+        let found =
+            diag::dump(&filter, connection).ok_or(Fault::Unsupported("watching connections"))?;
+        let mut found = Vec::from_iter(found.into_iter().flatten());
+        if !found.is_empty() {
+            note_multipath(filter, &mut found);
+        }
+        all.extend(found);
+    }
+    Ok(all)
+}
+
+/// MPTCP closes a connection by a message of its own, and the TCP connection below stays open until
+/// both sides have. So only the state of the MPTCP socket shows who has closed.
+fn note_multipath(tcp: Filter, connections: &mut [Connection]) {
+    /// A kernel that cannot answer would try to load a module each time.
+    static IS_UNSUPPORTED: AtomicBool = AtomicBool::new(false);
+    if IS_UNSUPPORTED.load(Ordering::Relaxed) {
+        return;
+    }
+
+    let filter = Filter {
+        protocol: libc::IPPROTO_MPTCP,
+        with_tcp_info: false,
+        ..tcp
     };
-    let all = [of_family(libc::AF_INET)?, of_family(libc::AF_INET6)?];
-    Ok(all.into_iter().flatten().flatten().collect())
+    // One that has been closed has lost its inode.
+    let place = |socket: Socket| Socket { inode: 0, ..socket };
+    let read = |message: Message| Some((place(message.socket(Protocol::Tcp)?), phase(message)));
+    let Some(phases) = diag::dump(&filter, read) else {
+        return IS_UNSUPPORTED.store(true, Ordering::Relaxed);
+    };
+    let phases = HashMap::<_, _>::from_iter(phases);
+    for connection in connections {
+        if let Some(&Some(phase)) = phases.get(&place(connection.socket)) {
+            connection.phase = phase;
+            connection.is_multipath = true;
+        }
+    }
+}
+
+/// `None` once the kernel has let go of the connection.
+fn phase(message: Message) -> Option<Phase> {
+    match 1u32.checked_shl((*message.0.get(1)?).into())? {
+        ESTABLISHED => Some(Phase::Open),
+        state if state & CLOSED_BY_CLIENT != 0 => Some(Phase::ClosedByClient),
+        state if state & CLOSED_BY_SERVER != 0 => Some(Phase::ClosedByServer),
+        _ => None,
+    }
 }
 
 /// `Some(None)` for what remains of a connection once it is gone, which has no counters. `None` if
@@ -64,19 +113,18 @@ fn connection(message: Message) -> Option<Option<Connection>> {
     let bytes_sent = long(200)?;
     let bytes_retrans = long(208)?;
 
-    let [_, state, timer] = at(message.0, 0)?;
-    let phase = match 1u32.checked_shl(state.into())? {
-        ESTABLISHED => Phase::Open,
-        state if state & CLOSED_BY_CLIENT != 0 => Phase::ClosedByClient,
-        state if state & CLOSED_BY_SERVER != 0 => Phase::ClosedByServer,
-        _ if segs_in == 0 => Phase::Aborted,
-        _ => Phase::Gone,
+    let [_, _, timer] = at(message.0, 0)?;
+    let end = if segs_in == 0 {
+        Phase::Aborted
+    } else {
+        Phase::Gone
     };
     let bytes_out = bytes_sent.saturating_sub(bytes_retrans) + u64::from(notsent_bytes);
     Some(Some(Connection {
         cookie: u64::from_ne_bytes(at(message.0, 44)?),
         socket: message.socket(Protocol::Tcp)?,
-        phase,
+        phase: phase(message).unwrap_or(end),
+        is_multipath: false,
         counts: Counts {
             bytes_in: long(128)?,
             bytes_out,

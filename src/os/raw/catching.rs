@@ -8,7 +8,7 @@ use std::{
     mem,
     os::fd::{IntoRawFd, OwnedFd},
     ptr,
-    sync::atomic::{AtomicI32, Ordering},
+    sync::atomic::{AtomicI32, AtomicUsize, Ordering},
 };
 
 /// What a handler writes to the wake pipe.
@@ -43,10 +43,31 @@ impl Caught {
 /// The writing end of the pipe that ends a sleep. A signal handler can reach only a global.
 static WAKE_PIPE: AtomicI32 = AtomicI32::new(-1);
 
+/// How many of each signal have come while the pipe was full, by number.
+static OVERFLOW: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; 65];
+
 fn write_to_wake_pipe(bytes: [u8; Caught::SIZE]) {
     let pipe = WAKE_PIPE.load(Ordering::Relaxed);
     // SAFETY: the bytes outlive the call, and `write` is async-signal-safe.
-    unsafe { libc::write(pipe, bytes.as_ptr().cast(), bytes.len()) };
+    if unsafe { libc::write(pipe, bytes.as_ptr().cast(), bytes.len()) } < 0 {
+        OVERFLOW[usize::from(bytes[0])].fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+/// The signals that the pipe had no room for. Only a process can send so many.
+pub fn take_overflow() -> Vec<Caught> {
+    let mut all = Vec::new();
+    for (number, count) in (0..).zip(&OVERFLOW).skip(1) {
+        let caught = Caught {
+            signal: Signal::reported(number),
+            sender: Sender::OtherProcess,
+        };
+        all.extend(std::iter::repeat_n(
+            caught,
+            count.swap(0, Ordering::Relaxed),
+        ));
+    }
+    all
 }
 
 /// Ends the main thread's sleep.

@@ -55,9 +55,38 @@ fn detach(ids: Option<&Ids>) -> io::Result<()> {
         if has_failed {
             return Err(io::Error::last_os_error());
         }
+        leave_keyring();
     }
+    drop_capabilities()?;
     reset_signals();
     Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// Whoever has the session's keyring may use the caller's keys, such as Kerberos tickets.
+#[cfg(target_os = "linux")]
+fn leave_keyring() {
+    // SAFETY: a null name asks for a new keyring. Where the call is forbidden, so is using a key.
+    unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0usize) };
+}
+
+/// The ambient capabilities go with the inheritable ones.
+#[cfg(target_os = "linux")]
+fn drop_capabilities() -> io::Result<()> {
+    use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+    let mut sets = capabilities(None)?;
+    if !sets.inheritable.is_empty() {
+        sets.inheritable = CapabilitySet::empty();
+        set_capabilities(None, sets)?;
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn leave_keyring() {}
+
+#[cfg(not(target_os = "linux"))]
+fn drop_capabilities() -> io::Result<()> {
+    Ok(())
 }
 
 /// The C library would refuse two of them, which it keeps for its own use.
@@ -83,12 +112,13 @@ fn reset_signals() {
 #[cfg(target_os = "linux")]
 pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> {
     use rustix::process::{self, Signal, WaitOptions};
-    use std::{ffi::CString, process::Stdio};
+    use std::ffi::CString;
 
     let path = CString::new(program.as_os_str().as_encoded_bytes())?;
     let parent = process::getpid();
     let load = move || {
         detach(ids.as_ref())?;
+        rustix::fs::access(&path, rustix::fs::Access::EXEC_OK)?;
         // It would run if its tracer died.
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         // SAFETY: this request ignores its other arguments.
@@ -101,7 +131,6 @@ pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> 
         Err(io::Error::last_os_error())
     };
     let mut command = Command::new(program);
-    command.stdin(Stdio::null());
     // SAFETY: `load` makes system calls alone.
     let child = unsafe { spawn_with(&mut command, load) }?;
 

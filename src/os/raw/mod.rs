@@ -2,12 +2,16 @@
 //! state that a child inherits.
 #![allow(unsafe_code)]
 
+mod arguments;
 mod catching;
 mod detach;
 mod witness;
 
+pub use arguments::hide_arguments_of_restart;
 pub use catching::die_of;
-pub(super) use catching::{Caught, Sender, catch, stop_catching, suspend, wake, was_ignored};
+pub(super) use catching::{
+    Caught, Sender, catch, stop_catching, suspend, take_overflow, wake, was_ignored,
+};
 pub(super) use detach::{Ids, load_without_running, spawn_detached};
 pub(super) use witness::{Message, end_witness, start_witness};
 
@@ -76,7 +80,7 @@ pub(super) fn status_of_pidfd(pidfd: &OwnedFd) -> Fact<Option<i32>> {
 
 /// Returns the soft and hard RLIMIT_LOCKS of another process, and then sets them if they are given.
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
-pub(super) fn lock_limit(pid: Pid, new: Option<[u64; 2]>) -> Fact<[u64; 2]> {
+pub(super) fn lock_limit(pid: Pid, new: Option<[u64; 2]>) -> rustix::io::Result<[u64; 2]> {
     let mut old = [0u64; 2];
     let new = new.as_ref().map_or(ptr::null(), |new| new.as_ptr());
     // SAFETY: the kernel's `rlimit64` is two `u64`, and `new` may be null.
@@ -89,8 +93,41 @@ pub(super) fn lock_limit(pid: Pid, new: Option<[u64; 2]>) -> Fact<[u64; 2]> {
             old.as_mut_ptr(),
         )
     };
-    checked(result as _, "prlimit")?;
+    if result != 0 {
+        return Err(Errno::from_raw_os_error(nix::errno::Errno::last_raw()));
+    }
     Ok(old)
+}
+
+/// Does `work`, which must make system calls alone, in a fork. One that is suspended is killed.
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+pub(super) fn in_helper(work: impl FnOnce()) -> io::Result<()> {
+    use rustix::process::{self, WaitOptions};
+
+    let helper = with_mask(SigSet::all(), || {
+        // SAFETY: the child makes system calls alone, and never returns.
+        match unsafe { libc::fork() } {
+            0 => {
+                work();
+                // SAFETY: it takes no pointer.
+                unsafe { libc::_exit(0) }
+            }
+            -1 => Err(io::Error::last_os_error()),
+            pid => Ok(process::Pid::from_raw(pid).expect("a child has a PID")),
+        }
+    })?;
+    let wait =
+        || rustix::io::retry_on_intr(|| process::waitpid(Some(helper), WaitOptions::UNTRACED));
+    while wait()?.is_some_and(|(_, status)| status.stopped()) {
+        process::kill_process(helper, process::Signal::KILL)?;
+    }
+    Ok(())
+}
+
+/// The limit on descriptors that gracestop was started with, before it raised its own.
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+pub(super) fn given_descriptors() -> Rlimit {
+    given().descriptors
 }
 
 /// `None` if the process is gone, or is another user's.

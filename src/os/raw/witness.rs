@@ -32,7 +32,7 @@ pub use system::{end_witness, start_witness};
 #[cfg(target_os = "linux")]
 mod system {
     use super::*;
-    use crate::os::with_mask;
+    use crate::os::{raw::arguments, with_mask};
     use nix::sys::{
         signal::SigSet,
         signalfd::{SfdFlags, SignalFd},
@@ -56,7 +56,7 @@ mod system {
             SocketFlags::CLOEXEC,
             None,
         )?;
-        let arguments_length = std::env::args_os().map(|argument| argument.len() + 1).sum();
+        let arguments_length = arguments::length();
         with_mask(SigSet::all(), || {
             // SAFETY: this is a fork, whose child makes system calls alone. It sends no signal when
             // it exits, so `wait` does not count it among gracestop's children.
@@ -64,7 +64,8 @@ mod system {
                 unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
             if pid == 0 {
                 drop(ours);
-                rename(arguments_length);
+                let _ = rustix::thread::set_name(NAME);
+                arguments::overwrite(arguments_length, NAME.to_bytes());
                 let _ = serve(&theirs);
                 // SAFETY: it takes no pointer.
                 unsafe { libc::_exit(0) };
@@ -81,20 +82,6 @@ mod system {
             libc::kill(pid.get(), libc::SIGCONT);
             libc::waitpid(pid.get(), std::ptr::null_mut(), libc::__WALL);
         }
-    }
-
-    fn rename(arguments_length: usize) {
-        unsafe extern "C" {
-            /// The first argument, which the others follow.
-            static program_invocation_name: *mut u8;
-        }
-        let _ = rustix::thread::set_name(NAME);
-        // SAFETY: these are the arguments, which nothing reads any more in this process.
-        let arguments =
-            unsafe { std::slice::from_raw_parts_mut(program_invocation_name, arguments_length) };
-        arguments.fill(0);
-        let length = NAME.count_bytes().min(arguments_length - 1);
-        arguments[..length].copy_from_slice(&NAME.to_bytes()[..length]);
     }
 
     fn serve(link: &OwnedFd) -> io::Result<()> {

@@ -46,7 +46,8 @@ fn readiness(has_checks: bool) -> Readiness {
         ports: vec![PORT],
         checks: if has_checks { checks } else { Vec::new() },
         timeout: millis(1500),
-        is_for_anyone: false,
+        min_uptime: millis(200),
+        ..Readiness::default()
     }
 }
 
@@ -62,11 +63,13 @@ prop_compose! {
     fn restart()(
         mut scenario in scenario().prop_filter("a stop", |it| matches!(it.plan.verb, Verb::Stop { .. })),
         [has_script, has_checks, holds, drains, fails]: [bool; 5],
+        accepts in prop::bool::weighted(0.85),
         has_gates in prop::bool::weighted(0.85),
     ) -> Scenario {
         let machine = &mut scenario.machine;
         machine.processes.iter_mut().find(|process| process.of_service).unwrap().listens = true;
         machine.release = release(has_script, if fails { millis(200) } else { FOREVER });
+        machine.release.last_mut().unwrap().accepts = accepts;
         machine.has_gates = has_gates;
         scenario.plan.launch = launch(holds);
         scenario.plan.readiness = readiness(has_checks);
@@ -84,7 +87,8 @@ proptest! {
         let ended = check_with(&scenario, None);
         let is_old_gone = old(&ended).all(|process| !process.is_live());
         if ended.job.interruption().is_none() && is_old_gone {
-            let works = scenario.machine.release.last().unwrap().exits_at == FOREVER;
+            let server = scenario.machine.release.last().unwrap();
+            let works = server.exits_at == FOREVER && server.accepts;
             let exit = Exit::Code(if works { 0 } else { 10 });
             assert_eq!(ended.verdict.exit, exit, "a stop that is complete leads to a start");
         }
@@ -138,7 +142,7 @@ fn longest_restart() -> Scenario {
 }
 
 #[test]
-fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_after_a_signal() {
+fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_from_the_hook_on() {
     let scenario = longest_restart();
     let mut states = BTreeSet::new();
     for signal in [Signal::INT, Signal::HUP] {
@@ -148,7 +152,8 @@ fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_after_a_signal() {
             let interrupt = |job: &Job, machine: &mut Machine| {
                 if sleeps.next() == Some(moment) {
                     machine.own_signals.push_back((machine.now, signal));
-                    then = Some((machine.now, machine.sent.len(), job.started()));
+                    let has_hook = machine.processes.iter().any(|it| it.line == "sh -c hook");
+                    then = Some((machine.now, machine.sent.len(), job.started(), has_hook));
                     states.insert(job.state());
                 }
             };
@@ -160,8 +165,8 @@ fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_after_a_signal() {
             let ended = perform_with(machine, plan, query, interrupt);
             check(&scenario, &ended);
 
-            let (at, sent, started) = then.unwrap();
-            if signal == Signal::HUP && sent > 0 {
+            let (at, sent, started, has_hook) = then.unwrap();
+            if signal == Signal::HUP && has_hook {
                 assert_eq!(ended.verdict.exit, Exit::Code(0));
             } else {
                 assert_eq!(ended.verdict.exit, Exit::Signal(signal));
@@ -187,7 +192,7 @@ fn a_port_that_opens_is_seen_within_milliseconds() {
     let ended = check_with(&scenario, None);
     let ready_after = *ended.job.readiness().unwrap().as_ref().unwrap();
     assert!(
-        (millis(300)..millis(315)).contains(&ready_after),
+        (millis(300)..millis(320)).contains(&ready_after),
         "{ready_after:?}"
     );
 }
@@ -210,7 +215,7 @@ fn check(scenario: &Scenario, ended: &Ended) {
             releases_do_not_overlap(ended),
         ),
         (
-            "exit 0 means that the new release listens",
+            "exit 0 means that the new release accepts",
             success_is_true(ended),
         ),
         (
@@ -265,7 +270,7 @@ fn success_is_true(ended: &Ended) -> bool {
     let machine = &ended.machine;
     let listener = machine
         .listener()
-        .filter(|&pid| machine[pid].session.is_some());
+        .filter(|&pid| machine[pid].session.is_some() && machine[pid].accepts);
     ended.verdict.exit != Exit::Code(0) || listener.is_some() && machine.pidfile == listener
 }
 

@@ -6,11 +6,11 @@ use super::{
     turn::Turn,
 };
 use crate::{
-    model::{Connection, Fact, Inode, Phase, Pid},
+    model::{Connection, Fact, Inode, Phase, Pid, Socket},
     os::{Descriptor, Reader},
     select::Pinned,
 };
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// For each target, the requests that wait for it now.
 pub fn in_flight(reader: &Reader, targets: &[Pinned], holdings: Holdings) -> Vec<Option<usize>> {
@@ -50,6 +50,9 @@ pub fn count(
         ledger.note(connection, hints.get(&connection.socket.inode).copied());
     }
     reading.retain(|connection| ledger.is_waiting(connection.cookie));
+    for own in take_own(reader, &holdings, &mut reading) {
+        ledger.ignore(own.cookie);
+    }
 
     let is_new = |inode: Inode| inode != 0 && holdings.holder(inode).is_none();
     if reading.iter().any(|waiting| is_new(waiting.socket.inode)) {
@@ -65,6 +68,36 @@ pub fn count(
         }
     }
     Ok((counts, holdings))
+}
+
+/// Takes out the connections that a server has made to itself, as etcd does. Their client goes with
+/// the server, so nobody is left waiting.
+pub fn take_own(
+    reader: &Reader,
+    holdings: &Holdings,
+    connections: &mut Vec<Connection>,
+) -> Vec<Connection> {
+    if connections.is_empty() {
+        return Vec::new();
+    }
+    let all = reader.one("the connections", |procs| procs.connections(None));
+    let held = |socket: &Socket| {
+        Some((
+            holdings.holder(socket.inode)?,
+            socket.port.number,
+            socket.peer_port,
+        ))
+    };
+    let held = HashSet::<_>::from_iter(all.iter().flatten().filter_map(held));
+    let is_own = |Connection { socket, .. }: &Connection| {
+        let other_end = |holder| (holder, socket.peer_port, socket.port.number);
+        let holder = holdings.holder(socket.inode);
+        socket.peer_port != socket.port.number
+            && holder.is_some_and(|holder| held.contains(&other_end(holder)))
+    };
+    let (own, others) = connections.iter().copied().partition(is_own);
+    *connections = others;
+    own
 }
 
 /// Asks the sockets themselves about the ties that the counters leave open. After a quick answer the

@@ -10,6 +10,8 @@ pub struct Ledger {
     open: HashMap<u64, Entry>,
     /// Those that one side has closed, and that the kernel will report once more.
     closed: HashSet<u64>,
+    /// Those that have no client who could lose a request.
+    ignored: HashSet<u64>,
     pub losses: Vec<Loss>,
 }
 
@@ -35,6 +37,9 @@ impl Ledger {
 
     /// `hint` stands in where the counters do not tell whose turn it is.
     pub fn note(&mut self, connection: &Connection, hint: Option<Turn>) {
+        if self.ignored.contains(&connection.cookie) {
+            return;
+        }
         if connection.phase != Phase::Open {
             return self.note_end(connection);
         }
@@ -51,10 +56,16 @@ impl Ledger {
                 counts: connection.counts,
                 predates_signal,
                 was_read: connection.socket.inode != 0 && !connection.has_unread,
+                is_multipath: connection.is_multipath || earlier.is_some_and(|it| it.is_multipath),
             },
             inode: connection.socket.inode,
         };
         self.open.insert(connection.cookie, entry);
+    }
+
+    pub fn ignore(&mut self, cookie: u64) {
+        self.open.remove(&cookie);
+        self.ignored.insert(cookie);
     }
 
     fn note_end(&mut self, end: &Connection) {
@@ -65,7 +76,9 @@ impl Ledger {
         };
         let entry = self.open.remove(&end.cookie);
         let earlier = entry.map(|entry| entry.reading);
-        if !is_news || end.phase == Phase::ClosedByClient {
+        // Once MPTCP has closed, either side may be the first to close the TCP connection below it.
+        let is_leftover = earlier.is_some_and(|it| it.is_multipath) && !end.is_multipath;
+        if !is_news || end.phase == Phase::ClosedByClient && !is_leftover {
             return;
         }
         if let Some(cut) = turn::cut(end, earlier) {

@@ -1,7 +1,7 @@
 //! How much the targets still have to do, for a drain.
 
 use super::{
-    count::{break_ties, read},
+    count::{break_ties, read, take_own},
     ledger::Ledger,
     serving::{Holdings, Served},
     turn::{self, Turn},
@@ -43,9 +43,11 @@ pub fn load(reader: &Reader, targets: &[Pinned], shared: &[Port]) -> Fact<Load> 
     };
     let quiet_for =
         |connection: &Connection| connection.since_data_in.min(connection.since_data_out);
+    let mut busy = Vec::from_iter(connections.iter().filter(is_busy).copied());
+    take_own(reader, &holdings, &mut busy);
     Ok(Load {
         open: connections.len(),
-        busy: connections.iter().filter(is_busy).count(),
+        busy: busy.len(),
         handshakes: handshakes.len(),
         quiet_for: connections.iter().map(quiet_for).min(),
     })

@@ -31,6 +31,7 @@ pub struct Earlier {
     pub predates_signal: bool,
     /// The server had accepted the connection, and read all that came.
     pub was_read: bool,
+    pub is_multipath: bool,
 }
 
 /// See `model::Cuts`.
@@ -46,6 +47,7 @@ impl Earlier {
         counts: Counts::AFTER_HANDSHAKE,
         predates_signal: false,
         was_read: false,
+        is_multipath: false,
     };
 }
 
@@ -118,7 +120,9 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     // in turn, that came second. Any other empty packet is from a client that has given up.
     let closed_second = is_same_request && end.close_is_acknowledged && news.empty_out == 2;
     let replies = [said_goodbye, end.close_is_acknowledged, closed_second];
-    let has_given_up = news.empty_in > replies.map(u32::from).iter().sum();
+    // MPTCP sends empty packets of its own. There, only a reading shows a client that has closed.
+    let is_multipath = earlier.is_multipath || end.is_multipath;
+    let has_given_up = !is_multipath && news.empty_in > replies.map(u32::from).iter().sum();
 
     let is_cut = (is_same_request || is_new_request) && !has_given_up;
     is_cut.then(|| kind(is_same_request && was_at_work, time_waited(end)))
@@ -160,9 +164,11 @@ mod tests {
                 inode: 1,
                 address: [127, 0, 0, 1].into(),
                 port,
+                peer_port: 1,
                 v6_only: false,
             },
             phase: Phase::Open,
+            is_multipath: false,
             counts: Counts {
                 bytes_in: 100 * u64::from(requests.0),
                 bytes_out: 200 * u64::from(answers.0),
@@ -186,6 +192,7 @@ mod tests {
             counts: connection.counts,
             predates_signal: false,
             was_read: false,
+            is_multipath: false,
         })
     }
 

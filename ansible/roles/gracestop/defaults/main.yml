@@ -8,6 +8,9 @@
 # With a command, the role runs `gracestop restart`. gracestop_args then needs --log too.
 # gracestop_start: [java, -jar, /opt/shop/shop.jar]
 
+# The directory in which gracestop runs, and so the one in which the new release starts.
+# gracestop_chdir: /opt/shop
+
 # Where it is installed on each host.
 gracestop_path: /usr/local/bin/gracestop
 

@@ -36,10 +36,13 @@
       {{ ['--json'] + (['--ok', gracestop_ok | join(',')] if gracestop_ok else [])
          + (['--dry-run'] if gracestop_probe is skipped else []) }}
   block:
-    # Check mode installs nothing, so it runs a copy that it removes again.
+    # Check mode installs nothing, so it runs a copy that it removes again. That lies beside
+    # gracestop_path, since the temporary directory may be mounted noexec.
     - name: Make a scratch directory
       ansible.builtin.tempfile:
         state: directory
+        path: "{{ gracestop_path | dirname }}"
+        prefix: .gracestop.
       register: gracestop_scratch
       when: gracestop_probe is skipped
       check_mode: false
@@ -60,6 +63,7 @@
         - name: Run gracestop
           ansible.builtin.command:
             argv: "{{ [gracestop_program, gracestop_verb] + gracestop_options + gracestop_words | map('string') | list }}"
+            chdir: "{{ gracestop_chdir | default(omit) }}"
             expand_argument_vars: "{{ false if ansible_version.full is version('2.16', '>=') else omit }}"
           register: gracestop_command
           check_mode: false

@@ -1,0 +1,87 @@
+//! Finding out whether a server accepts connections: gracestop connects, sends nothing, and closes
+//! its side. That close is also what ends the wait of `TCP_DEFER_ACCEPT`.
+
+use super::sockets;
+use crate::{
+    model::{Fact, Fault, Socket},
+    os::Knock,
+};
+use rustix::{
+    io::Errno,
+    net::{self, AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType},
+};
+use std::{
+    io,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    os::fd::OwnedFd,
+};
+
+pub struct Connection {
+    socket: OwnedFd,
+    listener: Socket,
+    is_half_closed: bool,
+}
+
+impl Connection {
+    /// It does not wait for the handshake.
+    pub fn to(listener: Socket) -> Fact<Connection> {
+        // IPv6 is often turned off, even for loopback.
+        let (family, address): (_, IpAddr) = match listener.address {
+            any if any.is_unspecified() && !listener.v6_only => {
+                (AddressFamily::INET, Ipv4Addr::LOCALHOST.into())
+            }
+            any if any.is_unspecified() => (AddressFamily::INET6, Ipv6Addr::LOCALHOST.into()),
+            IpAddr::V4(address) => (AddressFamily::INET, address.into()),
+            IpAddr::V6(address) => (AddressFamily::INET6, address.into()),
+        };
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let socket = net::socket_with(family, SocketType::STREAM, flags, None).map_err(failed)?;
+        match net::connect(&socket, &SocketAddr::new(address, listener.port.number)) {
+            Ok(()) | Err(Errno::INPROGRESS) => Ok(Connection {
+                socket,
+                listener,
+                is_half_closed: false,
+            }),
+            Err(errno) => Err(failed(errno)),
+        }
+    }
+
+    /// A server that has accepted it may also keep it open, and never read it.
+    fn is_held_by_a_process(&self) -> Fact<bool> {
+        let own = net::getsockname(&self.socket).and_then(SocketAddr::try_from);
+        let own_port = own.map_err(failed)?.port();
+        let other_side = sockets::connection(self.listener.port.number, own_port)?;
+        Ok(other_side.is_some_and(|socket| socket.inode != 0))
+    }
+
+    fn listener_is_open(&self) -> Fact<bool> {
+        let port = self.listener.port;
+        let listeners = sockets::listeners(port.protocol, Some(port.number))?;
+        Ok(listeners
+            .iter()
+            .any(|open| open.inode == self.listener.inode))
+    }
+}
+
+impl Knock for Connection {
+    fn is_accepted(&mut self) -> Fact<bool> {
+        match net::recv(&self.socket, &mut [0], RecvFlags::PEEK) {
+            // A greeting or a close.
+            Ok(_) => Ok(true),
+            // A listener that closes resets the connections in its queue. So may a server.
+            Err(Errno::CONNRESET) if self.listener_is_open()? => Ok(true),
+            Err(Errno::AGAIN) if self.is_half_closed => self.is_held_by_a_process(),
+            Err(Errno::AGAIN) => {
+                let is_connected = net::getpeername(&self.socket).is_ok();
+                self.is_half_closed =
+                    is_connected && net::shutdown(&self.socket, Shutdown::Write).is_ok();
+                Ok(false)
+            }
+            Err(errno) => Err(failed(errno)),
+        }
+    }
+}
+
+fn failed(errno: Errno) -> Fault {
+    Fault::Failed(io::Error::from(errno).to_string())
+}

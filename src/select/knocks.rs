@@ -1,0 +1,34 @@
+//! The connections that show whether the new release accepts. A master listens long before its
+//! workers have loaded, and they may never do.
+
+use crate::{
+    model::{Fact, Socket},
+    os::{Knock, Procs},
+};
+use std::collections::HashMap;
+
+/// At most one connection for each listener, which waits until it is accepted.
+#[derive(Default)]
+pub struct Knocks(HashMap<Socket, Box<dyn Knock>>);
+
+impl Knocks {
+    /// Whether each listener has accepted its connection by now. Those to other listeners are closed.
+    pub fn poll(&mut self, procs: &dyn Procs, listeners: &[Socket]) -> Vec<(Socket, Fact<bool>)> {
+        let mut earlier = std::mem::take(&mut self.0);
+        let mut poll_one = |listener: Socket| {
+            let mut knock = match earlier.remove(&listener) {
+                Some(knock) => knock,
+                None => procs.knock(listener)?,
+            };
+            let is_accepted = knock.is_accepted()?;
+            if !is_accepted {
+                self.0.insert(listener, knock);
+            }
+            Ok(is_accepted)
+        };
+        listeners
+            .iter()
+            .map(|&listener| (listener, poll_one(listener)))
+            .collect()
+    }
+}
