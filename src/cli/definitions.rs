@@ -28,7 +28,7 @@ pub enum Verb {
     #[command(
         override_usage = "gracestop restart [PATTERN] [OPTIONS] --log FILE -- COMMAND [ARG...]"
     )]
-    Restart(RestartArgs),
+    Restart(Box<RestartArgs>),
     /// Show what `stop` would act on, and what it would spare
     #[command(override_usage = "gracestop list [PATTERN] [OPTIONS]")]
     List(ListArgs),

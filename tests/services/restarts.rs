@@ -5,7 +5,7 @@ use crate::{
     databases::Postgres,
     harness::*,
     nginx,
-    python::{python, python_path},
+    python::{self, python_path},
     recipe::*,
 };
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
@@ -297,7 +297,10 @@ fn uvicorn_redis_postgresql_and_etcd_accept_the_check() {
         let servers = [
             (
                 8000,
-                format!("{}uvicorn --workers 2 --lifespan off asgi:app", python()),
+                format!(
+                    "{}uvicorn --workers 2 --lifespan off asgi:app",
+                    python::python()
+                ),
             ),
             (6379, "redis-server --bind 127.0.0.1".into()),
             (5432, postgres.tool("postgres -k ''")),
