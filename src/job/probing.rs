@@ -74,7 +74,8 @@ impl Job {
     pub(super) fn probe(&mut self, probe: Probe) -> Option<State> {
         if let Some(cause) = self.failure_of_command() {
             // The last look shows what it has left.
-            return (self.service_is_current()).then(|| self.start_post_mortem(cause));
+            let is_final = self.service_is_current() || self.service.has_exited();
+            return is_final.then(|| self.start_post_mortem(cause));
         }
         if let Some(cause) = self.how_the_service_exited() {
             return Some(self.start_post_mortem(cause));

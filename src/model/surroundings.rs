@@ -39,8 +39,7 @@ impl Surroundings {
         let mut losses = Vec::from_iter(limits.filter_map(|old| lower_limit(process, old, new)));
 
         let mut lacking = Vec::from_iter(self.variables.difference(&new.variables));
-        lacking
-            .retain(|name| !variables::is_of_a_session(name) && !variables::is_of_a_ci_agent(name));
+        lacking.retain(|name| variables::would_be_missed(name));
         if !lacking.is_empty() {
             let names = Vec::from_iter(lacking.iter().map(|name| Escaped(name).to_string()));
             losses.push(format!("lack {}", names.join(", ")));

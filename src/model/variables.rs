@@ -72,6 +72,11 @@ const OF_A_SESSION: &[&str] = &[
     "BASH_FUNC_*",
 ];
 
+/// The shim of a version manager sets these on the way to its interpreter, for each release anew.
+const OF_A_SHIM: &[&str] = &[
+    "PYENV_*", "_PYENV_*", "RBENV_*", "NODENV_*", "JENV_*", "ASDF_*",
+];
+
 pub fn is_of_a_ci_agent(name: &[u8]) -> bool {
     OF_CI_AGENTS.iter().any(|(_, names)| is_listed(names, name))
 }
@@ -80,8 +85,9 @@ pub fn is_harmless(name: &[u8]) -> bool {
     is_listed(HARMLESS, name)
 }
 
-pub fn is_of_a_session(name: &[u8]) -> bool {
-    is_listed(OF_A_SESSION, name)
+/// Whether a new release that starts without it has lost something.
+pub fn would_be_missed(name: &[u8]) -> bool {
+    !is_listed(OF_A_SESSION, name) && !is_listed(OF_A_SHIM, name) && !is_of_a_ci_agent(name)
 }
 
 /// Whether it can be a variable's name. Spring and its like allow dots and dashes.

@@ -195,7 +195,8 @@ fn what_the_new_release_would_lose_is_a_warning_before_any_signal() {
     sandboxed(&[], |w| {
         w.sh("mkdir -p releases/1 releases/2 elsewhere/deep")
             .exits(0);
-        let session = "SSH_TTY=1 TERM=1 SUDO_USER=1 XDG_SESSION_ID=1 OLDPWD=1 BUILD_ID=1";
+        let session =
+            "SSH_TTY=1 TERM=1 SUDO_USER=1 XDG_SESSION_ID=1 OLDPWD=1 BUILD_ID=1 PYENV_DIR=1";
         let old = w.start(&format!(
             "env -C releases/1 JAVA_OPTS=secret {session} prlimit --nofile=900 ../../shop"
         ));

@@ -99,6 +99,16 @@ fn a_release_that_dies_soon_after_its_checks_is_not_ready() {
 }
 
 #[test]
+fn a_command_that_fails_after_its_workers_is_not_ready_at_once() {
+    sandboxed(&[], |w| {
+        let job = w.spawn_restart("--name shop --ready 8080 --ready-timeout forever -v -- sh -c './shop listen=127.0.0.1:8080; exit 3'");
+        job.wait_until_it_says("has accepted no connection");
+        kill(w.ready("shop"), libc::SIGTERM);
+        job.finish().exits(10).says("exited with status 3");
+    });
+}
+
+#[test]
 fn an_old_release_that_was_still_starting_is_not_the_new_one() {
     sandboxed(&[], |w| {
         w.run("mkfifo cue").exits(0);

@@ -289,7 +289,7 @@ fn with_setcap_a_user_can_hold_connections() {
     in_guest(|w| {
         // The root file system keeps no capabilities.
         w.sh(
-            "mkdir capable && mount -t tmpfs none capable && busybox cp bin/gracestop capable &&
+            "busybox mkdir capable && mount -t tmpfs none capable && busybox cp bin/gracestop capable &&
               setcap cap_net_admin+ep capable/gracestop",
         )
         .exits(0);
