@@ -1,17 +1,20 @@
 //! A whole command: the request becomes a job, the runtime runs it, and the report tells of it.
 
 use crate::{
-    cli::{self, Order, Page, Request},
+    cli::{
+        Order, Page, Request, {self},
+    },
     job::{Event, Job, Notice},
-    model::{Exit, Note, Outcome, Output},
+    model::{Exit, Note, Outcome, Output, Query},
     os::{
-        self, Host, Reader,
-        console::{self, Console, Status, StatusStyle},
-        terminal, users,
+        Host, Reader,
+        console::{
+            Console, Status, StatusStyle, {self},
+        },
+        terminal, users, {self},
     },
     report::Report,
     runtime::{Observer, Runtime},
-    select::Query,
 };
 use std::{
     io,

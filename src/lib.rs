@@ -5,9 +5,10 @@ mod app;
 mod cli;
 mod job;
 mod model;
+mod observe;
 mod os;
+mod programs;
 mod report;
 mod runtime;
-mod select;
 
 pub use app::main;

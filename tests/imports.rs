@@ -4,22 +4,20 @@ use regex::Regex;
 use std::{fs, path::Path};
 
 /// Each module, and the others that it may use.
-const MODULES: [(&str, &[&str]); 8] = [
-    ("model", &[]),
-    ("os", &["model"]),
-    ("job", &["model"]),
-    ("select", &["model", "os"]),
-    ("report", &["model", "job"]),
-    ("cli", &["model", "select"]),
-    ("runtime", &["model", "job", "select", "os"]),
-    (
-        "app",
-        &["model", "os", "job", "select", "report", "cli", "runtime"],
-    ),
+const MODULES: [(&str, &[&str]); 9] = [
+    ("programs", &[]),
+    ("model", &["programs"]),
+    ("os", &["programs", "model"]),
+    ("job", &["programs", "model"]),
+    ("observe", &["programs", "model", "os"]),
+    ("report", &["programs", "model", "job"]),
+    ("cli", &["programs", "model"]),
+    ("runtime", &["model", "job", "observe", "os"]),
+    ("app", &["model", "os", "job", "report", "cli", "runtime"]),
 ];
 
 /// These reach the system through `os` or not at all, so that they run on the invented machine.
-const SEALED: [&str; 5] = ["model", "job", "select", "report", "runtime"];
+const SEALED: [&str; 6] = ["programs", "model", "job", "observe", "report", "runtime"];
 const SYSTEM_PARTS_OF_STD: [&str; 5] = ["env", "fs", "net", "process", "thread"];
 const SYSTEM_NAMES: &str = r"\b(Instant|SystemTime|nix::|rustix::|sysinfo::|std(in|out|err)\(\))";
 
@@ -98,7 +96,10 @@ fn each_module_uses_only_what_it_may() {
 fn a_breach_is_seen_however_it_is_written() {
     let cases = [
         ("use crate::os::Reader;", "os"),
-        ("use crate::{model::{Id, Pid}, select::Query};", "select"),
+        (
+            "use crate::{model::{Id, Pid}, observe::Context};",
+            "observe",
+        ),
         ("let text = super::super::report::line();", "report"),
         ("use std::{fmt, fs::File};", "fs"),
         ("let now = Instant::now();", "Instant"),

@@ -1,7 +1,10 @@
 //! Every verb and flag. Help, the manual and completions are made from these. Each description
 //! fits on one line at 80 columns.
 
-use crate::model::{Concern, Endpoint, Outcome, Pid, Schedule, Signal, duration, variables};
+use crate::{
+    model::{Concern, Endpoint, Outcome, Pid, Schedule, Signal, duration},
+    programs::variables,
+};
 use clap::{
     Args, Parser, Subcommand, ValueEnum, ValueHint,
     builder::{OsStringValueParser, TypedValueParser},

@@ -3,12 +3,12 @@
 
 use super::{definitions::Cli, help};
 use crate::{
-    model::{
-        Concern, Pid, Schedule, SpareReason,
+    model::{Concern, Pattern, Pid, Schedule, Selector, SpareReason},
+    programs::{
+        kinds,
         managers::{MANAGERS, Manager},
-        programs, variables,
+        variables,
     },
-    select::{Pattern, pidfile},
 };
 use clap::CommandFactory;
 use clap_mangen::{
@@ -252,9 +252,9 @@ fn spared(roff: &mut Roff) {
     );
     terms(roff, &SpareReason::TABLE);
     let kinds = [
-        ("Shells", programs::SHELLS),
-        ("Launchers", programs::LAUNCHERS),
-        ("Bystanders", programs::BYSTANDERS),
+        ("Shells", kinds::SHELLS),
+        ("Launchers", kinds::LAUNCHERS),
+        ("Bystanders", kinds::BYSTANDERS),
     ];
     for (kind, names) in kinds {
         prose(
@@ -310,7 +310,7 @@ fn limits() -> String {
          pattern with --regex or --ignore-case has at most {} bytes, and takes at most {} MiB. A process whose files in /proc do not answer \
          within 1s leads to an error. The static build knows only the users in /etc/passwd and the groups in /etc/group.",
         Schedule::MOST_STEPS,
-        pidfile::SIZE_LIMIT,
+        Selector::PIDFILE_SIZE_LIMIT,
         Pid::HIGHEST,
         Pattern::LONGEST_REGEX,
         Pattern::SIZE_LIMIT_MIB,

@@ -7,10 +7,7 @@ mod help;
 mod manual;
 mod requests;
 
-use crate::{
-    model::{Escaped, Outcome, Output, Plan, redact, run_status},
-    select::Query,
-};
+use crate::model::{Escaped, Outcome, Output, Plan, Query, redact, run_status};
 use clap::{
     CommandFactory, Parser,
     error::{ContextKind, ContextValue, ErrorKind},

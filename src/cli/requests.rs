@@ -7,12 +7,10 @@ use super::{
         WaitArgs,
     },
 };
-use crate::{
-    model::{
-        Consent, Escaped, Format, Grace, Identity, Launch, Outcome, Output, Plan, Readiness, Run,
-        Schedule, Signal, Step, Stopping, Verb, Volume, duration::FOREVER,
-    },
-    select::{Containers, Pattern, Purpose, Query, Selector, Style, Successor, User},
+use crate::model::{
+    Consent, Containers, Escaped, Format, Grace, Identity, Launch, Outcome, Output, Pattern, Plan,
+    Purpose, Query, Readiness, Run, Schedule, Selector, Signal, Step, Stopping, Style, Successor,
+    User, Verb, Volume, duration::FOREVER,
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{ffi::OsString, io::IsTerminal, path::PathBuf, time::Duration};

@@ -4,54 +4,37 @@
 //! A step has two halves. `record` notes what an event says, and `transitions` then moves from
 //! state to state for as long as it can.
 
-mod accepting;
-mod command;
-mod concerns;
-mod drain;
-mod ending;
-mod fence;
-mod gate;
-mod holds;
 mod log;
-mod preflight;
-mod probing;
+mod net;
 mod protocol;
-mod reads;
+mod ready;
 mod record;
 mod restart;
-mod round;
-mod scripts;
-mod service;
+mod run;
 mod state;
-mod targets;
-mod traffic;
+mod stop;
 mod transitions;
-mod unknowns;
 mod verdict;
 
 pub use protocol::{
     Countdown, Delivery, Effect, Event, Finding, Notice, SendReason, StopCause, Task, Waiting,
 };
 pub use restart::Serving;
-pub use round::last_call_time;
-pub use targets::{Target, Targets};
+pub use stop::{
+    round::last_call_time,
+    targets::{Target, Targets},
+};
 pub use verdict::Verdict;
 
 use crate::model::{Id, Newcomer, Note, Plan, Problem, Process, Signal, Spared, duration::FOREVER};
-use command::Command;
-use drain::Drain;
-use ending::Ending;
-use gate::Gating;
 use log::SignalLog;
-use preflight::Preflight;
-use probing::Probing;
-use reads::Reads;
-use restart::Restart;
-use service::Service;
+use net::{drain::Drain, gate::Gating, traffic::Traffic};
+use ready::{Probing, service::Service};
+use restart::{Restart, preflight::Preflight};
+use run::Command;
 use state::State;
 use std::time::Duration;
-use traffic::Traffic;
-use unknowns::Unknowns;
+use stop::{ending::Ending, reads::Reads, unknowns::Unknowns};
 
 pub struct Job {
     plan: Plan,

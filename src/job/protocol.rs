@@ -49,7 +49,7 @@ pub enum Event {
 }
 
 impl Event {
-    pub(super) fn is_reply(&self) -> bool {
+    pub fn is_reply(&self) -> bool {
         use Event::*;
         matches!(
             self,

@@ -2,7 +2,7 @@
 
 use super::{
     Delivery, Effect, Event, Finding, Job, Notice, SendReason, state::State,
-    unknowns::deserve_another_look,
+    stop::unknowns::deserve_another_look,
 };
 use crate::model::{
     Escaped, Fact, Fault, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem, ProcessKind,
@@ -14,7 +14,7 @@ use std::{collections::HashSet, time::Duration};
 const DUMP_WAIT: Duration = Duration::from_secs(1);
 
 impl Job {
-    pub(super) fn record(&mut self, event: Event) {
+    pub fn record(&mut self, event: Event) {
         match event {
             Event::Time => {}
             Event::Signal(received) if self.plan.is_run() => self.signal_for_command(received),
@@ -151,7 +151,7 @@ impl Job {
         self.note_unknowns(unknowns);
     }
 
-    pub(super) fn note_unknowns(&mut self, unknowns: Vec<Unknown>) {
+    pub fn note_unknowns(&mut self, unknowns: Vec<Unknown>) {
         if !unknowns.is_empty() {
             let live: HashSet<Pid> = self
                 .targets
@@ -162,7 +162,7 @@ impl Job {
         }
     }
 
-    pub(super) fn note_exits(&mut self, ids: &[Id]) {
+    pub fn note_exits(&mut self, ids: &[Id]) {
         // An exit after the last look does not count, since it may have left a child unseen.
         if ids.is_empty() || self.state.is_past_targets() {
             return;

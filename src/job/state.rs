@@ -9,7 +9,7 @@
 //! run      Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
-use super::{Countdown, StopCause, Waiting, round::Round};
+use super::{Countdown, StopCause, Waiting, stop::round::Round};
 use crate::model::{Hook, Signal, duration::FOREVER};
 use std::time::Duration;
 
@@ -171,7 +171,7 @@ impl State {
 }
 
 impl Countdown {
-    pub(super) fn starting(now: Duration, length: Duration, next: Option<Signal>) -> Countdown {
+    pub fn starting(now: Duration, length: Duration, next: Option<Signal>) -> Countdown {
         Countdown {
             length,
             ends: now.saturating_add(length),

@@ -2,9 +2,8 @@
 
 use super::{
     Countdown, Effect, Job, Notice, StopCause, Task,
-    ending::FOLLOW_WAIT,
-    round::Round,
     state::{Stage, State},
+    stop::{ending::FOLLOW_WAIT, round::Round},
 };
 use crate::model::{Consent, Hook, Note, Outcome, Signal, Verb, duration::FOREVER};
 use std::time::Duration;
@@ -21,7 +20,7 @@ const DIAGNOSIS_OF_SURVIVORS: Duration = Duration::from_secs(2);
 
 impl Job {
     /// The state to move to, or `None` to wait in this one.
-    pub(super) fn next_state(&mut self) -> Option<State> {
+    pub fn next_state(&mut self) -> Option<State> {
         let state = self.state;
         match state {
             State::Done => None,
@@ -153,7 +152,7 @@ impl Job {
         }
     }
 
-    pub(super) fn read_in(&mut self, state: State, task: Task) -> State {
+    pub fn read_in(&mut self, state: State, task: Task) -> State {
         self.read(task);
         state
     }

@@ -3,7 +3,8 @@
 //! A label goes into logs, and arguments may hold secrets. So an argument is taken only if it is
 //! certain to be the script. `--name` takes a guess too.
 
-use super::{Process, file_name, syntax::Operand};
+use super::Process;
+use crate::programs::{interpreters::Operand, kinds::file_name};
 
 const LONGEST: usize = 80;
 

@@ -1,8 +1,7 @@
 //! What a command is to do with its targets.
 
-use super::{
-    Concern, Escaped, Identity, Outcome, Readiness, Schedule, file_name, syntax, variables,
-};
+use super::{Concern, Escaped, Identity, Outcome, Readiness, Schedule};
+use crate::programs::{interpreters, kinds::file_name, variables};
 use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
 
 #[derive(Clone, Debug)]
@@ -154,7 +153,8 @@ impl Launch {
     pub fn commands(&self) -> Vec<Vec<&[u8]>> {
         let words = iter::once(&self.program).chain(&self.args);
         let words = Vec::from_iter(words.map(|word| word.as_encoded_bytes()));
-        let commands = iter::successors(Some(&words[..]), |words| syntax::after_prefix(words));
+        let commands =
+            iter::successors(Some(&words[..]), |words| interpreters::after_prefix(words));
         commands.map(<[_]>::to_vec).collect()
     }
 

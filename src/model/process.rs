@@ -1,9 +1,14 @@
 //! What was read about one process, and what follows from it.
 
-use super::{
-    CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, file_name, label,
-    programs::{self, BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, is_among},
-    syntax::{self, Operand},
+use super::{CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, label};
+use crate::programs::{
+    interpreters,
+    interpreters::Operand,
+    kinds,
+    kinds::{
+        BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, file_name, first_word, is_among,
+    },
+    managers::{MANAGERS, Manager},
 };
 use std::{fmt, path::PathBuf, time::Duration};
 
@@ -87,7 +92,7 @@ impl Process {
         let name = if is_path {
             file_name(first)
         } else {
-            programs::first_word(first)
+            kinds::first_word(first)
         };
         (!name.is_empty()).then_some(name)
     }
@@ -150,10 +155,9 @@ impl Process {
         let args = || command.args().skip(1).skip_while(|&arg| arg == program);
         // After a `#!` line, the kernel names the process for its script.
         let comm = &self.stat.comm;
-        let is_its_name =
-            |path: &[u8]| comm != program && programs::is_comm_of(file_name(path), comm);
+        let is_its_name = |path: &[u8]| comm != program && kinds::is_comm_of(file_name(path), comm);
 
-        Ok(match syntax::operand(program, args()) {
+        Ok(match interpreters::operand(program, args()) {
             Some(Operand::Guess(path)) if is_its_name(path) => Some(Operand::Script(path)),
             Some(operand) => Some(operand),
             None => {
@@ -193,16 +197,41 @@ impl Process {
             return Ok(true);
         }
         let names = [self.called(), self.script()?, self.label.as_deref()];
-        if names.contains(&Some(name)) || self.called() == Some(programs::unbracketed(name)) {
+        if names.contains(&Some(name)) || self.called() == Some(kinds::unbracketed(name)) {
             return Ok(true);
         }
-        let is_cut_from = |name: &[u8]| programs::is_comm_of(name, comm);
+        let is_cut_from = |name: &[u8]| kinds::is_comm_of(name, comm);
         let is_explained = self.exe.is_some() || names.into_iter().flatten().any(is_cut_from);
         if is_cut_from(name) && !is_explained {
             // Only the hidden executable could tell it from a name that starts the same.
             return Err(Fault::Hidden);
         }
         Ok(false)
+    }
+}
+
+impl Manager {
+    /// The manager that this process is, if it is one.
+    pub fn of(process: &Process) -> Fact<Option<&'static Manager>> {
+        for manager in MANAGERS {
+            if manager.is(process)? {
+                return Ok(Some(manager));
+            }
+        }
+        Ok(None)
+    }
+
+    fn is(&self, process: &Process) -> Fact<bool> {
+        let mut names = vec![
+            process.exe_name(),
+            process.called(),
+            Some(first_word(&process.stat.comm)),
+        ];
+        if is_among(self.interpreter.as_slice(), process.program()) {
+            names.push(process.script()?);
+        }
+        let is_known = |name: &[u8]| self.programs.iter().any(|known| known.as_bytes() == name);
+        Ok(names.into_iter().flatten().any(is_known))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a process inherits from whoever starts it, and how the new release's differs from the old's.
 
-use super::{Escaped, Process, programs::is_among, variables};
+use super::{Escaped, Process};
+use crate::programs::{kinds::is_among, variables};
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},

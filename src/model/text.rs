@@ -1,6 +1,8 @@
 use std::{
     ffi::OsStr,
-    fmt::{self, Write},
+    fmt::{
+        Write, {self},
+    },
     os::unix::ffi::OsStrExt,
 };
 
@@ -61,11 +63,6 @@ pub fn shell_word(text: &[u8]) -> String {
         return word;
     }
     format!("'{}'", word.replace('\'', r"'\''"))
-}
-
-/// What follows the last slash.
-pub fn file_name(path: &[u8]) -> &[u8] {
-    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
 }
 
 #[cfg(test)]

@@ -3,7 +3,9 @@
 
 use super::{
     failed, pipe,
-    raw::{self, Caught},
+    raw::{
+        Caught, {self},
+    },
 };
 use crate::model::{Fact, Id, Signal};
 use rustix::{
@@ -12,7 +14,9 @@ use rustix::{
 };
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::fd::{AsFd, BorrowedFd},
     sync::{
         Arc,
@@ -117,7 +121,10 @@ impl Events {
 #[cfg(target_os = "linux")]
 mod exits {
     use crate::model::Id;
-    use rustix::{buffer::spare_capacity, event::Timespec, event::epoll};
+    use rustix::{
+        buffer::spare_capacity,
+        event::{Timespec, epoll},
+    };
     use std::{
         io,
         os::fd::{AsFd, BorrowedFd, OwnedFd},

@@ -8,7 +8,9 @@ use crate::model::{Fact, Fault};
 use rustix::fs::OFlags;
 use std::{
     fs,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,

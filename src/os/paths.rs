@@ -1,8 +1,12 @@
 //! Following a path one name at a time, so that the owner of each symbolic link can be checked
 //! before the link is followed. The result is an open directory, which nobody can swap afterwards.
 
-use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat};
-use rustix::io::Errno;
+use rustix::{
+    fs::{
+        AtFlags, CWD, FileType, Mode, OFlags, Stat, {self},
+    },
+    io::Errno,
+};
 use std::{
     ffi::{OsStr, OsString},
     fs::File,

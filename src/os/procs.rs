@@ -3,8 +3,7 @@
 use super::{FileId, FileKind, Handle, Mark, SmallFile, files, inode, raw, users};
 use crate::model::{
     Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Limit, Pid, Protocol,
-    Socket, Stat, Status,
-    managers::{Unit, UnitState},
+    Socket, Stat, Status, Unit, UnitState,
 };
 use std::{
     collections::HashSet,

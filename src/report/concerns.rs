@@ -3,7 +3,8 @@
 use super::Report;
 use crate::{
     job::{Target, Verdict},
-    model::{Concern, Id, Note, Signal, Volume, programs::is_among},
+    model::{Concern, Id, Note, Signal, Volume},
+    programs::kinds::is_among,
 };
 
 impl Report<'_> {

@@ -3,7 +3,7 @@
 use super::{Runtime, tasks::LOOK_READ_TIMEOUT};
 use crate::{
     model::{Fact, Fault, Id, Signal},
-    select::Pinned,
+    observe::pinned::Pinned,
 };
 use std::{slice::Chunks, sync::Arc};
 

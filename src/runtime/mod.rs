@@ -9,15 +9,23 @@ mod tests;
 
 use crate::{
     job::{Effect, Event, Job, Notice, SendReason},
-    model::{Exit, Id, Note, Pid, Problem},
+    model::{Exit, Id, Note, Pid, Problem, Query},
+    observe::{
+        births::Moment,
+        net::requests::Watch,
+        pinned::Pinned,
+        ready::{knocks::Knocks, service::Service},
+        scope::Scope,
+    },
     os::{ChildChange, Control, Mark, Reader, Wake},
-    select::{Knocks, Moment, Pinned, Query, Scope, Service, requests::Watch},
 };
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     sync::{
         Arc, Mutex,
-        mpsc::{self, Receiver, Sender},
+        mpsc::{
+            Receiver, Sender, {self},
+        },
     },
     time::Duration,
 };

@@ -4,12 +4,20 @@
 use super::Runtime;
 use crate::{
     job::{Event, Finding, Task},
-    model::{Fault, Id, Problem, Selection, duration::FOREVER},
-    os::Reader,
-    select::{
-        self, Pinned, Scope,
-        requests::{self, Watch},
+    model::{Fault, Id, Problem, Query, Selection, duration::FOREVER},
+    observe::{
+        diagnose::{diagnose, explain, find_jvms, rewritten_jars, surroundings},
+        net::{gate::plan_gate, requests, requests::Watch, rivals::check_ports},
+        pinned::Pinned,
+        ready::service::{listeners_now, ports_in_time_wait},
+        scope::Scope,
+        select::{final_look::final_look, select},
+        track::{
+            look::{has_leftovers, look},
+            statuses::statuses,
+        },
     },
+    os::Reader,
 };
 use std::{sync::Arc, time::Duration};
 
@@ -88,14 +96,14 @@ impl Runtime<'_> {
                         .push_back(Event::Read(Finding::Leftovers(has_children)));
                 }
                 self.in_background(move || {
-                    Finding::Leftovers(select::has_leftovers(&looking, &scope)).into()
+                    Finding::Leftovers(has_leftovers(&looking, &scope)).into()
                 });
             }
             Task::Look { live, next, kind } => {
                 let live = Vec::from_iter(live.into_iter().map(|id| (id, self.pins[&id].clone())));
                 let mark = self.mark;
                 self.in_background(move || {
-                    let (look, pins) = select::look(&looking, &scope, &live, next, kind, mark);
+                    let (look, pins) = look(&looking, &scope, &live, next, kind, mark);
                     Completed::Task {
                         finding: Finding::Look(look),
                         scope: None,
@@ -111,7 +119,7 @@ impl Runtime<'_> {
                         .map(|(id, signal)| (self.pins[id].clone(), *signal)),
                 );
                 self.in_background(move || {
-                    let diagnoses = targets.iter().zip(select::diagnose(&reader, &pinned));
+                    let diagnoses = targets.iter().zip(diagnose(&reader, &pinned));
                     Finding::Diagnoses(
                         diagnoses
                             .filter_map(|(&(id, _), found)| Some((id, found?)))
@@ -123,7 +131,7 @@ impl Runtime<'_> {
             Task::Explain(ids) => {
                 let pinned = self.pinned(&ids);
                 self.in_background(move || {
-                    let explanations = select::explain(&searching, &scope, &pinned);
+                    let explanations = explain(&searching, &scope, &pinned);
                     Finding::Explanations(ids.into_iter().zip(explanations).collect()).into()
                 });
             }
@@ -150,7 +158,7 @@ impl Runtime<'_> {
             Task::PlanGate { targets, earlier } => {
                 let pinned = self.pinned(&targets);
                 self.in_background(move || {
-                    let plan = select::plan_gate(&searching, &scope, &pinned, &earlier);
+                    let plan = plan_gate(&searching, &scope, &pinned, &earlier);
                     Finding::GatePlan(plan).into()
                 });
             }
@@ -163,20 +171,14 @@ impl Runtime<'_> {
             Task::FindJvms(ids) => {
                 let pinned = self.pinned(&ids);
                 self.in_background(move || {
-                    Finding::Jvms(
-                        ids.into_iter()
-                            .zip(select::find_jvms(&looking, &pinned))
-                            .collect(),
-                    )
-                    .into()
+                    Finding::Jvms(ids.into_iter().zip(find_jvms(&looking, &pinned)).collect())
+                        .into()
                 });
             }
             Task::FindRewrittenJars(ids) => {
                 let pinned = self.pinned(&ids);
                 self.in_background(move || {
-                    let jars = ids
-                        .into_iter()
-                        .zip(select::rewritten_jars(&looking, &pinned));
+                    let jars = ids.into_iter().zip(rewritten_jars(&looking, &pinned));
                     Finding::RewrittenJars(jars.filter_map(|(id, jar)| Some((id, jar?))).collect())
                         .into()
                 });
@@ -184,13 +186,13 @@ impl Runtime<'_> {
             Task::Surroundings(id) => {
                 let pinned = self.pins[&id].clone();
                 self.in_background(move || {
-                    Finding::Surroundings(select::surroundings(&looking, &pinned)).into()
+                    Finding::Surroundings(surroundings(&looking, &pinned)).into()
                 });
             }
             Task::CheckPorts { targets, checks } => {
                 let pinned = self.pinned(&targets);
                 self.in_background(move || {
-                    Finding::Ports(select::check_ports(&searching, &scope, &pinned, &checks)).into()
+                    Finding::Ports(check_ports(&searching, &scope, &pinned, &checks)).into()
                 });
             }
             Task::Knock(listeners) => {
@@ -201,10 +203,10 @@ impl Runtime<'_> {
                 });
             }
             Task::TimeWait(ports) => self.in_background(move || {
-                Finding::TimeWait(select::ports_in_time_wait(&looking, ports)).into()
+                Finding::TimeWait(ports_in_time_wait(&looking, ports)).into()
             }),
             Task::FinalLook(questions) => self.in_background(move || {
-                Finding::FinalLook(select::final_look(&searching, &scope, &questions)).into()
+                Finding::FinalLook(final_look(&searching, &scope, &questions)).into()
             }),
             Task::Service(readiness) => {
                 let service = Arc::clone(&self.service);
@@ -213,9 +215,8 @@ impl Runtime<'_> {
                     Finding::Service(service.look(&looking, &scope, &readiness)).into()
                 });
             }
-            Task::Listeners(ports) => self.in_background(move || {
-                Finding::Listeners(select::listeners_now(&looking, ports)).into()
-            }),
+            Task::Listeners(ports) => self
+                .in_background(move || Finding::Listeners(listeners_now(&looking, ports)).into()),
         }
     }
 
@@ -224,21 +225,21 @@ impl Runtime<'_> {
     }
 
     fn read_statuses(&mut self, reader: Reader) {
-        let mut statuses = Vec::new();
+        let mut known = Vec::new();
         let mut ids = Vec::new();
         let mut unread = Vec::new();
         for (id, pinned) in self.departed.drain(..) {
             if let Some(exit) = self.reaped.remove(&pinned.pid) {
-                statuses.push((id, exit));
+                known.push((id, exit));
             } else {
                 ids.push(id);
                 unread.push(pinned);
             }
         }
         self.in_background(move || {
-            let read = ids.into_iter().zip(select::statuses(&reader, &unread));
-            statuses.extend(read.filter_map(|(id, exit)| Some((id, exit?))));
-            Finding::Statuses(statuses).into()
+            let read = ids.into_iter().zip(statuses(&reader, &unread));
+            known.extend(read.filter_map(|(id, exit)| Some((id, exit?))));
+            Finding::Statuses(known).into()
         });
     }
 
@@ -319,9 +320,9 @@ impl Runtime<'_> {
     }
 }
 
-fn search(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
+fn search(reader: &Reader, query: Query) -> Result<Completed, Problem> {
     let scope = Scope::for_query(reader, query)?;
-    let (selection, pins, scope) = select::select(reader, &scope)?;
+    let (selection, pins, scope) = select(reader, &scope)?;
     Ok(Completed::Task {
         finding: Finding::Selection(selection),
         scope: Some(Box::new(scope)),
@@ -329,7 +330,7 @@ fn search(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
     })
 }
 
-fn resolve(reader: &Reader, query: select::Query) -> Result<Completed, Problem> {
+fn resolve(reader: &Reader, query: Query) -> Result<Completed, Problem> {
     let scope = Scope::for_query(reader, query)?;
     let selection = Selection {
         warnings: scope.warnings(),

@@ -1,8 +1,9 @@
 //! The user that COMMAND runs as: its ids, its environment, and its rights to files.
 
 use crate::{
-    model::{Escaped, Note, variables},
+    model::{Escaped, Note},
     os::{raw::Ids, start_thread, users},
+    programs::variables,
 };
 use nix::unistd::{Uid, User};
 use std::{cell::Cell, collections::BTreeMap, env, ffi::OsString, io, sync::mpsc, time::Duration};

@@ -14,7 +14,9 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::OsString,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     path::{Path, PathBuf},
     process::Command,

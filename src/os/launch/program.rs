@@ -1,12 +1,15 @@
 //! Finding out whether COMMAND can be run, without running it.
 
 use crate::{
-    model::{
-        Escaped, file_name,
-        programs::{SEARCH_PATH_FOR_SCRIPTS, is_among},
-        syntax::{self, FileToRun},
+    model::Escaped,
+    os::raw::{
+        Ids, {self},
     },
-    os::raw::{self, Ids},
+    programs::{
+        interpreters,
+        interpreters::FileToRun,
+        kinds::{SEARCH_PATH_FOR_SCRIPTS, file_name, is_among},
+    },
 };
 use rustix::{
     fs::{Access, AtFlags, CWD, accessat},
@@ -15,8 +18,12 @@ use rustix::{
 use std::{
     env,
     ffi::OsStr,
-    fs::{self, File, Metadata},
-    io::{self, Read, Seek, SeekFrom},
+    fs::{
+        File, Metadata, {self},
+    },
+    io::{
+        Read, Seek, SeekFrom, {self},
+    },
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -25,7 +32,7 @@ use std::{
 pub fn find(words: &[&[u8]]) -> io::Result<PathBuf> {
     let path = executable(OsStr::from_bytes(words[0]))?;
     check_interpreter(&path)?;
-    match syntax::file_to_run(words) {
+    match interpreters::file_to_run(words) {
         Some(FileToRun::Script(file)) => check_script(&path, OsStr::from_bytes(file))
             .map_err(|error| about("its file", file, error))?,
         Some(FileToRun::Jar(file)) => check_jar(Path::new(OsStr::from_bytes(file)))

@@ -7,7 +7,9 @@ use crate::{
 };
 use std::{
     ffi::OsStr,
-    fs::{self, Metadata},
+    fs::{
+        Metadata, {self},
+    },
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::PathBuf,
     time::{Duration, SystemTime},

@@ -20,13 +20,14 @@ pub use marking::mark;
 use super::{Closings, Descriptor, FileId, Handle, Knock, Mark, Procs, inode, raw};
 use crate::model::{
     Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Limit, Pid, Protocol,
-    Socket, Stat, Status,
-    managers::{Unit, UnitState},
+    Socket, Stat, Status, Unit, UnitState,
 };
 use anyhow::{Context, ensure};
 use procfs::{Dir, Proc, SystemFile};
 use rustix::{
-    process::{self, Resource, Rlimit},
+    process::{
+        Resource, Rlimit, {self},
+    },
     time::{ClockId, clock_gettime},
 };
 use std::{

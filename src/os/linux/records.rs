@@ -1,6 +1,6 @@
 //! The formats of the files in a process's /proc directory.
 
-use crate::model::{Image, Limit, Masks, Pid, SignalSet, Stat, Status, managers::Unit};
+use crate::model::{Image, Limit, Masks, Pid, SignalSet, Stat, Status, Unit};
 use std::{str::FromStr, time::Duration};
 
 const PF_EXITING: u32 = 0x4;

@@ -2,16 +2,15 @@
 
 use super::records::{decimal, lines, words};
 use crate::{
-    model::{
-        Fact, Fault,
-        managers::{Unit, UnitState},
-    },
+    model::{Fact, Fault, Unit, UnitState},
     os::{child::SPAWNING, failed, raw, users, with_mask},
 };
 use nix::sys::signal::SigSet;
 use std::{
     ffi::OsStr,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::unix::{ffi::OsStrExt, process::CommandExt},
     process::{Command, Stdio},
 };

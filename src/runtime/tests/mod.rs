@@ -8,12 +8,11 @@ mod timing;
 use super::{Observer, Runtime};
 use crate::{
     job::{Countdown, Job, Notice, Verdict},
-    model::{Consent, Grace, Pid, Plan, Readiness, Run, Signal, Stopping, Verb},
+    model::{Consent, Grace, Pid, Plan, Query, Readiness, Run, Selector, Signal, Stopping, Verb},
     os::{
         Reader,
         fake::{Fake, Machine},
     },
-    select::{Query, Selector},
 };
 use std::{sync::Arc, time::Duration};
 

@@ -5,7 +5,9 @@ use super::{
     *,
 };
 use crate::{
-    model::{Check, Endpoint, Exit, Gate, Launch, Outcome, Url, duration::FOREVER},
+    model::{
+        Check, Endpoint, Exit, Gate, Launch, Outcome, Query, Selector, Url, duration::FOREVER,
+    },
     os::fake::{FakeProcess, Injection, Reaction},
 };
 use proptest::prelude::*;

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    model::{Image, Schedule, Step, duration::FOREVER},
+    model::{Image, Query, Schedule, Selector, Step, duration::FOREVER},
     os::fake::{FakeProcess, Life, Reaction},
 };
 use proptest::{prelude::*, sample::Index};

@@ -1,0 +1,60 @@
+//! Which listeners of the new release have accepted a connection.
+
+use crate::{
+    job::stop::reads::pause_after,
+    model::{Fact, Fault, Socket},
+};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+/// Most servers accept at once, so the reads start fast and slow down.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Accepting {
+    accepted: HashSet<Socket>,
+    /// Why the latest connection to a listener has failed.
+    failures: HashMap<Socket, Fault>,
+    pause: Duration,
+    next_read: Duration,
+}
+
+impl Accepting {
+    pub fn has_accepted(&self, listener: &Socket) -> bool {
+        self.accepted.contains(listener)
+    }
+
+    pub fn next_read(&self) -> Duration {
+        self.next_read
+    }
+
+    /// `None` once the listener has accepted, and for UDP, which has no connections.
+    pub fn unready_reason(&self, listener: &Socket) -> Option<String> {
+        if !listener.is_tcp() || self.has_accepted(listener) {
+            return None;
+        }
+        let port = listener.port;
+        Some(match self.failures.get(listener) {
+            Some(fault) => {
+                format!("it listens on {port}, but a connection from this host fails: {fault}")
+            }
+            None => format!("it listens on {port}, but has accepted no connection there"),
+        })
+    }
+
+    /// Takes the result of a read that has run from `began` until `now`.
+    pub fn note(&mut self, answers: Vec<(Socket, Fact<bool>)>, began: Duration, now: Duration) {
+        self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        self.next_read = now + pause_after(now - began, self.pause);
+        for (listener, answer) in answers {
+            match answer {
+                Ok(true) => drop(self.accepted.insert(listener)),
+                Ok(false) => {}
+                Err(fault) => drop(self.failures.insert(listener, fault)),
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The signs that a stop has lost work.
+
+use super::targets::Target;
+use crate::{
+    job::{
+        Job,
+        protocol::{SendReason, Task},
+    },
+    model::{Concern, Escaped, Exit, Id, Note, Verb},
+};
+use std::path::PathBuf;
+
+impl Job {
+    /// Each with the target that it is about, the most telling first.
+    pub fn concerns(&self) -> Vec<(Concern, Id)> {
+        if !matches!(self.plan.verb, Verb::Stop { .. } | Verb::Run(_)) {
+            return Vec::new();
+        }
+        let mut concerns = Vec::new();
+        let has_cut = self.requests().is_some_and(|requests| requests.cut > 0);
+        if let Some(server) = self.server().filter(|_| has_cut) {
+            concerns.push((Concern::RequestsCut, server));
+        }
+        for (id, target) in self.targets.iter() {
+            if target.was_killed_by_another() {
+                concerns.push((Concern::Killed, id));
+            } else if has_crashed(target) {
+                concerns.push((Concern::Crashed, id));
+            }
+            if target.rewritten_jar.is_some() && target.is_touched() {
+                concerns.push((Concern::CodeRewritten, id));
+            }
+            if ended_by_last_call(target) {
+                concerns.push((Concern::LastCall, id));
+            }
+            if had_no_handler(target) && !self.has_drained() {
+                concerns.push((Concern::NoHandler, id));
+            }
+        }
+        concerns.sort_unstable();
+        concerns
+    }
+
+    pub fn find_rewritten_jars(&mut self) {
+        let unknown = self
+            .targets
+            .live()
+            .filter(|(_, target)| target.rewritten_jar.is_none());
+        let jvms = Vec::from_iter(
+            unknown
+                .filter(|(_, it)| it.process.is_jvm())
+                .map(|(id, _)| id),
+        );
+        if !jvms.is_empty() {
+            self.read(Task::FindRewrittenJars(jvms));
+        }
+    }
+
+    pub fn note_rewritten_jars(&mut self, jars: Vec<(Id, PathBuf)>) {
+        for (id, jar) in jars {
+            let process = &self.targets[id].process;
+            let message = format!(
+                "{} was written over while {process} ran, so its shutdown may fail to load classes",
+                Escaped::of(&jar)
+            );
+            self.warn(Note::new(Concern::CodeRewritten.code(), message).about(process.pid));
+            self.targets[id].rewritten_jar = Some(jar);
+        }
+    }
+}
+
+fn has_crashed(target: &Target) -> bool {
+    let Some(exit) = target.exit else {
+        return false;
+    };
+    // A program may die of its signal, or exit with the status that a shell would show for that.
+    let mut sent = target.signals.iter();
+    if exit == Exit::Code(0) || sent.any(|&signal| Exit::Signal(signal).code() == exit.code()) {
+        return false;
+    }
+    // A shell or launcher only passes on the status of what it ran.
+    let was_asked = target.last_graceful_signal().is_some();
+    matches!(exit, Exit::Signal(signal) if signal.means_a_crash())
+        || was_asked && !target.process.is_shell_or_launcher()
+}
+
+fn ended_by_last_call(target: &Target) -> bool {
+    let was_called = target.asked.map(|asked| asked.reason) == Some(SendReason::LastCall)
+        && target.last_graceful_signal().is_some();
+    was_called && !target.is_live() && !target.was_killed()
+}
+
+fn had_no_handler(target: &Target) -> bool {
+    let process = &target.process;
+    let has_no_work = || {
+        process.is_shell_or_launcher()
+            || process.is_bystander()
+            || process.goes_by_one_of(&["sleep"])
+    };
+    target.asked.is_some_and(|asked| {
+        asked.reason == SendReason::Step
+            && target.last_graceful_signal().is_some()
+            && !asked.handling.may_handle(asked.signal)
+            && target.exit == Some(Exit::Signal(asked.signal))
+            && !has_no_work()
+    })
+}

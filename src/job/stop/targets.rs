@@ -1,0 +1,298 @@
+//! The one table of targets.
+
+use super::fence::Fence;
+use crate::{
+    job::protocol::SendReason,
+    model::{
+        Diagnosis, Exit, Explanation, ForkRisk, Found, Id, Pid, Process, Signal, SignalHandling,
+    },
+};
+use std::{
+    collections::BTreeSet,
+    ops::{Index, IndexMut},
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+pub struct Target {
+    /// As it was when it was found.
+    pub process: Arc<Process>,
+    /// The nearest target above it, as first seen.
+    pub above: Option<Id>,
+    /// False for one that is only a descendant.
+    pub matched: bool,
+    /// The signals that reached it, without STOP and CONT.
+    pub signals: Vec<Signal>,
+    pub ended: Option<Duration>,
+    /// How it has ended, where that could be seen.
+    pub exit: Option<Exit>,
+    pub diagnosis: Option<Diagnosis>,
+    pub explanation: Option<Explanation>,
+    /// A jar that has been written over under it.
+    pub rewritten_jar: Option<PathBuf>,
+
+    pub handling: SignalHandling,
+    /// It has to be signalled, and may not be.
+    pub denied: bool,
+    /// The graceful step for which it may be clean-up work.
+    pub born_in: Option<usize>,
+    /// The last graceful signal that it was sent.
+    pub asked: Option<Asked>,
+    /// A signal that it has had with its process group, and is not to have again in the first step.
+    pub had_with_group: Option<Signal>,
+    pub fence: Fence,
+    pub fork_risk: ForkRisk,
+}
+
+#[derive(Clone, Copy)]
+pub struct Asked {
+    pub step: usize,
+    pub signal: Signal,
+    pub reason: SendReason,
+    /// As it was then. A handler often resets itself, and is still at work.
+    pub handling: SignalHandling,
+    /// CONT has followed.
+    pub resumed: bool,
+}
+
+impl Target {
+    pub fn is_live(&self) -> bool {
+        self.ended.is_none()
+    }
+
+    /// Whether it lives, and gracestop can do its part.
+    pub fn is_in_reach(&self) -> bool {
+        self.is_live() && !self.denied
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.signals.contains(&Signal::KILL)
+    }
+
+    /// By its master, its manager, or the kernel when memory ran out.
+    pub fn was_killed_by_another(&self) -> bool {
+        self.exit == Some(Exit::Signal(Signal::KILL)) && !self.was_killed()
+    }
+
+    /// Whether it has had a signal, or is gone.
+    pub fn is_touched(&self) -> bool {
+        !self.signals.is_empty() || !self.is_live()
+    }
+
+    pub fn asked_in(&self, step: usize) -> Option<Asked> {
+        self.asked.filter(|asked| asked.step == step)
+    }
+
+    pub fn last_graceful_signal(&self) -> Option<Signal> {
+        self.asked
+            .map(|asked| asked.signal)
+            .filter(|signal| self.signals.contains(signal))
+    }
+}
+
+/// Every target, for the report, with an index of the live ones, so that the cost of a step
+/// follows those alone.
+#[derive(Default)]
+pub struct Targets {
+    all: Vec<Target>,
+    live: BTreeSet<Id>,
+    /// Those that were in reach until they exited, in that order.
+    exited: Vec<Id>,
+    /// The graceful step that began last.
+    step: Option<usize>,
+    /// Whether a target that was asked in that step did not simply die of it.
+    is_step_handled: bool,
+    kill: Kill,
+}
+
+/// Whether KILL has gone out.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Kill {
+    #[default]
+    NotYet,
+    Sent,
+    SentToMarked,
+}
+
+impl Targets {
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Id, &Target)> {
+        self.all.iter().enumerate()
+    }
+
+    /// Each comes after those above it.
+    pub fn live(&self) -> impl ExactSizeIterator<Item = (Id, &Target)> {
+        self.live.iter().map(|&id| (id, &self.all[id]))
+    }
+
+    pub fn in_reach(&self) -> impl Iterator<Item = (Id, &Target)> {
+        self.live().filter(|(_, target)| target.is_in_reach())
+    }
+
+    /// The topmost targets, live or not.
+    pub fn roots(&self) -> impl Iterator<Item = (Id, &Target)> {
+        self.iter().filter(|(_, target)| target.above.is_none())
+    }
+
+    /// Whether one has had a signal, or is gone.
+    pub fn any_touched(&self) -> bool {
+        self.all.iter().any(Target::is_touched)
+    }
+
+    pub fn any_live(&self) -> bool {
+        !self.live.is_empty()
+    }
+
+    pub fn any_in_reach(&self) -> bool {
+        self.in_reach().next().is_some()
+    }
+
+    pub fn unkilled(&self) -> impl Iterator<Item = (Id, &Target)> {
+        self.in_reach().filter(|(_, target)| !target.was_killed())
+    }
+
+    pub fn any_unkilled(&self) -> bool {
+        self.unkilled().next().is_some()
+    }
+
+    /// Whether a process may have inherited the mark from a target that is gone.
+    pub fn any_killed_with_mark(&self) -> bool {
+        self.kill == Kill::SentToMarked
+    }
+
+    /// The latest first.
+    pub fn exited_in_reach(&self) -> impl Iterator<Item = (Id, Duration)> {
+        self.exited
+            .iter()
+            .rev()
+            .filter_map(|&id| Some((id, self.all[id].ended?)))
+    }
+
+    pub fn last_exit_in_reach(&self) -> Option<Duration> {
+        self.exited_in_reach().next().map(|(_, ended)| ended)
+    }
+
+    /// The targets above one, live or not, nearest first.
+    pub fn above(&self, id: Id) -> impl Iterator<Item = Id> {
+        std::iter::successors(self.all[id].above, |&above| self.all[above].above)
+    }
+
+    pub fn live_above(&self, id: Id) -> Option<Id> {
+        self.above(id).find(|&above| self.all[above].is_live())
+    }
+
+    pub fn topmost_live(&self) -> Vec<Pid> {
+        let topmost = self.live().filter(|&(id, _)| self.live_above(id).is_none());
+        topmost.map(|(_, target)| target.process.pid).collect()
+    }
+
+    /// The live targets that are not the child of another, so that the rest descend from them.
+    pub fn parentless(&self) -> Vec<Pid> {
+        let is_parentless = |target: &Target| {
+            let above = target.above.map(|above| &self.all[above]);
+            above.is_none_or(|above| {
+                !above.is_live() || Some(above.process.pid) != target.process.stat.parent
+            })
+        };
+        let live = self.live().map(|(_, target)| target);
+        live.filter(|target| is_parentless(target))
+            .map(|target| target.process.pid)
+            .collect()
+    }
+
+    pub fn add(&mut self, found: Found, denied: bool) -> Id {
+        let id = self.all.len();
+        let born_in = self
+            .step
+            .filter(|&step| !found.predates_step && self.may_be_at_work(found.above, step));
+        self.all.push(Target {
+            process: found.process,
+            above: found.above,
+            matched: found.matched,
+            signals: Vec::new(),
+            ended: None,
+            exit: None,
+            diagnosis: None,
+            explanation: None,
+            rewritten_jar: None,
+            handling: found.handling,
+            denied,
+            born_in,
+            asked: None,
+            had_with_group: None,
+            // One that KILL has missed may fork faster than looks can follow.
+            fence: if self.kill == Kill::NotYet {
+                Fence::Open
+            } else {
+                Fence::NeedsStop
+            },
+            fork_risk: ForkRisk::default(),
+        });
+        self.live.insert(id);
+        id
+    }
+
+    /// Whether anyone could have started clean-up work below `above`. A process in `sigwait` shows
+    /// no handler, but outlives its signal.
+    fn may_be_at_work(&self, above: Option<Id>, step: usize) -> bool {
+        let mut line = std::iter::successors(above, |&id| self.all[id].above);
+        self.is_step_handled
+            || line.any(|id| self.all[id].is_live() && self.all[id].asked_in(step).is_some())
+    }
+
+    pub fn note_asked(&mut self, id: Id, asked: Asked) {
+        let Asked {
+            handling, signal, ..
+        } = asked;
+        self.is_step_handled |= handling.may_handle(signal) || handling.ignores(signal);
+        self.all[id].asked = Some(asked);
+    }
+
+    /// False if that was known already.
+    pub fn note_exit(&mut self, id: Id, now: Duration) -> bool {
+        if !self.live.remove(&id) {
+            return false;
+        }
+        self.all[id].ended = Some(now);
+        if !self.all[id].denied {
+            self.exited.push(id);
+        }
+        true
+    }
+
+    pub fn note_step(&mut self, step: usize) {
+        self.step = Some(step);
+        self.is_step_handled = false;
+    }
+
+    pub fn note_kill(&mut self, ids: &[Id]) {
+        let any_marked = ids.iter().any(|&id| self.all[id].fence.is_mark());
+        self.kill = self.kill.max(if any_marked {
+            Kill::SentToMarked
+        } else {
+            Kill::Sent
+        });
+    }
+}
+
+impl Index<Id> for Targets {
+    type Output = Target;
+
+    fn index(&self, id: Id) -> &Target {
+        &self.all[id]
+    }
+}
+
+impl IndexMut<Id> for Targets {
+    fn index_mut(&mut self, id: Id) -> &mut Target {
+        &mut self.all[id]
+    }
+}

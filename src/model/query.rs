@@ -1,0 +1,198 @@
+//! The selectors: which processes are wanted.
+//!
+//! Each rule about selectors is a `match` that names them all, so a new one does not compile until
+//! it is handled everywhere.
+
+use super::Pattern;
+use crate::model::{Endpoint, Pid};
+use std::{path::PathBuf, time::Duration};
+
+/// One kind of selector, with all its values. It holds if any of them does.
+#[derive(Clone, Debug)]
+pub enum Selector {
+    Pattern(Pattern),
+    Pids(Vec<Pid>),
+    Pidfiles(Vec<PathBuf>),
+    Ports(Vec<Endpoint>),
+    Parents(Vec<Pid>),
+    Names(Vec<Vec<u8>>),
+    /// `Scope::for_query` adds each path with its links resolved.
+    Exes(Vec<PathBuf>),
+    /// Each is `KEY=VALUE`.
+    Variables(Vec<Vec<u8>>),
+    Users(Vec<User>),
+    Dirs(Vec<PathBuf>),
+    /// `Scope::for_query` sets the time `at` which ages count, so that nothing grows into a match.
+    Older {
+        age: Duration,
+        at: Duration,
+    },
+}
+
+/// `Scope::for_query` turns each name into an id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum User {
+    Name(String),
+    Id(u32),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Containers {
+    #[default]
+    Spare,
+    Match,
+    Ignore,
+}
+
+/// What the targets are wanted for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    Show,
+    Wait,
+    #[default]
+    Stop,
+}
+
+/// What is to take the place of the targets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Successor {
+    #[default]
+    None,
+    /// With the files that it writes.
+    AsCaller(Vec<PathBuf>),
+    AsChosenUser,
+}
+
+/// Which processes are wanted. All the selectors must hold.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub selectors: Vec<Selector>,
+    pub purpose: Purpose,
+    pub successor: Successor,
+    pub containers: Containers,
+    pub most_roots: Option<usize>,
+    /// Whether descendants are targets.
+    pub children: bool,
+    pub exclude: Vec<Vec<u8>>,
+    /// Whether command lines will be shown.
+    pub shows_commands: bool,
+}
+
+/// How a selector says which processes are meant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It picks particular ones, which are then no bystanders or copies.
+    Picks,
+    /// It tells a service from most other processes, but may catch one that only looks alike.
+    Describes,
+    /// It holds for a great many.
+    Narrows,
+}
+
+impl Selector {
+    pub const PIDFILE_SIZE_LIMIT: u64 = 4096;
+
+    pub fn role(&self) -> Role {
+        use Selector::*;
+        match self {
+            Pids(_) | Pidfiles(_) | Ports(_) | Parents(_) => Role::Picks,
+            Pattern(_) | Names(_) | Exes(_) | Variables(_) => Role::Describes,
+            Users(_) | Dirs(_) | Older { .. } => Role::Narrows,
+        }
+    }
+
+    /// Whether it says which program is meant, so that it may mean a manager.
+    fn names_a_program(&self) -> bool {
+        use Selector::*;
+        match self {
+            Pattern(_) | Names(_) | Exes(_) | Pids(_) | Pidfiles(_) => true,
+            Ports(_) | Parents(_) | Variables(_) | Users(_) | Dirs(_) | Older { .. } => false,
+        }
+    }
+
+    fn needs_command(&self) -> bool {
+        use Selector::*;
+        match self {
+            // The holder of a port may be a manager, and a child may be a subshell of the caller.
+            Pattern(_) | Names(_) | Ports(_) | Parents(_) => true,
+            Pids(_) | Pidfiles(_) | Exes(_) | Variables(_) => false,
+            Users(_) | Dirs(_) | Older { .. } => false,
+        }
+    }
+}
+
+impl Query {
+    pub fn has(&self, is_wanted: impl Fn(&Selector) -> bool) -> bool {
+        self.selectors.iter().any(is_wanted)
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.has(|selector| selector.role() == Role::Picks)
+    }
+
+    /// Whether a manager could match only because it holds a port.
+    pub fn may_catch_a_manager(&self) -> bool {
+        !self.endpoints().is_empty() && !self.has(Selector::names_a_program)
+    }
+
+    /// Whether a selector would reject a process that a pid file names by mistake.
+    pub fn can_confirm_a_pidfile(&self) -> bool {
+        use Selector::*;
+        self.has(|selector| matches!(selector, Pattern(_) | Names(_) | Exes(_) | Ports(_)))
+    }
+
+    /// The selectors as text that is the same whenever and wherever the same service is meant.
+    pub fn fingerprint(&self, absolute: impl Fn(&PathBuf) -> PathBuf) -> String {
+        let mut selectors = self.selectors.clone();
+        for selector in &mut selectors {
+            if let Selector::Pidfiles(paths) | Selector::Exes(paths) | Selector::Dirs(paths) =
+                selector
+            {
+                *paths = paths.iter().map(&absolute).collect();
+            }
+        }
+        format!("{selectors:?} {:?}", self.exclude)
+    }
+
+    /// Whether every process with a hidden environment would be in doubt.
+    pub fn has_only_variables(&self) -> bool {
+        !self.has(|selector| !matches!(selector, Selector::Variables(_) | Selector::Older { .. }))
+    }
+
+    /// Whether a successor of a target could match. A PID names one process for good.
+    pub fn may_match_successor(&self) -> bool {
+        !self.has(|selector| matches!(selector, Selector::Pids(_)))
+    }
+
+    pub fn needs_commands(&self) -> bool {
+        self.shows_commands || !self.exclude.is_empty() || self.has(Selector::needs_command)
+    }
+
+    pub fn pattern(&self) -> Option<&Pattern> {
+        self.selectors.iter().find_map(|selector| match selector {
+            Selector::Pattern(pattern) => Some(pattern),
+            _ => None,
+        })
+    }
+
+    /// The values of `--port`.
+    pub fn endpoints(&self) -> &[Endpoint] {
+        let endpoints = self.selectors.iter().find_map(|selector| match selector {
+            Selector::Ports(endpoints) => Some(endpoints),
+            _ => None,
+        });
+        endpoints.map_or(&[], Vec::as_slice)
+    }
+
+    /// The same query with one selector left out, or replaced by `other`.
+    pub fn replacing(&self, index: usize, other: Option<Selector>) -> Query {
+        let mut query = self.clone();
+        query.selectors.splice(index..=index, other);
+        query
+    }
+
+    /// Whether only this user's processes can match.
+    pub fn is_limited_to(&self, uid: u32) -> bool {
+        self.has(|selector| matches!(selector, Selector::Users(users) if *users == [User::Id(uid)]))
+    }
+}

@@ -1,0 +1,142 @@
+//! Who is whose child.
+
+use super::{
+    pinned::{Pinned, STATE, inspect},
+    scope::Scope,
+};
+use crate::{
+    model::{Fact, Fault, Pid, Process},
+    os::Reader,
+};
+use std::{cell::OnceCell, collections::HashMap, sync::Arc};
+
+const CHILDREN: &str = "its list of children";
+
+/// Finds children from the kernel's lists or, where it keeps none, from one scan of all processes.
+pub struct Lineage<'a> {
+    reader: &'a Reader,
+    scope: &'a Scope,
+    source: OnceCell<Fact<Source>>,
+}
+
+#[derive(Clone)]
+enum Source {
+    Kernel,
+    Scan(Arc<HashMap<Pid, Vec<Pid>>>),
+}
+
+/// The live processes below one, and why there may be more.
+#[derive(Default)]
+pub struct Subtree {
+    pub processes: Vec<Pinned>,
+    pub fault: Option<Fault>,
+}
+
+impl<'a> Lineage<'a> {
+    pub fn new(reader: &'a Reader, scope: &'a Scope) -> Lineage<'a> {
+        Lineage {
+            reader,
+            scope,
+            source: OnceCell::new(),
+        }
+    }
+
+    pub fn own_process(&self) -> Fact<Pinned> {
+        inspect(self.reader, &[self.reader.own_pid()], false)
+            .remove(0)?
+            .ok_or(Fault::Gone)
+    }
+
+    /// Each parent's children. One that is gone has none.
+    pub fn children(&self, parents: &[Pinned]) -> Vec<Fact<Vec<Pid>>> {
+        if parents.is_empty() {
+            return Vec::new();
+        }
+        let source = match self.source.get_or_init(|| self.find_source()) {
+            Ok(source) => source.clone(),
+            Err(fault) => return vec![Err(fault.clone()); parents.len()],
+        };
+        self.reader.each(CHILDREN, parents, move |procs, parent| {
+            let children = match &source {
+                Source::Kernel => procs.children(parent.pid, parent.stat.threads),
+                Source::Scan(by_parent) => {
+                    Ok(by_parent.get(&parent.pid).cloned().unwrap_or_default())
+                }
+            };
+            match children {
+                Ok(children) if !children.is_empty() && parent.pid_ref.is_replaced(procs)? => {
+                    Ok(Vec::new())
+                }
+                Err(Fault::Gone) => Ok(Vec::new()),
+                children => children,
+            }
+        })
+    }
+
+    /// What is below each of `tops`, going further down only through the processes that `passes`.
+    pub fn subtrees(&self, tops: &[Pinned], passes: impl Fn(&Process) -> bool) -> Vec<Subtree> {
+        let mut subtrees: Vec<Subtree> = tops.iter().map(|_| Subtree::default()).collect();
+        // Each process goes with the index of its top.
+        let mut generation: Vec<(usize, Pinned)> = tops.iter().cloned().enumerate().collect();
+        while !generation.is_empty() {
+            let (parent_tops, parents): (Vec<usize>, Vec<Pinned>) = generation.drain(..).unzip();
+            let mut listed = Vec::new();
+            for (top, children) in parent_tops.into_iter().zip(self.children(&parents)) {
+                match children {
+                    Ok(children) => listed.extend(children.into_iter().map(|child| (top, child))),
+                    Err(fault) => subtrees[top].note(fault),
+                }
+            }
+            let pids: Vec<Pid> = listed.iter().map(|&(_, child)| child).collect();
+            for (&(top, _), inspected) in listed.iter().zip(inspect(self.reader, &pids, false)) {
+                match inspected {
+                    Ok(Some(child)) => {
+                        if passes(&child) {
+                            generation.push((top, child.clone()));
+                        }
+                        subtrees[top].processes.push(child);
+                    }
+                    Ok(None) => {}
+                    Err(fault) => subtrees[top].note(fault),
+                }
+            }
+        }
+        subtrees
+    }
+
+    fn find_source(&self) -> Fact<Source> {
+        let lists_children = match self.scope.lists_children.get() {
+            Some(&known) => known,
+            None => self
+                .reader
+                .one("gracestop's own list of children", |procs| {
+                    procs.lists_children()
+                })?,
+        };
+        if *self.scope.lists_children.get_or_init(|| lists_children) {
+            return Ok(Source::Kernel);
+        }
+        let pids = self.reader.one("the list", |procs| procs.pids())?;
+        let parents = self
+            .reader
+            .each(STATE, &pids, |procs, &pid| Ok(procs.stat(pid)?.parent));
+        let mut by_parent: HashMap<Pid, Vec<Pid>> = HashMap::new();
+        for (pid, parent) in pids.into_iter().zip(parents) {
+            match parent {
+                Ok(Some(parent)) => by_parent.entry(parent).or_default().push(pid),
+                Err(fault) if fault.is_failure() => return Err(fault),
+                _ => {}
+            }
+        }
+        Ok(Source::Scan(Arc::new(by_parent)))
+    }
+}
+
+impl Subtree {
+    /// A failure outweighs a process that is merely hidden.
+    fn note(&mut self, fault: Fault) {
+        if self.fault.is_none() || fault.is_failure() {
+            self.fault = Some(fault);
+        }
+    }
+}

@@ -1,0 +1,385 @@
+//! Finding the manager that would restart a process, and the command that stops it for good.
+//! What cannot be read here only costs advice.
+
+use super::{
+    pinned::{Pinned, STATE, inspect, inspect_one},
+    scope::{Scope, ancestors},
+    spare::SpareRules,
+};
+use crate::{
+    model::{
+        CommandLine, Environment, Fact, Note, Pid, Port, Process, Unit, UnitState, shell_word,
+    },
+    os::{Procs, Reader},
+    programs::{
+        kinds::WRAPPERS,
+        managers::{Manager, Naming},
+    },
+};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
+
+/// How long systemd gets to answer.
+const SYSTEMD_TIMEOUT: Duration = Duration::from_secs(5);
+const SYSTEMD: &str = "systemd's answer";
+
+/// A process that is the service of a manager.
+#[derive(Clone)]
+pub struct Supervision {
+    pub manager: &'static Manager,
+    /// The manager's own process.
+    pub above: Pinned,
+    /// The command that stops the service through the manager.
+    pub command: String,
+    pub restarts: Restarts,
+    /// The arguments of the manager's child, which is the process or a wrapper of it.
+    child_command: Fact<CommandLine>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Restarts {
+    Yes,
+    No,
+    /// systemd could not be asked.
+    Perhaps,
+}
+
+/// The way up from a process to a manager.
+#[derive(Clone)]
+struct Chain {
+    /// Nearest first.
+    wrappers: Vec<Pid>,
+    above: Pinned,
+    manager: &'static Manager,
+    naming: Naming,
+}
+
+/// What a manager's child shows about its service.
+struct Child {
+    command: Fact<CommandLine>,
+    name: Option<Vec<u8>>,
+    unit: Option<Unit>,
+}
+
+/// Answers for the length of one look, and asks systemd once about each unit.
+pub struct Managers<'a> {
+    rules: &'a SpareRules<'a>,
+    units: HashMap<Unit, Fact<UnitState>>,
+}
+
+impl<'a> Managers<'a> {
+    pub fn new(rules: &'a SpareRules<'a>) -> Managers<'a> {
+        Managers {
+            rules,
+            units: HashMap::new(),
+        }
+    }
+
+    /// Each process's manager, if it has one.
+    pub fn of(&mut self, processes: &[Pinned]) -> Vec<Option<Supervision>> {
+        let reader = self.rules.reader;
+        let scope = self.rules.scope.clone();
+        let parents =
+            BTreeSet::from_iter(processes.iter().filter_map(|process| process.stat.parent));
+        let parents = Vec::from_iter(parents);
+        let chains = reader.each("what manages it", &parents, move |procs, &parent| {
+            chain_from(procs, parent, &scope)
+        });
+        let chains: HashMap<Pid, Chain> = parents
+            .into_iter()
+            .zip(chains)
+            .filter_map(|(parent, chain)| Some((parent, chain.ok()??)))
+            .collect();
+
+        let mut managed = Vec::new();
+        for process in processes {
+            if let Some(chain) = process.stat.parent.and_then(|parent| chains.get(&parent)) {
+                managed.push((process.pid, chain.clone()));
+            }
+        }
+        let children = reader.each("its service's name", &managed, |procs, (pid, chain)| {
+            Ok(read_child(procs, *pid, chain))
+        });
+        let mut supervisions = HashMap::new();
+        for ((pid, chain), child) in managed.into_iter().zip(children) {
+            if let Some(supervision) = child
+                .ok()
+                .and_then(|child| self.supervision(pid, chain, child))
+            {
+                supervisions.insert(pid, supervision);
+            }
+        }
+        processes
+            .iter()
+            .map(|process| supervisions.remove(&process.pid))
+            .collect()
+    }
+
+    fn supervision(&mut self, pid: Pid, chain: Chain, child: Child) -> Option<Supervision> {
+        let scope = self.rules.scope;
+        let mut command = stop_command(chain.manager, child.name.as_slice());
+        let restarts = match chain.naming {
+            Naming::Unit => {
+                let unit = child.unit?;
+                command = systemctl_stop(
+                    self.rules.reader,
+                    chain.manager,
+                    unit.user,
+                    std::slice::from_ref(&unit.name),
+                );
+                self.systemd_restarts(&unit, pid, &chain.wrappers)?
+            }
+            // It has no other service, so gracestop is one of its control scripts.
+            Naming::Directory if scope.ancestors.contains(&chain.above.pid) => Restarts::No,
+            Naming::Directory | Naming::SupervisorVariables | Naming::Pm2Variables => Restarts::Yes,
+        };
+        Some(Supervision {
+            manager: chain.manager,
+            above: chain.above,
+            command,
+            restarts,
+            child_command: child.command,
+        })
+    }
+
+    /// `None` for a process that merely lives in the unit, as a daemon from a cron job does.
+    fn systemd_restarts(&mut self, unit: &Unit, pid: Pid, wrappers: &[Pid]) -> Option<Restarts> {
+        let Ok(state) = self.unit_state(unit) else {
+            return (self.own_unit().as_ref() != Some(unit)).then_some(Restarts::Perhaps);
+        };
+        state
+            .main
+            .filter(|main| *main == pid || wrappers.contains(main))?;
+        let is_caller = |pid: Pid| {
+            pid == self.rules.reader.own_pid() || self.rules.scope.ancestors.contains(&pid)
+        };
+        if state.restarts && !state.control.is_some_and(is_caller) {
+            Some(Restarts::Yes)
+        } else {
+            Some(Restarts::No)
+        }
+    }
+
+    pub fn unit_state(&mut self, unit: &Unit) -> Fact<UnitState> {
+        let reader = self.rules.reader.with_timeout(SYSTEMD_TIMEOUT);
+        let asked = unit.clone();
+        let ask = || reader.one(SYSTEMD, move |procs| procs.unit_state(&asked));
+        self.units.entry(unit.clone()).or_insert_with(ask).clone()
+    }
+
+    fn own_unit(&self) -> Option<Unit> {
+        let unit = self
+            .rules
+            .reader
+            .one("its cgroup", |procs| Ok(procs.unit(procs.own_pid())));
+        unit.ok()?
+    }
+}
+
+/// The manager that this process is, if it is one that may hold a port for another.
+pub fn port_manager(holder: &Process) -> Option<&'static Manager> {
+    Manager::of(holder)
+        .ok()?
+        .filter(|manager| manager.holds_ports)
+}
+
+/// Whether `holder` is a manager whose listener stands for this service. It does if it is above the
+/// service, or if it publishes ports and the service runs in a container.
+pub fn holds_port_for(rules: &SpareRules, holder: &Process, service: &[&Process]) -> bool {
+    let Some(manager) = port_manager(holder) else {
+        return false;
+    };
+    if manager.restarts.is_none() && service.iter().any(|process| process.status.contained) {
+        return true;
+    }
+    let pids = Vec::from_iter(service.iter().map(|process| process.pid));
+    if holder.pid == Pid::INIT || rules.scope.ancestors.contains(&holder.pid) {
+        // It is above every orphan, or above all that gracestop starts.
+        let pins = Vec::from_iter(
+            inspect(rules.reader, &pids, false)
+                .into_iter()
+                .flatten()
+                .flatten(),
+        );
+        let supervisions = Managers::new(rules).of(&pins);
+        return supervisions
+            .iter()
+            .flatten()
+            .any(|found| found.above.pid == holder.pid);
+    }
+    let lines = rules
+        .reader
+        .each("its ancestors", &pids, |procs, &pid| ancestors(procs, pid));
+    lines
+        .iter()
+        .flatten()
+        .any(|line| line.contains(&holder.pid))
+}
+
+/// The manager that the holder of a port is, if it is one, and the command that frees the port.
+pub fn for_port(
+    reader: &Reader,
+    holder: &Process,
+    port: Port,
+) -> Option<(&'static Manager, String)> {
+    let manager = port_manager(holder)?;
+    if manager.restarts != Some(Naming::Unit) {
+        return Some((manager, stop_command(manager, &[])));
+    }
+    let user = (holder.pid != Pid::INIT).then_some(holder.status.uid);
+    let reader = reader.with_timeout(SYSTEMD_TIMEOUT);
+    let units = reader.one(SYSTEMD, move |procs| procs.units_on_port(user, port.number));
+    Some((
+        manager,
+        systemctl_stop(&reader, manager, user, &units.unwrap_or_default()),
+    ))
+}
+
+impl Supervision {
+    pub fn warning(&self, process: &Process) -> Note {
+        let name = self.manager.name;
+        let what = match self.restarts {
+            Restarts::Perhaps => {
+                format!("{name} could not be asked whether it restarts {process}; if so,")
+            }
+            Restarts::Yes | Restarts::No => {
+                format!("{name} is likely to restart {process}; to stop it for good,")
+            }
+        };
+        Note::new("supervised", format!("{what} use {}", self.command)).about(process.pid)
+    }
+}
+
+/// The managers' new children that have the arguments of those that were stopped. One that has not
+/// yet opened its port or written its pid file matches no selector.
+pub fn successors(rules: &SpareRules) -> Vec<Pinned> {
+    let supervisions = &rules.scope.supervisions;
+    let mut seen = HashSet::new();
+    let managers = supervisions.iter().map(|supervision| &supervision.above);
+    let managers = Vec::from_iter(managers.filter(|manager| seen.insert(manager.pid)).cloned());
+    let children = Vec::from_iter(
+        rules
+            .lineage
+            .children(&managers)
+            .into_iter()
+            .flatten()
+            .flatten(),
+    );
+
+    let began = rules.scope.began;
+    let new = rules.reader.each(STATE, &children, move |procs, &pid| {
+        Ok(began.precedes(pid, &procs.stat(pid)?).then_some(pid))
+    });
+    let new = Vec::from_iter(new.into_iter().flatten().flatten());
+    let succeeds = |child: &Pinned| {
+        supervisions.iter().any(|old| {
+            child.stat.parent == Some(old.above.pid)
+                && child.command.is_ok()
+                && child.command == old.child_command
+        })
+    };
+    inspect(rules.reader, &new, true)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(succeeds)
+        .collect()
+}
+
+/// Goes up through the processes that would exit with their child. A script that has called
+/// gracestop is not one of those.
+fn chain_from(procs: &dyn Procs, parent: Pid, scope: &Scope) -> Fact<Option<Chain>> {
+    let mut wrappers = Vec::new();
+    let mut next = Some(parent);
+    while let Some(pid) = next.filter(|pid| !wrappers.contains(pid)) {
+        let Some(above) = inspect_one(procs, pid, true)? else {
+            break;
+        };
+        if let Some(manager) = Manager::of(&above)? {
+            return Ok(manager.restarts.map(|naming| Chain {
+                wrappers,
+                above,
+                manager,
+                naming,
+            }));
+        }
+        let verb = above
+            .command
+            .as_ref()
+            .ok()
+            .and_then(|command| command.args().nth(1));
+        let is_run = scope.is_gracestop(&above) && verb == Some(b"run");
+        let is_wrapper = is_run || above.is_shell_or_launcher() || above.goes_by_one_of(WRAPPERS);
+        if !is_wrapper || above.is_interactive_shell() || scope.ancestors.contains(&pid) {
+            break;
+        }
+        wrappers.push(pid);
+        next = above.stat.parent;
+    }
+    Ok(None)
+}
+
+fn read_child(procs: &dyn Procs, pid: Pid, chain: &Chain) -> Child {
+    let pid = chain.wrappers.last().copied().unwrap_or(pid);
+    let mut child = Child {
+        command: procs.command(pid),
+        name: None,
+        unit: None,
+    };
+    let environment = || procs.environment(pid).ok();
+    match chain.naming {
+        Naming::Unit => child.unit = procs.unit(pid),
+        Naming::SupervisorVariables => child.name = environment().and_then(supervisor_name),
+        Naming::Pm2Variables => child.name = environment().and_then(pm2_name),
+        Naming::Directory => {
+            let directory = procs.cwd(chain.above.pid).ok();
+            child.name = directory.map(|path| path.into_os_string().into_encoded_bytes());
+        }
+    }
+    child
+}
+
+fn supervisor_name(environment: Environment) -> Option<Vec<u8>> {
+    let name = environment.get("SUPERVISOR_PROCESS_NAME")?;
+    Some(match environment.get("SUPERVISOR_GROUP_NAME") {
+        Some(group) if group != name => [group, b":", name].concat(),
+        _ => name.to_vec(),
+    })
+}
+
+/// In cluster mode, a worker gets its settings as JSON.
+fn pm2_name(environment: Environment) -> Option<Vec<u8>> {
+    let Some(settings) = environment.get("pm2_env") else {
+        return environment.get("name").map(<[u8]>::to_vec);
+    };
+    let settings: serde_json::Value = serde_json::from_slice(settings).ok()?;
+    Some(settings["name"].as_str()?.into())
+}
+
+fn stop_command(manager: &Manager, names: &[Vec<u8>]) -> String {
+    let mut words = Vec::from_iter(names.iter().map(|name| shell_word(name)));
+    if words.is_empty() {
+        words.push(manager.placeholder.into());
+    }
+    format!("{} {}", manager.stop, words.join(" "))
+}
+
+/// `user` is the one whose own systemd has the units.
+fn systemctl_stop(
+    reader: &Reader,
+    systemd: &Manager,
+    user: Option<u32>,
+    units: &[Vec<u8>],
+) -> String {
+    let command = stop_command(systemd, units);
+    let Some(user) = user else {
+        return command;
+    };
+    let command = command.replacen(' ', " --user ", 1);
+    if user == reader.own_user() {
+        return command;
+    }
+    format!("{command} (as user {user})")
+}

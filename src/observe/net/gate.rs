@@ -1,0 +1,106 @@
+//! Where a gate may stand: before the targets' listeners, and never before another process's.
+
+use super::{requests::Holdings, rivals::foreign_listeners};
+use crate::{
+    model::{Endpoint, Fault, GatePlan, Port, Problem, Protocol, Socket},
+    observe::{pinned::Pinned, scope::Scope},
+    os::Reader,
+};
+/// Where the kernel's usual range of ephemeral ports begins. A wider one takes in the ports that
+/// services choose for themselves.
+const FIRST_USUAL_EPHEMERAL: u16 = 32_768;
+
+/// `earlier` are the places of an earlier plan. A hook may have closed their listeners since.
+pub fn plan_gate(
+    reader: &Reader,
+    scope: &Scope,
+    targets: &[Pinned],
+    earlier: &[Socket],
+) -> GatePlan {
+    try_to_plan(reader, scope, targets, earlier).unwrap_or_else(|problem| GatePlan {
+        obstacle: Some(problem.note.message),
+        ..GatePlan::default()
+    })
+}
+
+fn try_to_plan(
+    reader: &Reader,
+    scope: &Scope,
+    targets: &[Pinned],
+    earlier: &[Socket],
+) -> Result<GatePlan, Problem> {
+    let unknown = |fault: Fault| Problem::unknown("list the listeners", &fault);
+    let (listeners, ephemeral) = reader
+        .one("the listeners", |procs| {
+            Ok((
+                procs.listeners(Protocol::Tcp, None)?,
+                procs.ephemeral_ports()?,
+            ))
+        })
+        .map_err(unknown)?;
+    let holdings = Holdings::read(reader, targets);
+    let is_own = |listener: &&Socket| holdings.holder(listener.inode).is_some();
+    let own = Vec::from_iter(listeners.iter().filter(is_own).chain(earlier).copied());
+    let mut plan = GatePlan::default();
+    if own.is_empty() {
+        let unseen = targets
+            .iter()
+            .find(|target| holdings.unseen.contains(&target.pid));
+        plan.obstacle = unseen.map(|target| {
+            let process = &target.process;
+            format!("the sockets of {process} are hidden, or in another network namespace")
+        });
+        return Ok(plan);
+    }
+
+    let mut nearby = listeners;
+    nearby.retain(|listener| own.iter().any(|own| own.overlaps(listener)));
+    let foreign = foreign_listeners(reader, scope, targets, &nearby, &holdings)?;
+    plan.shared = foreign.iter().map(|other| other.listener.port).collect();
+    for place in narrowed(&own, scope.query.endpoints()) {
+        if let Some(other) = foreign.iter().find(|other| other.listener.overlaps(&place)) {
+            let (port, holder) = (place.port, other.name());
+            plan.obstacle = Some(format!(
+                "port {port} also serves {holder}, which is no target"
+            ));
+        } else if !plan.places.contains(&place) {
+            plan.places.push(place);
+        }
+    }
+    let ports = plan.places.iter().map(|place| place.port);
+    plan.ephemeral = ports
+        .filter(|port| ephemeral.contains(&port.number))
+        .collect();
+    plan.unused = plan.ephemeral.clone();
+    plan.unused
+        .retain(|&port| port.number >= FIRST_USUAL_EPHEMERAL && !has_clients(reader, port));
+    Ok(plan)
+}
+
+fn has_clients(reader: &Reader, port: Port) -> bool {
+    let connections = reader.one("the connections", move |procs| {
+        procs.connections(Some(port.number))
+    });
+    connections.is_ok_and(|connections| !connections.is_empty())
+}
+
+/// What `--port` leaves of the listeners.
+fn narrowed(listeners: &[Socket], endpoints: &[Endpoint]) -> Vec<Socket> {
+    if endpoints.is_empty() {
+        return listeners.to_vec();
+    }
+    let mut places = Vec::new();
+    for listener in listeners {
+        for endpoint in endpoints
+            .iter()
+            .filter(|&&endpoint| listener.serves(endpoint))
+        {
+            let address = endpoint.address.unwrap_or(listener.address);
+            places.push(Socket {
+                address,
+                ..*listener
+            });
+        }
+    }
+    places
+}

@@ -1,0 +1,6 @@
+//! Sockets: who holds them, where a gate may stand, and which requests they carry.
+
+pub mod gate;
+pub mod requests;
+pub mod rivals;
+pub mod sockets;

@@ -1,0 +1,56 @@
+//! How much the targets still have to do, for a drain.
+
+use super::{
+    count::{break_ties, read, take_own},
+    ledger::Ledger,
+    serving::{Holdings, Served},
+    turn::{
+        Turn, {self},
+    },
+};
+use crate::{
+    model::{Connection, Fact, Fault, Load, Phase, Port},
+    observe::pinned::Pinned,
+    os::Reader,
+};
+
+/// On a `shared` port, only what a target is seen to hold counts. Elsewhere all does, since a
+/// server may hand a connection to a child that no look has shown yet.
+pub fn load(reader: &Reader, targets: &[Pinned], shared: &[Port]) -> Fact<Load> {
+    let holdings = Holdings::read(reader, targets);
+    let served = Served::read(reader, &holdings)?;
+    if served.ports().is_none() {
+        let is_known = holdings.unseen.is_empty();
+        return is_known.then(Load::default).ok_or(Fault::Hidden);
+    }
+    // In this order, a connection that is made meanwhile is in one list or the other.
+    let mut handshakes = reader.one("the handshakes", |procs| procs.handshakes())?;
+    handshakes
+        .retain(|socket| served.server_of(socket).is_some() && !shared.contains(&socket.port));
+    let mut connections = read(reader, "the traffic", &served)?;
+
+    let holders_now = (!shared.is_empty()).then(|| Holdings::read(reader, targets));
+    connections.retain(|Connection { socket, phase, .. }| match &holders_now {
+        Some(now) if shared.contains(&socket.port) => now.holder(socket.inode).is_some(),
+        // One that no process holds has yet to be accepted, unless the server has closed it.
+        _ => socket.inode != 0 || *phase != Phase::ClosedByServer,
+    });
+
+    let hints = break_ties(reader, &holdings, &connections, &Ledger::default());
+    let is_busy = |connection: &&Connection| {
+        let hint = || hints.get(&connection.socket.inode).copied();
+        let turn = turn::turn(connection, None).or_else(hint);
+        let is_asked = turn.unwrap_or_else(|| turn::guess(connection)) == Turn::Server;
+        is_asked && connection.phase != Phase::ClosedByServer || connection.has_unacknowledged
+    };
+    let quiet_for =
+        |connection: &Connection| connection.since_data_in.min(connection.since_data_out);
+    let mut busy = Vec::from_iter(connections.iter().filter(is_busy).copied());
+    take_own(reader, &holdings, &mut busy);
+    Ok(Load {
+        open: connections.len(),
+        busy: busy.len(),
+        handshakes: handshakes.len(),
+        quiet_for: connections.iter().map(quiet_for).min(),
+    })
+}

@@ -1,0 +1,139 @@
+//! Watching the connections for the length of a stop.
+
+use super::{
+    count::{count, read},
+    ledger::Ledger,
+    serving::{Holdings, Served},
+    turn::Cut,
+};
+use crate::{
+    model::{Connection, Cuts, Inode, Port, Protocol, Survey},
+    observe::pinned::Pinned,
+    os::{Closings, Reader},
+};
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+/// How long the kernel gets to report the connections that are gone. It usually takes under 1 ms.
+const REPORT_WAIT: Duration = Duration::from_millis(500);
+const PAUSE: Duration = Duration::from_micros(500);
+
+/// The connections of one stop, from before its first signal until its targets are gone.
+pub struct Watch {
+    served: Served,
+    closings: Arc<dyn Closings>,
+    ledger: Ledger,
+    /// The sockets that a target was seen to hold.
+    held: HashSet<Inode>,
+    /// The connections that the latest reading did not show, and whose end was not reported.
+    overdue: HashSet<u64>,
+    has_gaps: bool,
+}
+
+/// Begins the watch, unless it has begun. `None` if the targets cannot be seen to serve a port.
+pub fn survey(reader: &Reader, watch: &mut Option<Watch>, targets: &[Pinned]) -> Option<Survey> {
+    let holdings = Holdings::read(reader, targets);
+    if let Some(watch) = watch {
+        return watch.survey(reader, targets, holdings);
+    }
+    let mut new = Watch::begin(reader, &holdings)?;
+    let survey = new.survey(reader, targets, holdings)?;
+    *watch = Some(new);
+    Some(survey)
+}
+
+impl Watch {
+    fn begin(reader: &Reader, holdings: &Holdings) -> Option<Watch> {
+        let served = Served::read(reader, holdings).ok()?;
+        let ports = served.ports()?;
+        let closings = reader.one("the ends of connections", move |procs| {
+            procs.closings(ports.clone())
+        });
+        Some(Watch {
+            served,
+            closings: closings.ok()?,
+            ledger: Ledger::default(),
+            held: HashSet::new(),
+            overdue: HashSet::new(),
+            has_gaps: false,
+        })
+    }
+
+    fn survey(&mut self, reader: &Reader, targets: &[Pinned], now: Holdings) -> Option<Survey> {
+        let (in_flight, holdings) =
+            count(reader, targets, now, &self.served, &mut self.ledger).ok()?;
+        self.ledger.note_first_signal();
+        self.held.extend(holdings.sockets.keys());
+        Some(Survey {
+            server: self.served.first_server()?,
+            in_flight: in_flight.values().sum(),
+        })
+    }
+
+    /// Takes another reading. The end of a connection shows little without a recent one.
+    pub fn sample(&mut self, reader: &Reader) {
+        if let Ok(reading) = read(reader, "the traffic", &self.served) {
+            self.overdue = self.note(&reading).into_iter().collect();
+        }
+        self.take_closings();
+    }
+
+    /// How many requests were cut. `None` where a count of 0 might only mean that some were missed.
+    pub fn finish(mut self, reader: &Reader) -> Option<Cuts> {
+        let reading = read(reader, "the last traffic", &self.served);
+        let missing = self.note(reading.as_deref().unwrap_or_default());
+        let give_up = reader.clock() + REPORT_WAIT;
+        loop {
+            self.take_closings();
+            // One that its client has reset stays missing while a survivor holds it.
+            let is_due =
+                |cookie: &u64| self.ledger.is_open(*cookie) && !self.overdue.contains(cookie);
+            if self.has_gaps || !missing.iter().any(is_due) || reader.clock() >= give_up {
+                break;
+            }
+            reader.at_once(|procs| procs.sleep(PAUSE));
+        }
+        let has_lost_one = missing.iter().any(|&cookie| self.ledger.is_waiting(cookie));
+        let is_complete = reading.is_ok() && !self.has_gaps && !has_lost_one;
+        Some(self.cuts(reader)).filter(|cuts| cuts.clear > 0 || is_complete)
+    }
+
+    /// Returns the open connections that the reading does not show.
+    fn note(&mut self, reading: &[Connection]) -> Vec<u64> {
+        for connection in reading {
+            self.ledger.note(connection, None);
+        }
+        self.ledger.missing_from(reading)
+    }
+
+    fn take_closings(&mut self) {
+        let closed = self.closings.take();
+        self.has_gaps |= closed.has_gaps;
+        for end in closed.connections {
+            if self.ledger.is_open(end.cookie) || self.served.server_of(&end.socket).is_some() {
+                self.ledger.note(&end, None);
+            }
+        }
+    }
+
+    /// Where a listener outlives the stop, a connection may have been another server's.
+    fn cuts(&self, reader: &Reader) -> Cuts {
+        let mut cuts = Cuts::default();
+        if self.ledger.losses.is_empty() {
+            return cuts;
+        }
+        let listeners = reader.one("the listeners", |procs| {
+            procs.listeners(Protocol::Tcp, None)
+        });
+        let mut left = listeners.unwrap_or_default();
+        left.retain(|listener| self.served.listeners.contains(listener));
+        let shared: Vec<Port> = left.iter().map(|listener| listener.port).collect();
+        for loss in &self.ledger.losses {
+            match loss.cut {
+                _ if shared.contains(&loss.port) && !self.held.contains(&loss.inode) => {}
+                Cut::Clear => cuts.clear += 1,
+                Cut::Brief => cuts.brief += 1,
+            }
+        }
+        cuts
+    }
+}

@@ -1,0 +1,102 @@
+//! A spared match may be the service, and then `absent` would be a lie.
+
+use crate::{
+    model::{Fact, Note, Process, Selection, SpareReason, Spared, Unknown},
+    observe::{net::sockets::first_tcp_ports, pinned::inspect, spare::SpareRules},
+    programs::kinds::SCREEN,
+};
+
+/// With no target left, refuses if a spared match is likely the service, and warns if it might be.
+pub fn explain(rules: &SpareRules, selection: &mut Selection) {
+    for Spared { process, reason } in &selection.spared {
+        let note = |what: &str| {
+            Note::new(reason.name(), format!("{process} matches, but {what}")).about(process.pid)
+        };
+        match why_likely_the_service(rules, process, *reason) {
+            Ok(Some(why)) => {
+                selection.refusal.get_or_insert(note(&why));
+            }
+            Ok(None) if *reason == SpareReason::Ancestor && !process.is_shell_or_launcher() => {
+                selection.warnings.push(note(
+                    "it started gracestop, so it is taken for the deploy tool",
+                ));
+            }
+            Ok(None) => {}
+            Err(fault) => selection
+                .unknowns
+                .push(Unknown::process(process.pid, &fault)),
+        }
+    }
+}
+
+fn why_likely_the_service(
+    rules: &SpareRules,
+    process: &Process,
+    reason: SpareReason,
+) -> Fact<Option<String>> {
+    let listens = || first_tcp_ports(rules.reader, &[process.pid]).remove(0);
+    let is_earlier_run = |original: &Process| process.is_older_than(original);
+    let why = match reason {
+        SpareReason::Init => "it is PID 1; stop the container or the machine instead",
+        SpareReason::Container => "it runs in a container; stop the container, or add --containers",
+        SpareReason::Ancestor if listens()?.is_some() => {
+            "it started gracestop and listens on a port; run gracestop from outside it"
+        }
+        SpareReason::Subshell if rules.original_of(process)?.is_some_and(is_earlier_run) => {
+            "it is an earlier run of the script that called gracestop; \
+             use --pid if it is the service, or flock to keep runs apart"
+        }
+        SpareReason::Bystander if process.goes_by_one_of(SCREEN) => {
+            return why_screen_is_the_service(rules, process);
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(why.into()))
+}
+
+/// A session is often named after its service, whose own arguments need not have that name.
+fn why_screen_is_the_service(rules: &SpareRules, screen: &Process) -> Fact<Option<String>> {
+    let pinned = inspect(rules.reader, &[screen.pid], false).remove(0)?;
+    // What a pager or an editor starts is its own affair.
+    let leads_to_work =
+        |below: &Process| below.is_shell_or_launcher() || below.goes_by_one_of(SCREEN);
+    let Some(subtree) = rules
+        .lineage
+        .subtrees(pinned.as_slice(), leads_to_work)
+        .pop()
+    else {
+        return Ok(None);
+    };
+    let mut below = subtree.processes.iter();
+    match (
+        below.find(|below| !below.is_interactive_shell() && !below.is_bystander()),
+        subtree.fault,
+    ) {
+        (Some(work), _) => Ok(Some(format!(
+            "it is only a terminal, in which {} runs; use --pid {} to stop all that it runs",
+            work.process, screen.pid
+        ))),
+        (None, Some(fault)) => Err(fault),
+        (None, None) => Ok(None),
+    }
+}
+
+/// An `ssh` tunnel is a service, though `ssh` mostly is not.
+pub fn listening_bystanders(rules: &SpareRules, spared: &[Spared]) -> Vec<Note> {
+    let bystanders = spared
+        .iter()
+        .filter(|spared| spared.reason == SpareReason::Bystander);
+    let pids = Vec::from_iter(bystanders.clone().map(|spared| spared.process.pid));
+    let mut warnings = Vec::new();
+    for (Spared { process, .. }, port) in bystanders.zip(first_tcp_ports(rules.reader, &pids)) {
+        if let Ok(Some(port)) = port {
+            let pid = process.pid;
+            let message = format!(
+                "{process} matches and listens on port {port}, but is spared as a bystander; \
+                 use --pid {pid} if it is the service"
+            );
+            warnings.push(Note::new("spared_listener", message).about(pid));
+        }
+    }
+    warnings
+}

@@ -1,0 +1,249 @@
+//! From candidates to targets: who matches, who is spared, and who is above whom.
+
+use super::search::Candidate;
+use crate::{
+    model::{Fact, Fault, Id, Note, Pid, Query, Selector, SpareReason, Spared, Unknown},
+    observe::{
+        pinned::{Pinned, inspect},
+        spare::SpareRules,
+        track::family::Family,
+    },
+    programs::managers::Manager,
+};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+/// What a process passes down to its children.
+#[derive(Clone)]
+struct Place {
+    /// The nearest target at or above it.
+    target: Option<Id>,
+    is_target: bool,
+    /// Whether `--exclude` drops it or a process above it.
+    excluded: Fact<bool>,
+}
+
+enum Decision {
+    Target,
+    Spared(SpareReason),
+    Neither,
+}
+
+/// Adds the matches, and the processes between them, to the family. Other descendants come later.
+/// Returns the reason to refuse, if there is one.
+pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -> Option<Note> {
+    let rules = family.rules;
+    let mut refusal = None;
+    let unread = add_ancestors(rules, query, &mut entries);
+    let entries = parents_first(entries);
+    if !query.is_exact() {
+        rules.look_for_peers(&topmost_matches(&entries));
+    }
+
+    let top = Place {
+        target: None,
+        is_target: false,
+        excluded: Ok(false),
+    };
+    // A process that cannot be read may be one that `--exclude` is there to protect.
+    let mut places: HashMap<Pid, Place> = HashMap::new();
+    if !query.exclude.is_empty() {
+        places.extend(unread.into_iter().map(|(pid, fault)| {
+            (
+                pid,
+                Place {
+                    excluded: Err(fault),
+                    ..top
+                },
+            )
+        }));
+    }
+    for Candidate { pinned, matches } in entries {
+        let pid = pinned.pid;
+        let parent = pinned
+            .stat
+            .parent
+            .and_then(|parent| places.get(&parent))
+            .unwrap_or(&top);
+        let inherits = parent.is_target && query.children;
+        let mut place = Place {
+            is_target: false,
+            ..parent.clone()
+        };
+        if place.excluded == Ok(false) {
+            place.excluded = rules.excludes(&pinned);
+        }
+        match decide(rules, query, &pinned, &matches, inherits, &place) {
+            Ok(Decision::Target) => {
+                place.target = Some(family.add(pinned, place.target, matches == Ok(true)));
+                place.is_target = true;
+            }
+            Ok(Decision::Spared(reason)) => {
+                // `ports` words that refusal.
+                if query.is_exact() && matches != Ok(false) && reason != SpareReason::Manager {
+                    refusal.get_or_insert_with(|| never_signalled(rules, &pinned, reason));
+                }
+                family.spare(&pinned, reason);
+            }
+            Ok(Decision::Neither) => {}
+            // It is read again with its parent's other children.
+            Err(_) if inherits => {}
+            Err(fault) => family.unknowns.push(undecided(&pinned, &fault)),
+        }
+        places.insert(pid, place);
+    }
+    refusal
+}
+
+/// The matches that are not spared, for a search that follows no descendants.
+pub struct Matches {
+    pub pins: Vec<Pinned>,
+    pub spared: Vec<Spared>,
+    pub unknowns: Vec<Unknown>,
+}
+
+pub fn matches_among(rules: &SpareRules, candidates: Vec<Candidate>) -> Matches {
+    let mut family = Family::new(rules, 0);
+    choose(&mut family, &rules.scope.query, candidates);
+    let members = family.members.into_iter().filter(|member| member.matched);
+    Matches {
+        pins: members.map(|member| member.pinned).collect(),
+        spared: family.spared,
+        unknowns: family.unknowns,
+    }
+}
+
+/// `inherits` says that its parent is a target, and that descendants count.
+fn decide(
+    rules: &SpareRules,
+    query: &Query,
+    pinned: &Pinned,
+    matches: &Fact<bool>,
+    inherits: bool,
+    place: &Place,
+) -> Fact<Decision> {
+    if !inherits && *matches == Ok(false) || place.excluded.clone()? {
+        return Ok(Decision::Neither);
+    }
+    if place.target.is_none() {
+        let by_parent = query.has(|selector| matches!(selector, Selector::Parents(_)));
+        if by_parent && rules.is_own_command(pinned)? {
+            return Ok(Decision::Neither);
+        }
+        if query.may_catch_a_manager()
+            && Manager::of(pinned)?.is_some_and(|manager| manager.holds_ports)
+        {
+            return Ok(Decision::Spared(SpareReason::Manager));
+        }
+    }
+    let mut reason = rules.untouchable(pinned)?;
+    if reason.is_none() && place.target.is_none() && !query.is_exact() {
+        reason = rules.incidental_reason(pinned, query)?;
+    }
+    match (reason, matches) {
+        (Some(reason), _) => Ok(Decision::Spared(reason)),
+        (None, Err(fault)) if !inherits => Err(fault.clone()),
+        (None, _) => Ok(Decision::Target),
+    }
+}
+
+fn undecided(pinned: &Pinned, fault: &Fault) -> Unknown {
+    Unknown {
+        partly_seen: (*fault == Fault::Hidden).then(|| Arc::clone(&pinned.process)),
+        ..Unknown::about(
+            pinned.pid,
+            format_args!("tell whether {} matches", pinned.process),
+            fault,
+        )
+    }
+}
+
+fn never_signalled(rules: &SpareRules, pinned: &Pinned, reason: SpareReason) -> Note {
+    let is_gracestop = pinned.pid == rules.reader.own_pid();
+    let why = if is_gracestop {
+        "it is gracestop itself"
+    } else {
+        reason.meaning()
+    };
+    let message = format!(
+        "{} is never signalled: {why}; stop it from outside, or through what started it",
+        pinned.process
+    );
+    Note::new(reason.name(), message).about(pinned.pid)
+}
+
+/// Adds all that is above the entries, a generation at a time. Returns those that failed to be
+/// read.
+fn add_ancestors(
+    rules: &SpareRules,
+    query: &Query,
+    entries: &mut Vec<Candidate>,
+) -> Vec<(Pid, Fault)> {
+    let mut unread = Vec::new();
+    // Above a single match there is no other, and so nothing of interest but to `--exclude`.
+    if entries.len() <= 1 && query.exclude.is_empty() {
+        return unread;
+    }
+    let mut seen: HashSet<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
+    let mut generation = 0;
+    while generation < entries.len() {
+        let mut parents: Vec<Pid> = entries[generation..]
+            .iter()
+            .filter_map(|entry| entry.pinned.stat.parent)
+            .collect();
+        parents.retain(|&parent| seen.insert(parent));
+        generation = entries.len();
+        for (&pid, inspected) in
+            parents
+                .iter()
+                .zip(inspect(rules.reader, &parents, !query.exclude.is_empty()))
+        {
+            match inspected {
+                Ok(Some(pinned)) => entries.push(Candidate {
+                    pinned,
+                    matches: Ok(false),
+                }),
+                Err(fault) if fault.is_failure() => unread.push((pid, fault)),
+                _ => {}
+            }
+        }
+    }
+    unread
+}
+
+/// Keeps the order, but moves each entry's ancestors in front of it.
+fn parents_first(entries: Vec<Candidate>) -> Vec<Candidate> {
+    let pids: Vec<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
+    let mut waiting: HashMap<Pid, Candidate> = pids.iter().copied().zip(entries).collect();
+    let mut ordered = Vec::new();
+    for pid in pids {
+        let chain_start = ordered.len();
+        let mut next = Some(pid);
+        while let Some(entry) = next.and_then(|pid| waiting.remove(&pid)) {
+            next = entry.pinned.stat.parent;
+            ordered.push(entry);
+        }
+        ordered[chain_start..].reverse();
+    }
+    ordered
+}
+
+/// The matches whose parent is none.
+fn topmost_matches(entries: &[Candidate]) -> Vec<Pinned> {
+    let matches = entries
+        .iter()
+        .filter(|entry| entry.matches != Ok(false))
+        .map(|entry| &entry.pinned);
+    let pids: HashSet<Pid> = matches.clone().map(|pinned| pinned.pid).collect();
+    matches
+        .filter(|pinned| {
+            pinned
+                .stat
+                .parent
+                .is_none_or(|parent| !pids.contains(&parent))
+        })
+        .cloned()
+        .collect()
+}

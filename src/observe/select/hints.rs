@@ -1,0 +1,249 @@
+//! With no target: what may the user have meant? What cannot be read here only costs a hint.
+
+use super::{
+    choose::choose,
+    matching::is_comm_of_one,
+    search::{Criteria, all_pids},
+};
+use crate::{
+    model::{Endpoint, Escaped, Fact, Note, Pattern, Pid, Process, Query, Selector, Style},
+    observe::{
+        net::sockets::listeners_on,
+        pinned::{ARGUMENTS, Pinned, STATE, inspect},
+        spare::SpareRules,
+        track::family::Family,
+    },
+    os::{FileKind, Procs},
+    programs::kinds::{COMM_LENGTH, is_comm_of},
+};
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+/// For a hint that takes another pass over all processes, and may touch a slow file system.
+const PASS_BUDGET: Duration = Duration::from_secs(2);
+
+/// The hints about one selector.
+struct Hints<'a> {
+    rules: &'a SpareRules<'a>,
+    /// Its place in the query.
+    index: usize,
+    near_misses: &'a [Pinned],
+}
+
+/// `variants` are those of PATTERN.
+pub fn hints<'a>(
+    rules: &'a SpareRules<'a>,
+    variants: &[(&str, Pattern)],
+    near_misses: &[Pid],
+) -> Vec<Note> {
+    let near_misses = live(rules, near_misses);
+    let mut notes = Vec::new();
+    for (index, selector) in rules.scope.query.selectors.iter().enumerate() {
+        let hints = Hints {
+            rules,
+            index,
+            near_misses: &near_misses,
+        };
+        match selector {
+            Selector::Pattern(pattern) => {
+                notes.extend(
+                    variants
+                        .iter()
+                        .filter_map(|(words, variant)| hints.variant(words, variant)),
+                );
+                notes.extend(hints.port(&String::from_utf8_lossy(&pattern.text)));
+                notes.extend(hints.other_link(Path::new(OsStr::from_bytes(&pattern.text))));
+            }
+            // A longer list is not typed by hand.
+            Selector::Pids(pids) if pids.len() == 1 => {
+                notes.extend(hints.port(&pids[0].to_string()))
+            }
+            Selector::Names(names) => {
+                for name in names {
+                    notes.extend(hints.cut_name(name).or_else(|| hints.name_as_pattern(name)));
+                }
+            }
+            Selector::Exes(paths) => notes.extend(hints.other_executable(paths)),
+            _ => {}
+        }
+    }
+    notes
+}
+
+fn live(rules: &SpareRules, pids: &[Pid]) -> Vec<Pinned> {
+    inspect(rules.reader, pids, true)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
+
+fn hint(found: &Process, message: String) -> Note {
+    Note::new("hint", message).about(found.pid)
+}
+
+impl Hints<'_> {
+    fn variant(&self, words: &str, variant: &Pattern) -> Option<Note> {
+        let found = self.target_among(
+            self.near_misses.to_vec(),
+            Some(Selector::Pattern(variant.clone())),
+        )?;
+        Some(hint(
+            &found,
+            format!("the pattern would match {found} {words}"),
+        ))
+    }
+
+    fn port(&self, text: &str) -> Option<Note> {
+        let endpoint: Endpoint = text.parse().ok()?;
+        let has_port = !self.rules.scope.query.endpoints().is_empty();
+        if has_port
+            || listeners_on(self.rules.reader, &[endpoint])
+                .ok()?
+                .is_empty()
+        {
+            return None;
+        }
+        let message =
+            format!("something listens on that port; to select it, use --port {endpoint}");
+        Some(Note::new("hint", message))
+    }
+
+    fn name_as_pattern(&self, name: &[u8]) -> Option<Note> {
+        let pattern = Pattern::new(name.to_vec(), Style::default()).ok();
+        let pattern = pattern.filter(|pattern| pattern.too_broad().is_none())?;
+        let found =
+            self.target_among(self.near_misses.to_vec(), Some(Selector::Pattern(pattern)))?;
+        let name = Escaped(name);
+        Some(hint(
+            &found,
+            format!("'{name}' would match {found} as PATTERN, without --name"),
+        ))
+    }
+
+    /// `ps` and `top` show the kernel's name, and a longer one that a process gives itself is lost.
+    fn cut_name(&self, name: &[u8]) -> Option<Note> {
+        let is_cut = |process: &&Pinned| {
+            let comm = &process.stat.comm;
+            let is_explained = process
+                .called()
+                .is_some_and(|called| is_comm_of(called, comm));
+            is_comm_of(name, comm)
+                && (name.len() == COMM_LENGTH || name.len() > COMM_LENGTH && !is_explained)
+        };
+        let found = self.target_among(
+            self.near_misses.iter().filter(is_cut).cloned().collect(),
+            None,
+        )?;
+        let message = format!(
+            "the kernel calls {found} '{}', but cuts names at {COMM_LENGTH} bytes, so others may \
+             share that; use its program's whole name, or --pid {}",
+            Escaped(&found.stat.comm),
+            found.pid,
+        );
+        Some(hint(&found, message))
+    }
+
+    /// As after a `current` link has moved, a file has been renamed, or for a script.
+    fn other_executable(&self, paths: &[PathBuf]) -> Option<Note> {
+        let paths = paths.to_vec();
+        let found = self.target_where(STATE, move |procs, pid| {
+            Ok(is_comm_of_one(&paths, &procs.stat(pid)?.comm))
+        })?;
+        let exe = Escaped::of(found.exe.as_ref()?);
+        Some(hint(
+            &found,
+            format!("{found} was started under that name, but runs {exe}"),
+        ))
+    }
+
+    fn other_link(&self, path: &Path) -> Option<Note> {
+        if !path.as_os_str().as_bytes().contains(&b'/') {
+            return None;
+        }
+        let given = path.to_owned();
+        let (real, kind) = self
+            .rules
+            .reader
+            .one("the path", move |procs| procs.resolve(&given))
+            .ok()?;
+        if kind == FileKind::Missing {
+            return None;
+        }
+        let shown = Escaped::of(&real).to_string();
+        let given = path.to_owned();
+        let found = self.target_where(ARGUMENTS, move |procs, pid| {
+            names_path(procs, pid, &given, &real)
+        })?;
+        let message = format!(
+            "{found} names {shown} by another path, and PATTERN is compared as text; \
+             see gracestop list --pid {}",
+            found.pid
+        );
+        Some(hint(&found, message))
+    }
+
+    /// The first target that there would be if this test took the selector's place.
+    fn target_where(
+        &self,
+        topic: &'static str,
+        test: impl Fn(&dyn Procs, Pid) -> Fact<bool> + Send + Sync + 'static,
+    ) -> Option<Arc<Process>> {
+        // The search has not kept what the exact selectors pick.
+        if self.rules.scope.query.is_exact() {
+            return None;
+        }
+        let reader = self.rules.reader.with_budget(PASS_BUDGET);
+        let pids = all_pids(&reader).ok()?;
+        let passed = reader.each(topic, &pids, move |procs, &pid| {
+            Ok(test(procs, pid)?.then_some(pid))
+        });
+        let passed = Vec::from_iter(passed.into_iter().flatten().flatten());
+        self.target_among(live(self.rules, &passed), None)
+    }
+
+    /// The first target that there would be with `other` in the selector's place, or without it.
+    fn target_among(&self, pins: Vec<Pinned>, other: Option<Selector>) -> Option<Arc<Process>> {
+        let query: Arc<Query> = Arc::new(self.rules.scope.query.replacing(self.index, other));
+        let mut criteria = Criteria::new(self.rules.scope, None);
+        criteria.query = Arc::clone(&query);
+        let mut family = Family::new(self.rules, 0);
+        choose(
+            &mut family,
+            &query,
+            criteria.keep_candidates(self.rules.reader, pins),
+        );
+        Some(Arc::clone(&family.members.first()?.pinned.process))
+    }
+}
+
+/// Whether an argument leads to `real`, or into it. Only one that looks like the file is looked up,
+/// since a look-up can mount a file system.
+fn names_path(procs: &dyn Procs, pid: Pid, given: &Path, real: &Path) -> Fact<bool> {
+    let looks_alike = |path: &Path| {
+        [given, real].iter().any(|wanted| {
+            path.file_name() == wanted.file_name()
+                || path.extension().is_some() && path.extension() == wanted.extension()
+        })
+    };
+    for arg in procs.command(pid)?.args() {
+        let value = arg.rsplit(|&byte| byte == b'=').next().unwrap_or(arg);
+        let path = Path::new(OsStr::from_bytes(value));
+        if path.starts_with(real) {
+            return Ok(true);
+        }
+        if looks_alike(path)
+            && procs
+                .resolve(&procs.cwd(pid)?.join(path))
+                .is_ok_and(|(found, _)| found == real)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,105 @@
+//! Whether the selectors hold for one process.
+
+use crate::{
+    model::{Containers, Fact, Fault, Pid, Process, Query, Role, Selector, User},
+    observe::pinned::with_command,
+    os::Procs,
+    programs::kinds::is_comm_of,
+};
+use std::path::PathBuf;
+
+impl Selector {
+    fn holds(&self, procs: &dyn Procs, process: &Process, query: &Query) -> Fact<bool> {
+        match self {
+            Selector::Pattern(pattern) => {
+                let command = process.command.as_ref().map_err(Fault::clone)?;
+                Ok(pattern.is_match(&command.joined()))
+            }
+            Selector::Names(names) => {
+                settled_by(true, names.iter().map(|name| process.is_named(name)))
+            }
+            Selector::Exes(paths) => match &process.exe {
+                Some(exe) => Ok(paths.contains(exe)),
+                None => query.runs_one_of(paths, procs, process.pid),
+            },
+            Selector::Variables(entries) => match has_one_of(entries, procs, process.pid) {
+                Err(Fault::Hidden) if query.has_only_variables() => Ok(false),
+                answer => answer,
+            },
+            Selector::Parents(parents) => Ok(process
+                .stat
+                .parent
+                .is_some_and(|parent| parents.contains(&parent))),
+            Selector::Users(users) => Ok(users.contains(&User::Id(process.status.uid))),
+            Selector::Dirs(dirs) => {
+                let cwd = procs.cwd(process.pid)?;
+                Ok(dirs.iter().any(|dir| cwd.starts_with(dir)))
+            }
+            Selector::Older { age, at } => Ok(process.stat.start + *age < *at),
+            // The search has made candidates only of the processes that these pick.
+            Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => Ok(true),
+        }
+    }
+}
+
+impl Query {
+    /// The test of `--exe`. Where the executable is hidden and nothing else tells the service from
+    /// its user's other processes, the kernel's name for it does.
+    pub fn runs_one_of(&self, paths: &[PathBuf], procs: &dyn Procs, pid: Pid) -> Fact<bool> {
+        let tells_apart = |selector: &Selector| {
+            let is_hidden_too = matches!(selector, Selector::Exes(_) | Selector::Variables(_));
+            selector.role() != Role::Narrows && !is_hidden_too
+        };
+        match procs.exe(pid) {
+            Ok(exe) => Ok(paths.contains(&exe)),
+            Err(Fault::Hidden)
+                if !self.has(tells_apart) && !is_comm_of_one(paths, &procs.stat(pid)?.comm) =>
+            {
+                Ok(false)
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Whether a candidate matches. One selector that does not hold settles it, even if another
+    /// cannot be checked.
+    pub fn holds(&self, procs: &dyn Procs, process: &Process) -> Fact<bool> {
+        if self.containers == Containers::Ignore && process.status.contained {
+            return Ok(false);
+        }
+        if process.is_shortened() {
+            return self.holds(procs, &with_command(procs, process)?);
+        }
+        settled_by(
+            false,
+            self.selectors
+                .iter()
+                .map(|selector| selector.holds(procs, process, self)),
+        )
+    }
+}
+
+/// The test of `--env`.
+pub fn has_one_of(entries: &[Vec<u8>], procs: &dyn Procs, pid: Pid) -> Fact<bool> {
+    let environment = procs.environment(pid)?;
+    let is_wanted = |entry: &[u8]| entries.iter().any(|wanted| wanted == entry);
+    Ok(environment.entries().any(is_wanted))
+}
+
+/// Whether the kernel would have this name for a process that was started from one of the files.
+pub fn is_comm_of_one(paths: &[PathBuf], comm: &[u8]) -> bool {
+    let mut names = paths.iter().filter_map(|path| path.file_name());
+    names.any(|name| is_comm_of(name.as_encoded_bytes(), comm))
+}
+
+/// `any` or `all` in three-valued logic: one `decisive` answer outweighs those that are unknown.
+fn settled_by(decisive: bool, answers: impl Iterator<Item = Fact<bool>>) -> Fact<bool> {
+    let mut unknown: Option<Fault> = None;
+    for answer in answers {
+        match answer {
+            Ok(answer) if answer == decisive => return Ok(decisive),
+            answer => unknown = unknown.or(answer.err()),
+        }
+    }
+    unknown.map_or(Ok(!decisive), Err)
+}

@@ -1,0 +1,99 @@
+//! Checking the selectors' values, and putting them in the form in which they are compared.
+
+use crate::{
+    model::{Escaped, Note, Outcome, Pid, Problem, Selector, User},
+    os::{FileKind, Reader},
+};
+use std::path::{Path, PathBuf};
+
+pub fn resolve(
+    reader: &Reader,
+    selector: &mut Selector,
+    warnings: &mut Vec<Note>,
+) -> Result<(), Problem> {
+    match selector {
+        Selector::Pattern(pattern) => {
+            if let Some(note) = pattern.too_broad() {
+                return Err(note.means(Outcome::Refused));
+            }
+        }
+        Selector::Users(users) => {
+            for user in users {
+                if let User::Name(name) = user {
+                    *user = User::Id(user_id(reader, name)?);
+                }
+            }
+        }
+        Selector::Dirs(dirs) => {
+            for dir in dirs {
+                *dir = directory(reader, dir, warnings)?;
+            }
+        }
+        Selector::Exes(paths) => {
+            for path in paths.clone() {
+                paths.push(executable(reader, &path, warnings)?);
+            }
+        }
+        Selector::Parents(parents) => {
+            if parents.contains(&Pid::INIT) {
+                let message = "--parent 1 would select every daemon and orphan; name the service";
+                return Err(Note::new("broad_parent", message).means(Outcome::Refused));
+            }
+        }
+        Selector::Older { at, .. } => *at = reader.clock(),
+        Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => {}
+        Selector::Names(_) | Selector::Variables(_) => {}
+    }
+    Ok(())
+}
+
+fn user_id(reader: &Reader, name: &str) -> Result<u32, Problem> {
+    let owned = name.to_owned();
+    let id = reader.one("the user", move |procs| Ok(procs.user_id(&owned)));
+    id.ok().flatten().ok_or_else(|| {
+        let message = format!(
+            "there is no user named '{}'; give a known name or a number",
+            Escaped::of(name)
+        );
+        Note::new("unknown_user", message).means(Outcome::Error)
+    })
+}
+
+fn directory(reader: &Reader, dir: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
+    let (resolved, kind) = look_up(reader, "cwd", dir)?;
+    if kind != FileKind::Directory {
+        let what = "no such directory; only a process in a deleted one can match";
+        warnings.push(note("cwd", dir, what));
+    }
+    Ok(resolved)
+}
+
+fn executable(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
+    let (resolved, kind) = look_up(reader, "exe", path)?;
+    match kind {
+        FileKind::Other => {}
+        FileKind::Directory => {
+            let what = "it is a directory; give the program's own path";
+            return Err(note("exe", path, what).means(Outcome::Error));
+        }
+        FileKind::Missing => {
+            let what = "no such file; only a process that runs a deleted one can match";
+            warnings.push(note("exe", path, what));
+        }
+    }
+    Ok(resolved)
+}
+
+fn look_up(
+    reader: &Reader,
+    option: &'static str,
+    path: &Path,
+) -> Result<(PathBuf, FileKind), Problem> {
+    let owned = path.to_owned();
+    let found = reader.one("the path", move |procs| procs.resolve(&owned));
+    found.map_err(|fault| note(option, path, fault).means(Outcome::Error))
+}
+
+fn note(option: &'static str, path: &Path, what: impl std::fmt::Display) -> Note {
+    Note::new(option, format!("--{option} {}: {what}", Escaped::of(path)))
+}

@@ -1,0 +1,283 @@
+//! From all processes to the matches, whether or not they are spared.
+
+use super::{
+    pidfile::{
+        Pidfile, {self},
+    },
+    ports::Listeners,
+    scan::{Chance, chance, scan},
+};
+use crate::{
+    model::{
+        Endpoint, Fact, Fault, Note, Pattern, Pid, Problem, Query, Selector, Subject, Unknown,
+    },
+    observe::{
+        births::Births,
+        net::sockets::Sockets,
+        pinned::{Pinned, inspect, inspect_one},
+        scope::Scope,
+        spare::SpareRules,
+    },
+    os::{Procs, Reader},
+};
+use std::{collections::HashSet, sync::Arc};
+
+/// A process, and whether the selectors hold for it.
+pub struct Candidate {
+    pub pinned: Pinned,
+    pub matches: Fact<bool>,
+}
+
+#[derive(Default)]
+pub struct Search {
+    /// Those that match, or of which that cannot be told.
+    pub candidates: Vec<Candidate>,
+    /// Those that came close, for the hints.
+    pub near_misses: Vec<Pid>,
+    /// Those that `--pid`, `--pidfile` and `--parent` allow, if any is given.
+    picked: Option<HashSet<Pid>>,
+    /// The ports of `--port` on which nothing listens.
+    pub idle_ports: Vec<Endpoint>,
+    /// Whether the search could not see other users' processes.
+    pub hidepid: bool,
+    /// Why a process that was born during the search may have been missed. That matters only if
+    /// the search is otherwise empty: if not, a final look follows.
+    pub gap: Option<Unknown>,
+    pub refusal: Option<Note>,
+    pub warnings: Vec<Note>,
+    pub unknowns: Vec<Unknown>,
+}
+
+/// A process that one of `near` matches is a near miss.
+pub fn search(rules: &SpareRules, near: &[Pattern]) -> Result<Search, Problem> {
+    let reader = rules.reader;
+    let mut search = Search::default();
+    let mut pidfiles = None;
+    let mut listeners = None;
+    for selector in &rules.scope.query.selectors {
+        match selector {
+            Selector::Pids(pids) => search.pick(pids.iter().copied()),
+            Selector::Pidfiles(paths) => {
+                let files = pidfiles.insert(Vec::new());
+                for path in paths {
+                    let is_confirmed = rules.scope.query.can_confirm_a_pidfile();
+                    files.extend(Pidfile::read(
+                        reader,
+                        path,
+                        is_confirmed,
+                        &mut search.warnings,
+                    )?);
+                }
+                search.pick(files.iter().flat_map(Pidfile::pids));
+            }
+            Selector::Parents(parents) => search.pick(children_of(rules, parents)?),
+            Selector::Ports(endpoints) => listeners = Some(Listeners::on(reader, endpoints)?),
+            Selector::Pattern(_) | Selector::Names(_) | Selector::Exes(_) => {}
+            Selector::Variables(_)
+            | Selector::Users(_)
+            | Selector::Dirs(_)
+            | Selector::Older { .. } => {}
+        }
+    }
+
+    let sockets = listeners
+        .as_ref()
+        .map(|listeners| Sockets::new(&listeners.sockets));
+    let mut criteria = Criteria::new(rules.scope, sockets);
+    criteria.with_command |= pidfiles.iter().flatten().any(Pidfile::needs_commands);
+    match (listeners, &search.picked) {
+        (Some(listeners), _) => search.among_holders(reader, &criteria, listeners)?,
+        (None, Some(picked)) => search.among(reader, &criteria, Vec::from_iter(picked.clone())),
+        (None, None) => search.among_all(reader, &criteria, near)?,
+    }
+    if let Some(pidfiles) = pidfiles {
+        search.refusal = pidfile::check(reader, &pidfiles, &mut search.candidates);
+    }
+    Ok(search)
+}
+
+impl Search {
+    pub fn may_pick(&self, pid: Pid) -> bool {
+        self.picked
+            .as_ref()
+            .is_none_or(|picked| picked.contains(&pid))
+    }
+
+    fn pick(&mut self, pids: impl IntoIterator<Item = Pid>) {
+        self.picked = Some(pids.into_iter().filter(|&pid| self.may_pick(pid)).collect());
+    }
+
+    fn among_all(
+        &mut self,
+        reader: &Reader,
+        criteria: &Criteria,
+        near: &[Pattern],
+    ) -> Result<(), Problem> {
+        let hidepid = reader.one("the list", |procs| procs.hides_processes());
+        self.hidepid = hidepid.map_err(|fault| not_listed(&fault))?;
+        let (pids, births) = census(reader)?;
+        let pids = scan(reader, &criteria.query, near, &pids, self);
+        self.among(reader, criteria, pids);
+        self.among_newborns(reader, criteria, births);
+        Ok(())
+    }
+
+    fn among_holders(
+        &mut self,
+        reader: &Reader,
+        criteria: &Criteria,
+        listeners: Listeners,
+    ) -> Result<(), Problem> {
+        self.warnings.extend(listeners.idle_warnings());
+        if !listeners.sockets.is_empty() {
+            let (pids, births) = census(reader)?;
+            let mut holders = listeners.holders(reader, &pids, &mut self.unknowns)?;
+            holders.retain(|&pid| self.may_pick(pid));
+            self.among(reader, criteria, holders);
+            if self.picked.is_none() {
+                self.among_newborns(reader, criteria, births);
+            }
+        }
+        self.idle_ports = listeners.idle;
+        Ok(())
+    }
+
+    /// What has led to these PIDs was read of processes that were not pinned, and is not relied on.
+    fn among(&mut self, reader: &Reader, criteria: &Criteria, mut pids: Vec<Pid>) {
+        pids.sort_unstable();
+        pids.dedup();
+        self.candidates = criteria.candidates(reader, &pids, &mut self.unknowns);
+        self.near_misses.extend(pids);
+    }
+
+    fn among_newborns(&mut self, reader: &Reader, criteria: &Criteria, births: Births) {
+        let known: HashSet<Pid> = self
+            .candidates
+            .iter()
+            .map(|found| found.pinned.pid)
+            .collect();
+        let criteria = criteria.clone();
+        let newborns = reader.one("the new processes", move |procs| {
+            births.follow(procs, &known, |pid| criteria.newborn(procs, pid))
+        });
+        let (found, gap) = match newborns {
+            Ok(newborns) => (newborns.found, newborns.gap),
+            Err(fault) => (Vec::new(), Some(fault)),
+        };
+        for (pid, candidate) in found {
+            match candidate {
+                Ok(candidate) => self.candidates.push(candidate),
+                Err(Fault::Hidden) if self.hidepid => {}
+                Err(fault) => self.unknowns.push(Unknown::process(pid, &fault)),
+            }
+        }
+        self.gap = gap.map(|fault| {
+            let problem = Problem::unknown("search the processes that have just started", &fault);
+            Unknown::new(Subject::Search, problem)
+        });
+    }
+}
+
+/// All that must hold of a pinned process.
+#[derive(Clone)]
+pub struct Criteria {
+    pub query: Arc<Query>,
+    /// It must hold one of these.
+    sockets: Option<Sockets>,
+    with_command: bool,
+}
+
+impl Criteria {
+    pub fn new(scope: &Scope, sockets: Option<Sockets>) -> Criteria {
+        Criteria {
+            query: Arc::clone(&scope.query),
+            sockets,
+            with_command: scope.query.needs_commands(),
+        }
+    }
+
+    /// Pins and reads the processes, and keeps those that match or may.
+    pub fn candidates(
+        &self,
+        reader: &Reader,
+        pids: &[Pid],
+        unknowns: &mut Vec<Unknown>,
+    ) -> Vec<Candidate> {
+        let mut pins = Vec::new();
+        for (&pid, inspected) in pids.iter().zip(inspect(reader, pids, self.with_command)) {
+            match inspected {
+                Ok(pinned) => pins.extend(pinned),
+                Err(fault) => unknowns.push(Unknown::process(pid, &fault)),
+            }
+        }
+        self.keep_candidates(reader, pins)
+    }
+
+    pub fn keep_candidates(&self, reader: &Reader, pins: Vec<Pinned>) -> Vec<Candidate> {
+        let criteria = self.clone();
+        let answers = reader.each(
+            "its directory, environment or descriptors",
+            &pins,
+            move |procs, pinned| criteria.hold(procs, pinned),
+        );
+        pins.into_iter()
+            .zip(answers)
+            .filter_map(|(pinned, answer)| candidate(pinned, answer))
+            .collect()
+    }
+
+    fn hold(&self, procs: &dyn Procs, pinned: &Pinned) -> Fact<bool> {
+        Ok(self.has_socket(procs, pinned.pid)? && self.query.holds(procs, pinned)?)
+    }
+
+    fn has_socket(&self, procs: &dyn Procs, pid: Pid) -> Fact<bool> {
+        self.sockets
+            .as_ref()
+            .map_or(Ok(true), |sockets| sockets.has_holder(procs, pid))
+    }
+
+    /// The whole search, for one process.
+    fn newborn(&self, procs: &dyn Procs, pid: Pid) -> Fact<Option<Candidate>> {
+        if !self.has_socket(procs, pid)?
+            || chance(procs, &self.query, &[], pid)? != Chance::MayMatch
+        {
+            return Ok(None);
+        }
+        let Some(pinned) = inspect_one(procs, pid, self.with_command)? else {
+            return Ok(None);
+        };
+        let answer = self.hold(procs, &pinned);
+        Ok(candidate(pinned, answer))
+    }
+}
+
+fn candidate(pinned: Pinned, matches: Fact<bool>) -> Option<Candidate> {
+    let is_out = matches!(matches, Ok(false) | Err(Fault::Gone));
+    (!is_out).then_some(Candidate { pinned, matches })
+}
+
+fn children_of(rules: &SpareRules, parents: &[Pid]) -> Result<Vec<Pid>, Problem> {
+    let mut children = Vec::new();
+    for (pid, parent) in parents.iter().zip(inspect(rules.reader, parents, false)) {
+        let unknown = |fault| Problem::unknown(format_args!("list the children of {pid}"), &fault);
+        for list in rules.lineage.children(parent.map_err(unknown)?.as_slice()) {
+            children.extend(list.map_err(unknown)?);
+        }
+    }
+    Ok(children)
+}
+
+/// All processes, and the point from which others are new.
+fn census(reader: &Reader) -> Result<(Vec<Pid>, Births), Problem> {
+    let census = reader.one("the list", Births::after_listing);
+    census.map_err(|fault| not_listed(&fault))
+}
+
+pub fn all_pids(reader: &Reader) -> Result<Vec<Pid>, Problem> {
+    let pids = reader.one("the list", |procs| procs.pids());
+    pids.map_err(|fault| not_listed(&fault))
+}
+
+fn not_listed(fault: &Fault) -> Problem {
+    Problem::unknown("list the processes", fault)
+}

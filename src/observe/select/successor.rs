@@ -1,0 +1,101 @@
+//! The roots that `restart` refuses to replace.
+
+use crate::{
+    model::{Escaped, Note, Problem, Selector, Successor, User},
+    observe::{
+        managers::{Restarts, Supervision},
+        pinned::Pinned,
+        spare::SpareRules,
+    },
+    os::{Procs, Reader},
+};
+use std::path::PathBuf;
+
+/// Its manager would start it again, beside COMMAND.
+pub fn supervised(rules: &SpareRules, root: &Pinned, supervision: &Supervision) -> Option<Note> {
+    if rules.scope.query.successor == Successor::None || supervision.restarts != Restarts::Yes {
+        return None;
+    }
+    let message = format!(
+        "{name} would restart {} beside COMMAND; restart it through {name} and use gracestop wait \
+         --ready, or first use {}",
+        root.process,
+        supervision.command,
+        name = supervision.manager.name,
+    );
+    Some(Note::new("supervised", message).about(root.pid))
+}
+
+/// `sudo` must not turn a service into root's.
+pub fn of_another_user(rules: &SpareRules, roots: &[Pinned]) -> Result<Option<Note>, Problem> {
+    let Successor::AsCaller(files) = &rules.scope.query.successor else {
+        return Ok(None);
+    };
+    let caller = rules.reader.own_user();
+    if roots.is_empty() && caller == 0 {
+        return of_a_service_that_is_down(rules, files);
+    }
+    let Some(root) = roots.iter().find(|root| root.status.uid != caller) else {
+        return Ok(None);
+    };
+
+    let owner = user_name(rules.reader, root.status.uid);
+    let advice = if caller == 0 {
+        advice_for_root(&owner)
+    } else {
+        format!("run as {owner}, or as root with --as {owner}")
+    };
+    let message = format!(
+        "{} runs as {owner}, and COMMAND would not; {advice}",
+        root.process
+    );
+    Ok(Some(Note::new("other_user", message).about(root.pid)))
+}
+
+/// Nor must it do so after a crash, when only `--user` and the files show whose service it is.
+fn of_a_service_that_is_down(
+    rules: &SpareRules,
+    written: &[PathBuf],
+) -> Result<Option<Note>, Problem> {
+    let refusal = |evidence: String, uid: u32| {
+        let owner = user_name(rules.reader, uid);
+        let advice = advice_for_root(&owner);
+        let message = format!("{evidence} {owner}, and COMMAND would run as root; {advice}");
+        Ok(Some(Note::new("other_user", message)))
+    };
+
+    let mut files = written.to_vec();
+    for selector in &rules.scope.query.selectors {
+        match selector {
+            Selector::Pidfiles(paths) => files.extend_from_slice(paths),
+            Selector::Users(users) => {
+                if let Some(&User::Id(uid)) = users.iter().find(|user| **user != User::Id(0)) {
+                    return refusal("--user names".into(), uid);
+                }
+            }
+            _ => {}
+        }
+    }
+    for path in files {
+        let name = Escaped::of(&path).to_string();
+        let owner = rules
+            .reader
+            .one("its owner", move |procs| Ok(procs.owner_of(&path)));
+        let owner = owner.map_err(|fault| Problem::unknown(format_args!("use {name}"), &fault))?;
+        if let Some(uid @ 1..) = owner {
+            return refusal(format!("{name} belongs to"), uid);
+        }
+    }
+    Ok(None)
+}
+
+fn advice_for_root(owner: &str) -> String {
+    format!("add --as {owner}, or --as root if COMMAND changes its user itself")
+}
+
+fn user_name(reader: &Reader, uid: u32) -> String {
+    let name = move |procs: &dyn Procs| Ok(procs.user_name(uid));
+    reader
+        .one("the user", name)
+        .unwrap_or_else(|_| uid.to_string())
+}

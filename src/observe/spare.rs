@@ -1,0 +1,297 @@
+//! Who is left alone although the selectors hold, and why. A question that a failed read leaves
+//! open has no answer, so that no process is signalled on a guess.
+
+use super::{
+    lineage::Lineage,
+    pinned::{ARGUMENTS, Pinned, inspect},
+    scope::Scope,
+};
+use crate::{
+    model::{Containers, Fact, Fault, Inode, Pid, Process, Query, Selector, SpareReason},
+    os::{Procs, Reader},
+    programs::kinds::file_name,
+};
+use std::{
+    cell::{OnceCell, RefCell},
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+/// Answers for the length of one look, and reads only what the questions need.
+pub struct SpareRules<'a> {
+    pub reader: &'a Reader,
+    pub scope: &'a Scope,
+    pub lineage: Lineage<'a>,
+    own_process: OnceCell<Fact<Pinned>>,
+    /// Nearest first.
+    calling_shells: OnceCell<Fact<Vec<Arc<Process>>>>,
+    /// For each shell or launcher that was asked about, whether a gracestop runs below it.
+    peers: RefCell<HashMap<Pid, Fact<bool>>>,
+    output_pipes: OnceCell<Fact<HashSet<Inode>>>,
+}
+
+impl<'a> SpareRules<'a> {
+    pub fn new(reader: &'a Reader, scope: &'a Scope) -> SpareRules<'a> {
+        SpareRules {
+            reader,
+            scope,
+            lineage: Lineage::new(reader, scope),
+            own_process: OnceCell::new(),
+            calling_shells: OnceCell::new(),
+            peers: RefCell::default(),
+            output_pipes: OnceCell::new(),
+        }
+    }
+
+    /// The reasons that nothing overrides.
+    pub fn untouchable(&self, process: &Process) -> Fact<Option<SpareReason>> {
+        let is_hook = process
+            .stat
+            .group
+            .is_some_and(|group| self.scope.hooks.contains(&group));
+        Ok(if process.pid == self.reader.own_pid() || is_hook {
+            Some(SpareReason::Own)
+        } else if self.scope.is_awaited(process.pid) {
+            None
+        } else if self.scope.ancestors.contains(&process.pid) {
+            Some(SpareReason::Ancestor)
+        } else if self.reads_our_output(process)? {
+            Some(SpareReason::Own)
+        } else if process.pid == Pid::INIT {
+            Some(SpareReason::Init)
+        } else {
+            None
+        })
+    }
+
+    /// The reasons for a descendant of a target.
+    pub fn reason_below_a_target(&self, pinned: &Pinned) -> Fact<Option<SpareReason>> {
+        let reason = self.untouchable(pinned)?;
+        // Two that wait for the script that started them must not wait for each other.
+        let mut callers = self.scope.ancestors.iter();
+        let awaits_a_caller = callers.any(|&pid| self.scope.is_awaited(pid));
+        if reason.is_none() && awaits_a_caller && self.is_peer(pinned)? {
+            return Ok(Some(SpareReason::Peer));
+        }
+        Ok(reason)
+    }
+
+    /// The reasons for a match that has no target above it and that no exact selector picked.
+    pub fn incidental_reason(&self, pinned: &Pinned, query: &Query) -> Fact<Option<SpareReason>> {
+        Ok(if self.original_of(pinned)?.is_some() {
+            Some(SpareReason::Subshell)
+        } else if self.is_peer(pinned)? && !is_script_asked_for(pinned, query) {
+            Some(SpareReason::Peer)
+        } else if pinned.is_bystander() && !is_bystander_asked_for(pinned, query) {
+            Some(SpareReason::Bystander)
+        } else if pinned.status.contained && query.containers == Containers::Spare {
+            Some(SpareReason::Container)
+        } else {
+            None
+        })
+    }
+
+    /// The test of `--exclude`, for this process alone. A command line that has the text only
+    /// because it calls gracestop does not count.
+    pub fn excludes(&self, pinned: &Pinned) -> Fact<bool> {
+        let exclude = &self.scope.query.exclude;
+        if exclude.is_empty()
+            || matches!(
+                self.untouchable(pinned)?,
+                Some(SpareReason::Own | SpareReason::Ancestor)
+            )
+        {
+            return Ok(false);
+        }
+        let line = if pinned.is_shortened() {
+            let read = |procs: &dyn Procs, &pid: &Pid| procs.command(pid);
+            match self.reader.each(ARGUMENTS, &[pinned.pid], read).remove(0) {
+                Err(Fault::Gone) => return Ok(false),
+                command => command?.joined(),
+            }
+        } else {
+            pinned.command.as_ref().map_err(Fault::clone)?.joined()
+        };
+        let has_text = exclude
+            .iter()
+            .any(|text| memchr::memmem::find(&line, text).is_some());
+        Ok(has_text && self.original_of(pinned)?.is_none() && !self.is_peer(pinned)?)
+    }
+
+    /// Whether it is a part of the command that runs gracestop: gracestop itself, a launcher or a
+    /// subshell above it, or a neighbour in its pipeline.
+    pub fn is_own_command(&self, pinned: &Pinned) -> Fact<bool> {
+        match self.untouchable(pinned)? {
+            Some(SpareReason::Own) => return Ok(true),
+            Some(SpareReason::Ancestor) => {
+                let original = self.original_of(pinned)?;
+                let is_subshell = original.is_some_and(|original| original.pid != pinned.pid);
+                return Ok(is_subshell || pinned.is_launcher());
+            }
+            _ => {}
+        }
+        // The shell may have forked the rest of the pipeline, and not yet connected it.
+        let own = self.own_process()?;
+        let is_its_parent = |shell: &Arc<Process>| Some(shell.pid) == pinned.stat.parent;
+        if own.is_older_than(pinned) && self.calling_shells()?.iter().any(is_its_parent) {
+            return Ok(true);
+        }
+        let Some(input) = own.reads() else {
+            return Ok(false);
+        };
+        let mut output = self
+            .reader
+            .each("its streams", &[pinned.pid], |procs, &pid| {
+                procs.pipe(pid, 1)
+            });
+        Ok(output.remove(0)? == Some(input))
+    }
+
+    fn own_process(&self) -> Fact<&Pinned> {
+        let own = self.own_process.get_or_init(|| self.lineage.own_process());
+        own.as_ref().map_err(Fault::clone)
+    }
+
+    /// The oldest shell above gracestop that has the same arguments as `process`.
+    pub fn original_of(&self, process: &Process) -> Fact<Option<&Process>> {
+        if !process.is_shell() {
+            return Ok(None);
+        }
+        let original = self
+            .calling_shells()?
+            .iter()
+            .rfind(|shell| shell.command.is_ok() && shell.command == process.command);
+        Ok(original.map(Arc::as_ref))
+    }
+
+    fn calling_shells(&self) -> Fact<&[Arc<Process>]> {
+        let shells = self
+            .calling_shells
+            .get_or_init(|| self.read_calling_shells());
+        shells.as_deref().map_err(Fault::clone)
+    }
+
+    fn read_calling_shells(&self) -> Fact<Vec<Arc<Process>>> {
+        let mut shells = Vec::new();
+        for inspected in inspect(self.reader, &self.scope.ancestors, true) {
+            match inspected {
+                Ok(Some(ancestor)) if ancestor.is_shell() => match &ancestor.command {
+                    Err(fault) if fault.is_failure() => return Err(fault.clone()),
+                    _ => shells.push(ancestor.process),
+                },
+                Err(fault) if fault.is_failure() => return Err(fault),
+                _ => {}
+            }
+        }
+        Ok(shells)
+    }
+
+    fn is_peer(&self, pinned: &Pinned) -> Fact<bool> {
+        self.look_for_peers(std::slice::from_ref(pinned));
+        let below = self.peers.borrow().get(&pinned.pid).cloned();
+        Ok(self.scope.is_gracestop(pinned) || below.unwrap_or(Ok(false))?)
+    }
+
+    /// Reads what `is_peer` needs. That is quicker for many processes at once than for each in
+    /// turn.
+    pub fn look_for_peers(&self, processes: &[Pinned]) {
+        let mut peers = self.peers.borrow_mut();
+        let mut shells = processes.to_vec();
+        shells.retain(|shell| shell.is_shell_or_launcher() && !peers.contains_key(&shell.pid));
+        shells.retain(|shell| !self.scope.ancestors.contains(&shell.pid));
+        for (shell, subtree) in shells.iter().zip(
+            self.lineage
+                .subtrees(&shells, Process::is_shell_or_launcher),
+        ) {
+            let has_gracestop = subtree
+                .processes
+                .iter()
+                .any(|below| self.scope.is_gracestop(below));
+            let answer = match subtree.fault {
+                Some(fault) if fault.is_failure() && !has_gracestop => Err(fault),
+                _ => Ok(has_gracestop),
+            };
+            peers.insert(shell.pid, answer);
+        }
+    }
+
+    fn reads_our_output(&self, process: &Process) -> Fact<bool> {
+        let Some(pipe) = process.reads() else {
+            return Ok(false);
+        };
+        // The search is costly, so its result outlives this look, unless it fails.
+        let known = &self.scope.output_pipes;
+        if let Some(pipes) = known.get() {
+            return Ok(pipes.contains(&pipe));
+        }
+        let pipes = self
+            .output_pipes
+            .get_or_init(|| output_pipes(self.reader))
+            .clone()?;
+        Ok(known.get_or_init(|| pipes).contains(&pipe))
+    }
+}
+
+/// The pipes that gracestop writes to, those that their readers write to, and so on.
+fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
+    let written_by = |pids: &[Pid]| {
+        let mut pipes = Vec::new();
+        for outputs in reader.each("its streams", pids, |procs, &pid| {
+            Ok([procs.pipe(pid, 1)?, procs.pipe(pid, 2)?])
+        }) {
+            pipes.extend(outputs?.into_iter().flatten());
+        }
+        Fact::Ok(pipes)
+    };
+    let mut pipes = HashSet::new();
+    let mut next = written_by(&[reader.own_pid()])?;
+    if next.is_empty() {
+        return Ok(pipes);
+    }
+    let pids = reader.one("the list", |procs| procs.pids())?;
+    let inputs: Fact<Vec<_>> = reader
+        .each("its streams", &pids, |procs, &pid| procs.pipe(pid, 0))
+        .into_iter()
+        .collect();
+    let inputs = inputs?;
+    while let Some(pipe) = next.pop() {
+        if pipes.insert(pipe) {
+            let readers = pids
+                .iter()
+                .zip(&inputs)
+                .filter(|&(_, &input)| input == Some(pipe));
+            next.extend(written_by(&Vec::from_iter(readers.map(|(&pid, _)| pid)))?);
+        }
+    }
+    Ok(pipes)
+}
+
+/// A script that runs gracestop may be a service all the same, such as a loop of jobs.
+fn is_script_asked_for(process: &Process, query: &Query) -> bool {
+    let Ok(Some(script)) = process.script() else {
+        return false;
+    };
+    query.has(|selector| match selector {
+        Selector::Pattern(pattern) => pattern.is_same_text(file_name(&pattern.text), script),
+        Selector::Names(names) => names.iter().any(|name| name == script),
+        _ => false,
+    })
+}
+
+fn is_bystander_asked_for(process: &Process, query: &Query) -> bool {
+    let names = [Some(process.program()), process.called()];
+    query.has(|selector| match selector {
+        Selector::Pattern(pattern) => names
+            .iter()
+            .flatten()
+            .any(|name| pattern.begins_with_name(name)),
+        Selector::Names(_) | Selector::Exes(_) => true,
+        Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) | Selector::Parents(_) => {
+            true
+        }
+        Selector::Variables(_)
+        | Selector::Users(_)
+        | Selector::Dirs(_)
+        | Selector::Older { .. } => false,
+    })
+}

@@ -1,0 +1,215 @@
+//! The new targets of one search or look, and following them downwards.
+
+use crate::{
+    model::{Fact, Id, Image, Pid, SpareReason, Spared, Unknown},
+    observe::{
+        lineage::Lineage,
+        pinned::{Pinned, inspect},
+        spare::SpareRules,
+    },
+};
+use std::{collections::HashSet, sync::Arc};
+
+pub struct Member {
+    pub pinned: Pinned,
+    /// The nearest target above it.
+    pub above: Option<Id>,
+    pub matched: bool,
+}
+
+pub struct Family<'a> {
+    pub rules: &'a SpareRules<'a>,
+    /// The `Id` of the first of `members`.
+    first: Id,
+    pub members: Vec<Member>,
+    pub spared: Vec<Spared>,
+    pub unknowns: Vec<Unknown>,
+    /// The targets whose children were listed.
+    pub listed: HashSet<Id>,
+    /// The processes that are targets, or are known not to be.
+    pub decided: HashSet<Pid>,
+    /// Those of the descendants that are excluded or spared.
+    pub images_left_out: HashSet<Image>,
+    /// Those that were gone, or could not be read. They are not tried twice.
+    tried: HashSet<Pid>,
+}
+
+/// A PID from a list of children.
+struct Listed {
+    pid: Pid,
+    parent: Pid,
+    above: Option<Id>,
+}
+
+impl<'a> Family<'a> {
+    pub fn new(rules: &'a SpareRules<'a>, first: Id) -> Family<'a> {
+        Family {
+            rules,
+            first,
+            members: Vec::new(),
+            spared: Vec::new(),
+            unknowns: Vec::new(),
+            listed: HashSet::new(),
+            decided: HashSet::new(),
+            images_left_out: HashSet::new(),
+            tried: HashSet::new(),
+        }
+    }
+
+    pub fn add(&mut self, pinned: Pinned, above: Option<Id>, matched: bool) -> Id {
+        self.decided.insert(pinned.pid);
+        self.members.push(Member {
+            pinned,
+            above,
+            matched,
+        });
+        self.first + self.members.len() - 1
+    }
+
+    pub fn spare(&mut self, pinned: &Pinned, reason: SpareReason) {
+        self.decided.insert(pinned.pid);
+        if pinned.pid != self.rules.reader.own_pid() {
+            self.spared.push(Spared {
+                process: Arc::clone(&pinned.process),
+                reason,
+            });
+        }
+    }
+
+    /// Notes a process that needs no decision: it is no target, or is one already.
+    pub fn pass_over(&mut self, pid: Pid) {
+        self.decided.insert(pid);
+    }
+
+    pub fn note_gone(&mut self, pid: Pid) {
+        self.tried.insert(pid);
+    }
+
+    pub fn is_new(&self, pid: Pid) -> bool {
+        !self.decided.contains(&pid) && !self.tried.contains(&pid)
+    }
+
+    /// The members that have no target above them.
+    pub fn roots(&self) -> Vec<Pinned> {
+        let roots = self.members.iter().filter(|member| member.above.is_none());
+        roots.map(|member| member.pinned.clone()).collect()
+    }
+
+    pub fn with_ids(&self) -> Vec<(Id, Pinned)> {
+        (self.first..)
+            .zip(self.members.iter().map(|member| member.pinned.clone()))
+            .collect()
+    }
+
+    /// Adds all descendants of `parents`, a generation at a time.
+    pub fn descend(&mut self, mut parents: Vec<(Id, Pinned)>) {
+        while self.rules.scope.query.children && !parents.is_empty() {
+            let (ids, pins): (Vec<Id>, Vec<Pinned>) = parents.into_iter().unzip();
+            let mut listed = Vec::new();
+            for ((id, parent), children) in ids
+                .into_iter()
+                .zip(&pins)
+                .zip(self.rules.lineage.children(&pins))
+            {
+                match children {
+                    Ok(children) => {
+                        self.listed.insert(id);
+                        listed.extend(children.into_iter().map(|pid| Listed {
+                            pid,
+                            parent: parent.pid,
+                            above: Some(id),
+                        }));
+                    }
+                    Err(fault) => self.unknowns.push(Unknown::children(id, parent, &fault)),
+                }
+            }
+            parents = self.adopt_listed(listed);
+        }
+    }
+
+    /// Adds gracestop's own children, and their descendants. One of them may fork and exit before
+    /// it is pinned, so this goes on until it has caught one or the list has nothing new.
+    pub fn adopt_own_children(&mut self) -> Fact<()> {
+        loop {
+            let (own, children) = self.new_own_children()?;
+            if children.is_empty() {
+                return Ok(());
+            }
+            let listed = children.into_iter().map(|pid| Listed {
+                pid,
+                parent: own.pid,
+                above: None,
+            });
+            let adopted = self.adopt_listed(listed.collect());
+            if !adopted.is_empty() {
+                self.descend(adopted);
+                return Ok(());
+            }
+        }
+    }
+
+    /// gracestop itself, and those of its children at this moment that have not been dealt with.
+    pub fn new_own_children(&self) -> Fact<(Pinned, Vec<Pid>)> {
+        let lineage = Lineage::new(self.rules.reader, self.rules.scope);
+        let own = lineage.own_process()?;
+        let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
+        children.retain(|&child| self.is_new(child));
+        Ok((own, children))
+    }
+
+    fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(Id, Pinned)> {
+        let reader = self.rules.reader;
+        let listed_at = reader.clock();
+        listed.retain(|child| self.is_new(child.pid) && self.tried.insert(child.pid));
+        let pids: Vec<Pid> = listed.iter().map(|child| child.pid).collect();
+        let mut adopted = Vec::new();
+        for (child, pinned) in listed.iter().zip(self.inspect_descendants(&pids)) {
+            let Some(pinned) = pinned else { continue };
+            // Its parent may have exited since, but a process younger than the list was not on it.
+            let was_listed = pinned.stat.parent == Some(child.parent)
+                || pinned.stat.start + reader.tick() <= listed_at;
+            if was_listed {
+                adopted.extend(self.adopt(pinned, child.above));
+            } else {
+                self.tried.remove(&child.pid);
+            }
+        }
+        adopted
+    }
+
+    /// `None` for one that is gone, or that has been noted as unknown.
+    pub fn inspect_descendants(&mut self, pids: &[Pid]) -> Vec<Option<Pinned>> {
+        self.tried.extend(pids);
+        let inspected = inspect(
+            self.rules.reader,
+            pids,
+            self.rules.scope.query.needs_commands(),
+        );
+        let mut pins = Vec::new();
+        for (&pid, result) in pids.iter().zip(inspected) {
+            if let Err(fault) = &result {
+                self.unknowns.push(Unknown::process(pid, fault));
+            }
+            pins.push(result.ok().flatten());
+        }
+        pins
+    }
+
+    /// Makes a descendant a target, unless it is excluded or spared.
+    pub fn adopt(&mut self, pinned: Pinned, above: Option<Id>) -> Option<(Id, Pinned)> {
+        let rules = self.rules;
+        let left_out = rules
+            .excludes(&pinned)
+            .map(|excluded| excluded || rules.scope.is_preexisting(&pinned));
+        match (left_out, rules.reason_below_a_target(&pinned)) {
+            (Ok(true), _) => self.pass_over(pinned.pid),
+            (Err(fault), _) | (_, Err(fault)) => {
+                self.unknowns.push(Unknown::process(pinned.pid, &fault))
+            }
+            (_, Ok(Some(reason))) => self.spare(&pinned, reason),
+            (_, Ok(None)) => return Some((self.add(pinned.clone(), above, false), pinned)),
+        }
+        self.images_left_out.extend(pinned.stat.image);
+        None
+    }
+}

@@ -1,0 +1,124 @@
+//! The kinds of programs that need special care, and the names that they go by.
+
+/// The kernel cuts its name for a process to this many bytes.
+pub const COMM_LENGTH: usize = 15;
+
+pub const SHELLS: &[&str] = &["sh", "dash", "bash", "zsh", "ksh", "mksh", "ash", "fish"];
+
+/// They look for a script in PATH if it is not in the working directory.
+pub const SEARCH_PATH_FOR_SCRIPTS: &[&str] = &["bash", "ksh"];
+
+/// They ask a manager to start a service, which inherits nothing from them.
+pub const MANAGER_CLIENTS: &[&str] = &["systemctl", "service", "supervisorctl", "sv", "s6-svc"];
+
+pub const LAUNCHERS: &[&str] = &["sudo", "su", "doas", "runuser", "env", "timeout", "flock"];
+
+/// They run one program and exit with it, so a manager above them sees that exit.
+pub const WRAPPERS: &[&str] = &["npm", "yarn", "pnpm", "tini", "dumb-init"];
+
+/// They answer a signal by killing their child 2 s later.
+pub const SU: &[&str] = &["su", "runuser"];
+
+/// It hangs up on its children when it exits. Its server calls itself SCREEN.
+pub const SCREEN: &[&str] = &["screen", "SCREEN"];
+
+/// They suspend themselves when their child is suspended.
+pub const MIRROR_STOP: &[&str] = &["su", "runuser", "sudo", "doas", "script", "nsenter"];
+
+/// One executable for many programs.
+pub const MULTI_CALL: &[&str] = &["busybox", "toybox", "coreutils"];
+
+/// Programs whose arguments mention a service without being it.
+pub const BYSTANDERS: &[&str] = &[
+    "less",
+    "more",
+    "most",
+    "pager",
+    "man",
+    "vi",
+    "vim",
+    "vim.basic",
+    "vim.tiny",
+    "view",
+    "nvim",
+    "nano",
+    "emacs",
+    "mcedit",
+    "cat",
+    "head",
+    "tail",
+    "multitail",
+    "lnav",
+    "tee",
+    "grep",
+    "egrep",
+    "fgrep",
+    "rg",
+    "sed",
+    "awk",
+    "gawk",
+    "mawk",
+    "jq",
+    "watch",
+    "journalctl",
+    "systemctl",
+    "logger",
+    "ps",
+    "pgrep",
+    "pidwait",
+    "lsof",
+    "strace",
+    "curl",
+    "wget",
+    "tar",
+    "cp",
+    "mv",
+    "tmux",
+    "screen",
+    "SCREEN",
+    "ssh",
+    "scp",
+    "sftp",
+    "sudo",
+    "su",
+    "doas",
+    "runuser",
+];
+
+/// Whether `name` is one of `programs`, with or without a version such as `3.11`.
+pub fn is_among(programs: &[&str], name: &[u8]) -> bool {
+    let end = name
+        .iter()
+        .rposition(|byte| !b"0123456789.-".contains(byte))
+        .map_or(0, |last| last + 1);
+    programs
+        .iter()
+        .any(|program| program.as_bytes() == &name[..end])
+}
+
+/// The name in `/usr/bin/tail -f`, `nginx: master process`, `(sd-pam)` or a login shell's `-bash`.
+pub fn first_word(text: &[u8]) -> &[u8] {
+    let word = text.split(|&byte| byte == b' ').next().unwrap_or_default();
+    let word = unbracketed(file_name(word));
+    word.strip_prefix(b"-").unwrap_or(word)
+}
+
+/// Without the marks that titles put around a name.
+pub fn unbracketed(mut word: &[u8]) -> &[u8] {
+    while let [b'[' | b']' | b'(' | b')' | b':', rest @ ..]
+    | [rest @ .., b'[' | b']' | b'(' | b')' | b':'] = word
+    {
+        word = rest;
+    }
+    word
+}
+
+/// Whether the kernel would cut `name` to `comm`.
+pub fn is_comm_of(name: &[u8], comm: &[u8]) -> bool {
+    &name[..name.len().min(COMM_LENGTH)] == comm
+}
+
+/// What follows the last slash.
+pub fn file_name(path: &[u8]) -> &[u8] {
+    memchr::memrchr(b'/', path).map_or(path, |slash| &path[slash + 1..])
+}

@@ -1,0 +1,6 @@
+//! What gracestop knows about other programs: tables, and one parser.
+
+pub mod interpreters;
+pub mod kinds;
+pub mod managers;
+pub mod variables;
