@@ -1,20 +1,16 @@
 //! A whole command: the request becomes a job, the runtime runs it, and the report tells of it.
 
 use crate::{
-    cli::{
-        Order, Page, Request, {self},
-    },
+    cli::{self, Order, Page, Request},
     job::{Event, Job, Notice},
     model::{Exit, Note, Outcome, Output, Query},
     os::{
         Host, Reader,
-        console::{
-            Console, Status, StatusStyle, {self},
-        },
+        console::{self, Console, Status, StatusStyle},
         terminal, users, {self},
     },
     report::Report,
-    runtime::{Observer, Runtime},
+    runtime::{Progress, Runtime},
 };
 use std::{
     io,
@@ -149,7 +145,7 @@ impl Screen {
     }
 }
 
-impl Observer for Screen {
+impl Progress for Screen {
     fn notice(&mut self, job: &Job, notice: &Notice) {
         match notice {
             Notice::Question => {

@@ -239,6 +239,7 @@ impl RunArgs {
         };
         let query = Query {
             children: true,
+            purpose: Purpose::Run,
             shows_commands: output.show_args,
             ..Query::default()
         };

@@ -1,6 +1,6 @@
 //! Grouping signals, so that a log gets a few lines however many targets are asked one by one.
 
-use crate::model::{Id, Signal, duration::FOREVER};
+use crate::model::{Signal, TargetId, duration::FOREVER};
 use std::time::Duration;
 
 /// How long a signal waits for others to share its line.
@@ -9,12 +9,12 @@ const WINDOW: Duration = Duration::from_secs(1);
 /// The signals that were sent and not yet told.
 #[derive(Default)]
 pub struct SignalLog {
-    groups: Vec<(Signal, Vec<Id>)>,
+    groups: Vec<(Signal, Vec<TargetId>)>,
     oldest: Option<Duration>,
 }
 
 impl SignalLog {
-    pub fn add(&mut self, now: Duration, signal: Signal, to: &[Id]) {
+    pub fn add(&mut self, now: Duration, signal: Signal, to: &[TargetId]) {
         if to.is_empty() {
             return;
         }
@@ -29,7 +29,7 @@ impl SignalLog {
         self.oldest.map_or(FOREVER, |oldest| oldest + WINDOW)
     }
 
-    pub fn take(&mut self) -> Vec<(Signal, Vec<Id>)> {
+    pub fn take(&mut self) -> Vec<(Signal, Vec<TargetId>)> {
         std::mem::take(self).groups
     }
 }

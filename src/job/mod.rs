@@ -17,7 +17,7 @@ mod transitions;
 mod verdict;
 
 pub use protocol::{
-    Countdown, Delivery, Effect, Event, Finding, Notice, SendReason, StopCause, Task, Waiting,
+    Countdown, Delivery, Effect, Event, Notice, Reply, Request, SendReason, StopCause, Waiting,
 };
 pub use restart::Serving;
 pub use stop::{
@@ -26,7 +26,9 @@ pub use stop::{
 };
 pub use verdict::Verdict;
 
-use crate::model::{Id, Newcomer, Note, Plan, Problem, Process, Signal, Spared, duration::FOREVER};
+use crate::model::{
+    Newcomer, Note, Plan, Problem, Process, Signal, Spared, TargetId, duration::FOREVER,
+};
 use log::SignalLog;
 use net::{drain::Drain, gate::Gating, traffic::Traffic};
 use ready::{Probing, service::Service};
@@ -108,7 +110,7 @@ impl Job {
     pub fn step(&mut self, now: Duration, event: Event) -> Vec<Effect> {
         self.now = now;
         self.wake_at = FOREVER;
-        if event.is_reply() {
+        if let Event::Reply(_) = event {
             self.replies_due -= 1;
         }
         self.record(event);
@@ -213,19 +215,19 @@ impl Job {
         self.interruption.is_some() || self.abort.is_some() || self.restart.is_called_off
     }
 
-    fn send(&mut self, signal: Signal, to: Vec<Id>, reason: SendReason) {
+    fn send(&mut self, signal: Signal, to: Vec<TargetId>, reason: SendReason) {
         // A step is announced even when all its targets are held.
         if !to.is_empty() || reason == SendReason::Step {
             self.first_signal.get_or_insert(self.now);
             self.traffic.last_signal = self.now;
-            self.ask_for(Effect::Signal(Delivery { signal, to, reason }));
+            self.ask_for(Request::Signal(Delivery { signal, to, reason }));
         }
     }
 
     /// For an effect that has a reply.
-    fn ask_for(&mut self, effect: Effect) {
+    fn ask_for(&mut self, request: Request) {
         self.replies_due += 1;
-        self.effects.push(effect);
+        self.effects.push(Effect::Ask(request));
     }
 
     fn notify(&mut self, notice: Notice) {

@@ -1,11 +1,10 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Claim, Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, Gate,
-    GatePlan, Hook, Id, Jvm, Launch, Load, Look, LookKind, Note, Pid, Port, Problem, Readiness,
-    Received, Selection, ServiceLook, Signal, Socket, Surroundings, Survey,
+    Claim, Exit, Fact, Finding, Gate, Hook, Launch, Note, Pid, Problem, Received, ScriptRole,
+    Signal, Started, Surroundings, TargetId, Task,
 };
-use std::{ffi::OsString, io, path::PathBuf, time::Duration};
+use std::{ffi::OsString, io, time::Duration};
 
 #[derive(Debug)]
 pub enum Event {
@@ -17,80 +16,34 @@ pub enum Event {
     Failed(Problem),
     /// A line was typed in answer to `Notice::Question`.
     Answer(String),
-    Exited(Vec<Id>),
-    /// The reply to `Effect::Signal`.
-    Delivered(Delivery, Vec<Fact<()>>),
-    /// The reply to `Effect::Mark`.
-    Marked(Vec<(Id, Fact<()>)>),
-    /// The reply to `Effect::RehearseGate` and `Effect::SetGate`.
-    Gated(Result<(), String>),
-    /// The replies to the effects of a restart.
-    Claimed(Result<(), Pid>),
-    Rehearsed(Result<Surroundings, Note>),
-    Launched(Result<Pid, Note>),
-    PidfileWritten(Result<(), Note>),
-    EndOfLog(Vec<u8>),
+    Exited(Vec<TargetId>),
+    Reply(Reply),
     /// A `Task` is done.
     Read(Finding),
-    HookEnded(io::Result<Exit>),
-    /// With the end of what it wrote.
-    CheckEnded(io::Result<Exit>, Vec<u8>),
+    /// A hook or a check, with the end of what a check has written.
+    ScriptEnded(io::Result<Exit>, Vec<u8>),
     /// The status of the answer, or why there was none.
     Fetched(Result<u16, String>),
-    CommandStarted {
-        pid: Pid,
-        adopts_orphans: bool,
-    },
-    CommandNotStarted(io::Error),
+    CommandStarted(io::Result<Started>),
     CommandEnded(Exit),
     CommandSuspended,
     /// An adopted child has ended.
     OrphanReaped,
 }
 
-impl Event {
-    pub fn is_reply(&self) -> bool {
-        use Event::*;
-        matches!(
-            self,
-            Delivered(..)
-                | Marked(_)
-                | Gated(_)
-                | Claimed(_)
-                | Rehearsed(_)
-                | Launched(_)
-                | PidfileWritten(_)
-                | EndOfLog(_)
-        )
-    }
-}
-
 #[derive(Debug)]
 pub enum Effect {
     /// Tasks are done in order, while the job goes on.
     Read(Task),
-    /// From this to `ReadLog`, each is answered before any other event.
-    Signal(Delivery),
-    Mark(Vec<Id>),
-    RehearseGate(Gate),
-    SetGate(Gate),
-    Claim(Claim),
-    Rehearse(Launch),
-    Launch,
-    WritePidfile(Pid),
-    ReadLog,
+    Ask(Request),
     /// The target is gone, and will not be named in an effect again.
-    Release(Id),
-    StartHook {
+    Release(TargetId),
+    StartScript {
         script: OsString,
         targets: Vec<Pid>,
+        role: ScriptRole,
     },
-    /// Or the check that runs.
-    KillHook,
-    StartCheck {
-        script: OsString,
-        targets: Vec<Pid>,
-    },
+    KillScript,
     Fetch {
         url: String,
         timeout: Duration,
@@ -105,95 +58,37 @@ pub enum Effect {
     Notify(Notice),
 }
 
+/// An effect whose `Reply` comes before any other event.
 #[derive(Debug)]
-pub enum Task {
-    Search,
-    /// Checks the selectors' values, and searches for nothing.
-    Resolve,
-    /// Before the command of `run` starts.
-    NotePresentDescendants,
-    /// After it has exited.
-    CheckForLeftovers,
-    /// New targets are numbered from `next`.
-    Look {
-        live: Vec<Id>,
-        next: Id,
-        kind: LookKind,
-    },
-    /// Each target comes with its last graceful signal. What is not read within `budget` is left
-    /// out.
-    Diagnose {
-        targets: Vec<(Id, Option<Signal>)>,
-        budget: Duration,
-    },
-    Explain(Vec<Id>),
-    FindJvms(Vec<Id>),
-    FindRewrittenJars(Vec<Id>),
-    Surroundings(Id),
-    /// Whether a process that is no target would keep the new release from its ports.
-    CheckPorts {
-        targets: Vec<Id>,
-        checks: Vec<Endpoint>,
-    },
-    /// Of the targets that have been released since the last such task.
-    Statuses,
-    /// Counts the requests in flight, and begins to watch the connections.
-    Survey(Vec<Id>),
-    /// Another reading of the connections, unless it takes longer than `budget`.
-    Sample {
-        budget: Duration,
-    },
-    CountCuts,
-    /// `earlier` are the places of the last such plan.
-    PlanGate {
-        targets: Vec<Id>,
-        earlier: Vec<Socket>,
-    },
-    Load {
-        targets: Vec<Id>,
-        shared: Vec<Port>,
-    },
-    FinalLook(FinalQuestions),
-    /// A look at the service that is to become ready, and at its ports.
-    Service(Readiness),
-    Listeners(Vec<Port>),
-    /// Whether these listeners have accepted a connection of gracestop's.
-    Knock(Vec<Socket>),
-    TimeWait(Vec<Port>),
+pub enum Request {
+    Signal(Delivery),
+    Mark(Vec<TargetId>),
+    RehearseGate(Gate),
+    SetGate(Gate),
+    Claim(Claim),
+    Rehearse(Launch),
+    Launch,
+    WritePidfile(Pid),
+    ReadLog,
 }
 
 #[derive(Debug)]
-pub enum Finding {
-    Selection(Selection),
-    Noted,
-    Leftovers(bool),
-    Look(Look),
-    Diagnoses(Vec<(Id, Diagnosis)>),
-    Explanations(Vec<(Id, (Explanation, Option<Diagnosis>))>),
-    Jvms(Vec<(Id, Fact<Jvm>)>),
-    RewrittenJars(Vec<(Id, PathBuf)>),
-    Surroundings(Surroundings),
-    Ports(Result<(), Problem>),
-    /// Those that could be seen.
-    Statuses(Vec<(Id, Exit)>),
-    Survey(Option<Survey>),
-    Sampled,
-    Cuts(Option<Cuts>),
-    GatePlan(GatePlan),
-    Load(Fact<Load>),
-    FinalLook(FinalLook),
-    Service(ServiceLook),
-    Listeners(Fact<Vec<Socket>>),
-    Knocks(Vec<(Socket, Fact<bool>)>),
-    /// The ports that only closed connections hold.
-    TimeWait(Vec<Port>),
+pub enum Reply {
+    Delivered(Delivery, Vec<Fact<()>>),
+    Marked(Vec<(TargetId, Fact<()>)>),
+    Gated(Result<(), String>),
+    Claimed(Result<(), Pid>),
+    Rehearsed(Result<Surroundings, Note>),
+    Launched(Result<Pid, Note>),
+    PidfileWritten(Result<(), Note>),
+    EndOfLog(Vec<u8>),
 }
 
 /// One signal for some targets, in this order.
 #[derive(Clone, Debug)]
 pub struct Delivery {
     pub signal: Signal,
-    pub to: Vec<Id>,
+    pub to: Vec<TargetId>,
     pub reason: SendReason,
 }
 
@@ -212,16 +107,16 @@ pub enum SendReason {
 /// Something to tell the user.
 #[derive(Debug)]
 pub enum Notice {
-    Found(Id),
+    Found(TargetId),
     /// By its index in `Job::spared`.
     Spared(usize),
-    Gone(Id),
+    Gone(TargetId),
     /// Each delivery, at once.
-    Delivered(Signal, Vec<Id>),
+    Delivered(Signal, Vec<TargetId>),
     /// The same, grouped for a log.
     Sent {
         signal: Signal,
-        to: Vec<Id>,
+        to: Vec<TargetId>,
         countdown: Option<Countdown>,
     },
     /// By its index in `Job::warnings`.
@@ -234,7 +129,7 @@ pub enum Notice {
     /// `first` would get the first signal.
     DryRun {
         signal: Signal,
-        first: Vec<Id>,
+        first: Vec<TargetId>,
     },
     /// `run` begins to stop what is left.
     Stopping(StopCause),

@@ -1,12 +1,12 @@
 //! Taking note of what an event says. Moving to another state is for `transitions`.
 
 use super::{
-    Delivery, Effect, Event, Finding, Job, Notice, SendReason, state::State,
+    Delivery, Effect, Event, Job, Notice, SendReason, protocol::Reply, state::State,
     stop::unknowns::deserve_another_look,
 };
 use crate::model::{
-    Escaped, Fact, Fault, Found, Id, Jvm, Look, Note, Outcome, Pid, Problem, ProcessKind,
-    Selection, Signal, Unknown, Verb, name_some,
+    Escaped, Fact, Fault, Finding, Found, Jvm, Look, Note, Outcome, Pid, Problem, ProcessKind,
+    Selection, Signal, TargetId, Unknown, Verb, name_some,
 };
 use std::{collections::HashSet, time::Duration};
 
@@ -30,31 +30,36 @@ impl Job {
                 }
             }
             Event::Exited(ids) => self.note_exits(&ids),
-            Event::Delivered(delivery, results) => self.note_delivery(delivery, results),
-            Event::Marked(results) => {
+            Event::Reply(Reply::Delivered(delivery, results)) => {
+                self.note_delivery(delivery, results)
+            }
+            Event::Reply(Reply::Marked(results)) => {
                 for (id, result) in results {
                     self.note_mark(id, result);
                 }
             }
-            Event::Gated(result) => self.note_gate_result(result),
-            Event::Claimed(result) => self.note_claim(result),
-            Event::Rehearsed(result) => self.note_rehearsal(result),
-            Event::Launched(Err(note)) => self.abort = Some(note.means(Outcome::Error)),
-            Event::Launched(Ok(command)) => self.note_launch(command),
-            Event::PidfileWritten(result) => self.note_pidfile(result),
-            Event::EndOfLog(end) => self.restart.end_of_log = end,
+            Event::Reply(Reply::Gated(result)) => self.note_gate_result(result),
+            Event::Reply(Reply::Claimed(result)) => self.note_claim(result),
+            Event::Reply(Reply::Rehearsed(result)) => self.note_rehearsal(result),
+            Event::Reply(Reply::Launched(Err(note))) => {
+                self.abort = Some(note.means(Outcome::Error))
+            }
+            Event::Reply(Reply::Launched(Ok(command))) => self.note_launch(command),
+            Event::Reply(Reply::PidfileWritten(result)) => self.note_pidfile(result),
+            Event::Reply(Reply::EndOfLog(end)) => self.restart.end_of_log = end,
             Event::Read(finding) => {
                 self.reads.task_ended();
                 self.note_finding(finding);
             }
-            Event::HookEnded(exit) => self.note_hook_end(exit),
-            Event::CheckEnded(exit, output) => self.note_check_end(exit, output),
+            Event::ScriptEnded(exit, _) if matches!(self.state, State::Hook { .. }) => {
+                self.note_hook_end(exit)
+            }
+            Event::ScriptEnded(exit, output) => self.note_check_end(exit, output),
             Event::Fetched(answer) => self.note_fetched(answer),
-            Event::CommandStarted {
-                pid,
-                adopts_orphans,
-            } => self.note_command(pid, adopts_orphans),
-            Event::CommandNotStarted(error) => self.command_not_started(error),
+            Event::CommandStarted(Ok(started)) => {
+                self.note_command(started.command, started.adopts_orphans)
+            }
+            Event::CommandStarted(Err(error)) => self.command_not_started(error),
             Event::CommandEnded(exit) => {
                 self.command.exit = Some(exit);
                 self.command.needs_check = true;
@@ -72,12 +77,12 @@ impl Job {
     fn note_finding(&mut self, finding: Finding) {
         match finding {
             Finding::Selection(selection) => self.note_selection(selection),
-            Finding::Noted => {}
+            Finding::Nothing => {}
             Finding::Leftovers(any) => self.command.has_leftovers = Some(any),
             Finding::Look(look) => self.note_look(look),
             Finding::Diagnoses(diagnoses) => {
                 for (id, diagnosis) in diagnoses {
-                    self.targets[id].diagnosis = Some(diagnosis);
+                    self.targets[id].diagnosis = diagnosis.or(self.targets[id].diagnosis.take());
                 }
             }
             Finding::Explanations(explanations) => {
@@ -87,12 +92,16 @@ impl Job {
                 }
             }
             Finding::Jvms(jvms) => self.dump_threads(jvms),
-            Finding::RewrittenJars(jars) => self.note_rewritten_jars(jars),
+            Finding::RewrittenJars(jars) => self.note_rewritten_jars(
+                jars.into_iter()
+                    .filter_map(|(id, jar)| Some((id, jar?)))
+                    .filter(|(id, _)| self.targets[*id].rewritten_jar.is_none())
+                    .collect(),
+            ),
             Finding::Surroundings(old) => self.compare_surroundings(&old),
-            Finding::Ports(result) => self.abort = self.abort.take().or(result.err()),
             Finding::Statuses(statuses) => {
                 for (id, exit) in statuses {
-                    self.targets[id].exit = Some(exit);
+                    self.targets[id].exit = exit;
                 }
             }
             Finding::Survey(survey) => self.note_survey(survey),
@@ -104,7 +113,7 @@ impl Job {
             Finding::Service(look) => self.note_service(look),
             Finding::Listeners(listeners) => self.note_listeners(listeners),
             Finding::Knocks(answers) => self.note_knocks(answers),
-            Finding::TimeWait(ports) => self.note_time_wait(&ports),
+            Finding::TimeWait(ports) => self.note_time_wait(&Vec::from_iter(ports)),
         }
     }
 
@@ -162,7 +171,7 @@ impl Job {
         }
     }
 
-    pub fn note_exits(&mut self, ids: &[Id]) {
+    pub fn note_exits(&mut self, ids: &[TargetId]) {
         // An exit after the last look does not count, since it may have left a child unseen.
         if ids.is_empty() || self.state.is_past_targets() {
             return;
@@ -218,7 +227,7 @@ impl Job {
         self.note_exits(&gone);
     }
 
-    fn tell_of_delivery(&mut self, signal: Signal, to: Vec<Id>, reason: SendReason) {
+    fn tell_of_delivery(&mut self, signal: Signal, to: Vec<TargetId>, reason: SendReason) {
         self.notify(Notice::Delivered(signal, to.clone()));
         let has_told_of_last_call = || {
             self.warnings
@@ -255,7 +264,7 @@ impl Job {
         }
     }
 
-    fn dump_threads(&mut self, jvms: Vec<(Id, Fact<Jvm>)>) {
+    fn dump_threads(&mut self, jvms: Vec<(TargetId, Fact<Jvm>)>) {
         let mut dumping = Vec::new();
         for (id, jvm) in jvms {
             let target = &self.targets[id];

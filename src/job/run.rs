@@ -1,7 +1,7 @@
 //! The command of `run`, and what gracestop's own signals mean for it.
 
-use super::{Effect, Job, Notice, StopCause, Task, state::State};
-use crate::model::{Exit, Note, Outcome, Pid, Reach, Received, Run, Signal, Verb, redact};
+use super::{Effect, Job, Notice, StopCause, state::State};
+use crate::model::{Exit, Note, Outcome, Pid, Reach, Received, Run, Signal, Task, Verb, redact};
 use std::{io, time::Duration};
 
 /// A second TERM or INT within this time is taken for a copy of the first.

@@ -1,11 +1,13 @@
 //! Every way from one state to the next.
 
 use super::{
-    Countdown, Effect, Job, Notice, StopCause, Task,
+    Countdown, Effect, Job, Notice, StopCause,
     state::{Stage, State},
     stop::{ending::FOLLOW_WAIT, round::Round},
 };
-use crate::model::{Consent, Hook, Note, Outcome, Signal, Verb, duration::FOREVER};
+use crate::model::{
+    Consent, Hook, Note, Outcome, ScriptRole, Signal, Task, Verb, duration::FOREVER,
+};
 use std::time::Duration;
 
 /// How long descendants may outlive the command of `run`. An output filter needs it to finish.
@@ -28,7 +30,7 @@ impl Job {
             _ if state.needs_targets() && !self.targets.any_in_reach() => self.wind_down(),
 
             State::New if self.plan.is_run() => {
-                Some(self.read_in(State::Preparing, Task::NotePresentDescendants))
+                Some(self.read_in(State::Preparing, Task::NoteInheritedChildren))
             }
             State::New if matches!(self.plan.verb, Verb::WaitUntilReady) => {
                 Some(self.read_in(State::Searching, Task::Resolve))
@@ -208,8 +210,7 @@ impl Job {
     }
 
     fn explain(&mut self) -> State {
-        let ids = Vec::from_iter(self.targets.live().map(|(id, _)| id));
-        self.read_in(State::Explaining, Task::Explain(ids))
+        self.read_in(State::Explaining, Task::Explain)
     }
 
     fn decline(&mut self) -> State {
@@ -228,7 +229,8 @@ impl Job {
             return self.enter(stage_after(hook));
         };
         self.announce(Notice::HookStarts(hook));
-        self.effects.push(Effect::StartHook {
+        self.effects.push(Effect::StartScript {
+            role: ScriptRole::Hook,
             script,
             targets: self.targets.topmost_live(),
         });
@@ -278,25 +280,23 @@ impl Job {
     }
 
     fn diagnose(&mut self, budget: Duration) {
-        let targets = self
-            .targets
-            .live()
-            .map(|(id, target)| (id, target.last_graceful_signal()))
+        let live = self.targets.live();
+        let signals = live
+            .filter_map(|(id, it)| Some((id, it.last_graceful_signal()?)))
             .collect();
-        self.read(Task::Diagnose { targets, budget });
+        self.read(Task::Diagnose { signals, budget });
     }
 
     fn dump_if(&mut self, wanted: bool, then: Stage) -> State {
         if !wanted {
             return self.enter(then);
         }
-        let targets = self.targets.in_reach().map(|(id, _)| id).collect();
         self.read_in(
             State::Dumping {
                 then,
                 ends: FOREVER,
             },
-            Task::FindJvms(targets),
+            Task::FindJvms,
         )
     }
 
@@ -332,7 +332,7 @@ impl Job {
     /// Nothing more is sent, except that nobody may be left suspended.
     fn break_off(&mut self) -> State {
         if matches!(self.state, State::Hook { .. } | State::Probing(_)) {
-            self.effects.push(Effect::KillHook);
+            self.effects.push(Effect::KillScript);
         }
         if self.has_suspended_a_target() {
             self.kill(None);

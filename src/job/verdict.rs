@@ -2,7 +2,7 @@
 
 use super::{Job, StopCause, Target};
 use crate::model::{
-    Concern, Exit, Grace, Id, Note, Outcome, Problem, Run, Signal, Verb, run_status,
+    Concern, Exit, Grace, Note, Outcome, Problem, Run, Signal, TargetId, Verb, run_status,
 };
 use std::{collections::BTreeSet, io::ErrorKind};
 
@@ -18,7 +18,7 @@ pub struct Verdict {
     /// The other reasons why it is no success.
     pub lesser_problems: Vec<Note>,
     /// Each with the target that it is about, the most telling first.
-    pub concerns: Vec<(Concern, Id)>,
+    pub concerns: Vec<(Concern, TargetId)>,
 }
 
 impl Job {

@@ -1,14 +1,16 @@
-//! What a search or a look has found. `select` makes these, and the job takes them in.
+//! What a search or a look has found. `observe` makes these, and the job takes them in.
 
-use super::{Activity, Endpoint, Id, Note, Pid, Process, SignalHandling, Socket, Spared, Unknown};
+use super::{
+    Activity, Endpoint, Note, Pid, Process, SignalHandling, Socket, Spared, TargetId, Unknown,
+};
 use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
-/// A new target. It gets the next `Id`.
+/// A new target. It gets the next `TargetId`.
 #[derive(Debug)]
 pub struct Found {
     pub process: Arc<Process>,
     /// The nearest target above it, as first seen.
-    pub above: Option<Id>,
+    pub above: Option<TargetId>,
     /// False for one that is only a descendant.
     pub matched: bool,
     /// It is known to have been born before the latest step began.
@@ -53,12 +55,12 @@ pub enum LookKind {
 /// What has changed among the targets.
 #[derive(Debug, Default)]
 pub struct Look {
-    pub gone: Vec<Id>,
-    pub handling: Vec<(Id, SignalHandling)>,
+    pub gone: Vec<TargetId>,
+    pub handling: Vec<(TargetId, SignalHandling)>,
     pub found: Vec<Found>,
-    pub fork_risks: Vec<(Id, ForkRisk)>,
+    pub fork_risks: Vec<(TargetId, ForkRisk)>,
     /// The targets whose children were listed.
-    pub listed: HashSet<Id>,
+    pub listed: HashSet<TargetId>,
     /// The processes that were read, and are targets or are known not to be.
     pub decided: HashSet<Pid>,
     pub unknowns: Vec<Unknown>,
@@ -81,8 +83,8 @@ pub struct FinalQuestions {
     /// Processes that were hidden, and may be gone now.
     pub hidden: Vec<Pid>,
     pub search_again: bool,
-    /// Whether the sockets on which the targets listened are closed.
-    pub check_ports: bool,
+    /// The sockets on which the targets listened, if they are to be checked.
+    pub old_listeners: Vec<Socket>,
     /// The service's ports, if it matters whether a newcomer holds one.
     pub service_ports: Vec<Endpoint>,
 }

@@ -2,7 +2,7 @@ use super::{Inode, Masks, Signal};
 
 /// A target's place in the list of targets. A PID would not do, since it can come up twice in
 /// one stop. A target always comes after those above it.
-pub type Id = usize;
+pub type TargetId = usize;
 
 /// What decides when a target gets a graceful signal. It can change while the target lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,5 +54,17 @@ impl SignalHandling {
 
     pub fn ignores(&self, signal: Signal) -> bool {
         self.masks.is_some_and(|masks| masks.ignored.has(signal))
+    }
+}
+
+/// A number that is put on a process, has no effect on it, and passes to all that it starts.
+/// It proves whose descendant an orphan is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark(pub u64);
+
+impl Mark {
+    /// Far from the values that people and defaults give a limit.
+    pub fn from_random(random: u64) -> Mark {
+        Mark((1 << 62) | (random >> 2))
     }
 }

@@ -25,6 +25,7 @@ mod signal;
 mod spared;
 mod surroundings;
 mod systemd;
+mod task;
 mod text;
 mod unknown;
 
@@ -40,12 +41,12 @@ pub use findings::{
     Selection, Survey,
 };
 pub use gate::{Gate, GatePlan, Load, Manner};
-pub use handling::{Id, ProcessKind, SignalHandling};
+pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
 pub use outcome::{Exit, Note, Outcome, Problem, run_status};
 pub use output::{Format, Output, Volume};
 pub use pattern::{Pattern, Style};
 pub use pid::Pid;
-pub use plan::{Consent, Grace, Hook, Launch, Plan, Run, Stopping, Verb};
+pub use plan::{Consent, Grace, Hook, Launch, Plan, Run, ScriptRole, Started, Stopping, Verb};
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use query::{Containers, Purpose, Query, Role, Selector, Successor, User};
@@ -55,6 +56,7 @@ pub use signal::{Reach, Received, Signal, SignalSet};
 pub use spared::{SpareReason, Spared};
 pub use surroundings::{Limit, Surroundings};
 pub use systemd::{Unit, UnitState};
+pub use task::{Finding, Task};
 pub use text::{Escaped, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
 

@@ -1,6 +1,6 @@
 //! What a command is to do with its targets.
 
-use super::{Concern, Escaped, Identity, Outcome, Readiness, Schedule};
+use super::{Concern, Escaped, Identity, Outcome, Pid, Readiness, Schedule};
 use crate::programs::{interpreters, kinds::file_name, variables};
 use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
 
@@ -99,6 +99,25 @@ pub struct Stopping {
     pub pre_stop: Option<OsString>,
     pub before_kill: Option<OsString>,
     pub hook_timeout: Duration,
+}
+
+/// What a shell command of the user's is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScriptRole {
+    /// It writes to gracestop's stderr.
+    Hook,
+    /// What it writes is kept, and shown only if it is the last to fail.
+    Check,
+}
+
+/// The command of `run`, once it runs.
+#[derive(Debug)]
+pub struct Started {
+    pub command: Pid,
+    /// A child of gracestop that only watches for signals.
+    pub witness: Option<Pid>,
+    /// Whether gracestop will become the parent of the command's orphans.
+    pub adopts_orphans: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

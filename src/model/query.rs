@@ -1,7 +1,4 @@
 //! The selectors: which processes are wanted.
-//!
-//! Each rule about selectors is a `match` that names them all, so a new one does not compile until
-//! it is handled everywhere.
 
 use super::Pattern;
 use crate::model::{Endpoint, Pid};
@@ -16,20 +13,20 @@ pub enum Selector {
     Ports(Vec<Endpoint>),
     Parents(Vec<Pid>),
     Names(Vec<Vec<u8>>),
-    /// `Scope::for_query` adds each path with its links resolved.
+    /// `resolve` adds each path with its links resolved.
     Exes(Vec<PathBuf>),
     /// Each is `KEY=VALUE`.
     Variables(Vec<Vec<u8>>),
     Users(Vec<User>),
     Dirs(Vec<PathBuf>),
-    /// `Scope::for_query` sets the time `at` which ages count, so that nothing grows into a match.
+    /// `resolve` sets the time `at` which ages count, so that nothing grows into a match.
     Older {
         age: Duration,
         at: Duration,
     },
 }
 
-/// `Scope::for_query` turns each name into an id.
+/// `resolve` turns each name into an id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum User {
     Name(String),
@@ -51,6 +48,8 @@ pub enum Purpose {
     Wait,
     #[default]
     Stop,
+    /// The targets are gracestop's own descendants, and there are no selectors.
+    Run,
 }
 
 /// What is to take the place of the targets.
@@ -104,20 +103,16 @@ impl Selector {
     /// Whether it says which program is meant, so that it may mean a manager.
     fn names_a_program(&self) -> bool {
         use Selector::*;
-        match self {
-            Pattern(_) | Names(_) | Exes(_) | Pids(_) | Pidfiles(_) => true,
-            Ports(_) | Parents(_) | Variables(_) | Users(_) | Dirs(_) | Older { .. } => false,
-        }
+        matches!(
+            self,
+            Pattern(_) | Names(_) | Exes(_) | Pids(_) | Pidfiles(_)
+        )
     }
 
+    /// The holder of a port may be a manager, and a child may be a subshell of the caller.
     fn needs_command(&self) -> bool {
         use Selector::*;
-        match self {
-            // The holder of a port may be a manager, and a child may be a subshell of the caller.
-            Pattern(_) | Names(_) | Ports(_) | Parents(_) => true,
-            Pids(_) | Pidfiles(_) | Exes(_) | Variables(_) => false,
-            Users(_) | Dirs(_) | Older { .. } => false,
-        }
+        matches!(self, Pattern(_) | Names(_) | Ports(_) | Parents(_))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What was not read is not known. While an `Unknown` stands, the outcome is no success.
 
-use super::{Fault, Id, Note, Outcome, Pid, Problem, Process};
+use super::{Fault, Note, Outcome, Pid, Problem, Process, TargetId};
 use std::{fmt::Display, sync::Arc};
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub enum Subject {
     /// A process that may belong to the service, and that this user may not see.
     HiddenProcess(Pid),
     /// The children of a target.
-    Children(Id),
+    Children(TargetId),
     /// The descendants that have no target above them any more.
     Orphans,
     /// Who holds a port.
@@ -52,7 +52,7 @@ impl Unknown {
         Unknown::new(subject, Problem::unknown(what, fault).about(pid))
     }
 
-    pub fn children(id: Id, parent: &Process, fault: &Fault) -> Unknown {
+    pub fn children(id: TargetId, parent: &Process, fault: &Fault) -> Unknown {
         let note = Note::new(
             "system",
             format!("cannot list the children of {parent}: {fault}"),

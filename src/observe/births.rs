@@ -5,7 +5,7 @@
 
 use crate::{
     model::{Fact, Fault, Pid, Stat},
-    os::Procs,
+    os::System,
 };
 use std::{collections::HashSet, time::Duration};
 
@@ -30,14 +30,18 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub fn now(procs: &dyn Procs) -> Moment {
-        let newest = procs.newest_pid();
+    pub fn now(system: &dyn System) -> Moment {
+        let newest = system.newest_pid();
         let is_coarse = matches!(newest, Err(Fault::Unsupported(_)));
         Moment {
             newest: newest.ok(),
-            own: Some(procs.own_pid()),
-            clock: procs.clock(),
-            tick: if is_coarse { COARSE_TICK } else { procs.tick() },
+            own: Some(system.own_pid()),
+            clock: system.clock(),
+            tick: if is_coarse {
+                COARSE_TICK
+            } else {
+                system.tick()
+            },
         }
     }
 
@@ -91,9 +95,9 @@ impl Births {
     }
 
     /// Lists the processes, and follows those that are not on that list.
-    pub fn after_listing(procs: &dyn Procs) -> Fact<(Vec<Pid>, Births)> {
-        let mut births = Births::since(Moment::now(procs));
-        let pids = procs.pids()?;
+    pub fn after_listing(system: &dyn System) -> Fact<(Vec<Pid>, Births)> {
+        let mut births = Births::since(Moment::now(system));
+        let pids = system.pids()?;
         match &mut births.reached {
             Reached::Pid(newest) => {
                 let recent = (newest.get() + 1 - RECENT..=newest.get()).filter_map(Pid::new);
@@ -109,7 +113,7 @@ impl Births {
     /// shorter a round is, the sooner one is complete.
     pub fn follow<T>(
         &self,
-        procs: &dyn Procs,
+        system: &dyn System,
         known: &HashSet<Pid>,
         examine: impl Fn(Pid) -> Fact<Option<T>>,
     ) -> Fact<Newborns<T>> {
@@ -118,12 +122,12 @@ impl Births {
         let mut found = Vec::new();
         let mut has_lost_one = true;
         for _ in 0..MOST_ROUNDS {
-            has_lost_one = births.advance(procs, &mut due)?;
+            has_lost_one = births.advance(system, &mut due)?;
             for pid in due.drain(..).filter(|pid| !known.contains(pid)) {
                 match examine(pid) {
                     Ok(Some(newborn)) => found.push((pid, Ok(newborn))),
                     // One that is exiting has no arguments left to be recognised by.
-                    Ok(None) => has_lost_one = has_lost_one || may_be_exiting(procs, pid),
+                    Ok(None) => has_lost_one = has_lost_one || may_be_exiting(system, pid),
                     Err(Fault::Gone) => {
                         births.try_again.push(pid);
                         has_lost_one = true;
@@ -144,16 +148,16 @@ impl Births {
     }
 
     /// Adds the new PIDs to `due`, and says whether that leaves out some that are gone already.
-    fn advance(&mut self, procs: &dyn Procs, due: &mut Vec<Pid>) -> Fact<bool> {
+    fn advance(&mut self, system: &dyn System, due: &mut Vec<Pid>) -> Fact<bool> {
         match &mut self.reached {
             Reached::Pid(reached) => {
-                let newest = procs.newest_pid()?;
+                let newest = system.newest_pid()?;
                 let last = std::mem::replace(reached, newest);
                 if newest < last {
                     // The kernel has run out of PIDs, and has started again from the lowest.
-                    due.extend(listed(procs, |pid| pid > last || pid <= newest)?);
+                    due.extend(listed(system, |pid| pid > last || pid <= newest)?);
                 } else if newest.get() - last.get() > MOST_TRIED {
-                    due.extend(listed(procs, |pid| pid > last && pid <= newest)?);
+                    due.extend(listed(system, |pid| pid > last && pid <= newest)?);
                 } else {
                     due.extend((last.get() + 1..=newest.get()).filter_map(Pid::new));
                     return Ok(false);
@@ -161,7 +165,7 @@ impl Births {
                 Ok(true)
             }
             Reached::List(seen) => {
-                let pids = procs.pids()?;
+                let pids = system.pids()?;
                 due.extend(pids.iter().filter(|pid| !seen.contains(pid)));
                 *seen = pids.into_iter().collect();
                 Ok(false)
@@ -176,14 +180,14 @@ impl Reached {
     }
 }
 
-fn listed(procs: &dyn Procs, is_wanted: impl Fn(Pid) -> bool) -> Fact<Vec<Pid>> {
-    let mut pids = procs.pids()?;
+fn listed(system: &dyn System, is_wanted: impl Fn(Pid) -> bool) -> Fact<Vec<Pid>> {
+    let mut pids = system.pids()?;
     pids.retain(|&pid| is_wanted(pid));
     Ok(pids)
 }
 
-fn may_be_exiting(procs: &dyn Procs, pid: Pid) -> bool {
-    match procs.stat(pid) {
+fn may_be_exiting(system: &dyn System, pid: Pid) -> bool {
+    match system.stat(pid) {
         Ok(stat) => stat.exiting || stat.gone(),
         Err(fault) => fault != Fault::Hidden,
     }

@@ -1,21 +1,23 @@
 //! Who is whose child.
 
-use super::{
-    pinned::{Pinned, STATE, inspect},
-    scope::Scope,
-};
+use super::pinned::{Pinned, STATE, inspect};
 use crate::{
     model::{Fact, Fault, Pid, Process},
     os::Reader,
 };
-use std::{cell::OnceCell, collections::HashMap, sync::Arc};
+use std::{
+    cell::OnceCell,
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 const CHILDREN: &str = "its list of children";
 
 /// Finds children from the kernel's lists or, where it keeps none, from one scan of all processes.
 pub struct Lineage<'a> {
     reader: &'a Reader,
-    scope: &'a Scope,
+    /// Whether the kernel keeps lists, once that is known.
+    lists_children: &'a OnceLock<bool>,
     source: OnceCell<Fact<Source>>,
 }
 
@@ -33,10 +35,10 @@ pub struct Subtree {
 }
 
 impl<'a> Lineage<'a> {
-    pub fn new(reader: &'a Reader, scope: &'a Scope) -> Lineage<'a> {
+    pub fn new(reader: &'a Reader, lists_children: &'a OnceLock<bool>) -> Lineage<'a> {
         Lineage {
             reader,
-            scope,
+            lists_children,
             source: OnceCell::new(),
         }
     }
@@ -56,15 +58,15 @@ impl<'a> Lineage<'a> {
             Ok(source) => source.clone(),
             Err(fault) => return vec![Err(fault.clone()); parents.len()],
         };
-        self.reader.each(CHILDREN, parents, move |procs, parent| {
+        self.reader.each(CHILDREN, parents, move |system, parent| {
             let children = match &source {
-                Source::Kernel => procs.children(parent.pid, parent.stat.threads),
+                Source::Kernel => system.children(parent.pid, parent.stat.threads),
                 Source::Scan(by_parent) => {
                     Ok(by_parent.get(&parent.pid).cloned().unwrap_or_default())
                 }
             };
             match children {
-                Ok(children) if !children.is_empty() && parent.pid_ref.is_replaced(procs)? => {
+                Ok(children) if !children.is_empty() && parent.pid_ref.is_replaced(system)? => {
                     Ok(Vec::new())
                 }
                 Err(Fault::Gone) => Ok(Vec::new()),
@@ -105,21 +107,21 @@ impl<'a> Lineage<'a> {
     }
 
     fn find_source(&self) -> Fact<Source> {
-        let lists_children = match self.scope.lists_children.get() {
+        let lists_children = match self.lists_children.get() {
             Some(&known) => known,
             None => self
                 .reader
-                .one("gracestop's own list of children", |procs| {
-                    procs.lists_children()
+                .one("gracestop's own list of children", |system| {
+                    system.lists_children()
                 })?,
         };
-        if *self.scope.lists_children.get_or_init(|| lists_children) {
+        if *self.lists_children.get_or_init(|| lists_children) {
             return Ok(Source::Kernel);
         }
-        let pids = self.reader.one("the list", |procs| procs.pids())?;
+        let pids = self.reader.one("the list", |system| system.pids())?;
         let parents = self
             .reader
-            .each(STATE, &pids, |procs, &pid| Ok(procs.stat(pid)?.parent));
+            .each(STATE, &pids, |system, &pid| Ok(system.stat(pid)?.parent));
         let mut by_parent: HashMap<Pid, Vec<Pid>> = HashMap::new();
         for (pid, parent) in pids.into_iter().zip(parents) {
             match parent {

@@ -2,22 +2,23 @@
 //! What cannot be read here only costs advice.
 
 use super::{
-    pinned::{Pinned, STATE, inspect, inspect_one},
-    scope::{Scope, ancestors},
-    spare::SpareRules,
+    context::{Context, Scope, ancestors},
+    pinned::{Pinned, STATE, inspect_one, parents_of},
 };
 use crate::{
     model::{
-        CommandLine, Environment, Fact, Note, Pid, Port, Process, Unit, UnitState, shell_word,
+        CommandLine, Environment, Fact, Note, Origin, Pid, Port, Process, Unit, UnitState,
+        shell_word,
     },
-    os::{Procs, Reader},
+    os::{Reader, System},
     programs::{
         kinds::WRAPPERS,
         managers::{Manager, Naming},
     },
 };
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -65,27 +66,25 @@ struct Child {
 
 /// Answers for the length of one look, and asks systemd once about each unit.
 pub struct Managers<'a> {
-    rules: &'a SpareRules<'a>,
+    context: &'a Context<'a>,
     units: HashMap<Unit, Fact<UnitState>>,
 }
 
 impl<'a> Managers<'a> {
-    pub fn new(rules: &'a SpareRules<'a>) -> Managers<'a> {
+    pub fn new(context: &'a Context<'a>) -> Managers<'a> {
         Managers {
-            rules,
+            context,
             units: HashMap::new(),
         }
     }
 
     /// Each process's manager, if it has one.
     pub fn of(&mut self, processes: &[Pinned]) -> Vec<Option<Supervision>> {
-        let reader = self.rules.reader;
-        let scope = self.rules.scope.clone();
-        let parents =
-            BTreeSet::from_iter(processes.iter().filter_map(|process| process.stat.parent));
-        let parents = Vec::from_iter(parents);
-        let chains = reader.each("what manages it", &parents, move |procs, &parent| {
-            chain_from(procs, parent, &scope)
+        let reader = self.context.reader;
+        let scope = self.context.scope.clone();
+        let parents = parents_of(processes);
+        let chains = reader.each("what manages it", &parents, move |system, &parent| {
+            chain_from(system, parent, &scope)
         });
         let chains: HashMap<Pid, Chain> = parents
             .into_iter()
@@ -99,8 +98,8 @@ impl<'a> Managers<'a> {
                 managed.push((process.pid, chain.clone()));
             }
         }
-        let children = reader.each("its service's name", &managed, |procs, (pid, chain)| {
-            Ok(read_child(procs, *pid, chain))
+        let children = reader.each("its service's name", &managed, |system, (pid, chain)| {
+            Ok(read_child(system, *pid, chain))
         });
         let mut supervisions = HashMap::new();
         for ((pid, chain), child) in managed.into_iter().zip(children) {
@@ -118,13 +117,13 @@ impl<'a> Managers<'a> {
     }
 
     fn supervision(&mut self, pid: Pid, chain: Chain, child: Child) -> Option<Supervision> {
-        let scope = self.rules.scope;
+        let scope = self.context.scope;
         let mut command = stop_command(chain.manager, child.name.as_slice());
         let restarts = match chain.naming {
             Naming::Unit => {
                 let unit = child.unit?;
                 command = systemctl_stop(
-                    self.rules.reader,
+                    self.context.reader,
                     chain.manager,
                     unit.user,
                     std::slice::from_ref(&unit.name),
@@ -153,7 +152,7 @@ impl<'a> Managers<'a> {
             .main
             .filter(|main| *main == pid || wrappers.contains(main))?;
         let is_caller = |pid: Pid| {
-            pid == self.rules.reader.own_pid() || self.rules.scope.ancestors.contains(&pid)
+            pid == self.context.reader.own_pid() || self.context.scope.ancestors.contains(&pid)
         };
         if state.restarts && !state.control.is_some_and(is_caller) {
             Some(Restarts::Yes)
@@ -163,17 +162,17 @@ impl<'a> Managers<'a> {
     }
 
     pub fn unit_state(&mut self, unit: &Unit) -> Fact<UnitState> {
-        let reader = self.rules.reader.with_timeout(SYSTEMD_TIMEOUT);
+        let reader = self.context.reader.with_timeout(SYSTEMD_TIMEOUT);
         let asked = unit.clone();
-        let ask = || reader.one(SYSTEMD, move |procs| procs.unit_state(&asked));
+        let ask = || reader.one(SYSTEMD, move |system| system.unit_state(&asked));
         self.units.entry(unit.clone()).or_insert_with(ask).clone()
     }
 
     fn own_unit(&self) -> Option<Unit> {
         let unit = self
-            .rules
+            .context
             .reader
-            .one("its cgroup", |procs| Ok(procs.unit(procs.own_pid())));
+            .one("its cgroup", |system| Ok(system.unit(system.own_pid())));
         unit.ok()?
     }
 }
@@ -187,7 +186,7 @@ pub fn port_manager(holder: &Process) -> Option<&'static Manager> {
 
 /// Whether `holder` is a manager whose listener stands for this service. It does if it is above the
 /// service, or if it publishes ports and the service runs in a container.
-pub fn holds_port_for(rules: &SpareRules, holder: &Process, service: &[&Process]) -> bool {
+pub fn holds_port_for(context: &Context, holder: &Process, service: &[&Process]) -> bool {
     let Some(manager) = port_manager(holder) else {
         return false;
     };
@@ -195,23 +194,17 @@ pub fn holds_port_for(rules: &SpareRules, holder: &Process, service: &[&Process]
         return true;
     }
     let pids = Vec::from_iter(service.iter().map(|process| process.pid));
-    if holder.pid == Pid::INIT || rules.scope.ancestors.contains(&holder.pid) {
+    if holder.pid == Pid::INIT || context.scope.ancestors.contains(&holder.pid) {
         // It is above every orphan, or above all that gracestop starts.
-        let pins = Vec::from_iter(
-            inspect(rules.reader, &pids, false)
-                .into_iter()
-                .flatten()
-                .flatten(),
-        );
-        let supervisions = Managers::new(rules).of(&pins);
+        let supervisions = Managers::new(context).of(&context.readable(&pids));
         return supervisions
             .iter()
             .flatten()
             .any(|found| found.above.pid == holder.pid);
     }
-    let lines = rules
-        .reader
-        .each("its ancestors", &pids, |procs, &pid| ancestors(procs, pid));
+    let lines = context.reader.each("its ancestors", &pids, |system, &pid| {
+        ancestors(system, pid)
+    });
     lines
         .iter()
         .flatten()
@@ -230,7 +223,9 @@ pub fn for_port(
     }
     let user = (holder.pid != Pid::INIT).then_some(holder.status.uid);
     let reader = reader.with_timeout(SYSTEMD_TIMEOUT);
-    let units = reader.one(SYSTEMD, move |procs| procs.units_on_port(user, port.number));
+    let units = reader.one(SYSTEMD, move |system| {
+        system.units_on_port(user, port.number)
+    });
     Some((
         manager,
         systemctl_stop(&reader, manager, user, &units.unwrap_or_default()),
@@ -254,23 +249,15 @@ impl Supervision {
 
 /// The managers' new children that have the arguments of those that were stopped. One that has not
 /// yet opened its port or written its pid file matches no selector.
-pub fn successors(rules: &SpareRules) -> Vec<Pinned> {
-    let supervisions = &rules.scope.supervisions;
+pub fn successors(context: &Context, supervisions: &[Supervision]) -> Vec<Pinned> {
     let mut seen = HashSet::new();
     let managers = supervisions.iter().map(|supervision| &supervision.above);
     let managers = Vec::from_iter(managers.filter(|manager| seen.insert(manager.pid)).cloned());
-    let children = Vec::from_iter(
-        rules
-            .lineage
-            .children(&managers)
-            .into_iter()
-            .flatten()
-            .flatten(),
-    );
-
-    let began = rules.scope.began;
-    let new = rules.reader.each(STATE, &children, move |procs, &pid| {
-        Ok(began.precedes(pid, &procs.stat(pid)?).then_some(pid))
+    let children = context.lineage.children(&managers).into_iter();
+    let children = Vec::from_iter(children.flatten().flatten());
+    let began = context.scope.began;
+    let new = context.reader.each(STATE, &children, move |system, &pid| {
+        Ok(began.precedes(pid, &system.stat(pid)?).then_some(pid))
     });
     let new = Vec::from_iter(new.into_iter().flatten().flatten());
     let succeeds = |child: &Pinned| {
@@ -280,21 +267,20 @@ pub fn successors(rules: &SpareRules) -> Vec<Pinned> {
                 && child.command == old.child_command
         })
     };
-    inspect(rules.reader, &new, true)
+    context
+        .readable(&new)
         .into_iter()
-        .flatten()
-        .flatten()
         .filter(succeeds)
         .collect()
 }
 
 /// Goes up through the processes that would exit with their child. A script that has called
 /// gracestop is not one of those.
-fn chain_from(procs: &dyn Procs, parent: Pid, scope: &Scope) -> Fact<Option<Chain>> {
+fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Chain>> {
     let mut wrappers = Vec::new();
     let mut next = Some(parent);
     while let Some(pid) = next.filter(|pid| !wrappers.contains(pid)) {
-        let Some(above) = inspect_one(procs, pid, true)? else {
+        let Some(above) = inspect_one(system, pid, true)? else {
             break;
         };
         if let Some(manager) = Manager::of(&above)? {
@@ -321,20 +307,20 @@ fn chain_from(procs: &dyn Procs, parent: Pid, scope: &Scope) -> Fact<Option<Chai
     Ok(None)
 }
 
-fn read_child(procs: &dyn Procs, pid: Pid, chain: &Chain) -> Child {
+fn read_child(system: &dyn System, pid: Pid, chain: &Chain) -> Child {
     let pid = chain.wrappers.last().copied().unwrap_or(pid);
     let mut child = Child {
-        command: procs.command(pid),
+        command: system.command(pid),
         name: None,
         unit: None,
     };
-    let environment = || procs.environment(pid).ok();
+    let environment = || system.environment(pid).ok();
     match chain.naming {
-        Naming::Unit => child.unit = procs.unit(pid),
+        Naming::Unit => child.unit = system.unit(pid),
         Naming::SupervisorVariables => child.name = environment().and_then(supervisor_name),
         Naming::Pm2Variables => child.name = environment().and_then(pm2_name),
         Naming::Directory => {
-            let directory = procs.cwd(chain.above.pid).ok();
+            let directory = system.cwd(chain.above.pid).ok();
             child.name = directory.map(|path| path.into_os_string().into_encoded_bytes());
         }
     }
@@ -382,4 +368,39 @@ fn systemctl_stop(
         return command;
     }
     format!("{command} (as user {user})")
+}
+
+/// What may have started each of these processes.
+pub fn origins(context: &Context, processes: &[Pinned]) -> Vec<Origin> {
+    let mut managers = Managers::new(context);
+    let supervisions = managers.of(processes);
+    let units = context
+        .reader
+        .each("its cgroup", processes, |system, process| {
+            // A login session's unit, such as ssh.service, holds gracestop too and restarts nothing.
+            let own_unit = system.unit(system.own_pid());
+            Ok(system
+                .unit(process.pid)
+                .filter(|unit| Some(unit) != own_unit.as_ref()))
+        });
+    let parents = context.readable(&parents_of(processes));
+
+    let mut origins = Vec::new();
+    for ((process, supervision), unit) in processes.iter().zip(supervisions).zip(units) {
+        let parent = parents
+            .iter()
+            .find(|it| Some(it.pid) == process.stat.parent);
+        origins.push(match (supervision, unit, parent) {
+            (Some(supervision), ..) => Origin::Manager {
+                name: supervision.manager.name,
+                command: supervision.command,
+            },
+            (_, Ok(Some(unit)), _) if managers.unit_state(&unit).is_err() => {
+                Origin::SystemdUnit(unit.name)
+            }
+            (.., Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
+            (.., None) => Origin::Unseen,
+        });
+    }
+    origins
 }

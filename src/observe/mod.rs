@@ -1,14 +1,20 @@
 //! Reads the system through `os`, and decides nothing. Nothing here signals or prints, and every fact
-//! comes through a `Reader`.
+//! comes through a `Reader`. `observer.rs` has the way in.
 
-pub mod births;
-pub mod diagnose;
-pub mod lineage;
-pub mod managers;
-pub mod net;
-pub mod pinned;
-pub mod ready;
-pub mod scope;
-pub mod select;
-pub mod spare;
-pub mod track;
+mod births;
+mod context;
+mod diagnose;
+mod lineage;
+mod managers;
+mod net;
+mod observer;
+mod pinned;
+mod ready;
+mod select;
+mod spare;
+mod track;
+
+pub use births::Moment;
+pub use context::Situation;
+pub use observer::{LOOK_READ_TIMEOUT, Observer};
+pub use pinned::Pinned;

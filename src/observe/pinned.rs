@@ -3,9 +3,9 @@
 
 use crate::{
     model::{Activity, Fact, Fault, Pid, Process, Stat, Stdin},
-    os::{About, PidRef, Procs, Reader, inode},
+    os::{About, PidRef, Reader, System, inode},
 };
-use std::{ops::Deref, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, ops::Deref, sync::Arc, time::Duration};
 
 /// The topics of the two reads, for `Reader::each`.
 pub const STATE: &str = "its state";
@@ -40,7 +40,7 @@ pub type Inspected = Fact<Option<Pinned>>;
 
 /// Pins and reads each process. Its command line is read if `with_command`, or to tell its kind.
 pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspected> {
-    let inspected = reader.each(STATE, pids, |procs, &pid| pin(procs, pid));
+    let inspected = reader.each(STATE, pids, |system, &pid| pin(system, pid));
     let is_gone = |pinned: &Pinned| pinned.command == Err(Fault::Gone);
     let mut inspected = add_commands(reader, inspected, with_command);
     add_labels(reader, &mut inspected);
@@ -51,30 +51,30 @@ pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspect
 }
 
 /// As `inspect`, for use within a read.
-pub fn inspect_one(procs: &dyn Procs, pid: Pid, with_command: bool) -> Inspected {
-    let Some(mut pinned) = pin(procs, pid)? else {
+pub fn inspect_one(system: &dyn System, pid: Pid, with_command: bool) -> Inspected {
+    let Some(mut pinned) = pin(system, pid)? else {
         return Ok(None);
     };
     if with_command || pinned.kind_needs_command() {
-        Arc::make_mut(&mut pinned.process).note_command(procs.command(pid));
+        Arc::make_mut(&mut pinned.process).note_command(system.command(pid));
     }
     Ok((pinned.command != Err(Fault::Gone)).then_some(pinned))
 }
 
-fn pin(procs: &dyn Procs, pid: Pid) -> Inspected {
-    let pinned = PidRef::new(procs, pid);
-    unless_gone(pinned.and_then(|(pid_ref, stat)| read(procs, Arc::new(pid_ref), stat)))
+fn pin(system: &dyn System, pid: Pid) -> Inspected {
+    let pinned = PidRef::new(system, pid);
+    unless_gone(pinned.and_then(|(pid_ref, stat)| read(system, Arc::new(pid_ref), stat)))
 }
 
 /// The same processes as they are now.
 pub fn inspect_again(reader: &Reader, pins: &[Pinned]) -> Vec<Inspected> {
-    let inspected = reader.each(STATE, pins, |procs, before| {
+    let inspected = reader.each(STATE, pins, |system, before| {
         let pid_ref = &before.pid_ref;
-        let Some(stat) = unless_gone(pid_ref.stat(procs).map(Some))? else {
+        let Some(stat) = unless_gone(pid_ref.stat(system).map(Some))? else {
             return Ok(None);
         };
         // One that vanishes while it is read may still be closing its files, so it is not yet gone.
-        let mut now = read(procs, Arc::clone(pid_ref), stat)?.ok_or(Fault::NotRead)?;
+        let mut now = read(system, Arc::clone(pid_ref), stat)?.ok_or(Fault::NotRead)?;
         Arc::make_mut(&mut now.process).label = before.label.clone();
         Ok(Some(now))
     });
@@ -88,36 +88,36 @@ fn unless_gone<T>(fact: Fact<Option<T>>) -> Fact<Option<T>> {
     }
 }
 
-fn read(procs: &dyn Procs, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
+fn read(system: &dyn System, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
     let pid = pid_ref.pid();
     if stat.gone() || stat.kernel_thread {
         return Ok(None);
     }
-    let status = procs.status(pid)?;
+    let status = system.status(pid)?;
     if status.process != pid {
         return Ok(None);
     }
-    let exe = match procs.exe(pid) {
+    let exe = match system.exe(pid) {
         Ok(path) => Some(path),
         Err(fault) if fault.is_failure() => return Err(fault),
         Err(_) => None,
     };
     let suspended = if stat.main_thread_ended() {
-        procs.activity(pid)? == Activity::Suspended
+        system.activity(pid)? == Activity::Suspended
     } else {
         stat.state == 'T'
     };
     let process = Process {
         pid,
-        age: procs.clock().saturating_sub(stat.start),
+        age: system.clock().saturating_sub(stat.start),
         stat,
         status,
         suspended,
-        may_signal: procs.may_signal(pid),
+        may_signal: system.may_signal(pid),
         exe,
         command: Err(Fault::NotRead),
         label: None,
-        stdin: stdin(procs, pid)?,
+        stdin: stdin(system, pid)?,
     };
     Ok(Some(Pinned {
         pid_ref,
@@ -125,8 +125,8 @@ fn read(procs: &dyn Procs, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
     }))
 }
 
-fn stdin(procs: &dyn Procs, pid: Pid) -> Fact<Stdin> {
-    let path = match procs.stream(pid, 0) {
+fn stdin(system: &dyn System, pid: Pid) -> Fact<Stdin> {
+    let path = match system.stream(pid, 0) {
         Ok(path) => path.unwrap_or_default(),
         Err(fault) if fault.is_failure() => return Err(fault),
         Err(_) => return Ok(Stdin::Unseen),
@@ -139,9 +139,9 @@ fn stdin(procs: &dyn Procs, pid: Pid) -> Fact<Stdin> {
 }
 
 /// The process with all its arguments, as they are now.
-pub fn with_command(procs: &dyn Procs, process: &Process) -> Fact<Process> {
+pub fn with_command(system: &dyn System, process: &Process) -> Fact<Process> {
     let mut whole = process.clone();
-    whole.note_command(Ok(procs.command(process.pid)?));
+    whole.note_command(Ok(system.command(process.pid)?));
     Ok(whole)
 }
 
@@ -157,8 +157,8 @@ fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -
         }
     }
     let keeps_commands = reader.keeps_commands;
-    let processes = reader.each(ARGUMENTS, &wanted, move |procs, (pinned, _)| {
-        let mut process = with_command(procs, pinned)?;
+    let processes = reader.each(ARGUMENTS, &wanted, move |system, (pinned, _)| {
+        let mut process = with_command(system, pinned)?;
         if let (Ok(command), false) = (&mut process.command, keeps_commands) {
             command.shorten();
         }
@@ -181,10 +181,16 @@ fn add_labels(reader: &Reader, inspected: &mut [Inspected]) {
     unread.retain(|pinned| pinned.command == Err(Fault::NotRead));
     let pins = Vec::from_iter(unread.iter().map(|pinned| Pinned::clone(pinned)));
     let reader = reader.with_budget(TIME_FOR_LABELS);
-    let labels = reader.each("its label", &pins, |procs, pinned| {
-        Ok(with_command(procs, pinned)?.label)
+    let labels = reader.each("its label", &pins, |system, pinned| {
+        Ok(with_command(system, pinned)?.label)
     });
     for (pinned, label) in unread.into_iter().zip(labels) {
         Arc::make_mut(&mut pinned.process).label = label.unwrap_or_default();
     }
+}
+
+/// Each of them once.
+pub fn parents_of(processes: &[Pinned]) -> Vec<Pid> {
+    let parents = processes.iter().filter_map(|process| process.stat.parent);
+    BTreeSet::from_iter(parents).into_iter().collect()
 }

@@ -2,13 +2,12 @@
 //! open has no answer, so that no process is signalled on a guess.
 
 use super::{
-    lineage::Lineage,
+    context::Context,
     pinned::{ARGUMENTS, Pinned, inspect},
-    scope::Scope,
 };
 use crate::{
-    model::{Containers, Fact, Fault, Inode, Pid, Process, Query, Selector, SpareReason},
-    os::{Procs, Reader},
+    model::{Containers, Fact, Fault, Inode, Pid, Process, Query, Role, Selector, SpareReason},
+    os::{Reader, System},
     programs::kinds::file_name,
 };
 use std::{
@@ -19,9 +18,7 @@ use std::{
 
 /// Answers for the length of one look, and reads only what the questions need.
 pub struct SpareRules<'a> {
-    pub reader: &'a Reader,
-    pub scope: &'a Scope,
-    pub lineage: Lineage<'a>,
+    context: &'a Context<'a>,
     own_process: OnceCell<Fact<Pinned>>,
     /// Nearest first.
     calling_shells: OnceCell<Fact<Vec<Arc<Process>>>>,
@@ -31,11 +28,9 @@ pub struct SpareRules<'a> {
 }
 
 impl<'a> SpareRules<'a> {
-    pub fn new(reader: &'a Reader, scope: &'a Scope) -> SpareRules<'a> {
+    pub fn new(context: &'a Context<'a>) -> SpareRules<'a> {
         SpareRules {
-            reader,
-            scope,
-            lineage: Lineage::new(reader, scope),
+            context,
             own_process: OnceCell::new(),
             calling_shells: OnceCell::new(),
             peers: RefCell::default(),
@@ -48,12 +43,12 @@ impl<'a> SpareRules<'a> {
         let is_hook = process
             .stat
             .group
-            .is_some_and(|group| self.scope.hooks.contains(&group));
-        Ok(if process.pid == self.reader.own_pid() || is_hook {
+            .is_some_and(|group| self.context.situation.scripts.contains(&group));
+        Ok(if process.pid == self.context.reader.own_pid() || is_hook {
             Some(SpareReason::Own)
-        } else if self.scope.is_awaited(process.pid) {
+        } else if self.context.scope.is_awaited(process.pid) {
             None
-        } else if self.scope.ancestors.contains(&process.pid) {
+        } else if self.context.scope.ancestors.contains(&process.pid) {
             Some(SpareReason::Ancestor)
         } else if self.reads_our_output(process)? {
             Some(SpareReason::Own)
@@ -64,12 +59,19 @@ impl<'a> SpareRules<'a> {
         })
     }
 
+    /// Whether it is a child of gracestop's that the command of `run` has not started.
+    pub fn predates_command(&self, process: &Process) -> bool {
+        let mut inherited = self.context.scope.inherited_children.iter();
+        self.context.situation.witness == Some(process.pid)
+            || inherited.any(|it| it.is_same(process))
+    }
+
     /// The reasons for a descendant of a target.
     pub fn reason_below_a_target(&self, pinned: &Pinned) -> Fact<Option<SpareReason>> {
         let reason = self.untouchable(pinned)?;
         // Two that wait for the script that started them must not wait for each other.
-        let mut callers = self.scope.ancestors.iter();
-        let awaits_a_caller = callers.any(|&pid| self.scope.is_awaited(pid));
+        let mut callers = self.context.scope.ancestors.iter();
+        let awaits_a_caller = callers.any(|&pid| self.context.scope.is_awaited(pid));
         if reason.is_none() && awaits_a_caller && self.is_peer(pinned)? {
             return Ok(Some(SpareReason::Peer));
         }
@@ -94,7 +96,7 @@ impl<'a> SpareRules<'a> {
     /// The test of `--exclude`, for this process alone. A command line that has the text only
     /// because it calls gracestop does not count.
     pub fn excludes(&self, pinned: &Pinned) -> Fact<bool> {
-        let exclude = &self.scope.query.exclude;
+        let exclude = &self.context.scope.query.exclude;
         if exclude.is_empty()
             || matches!(
                 self.untouchable(pinned)?,
@@ -104,8 +106,8 @@ impl<'a> SpareRules<'a> {
             return Ok(false);
         }
         let line = if pinned.is_shortened() {
-            let read = |procs: &dyn Procs, &pid: &Pid| procs.command(pid);
-            match self.reader.each(ARGUMENTS, &[pinned.pid], read).remove(0) {
+            let read = |system: &dyn System, pid| system.command(pid);
+            match self.context.reader.about(ARGUMENTS, pinned.pid, read) {
                 Err(Fault::Gone) => return Ok(false),
                 command => command?.joined(),
             }
@@ -139,16 +141,14 @@ impl<'a> SpareRules<'a> {
         let Some(input) = own.reads() else {
             return Ok(false);
         };
-        let mut output = self
-            .reader
-            .each("its streams", &[pinned.pid], |procs, &pid| {
-                procs.pipe(pid, 1)
-            });
-        Ok(output.remove(0)? == Some(input))
+        let read = |system: &dyn System, pid| system.pipe(pid, 1);
+        Ok(self.context.reader.about("its streams", pinned.pid, read)? == Some(input))
     }
 
     fn own_process(&self) -> Fact<&Pinned> {
-        let own = self.own_process.get_or_init(|| self.lineage.own_process());
+        let own = self
+            .own_process
+            .get_or_init(|| self.context.lineage.own_process());
         own.as_ref().map_err(Fault::clone)
     }
 
@@ -173,7 +173,7 @@ impl<'a> SpareRules<'a> {
 
     fn read_calling_shells(&self) -> Fact<Vec<Arc<Process>>> {
         let mut shells = Vec::new();
-        for inspected in inspect(self.reader, &self.scope.ancestors, true) {
+        for inspected in inspect(self.context.reader, &self.context.scope.ancestors, true) {
             match inspected {
                 Ok(Some(ancestor)) if ancestor.is_shell() => match &ancestor.command {
                     Err(fault) if fault.is_failure() => return Err(fault.clone()),
@@ -189,7 +189,7 @@ impl<'a> SpareRules<'a> {
     fn is_peer(&self, pinned: &Pinned) -> Fact<bool> {
         self.look_for_peers(std::slice::from_ref(pinned));
         let below = self.peers.borrow().get(&pinned.pid).cloned();
-        Ok(self.scope.is_gracestop(pinned) || below.unwrap_or(Ok(false))?)
+        Ok(self.context.scope.is_gracestop(pinned) || below.unwrap_or(Ok(false))?)
     }
 
     /// Reads what `is_peer` needs. That is quicker for many processes at once than for each in
@@ -198,15 +198,16 @@ impl<'a> SpareRules<'a> {
         let mut peers = self.peers.borrow_mut();
         let mut shells = processes.to_vec();
         shells.retain(|shell| shell.is_shell_or_launcher() && !peers.contains_key(&shell.pid));
-        shells.retain(|shell| !self.scope.ancestors.contains(&shell.pid));
+        shells.retain(|shell| !self.context.scope.ancestors.contains(&shell.pid));
         for (shell, subtree) in shells.iter().zip(
-            self.lineage
+            self.context
+                .lineage
                 .subtrees(&shells, Process::is_shell_or_launcher),
         ) {
             let has_gracestop = subtree
                 .processes
                 .iter()
-                .any(|below| self.scope.is_gracestop(below));
+                .any(|below| self.context.scope.is_gracestop(below));
             let answer = match subtree.fault {
                 Some(fault) if fault.is_failure() && !has_gracestop => Err(fault),
                 _ => Ok(has_gracestop),
@@ -220,13 +221,13 @@ impl<'a> SpareRules<'a> {
             return Ok(false);
         };
         // The search is costly, so its result outlives this look, unless it fails.
-        let known = &self.scope.output_pipes;
+        let known = &self.context.scope.output_pipes;
         if let Some(pipes) = known.get() {
             return Ok(pipes.contains(&pipe));
         }
         let pipes = self
             .output_pipes
-            .get_or_init(|| output_pipes(self.reader))
+            .get_or_init(|| output_pipes(self.context.reader))
             .clone()?;
         Ok(known.get_or_init(|| pipes).contains(&pipe))
     }
@@ -236,8 +237,8 @@ impl<'a> SpareRules<'a> {
 fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
     let written_by = |pids: &[Pid]| {
         let mut pipes = Vec::new();
-        for outputs in reader.each("its streams", pids, |procs, &pid| {
-            Ok([procs.pipe(pid, 1)?, procs.pipe(pid, 2)?])
+        for outputs in reader.each("its streams", pids, |system, &pid| {
+            Ok([system.pipe(pid, 1)?, system.pipe(pid, 2)?])
         }) {
             pipes.extend(outputs?.into_iter().flatten());
         }
@@ -248,9 +249,9 @@ fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
     if next.is_empty() {
         return Ok(pipes);
     }
-    let pids = reader.one("the list", |procs| procs.pids())?;
+    let pids = reader.one("the list", |system| system.pids())?;
     let inputs: Fact<Vec<_>> = reader
-        .each("its streams", &pids, |procs, &pid| procs.pipe(pid, 0))
+        .each("its streams", &pids, |system, &pid| system.pipe(pid, 0))
         .into_iter()
         .collect();
     let inputs = inputs?;
@@ -286,12 +287,6 @@ fn is_bystander_asked_for(process: &Process, query: &Query) -> bool {
             .flatten()
             .any(|name| pattern.begins_with_name(name)),
         Selector::Names(_) | Selector::Exes(_) => true,
-        Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) | Selector::Parents(_) => {
-            true
-        }
-        Selector::Variables(_)
-        | Selector::Users(_)
-        | Selector::Dirs(_)
-        | Selector::Older { .. } => false,
+        other => other.role() == Role::Picks,
     })
 }

@@ -1,17 +1,13 @@
 //! gracestop's own children: hooks, checks, and the command of `run`.
 
 use super::{ChildChange, TAIL_SIZE, null_input, pipe, raw, witness::Witness};
-use crate::model::{Exit, Pid, Reach};
+use crate::model::{Exit, Pid, Reach, ScriptRole};
 use nix::unistd;
-use rustix::process::{
-    WaitId, WaitIdOptions, WaitOptions, {self},
-};
+use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 use std::{
     ffi::{OsStr, OsString},
     fs::File,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::unix::process::CommandExt,
     process::Command,
     sync::{Arc, Mutex},
@@ -33,35 +29,29 @@ pub fn start_command(
     )
 }
 
-pub fn start_hook(script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
-    let mut shell = shell(script, targets)?;
-    raw::spawn(
-        shell.stdout(io::stderr()),
-        raw::ClosedStreams::LeaveOpen,
-        None,
-    )
-}
-
-pub fn start_check(script: &OsStr, targets: &[Pid]) -> io::Result<(Pid, Captured)> {
-    let (reading, writing) = pipe()?;
-    let mut shell = shell(script, targets)?;
-    shell.stdout(writing.try_clone()?).stderr(writing);
-    let captured = Captured {
-        pipe: reading,
-        end: Vec::new(),
-    };
-    let pid = raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen, None)?;
-    Ok((pid, captured))
-}
-
-fn shell(script: &OsStr, targets: &[Pid]) -> io::Result<Command> {
+pub fn start_script(
+    script: &OsStr,
+    targets: &[Pid],
+    role: ScriptRole,
+) -> io::Result<(Pid, Option<Captured>)> {
     let targets: Vec<String> = targets.iter().map(Pid::to_string).collect();
     let mut shell = Command::new("/bin/sh");
     shell.arg("-c").arg(script);
     shell.env("GRACESTOP_PIDS", targets.join(" "));
-    shell.stdin(null_input()?);
+    shell.stdin(null_input()?).stdout(io::stderr());
     shell.process_group(0);
-    Ok(shell)
+
+    let mut captured = None;
+    if role == ScriptRole::Check {
+        let (pipe, writing) = pipe()?;
+        shell.stdout(writing.try_clone()?).stderr(writing);
+        captured = Some(Captured {
+            pipe,
+            end: Vec::new(),
+        });
+    }
+    let pid = raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen, None)?;
+    Ok((pid, captured))
 }
 
 /// What a child writes.

@@ -10,9 +10,7 @@ use crate::model::{Claim, Identity, Pid};
 use nix::fcntl::{FcntlArg, fcntl};
 use std::{
     collections::HashSet,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::PathBuf,
     time::Duration,

@@ -3,20 +3,16 @@
 
 use super::{
     failed, pipe,
-    raw::{
-        Caught, {self},
-    },
+    raw::{self, Caught},
 };
-use crate::model::{Fact, Id, Signal};
+use crate::model::{Fact, Signal, TargetId};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::{Errno, ioctl_fionbio},
 };
 use std::{
     fs::File,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::fd::{AsFd, BorrowedFd},
     sync::{
         Arc,
@@ -47,7 +43,7 @@ impl Events {
     }
 
     /// Whether `take_exits` will give `id` once this handle turns readable.
-    pub fn watch(&self, handle: BorrowedFd<'_>, id: Id) -> bool {
+    pub fn watch(&self, handle: BorrowedFd<'_>, id: TargetId) -> bool {
         self.exits.add(handle, id)
     }
 
@@ -99,7 +95,7 @@ impl Events {
         self.work_done.swap(0, Ordering::SeqCst)
     }
 
-    pub fn take_exits(&self) -> Fact<Vec<Id>> {
+    pub fn take_exits(&self) -> Fact<Vec<TargetId>> {
         self.exits.take().map_err(|error| failed(error, "epoll"))
     }
 
@@ -120,7 +116,7 @@ impl Events {
 /// targets are left.
 #[cfg(target_os = "linux")]
 mod exits {
-    use crate::model::Id;
+    use crate::model::TargetId;
     use rustix::{
         buffer::spare_capacity,
         event::{Timespec, epoll},
@@ -141,12 +137,12 @@ mod exits {
             Some(self.0.as_fd())
         }
 
-        pub fn add(&self, handle: BorrowedFd<'_>, id: Id) -> bool {
+        pub fn add(&self, handle: BorrowedFd<'_>, id: TargetId) -> bool {
             let once = epoll::EventFlags::IN | epoll::EventFlags::ONESHOT;
             epoll::add(&self.0, handle, epoll::EventData::new_u64(id as u64), once).is_ok()
         }
 
-        pub fn take(&self) -> io::Result<Vec<Id>> {
+        pub fn take(&self) -> io::Result<Vec<TargetId>> {
             let mut ready = Vec::with_capacity(1024);
             epoll::wait(
                 &self.0,
@@ -155,7 +151,7 @@ mod exits {
             )?;
             Ok(ready
                 .iter()
-                .map(|event: &epoll::Event| event.data.u64() as Id)
+                .map(|event: &epoll::Event| event.data.u64() as TargetId)
                 .collect())
         }
     }
@@ -164,7 +160,7 @@ mod exits {
 /// Elsewhere there are no handles.
 #[cfg(not(target_os = "linux"))]
 mod exits {
-    use crate::model::Id;
+    use crate::model::TargetId;
     use std::{io, os::fd::BorrowedFd};
 
     pub struct Exits;
@@ -178,11 +174,11 @@ mod exits {
             None
         }
 
-        pub fn add(&self, _: BorrowedFd<'_>, _: Id) -> bool {
+        pub fn add(&self, _: BorrowedFd<'_>, _: TargetId) -> bool {
             false
         }
 
-        pub fn take(&self) -> io::Result<Vec<Id>> {
+        pub fn take(&self) -> io::Result<Vec<TargetId>> {
             Ok(Vec::new())
         }
     }

@@ -1,19 +1,24 @@
 //! `Control` on the real machine.
 
 use super::{
-    ChildChange, Control, Mark, PidRef, Started, Wake, back_end, child, claims::Claims,
-    events::Events, http, launch, raw, raw::Caught, start_thread, terminal, witness::Witness,
+    ChildChange, Control, PidRef, Wake, back_end, child,
+    claims::Claims,
+    control::{Children, EventLoop, Firewall, Launcher, Signals},
+    events::Events,
+    http, launch, raw,
+    raw::Caught,
+    start_thread, terminal,
+    witness::Witness,
 };
 use crate::model::{
-    Claim, Fact, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal, Surroundings,
+    Claim, Fact, Gate, Launch, Mark, Note, Pid, Process, Reach, Received, ScriptRole, Signal,
+    Started, Surroundings, TargetId,
 };
 use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
     io,
-    sync::mpsc::{
-        Receiver, Sender, {self},
-    },
+    sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
 
@@ -149,7 +154,7 @@ fn check_descriptors() -> io::Result<()> {
     Ok(())
 }
 
-impl Control for Host {
+impl EventLoop for Host {
     fn now(&self) -> Duration {
         self.began.elapsed()
     }
@@ -186,7 +191,7 @@ impl Control for Host {
         Ok(wakes)
     }
 
-    fn watch(&mut self, process: &PidRef, id: Id) -> bool {
+    fn watch(&mut self, process: &PidRef, id: TargetId) -> bool {
         let descriptor = process.handle().and_then(|handle| handle.descriptor());
         descriptor.is_some_and(|descriptor| self.events.watch(descriptor, id))
     }
@@ -208,6 +213,21 @@ impl Control for Host {
         }
     }
 
+    fn suspend(&mut self) {
+        // A program in raw mode reads Ctrl-Z as a key and suspends only itself. The shell takes the
+        // terminal back when its own child is suspended, so gracestop follows.
+        if terminal::is_in_foreground() {
+            raw::suspend(Signal::TSTP);
+        }
+    }
+
+    fn stop_catching(&mut self) -> Vec<Wake> {
+        raw::stop_catching();
+        self.take_signals()
+    }
+}
+
+impl Signals for Host {
     fn kill(&mut self, pid: Pid, signal: Signal) -> Fact<()> {
         raw::kill(pid, Some(signal))
     }
@@ -215,7 +235,9 @@ impl Control for Host {
     fn mark(&mut self, processes: &[&Process], mark: Mark) -> Vec<Fact<()>> {
         back_end::mark(processes, mark)
     }
+}
 
+impl Children for Host {
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started> {
         self.has_started_a_child = true;
         // Without a witness, every signal is taken to be for gracestop alone.
@@ -237,6 +259,45 @@ impl Control for Host {
         })
     }
 
+    fn start_script(
+        &mut self,
+        script: &OsStr,
+        targets: &[Pid],
+        role: ScriptRole,
+    ) -> io::Result<Pid> {
+        self.has_started_a_child = true;
+        let (pid, output) = child::start_script(script, targets, role)?;
+        self.check = output;
+        Ok(pid)
+    }
+
+    fn output_of_script(&mut self) -> Vec<u8> {
+        self.check.take().map_or(Vec::new(), |check| check.end)
+    }
+
+    fn fetch(&mut self, url: &str, timeout: Duration) {
+        let (sender, fetched) = mpsc::channel();
+        self.fetched = Some(fetched);
+        let url = url.to_owned();
+        let fetch = move || {
+            let _ = sender.send(Wake::Fetched(http::get(&url, timeout)));
+            raw::wake();
+        };
+        if !start_thread(fetch.clone()) {
+            fetch();
+        }
+    }
+
+    fn kill_group(&mut self, leader: Pid) {
+        child::kill_group(leader);
+    }
+
+    fn has_children(&self) -> bool {
+        child::any()
+    }
+}
+
+impl Firewall for Host {
     fn rehearse_gate(&mut self, gate: &Gate) -> Result<(), String> {
         back_end::Table::rehearse(gate)
     }
@@ -248,7 +309,9 @@ impl Control for Host {
         });
         Ok(())
     }
+}
 
+impl Launcher for Host {
     fn claim(&mut self, claim: &Claim, user_of: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
         self.claims = self.claims.take().or_else(Claims::new);
         let claims = self.claims.as_mut();
@@ -278,54 +341,6 @@ impl Control for Host {
         let release = self.release.as_ref();
         release.map_or(Vec::new(), launch::Release::end_of_log)
     }
-
-    fn start_hook(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
-        self.has_started_a_child = true;
-        child::start_hook(script, targets)
-    }
-
-    fn start_check(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
-        self.has_started_a_child = true;
-        let (pid, output) = child::start_check(script, targets)?;
-        self.check = Some(output);
-        Ok(pid)
-    }
-
-    fn output_of_check(&mut self) -> Vec<u8> {
-        self.check.take().map_or(Vec::new(), |check| check.end)
-    }
-
-    fn fetch(&mut self, url: &str, timeout: Duration) {
-        let (sender, fetched) = mpsc::channel();
-        self.fetched = Some(fetched);
-        let url = url.to_owned();
-        let fetch = move || {
-            let _ = sender.send(Wake::Fetched(http::get(&url, timeout)));
-            raw::wake();
-        };
-        if !start_thread(fetch.clone()) {
-            fetch();
-        }
-    }
-
-    fn kill_group(&mut self, leader: Pid) {
-        child::kill_group(leader);
-    }
-
-    fn has_children(&self) -> bool {
-        child::any()
-    }
-
-    fn suspend(&mut self) {
-        // A program in raw mode reads Ctrl-Z as a key and suspends only itself. The shell takes the
-        // terminal back when its own child is suspended, so gracestop follows.
-        if terminal::is_in_foreground() {
-            raw::suspend(Signal::TSTP);
-        }
-    }
-
-    fn stop_catching(&mut self) -> Vec<Wake> {
-        raw::stop_catching();
-        self.take_signals()
-    }
 }
+
+impl Control for Host {}

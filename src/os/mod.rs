@@ -1,4 +1,4 @@
-//! Every system call, behind two traits: `Procs` reads, and `Control` acts and waits.
+//! Every system call, behind two traits: `System` reads, and `Control` acts and waits.
 
 mod child;
 mod claims;
@@ -7,7 +7,6 @@ mod control;
 mod events;
 #[cfg(test)]
 pub mod fake;
-mod files;
 mod host;
 mod http;
 mod launch;
@@ -19,21 +18,25 @@ mod pid_ref;
 mod portable;
 #[cfg(any(target_os = "macos", test))]
 mod procargs;
-mod procs;
 mod raw;
 mod reader;
 mod stall_guard;
+mod system;
 pub mod terminal;
 pub mod users;
 mod witness;
 
-pub use control::{ChildChange, Control, Mark, Started, Wake};
-pub use files::{FileId, FileKind, SmallFile};
+pub use control::{ChildChange, Control, Wake};
+
 pub use host::Host;
-pub use pid_ref::{Handle, PidRef};
-pub use procs::{Closings, Descriptor, Knock, Procs};
+pub use pid_ref::PidRef;
 pub use raw::{die_of, hide_arguments_of_restart};
 pub use reader::{About, Reader};
+pub use system::{
+    System,
+    files::{FileKind, SmallFile},
+    net::{Closings, Knock},
+};
 
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 use linux as back_end;
@@ -84,7 +87,7 @@ fn null_input() -> io::Result<File> {
     File::open("/dev/null").map_err(|error| io::Error::other(format!("/dev/null: {error}")))
 }
 
-fn random() -> u64 {
+pub fn random() -> u64 {
     RandomState::new().hash_one(0)
 }
 

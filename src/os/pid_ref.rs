@@ -1,22 +1,6 @@
-use super::Procs;
-use crate::model::{Exit, Fact, Fault, Pid, Signal, Stat};
-use std::{os::fd::BorrowedFd, time::Duration};
-
-/// The kernel's own reference to one process: a pidfd on Linux. No call on it can stall.
-pub trait Handle: Send + Sync {
-    fn has_ended(&self) -> Fact<bool>;
-
-    fn signal(&self, signal: Signal) -> Fact<()>;
-
-    /// How the process has ended. `None` until its parent has reaped it.
-    fn exit(&self) -> Fact<Option<Exit>>;
-
-    /// Whether enough descriptors are left for reading facts if this one stays open.
-    fn may_be_kept(&self) -> bool;
-
-    /// It turns readable when the process is gone.
-    fn descriptor(&self) -> Option<BorrowedFd<'_>>;
-}
+use super::system::{System, procs::Handle};
+use crate::model::{Exit, Fact, Fault, Pid, Stat};
+use std::time::Duration;
 
 /// One particular process, and never a later one with its PID.
 pub struct PidRef {
@@ -28,13 +12,13 @@ pub struct PidRef {
 
 impl PidRef {
     /// What is read about `pid` after this is about the same process, for as long as that lives.
-    pub fn new(procs: &dyn Procs, pid: Pid) -> Fact<(PidRef, Stat)> {
-        let handle = procs.handle(pid).filter(|handle| handle.may_be_kept());
-        let stat = procs.stat(pid)?;
+    pub fn new(system: &dyn System, pid: Pid) -> Fact<(PidRef, Stat)> {
+        let handle = system.handle(pid).filter(|handle| handle.may_be_kept());
+        let stat = system.stat(pid)?;
         if handle.is_none() {
             // Once its tick is over, no successor can have the same start time.
-            let left = (stat.start + procs.tick()).saturating_sub(procs.clock());
-            procs.sleep(left.min(procs.tick()));
+            let left = (stat.start + system.tick()).saturating_sub(system.clock());
+            system.sleep(left.min(system.tick()));
         }
         Ok((
             PidRef {
@@ -55,8 +39,8 @@ impl PidRef {
     }
 
     /// Its `Stat` now, or `Fault::Gone`.
-    pub fn stat(&self, procs: &dyn Procs) -> Fact<Stat> {
-        let stat = procs.stat(self.pid);
+    pub fn stat(&self, system: &dyn System) -> Fact<Stat> {
+        let stat = system.stat(self.pid);
         if self.handle().map(Handle::has_ended).transpose()? == Some(true) {
             return Err(Fault::Gone);
         }
@@ -69,23 +53,23 @@ impl PidRef {
 
     /// How it has ended. A zombie shows that until it is reaped, and a handle only afterwards, so
     /// `None` means that it is worth asking again.
-    pub fn exit(&self, procs: &dyn Procs) -> Fact<Option<Exit>> {
+    pub fn exit(&self, system: &dyn System) -> Fact<Option<Exit>> {
         let from_handle = || self.handle().map_or(Err(Fault::Gone), Handle::exit);
         if let Ok(Some(exit)) = from_handle() {
             return Ok(Some(exit));
         }
-        match procs.exit_of_zombie(self.pid, self.start) {
+        match system.exit_of_zombie(self.pid, self.start) {
             Ok(exit) => Ok(Some(exit)),
             Err(_) => from_handle(),
         }
     }
 
     /// Whether the PID now belongs to another process.
-    pub fn is_replaced(&self, procs: &dyn Procs) -> Fact<bool> {
+    pub fn is_replaced(&self, system: &dyn System) -> Fact<bool> {
         if self.handle().map(Handle::has_ended).transpose()? == Some(false) {
             return Ok(false);
         }
-        match procs.stat(self.pid) {
+        match system.stat(self.pid) {
             Ok(stat) => Ok(stat.start != self.start),
             Err(Fault::Gone) => Ok(false),
             Err(fault) => Err(fault),
@@ -94,13 +78,13 @@ impl PidRef {
 
     /// A short-lived reference for sending a signal, checked to be to the same process.
     /// A handle that is opened before the check is as good as one that was held all along.
-    pub fn checked(&self, procs: &dyn Procs) -> Fact<PidRef> {
+    pub fn checked(&self, system: &dyn System) -> Fact<PidRef> {
         let checked = PidRef {
             pid: self.pid,
             start: self.start,
-            handle: procs.handle(self.pid),
+            handle: system.handle(self.pid),
         };
-        checked.stat(procs)?;
+        checked.stat(system)?;
         Ok(checked)
     }
 }
@@ -108,21 +92,24 @@ impl PidRef {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::os::fake::{Fake, FakeProcess, Machine};
+    use crate::os::{
+        fake::{Fake, FakeProcess, Machine},
+        system::procs::Procs,
+    };
     use std::process::{Command, Stdio};
 
     #[test]
     fn without_a_handle_only_the_same_start_time_passes_the_check() {
-        let procs = crate::os::open().unwrap();
+        let system = crate::os::open().unwrap();
         let mut cat = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
-        let (pinned, _) = PidRef::new(&*procs, Pid::new(cat.id()).unwrap()).unwrap();
+        let (pinned, _) = PidRef::new(&*system, Pid::new(cat.id()).unwrap()).unwrap();
         let check = |start| {
             PidRef {
                 pid: pinned.pid,
                 start,
                 handle: None,
             }
-            .checked(&*procs)
+            .checked(&*system)
             .map(drop)
         };
         assert_eq!(check(pinned.start), Ok(()));

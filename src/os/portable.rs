@@ -15,7 +15,7 @@ use sysinfo::{Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Upd
 /// blocks no other.
 struct Portable(Mutex<Vec<sysinfo::System>>);
 
-pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
+pub fn open() -> anyhow::Result<Arc<dyn System>> {
     let portable = Portable(Mutex::default());
     // sysinfo reports no error: where it cannot read, it finds nothing or the wrong process.
     // The executable is no test, since macOS gives its path as it was typed.
@@ -231,6 +231,14 @@ impl Procs for Portable {
         })
     }
 }
+
+impl Net for Portable {}
+
+impl Files for Portable {}
+
+impl Systemd for Portable {}
+
+impl System for Portable {}
 
 fn known(path: Option<&Path>) -> Option<PathBuf> {
     path.filter(|path| path.is_absolute())

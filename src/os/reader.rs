@@ -1,8 +1,9 @@
 //! The only way to the facts of `Procs`, so that no read can hang its caller.
 
 use super::{
-    PidRef, Procs,
+    PidRef,
     stall_guard::{Limits, StallGuard},
+    system::System,
 };
 use crate::model::{Fact, Pid, duration::FOREVER};
 use std::{
@@ -35,7 +36,7 @@ impl<A: About, B: Clone + Send + Sync + 'static> About for (A, B) {
 
 #[derive(Clone)]
 pub struct Reader {
-    procs: Arc<dyn Procs>,
+    system: Arc<dyn System>,
     /// `None` reads on the calling thread.
     guard: Option<Arc<StallGuard>>,
     limits: Limits,
@@ -44,18 +45,18 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(procs: Arc<dyn Procs>) -> Reader {
+    pub fn new(system: Arc<dyn System>) -> Reader {
         let guard = Some(Arc::new(StallGuard::new()));
         Reader {
             guard,
-            ..Reader::unguarded(procs)
+            ..Reader::unguarded(system)
         }
     }
 
     /// For a system whose reads always return.
-    pub fn unguarded(procs: Arc<dyn Procs>) -> Reader {
+    pub fn unguarded(system: Arc<dyn System>) -> Reader {
         Reader {
-            procs,
+            system,
             guard: None,
             keeps_commands: false,
             limits: Limits {
@@ -86,24 +87,24 @@ impl Reader {
     }
 
     pub fn own_pid(&self) -> Pid {
-        self.procs.own_pid()
+        self.system.own_pid()
     }
 
     pub fn own_user(&self) -> u32 {
-        self.procs.own_user()
+        self.system.own_user()
     }
 
     pub fn clock(&self) -> Duration {
-        self.procs.clock()
+        self.system.clock()
     }
 
     pub fn tick(&self) -> Duration {
-        self.procs.tick()
+        self.system.tick()
     }
 
     /// For a read that is known not to stall, and must not wait for a thread.
-    pub fn at_once<T>(&self, read: impl FnOnce(&dyn Procs) -> T) -> T {
-        read(&*self.procs)
+    pub fn at_once<T>(&self, read: impl FnOnce(&dyn System) -> T) -> T {
+        read(&*self.system)
     }
 
     /// Reads the same thing about each item, and returns the results in their order.
@@ -113,26 +114,36 @@ impl Reader {
         &self,
         topic: &'static str,
         items: &[I],
-        read: impl Fn(&dyn Procs, &I) -> Fact<T> + Send + Sync + 'static,
+        read: impl Fn(&dyn System, &I) -> Fact<T> + Send + Sync + 'static,
     ) -> Vec<Fact<T>> {
         let pids = items.iter().map(About::pid).collect();
-        let procs = Arc::clone(&self.procs);
+        let system = Arc::clone(&self.system);
         let items = items.to_vec();
         let indices = 0..items.len();
-        let read = move |index: usize| read(&*procs, &items[index]);
+        let read = move |index: usize| read(&*system, &items[index]);
         match &self.guard {
             Some(guard) => guard.run(topic, pids, self.limits, Box::new(read)),
             None => indices.map(read).collect(),
         }
     }
 
+    /// One read about one process.
+    pub fn about<T: Send + 'static>(
+        &self,
+        topic: &'static str,
+        pid: Pid,
+        read: impl Fn(&dyn System, Pid) -> Fact<T> + Send + Sync + 'static,
+    ) -> Fact<T> {
+        let mut facts = self.each(topic, &[pid], move |system, &pid| read(system, pid));
+        facts.remove(0)
+    }
+
     /// One read that is about no other process.
     pub fn one<T: Send + 'static>(
         &self,
         topic: &'static str,
-        read: impl Fn(&dyn Procs) -> Fact<T> + Send + Sync + 'static,
+        read: impl Fn(&dyn System) -> Fact<T> + Send + Sync + 'static,
     ) -> Fact<T> {
-        self.each(topic, &[self.own_pid()], move |procs, _| read(procs))
-            .remove(0)
+        self.about(topic, self.own_pid(), move |system, _| read(system))
     }
 }

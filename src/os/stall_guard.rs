@@ -10,9 +10,7 @@ use std::{
     mem,
     sync::{
         Arc, Condvar, LazyLock, Mutex, MutexGuard,
-        mpsc::{
-            Receiver, Sender, {self},
-        },
+        mpsc::{self, Receiver, Sender},
     },
     time::{Duration, Instant},
 };

@@ -3,14 +3,14 @@
 use super::Report;
 use crate::{
     job::{Target, Verdict},
-    model::{Concern, Id, Note, Signal, Volume},
+    model::{Concern, Note, Signal, TargetId, Volume},
     programs::kinds::is_among,
 };
 
 impl Report<'_> {
     /// One for each concern and target.
     pub(super) fn concern_notes(&self, verdict: &Verdict) -> Vec<Note> {
-        let note = |&(concern, id): &(Concern, Id)| {
+        let note = |&(concern, id): &(Concern, TargetId)| {
             let process = &self.job.targets()[id].process;
             let mut what = self.what_happened(concern, &[id], &process.to_string());
             if concern == Concern::RequestsCut {
@@ -24,7 +24,11 @@ impl Report<'_> {
 
     /// All the concerns in one sentence, with the remedy for the most telling, and the volume at
     /// which to show that. `named` are the targets that the line has named already.
-    pub(super) fn concerns(&self, verdict: &Verdict, named: &[Id]) -> Option<(Volume, String)> {
+    pub(super) fn concerns(
+        &self,
+        verdict: &Verdict,
+        named: &[TargetId],
+    ) -> Option<(Volume, String)> {
         let &(first, first_id) = verdict.concerns.first()?;
         let mut clauses = Vec::new();
         for group in verdict.concerns.chunk_by(|a, b| a.0 == b.0) {
@@ -45,7 +49,7 @@ impl Report<'_> {
         Some((volume, format!("{}; {remedy}", clauses.join(", and "))))
     }
 
-    fn what_happened(&self, concern: Concern, ids: &[Id], who: &str) -> String {
+    fn what_happened(&self, concern: Concern, ids: &[TargetId], who: &str) -> String {
         let first = &self.job.targets()[ids[0]];
         match (concern, first.exit) {
             (Concern::RequestsCut, _) => match self.job.requests().map_or(0, |all| all.cut) {
@@ -65,7 +69,7 @@ impl Report<'_> {
         }
     }
 
-    fn remedy(&self, concern: Concern, id: Id) -> String {
+    fn remedy(&self, concern: Concern, id: TargetId) -> String {
         match concern {
             Concern::RequestsCut => self.way_to_save_requests(&self.job.targets()[id]),
             Concern::Killed => {

@@ -13,7 +13,8 @@ mod table;
 use crate::{
     job::{Job, Verdict},
     model::{
-        Escaped, Format, Id, Note, Origin, Outcome, Output, Process, Volume, name_some, shell_word,
+        Escaped, Format, Note, Origin, Outcome, Output, Process, TargetId, Volume, name_some,
+        shell_word,
     },
 };
 use anstyle::{AnsiColor, Style};
@@ -97,7 +98,7 @@ impl Report<'_> {
     }
 
     /// The diagnoses of the first few of these targets that have one.
-    fn diagnoses(&self, ids: &[Id]) -> String {
+    fn diagnoses(&self, ids: &[TargetId]) -> String {
         let targets = ids.iter().map(|&id| &self.job.targets()[id]);
         let diagnosed =
             targets.filter_map(|target| Some((&target.process, target.diagnosis.as_ref()?)));
@@ -146,7 +147,7 @@ impl Report<'_> {
         warnings
     }
 
-    fn with_fate(&self, fate: Outcome) -> Vec<Id> {
+    fn with_fate(&self, fate: Outcome) -> Vec<TargetId> {
         let targets = self.job.targets().iter();
         targets
             .filter(|(_, target)| self.job.fate(target) == Some(fate))
@@ -167,7 +168,7 @@ impl Report<'_> {
         name_some(processes.map(|process| self.name(process)))
     }
 
-    fn name_targets(&self, ids: &[Id]) -> String {
+    fn name_targets(&self, ids: &[TargetId]) -> String {
         self.name_all(ids.iter().map(|&id| &*self.job.targets()[id].process))
     }
 

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::{
     job::{Countdown, Notice, StopCause, last_call_time},
-    model::{Id, Signal, Volume, duration, name_some, plural},
+    model::{Signal, TargetId, Volume, duration, name_some, plural},
 };
 use std::time::Duration;
 
@@ -101,7 +101,7 @@ impl Report<'_> {
         )
     }
 
-    fn sent(&self, signal: Signal, to: &[Id], countdown: Option<Countdown>) -> String {
+    fn sent(&self, signal: Signal, to: &[TargetId], countdown: Option<Countdown>) -> String {
         let text = format!(
             "sent {signal} to {}{}",
             self.name_targets(to),
@@ -137,7 +137,7 @@ impl Report<'_> {
         format!("{}\n{what}? [y/N] ", self.table(true, width))
     }
 
-    fn dry_run(&self, signal: Signal, first: &[Id], width: Option<usize>) -> String {
+    fn dry_run(&self, signal: Signal, first: &[TargetId], width: Option<usize>) -> String {
         if self.output.volume < Volume::Normal {
             return String::new();
         }

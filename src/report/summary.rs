@@ -4,7 +4,8 @@ use super::{FEW, Report, Tone};
 use crate::{
     job::Verdict,
     model::{
-        Consent, Escaped, Format, Id, Note, Outcome, Pid, Schedule, Signal, Verb, Volume, duration,
+        Consent, Escaped, Format, Note, Outcome, Pid, Schedule, Signal, TargetId, Verb, Volume,
+        duration,
     },
 };
 use std::collections::HashMap;
@@ -75,7 +76,7 @@ impl Report<'_> {
     /// Where to read why a target was killed or has survived.
     fn log_of(&self, outcome: Outcome) -> String {
         let targets = self.job.targets();
-        let log = |id: Id| targets[id].diagnosis.as_ref()?.log();
+        let log = |id: TargetId| targets[id].diagnosis.as_ref()?.log();
         match (outcome, self.with_fate(outcome).into_iter().find_map(log)) {
             (Outcome::Forced | Outcome::Survived, Some(log)) => {
                 format!("; its log is {}", Escaped::of(log))
@@ -84,7 +85,7 @@ impl Report<'_> {
         }
     }
 
-    fn count_left_out(&self, warnings: &[Note], survivors: &[Id]) -> usize {
+    fn count_left_out(&self, warnings: &[Note], survivors: &[TargetId]) -> usize {
         let mut of_code: HashMap<&str, usize> = HashMap::new();
         for warning in warnings {
             *of_code.entry(warning.code).or_default() += 1;

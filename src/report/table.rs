@@ -3,7 +3,7 @@
 use super::Report;
 use crate::{
     job::Verdict,
-    model::{Escaped, Id, Outcome, Process},
+    model::{Escaped, Outcome, Process, TargetId},
 };
 use std::time::Duration;
 
@@ -74,7 +74,7 @@ impl Report<'_> {
     }
 
     /// Each target with its depth, right after its parent or its elder sibling's subtree.
-    pub(super) fn in_tree_order(&self) -> Vec<(usize, Id)> {
+    pub(super) fn in_tree_order(&self) -> Vec<(usize, TargetId)> {
         let targets = self.job.targets();
         let mut below = vec![Vec::new(); targets.len()];
         let mut next = Vec::new();

@@ -3,36 +3,28 @@
 //! It decides nothing.
 
 mod delivery;
-mod tasks;
+mod polling;
 #[cfg(test)]
 mod tests;
 
 use crate::{
-    job::{Effect, Event, Job, Notice, SendReason},
-    model::{Exit, Id, Note, Pid, Problem, Query},
-    observe::{
-        births::Moment,
-        net::requests::Watch,
-        pinned::Pinned,
-        ready::{knocks::Knocks, service::Service},
-        scope::Scope,
-    },
-    os::{ChildChange, Control, Mark, Reader, Wake},
+    job::{Effect, Event, Job, Notice, Reply, Request, SendReason},
+    model::{Exit, Finding, Mark, Pid, Problem, Query, ScriptRole, TargetId, Task},
+    observe::{LOOK_READ_TIMEOUT, Moment, Observer, Pinned, Situation},
+    os::{ChildChange, Control, Reader, Wake, random},
 };
+use polling::Polling;
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{HashMap, VecDeque},
+    ffi::{OsStr, OsString},
     sync::{
         Arc, Mutex,
-        mpsc::{
-            Receiver, Sender, {self},
-        },
+        mpsc::{self, Receiver, Sender},
     },
-    time::Duration,
 };
-use tasks::Completed;
 
 /// Whoever shows the job to the user.
-pub trait Observer {
+pub trait Progress {
     fn notice(&mut self, job: &Job, notice: &Notice);
 
     /// The loop is about to sleep.
@@ -42,219 +34,238 @@ pub trait Observer {
 pub struct Runtime<'a> {
     control: &'a mut dyn Control,
     reader: Reader,
-    query: Query,
-    scope: Scope,
+    /// Only work in the background uses it.
+    observer: Arc<Mutex<Observer>>,
+    situation: Situation,
+    polling: Polling,
     mark: Mark,
 
-    /// The live targets.
-    pins: HashMap<Id, Pinned>,
-    next_id: Id,
-    /// The targets that are gone, until their statuses have been read.
-    departed: Vec<(Id, Pinned)>,
-    /// The statuses of gracestop's own children, which older kernels give only once.
-    reaped: HashMap<Pid, Exit>,
-    /// Only work in the background uses these three.
-    knocks: Arc<Mutex<Knocks>>,
-    watch: Arc<Mutex<Option<Watch>>>,
-    service: Arc<Mutex<Service>>,
-    /// The targets whose exit the kernel will not report, and when the last check on them
-    /// ended. That is `None` while one runs.
-    polled: BTreeSet<Id>,
-    last_poll: Option<Duration>,
-    /// When a signal was last sent or a target last exited.
-    last_change: Duration,
-
-    /// These have not been reaped, so their PIDs are still theirs.
+    /// These have not been reaped, so their PIDs are still theirs. A script is a hook or a check.
     command: Option<Pid>,
-    hook: Option<Pid>,
-    check: Option<Pid>,
+    script: Option<Pid>,
+    /// Whether `run` had a child before its command.
+    had_children: bool,
+    /// The statuses of the children that have been reaped, which may be targets.
+    reaped: HashMap<Pid, Exit>,
 
     events: VecDeque<Event>,
-    completed: Receiver<Completed>,
-    completed_sender: Sender<Completed>,
+    completed: (Sender<Completed>, Receiver<Completed>),
+}
+
+/// The result of some work in the background.
+enum Completed {
+    /// With the new targets, in the order of their ids.
+    Task(Box<Finding>, Vec<Pinned>),
+    Failed(Problem),
+    /// These polled targets are gone.
+    Poll(Vec<TargetId>),
 }
 
 impl<'a> Runtime<'a> {
-    pub fn new(control: &'a mut dyn Control, mut reader: Reader, query: Query) -> Runtime<'a> {
-        reader.keeps_commands = query.shows_commands;
-        let (completed_sender, completed) = mpsc::channel();
+    pub fn new(control: &'a mut dyn Control, reader: Reader, query: Query) -> Runtime<'a> {
+        let mark = Mark::from_random(random());
         Runtime {
             control,
-            reader,
-            query,
-            scope: Scope::default(),
-            mark: Mark::random(),
-            pins: HashMap::new(),
-            next_id: 0,
-            departed: Vec::new(),
-            reaped: HashMap::new(),
-            knocks: Arc::default(),
-            watch: Arc::default(),
-            service: Arc::default(),
-            polled: BTreeSet::new(),
-            last_poll: Some(Duration::ZERO),
-            last_change: Duration::ZERO,
+            reader: reader.with_timeout(LOOK_READ_TIMEOUT),
+            observer: Arc::new(Mutex::new(Observer::new(reader, query, mark))),
+            situation: Situation::default(),
+            polling: Polling::default(),
+            mark,
             command: None,
-            hook: None,
-            check: None,
-            events: VecDeque::new(),
-            completed,
-            completed_sender,
+            script: None,
+            had_children: false,
+            reaped: HashMap::new(),
+            events: VecDeque::from([Event::Time]),
+            completed: mpsc::channel(),
         }
     }
 
     /// Returns when the job is done.
-    pub fn run(mut self, job: &mut Job, observer: &mut dyn Observer) {
-        self.events.push_back(Event::Time);
+    pub fn run(mut self, job: &mut Job, progress: &mut dyn Progress) {
         // The signals of `run` are its command's, and never end gracestop.
         let mut must_stop_catching = !job.plan().is_run();
         loop {
             if let Some(event) = self.events.pop_front() {
-                let effects = job.step(self.control.now(), event);
-                self.carry_out_all(effects, job, observer);
+                let waiting = self.events.len();
+                for effect in job.step(self.control.now(), event) {
+                    let reply = self.carry_out(effect, job, progress);
+                    self.events.extend(reply);
+                }
+                // The replies go before the events that were waiting.
+                self.events.rotate_left(waiting);
             } else if !job.is_done() {
-                observer.idle(job);
+                progress.idle(job);
                 self.wait(job);
             } else if std::mem::take(&mut must_stop_catching) {
-                self.control
-                    .stop_catching()
-                    .into_iter()
-                    .for_each(|wake| self.note(wake));
+                let last_signals = self.control.stop_catching();
+                last_signals.into_iter().for_each(|wake| self.note(wake));
             } else {
                 return;
             }
         }
     }
 
-    fn carry_out_all(&mut self, effects: Vec<Effect>, job: &Job, observer: &mut dyn Observer) {
-        // The replies go before the events that were waiting.
-        let waiting = self.events.len();
-        for effect in effects {
-            self.carry_out(effect, job, observer);
-        }
-        self.events.rotate_left(waiting);
-    }
-
-    fn carry_out(&mut self, effect: Effect, job: &Job, observer: &mut dyn Observer) {
+    /// Returns the reply, if there is one at once.
+    fn carry_out(
+        &mut self,
+        effect: Effect,
+        job: &Job,
+        progress: &mut dyn Progress,
+    ) -> Option<Event> {
         match effect {
-            Effect::Read(task) => self.start(task),
-            Effect::Signal(delivery) => {
-                if delivery.reason == SendReason::Step {
-                    self.scope.note_step(&self.reader);
-                }
-                let results = self.signal(delivery.signal, &delivery.to);
-                self.events.push_back(Event::Delivered(delivery, results));
-                self.note_change();
-            }
-            Effect::Mark(ids) => {
-                let marked = self.mark(&ids);
-                self.events
-                    .push_back(Event::Marked(ids.into_iter().zip(marked).collect()));
-            }
-            Effect::RehearseGate(gate) => {
-                let result = self.control.rehearse_gate(&gate);
-                self.events.push_back(Event::Gated(result));
-            }
-            Effect::SetGate(gate) => {
-                let result = self.control.set_gate(&gate);
-                self.events.push_back(Event::Gated(result));
-            }
-            Effect::Rehearse(launch) => {
-                let result = self.control.rehearse(&launch);
-                self.events.push_back(Event::Rehearsed(result));
-            }
-            Effect::Claim(claim) => {
-                let user_of = |pid| {
-                    self.reader
-                        .at_once(|procs| Some(procs.status(pid).ok()?.uid))
-                };
-                let result = self.control.claim(&claim, &user_of);
-                self.events.push_back(Event::Claimed(result));
-            }
-            Effect::Launch => {
-                let result = self.launch();
-                self.events.push_back(Event::Launched(result));
-            }
-            Effect::WritePidfile(pid) => {
-                let result = self.control.write_pidfile(pid);
-                self.events.push_back(Event::PidfileWritten(result));
-            }
-            Effect::ReadLog => {
-                let end = self.control.end_of_log();
-                self.events.push_back(Event::EndOfLog(end));
-            }
-            Effect::Release(id) => {
-                if let Some(pinned) = self.pins.remove(&id) {
-                    self.departed.push((id, pinned));
-                }
-                self.polled.remove(&id);
-                self.note_change();
-            }
-            Effect::StartHook { script, targets } => {
-                match self.control.start_hook(&script, &targets) {
-                    Ok(pid) => {
-                        self.hook = Some(pid);
-                        self.scope.add_hook(pid);
-                    }
-                    Err(error) => self.events.push_back(Event::HookEnded(Err(error))),
-                }
-            }
-            Effect::KillHook => {
-                if let Some(leader) = self.hook.take().or(self.check.take()) {
-                    self.control.kill_group(leader);
-                }
-            }
-            Effect::StartCheck { script, targets } => {
-                match self.control.start_check(&script, &targets) {
-                    Ok(pid) => {
-                        self.check = Some(pid);
-                        self.scope.set_check(pid);
-                    }
-                    Err(error) => self
-                        .events
-                        .push_back(Event::CheckEnded(Err(error), Vec::new())),
-                }
-            }
+            Effect::Read(task) => return self.read(task).map(Event::Read),
+            Effect::Ask(request) => return Some(Event::Reply(self.answer(request, job))),
+            Effect::StartScript {
+                script,
+                targets,
+                role,
+            } => return self.start_script(&script, &targets, role),
+            Effect::KillScript => self.control.kill_group(self.script.take()?),
             Effect::Fetch { url, timeout } => self.control.fetch(&url, timeout),
             Effect::StartCommand { program, args } => {
-                match self.control.start_command(&program, &args) {
-                    Ok(started) => {
-                        self.command = Some(started.command);
-                        self.scope.set_witness(started.witness);
-                        self.events.push_back(Event::CommandStarted {
-                            pid: started.command,
-                            adopts_orphans: started.adopts_orphans,
-                        });
-                    }
-                    Err(error) => self.events.push_back(Event::CommandNotStarted(error)),
-                }
+                return Some(self.start_command(&program, &args));
             }
-            Effect::Forward(signal) => {
-                if let Some(command) = self.command {
-                    let _ = self.control.kill(command, signal);
-                }
-            }
+            Effect::Forward(signal) => drop(self.control.kill(self.command?, signal)),
+            Effect::Release(id) => self.release(id),
             Effect::SuspendSelf => self.control.suspend(),
-            Effect::Notify(notice) => observer.notice(job, &notice),
+            Effect::Notify(notice) => progress.notice(job, &notice),
+        }
+        None
+    }
+
+    fn answer(&mut self, request: Request, job: &Job) -> Reply {
+        match request {
+            Request::Signal(delivery) => {
+                if delivery.reason == SendReason::Step && !job.plan().is_run() {
+                    let now = self.reader.at_once(Moment::now);
+                    self.situation.step_began = Some(now).filter(Moment::is_exact);
+                }
+                let targets = self.pinned(&delivery.to);
+                let results =
+                    delivery::signal(self.control, &self.reader, &targets, delivery.signal);
+                self.polling.note_change(self.control.now());
+                Reply::Delivered(delivery, results)
+            }
+            Request::Mark(ids) => {
+                let targets = self.pinned(&ids);
+                let results = delivery::mark(self.control, &self.reader, &targets, self.mark);
+                Reply::Marked(ids.into_iter().zip(results).collect())
+            }
+            Request::RehearseGate(gate) => Reply::Gated(self.control.rehearse_gate(&gate)),
+            Request::SetGate(gate) => Reply::Gated(self.control.set_gate(&gate)),
+            Request::Claim(claim) => {
+                let user_of = |pid| self.reader.at_once(|it| Some(it.status(pid).ok()?.uid));
+                Reply::Claimed(self.control.claim(&claim, &user_of))
+            }
+            Request::Rehearse(launch) => Reply::Rehearsed(self.control.rehearse(&launch)),
+            Request::Launch => {
+                let before = self.reader.at_once(Moment::now);
+                let launched = self.control.launch();
+                self.command = launched.as_ref().ok().copied();
+                self.situation.launched = self.command.map(|command| (command, before));
+                Reply::Launched(launched)
+            }
+            Request::WritePidfile(pid) => Reply::PidfileWritten(self.control.write_pidfile(pid)),
+            Request::ReadLog => Reply::EndOfLog(self.control.end_of_log()),
         }
     }
 
-    fn launch(&mut self) -> Result<Pid, Note> {
-        let before = self.reader.at_once(Moment::now);
-        let command = self.control.launch()?;
-        self.command = Some(command);
-        self.scope.follow_descendants();
-        self.service = Arc::new(Mutex::new(Service::launched(command, before)));
-        Ok(command)
+    fn pinned(&self, ids: &[TargetId]) -> Vec<Pinned> {
+        ids.iter()
+            .map(|id| self.situation.targets[id].clone())
+            .collect()
+    }
+
+    /// Reads run in the background, so that the loop keeps its deadlines and answers signals however
+    /// slow they are. Returns a finding that is known without one.
+    fn read(&mut self, task: Task) -> Option<Finding> {
+        let mut situation = self.situation.clone();
+        match task {
+            Task::NoteInheritedChildren if !self.control.has_children() => {
+                return Some(Finding::Nothing);
+            }
+            Task::NoteInheritedChildren => self.had_children = true,
+            Task::CheckForLeftovers if !self.had_children || !self.control.has_children() => {
+                return Some(Finding::Leftovers(self.control.has_children()));
+            }
+            Task::Statuses => {
+                self.situation.departed.clear();
+                for (_, target, exit) in &mut situation.departed {
+                    *exit = self.reaped.remove(&target.pid);
+                }
+            }
+            _ => {}
+        }
+
+        let observer = Arc::clone(&self.observer);
+        self.in_background(move || {
+            let mut observer = observer.lock().expect("nothing panics under this lock");
+            match observer.perform(task, &situation) {
+                Ok((finding, found)) => Completed::Task(Box::new(finding), found),
+                Err(problem) => Completed::Failed(problem),
+            }
+        });
+        None
+    }
+
+    fn in_background(&mut self, work: impl FnOnce() -> Completed + Send + 'static) {
+        let sender = self.completed.0.clone();
+        let work = move || drop(sender.send(work()));
+        self.control.in_background(Box::new(work));
+    }
+
+    fn start_script(&mut self, script: &OsStr, targets: &[Pid], role: ScriptRole) -> Option<Event> {
+        let leader = match self.control.start_script(script, targets, role) {
+            Ok(leader) => leader,
+            Err(error) => return Some(Event::ScriptEnded(Err(error), Vec::new())),
+        };
+        // There may be thousands of checks, and their ids will be reused.
+        if role == ScriptRole::Check {
+            self.situation.scripts.clear();
+        }
+        self.situation.scripts.push(leader);
+        self.script = Some(leader);
+        None
+    }
+
+    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> Event {
+        let started = self.control.start_command(program, args);
+        if let Ok(started) = &started {
+            self.command = Some(started.command);
+            self.situation.witness = started.witness;
+        }
+        Event::CommandStarted(started)
+    }
+
+    fn admit(&mut self, target: Pinned) {
+        let id = self.situation.next_id;
+        self.situation.next_id += 1;
+        self.reaped.remove(&target.pid);
+        if !self.control.watch(&target.pid_ref, id) {
+            self.polling.add(id, Arc::clone(&target.pid_ref));
+        }
+        self.situation.targets.insert(id, target);
+    }
+
+    fn release(&mut self, id: TargetId) {
+        let target = self.situation.targets.remove(&id);
+        self.situation
+            .departed
+            .extend(target.map(|target| (id, target, None)));
+        self.polling.remove(id);
+        self.polling.note_change(self.control.now());
     }
 
     /// Sleeps until there is an event.
     fn wait(&mut self, job: &Job) {
-        let next_poll = self.poll_if_due(job.plan().poll_interval);
-        let timeout = job
-            .wake_at()
-            .min(next_poll)
-            .saturating_sub(self.control.now());
+        let interval = job.plan().poll_interval;
+        if self.polling.next_check(interval) <= self.control.now() {
+            let check = self.polling.begin_check(self.reader.clone());
+            self.in_background(move || Completed::Poll(check()));
+        }
+
+        let until = job.wake_at().min(self.polling.next_check(interval));
+        let timeout = until.saturating_sub(self.control.now());
         match self.control.wait(timeout, job.wants_answer()) {
             Ok(wakes) => wakes.into_iter().for_each(|wake| self.note(wake)),
             Err(fault) => self
@@ -272,36 +283,41 @@ impl<'a> Runtime<'a> {
             Wake::Answer(line) => Event::Answer(line),
             Wake::Exits(ids) => Event::Exited(ids),
             Wake::Fetched(answer) => Event::Fetched(answer),
-            Wake::WorkDone => {
-                let completed = self
-                    .completed
-                    .try_recv()
-                    .expect("work sends its result before it is done");
-                self.complete(completed)
-            }
+            Wake::WorkDone => self.take_completed(),
+            Wake::Child(pid, ChildChange::Ended(exit)) => self.note_reaped(pid, exit),
             Wake::Child(pid, ChildChange::Suspended) if self.command == Some(pid) => {
                 Event::CommandSuspended
             }
             Wake::Child(_, ChildChange::Suspended) => return,
-            Wake::Child(pid, ChildChange::Ended(exit)) => {
-                if !self.pins.is_empty() {
-                    self.reaped.insert(pid, exit);
-                }
-                if self.command.take_if(|command| *command == pid).is_some() {
-                    Event::CommandEnded(exit)
-                } else if self.hook.take_if(|hook| *hook == pid).is_some() {
-                    Event::HookEnded(Ok(exit))
-                } else if self.check.take_if(|check| *check == pid).is_some() {
-                    Event::CheckEnded(Ok(exit), self.control.output_of_check())
-                } else {
-                    Event::OrphanReaped
-                }
-            }
         };
         self.events.push_back(event);
     }
 
-    fn note_change(&mut self) {
-        self.last_change = self.control.now();
+    fn take_completed(&mut self) -> Event {
+        let completed = self.completed.1.try_recv();
+        match completed.expect("work sends its result before it is done") {
+            Completed::Task(finding, found) => {
+                found.into_iter().for_each(|target| self.admit(target));
+                Event::Read(*finding)
+            }
+            Completed::Failed(problem) => Event::Failed(problem),
+            Completed::Poll(gone) => {
+                self.polling.end_check(self.control.now());
+                Event::Exited(gone)
+            }
+        }
+    }
+
+    fn note_reaped(&mut self, pid: Pid, exit: Exit) -> Event {
+        if !self.situation.targets.is_empty() {
+            self.reaped.insert(pid, exit);
+        }
+        if self.command.take_if(|command| *command == pid).is_some() {
+            Event::CommandEnded(exit)
+        } else if self.script.take_if(|script| *script == pid).is_some() {
+            Event::ScriptEnded(Ok(exit), self.control.output_of_script())
+        } else {
+            Event::OrphanReaped
+        }
     }
 }

@@ -1,13 +1,8 @@
 //! `--drain`: waiting until the targets' connections are done with.
 
 use crate::{
-    job::{
-        Job,
-        protocol::{Notice, Task},
-        state::State,
-        stop::reads::pause_after,
-    },
-    model::{Fact, Load, Note, duration, plural},
+    job::{Job, protocol::Notice, state::State, stop::reads::pause_after},
+    model::{Fact, Load, Note, Task, duration, plural},
 };
 use std::time::Duration;
 
@@ -71,7 +66,6 @@ impl Job {
         if is_draining && self.targets.any_in_reach() && self.has_come(self.drain.next_read) {
             self.drain.read_began = self.now;
             self.read(Task::Load {
-                targets: self.targets.live().map(|(id, _)| id).collect(),
                 shared: self.gating.plan.shared.clone(),
             });
         }

@@ -3,10 +3,10 @@
 use crate::{
     job::{
         Job,
-        protocol::{Effect, Notice, Task},
+        protocol::{Notice, Request},
         state::State,
     },
-    model::{Gate, GatePlan, Manner, Note, Outcome, Port, Socket},
+    model::{Gate, GatePlan, Manner, Note, Outcome, Port, Socket, Task},
 };
 use std::time::Duration;
 
@@ -51,7 +51,6 @@ impl Job {
     pub fn plan_gate(&mut self) {
         if self.plan.has_gate() && !self.targets.is_empty() {
             self.read(Task::PlanGate {
-                targets: self.targets.live().map(|(id, _)| id).collect(),
                 earlier: self.gating.plan.places.clone(),
             });
         }
@@ -74,7 +73,7 @@ impl Job {
         if let State::Gating = self.state {
             self.set_gate(places);
         } else {
-            self.ask_for(Effect::RehearseGate(self.gate_at(places)));
+            self.ask_for(Request::RehearseGate(self.gate_at(places)));
         }
     }
 
@@ -153,7 +152,7 @@ impl Job {
     fn set_gate(&mut self, places: Vec<Socket>) {
         self.gating.closed = places.clone();
         self.gating.renew_at = self.now + RENEWAL;
-        self.ask_for(Effect::SetGate(self.gate_at(places)));
+        self.ask_for(Request::SetGate(self.gate_at(places)));
     }
 
     fn gate_at(&self, places: Vec<Socket>) -> Gate {

@@ -1,8 +1,8 @@
 //! When to read the targets' connections, and what has been counted.
 
 use crate::{
-    job::{Job, protocol::Task, state::State, stop::reads::pause_after},
-    model::{Cuts, Exit, Id, Requests, Survey},
+    job::{Job, state::State, stop::reads::pause_after},
+    model::{Cuts, Exit, Requests, Survey, TargetId, Task},
 };
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ impl Job {
     }
 
     /// The target that the requests are put down to.
-    pub fn server(&self) -> Option<Id> {
+    pub fn server(&self) -> Option<TargetId> {
         let server = self.traffic.survey?.server;
         let mut targets = self.targets.iter();
         Some(targets.find(|(_, target)| target.process.pid == server)?.0)
@@ -52,7 +52,7 @@ impl Job {
     pub fn survey(&mut self) {
         let live = Vec::from_iter(self.targets.live().map(|(id, _)| id));
         if self.traffic.is_possible && !live.is_empty() {
-            self.read(Task::Survey(live));
+            self.read(Task::Survey);
         }
     }
 

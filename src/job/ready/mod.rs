@@ -5,12 +5,13 @@ pub mod accepting;
 pub mod service;
 
 use super::{
-    Effect, Job, Notice, Task,
+    Effect, Job, Notice,
     state::{Probe, State},
     stop::hooks,
 };
 use crate::model::{
-    Check, Escaped, Exit, Outcome, Port, PortState, ServiceLook, Socket, duration, name_some,
+    Check, Escaped, Exit, Outcome, Port, PortState, ScriptRole, ServiceLook, Socket, Task,
+    duration, name_some,
 };
 use std::{io, time::Duration};
 
@@ -136,7 +137,14 @@ impl Job {
             Some(Check::Command(script)) => {
                 let script = script.clone();
                 let targets = self.service.roots();
-                (Effect::StartCheck { script, targets }, self.now + timeout)
+                (
+                    Effect::StartScript {
+                        script,
+                        targets,
+                        role: ScriptRole::Check,
+                    },
+                    self.now + timeout,
+                )
             }
             None => {
                 // Without a check, the look that has just shown the ports is enough.
@@ -329,7 +337,7 @@ impl Job {
         }
         self.read_in(
             State::PostMortem,
-            Task::TimeWait(ports.into_iter().collect()),
+            Task::TimeWait(ports.into_iter().map(Into::into).collect()),
         )
     }
 
@@ -344,7 +352,7 @@ impl Job {
     }
 
     fn give_up_probing(&mut self, failure: Failure) -> State {
-        self.effects.push(Effect::KillHook);
+        self.effects.push(Effect::KillScript);
         self.probing.end = Some(Err(failure));
         self.finish_restart();
         State::Done

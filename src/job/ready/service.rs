@@ -1,10 +1,10 @@
 //! What is known of the service that is to become ready, and when to look at it again.
 
-use super::{Job, Task, accepting::Accepting};
+use super::{Job, accepting::Accepting};
 use crate::{
     job::stop::reads::pause_after,
     model::{
-        Fact, Member, Pid, Port, PortState, Problem, Process, ServiceLook, Socket,
+        Fact, Member, Pid, Port, PortState, Problem, Process, ServiceLook, Socket, Task,
         duration::FOREVER,
     },
 };
@@ -91,7 +91,7 @@ impl Job {
         self.service.read_began = self.now;
         self.service.read_follows_command = self.command.exit.is_some();
         if !ports.is_empty() && self.has_come(self.service.next_listeners) {
-            self.read(Task::Listeners(ports));
+            self.read(Task::Listeners(ports.into_iter().map(Into::into).collect()));
         } else if self.service.look_wanted || self.has_come(self.service.next_look) {
             self.service.look_wanted = false;
             self.read(Task::Service(self.plan.readiness.clone()));

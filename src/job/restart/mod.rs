@@ -2,7 +2,7 @@
 
 pub mod preflight;
 
-use super::{Effect, Job, Notice, state::State};
+use super::{Job, Notice, protocol::Request, state::State};
 use crate::model::{Endpoint, Exit, Note, Outcome, Pid, Signal, Socket};
 
 #[derive(Default)]
@@ -99,7 +99,7 @@ impl Job {
         }
         self.restart.has_begun = true;
         self.complete_checks();
-        self.ask_for(Effect::Launch);
+        self.ask_for(Request::Launch);
         self.announce(Notice::OldReleaseGone);
         State::Launching
     }
@@ -128,7 +128,7 @@ impl Job {
 
     pub fn update_pidfile(&mut self, head: Pid) {
         if self.writes_pidfile() && self.restart.in_pidfile.replace(head) != Some(head) {
-            self.ask_for(Effect::WritePidfile(head));
+            self.ask_for(Request::WritePidfile(head));
         }
     }
 
@@ -161,7 +161,7 @@ impl Job {
             return;
         }
         if let Some(Err(_)) = self.readiness() {
-            self.ask_for(Effect::ReadLog);
+            self.ask_for(Request::ReadLog);
         }
         let Some(head) = self.started().filter(|_| !self.release_is_gone()) else {
             return;

@@ -1,10 +1,10 @@
 //! What a restart finds out before any signal: that it is the only one, that COMMAND can start and
 //! have its ports, and what COMMAND would lose of the old release's surroundings.
 
-use super::{Effect, Job};
+use super::Job;
 use crate::{
-    job::{protocol::Task, state::State},
-    model::{Claim, Endpoint, Identity, Note, Outcome, Pid, Socket, Surroundings},
+    job::{protocol::Request, state::State},
+    model::{Claim, Endpoint, Identity, Note, Outcome, Pid, Socket, Surroundings, Task},
     programs::kinds::{MANAGER_CLIENTS, is_among},
 };
 
@@ -44,7 +44,7 @@ impl Job {
         claim
             .identities
             .extend(self.restart.old_listeners.iter().map(identity_of));
-        self.ask_for(Effect::Claim(claim));
+        self.ask_for(Request::Claim(claim));
     }
 
     pub fn note_claim(&mut self, result: Result<(), Pid>) {
@@ -64,14 +64,8 @@ impl Job {
 
         if self.plan.is_restart() {
             self.rehearse_launch();
-            self.read(Task::CheckPorts {
-                targets: self.targets.live().map(|(id, _)| id).collect(),
-                checks: self.plan.readiness.ports.clone(),
-            });
-            let first_root = self.targets.roots().next().map(|(id, _)| id);
-            if let Some(root) = first_root {
-                self.read(Task::Surroundings(root));
-            }
+            self.read(Task::CheckPorts(self.plan.readiness.ports.clone()));
+            self.read(Task::Surroundings);
         }
         self.find_rewritten_jars();
         self.plan_gate();
@@ -80,7 +74,7 @@ impl Job {
 
     pub fn rehearse_launch(&mut self) {
         if let Some(launch) = self.plan.launch.clone() {
-            self.ask_for(Effect::Rehearse(launch));
+            self.ask_for(Request::Rehearse(launch));
         }
     }
 

@@ -2,17 +2,14 @@
 
 use super::targets::Target;
 use crate::{
-    job::{
-        Job,
-        protocol::{SendReason, Task},
-    },
-    model::{Concern, Escaped, Exit, Id, Note, Verb},
+    job::{Job, protocol::SendReason},
+    model::{Concern, Escaped, Exit, Note, TargetId, Task, Verb},
 };
 use std::path::PathBuf;
 
 impl Job {
     /// Each with the target that it is about, the most telling first.
-    pub fn concerns(&self) -> Vec<(Concern, Id)> {
+    pub fn concerns(&self) -> Vec<(Concern, TargetId)> {
         if !matches!(self.plan.verb, Verb::Stop { .. } | Verb::Run(_)) {
             return Vec::new();
         }
@@ -52,11 +49,11 @@ impl Job {
                 .map(|(id, _)| id),
         );
         if !jvms.is_empty() {
-            self.read(Task::FindRewrittenJars(jvms));
+            self.read(Task::FindRewrittenJars);
         }
     }
 
-    pub fn note_rewritten_jars(&mut self, jars: Vec<(Id, PathBuf)>) {
+    pub fn note_rewritten_jars(&mut self, jars: Vec<(TargetId, PathBuf)>) {
         for (id, jar) in jars {
             let process = &self.targets[id].process;
             let message = format!(

@@ -4,10 +4,9 @@ use super::targets::Target;
 use crate::{
     job::{
         Job,
-        protocol::Task,
         state::{Attempt, State},
     },
-    model::{FinalLook, FinalQuestions, HeldPort, Newcomer, Outcome, Pid, Process, Verb},
+    model::{FinalLook, FinalQuestions, HeldPort, Newcomer, Outcome, Pid, Process, Task, Verb},
 };
 use std::{collections::HashSet, time::Duration};
 
@@ -66,11 +65,18 @@ impl Job {
             hidden: self.unknowns.hidden_processes(),
             search_again: self.looks_for_newcomers() || self.unknowns.has_hidden_port(),
             // The diagnosis of a survivor names its ports.
-            check_ports: std::mem::take(&mut self.ending.must_check_ports)
-                && !self.targets.any_live(),
+            old_listeners: match std::mem::take(&mut self.ending.must_check_ports)
+                && !self.targets.any_live()
+            {
+                true => self.restart.old_listeners.clone(),
+                false => Vec::new(),
+            },
             service_ports: self.service_ports(),
         };
-        if questions.hidden.is_empty() && !questions.search_again && !questions.check_ports {
+        if questions.hidden.is_empty()
+            && !questions.search_again
+            && questions.old_listeners.is_empty()
+        {
             return self.after_stop();
         }
         self.read_in(State::FinalLook(attempt), Task::FinalLook(questions))

@@ -14,10 +14,10 @@ use super::targets::Target;
 use crate::{
     job::{
         Job,
-        protocol::{Countdown, Effect, SendReason},
+        protocol::{Countdown, Request, SendReason},
         state::State,
     },
-    model::{Activity, Fact, Fault, ForkRisk, Id, Note, Outcome, Signal},
+    model::{Activity, Fact, Fault, ForkRisk, Note, Outcome, Signal, TargetId},
 };
 use std::time::Duration;
 
@@ -79,13 +79,13 @@ impl Job {
     pub fn mark_targets(&mut self) {
         let open = self.unkilled_where(|target| target.fence == Fence::Open);
         if self.needs_fence() && !open.is_empty() {
-            self.ask_for(Effect::Mark(open));
+            self.ask_for(Request::Mark(open));
         }
     }
 
     /// A target that is gone calls for no further look, or a server whose children are shorter-lived
     /// than a look would never be killed.
-    pub fn note_mark(&mut self, id: Id, result: Fact<()>) {
+    pub fn note_mark(&mut self, id: TargetId, result: Fact<()>) {
         self.targets[id].fence = match result {
             Ok(()) => Fence::Marked { at: self.now },
             Err(Fault::Gone) => return self.note_exits(&[id]),
@@ -94,7 +94,7 @@ impl Job {
         self.want_look();
     }
 
-    pub fn note_fork_risk(&mut self, id: Id, risk: ForkRisk) {
+    pub fn note_fork_risk(&mut self, id: TargetId, risk: ForkRisk) {
         let target = &mut self.targets[id];
         target.fork_risk = risk;
         if target.fence == Fence::Open && risk.marked {
@@ -104,7 +104,7 @@ impl Job {
 
     /// A new target below one that can be neither marked nor suspended shows that more will follow,
     /// so waiting would not help.
-    pub fn note_fork(&mut self, child: Id) {
+    pub fn note_fork(&mut self, child: TargetId) {
         let is_futile = self.targets[child]
             .above
             .is_some_and(|above| cannot_be_fenced(&self.targets[above]));
@@ -172,7 +172,7 @@ impl Job {
         State::Killed(after.unwrap_or(Countdown::starting(self.now, wait, None)))
     }
 
-    fn unkilled_where(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<Id> {
+    fn unkilled_where(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<TargetId> {
         self.targets
             .unkilled()
             .filter(|(_, target)| is_wanted(target))

@@ -4,7 +4,7 @@ use super::{
     round::Round,
     targets::{Target, Targets},
 };
-use crate::model::{Id, Inode, ProcessKind, duration::FOREVER};
+use crate::model::{Inode, ProcessKind, TargetId, duration::FOREVER};
 use std::{
     cell::OnceCell,
     collections::{HashMap, HashSet},
@@ -21,7 +21,7 @@ pub struct Holds<'a> {
     round: Round,
     now: Duration,
     signal_all: bool,
-    /// By `Id`, for the live targets.
+    /// By `TargetId`, for the live targets.
     from_above: Vec<Hold>,
     links: OnceCell<Links>,
 }
@@ -38,10 +38,10 @@ enum Hold {
 /// How the targets are connected. It is only worked out if one reads a pipe.
 #[derive(Default)]
 struct Links {
-    below: HashMap<Id, Vec<Id>>,
-    readers: HashMap<Inode, Vec<Id>>,
+    below: HashMap<TargetId, Vec<TargetId>>,
+    readers: HashMap<Inode, Vec<TargetId>>,
     /// Those that are gone count for `FILTER_WAIT`.
-    writers: HashMap<Inode, Vec<Id>>,
+    writers: HashMap<Inode, Vec<TargetId>>,
 }
 
 impl<'a> Holds<'a> {
@@ -64,7 +64,7 @@ impl<'a> Holds<'a> {
     }
 
     /// Those that nobody holds, and that have not had this step's signal.
-    pub fn released(&self) -> Vec<Id> {
+    pub fn released(&self) -> Vec<TargetId> {
         self.askable(|id, target| {
             target.asked_in(self.round.index).is_none()
                 && !self.is_clean_up_work(target)
@@ -73,7 +73,7 @@ impl<'a> Holds<'a> {
     }
 
     /// Rule 6: at the end of the last step, those that have never been asked.
-    pub fn last_called(&self) -> Vec<Id> {
+    pub fn last_called(&self) -> Vec<TargetId> {
         if self.now < self.round.last_call {
             return Vec::new();
         }
@@ -106,7 +106,7 @@ impl<'a> Holds<'a> {
             .unwrap_or(FOREVER)
     }
 
-    fn askable(&self, is_due: impl Fn(Id, &Target) -> bool) -> Vec<Id> {
+    fn askable(&self, is_due: impl Fn(TargetId, &Target) -> bool) -> Vec<TargetId> {
         self.targets
             .in_reach()
             .filter(|&(id, target)| is_due(id, target) && !self.would_harm_those_below(id))
@@ -115,13 +115,13 @@ impl<'a> Holds<'a> {
     }
 
     /// Rule 3: `su`, `screen` and the script in its window are not asked while they have work below.
-    fn would_harm_those_below(&self, id: Id) -> bool {
+    fn would_harm_those_below(&self, id: TargetId) -> bool {
         let handling = self.targets[id].handling;
         let would_hang_up = handling.kind == ProcessKind::Shell
             && handling.controls_terminal
             && !handling.may_catch(self.round.signal_for(handling));
         // A script that starts its service again must not be put off for good.
-        let is_its_work = |(below, target): (Id, &Target)| {
+        let is_its_work = |(below, target): (TargetId, &Target)| {
             target.handling.kind != ProcessKind::InteractiveShell
                 && !self.is_clean_up_work(target)
                 && self.targets.above(below).any(|above| above == id)
@@ -129,7 +129,7 @@ impl<'a> Holds<'a> {
         handling.kind.harms_children() || would_hang_up && self.targets.in_reach().any(is_its_work)
     }
 
-    fn is_held(&self, id: Id) -> bool {
+    fn is_held(&self, id: TargetId) -> bool {
         self.from_above[id] != Hold::None
             || self.is_window_of_screen(id)
             || self.has_live_writer(id)
@@ -158,15 +158,15 @@ impl<'a> Holds<'a> {
     }
 
     /// Rule 3: such a shell ignores TERM, and ends when `screen` hangs up.
-    fn is_window_of_screen(&self, id: Id) -> bool {
-        let is_screen = |above: Id| self.targets[above].handling.kind == ProcessKind::Screen;
+    fn is_window_of_screen(&self, id: TargetId) -> bool {
+        let is_screen = |above: TargetId| self.targets[above].handling.kind == ProcessKind::Screen;
         self.targets[id].handling.kind == ProcessKind::InteractiveShell
             && self.targets.live_above(id).is_some_and(is_screen)
     }
 
     /// Rule 4: another target writes to its stdin, or did until just now. A writer that waits for
     /// the reader does not count, or neither would ever be asked.
-    fn has_live_writer(&self, reader: Id) -> bool {
+    fn has_live_writer(&self, reader: TargetId) -> bool {
         let Some(pipe) = self.targets[reader].handling.reads else {
             return false;
         };
@@ -192,7 +192,7 @@ impl<'a> Holds<'a> {
     }
 
     /// Rule 6: with no KILL to come, a call could only cut short what its master is waiting for.
-    fn is_left_to_its_master(&self, id: Id) -> bool {
+    fn is_left_to_its_master(&self, id: TargetId) -> bool {
         self.round.countdown.next.is_none() && self.from_above[id] == Hold::Drained
     }
 
@@ -203,7 +203,7 @@ impl<'a> Holds<'a> {
     }
 
     /// This target, and all that are not asked before it has exited, directly or through others.
-    fn waiting_for(&self, first: Id) -> HashSet<Id> {
+    fn waiting_for(&self, first: TargetId) -> HashSet<TargetId> {
         let links = self.links();
         let mut waiting = HashSet::new();
         let mut subtrees_done = HashSet::new();
@@ -227,8 +227,9 @@ impl<'a> Holds<'a> {
                 }
             }
             // Rule 3: the wrappers above it.
-            let is_wrapper =
-                |&above: &Id| self.targets[above].is_live() && self.would_harm_those_below(above);
+            let is_wrapper = |&above: &TargetId| {
+                self.targets[above].is_live() && self.would_harm_those_below(above)
+            };
             next.extend(self.targets.above(id).filter(is_wrapper));
             // Rule 4: its readers.
             for pipe in target.handling.writes.into_iter().flatten() {
@@ -241,7 +242,7 @@ impl<'a> Holds<'a> {
     }
 
     /// The latest first.
-    fn recent_exits(&self) -> impl Iterator<Item = (Id, Duration)> {
+    fn recent_exits(&self) -> impl Iterator<Item = (TargetId, Duration)> {
         self.targets
             .exited_in_reach()
             .take_while(|&(_, ended)| self.now < ended + FILTER_WAIT)

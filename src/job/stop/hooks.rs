@@ -18,7 +18,7 @@ pub fn failure_of(exit: io::Result<Exit>) -> Option<String> {
 impl Job {
     /// For one whose time is up. Returns its failure.
     pub fn kill_script(&mut self) -> String {
-        self.effects.push(Effect::KillHook);
+        self.effects.push(Effect::KillScript);
         let limit = duration::show(self.plan.stopping.hook_timeout);
         format!("was killed after {limit} (--hook-timeout)")
     }

@@ -1,12 +1,8 @@
 //! Reads run while the job goes on. This keeps track of them, and of when the next look is due.
 
 use crate::{
-    job::{
-        Job,
-        protocol::{Effect, Task},
-        state::State,
-    },
-    model::{LookKind, duration::FOREVER},
+    job::{Job, protocol::Effect, state::State},
+    model::{LookKind, Task, duration::FOREVER},
 };
 use std::time::Duration;
 
@@ -135,11 +131,6 @@ impl Job {
             State::Fencing { .. } => LookKind::BeforeKill,
             _ => LookKind::Plain,
         };
-        let live = self.targets.live().map(|(id, _)| id).collect();
-        self.read(Task::Look {
-            live,
-            next: self.targets.len(),
-            kind,
-        });
+        self.read(Task::Look(kind));
     }
 }

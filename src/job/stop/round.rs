@@ -7,7 +7,7 @@ use crate::{
         protocol::{Countdown, Notice, SendReason},
         state::State,
     },
-    model::{Id, Note, Schedule, Signal, SignalHandling, Stopping, duration::FOREVER},
+    model::{Note, Schedule, Signal, SignalHandling, Stopping, TargetId, duration::FOREVER},
 };
 use std::time::Duration;
 
@@ -85,7 +85,7 @@ impl Job {
     }
 
     /// The signal that a stop would begin with now, and who would get it.
-    pub fn first_delivery(&self) -> (Signal, Vec<Id>) {
+    pub fn first_delivery(&self) -> (Signal, Vec<TargetId>) {
         match Round::new(&self.plan.stopping, 0, self.now) {
             Some(round) => (round.signal, self.holds(round).released()),
             None => (
@@ -124,7 +124,7 @@ impl Job {
         self.replies_due == 0 && self.has_come(round.countdown.ends)
     }
 
-    fn send_gracefully(&mut self, round: Round, to: Vec<Id>, reason: SendReason) {
+    fn send_gracefully(&mut self, round: Round, to: Vec<TargetId>, reason: SendReason) {
         let mut usual = Vec::new();
         let mut fallback = Vec::new();
         for &id in &to {
@@ -197,7 +197,7 @@ impl Job {
         self.warn_of_ignored(round.signal, &asked_later);
     }
 
-    pub fn warn_of_ignored(&mut self, signal: Signal, asked: &[Id]) {
+    pub fn warn_of_ignored(&mut self, signal: Signal, asked: &[TargetId]) {
         let cause = match signal {
             Signal::INT | Signal::QUIT => " (as when a script starts it with &)",
             Signal::HUP => " (as under nohup)",

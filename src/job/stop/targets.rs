@@ -4,7 +4,8 @@ use super::fence::Fence;
 use crate::{
     job::protocol::SendReason,
     model::{
-        Diagnosis, Exit, Explanation, ForkRisk, Found, Id, Pid, Process, Signal, SignalHandling,
+        Diagnosis, Exit, Explanation, ForkRisk, Found, Pid, Process, Signal, SignalHandling,
+        TargetId,
     },
 };
 use std::{
@@ -19,7 +20,7 @@ pub struct Target {
     /// As it was when it was found.
     pub process: Arc<Process>,
     /// The nearest target above it, as first seen.
-    pub above: Option<Id>,
+    pub above: Option<TargetId>,
     /// False for one that is only a descendant.
     pub matched: bool,
     /// The signals that reached it, without STOP and CONT.
@@ -96,9 +97,9 @@ impl Target {
 #[derive(Default)]
 pub struct Targets {
     all: Vec<Target>,
-    live: BTreeSet<Id>,
+    live: BTreeSet<TargetId>,
     /// Those that were in reach until they exited, in that order.
-    exited: Vec<Id>,
+    exited: Vec<TargetId>,
     /// The graceful step that began last.
     step: Option<usize>,
     /// Whether a target that was asked in that step did not simply die of it.
@@ -124,21 +125,21 @@ impl Targets {
         self.all.is_empty()
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Id, &Target)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (TargetId, &Target)> {
         self.all.iter().enumerate()
     }
 
     /// Each comes after those above it.
-    pub fn live(&self) -> impl ExactSizeIterator<Item = (Id, &Target)> {
+    pub fn live(&self) -> impl ExactSizeIterator<Item = (TargetId, &Target)> {
         self.live.iter().map(|&id| (id, &self.all[id]))
     }
 
-    pub fn in_reach(&self) -> impl Iterator<Item = (Id, &Target)> {
+    pub fn in_reach(&self) -> impl Iterator<Item = (TargetId, &Target)> {
         self.live().filter(|(_, target)| target.is_in_reach())
     }
 
     /// The topmost targets, live or not.
-    pub fn roots(&self) -> impl Iterator<Item = (Id, &Target)> {
+    pub fn roots(&self) -> impl Iterator<Item = (TargetId, &Target)> {
         self.iter().filter(|(_, target)| target.above.is_none())
     }
 
@@ -155,7 +156,7 @@ impl Targets {
         self.in_reach().next().is_some()
     }
 
-    pub fn unkilled(&self) -> impl Iterator<Item = (Id, &Target)> {
+    pub fn unkilled(&self) -> impl Iterator<Item = (TargetId, &Target)> {
         self.in_reach().filter(|(_, target)| !target.was_killed())
     }
 
@@ -169,7 +170,7 @@ impl Targets {
     }
 
     /// The latest first.
-    pub fn exited_in_reach(&self) -> impl Iterator<Item = (Id, Duration)> {
+    pub fn exited_in_reach(&self) -> impl Iterator<Item = (TargetId, Duration)> {
         self.exited
             .iter()
             .rev()
@@ -181,11 +182,11 @@ impl Targets {
     }
 
     /// The targets above one, live or not, nearest first.
-    pub fn above(&self, id: Id) -> impl Iterator<Item = Id> {
+    pub fn above(&self, id: TargetId) -> impl Iterator<Item = TargetId> {
         std::iter::successors(self.all[id].above, |&above| self.all[above].above)
     }
 
-    pub fn live_above(&self, id: Id) -> Option<Id> {
+    pub fn live_above(&self, id: TargetId) -> Option<TargetId> {
         self.above(id).find(|&above| self.all[above].is_live())
     }
 
@@ -208,7 +209,7 @@ impl Targets {
             .collect()
     }
 
-    pub fn add(&mut self, found: Found, denied: bool) -> Id {
+    pub fn add(&mut self, found: Found, denied: bool) -> TargetId {
         let id = self.all.len();
         let born_in = self
             .step
@@ -242,13 +243,13 @@ impl Targets {
 
     /// Whether anyone could have started clean-up work below `above`. A process in `sigwait` shows
     /// no handler, but outlives its signal.
-    fn may_be_at_work(&self, above: Option<Id>, step: usize) -> bool {
+    fn may_be_at_work(&self, above: Option<TargetId>, step: usize) -> bool {
         let mut line = std::iter::successors(above, |&id| self.all[id].above);
         self.is_step_handled
             || line.any(|id| self.all[id].is_live() && self.all[id].asked_in(step).is_some())
     }
 
-    pub fn note_asked(&mut self, id: Id, asked: Asked) {
+    pub fn note_asked(&mut self, id: TargetId, asked: Asked) {
         let Asked {
             handling, signal, ..
         } = asked;
@@ -257,7 +258,7 @@ impl Targets {
     }
 
     /// False if that was known already.
-    pub fn note_exit(&mut self, id: Id, now: Duration) -> bool {
+    pub fn note_exit(&mut self, id: TargetId, now: Duration) -> bool {
         if !self.live.remove(&id) {
             return false;
         }
@@ -273,7 +274,7 @@ impl Targets {
         self.is_step_handled = false;
     }
 
-    pub fn note_kill(&mut self, ids: &[Id]) {
+    pub fn note_kill(&mut self, ids: &[TargetId]) {
         let any_marked = ids.iter().any(|&id| self.all[id].fence.is_mark());
         self.kill = self.kill.max(if any_marked {
             Kill::SentToMarked
@@ -283,16 +284,16 @@ impl Targets {
     }
 }
 
-impl Index<Id> for Targets {
+impl Index<TargetId> for Targets {
     type Output = Target;
 
-    fn index(&self, id: Id) -> &Target {
+    fn index(&self, id: TargetId) -> &Target {
         &self.all[id]
     }
 }
 
-impl IndexMut<Id> for Targets {
-    fn index_mut(&mut self, id: Id) -> &mut Target {
+impl IndexMut<TargetId> for Targets {
+    fn index_mut(&mut self, id: TargetId) -> &mut Target {
         &mut self.all[id]
     }
 }

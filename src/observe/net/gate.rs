@@ -1,9 +1,9 @@
 //! Where a gate may stand: before the targets' listeners, and never before another process's.
 
-use super::{requests::Holdings, rivals::foreign_listeners};
+use super::{listeners::tcp_listeners, owners::Owners, rivals::foreign_listeners};
 use crate::{
-    model::{Endpoint, Fault, GatePlan, Port, Problem, Protocol, Socket},
-    observe::{pinned::Pinned, scope::Scope},
+    model::{Endpoint, Fault, GatePlan, Port, Problem, Socket},
+    observe::context::Context,
     os::Reader,
 };
 /// Where the kernel's usual range of ephemeral ports begins. A wider one takes in the ports that
@@ -11,41 +11,28 @@ use crate::{
 const FIRST_USUAL_EPHEMERAL: u16 = 32_768;
 
 /// `earlier` are the places of an earlier plan. A hook may have closed their listeners since.
-pub fn plan_gate(
-    reader: &Reader,
-    scope: &Scope,
-    targets: &[Pinned],
-    earlier: &[Socket],
-) -> GatePlan {
-    try_to_plan(reader, scope, targets, earlier).unwrap_or_else(|problem| GatePlan {
+pub fn plan(context: &Context, earlier: &[Socket]) -> GatePlan {
+    try_to_plan(context, earlier).unwrap_or_else(|problem| GatePlan {
         obstacle: Some(problem.note.message),
         ..GatePlan::default()
     })
 }
 
-fn try_to_plan(
-    reader: &Reader,
-    scope: &Scope,
-    targets: &[Pinned],
-    earlier: &[Socket],
-) -> Result<GatePlan, Problem> {
+fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Problem> {
+    let reader = context.reader;
     let unknown = |fault: Fault| Problem::unknown("list the listeners", &fault);
-    let (listeners, ephemeral) = reader
-        .one("the listeners", |procs| {
-            Ok((
-                procs.listeners(Protocol::Tcp, None)?,
-                procs.ephemeral_ports()?,
-            ))
-        })
+    let listeners = tcp_listeners(reader).map_err(unknown)?;
+    let ephemeral = reader
+        .one("the port range", |system| system.ephemeral_ports())
         .map_err(unknown)?;
-    let holdings = Holdings::read(reader, targets);
-    let is_own = |listener: &&Socket| holdings.holder(listener.inode).is_some();
+    let targets = context.targets();
+    let owners = Owners::read(reader, &targets);
+    let is_own = |listener: &&Socket| owners.has(listener);
     let own = Vec::from_iter(listeners.iter().filter(is_own).chain(earlier).copied());
     let mut plan = GatePlan::default();
     if own.is_empty() {
-        let unseen = targets
-            .iter()
-            .find(|target| holdings.unseen.contains(&target.pid));
+        let unread = owners.unread().next();
+        let unseen = unread.and_then(|(pid, _)| targets.iter().find(|target| target.pid == pid));
         plan.obstacle = unseen.map(|target| {
             let process = &target.process;
             format!("the sockets of {process} are hidden, or in another network namespace")
@@ -55,9 +42,9 @@ fn try_to_plan(
 
     let mut nearby = listeners;
     nearby.retain(|listener| own.iter().any(|own| own.overlaps(listener)));
-    let foreign = foreign_listeners(reader, scope, targets, &nearby, &holdings)?;
+    let foreign = foreign_listeners(context, &nearby, &owners)?;
     plan.shared = foreign.iter().map(|other| other.listener.port).collect();
-    for place in narrowed(&own, scope.query.endpoints()) {
+    for place in narrowed(&own, context.scope.query.endpoints()) {
         if let Some(other) = foreign.iter().find(|other| other.listener.overlaps(&place)) {
             let (port, holder) = (place.port, other.name());
             plan.obstacle = Some(format!(
@@ -78,8 +65,8 @@ fn try_to_plan(
 }
 
 fn has_clients(reader: &Reader, port: Port) -> bool {
-    let connections = reader.one("the connections", move |procs| {
-        procs.connections(Some(port.number))
+    let connections = reader.one("the connections", move |system| {
+        system.connections(Some(port.number))
     });
     connections.is_ok_and(|connections| !connections.is_empty())
 }

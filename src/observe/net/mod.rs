@@ -1,6 +1,8 @@
 //! Sockets: who holds them, where a gate may stand, and which requests they carry.
 
 pub mod gate;
+pub mod leftovers;
+pub mod listeners;
+pub mod owners;
 pub mod requests;
 pub mod rivals;
-pub mod sockets;

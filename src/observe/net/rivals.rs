@@ -1,19 +1,16 @@
 //! The processes that would keep the new release from its ports, since they outlive the stop.
 
 use super::{
-    requests::Holdings,
-    sockets::{Sockets, all_listeners},
+    listeners::all_listeners,
+    owners::{Owners, by_inode},
 };
 use crate::{
     model::{Endpoint, Fault, Note, Outcome, Pid, Problem, Socket},
     observe::{
+        context::Context,
         managers::{holds_port_for, port_manager},
         pinned::{Pinned, inspect},
-        scope::Scope,
-        select::search::all_pids,
-        spare::SpareRules,
     },
-    os::Reader,
 };
 use std::collections::HashSet;
 
@@ -34,34 +31,29 @@ impl Foreign {
 }
 
 /// Refuses if such a process holds the port of a check, or shares a listener with a target.
-pub fn check_ports(
-    reader: &Reader,
-    scope: &Scope,
-    targets: &[Pinned],
-    checks: &[Endpoint],
-) -> Result<(), Problem> {
-    let list = || match reader.one("all sockets", all_listeners) {
+pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem> {
+    let list = || match all_listeners(context.reader) {
         Err(Fault::Unsupported(_)) if checks.is_empty() => Ok(Vec::new()),
         listeners => listeners.map_err(|fault| Problem::unknown("check a port", &fault)),
     };
     let listeners = list()?;
-    let holdings = Holdings::read(reader, targets);
-    let needed = needed(&listeners, &holdings, checks);
+    let targets = context.targets();
+    let targets_sockets = Owners::read(context.reader, &targets);
+    let needed = needed(&listeners, &targets_sockets, checks);
     if needed.is_empty() {
         return Ok(());
     }
 
-    let rules = SpareRules::new(reader, scope);
     let service = Vec::from_iter(targets.iter().map(|target| &*target.process));
-    for foreign in foreign_listeners(reader, scope, targets, &needed, &holdings)? {
+    for foreign in foreign_listeners(context, &needed, &targets_sockets)? {
         let is_harmless = match &foreign.holder {
             // With nothing running, it may be waiting for the new release.
             Some(holder) if targets.is_empty() => port_manager(holder).is_some(),
-            Some(holder) => holds_port_for(&rules, holder, &service),
-            None => !holdings.unseen.is_empty() || !list()?.contains(&foreign.listener),
+            Some(holder) => holds_port_for(context, holder, &service),
+            None => !targets_sockets.is_complete() || !list()?.contains(&foreign.listener),
         };
         if !is_harmless {
-            return Err(refusal(&foreign, &holdings));
+            return Err(refusal(&foreign, &targets_sockets));
         }
     }
     Ok(())
@@ -69,8 +61,8 @@ pub fn check_ports(
 
 /// The targets' TCP listeners, and those that are in the way of a check. One on another address
 /// than the old release's has not been in the way so far.
-fn needed(listeners: &[Socket], holdings: &Holdings, checks: &[Endpoint]) -> Vec<Socket> {
-    let is_own = |listener: &&Socket| holdings.holder(listener.inode).is_some();
+fn needed(listeners: &[Socket], targets_sockets: &Owners, checks: &[Endpoint]) -> Vec<Socket> {
+    let is_own = |listener: &&Socket| targets_sockets.has(listener);
     let own = Vec::from_iter(listeners.iter().filter(is_own));
     let is_in_the_way = |listener: &Socket, &check: &Endpoint| {
         let old = || own.iter().filter(|old| old.serves(check));
@@ -83,8 +75,8 @@ fn needed(listeners: &[Socket], holdings: &Holdings, checks: &[Endpoint]) -> Vec
     listeners.iter().filter(is_needed).copied().collect()
 }
 
-fn refusal(foreign: &Foreign, holdings: &Holdings) -> Problem {
-    let how = match holdings.holder(foreign.listener.inode) {
+fn refusal(foreign: &Foreign, targets_sockets: &Owners) -> Problem {
+    let how = match targets_sockets.owner(&foreign.listener) {
         Some(_) => "shares the old release's listener on",
         None => "holds",
     };
@@ -102,26 +94,21 @@ fn refusal(foreign: &Foreign, holdings: &Holdings) -> Problem {
 
 /// Those of the listeners that a process other than a target holds, once for each holder.
 pub fn foreign_listeners(
-    reader: &Reader,
-    scope: &Scope,
-    targets: &[Pinned],
+    context: &Context,
     listeners: &[Socket],
-    holdings: &Holdings,
+    targets_sockets: &Owners,
 ) -> Result<Vec<Foreign>, Problem> {
-    let mut known: HashSet<Pid> = targets.iter().map(|target| target.pid).collect();
-    let mut others = all_pids(reader)?;
+    let Context { reader, scope, .. } = *context;
+    let mut known = HashSet::<Pid>::from_iter(context.targets().iter().map(|target| target.pid));
+    let mut others = context.all_pids()?;
     others.retain(|pid| !known.contains(pid) && *pid != reader.own_pid());
-    let sockets = Sockets::new(listeners);
-    let holders = sockets.holders_among(reader, &others);
+    let others = Owners::of(reader, listeners, &others);
+    let pids = others.pids();
 
     // A server may have forked since the last look.
     let takes_every_child = scope.query.children && scope.query.exclude.is_empty();
     let mut foreign = Vec::new();
-    for (&pid, holder) in holders
-        .pids
-        .iter()
-        .zip(inspect(reader, &holders.pids, true))
-    {
+    for (&pid, holder) in pids.iter().zip(inspect(reader, &pids, true)) {
         let unknown = |fault| Problem::unknown(format_args!("read process {pid}"), &fault);
         let Some(holder) = holder.map_err(unknown)? else {
             continue;
@@ -134,23 +121,18 @@ pub fn foreign_listeners(
             known.insert(pid);
             continue;
         }
-        let held = match sockets.held_by(reader, &[pid]).remove(0) {
-            Err(Fault::Gone) => continue,
-            held => held.map_err(unknown)?,
-        };
-        for &listener in listeners.iter().filter(|it| held.contains(&it.inode)) {
+        for listener in others.held_by(pid, &by_inode(listeners)).map_err(unknown)? {
             let holder = Some(holder.clone());
             foreign.push(Foreign { listener, holder });
         }
     }
 
-    for &listener in listeners {
-        if holdings.holder(listener.inode).is_none() && holders.unowned.contains(&listener.inode) {
-            foreign.push(Foreign {
-                listener,
-                holder: None,
-            });
-        }
-    }
+    let unowned = listeners
+        .iter()
+        .filter(|it| !targets_sockets.has(it) && !others.has(it));
+    foreign.extend(unowned.map(|&listener| Foreign {
+        listener,
+        holder: None,
+    }));
     Ok(foreign)
 }

@@ -3,7 +3,7 @@
 
 use crate::{
     model::{Fact, Socket},
-    os::{Knock, Procs},
+    os::{Knock, Reader},
 };
 use std::collections::HashMap;
 
@@ -13,12 +13,12 @@ pub struct Knocks(HashMap<Socket, Box<dyn Knock>>);
 
 impl Knocks {
     /// Whether each listener has accepted its connection by now. Those to other listeners are closed.
-    pub fn poll(&mut self, procs: &dyn Procs, listeners: &[Socket]) -> Vec<(Socket, Fact<bool>)> {
+    pub fn poll(&mut self, reader: &Reader, listeners: &[Socket]) -> Vec<(Socket, Fact<bool>)> {
         let mut earlier = std::mem::take(&mut self.0);
         let mut poll_one = |listener: Socket| {
             let mut knock = match earlier.remove(&listener) {
                 Some(knock) => knock,
-                None => procs.knock(listener)?,
+                None => reader.at_once(|system| system.knock(listener))?,
             };
             let is_accepted = knock.is_accepted()?;
             if !is_accepted {

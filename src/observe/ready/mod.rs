@@ -1,4 +1,5 @@
 //! The service that is to become ready.
 
 pub mod knocks;
+mod ports;
 pub mod service;

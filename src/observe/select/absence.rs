@@ -1,18 +1,18 @@
 //! A spared match may be the service, and then `absent` would be a lie.
 
 use crate::{
-    model::{Fact, Note, Process, Selection, SpareReason, Spared, Unknown},
-    observe::{net::sockets::first_tcp_ports, pinned::inspect, spare::SpareRules},
+    model::{Fact, Note, Process, Selection, Socket, SpareReason, Spared, Unknown},
+    observe::{context::Context, net::listeners::listeners_of, pinned::inspect, spare::SpareRules},
     programs::kinds::SCREEN,
 };
 
 /// With no target left, refuses if a spared match is likely the service, and warns if it might be.
-pub fn explain(rules: &SpareRules, selection: &mut Selection) {
+pub fn explain(context: &Context, selection: &mut Selection) {
     for Spared { process, reason } in &selection.spared {
         let note = |what: &str| {
             Note::new(reason.name(), format!("{process} matches, but {what}")).about(process.pid)
         };
-        match why_likely_the_service(rules, process, *reason) {
+        match why_likely_the_service(context, process, *reason) {
             Ok(Some(why)) => {
                 selection.refusal.get_or_insert(note(&why));
             }
@@ -30,16 +30,16 @@ pub fn explain(rules: &SpareRules, selection: &mut Selection) {
 }
 
 fn why_likely_the_service(
-    rules: &SpareRules,
+    context: &Context,
     process: &Process,
     reason: SpareReason,
 ) -> Fact<Option<String>> {
-    let listens = || first_tcp_ports(rules.reader, &[process.pid]).remove(0);
+    let rules = SpareRules::new(context);
     let is_earlier_run = |original: &Process| process.is_older_than(original);
     let why = match reason {
         SpareReason::Init => "it is PID 1; stop the container or the machine instead",
         SpareReason::Container => "it runs in a container; stop the container, or add --containers",
-        SpareReason::Ancestor if listens()?.is_some() => {
+        SpareReason::Ancestor if first_tcp_port(context, process)?.is_some() => {
             "it started gracestop and listens on a port; run gracestop from outside it"
         }
         SpareReason::Subshell if rules.original_of(process)?.is_some_and(is_earlier_run) => {
@@ -47,7 +47,7 @@ fn why_likely_the_service(
              use --pid if it is the service, or flock to keep runs apart"
         }
         SpareReason::Bystander if process.goes_by_one_of(SCREEN) => {
-            return why_screen_is_the_service(rules, process);
+            return why_screen_is_the_service(context, process);
         }
         _ => return Ok(None),
     };
@@ -55,12 +55,12 @@ fn why_likely_the_service(
 }
 
 /// A session is often named after its service, whose own arguments need not have that name.
-fn why_screen_is_the_service(rules: &SpareRules, screen: &Process) -> Fact<Option<String>> {
-    let pinned = inspect(rules.reader, &[screen.pid], false).remove(0)?;
+fn why_screen_is_the_service(context: &Context, screen: &Process) -> Fact<Option<String>> {
+    let pinned = inspect(context.reader, &[screen.pid], false).remove(0)?;
     // What a pager or an editor starts is its own affair.
     let leads_to_work =
         |below: &Process| below.is_shell_or_launcher() || below.goes_by_one_of(SCREEN);
-    let Some(subtree) = rules
+    let Some(subtree) = context
         .lineage
         .subtrees(pinned.as_slice(), leads_to_work)
         .pop()
@@ -81,15 +81,21 @@ fn why_screen_is_the_service(rules: &SpareRules, screen: &Process) -> Fact<Optio
     }
 }
 
+fn first_tcp_port(context: &Context, process: &Process) -> Fact<Option<u16>> {
+    let mut listeners = listeners_of(context.reader, &[process.pid])?.into_iter();
+    Ok(listeners
+        .find(Socket::is_tcp)
+        .map(|first| first.port.number))
+}
+
 /// An `ssh` tunnel is a service, though `ssh` mostly is not.
-pub fn listening_bystanders(rules: &SpareRules, spared: &[Spared]) -> Vec<Note> {
+pub fn listening_bystanders(context: &Context, spared: &[Spared]) -> Vec<Note> {
+    let mut warnings = Vec::new();
     let bystanders = spared
         .iter()
-        .filter(|spared| spared.reason == SpareReason::Bystander);
-    let pids = Vec::from_iter(bystanders.clone().map(|spared| spared.process.pid));
-    let mut warnings = Vec::new();
-    for (Spared { process, .. }, port) in bystanders.zip(first_tcp_ports(rules.reader, &pids)) {
-        if let Ok(Some(port)) = port {
+        .filter(|it| it.reason == SpareReason::Bystander);
+    for Spared { process, .. } in bystanders {
+        if let Ok(Some(port)) = first_tcp_port(context, process) {
             let pid = process.pid;
             let message = format!(
                 "{process} matches and listens on port {port}, but is spared as a bystander; \

@@ -2,8 +2,9 @@
 
 use super::search::Candidate;
 use crate::{
-    model::{Fact, Fault, Id, Note, Pid, Query, Selector, SpareReason, Spared, Unknown},
+    model::{Fact, Fault, Note, Pid, Query, Selector, SpareReason, Spared, TargetId, Unknown},
     observe::{
+        context::Context,
         pinned::{Pinned, inspect},
         spare::SpareRules,
         track::family::Family,
@@ -19,7 +20,7 @@ use std::{
 #[derive(Clone)]
 struct Place {
     /// The nearest target at or above it.
-    target: Option<Id>,
+    target: Option<TargetId>,
     is_target: bool,
     /// Whether `--exclude` drops it or a process above it.
     excluded: Fact<bool>,
@@ -34,9 +35,10 @@ enum Decision {
 /// Adds the matches, and the processes between them, to the family. Other descendants come later.
 /// Returns the reason to refuse, if there is one.
 pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -> Option<Note> {
-    let rules = family.rules;
+    let context = family.context;
+    let rules = &SpareRules::new(context);
     let mut refusal = None;
-    let unread = add_ancestors(rules, query, &mut entries);
+    let unread = add_ancestors(context, query, &mut entries);
     let entries = parents_first(entries);
     if !query.is_exact() {
         rules.look_for_peers(&topmost_matches(&entries));
@@ -67,7 +69,7 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
             .parent
             .and_then(|parent| places.get(&parent))
             .unwrap_or(&top);
-        let inherits = parent.is_target && query.children;
+        let inherits = parent.is_target && context.follows_children();
         let mut place = Place {
             is_target: false,
             ..parent.clone()
@@ -83,7 +85,7 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
             Ok(Decision::Spared(reason)) => {
                 // `ports` words that refusal.
                 if query.is_exact() && matches != Ok(false) && reason != SpareReason::Manager {
-                    refusal.get_or_insert_with(|| never_signalled(rules, &pinned, reason));
+                    refusal.get_or_insert_with(|| never_signalled(context, &pinned, reason));
                 }
                 family.spare(&pinned, reason);
             }
@@ -104,9 +106,9 @@ pub struct Matches {
     pub unknowns: Vec<Unknown>,
 }
 
-pub fn matches_among(rules: &SpareRules, candidates: Vec<Candidate>) -> Matches {
-    let mut family = Family::new(rules, 0);
-    choose(&mut family, &rules.scope.query, candidates);
+pub fn matches_among(context: &Context, candidates: Vec<Candidate>) -> Matches {
+    let mut family = Family::new(context, 0);
+    choose(&mut family, &context.scope.query, candidates);
     let members = family.members.into_iter().filter(|member| member.matched);
     Matches {
         pins: members.map(|member| member.pinned).collect(),
@@ -160,8 +162,8 @@ fn undecided(pinned: &Pinned, fault: &Fault) -> Unknown {
     }
 }
 
-fn never_signalled(rules: &SpareRules, pinned: &Pinned, reason: SpareReason) -> Note {
-    let is_gracestop = pinned.pid == rules.reader.own_pid();
+fn never_signalled(context: &Context, pinned: &Pinned, reason: SpareReason) -> Note {
+    let is_gracestop = pinned.pid == context.reader.own_pid();
     let why = if is_gracestop {
         "it is gracestop itself"
     } else {
@@ -177,7 +179,7 @@ fn never_signalled(rules: &SpareRules, pinned: &Pinned, reason: SpareReason) -> 
 /// Adds all that is above the entries, a generation at a time. Returns those that failed to be
 /// read.
 fn add_ancestors(
-    rules: &SpareRules,
+    context: &Context,
     query: &Query,
     entries: &mut Vec<Candidate>,
 ) -> Vec<(Pid, Fault)> {
@@ -198,7 +200,7 @@ fn add_ancestors(
         for (&pid, inspected) in
             parents
                 .iter()
-                .zip(inspect(rules.reader, &parents, !query.exclude.is_empty()))
+                .zip(inspect(context.reader, &parents, !query.exclude.is_empty()))
         {
             match inspected {
                 Ok(Some(pinned)) => entries.push(Candidate {

@@ -1,19 +1,15 @@
 //! With no target: what may the user have meant? What cannot be read here only costs a hint.
 
-use super::{
-    choose::choose,
-    matching::is_comm_of_one,
-    search::{Criteria, all_pids},
-};
+use super::{choose::choose, matching::is_comm_of_one, search::Criteria};
 use crate::{
     model::{Endpoint, Escaped, Fact, Note, Pattern, Pid, Process, Query, Selector, Style},
     observe::{
-        net::sockets::listeners_on,
-        pinned::{ARGUMENTS, Pinned, STATE, inspect},
-        spare::SpareRules,
+        context::Context,
+        net::listeners::listeners_on,
+        pinned::{ARGUMENTS, Pinned, STATE},
         track::family::Family,
     },
-    os::{FileKind, Procs},
+    os::{FileKind, System},
     programs::kinds::{COMM_LENGTH, is_comm_of},
 };
 use std::{
@@ -29,7 +25,7 @@ const PASS_BUDGET: Duration = Duration::from_secs(2);
 
 /// The hints about one selector.
 struct Hints<'a> {
-    rules: &'a SpareRules<'a>,
+    context: &'a Context<'a>,
     /// Its place in the query.
     index: usize,
     near_misses: &'a [Pinned],
@@ -37,15 +33,15 @@ struct Hints<'a> {
 
 /// `variants` are those of PATTERN.
 pub fn hints<'a>(
-    rules: &'a SpareRules<'a>,
+    context: &'a Context<'a>,
     variants: &[(&str, Pattern)],
     near_misses: &[Pid],
 ) -> Vec<Note> {
-    let near_misses = live(rules, near_misses);
+    let near_misses = context.readable(near_misses);
     let mut notes = Vec::new();
-    for (index, selector) in rules.scope.query.selectors.iter().enumerate() {
+    for (index, selector) in context.scope.query.selectors.iter().enumerate() {
         let hints = Hints {
-            rules,
+            context,
             index,
             near_misses: &near_misses,
         };
@@ -75,14 +71,6 @@ pub fn hints<'a>(
     notes
 }
 
-fn live(rules: &SpareRules, pids: &[Pid]) -> Vec<Pinned> {
-    inspect(rules.reader, pids, true)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
-}
-
 fn hint(found: &Process, message: String) -> Note {
     Note::new("hint", message).about(found.pid)
 }
@@ -101,9 +89,9 @@ impl Hints<'_> {
 
     fn port(&self, text: &str) -> Option<Note> {
         let endpoint: Endpoint = text.parse().ok()?;
-        let has_port = !self.rules.scope.query.endpoints().is_empty();
+        let has_port = !self.context.scope.query.endpoints().is_empty();
         if has_port
-            || listeners_on(self.rules.reader, &[endpoint])
+            || listeners_on(self.context.reader, &[endpoint])
                 .ok()?
                 .is_empty()
         {
@@ -152,8 +140,8 @@ impl Hints<'_> {
     /// As after a `current` link has moved, a file has been renamed, or for a script.
     fn other_executable(&self, paths: &[PathBuf]) -> Option<Note> {
         let paths = paths.to_vec();
-        let found = self.target_where(STATE, move |procs, pid| {
-            Ok(is_comm_of_one(&paths, &procs.stat(pid)?.comm))
+        let found = self.target_where(STATE, move |system, pid| {
+            Ok(is_comm_of_one(&paths, &system.stat(pid)?.comm))
         })?;
         let exe = Escaped::of(found.exe.as_ref()?);
         Some(hint(
@@ -168,17 +156,17 @@ impl Hints<'_> {
         }
         let given = path.to_owned();
         let (real, kind) = self
-            .rules
+            .context
             .reader
-            .one("the path", move |procs| procs.resolve(&given))
+            .one("the path", move |system| system.resolve(&given))
             .ok()?;
         if kind == FileKind::Missing {
             return None;
         }
         let shown = Escaped::of(&real).to_string();
         let given = path.to_owned();
-        let found = self.target_where(ARGUMENTS, move |procs, pid| {
-            names_path(procs, pid, &given, &real)
+        let found = self.target_where(ARGUMENTS, move |system, pid| {
+            names_path(system, pid, &given, &real)
         })?;
         let message = format!(
             "{found} names {shown} by another path, and PATTERN is compared as text; \
@@ -192,31 +180,31 @@ impl Hints<'_> {
     fn target_where(
         &self,
         topic: &'static str,
-        test: impl Fn(&dyn Procs, Pid) -> Fact<bool> + Send + Sync + 'static,
+        test: impl Fn(&dyn System, Pid) -> Fact<bool> + Send + Sync + 'static,
     ) -> Option<Arc<Process>> {
         // The search has not kept what the exact selectors pick.
-        if self.rules.scope.query.is_exact() {
+        if self.context.scope.query.is_exact() {
             return None;
         }
-        let reader = self.rules.reader.with_budget(PASS_BUDGET);
-        let pids = all_pids(&reader).ok()?;
-        let passed = reader.each(topic, &pids, move |procs, &pid| {
-            Ok(test(procs, pid)?.then_some(pid))
+        let reader = self.context.reader.with_budget(PASS_BUDGET);
+        let pids = self.context.all_pids().ok()?;
+        let passed = reader.each(topic, &pids, move |system, &pid| {
+            Ok(test(system, pid)?.then_some(pid))
         });
         let passed = Vec::from_iter(passed.into_iter().flatten().flatten());
-        self.target_among(live(self.rules, &passed), None)
+        self.target_among(self.context.readable(&passed), None)
     }
 
     /// The first target that there would be with `other` in the selector's place, or without it.
     fn target_among(&self, pins: Vec<Pinned>, other: Option<Selector>) -> Option<Arc<Process>> {
-        let query: Arc<Query> = Arc::new(self.rules.scope.query.replacing(self.index, other));
-        let mut criteria = Criteria::new(self.rules.scope, None);
+        let query: Arc<Query> = Arc::new(self.context.scope.query.replacing(self.index, other));
+        let mut criteria = Criteria::new(self.context.scope, None);
         criteria.query = Arc::clone(&query);
-        let mut family = Family::new(self.rules, 0);
+        let mut family = Family::new(self.context, 0);
         choose(
             &mut family,
             &query,
-            criteria.keep_candidates(self.rules.reader, pins),
+            criteria.keep_candidates(self.context.reader, pins),
         );
         Some(Arc::clone(&family.members.first()?.pinned.process))
     }
@@ -224,22 +212,22 @@ impl Hints<'_> {
 
 /// Whether an argument leads to `real`, or into it. Only one that looks like the file is looked up,
 /// since a look-up can mount a file system.
-fn names_path(procs: &dyn Procs, pid: Pid, given: &Path, real: &Path) -> Fact<bool> {
+fn names_path(system: &dyn System, pid: Pid, given: &Path, real: &Path) -> Fact<bool> {
     let looks_alike = |path: &Path| {
         [given, real].iter().any(|wanted| {
             path.file_name() == wanted.file_name()
                 || path.extension().is_some() && path.extension() == wanted.extension()
         })
     };
-    for arg in procs.command(pid)?.args() {
+    for arg in system.command(pid)?.args() {
         let value = arg.rsplit(|&byte| byte == b'=').next().unwrap_or(arg);
         let path = Path::new(OsStr::from_bytes(value));
         if path.starts_with(real) {
             return Ok(true);
         }
         if looks_alike(path)
-            && procs
-                .resolve(&procs.cwd(pid)?.join(path))
+            && system
+                .resolve(&system.cwd(pid)?.join(path))
                 .is_ok_and(|(found, _)| found == real)
         {
             return Ok(true);

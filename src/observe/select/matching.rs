@@ -3,13 +3,13 @@
 use crate::{
     model::{Containers, Fact, Fault, Pid, Process, Query, Role, Selector, User},
     observe::pinned::with_command,
-    os::Procs,
+    os::System,
     programs::kinds::is_comm_of,
 };
 use std::path::PathBuf;
 
 impl Selector {
-    fn holds(&self, procs: &dyn Procs, process: &Process, query: &Query) -> Fact<bool> {
+    fn holds(&self, system: &dyn System, process: &Process, query: &Query) -> Fact<bool> {
         match self {
             Selector::Pattern(pattern) => {
                 let command = process.command.as_ref().map_err(Fault::clone)?;
@@ -20,9 +20,9 @@ impl Selector {
             }
             Selector::Exes(paths) => match &process.exe {
                 Some(exe) => Ok(paths.contains(exe)),
-                None => query.runs_one_of(paths, procs, process.pid),
+                None => query.runs_one_of(paths, system, process.pid),
             },
-            Selector::Variables(entries) => match has_one_of(entries, procs, process.pid) {
+            Selector::Variables(entries) => match has_one_of(entries, system, process.pid) {
                 Err(Fault::Hidden) if query.has_only_variables() => Ok(false),
                 answer => answer,
             },
@@ -32,7 +32,7 @@ impl Selector {
                 .is_some_and(|parent| parents.contains(&parent))),
             Selector::Users(users) => Ok(users.contains(&User::Id(process.status.uid))),
             Selector::Dirs(dirs) => {
-                let cwd = procs.cwd(process.pid)?;
+                let cwd = system.cwd(process.pid)?;
                 Ok(dirs.iter().any(|dir| cwd.starts_with(dir)))
             }
             Selector::Older { age, at } => Ok(process.stat.start + *age < *at),
@@ -45,15 +45,15 @@ impl Selector {
 impl Query {
     /// The test of `--exe`. Where the executable is hidden and nothing else tells the service from
     /// its user's other processes, the kernel's name for it does.
-    pub fn runs_one_of(&self, paths: &[PathBuf], procs: &dyn Procs, pid: Pid) -> Fact<bool> {
+    pub fn runs_one_of(&self, paths: &[PathBuf], system: &dyn System, pid: Pid) -> Fact<bool> {
         let tells_apart = |selector: &Selector| {
             let is_hidden_too = matches!(selector, Selector::Exes(_) | Selector::Variables(_));
             selector.role() != Role::Narrows && !is_hidden_too
         };
-        match procs.exe(pid) {
+        match system.exe(pid) {
             Ok(exe) => Ok(paths.contains(&exe)),
             Err(Fault::Hidden)
-                if !self.has(tells_apart) && !is_comm_of_one(paths, &procs.stat(pid)?.comm) =>
+                if !self.has(tells_apart) && !is_comm_of_one(paths, &system.stat(pid)?.comm) =>
             {
                 Ok(false)
             }
@@ -63,25 +63,25 @@ impl Query {
 
     /// Whether a candidate matches. One selector that does not hold settles it, even if another
     /// cannot be checked.
-    pub fn holds(&self, procs: &dyn Procs, process: &Process) -> Fact<bool> {
+    pub fn holds(&self, system: &dyn System, process: &Process) -> Fact<bool> {
         if self.containers == Containers::Ignore && process.status.contained {
             return Ok(false);
         }
         if process.is_shortened() {
-            return self.holds(procs, &with_command(procs, process)?);
+            return self.holds(system, &with_command(system, process)?);
         }
         settled_by(
             false,
             self.selectors
                 .iter()
-                .map(|selector| selector.holds(procs, process, self)),
+                .map(|selector| selector.holds(system, process, self)),
         )
     }
 }
 
 /// The test of `--env`.
-pub fn has_one_of(entries: &[Vec<u8>], procs: &dyn Procs, pid: Pid) -> Fact<bool> {
-    let environment = procs.environment(pid)?;
+pub fn has_one_of(entries: &[Vec<u8>], system: &dyn System, pid: Pid) -> Fact<bool> {
+    let environment = system.environment(pid)?;
     let is_wanted = |entry: &[u8]| entries.iter().any(|wanted| wanted == entry);
     Ok(environment.entries().any(is_wanted))
 }

@@ -4,7 +4,7 @@ use super::search::Candidate;
 use crate::{
     model::{Escaped, Fact, Fault, Note, Pid, Problem, Process, Selector, duration},
     observe::pinned::{Pinned, inspect},
-    os::{Reader, SmallFile},
+    os::{Reader, SmallFile, System},
 };
 use std::{
     path::{Path, PathBuf},
@@ -47,8 +47,8 @@ impl Pidfile {
             .means(problem.outcome)
         };
         let owned = path.to_owned();
-        let file = reader.one("its content", move |procs| {
-            procs.small_file(&owned, Selector::PIDFILE_SIZE_LIMIT)
+        let file = reader.one("its content", move |system| {
+            system.small_file(&owned, Selector::PIDFILE_SIZE_LIMIT)
         });
         let Some(file) = file.map_err(unusable)? else {
             return Ok(None);
@@ -173,10 +173,8 @@ impl Pidfile {
     /// Many daemons keep the file open, to hold a lock on it.
     fn is_held_by(&self, reader: &Reader, process: &Process) -> bool {
         let file = self.file.id;
-        let held = reader.each("its descriptors", &[process.pid], move |procs, &pid| {
-            procs.holds_file(pid, file)
-        });
-        held == [Ok(true)]
+        let holds = move |system: &dyn System, pid| system.holds_file(pid, file);
+        reader.about("its descriptors", process.pid, holds) == Ok(true)
     }
 
     /// Why someone else may have chosen this PID.

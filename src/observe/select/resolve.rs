@@ -1,12 +1,22 @@
 //! Checking the selectors' values, and putting them in the form in which they are compared.
 
 use crate::{
-    model::{Escaped, Note, Outcome, Pid, Problem, Selector, User},
+    model::{Escaped, Note, Outcome, Pid, Problem, Query, Selector, User, duration::FOREVER},
     os::{FileKind, Reader},
 };
 use std::path::{Path, PathBuf};
 
-pub fn resolve(
+pub fn resolve(reader: &Reader, query: &Query, warnings: &mut Vec<Note>) -> Result<Query, Problem> {
+    // A directory service or an automounter may take its time.
+    let reader = reader.with_timeout(FOREVER);
+    let mut query = query.clone();
+    for selector in &mut query.selectors {
+        resolve_one(&reader, selector, warnings)?;
+    }
+    Ok(query)
+}
+
+fn resolve_one(
     reader: &Reader,
     selector: &mut Selector,
     warnings: &mut Vec<Note>,
@@ -41,15 +51,14 @@ pub fn resolve(
             }
         }
         Selector::Older { at, .. } => *at = reader.clock(),
-        Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => {}
-        Selector::Names(_) | Selector::Variables(_) => {}
+        _ => {}
     }
     Ok(())
 }
 
 fn user_id(reader: &Reader, name: &str) -> Result<u32, Problem> {
     let owned = name.to_owned();
-    let id = reader.one("the user", move |procs| Ok(procs.user_id(&owned)));
+    let id = reader.one("the user", move |system| Ok(system.user_id(&owned)));
     id.ok().flatten().ok_or_else(|| {
         let message = format!(
             "there is no user named '{}'; give a known name or a number",
@@ -90,7 +99,7 @@ fn look_up(
     path: &Path,
 ) -> Result<(PathBuf, FileKind), Problem> {
     let owned = path.to_owned();
-    let found = reader.one("the path", move |procs| procs.resolve(&owned));
+    let found = reader.one("the path", move |system| system.resolve(&owned));
     found.map_err(|fault| note(option, path, fault).means(Outcome::Error))
 }
 

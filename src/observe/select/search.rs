@@ -1,24 +1,22 @@
 //! From all processes to the matches, whether or not they are spared.
 
 use super::{
-    pidfile::{
-        Pidfile, {self},
-    },
+    pidfile::{self, Pidfile},
     ports::Listeners,
     scan::{Chance, chance, scan},
 };
 use crate::{
     model::{
-        Endpoint, Fact, Fault, Note, Pattern, Pid, Problem, Query, Selector, Subject, Unknown,
+        Endpoint, Fact, Fault, Inode, Note, Pattern, Pid, Problem, Query, Selector, Socket,
+        Subject, Unknown,
     },
     observe::{
         births::Births,
-        net::sockets::Sockets,
+        context::{Context, Scope},
+        net::owners::inodes,
         pinned::{Pinned, inspect, inspect_one},
-        scope::Scope,
-        spare::SpareRules,
     },
-    os::{Procs, Reader},
+    os::{Reader, System},
 };
 use std::{collections::HashSet, sync::Arc};
 
@@ -49,18 +47,18 @@ pub struct Search {
 }
 
 /// A process that one of `near` matches is a near miss.
-pub fn search(rules: &SpareRules, near: &[Pattern]) -> Result<Search, Problem> {
-    let reader = rules.reader;
+pub fn search(context: &Context, near: &[Pattern]) -> Result<Search, Problem> {
+    let reader = context.reader;
     let mut search = Search::default();
     let mut pidfiles = None;
     let mut listeners = None;
-    for selector in &rules.scope.query.selectors {
+    for selector in &context.scope.query.selectors {
         match selector {
             Selector::Pids(pids) => search.pick(pids.iter().copied()),
             Selector::Pidfiles(paths) => {
                 let files = pidfiles.insert(Vec::new());
                 for path in paths {
-                    let is_confirmed = rules.scope.query.can_confirm_a_pidfile();
+                    let is_confirmed = context.scope.query.can_confirm_a_pidfile();
                     files.extend(Pidfile::read(
                         reader,
                         path,
@@ -70,23 +68,17 @@ pub fn search(rules: &SpareRules, near: &[Pattern]) -> Result<Search, Problem> {
                 }
                 search.pick(files.iter().flat_map(Pidfile::pids));
             }
-            Selector::Parents(parents) => search.pick(children_of(rules, parents)?),
+            Selector::Parents(parents) => search.pick(children_of(context, parents)?),
             Selector::Ports(endpoints) => listeners = Some(Listeners::on(reader, endpoints)?),
-            Selector::Pattern(_) | Selector::Names(_) | Selector::Exes(_) => {}
-            Selector::Variables(_)
-            | Selector::Users(_)
-            | Selector::Dirs(_)
-            | Selector::Older { .. } => {}
+            _ => {}
         }
     }
 
-    let sockets = listeners
-        .as_ref()
-        .map(|listeners| Sockets::new(&listeners.sockets));
-    let mut criteria = Criteria::new(rules.scope, sockets);
+    let sockets = listeners.as_ref().map(|listeners| &listeners.sockets[..]);
+    let mut criteria = Criteria::new(context.scope, sockets);
     criteria.with_command |= pidfiles.iter().flatten().any(Pidfile::needs_commands);
     match (listeners, &search.picked) {
-        (Some(listeners), _) => search.among_holders(reader, &criteria, listeners)?,
+        (Some(listeners), _) => search.among_holders(context, &criteria, listeners)?,
         (None, Some(picked)) => search.among(reader, &criteria, Vec::from_iter(picked.clone())),
         (None, None) => search.among_all(reader, &criteria, near)?,
     }
@@ -113,25 +105,28 @@ impl Search {
         criteria: &Criteria,
         near: &[Pattern],
     ) -> Result<(), Problem> {
-        let hidepid = reader.one("the list", |procs| procs.hides_processes());
-        self.hidepid = hidepid.map_err(|fault| not_listed(&fault))?;
+        let hidepid = reader.one("the list", |system| system.hides_processes());
+        self.hidepid = hidepid.map_err(not_listed)?;
         let (pids, births) = census(reader)?;
-        let pids = scan(reader, &criteria.query, near, &pids, self);
-        self.among(reader, criteria, pids);
+        let scan = scan(reader, &criteria.query, near, &pids, self.hidepid);
+        self.warnings.extend(scan.warning);
+        self.near_misses = scan.near_misses;
+        self.among(reader, criteria, scan.promising);
         self.among_newborns(reader, criteria, births);
         Ok(())
     }
 
     fn among_holders(
         &mut self,
-        reader: &Reader,
+        context: &Context,
         criteria: &Criteria,
         listeners: Listeners,
     ) -> Result<(), Problem> {
+        let reader = context.reader;
         self.warnings.extend(listeners.idle_warnings());
         if !listeners.sockets.is_empty() {
             let (pids, births) = census(reader)?;
-            let mut holders = listeners.holders(reader, &pids, &mut self.unknowns)?;
+            let mut holders = listeners.holders(context, &pids, &mut self.unknowns)?;
             holders.retain(|&pid| self.may_pick(pid));
             self.among(reader, criteria, holders);
             if self.picked.is_none() {
@@ -157,8 +152,8 @@ impl Search {
             .map(|found| found.pinned.pid)
             .collect();
         let criteria = criteria.clone();
-        let newborns = reader.one("the new processes", move |procs| {
-            births.follow(procs, &known, |pid| criteria.newborn(procs, pid))
+        let newborns = reader.one("the new processes", move |system| {
+            births.follow(system, &known, |pid| criteria.newborn(system, pid))
         });
         let (found, gap) = match newborns {
             Ok(newborns) => (newborns.found, newborns.gap),
@@ -183,15 +178,15 @@ impl Search {
 pub struct Criteria {
     pub query: Arc<Query>,
     /// It must hold one of these.
-    sockets: Option<Sockets>,
+    sockets: Option<HashSet<Inode>>,
     with_command: bool,
 }
 
 impl Criteria {
-    pub fn new(scope: &Scope, sockets: Option<Sockets>) -> Criteria {
+    pub fn new(scope: &Scope, sockets: Option<&[Socket]>) -> Criteria {
         Criteria {
             query: Arc::clone(&scope.query),
-            sockets,
+            sockets: sockets.map(inodes),
             with_command: scope.query.needs_commands(),
         }
     }
@@ -218,7 +213,7 @@ impl Criteria {
         let answers = reader.each(
             "its directory, environment or descriptors",
             &pins,
-            move |procs, pinned| criteria.hold(procs, pinned),
+            move |system, pinned| criteria.hold(system, pinned),
         );
         pins.into_iter()
             .zip(answers)
@@ -226,27 +221,31 @@ impl Criteria {
             .collect()
     }
 
-    fn hold(&self, procs: &dyn Procs, pinned: &Pinned) -> Fact<bool> {
-        Ok(self.has_socket(procs, pinned.pid)? && self.query.holds(procs, pinned)?)
+    fn hold(&self, system: &dyn System, pinned: &Pinned) -> Fact<bool> {
+        Ok(self.has_socket(system, pinned.pid)? && self.query.holds(system, pinned)?)
     }
 
-    fn has_socket(&self, procs: &dyn Procs, pid: Pid) -> Fact<bool> {
-        self.sockets
-            .as_ref()
-            .map_or(Ok(true), |sockets| sockets.has_holder(procs, pid))
+    fn has_socket(&self, system: &dyn System, pid: Pid) -> Fact<bool> {
+        let Some(sockets) = &self.sockets else {
+            return Ok(true);
+        };
+        match system.sockets(pid, Some(sockets)) {
+            Err(Fault::Hidden) => Ok(false),
+            held => Ok(!held?.is_empty()),
+        }
     }
 
     /// The whole search, for one process.
-    fn newborn(&self, procs: &dyn Procs, pid: Pid) -> Fact<Option<Candidate>> {
-        if !self.has_socket(procs, pid)?
-            || chance(procs, &self.query, &[], pid)? != Chance::MayMatch
+    fn newborn(&self, system: &dyn System, pid: Pid) -> Fact<Option<Candidate>> {
+        if !self.has_socket(system, pid)?
+            || chance(system, &self.query, &[], pid)? != Chance::MayMatch
         {
             return Ok(None);
         }
-        let Some(pinned) = inspect_one(procs, pid, self.with_command)? else {
+        let Some(pinned) = inspect_one(system, pid, self.with_command)? else {
             return Ok(None);
         };
-        let answer = self.hold(procs, &pinned);
+        let answer = self.hold(system, &pinned);
         Ok(candidate(pinned, answer))
     }
 }
@@ -256,11 +255,14 @@ fn candidate(pinned: Pinned, matches: Fact<bool>) -> Option<Candidate> {
     (!is_out).then_some(Candidate { pinned, matches })
 }
 
-fn children_of(rules: &SpareRules, parents: &[Pid]) -> Result<Vec<Pid>, Problem> {
+fn children_of(context: &Context, parents: &[Pid]) -> Result<Vec<Pid>, Problem> {
     let mut children = Vec::new();
-    for (pid, parent) in parents.iter().zip(inspect(rules.reader, parents, false)) {
+    for (pid, parent) in parents.iter().zip(inspect(context.reader, parents, false)) {
         let unknown = |fault| Problem::unknown(format_args!("list the children of {pid}"), &fault);
-        for list in rules.lineage.children(parent.map_err(unknown)?.as_slice()) {
+        for list in context
+            .lineage
+            .children(parent.map_err(unknown)?.as_slice())
+        {
             children.extend(list.map_err(unknown)?);
         }
     }
@@ -270,14 +272,9 @@ fn children_of(rules: &SpareRules, parents: &[Pid]) -> Result<Vec<Pid>, Problem>
 /// All processes, and the point from which others are new.
 fn census(reader: &Reader) -> Result<(Vec<Pid>, Births), Problem> {
     let census = reader.one("the list", Births::after_listing);
-    census.map_err(|fault| not_listed(&fault))
+    census.map_err(not_listed)
 }
 
-pub fn all_pids(reader: &Reader) -> Result<Vec<Pid>, Problem> {
-    let pids = reader.one("the list", |procs| procs.pids());
-    pids.map_err(|fault| not_listed(&fault))
-}
-
-fn not_listed(fault: &Fault) -> Problem {
-    Problem::unknown("list the processes", fault)
+fn not_listed(fault: Fault) -> Problem {
+    Problem::unknown("list the processes", &fault)
 }

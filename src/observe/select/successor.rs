@@ -3,17 +3,17 @@
 use crate::{
     model::{Escaped, Note, Problem, Selector, Successor, User},
     observe::{
+        context::Context,
         managers::{Restarts, Supervision},
         pinned::Pinned,
-        spare::SpareRules,
     },
-    os::{Procs, Reader},
+    os::{Reader, System},
 };
 use std::path::PathBuf;
 
 /// Its manager would start it again, beside COMMAND.
-pub fn supervised(rules: &SpareRules, root: &Pinned, supervision: &Supervision) -> Option<Note> {
-    if rules.scope.query.successor == Successor::None || supervision.restarts != Restarts::Yes {
+pub fn supervised(context: &Context, root: &Pinned, supervision: &Supervision) -> Option<Note> {
+    if context.scope.query.successor == Successor::None || supervision.restarts != Restarts::Yes {
         return None;
     }
     let message = format!(
@@ -27,19 +27,19 @@ pub fn supervised(rules: &SpareRules, root: &Pinned, supervision: &Supervision) 
 }
 
 /// `sudo` must not turn a service into root's.
-pub fn of_another_user(rules: &SpareRules, roots: &[Pinned]) -> Result<Option<Note>, Problem> {
-    let Successor::AsCaller(files) = &rules.scope.query.successor else {
+pub fn of_another_user(context: &Context, roots: &[Pinned]) -> Result<Option<Note>, Problem> {
+    let Successor::AsCaller(files) = &context.scope.query.successor else {
         return Ok(None);
     };
-    let caller = rules.reader.own_user();
+    let caller = context.reader.own_user();
     if roots.is_empty() && caller == 0 {
-        return of_a_service_that_is_down(rules, files);
+        return of_a_service_that_is_down(context, files);
     }
     let Some(root) = roots.iter().find(|root| root.status.uid != caller) else {
         return Ok(None);
     };
 
-    let owner = user_name(rules.reader, root.status.uid);
+    let owner = user_name(context.reader, root.status.uid);
     let advice = if caller == 0 {
         advice_for_root(&owner)
     } else {
@@ -54,18 +54,18 @@ pub fn of_another_user(rules: &SpareRules, roots: &[Pinned]) -> Result<Option<No
 
 /// Nor must it do so after a crash, when only `--user` and the files show whose service it is.
 fn of_a_service_that_is_down(
-    rules: &SpareRules,
+    context: &Context,
     written: &[PathBuf],
 ) -> Result<Option<Note>, Problem> {
     let refusal = |evidence: String, uid: u32| {
-        let owner = user_name(rules.reader, uid);
+        let owner = user_name(context.reader, uid);
         let advice = advice_for_root(&owner);
         let message = format!("{evidence} {owner}, and COMMAND would run as root; {advice}");
         Ok(Some(Note::new("other_user", message)))
     };
 
     let mut files = written.to_vec();
-    for selector in &rules.scope.query.selectors {
+    for selector in &context.scope.query.selectors {
         match selector {
             Selector::Pidfiles(paths) => files.extend_from_slice(paths),
             Selector::Users(users) => {
@@ -78,9 +78,9 @@ fn of_a_service_that_is_down(
     }
     for path in files {
         let name = Escaped::of(&path).to_string();
-        let owner = rules
+        let owner = context
             .reader
-            .one("its owner", move |procs| Ok(procs.owner_of(&path)));
+            .one("its owner", move |system| Ok(system.owner_of(&path)));
         let owner = owner.map_err(|fault| Problem::unknown(format_args!("use {name}"), &fault))?;
         if let Some(uid @ 1..) = owner {
             return refusal(format!("{name} belongs to"), uid);
@@ -94,7 +94,7 @@ fn advice_for_root(owner: &str) -> String {
 }
 
 fn user_name(reader: &Reader, uid: u32) -> String {
-    let name = move |procs: &dyn Procs| Ok(procs.user_name(uid));
+    let name = move |system: &dyn System| Ok(system.user_name(uid));
     reader
         .one("the user", name)
         .unwrap_or_else(|_| uid.to_string())

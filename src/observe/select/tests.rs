@@ -2,10 +2,10 @@
 
 use super::*;
 use crate::{
-    model::{Containers, Endpoint, Fault, LookKind, Pid, Selector, Style, User},
-    observe::track::look::look,
+    model::{Containers, Endpoint, Fault, LookKind, Mark, Pid, Selector, Style, User},
+    observe::{context::Scope, track::look::look},
     os::{
-        Mark,
+        Reader,
         fake::{Fake, FakeProcess, Life, Machine},
     },
 };
@@ -132,9 +132,11 @@ fn reader(machine: Machine) -> Reader {
 
 fn select_on(machine: Machine, query: Query) -> Selection {
     let reader = reader(machine);
-    select(&reader, &Scope::for_query(&reader, query).unwrap())
+    let scope = Scope::read(&reader, query).unwrap();
+    let situation = Default::default();
+    select(&Context::new(&reader, &scope, &situation), Vec::new())
         .unwrap()
-        .0
+        .selection
 }
 
 proptest! {
@@ -314,13 +316,14 @@ fn an_orphan_is_found_when_its_parent_exits_between_two_reads() {
         reused: Pid::new(3),
         ..machine
     });
-    let scope = Scope::below_us(Query {
+    let scope = Scope::unread(Query {
         children: true,
+        purpose: Purpose::Run,
         ..Query::default()
     });
-    let found = look(&reader, &scope, &[], 0, LookKind::Plain, Mark::random())
-        .0
-        .found;
+    let situation = Default::default();
+    let context = Context::new(&reader, &scope, &situation);
+    let found = look(&context, None, LookKind::Plain, Mark(1)).0.found;
     assert_eq!(
         Vec::from_iter(found.iter().map(|found| found.process.pid.get())),
         [3]

@@ -6,7 +6,7 @@
 
 use super::family::Family;
 use crate::{
-    model::{Fact, Fault, Id, Image, Pid, Process, Stat, Unknown},
+    model::{Fact, Fault, Image, Pid, Process, Stat, TargetId, Unknown},
     observe::{
         births::{Births, Moment},
         pinned::{Pinned, STATE, inspect_one},
@@ -29,7 +29,7 @@ pub struct Descent {
 
 #[derive(Clone, Copy)]
 struct Origin {
-    id: Id,
+    id: TargetId,
     contained: bool,
 }
 
@@ -40,8 +40,8 @@ impl OlderImages {
     /// A stop reads them before its first signal. A job that a target has forked long ago has the
     /// target's image, and may fork and exit as soon as the target does.
     pub fn read(family: &Family) -> OlderImages {
-        let reader = family.rules.reader;
-        let began = family.rules.scope.began;
+        let reader = family.context.reader;
+        let began = family.context.scope.began;
         let members: HashSet<Pid> = family
             .members
             .iter()
@@ -49,7 +49,7 @@ impl OlderImages {
             .collect();
         let read_all = |mut pids: Vec<Pid>| {
             pids.retain(|pid| !members.contains(pid));
-            let images = reader.each(STATE, &pids, move |procs, &pid| match procs.stat(pid) {
+            let images = reader.each(STATE, &pids, move |system, &pid| match system.stat(pid) {
                 Ok(stat) if !began.precedes(pid, &stat) => Ok(stat.image.map(|image| (pid, image))),
                 Err(fault) if fault.is_failure() => Err(fault),
                 _ => Ok(None),
@@ -58,7 +58,7 @@ impl OlderImages {
         };
         OlderImages(
             reader
-                .one("the list", |procs| procs.pids())
+                .one("the list", |system| system.pids())
                 .and_then(read_all),
         )
     }
@@ -67,7 +67,7 @@ impl OlderImages {
 impl Descent {
     /// After the first search.
     pub fn new(family: &Family, older: Option<OlderImages>) -> Descent {
-        let began = family.rules.scope.began;
+        let began = family.context.scope.began;
         let mut descent = Descent {
             began,
             births: Births::since(began),
@@ -78,15 +78,15 @@ impl Descent {
         let targets = family.with_ids();
         descent.learn(family, &targets);
         if let Some(older) = older {
-            descent.compare(family.rules.reader, older, &targets);
+            descent.compare(family.context.reader, older, &targets);
         }
         descent
     }
 
     /// Adds the proven forks that were born since the last look, and their descendants.
     /// `known` are the live targets from before this look.
-    pub fn adopt_forks(&mut self, family: &mut Family, known: &[(Id, Pinned)]) -> Fact<()> {
-        let reader = family.rules.reader;
+    pub fn adopt_forks(&mut self, family: &mut Family, known: &[(TargetId, Pinned)]) -> Fact<()> {
+        let reader = family.context.reader;
         let targets = [known, &family.with_ids()].concat();
         self.learn(family, &targets);
         if self.origins.is_empty() {
@@ -94,7 +94,7 @@ impl Descent {
         }
 
         let (forks, gap) = self.new_forks(family)?;
-        let mut ids: HashMap<Pid, Id> = targets
+        let mut ids: HashMap<Pid, TargetId> = targets
             .iter()
             .map(|(id, target)| (target.pid, *id))
             .collect();
@@ -136,7 +136,7 @@ impl Descent {
         Ok(())
     }
 
-    fn learn(&mut self, family: &Family, targets: &[(Id, Pinned)]) {
+    fn learn(&mut self, family: &Family, targets: &[(TargetId, Pinned)]) {
         self.shared.extend(&family.images_left_out);
         for (id, target) in targets {
             if let Some(image) = target.stat.image {
@@ -154,21 +154,24 @@ impl Descent {
         let births = self.births.clone();
         let images: HashSet<Image> = self.origins.keys().copied().collect();
         let decided = family.decided.clone();
-        let with_command = family.rules.scope.query.needs_commands();
-        let newborns = family.rules.reader.one("the new processes", move |procs| {
-            let is_candidate = |pid, stat: &Stat| {
-                let has_image = stat.image.is_some_and(|image| images.contains(&image));
-                stat.is_fork && has_image && began.precedes(pid, stat)
-            };
-            births.follow(procs, &decided, |pid| {
-                if !is_candidate(pid, &procs.stat(pid)?) {
-                    return Ok(None);
-                }
-                // That read was of a process that was not pinned, so it is not relied on.
-                let fork = inspect_one(procs, pid, with_command)?;
-                Ok(fork.filter(|fork| is_candidate(pid, &fork.stat)))
-            })
-        })?;
+        let with_command = family.context.scope.query.needs_commands();
+        let newborns = family
+            .context
+            .reader
+            .one("the new processes", move |system| {
+                let is_candidate = |pid, stat: &Stat| {
+                    let has_image = stat.image.is_some_and(|image| images.contains(&image));
+                    stat.is_fork && has_image && began.precedes(pid, stat)
+                };
+                births.follow(system, &decided, |pid| {
+                    if !is_candidate(pid, &system.stat(pid)?) {
+                        return Ok(None);
+                    }
+                    // That read was of a process that was not pinned, so it is not relied on.
+                    let fork = inspect_one(system, pid, with_command)?;
+                    Ok(fork.filter(|fork| is_candidate(pid, &fork.stat)))
+                })
+            })?;
         let mut forks = Vec::new();
         for (_, fork) in newborns.found {
             match fork {
@@ -183,7 +186,7 @@ impl Descent {
     }
 
     /// The target that this fork is proven to descend from.
-    fn origin_of(&self, fork: &Process) -> Fact<Option<Id>> {
+    fn origin_of(&self, fork: &Process) -> Fact<Option<TargetId>> {
         let origin = fork
             .stat
             .image
@@ -197,7 +200,7 @@ impl Descent {
         }
     }
 
-    fn compare(&mut self, reader: &Reader, older: OlderImages, targets: &[(Id, Pinned)]) {
+    fn compare(&mut self, reader: &Reader, older: OlderImages, targets: &[(TargetId, Pinned)]) {
         let pids: HashSet<Pid> = targets.iter().map(|(_, target)| target.pid).collect();
         let compared = older.0.and_then(|older| {
             let others = older.into_iter().filter(|(pid, _)| !pids.contains(pid));
@@ -213,7 +216,7 @@ impl Descent {
 /// The images of the targets whose parent may have the same, for all that can be seen.
 fn images_of_unseen_masters(
     reader: &Reader,
-    targets: &[(Id, Pinned)],
+    targets: &[(TargetId, Pinned)],
     pids: &HashSet<Pid>,
 ) -> Fact<Vec<Image>> {
     let mut by_parent: HashMap<Option<Pid>, Vec<&Process>> = HashMap::new();
@@ -227,9 +230,7 @@ fn images_of_unseen_masters(
     for (parent, forks) in by_parent {
         let stat = match parent {
             Some(parent) if pids.contains(&parent) => continue,
-            Some(parent) => reader
-                .each(STATE, &[parent], |procs, &pid| procs.stat(pid))
-                .remove(0),
+            Some(parent) => reader.about(STATE, parent, |system, pid| system.stat(pid)),
             // It is outside the PID namespace.
             None => Err(Fault::Hidden),
         };

@@ -1,9 +1,9 @@
 //! The new targets of one search or look, and following them downwards.
 
 use crate::{
-    model::{Fact, Id, Image, Pid, SpareReason, Spared, Unknown},
+    model::{Fact, Image, Pid, SpareReason, Spared, TargetId, Unknown},
     observe::{
-        lineage::Lineage,
+        context::Context,
         pinned::{Pinned, inspect},
         spare::SpareRules,
     },
@@ -13,19 +13,20 @@ use std::{collections::HashSet, sync::Arc};
 pub struct Member {
     pub pinned: Pinned,
     /// The nearest target above it.
-    pub above: Option<Id>,
+    pub above: Option<TargetId>,
     pub matched: bool,
 }
 
 pub struct Family<'a> {
-    pub rules: &'a SpareRules<'a>,
-    /// The `Id` of the first of `members`.
-    first: Id,
+    pub context: &'a Context<'a>,
+    rules: SpareRules<'a>,
+    /// The id of the first of `members`.
+    first: TargetId,
     pub members: Vec<Member>,
     pub spared: Vec<Spared>,
     pub unknowns: Vec<Unknown>,
     /// The targets whose children were listed.
-    pub listed: HashSet<Id>,
+    pub listed: HashSet<TargetId>,
     /// The processes that are targets, or are known not to be.
     pub decided: HashSet<Pid>,
     /// Those of the descendants that are excluded or spared.
@@ -38,13 +39,14 @@ pub struct Family<'a> {
 struct Listed {
     pid: Pid,
     parent: Pid,
-    above: Option<Id>,
+    above: Option<TargetId>,
 }
 
 impl<'a> Family<'a> {
-    pub fn new(rules: &'a SpareRules<'a>, first: Id) -> Family<'a> {
+    pub fn new(context: &'a Context<'a>, first: TargetId) -> Family<'a> {
         Family {
-            rules,
+            context,
+            rules: SpareRules::new(context),
             first,
             members: Vec::new(),
             spared: Vec::new(),
@@ -56,7 +58,7 @@ impl<'a> Family<'a> {
         }
     }
 
-    pub fn add(&mut self, pinned: Pinned, above: Option<Id>, matched: bool) -> Id {
+    pub fn add(&mut self, pinned: Pinned, above: Option<TargetId>, matched: bool) -> TargetId {
         self.decided.insert(pinned.pid);
         self.members.push(Member {
             pinned,
@@ -68,7 +70,7 @@ impl<'a> Family<'a> {
 
     pub fn spare(&mut self, pinned: &Pinned, reason: SpareReason) {
         self.decided.insert(pinned.pid);
-        if pinned.pid != self.rules.reader.own_pid() {
+        if pinned.pid != self.context.reader.own_pid() {
             self.spared.push(Spared {
                 process: Arc::clone(&pinned.process),
                 reason,
@@ -95,21 +97,21 @@ impl<'a> Family<'a> {
         roots.map(|member| member.pinned.clone()).collect()
     }
 
-    pub fn with_ids(&self) -> Vec<(Id, Pinned)> {
+    pub fn with_ids(&self) -> Vec<(TargetId, Pinned)> {
         (self.first..)
             .zip(self.members.iter().map(|member| member.pinned.clone()))
             .collect()
     }
 
     /// Adds all descendants of `parents`, a generation at a time.
-    pub fn descend(&mut self, mut parents: Vec<(Id, Pinned)>) {
-        while self.rules.scope.query.children && !parents.is_empty() {
-            let (ids, pins): (Vec<Id>, Vec<Pinned>) = parents.into_iter().unzip();
+    pub fn descend(&mut self, mut parents: Vec<(TargetId, Pinned)>) {
+        while self.context.follows_children() && !parents.is_empty() {
+            let (ids, pins): (Vec<TargetId>, Vec<Pinned>) = parents.into_iter().unzip();
             let mut listed = Vec::new();
             for ((id, parent), children) in ids
                 .into_iter()
                 .zip(&pins)
-                .zip(self.rules.lineage.children(&pins))
+                .zip(self.context.lineage.children(&pins))
             {
                 match children {
                     Ok(children) => {
@@ -150,15 +152,22 @@ impl<'a> Family<'a> {
 
     /// gracestop itself, and those of its children at this moment that have not been dealt with.
     pub fn new_own_children(&self) -> Fact<(Pinned, Vec<Pid>)> {
-        let lineage = Lineage::new(self.rules.reader, self.rules.scope);
+        // The lineage of the context may hold an earlier scan.
+        let Context {
+            reader,
+            scope,
+            situation,
+            ..
+        } = *self.context;
+        let lineage = Context::new(reader, scope, situation).lineage;
         let own = lineage.own_process()?;
         let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
         children.retain(|&child| self.is_new(child));
         Ok((own, children))
     }
 
-    fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(Id, Pinned)> {
-        let reader = self.rules.reader;
+    fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(TargetId, Pinned)> {
+        let reader = self.context.reader;
         let listed_at = reader.clock();
         listed.retain(|child| self.is_new(child.pid) && self.tried.insert(child.pid));
         let pids: Vec<Pid> = listed.iter().map(|child| child.pid).collect();
@@ -181,9 +190,9 @@ impl<'a> Family<'a> {
     pub fn inspect_descendants(&mut self, pids: &[Pid]) -> Vec<Option<Pinned>> {
         self.tried.extend(pids);
         let inspected = inspect(
-            self.rules.reader,
+            self.context.reader,
             pids,
-            self.rules.scope.query.needs_commands(),
+            self.context.scope.query.needs_commands(),
         );
         let mut pins = Vec::new();
         for (&pid, result) in pids.iter().zip(inspected) {
@@ -196,11 +205,11 @@ impl<'a> Family<'a> {
     }
 
     /// Makes a descendant a target, unless it is excluded or spared.
-    pub fn adopt(&mut self, pinned: Pinned, above: Option<Id>) -> Option<(Id, Pinned)> {
-        let rules = self.rules;
+    pub fn adopt(&mut self, pinned: Pinned, above: Option<TargetId>) -> Option<(TargetId, Pinned)> {
+        let rules = &self.rules;
         let left_out = rules
             .excludes(&pinned)
-            .map(|excluded| excluded || rules.scope.is_preexisting(&pinned));
+            .map(|excluded| excluded || rules.predates_command(&pinned));
         match (left_out, rules.reason_below_a_target(&pinned)) {
             (Ok(true), _) => self.pass_over(pinned.pid),
             (Err(fault), _) | (_, Err(fault)) => {

@@ -2,19 +2,19 @@
 
 use super::family::Family;
 use crate::{
-    model::{Activity, Fact, Fault, ForkRisk, Pid},
-    observe::pinned::{Pinned, STATE},
-    os::{About, Mark, Procs, Reader},
+    model::{Activity, Fact, Fault, ForkRisk, Mark, Pid},
+    observe::pinned::{Pinned, STATE, parents_of},
+    os::{About, Reader, System},
     programs::kinds::{MIRROR_STOP, is_among},
 };
 use std::collections::{BTreeSet, HashMap};
 
 /// What each target is doing. `None` where that could not be read.
 pub fn activities(reader: &Reader, targets: &[Pinned]) -> Vec<Option<Activity>> {
-    let read = reader.each("its threads", targets, |procs, target| {
+    let read = reader.each("its threads", targets, |system, target| {
         match target.stat.threads {
             1 => Ok(Activity::of(target.stat.state)),
-            _ => procs.activity(target.pid),
+            _ => system.activity(target.pid),
         }
     });
     read.into_iter().map(Result::ok).collect()
@@ -22,18 +22,15 @@ pub fn activities(reader: &Reader, targets: &[Pinned]) -> Vec<Option<Activity>> 
 
 /// Each target's risk, with `activity` left for the caller to fill in.
 pub fn risks(reader: &Reader, targets: &[Pinned], mark: Mark) -> Vec<ForkRisk> {
-    let mut parents: Vec<Pid> = targets
-        .iter()
-        .filter_map(|target| target.stat.parent)
-        .collect();
-    parents.sort_unstable();
-    parents.dedup();
-    let answers = reader.each(STATE, &parents, |procs, &parent| match procs.stat(parent) {
-        Ok(stat) => Ok(is_among(MIRROR_STOP, &stat.comm)),
-        Err(Fault::Gone) => Ok(false),
-        // A parent of another user is most likely su or sudo.
-        Err(Fault::Hidden) => Ok(true),
-        Err(fault) => Err(fault),
+    let parents = parents_of(targets);
+    let answers = reader.each(STATE, &parents, |system, &parent| {
+        match system.stat(parent) {
+            Ok(stat) => Ok(is_among(MIRROR_STOP, &stat.comm)),
+            Err(Fault::Gone) => Ok(false),
+            // A parent of another user is most likely su or sudo.
+            Err(Fault::Hidden) => Ok(true),
+            Err(fault) => Err(fault),
+        }
     });
     let mirrors: HashMap<Pid, Option<bool>> = parents
         .into_iter()
@@ -56,11 +53,11 @@ pub fn risks(reader: &Reader, targets: &[Pinned], mark: Mark) -> Vec<ForkRisk> {
 }
 
 fn have_mark(reader: &Reader, processes: &[impl About], mark: Mark) -> Vec<Fact<bool>> {
-    reader.each("its limits", processes, move |procs, process| {
-        match procs.has_mark(process.pid(), mark) {
-            Err(fault) if !fault.is_failure() => Ok(false),
-            answer => answer,
-        }
+    reader.each("its limits", processes, move |system, process| match system
+        .has_mark(process.pid(), mark)
+    {
+        Err(fault) if !fault.is_failure() => Ok(false),
+        answer => answer,
     })
 }
 
@@ -68,7 +65,7 @@ fn have_mark(reader: &Reader, processes: &[impl About], mark: Mark) -> Vec<Fact<
 /// One of them may fork and exit before it is pinned, so this goes on until it has caught one or
 /// finds nothing new.
 pub fn adopt_marked(family: &mut Family, mark: Mark) -> Fact<()> {
-    let reader = family.rules.reader;
+    let reader = family.context.reader;
     loop {
         let marked = all_marked(reader, mark)?;
         let new = Vec::from_iter(marked.iter().copied().filter(|&pid| family.is_new(pid)));
@@ -105,7 +102,7 @@ pub fn adopt_marked(family: &mut Family, mark: Mark) -> Fact<()> {
 }
 
 fn all_marked(reader: &Reader, mark: Mark) -> Fact<BTreeSet<Pid>> {
-    let pids = reader.one("the list", |procs| procs.pids())?;
+    let pids = reader.one("the list", |system| system.pids())?;
     let mut marked = BTreeSet::new();
     for (&pid, has_mark) in pids.iter().zip(have_mark(reader, &pids, mark)) {
         if has_mark? {
@@ -116,12 +113,12 @@ fn all_marked(reader: &Reader, mark: Mark) -> Fact<BTreeSet<Pid>> {
 }
 
 /// Most of the marked processes are the zombies of targets, and a handle tells that without a read.
-fn live_parent(procs: &dyn Procs, &pid: &Pid) -> Fact<Option<Pid>> {
-    if procs
+fn live_parent(system: &dyn System, &pid: &Pid) -> Fact<Option<Pid>> {
+    if system
         .handle(pid)
         .is_some_and(|handle| handle.has_ended() == Ok(true))
     {
         return Err(Fault::Gone);
     }
-    Ok(procs.stat(pid)?.parent)
+    Ok(system.stat(pid)?.parent)
 }

@@ -3,7 +3,7 @@
 use super::family::Family;
 use crate::{
     model::{Found, Process, ProcessKind, SignalHandling},
-    observe::{pinned::Pinned, spare::SpareRules},
+    observe::{context::Context, pinned::Pinned},
     programs::kinds::{SCREEN, SU, is_among},
 };
 use std::sync::Arc;
@@ -16,9 +16,9 @@ pub fn finish(family: &Family, known: &[Pinned]) -> (Vec<Found>, Vec<Pinned>, Ve
         .iter()
         .map(|member| member.pinned.clone())
         .collect();
-    let mut of_members = read(family.rules, &[&pins, known].concat());
+    let mut of_members = read(family.context, &[&pins, known].concat());
     let of_known = of_members.split_off(pins.len());
-    let step_began = family.rules.scope.step_began;
+    let step_began = family.context.situation.step_began;
     let found = family
         .members
         .iter()
@@ -34,9 +34,9 @@ pub fn finish(family: &Family, known: &[Pinned]) -> (Vec<Found>, Vec<Pinned>, Ve
     (found.collect(), pins, of_known)
 }
 
-fn read(rules: &SpareRules, targets: &[Pinned]) -> Vec<SignalHandling> {
+fn read(context: &Context, targets: &[Pinned]) -> Vec<SignalHandling> {
     let handling = |target: &Pinned| SignalHandling {
-        kind: kind(rules, target),
+        kind: kind(context, target),
         masks: target.status.masks,
         suspended: target.suspended,
         controls_terminal: target.stat.controls_terminal,
@@ -46,9 +46,11 @@ fn read(rules: &SpareRules, targets: &[Pinned]) -> Vec<SignalHandling> {
     let mut all: Vec<SignalHandling> = targets.iter().map(handling).collect();
     // What a target writes to matters only if another may read it.
     if all.iter().any(|handling| handling.reads.is_some()) {
-        let outputs = rules.reader.each("its streams", targets, |procs, target| {
-            Ok([procs.pipe(target.pid, 1)?, procs.pipe(target.pid, 2)?])
-        });
+        let outputs = context
+            .reader
+            .each("its streams", targets, |system, target| {
+                Ok([system.pipe(target.pid, 1)?, system.pipe(target.pid, 2)?])
+            });
         for (handling, outputs) in all.iter_mut().zip(outputs) {
             handling.writes = outputs.unwrap_or_default();
         }
@@ -56,10 +58,10 @@ fn read(rules: &SpareRules, targets: &[Pinned]) -> Vec<SignalHandling> {
     all
 }
 
-fn kind(rules: &SpareRules, target: &Pinned) -> ProcessKind {
+fn kind(context: &Context, target: &Pinned) -> ProcessKind {
     // In doubt, there is such a process.
     let has_below = |is_wanted: fn(&Process) -> bool| {
-        let subtree = rules
+        let subtree = context
             .lineage
             .subtrees(std::slice::from_ref(target), |below| !is_wanted(below))
             .remove(0);

@@ -1,39 +1,35 @@
 //! Looking again at the targets while they are being stopped or waited for.
 
-use super::{family::Family, forks, handling};
+use super::{descent::Descent, family::Family, forks, handling};
 use crate::{
-    model::{Id, Look, LookKind, Problem, Subject, Unknown},
+    model::{Fault, Look, LookKind, Mark, Problem, Process, Purpose, Subject, TargetId, Unknown},
     observe::{
+        context::Context,
         pinned::{Pinned, inspect_again},
-        scope::Scope,
-        spare::SpareRules,
     },
-    os::{Mark, Reader},
 };
 use std::sync::Arc;
 
-/// Looks at the `live` targets. New ones are numbered from `next`, and each of `Look::found` has
-/// its `Pinned` at the same index.
+/// Each of `Look::found` has its `Pinned` at the same index.
 pub fn look(
-    reader: &Reader,
-    scope: &Scope,
-    live: &[(Id, Pinned)],
-    next: Id,
+    context: &Context,
+    descent: Option<&mut Descent>,
     kind: LookKind,
     mark: Mark,
 ) -> (Look, Vec<Pinned>) {
+    let reader = context.reader;
     let mut look = Look::default();
     let mut current = Vec::new();
     let mut unread = Vec::new();
-    let pins = Vec::from_iter(live.iter().map(|(_, pinned)| pinned.clone()));
-    for ((id, before), now) in live.iter().zip(inspect_again(reader, &pins)) {
+    let live = context.situation.targets.iter();
+    for ((id, before), now) in live.zip(inspect_again(reader, &context.targets())) {
         match now {
             Ok(Some(now)) => current.push((*id, now)),
             Ok(None) => look.gone.push(*id),
             Err(_) => unread.push((*id, with_any_threads(before.clone()))),
         }
     }
-    let (current_ids, current_pins): (Vec<Id>, Vec<Pinned>) = current.iter().cloned().unzip();
+    let (current_ids, current_pins): (Vec<TargetId>, Vec<Pinned>) = current.iter().cloned().unzip();
     // Only a list of children that is read after this can be known to be complete.
     let activities = if kind == LookKind::Plain {
         Vec::new()
@@ -41,17 +37,17 @@ pub fn look(
         forks::activities(reader, &current_pins)
     };
 
-    let rules = SpareRules::new(reader, scope);
-    let mut family = Family::new(&rules, next);
+    let mut family = Family::new(context, context.situation.next_id);
     let known = [current, unread].concat();
     known
         .iter()
         .for_each(|(_, target)| family.pass_over(target.pid));
     family.descend(known.clone());
-    adopt_orphans(&mut family, &known, kind, mark);
+    adopt_orphans(&mut family, descent, &known, kind, mark);
 
     if kind != LookKind::Plain {
-        let (ids, all): (Vec<Id>, Vec<Pinned>) = known.into_iter().chain(family.with_ids()).unzip();
+        let (ids, all): (Vec<TargetId>, Vec<Pinned>) =
+            known.into_iter().chain(family.with_ids()).unzip();
         let mut risks = forks::risks(reader, &all, mark);
         for (risk, activity) in risks.iter_mut().zip(activities) {
             risk.activity = activity;
@@ -75,13 +71,17 @@ fn with_any_threads(mut target: Pinned) -> Pinned {
 }
 
 /// Adds the descendants that have no target above them any more, where they can be told.
-fn adopt_orphans(family: &mut Family, known: &[(Id, Pinned)], kind: LookKind, mark: Mark) {
-    let scope = family.rules.scope;
+fn adopt_orphans(
+    family: &mut Family,
+    descent: Option<&mut Descent>,
+    known: &[(TargetId, Pinned)],
+    kind: LookKind,
+    mark: Mark,
+) {
     let mut searched = Ok(());
-    if scope.preexisting_children.is_some() {
+    if family.context.scope.query.purpose == Purpose::Run {
         searched = family.adopt_own_children();
-    } else if let Some(descent) = &scope.descent {
-        let mut descent = descent.lock().expect("nothing panics under this lock");
+    } else if let Some(descent) = descent {
         searched = descent.adopt_forks(family, known);
         if kind == LookKind::AfterKill {
             searched = forks::adopt_marked(family, mark).and(searched);
@@ -95,10 +95,20 @@ fn adopt_orphans(family: &mut Family, known: &[(Id, Pinned)], kind: LookKind, ma
     }
 }
 
+/// All that is below gracestop now.
+pub fn own_descendants(context: &Context) -> Result<Vec<Arc<Process>>, Problem> {
+    let unknown = |fault| Problem::unknown("list the children that gracestop was given", &fault);
+    let own = context.lineage.own_process().map_err(unknown)?;
+    let below = context.lineage.subtrees(&[own], |_| true).remove(0);
+    match below.fault.filter(Fault::is_failure) {
+        Some(fault) => Err(unknown(fault)),
+        None => Ok(below.processes.into_iter().map(|it| it.process).collect()),
+    }
+}
+
 /// Whether gracestop has a descendant that the command of `run` may have left. In doubt, it has.
-pub fn has_leftovers(reader: &Reader, scope: &Scope) -> bool {
-    let rules = SpareRules::new(reader, scope);
-    let mut family = Family::new(&rules, 0);
+pub fn has_leftovers(context: &Context) -> bool {
+    let mut family = Family::new(context, 0);
     family.adopt_own_children().is_err()
         || !family.members.is_empty()
         || !family.unknowns.is_empty()

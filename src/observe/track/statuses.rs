@@ -1,9 +1,8 @@
 //! How the targets have ended.
 
 use crate::{
-    model::{Exit, Fact},
-    observe::pinned::Pinned,
-    os::Reader,
+    model::{Exit, Fact, TargetId},
+    observe::context::Context,
 };
 use std::time::Duration;
 
@@ -11,30 +10,37 @@ use std::time::Duration;
 const PAUSE: Duration = Duration::from_millis(1);
 const TRIES: usize = 5;
 
-/// `None` for a status that cannot be seen.
-pub fn statuses(reader: &Reader, gone: &[Pinned]) -> Vec<Option<Exit>> {
-    let mut statuses = vec![None; gone.len()];
-    let mut unread = Vec::from_iter(gone.iter().cloned().zip(0..));
+/// Those of the targets that have departed. `None` for one that cannot be seen.
+pub fn statuses(context: &Context) -> Vec<(TargetId, Option<Exit>)> {
+    let reader = context.reader;
+    let mut statuses = Vec::new();
+    let mut unread = Vec::new();
+    for (id, target, exit) in context.situation.departed.iter().cloned() {
+        match exit {
+            Some(_) => statuses.push((id, exit)),
+            None => unread.push((target, id)),
+        }
+    }
+
     for _ in 0..TRIES {
         let answers: Vec<Fact<Option<Exit>>> =
-            reader.each("its exit status", &unread, |procs, (target, _)| {
-                target.pid_ref.exit(procs)
+            reader.each("its exit status", &unread, |system, (target, _)| {
+                target.pid_ref.exit(system)
             });
         let mut unreaped = Vec::new();
-        for ((target, index), answer) in unread.into_iter().zip(answers) {
+        for ((target, id), answer) in unread.into_iter().zip(answers) {
             match answer {
                 // That may be the status of the main thread, and not of the process.
                 Ok(Some(Exit::Code(0))) if target.stat.main_thread_ended() => {}
-                Ok(Some(exit)) => statuses[index] = Some(exit),
-                Ok(None) => unreaped.push((target, index)),
-                Err(_) => {}
+                Ok(None) => unreaped.push((target, id)),
+                answer => statuses.push((id, answer.unwrap_or_default())),
             }
         }
         unread = unreaped;
         if unread.is_empty() {
             break;
         }
-        reader.at_once(|procs| procs.sleep(PAUSE));
+        reader.at_once(|system| system.sleep(PAUSE));
     }
     statuses
 }

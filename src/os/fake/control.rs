@@ -3,10 +3,13 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Claim, Exit, Fact, Fault, Gate, Id, Launch, Note, Pid, Process, Reach, Received, Signal,
-        Surroundings, duration, duration::FOREVER,
+        Claim, Exit, Fact, Fault, Gate, Launch, Mark, Note, Pid, Process, Reach, Received,
+        ScriptRole, Signal, Started, Surroundings, TargetId, duration, duration::FOREVER,
     },
-    os::{ChildChange, Control, Mark, PidRef, Started, Wake},
+    os::{
+        ChildChange, Control, PidRef, Wake,
+        control::{Children, EventLoop, Firewall, Launcher, Signals},
+    },
 };
 use std::{
     ffi::{OsStr, OsString},
@@ -31,7 +34,7 @@ impl Machine {
                 wakes.push(Wake::Child(child, ChildChange::Ended(exit)));
             }
         }
-        let (live, gone): (Vec<(Id, Pid)>, _) = self
+        let (live, gone): (Vec<(TargetId, Pid)>, _) = self
             .watched
             .iter()
             .partition(|&&(_, pid)| self[pid].is_live());
@@ -52,7 +55,7 @@ impl Machine {
     }
 }
 
-impl Control for Fake {
+impl EventLoop for Fake {
     fn now(&self) -> Duration {
         self.machine().now
     }
@@ -81,7 +84,7 @@ impl Control for Fake {
         Ok(machine.take_wakes())
     }
 
-    fn watch(&mut self, process: &PidRef, id: Id) -> bool {
+    fn watch(&mut self, process: &PidRef, id: TargetId) -> bool {
         if process.handle().is_some() {
             self.machine().watched.push((id, process.pid()));
         }
@@ -99,6 +102,16 @@ impl Control for Fake {
         machine.work.push_back(done);
     }
 
+    fn suspend(&mut self) {
+        unreachable!("no invented process is suspended by TSTP");
+    }
+
+    fn stop_catching(&mut self) -> Vec<Wake> {
+        Vec::new()
+    }
+}
+
+impl Signals for Fake {
     fn kill(&mut self, pid: Pid, signal: Signal) -> Fact<()> {
         let mut machine = self.machine();
         if machine[pid].life == Life::Reaped {
@@ -129,7 +142,9 @@ impl Control for Fake {
         };
         processes.iter().map(mark_one).collect()
     }
+}
 
+impl Children for Fake {
     /// The command is the first process that is unborn, and the others are its descendants.
     fn start_command(&mut self, _: &OsStr, _: &[OsString]) -> io::Result<Started> {
         let mut machine = self.machine();
@@ -150,6 +165,41 @@ impl Control for Fake {
         })
     }
 
+    /// The script is the time that the hook takes.
+    fn start_script(&mut self, script: &OsStr, _: &[Pid], _: ScriptRole) -> io::Result<Pid> {
+        let mut machine = self.machine();
+        let time = duration::parse_limit(script.to_str().unwrap()).unwrap_or(FOREVER);
+        let hook = FakeProcess::new(machine.own.get() as usize, "sh -c hook");
+        let exits_at = machine.now.saturating_add(time);
+        let pid = machine.spawn(FakeProcess { exits_at, ..hook });
+        machine[pid].group = Some(pid);
+        Ok(pid)
+    }
+
+    fn output_of_script(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Whoever listens answers, a little later.
+    fn fetch(&mut self, _: &str, _: Duration) {
+        let mut machine = self.machine();
+        machine.answer_due = Some(machine.now + Duration::from_millis(30));
+    }
+
+    fn kill_group(&mut self, leader: Pid) {
+        let mut machine = self.machine();
+        if machine[leader].is_live() {
+            machine.exit(leader, Exit::Signal(Signal::KILL));
+        }
+    }
+
+    fn has_children(&self) -> bool {
+        let machine = self.machine();
+        !machine.children(machine.own).is_empty()
+    }
+}
+
+impl Firewall for Fake {
     fn rehearse_gate(&mut self, _: &Gate) -> Result<(), String> {
         if !self.machine().has_gates {
             return Err("it needs a right".into());
@@ -164,7 +214,9 @@ impl Control for Fake {
         machine.gate_changes.push((now, !gate.places.is_empty()));
         Ok(())
     }
+}
 
+impl Launcher for Fake {
     fn claim(&mut self, _: &Claim, _: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
         Ok(())
     }
@@ -201,49 +253,6 @@ impl Control for Fake {
     fn end_of_log(&mut self) -> Vec<u8> {
         Vec::new()
     }
-
-    /// The script is the time that the hook takes.
-    fn start_hook(&mut self, script: &OsStr, _: &[Pid]) -> io::Result<Pid> {
-        let mut machine = self.machine();
-        let time = duration::parse_limit(script.to_str().unwrap()).unwrap_or(FOREVER);
-        let hook = FakeProcess::new(machine.own.get() as usize, "sh -c hook");
-        let exits_at = machine.now.saturating_add(time);
-        let pid = machine.spawn(FakeProcess { exits_at, ..hook });
-        machine[pid].group = Some(pid);
-        Ok(pid)
-    }
-
-    fn start_check(&mut self, script: &OsStr, targets: &[Pid]) -> io::Result<Pid> {
-        self.start_hook(script, targets)
-    }
-
-    fn output_of_check(&mut self) -> Vec<u8> {
-        Vec::new()
-    }
-
-    /// Whoever listens answers, a little later.
-    fn fetch(&mut self, _: &str, _: Duration) {
-        let mut machine = self.machine();
-        machine.answer_due = Some(machine.now + Duration::from_millis(30));
-    }
-
-    fn kill_group(&mut self, leader: Pid) {
-        let mut machine = self.machine();
-        if machine[leader].is_live() {
-            machine.exit(leader, Exit::Signal(Signal::KILL));
-        }
-    }
-
-    fn has_children(&self) -> bool {
-        let machine = self.machine();
-        !machine.children(machine.own).is_empty()
-    }
-
-    fn suspend(&mut self) {
-        unreachable!("no invented process is suspended by TSTP");
-    }
-
-    fn stop_catching(&mut self) -> Vec<Wake> {
-        Vec::new()
-    }
 }
+
+impl Control for Fake {}

@@ -1,8 +1,7 @@
 //! The processes of the invented machine, and how they behave.
 
-use crate::{
-    model::{Exit, Fault, Id, Image, Inode, Pid, Port, Protocol, Signal, duration::FOREVER},
-    os::Mark,
+use crate::model::{
+    Exit, Fault, Image, Inode, Mark, Pid, Port, Protocol, Signal, TargetId, duration::FOREVER,
 };
 use std::{
     collections::VecDeque,
@@ -166,7 +165,7 @@ pub struct Machine {
     pub reads: usize,
     pub broken_reads: Vec<(&'static str, Pid, Fault)>,
     pub adopts_orphans: bool,
-    pub watched: Vec<(Id, Pid)>,
+    pub watched: Vec<(TargetId, Pid)>,
     /// When each piece of background work is done.
     pub work: VecDeque<Duration>,
     /// When a GET is answered.

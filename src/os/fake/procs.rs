@@ -3,10 +3,20 @@
 use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
 use crate::{
     model::{
-        CommandLine, Environment, Exit, Fact, Fault, Inode, Masks, Pid, Protocol, Signal,
+        CommandLine, Environment, Exit, Fact, Fault, Inode, Mark, Masks, Pid, Protocol, Signal,
         SignalSet, Socket, Stat, Status,
     },
-    os::{Control, Descriptor, Handle, Knock, Mark, Procs},
+    os::{
+        Knock,
+        control::{EventLoop, Signals},
+        system::{
+            System,
+            files::Files,
+            net::Net,
+            procs::{Handle, Procs},
+            systemd::Systemd,
+        },
+    },
 };
 use std::{
     collections::HashSet, ops::RangeInclusive, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard,
@@ -197,6 +207,12 @@ impl Procs for Fake {
         }
     }
 
+    fn is_jvm(&self, pid: Pid) -> Fact<bool> {
+        self.read("is_jvm", pid, |process| process.program() == "java")
+    }
+}
+
+impl Net for Fake {
     fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {
         let machine = self.begin_read("listeners", Pid::INIT)?;
         Ok(Vec::from_iter(machine.listener().map(|_| Socket {
@@ -212,15 +228,6 @@ impl Procs for Fake {
         self.read("connections", Pid::INIT, |_| Vec::new())
     }
 
-    fn knock(&self, _: Socket) -> Fact<Box<dyn Knock>> {
-        self.read("knock", Pid::INIT, |_| ())?;
-        Ok(Box::new(self.clone()))
-    }
-
-    fn owner_of(&self, _: &std::path::Path) -> Option<u32> {
-        None
-    }
-
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
         self.read("ephemeral_ports", Pid::INIT, |_| 32_768..=60_999)
     }
@@ -231,27 +238,29 @@ impl Procs for Fake {
         })
     }
 
-    fn socket_descriptors(&self, pid: Pid) -> Fact<Vec<Descriptor>> {
-        let descriptor = |inode| Descriptor { inode, number: 3 };
-        Ok(self
-            .sockets(pid, None)?
-            .into_iter()
-            .map(descriptor)
-            .collect())
-    }
-
     fn shares_network(&self, _: Pid) -> bool {
         true
+    }
+
+    fn knock(&self, _: Socket) -> Fact<Box<dyn Knock>> {
+        self.read("knock", Pid::INIT, |_| ())?;
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Files for Fake {
+    fn owner_of(&self, _: &std::path::Path) -> Option<u32> {
+        None
     }
 
     fn own_user(&self) -> u32 {
         0
     }
-
-    fn is_jvm(&self, pid: Pid) -> Fact<bool> {
-        self.read("is_jvm", pid, |process| process.program() == "java")
-    }
 }
+
+impl Systemd for Fake {}
+
+impl System for Fake {}
 
 impl Knock for Fake {
     fn is_accepted(&mut self) -> Fact<bool> {

@@ -14,9 +14,7 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::OsString,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
     process::Command,

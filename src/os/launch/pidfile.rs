@@ -8,14 +8,10 @@ use crate::{
         random, users,
     },
 };
-use rustix::fs::{
-    AtFlags, Mode, OFlags, {self},
-};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use std::{
     fs::File,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::Path,
 };
 

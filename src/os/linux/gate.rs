@@ -11,9 +11,7 @@ use crate::{
 };
 use rustix::{
     io::Errno,
-    net::{
-        AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, {self},
-    },
+    net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink},
 };
 use std::{net::IpAddr, os::fd::OwnedFd};
 

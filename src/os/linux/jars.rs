@@ -1,32 +1,31 @@
 //! The jars that a JVM has open, and whether one has been written to since it started.
 
-use super::{Linux, records};
-use crate::{
-    model::{Fact, Fault, Pid},
-    os::Procs,
-};
+use super::{procfs::Proc, records};
+use crate::model::{Fact, Fault, Pid};
 use std::{
     ffi::OsStr,
-    fs::{
-        Metadata, {self},
-    },
+    fs::{self, Metadata},
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::PathBuf,
     time::{Duration, SystemTime},
 };
 
-pub fn first_rewritten(linux: &Linux, pid: Pid) -> Fact<Option<PathBuf>> {
+/// `now` is on the clock of the processes' start times.
+pub fn first_rewritten(
+    proc: &Proc,
+    pid: Pid,
+    tick: Duration,
+    now: Duration,
+) -> Fact<Option<PathBuf>> {
     let mut jars = Vec::new();
-    linux.proc.descriptors_in_full(pid.into(), |number, link| {
+    proc.descriptors_in_full(pid.into(), |number, link| {
         let path = link.strip_suffix(b" (deleted)").unwrap_or(link);
         if path.ends_with(b".jar") || path.ends_with(b".war") {
             jars.push((number.to_owned(), PathBuf::from(OsStr::from_bytes(path))));
         }
     })?;
 
-    let age = linux
-        .clock()
-        .saturating_sub(start_of_jvm(linux, pid)? + linux.tick);
+    let age = now.saturating_sub(start_of_jvm(proc, pid, tick)? + tick);
     let started = SystemTime::now() - age;
     let is_rewritten = |number: &str| {
         let open_file = fs::metadata(format!("/proc/{pid}/fd/{number}"));
@@ -40,10 +39,10 @@ pub fn first_rewritten(linux: &Linux, pid: Pid) -> Fact<Option<PathBuf>> {
 
 /// A start script may copy the jar and then exec the JVM, so the start of the process is too early.
 /// The JVM starts its first threads before it loads a class.
-fn start_of_jvm(linux: &Linux, pid: Pid) -> Fact<Duration> {
-    let threads = linux.proc.threads(pid)?.into_iter().skip(1);
-    let mut records = threads.filter_map(|thread| linux.proc.read(thread, "stat").ok());
-    let oldest = records.find_map(|record| records::stat(&record, linux.tick));
+fn start_of_jvm(proc: &Proc, pid: Pid, tick: Duration) -> Fact<Duration> {
+    let threads = proc.threads(pid)?.into_iter().skip(1);
+    let mut records = threads.filter_map(|thread| proc.read(thread, "stat").ok());
+    let oldest = records.find_map(|record| records::stat(&record, tick));
     Ok(oldest.ok_or(Fault::NotRead)?.start)
 }
 

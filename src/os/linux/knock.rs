@@ -8,9 +8,7 @@ use crate::{
 };
 use rustix::{
     io::Errno,
-    net::{
-        AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType, {self},
-    },
+    net::{self, AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType},
 };
 use std::{
     io,

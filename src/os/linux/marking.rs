@@ -2,17 +2,15 @@
 //! this one since version 2.4.25.
 
 use crate::{
-    model::{Fact, Fault, Process},
-    os::{Mark, fault, pipe, raw, users},
+    model::{Fact, Fault, Mark, Process},
+    os::{fault, pipe, raw, users},
 };
 use rustix::{
     io::Errno,
     process::{Gid, Uid},
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 /// The helper's answers, of one byte each, must fit into a pipe.
 const AT_ONCE: usize = 4096;

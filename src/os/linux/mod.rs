@@ -17,22 +17,29 @@ mod traffic;
 pub use gate::Table;
 pub use marking::mark;
 
-use super::{Closings, Descriptor, FileId, Handle, Knock, Mark, Procs, inode, raw};
+use super::{
+    Closings, Knock, inode, raw,
+    system::{
+        System,
+        files::{FileId, Files},
+        net::Net,
+        procs::{Handle, Procs},
+        systemd::Systemd,
+    },
+};
 use crate::model::{
-    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Limit, Pid, Protocol,
-    Socket, Stat, Status, Unit, UnitState,
+    Activity, CommandLine, Connection, Environment, Exit, Fact, Fault, Inode, Limit, Mark, Pid,
+    Protocol, Socket, Stat, Status, Unit, UnitState,
 };
 use anyhow::{Context, ensure};
 use procfs::{Dir, Proc, SystemFile};
 use rustix::{
-    process::{
-        Resource, Rlimit, {self},
-    },
+    process::{self, Resource, Rlimit},
     time::{ClockId, clock_gettime},
 };
 use std::{
     collections::HashSet,
-    ffi::{CStr, OsString},
+    ffi::OsString,
     ops::RangeInclusive,
     os::unix::ffi::OsStringExt,
     path::PathBuf,
@@ -44,10 +51,11 @@ struct Linux {
     proc: Proc,
     tick: Duration,
     hidepid: OnceLock<bool>,
-    loadavg: OnceLock<SystemFile>,
+    /// `None` where lxcfs has covered it.
+    loadavg: OnceLock<Option<SystemFile>>,
 }
 
-pub fn open() -> anyhow::Result<Arc<dyn Procs>> {
+pub fn open() -> anyhow::Result<Arc<dyn System>> {
     Ok(Arc::new(Linux::open().context("cannot use /proc")?))
 }
 
@@ -166,13 +174,14 @@ impl Procs for Linux {
     }
 
     fn newest_pid(&self) -> Fact<Pid> {
-        let load = match self.loadavg.get() {
-            Some(file) => file.read()?,
-            None => {
-                let file = self.proc.system_file("loadavg")?;
-                self.loadavg.get_or_init(|| file).read()?
-            }
+        let file = match self.loadavg.get() {
+            Some(file) => file,
+            None => match self.proc.system_file("loadavg") {
+                Err(fault) if fault.is_failure() => return Err(fault),
+                file => self.loadavg.get_or_init(|| file.ok()),
+            },
         };
+        let load = file.as_ref().map_or(Ok(Vec::new()), SystemFile::read)?;
         // gVisor writes 0.
         let newest = records::words(&load).last().and_then(records::decimal);
         newest.ok_or(Fault::Unsupported("reading the newest PID"))
@@ -337,6 +346,20 @@ impl Procs for Linux {
         self.link(pid, ["fd/0", "fd/1", "fd/2"][usize::from(fd)])
     }
 
+    fn holds_file(&self, pid: Pid, file: FileId) -> Fact<bool> {
+        self.proc.holds_file(pid.into(), file)
+    }
+
+    fn is_jvm(&self, pid: Pid) -> Fact<bool> {
+        Ok(memchr::memmem::find(&self.proc.read(pid.into(), "maps")?, b"/libjvm.so").is_some())
+    }
+
+    fn rewritten_jar(&self, pid: Pid) -> Fact<Option<PathBuf>> {
+        jars::first_rewritten(&self.proc, pid, self.tick, self.clock())
+    }
+}
+
+impl Net for Linux {
     fn listeners(&self, protocol: Protocol, port: Option<u16>) -> Fact<Vec<Socket>> {
         sockets::listeners(protocol, port)
     }
@@ -351,10 +374,6 @@ impl Procs for Linux {
 
     fn time_waits(&self) -> Fact<Vec<Socket>> {
         sockets::time_waits()
-    }
-
-    fn knock(&self, listener: Socket) -> Fact<Box<dyn Knock>> {
-        Ok(Box::new(knock::Connection::to(listener)?))
     }
 
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
@@ -374,7 +393,7 @@ impl Procs for Linux {
         let is_wanted = |inode: &Inode| among.is_none_or(|among| among.contains(inode));
         let held = self.through_a_thread(pid, |dir| {
             let mut held = None;
-            self.proc.descriptors(dir, |_, link| {
+            self.proc.descriptors(dir, |link| {
                 let held = held.get_or_insert_with(HashSet::new);
                 held.extend(inode("socket", link).filter(is_wanted));
                 among.is_none_or(|among| held.len() < among.len())
@@ -384,22 +403,8 @@ impl Procs for Linux {
         Ok(held.unwrap_or_default())
     }
 
-    fn socket_descriptors(&self, pid: Pid) -> Fact<Vec<Descriptor>> {
-        let socket = |name: &CStr, link: &[u8]| {
-            Some(Descriptor {
-                inode: inode("socket", link)?,
-                number: records::decimal(name.to_bytes())?,
-            })
-        };
-        let held = self.through_a_thread(pid, |dir| {
-            let mut held = None;
-            self.proc.descriptors(dir, |name, link| {
-                held.get_or_insert_with(Vec::new).extend(socket(name, link));
-                true
-            })?;
-            Ok(held)
-        })?;
-        Ok(held.unwrap_or_default())
+    fn shares_network(&self, pid: Pid) -> bool {
+        self.shares(pid, "ns/net") == Some(true)
     }
 
     fn traffic(&self, ports: &RangeInclusive<u16>) -> Fact<Vec<Connection>> {
@@ -410,34 +415,16 @@ impl Procs for Linux {
         traffic::closings(ports)
     }
 
-    fn acknowledges_at_once(&self, pid: Pid, sockets: &[Descriptor]) -> Fact<Vec<Option<bool>>> {
-        let classes = |pid: Pid| -> Fact<_> {
-            let cgroups = self.proc.read(pid.into(), "cgroup")?;
-            Ok(records::network_classes(&cgroups))
-        };
-        // A socket takes on the traffic class of whoever duplicates it.
-        if classes(pid)? != classes(self.own_pid())? {
-            return Err(Fault::Hidden);
-        }
-        quickack::read(pid, sockets)
+    fn acknowledges_at_once(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<Vec<(Inode, bool)>> {
+        quickack::read(&self.proc, pid, among)
     }
 
-    fn holds_file(&self, pid: Pid, file: FileId) -> Fact<bool> {
-        self.proc.holds_file(pid.into(), file)
+    fn knock(&self, listener: Socket) -> Fact<Box<dyn Knock>> {
+        Ok(Box::new(knock::Connection::to(listener)?))
     }
+}
 
-    fn shares_network(&self, pid: Pid) -> bool {
-        self.shares(pid, "ns/net") == Some(true)
-    }
-
-    fn is_jvm(&self, pid: Pid) -> Fact<bool> {
-        Ok(memchr::memmem::find(&self.proc.read(pid.into(), "maps")?, b"/libjvm.so").is_some())
-    }
-
-    fn rewritten_jar(&self, pid: Pid) -> Fact<Option<PathBuf>> {
-        jars::first_rewritten(self, pid)
-    }
-
+impl Systemd for Linux {
     fn unit(&self, pid: Pid) -> Option<Unit> {
         records::unit(&self.proc.read(pid.into(), "cgroup").ok()?)
     }
@@ -450,3 +437,7 @@ impl Procs for Linux {
         systemd::units_on_port(user, port)
     }
 }
+
+impl Files for Linux {}
+
+impl System for Linux {}

@@ -1,12 +1,10 @@
 use crate::{
     model::{Exit, Fact, Fault, Pid, Signal},
-    os::{Handle, failed, raw},
+    os::{failed, raw, system::procs::Handle},
 };
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    process::{
-        PidfdFlags, Resource, {self},
-    },
+    process::{self, PidfdFlags, Resource},
 };
 use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},

@@ -2,15 +2,11 @@
 
 use crate::{
     model::{Fact, Fault, Pid},
-    os::{FileId, failed, fault},
+    os::{failed, fault, system::files::FileId},
 };
 use rustix::{
-    fs::{
-        AtFlags, Mode, OFlags, RawDir, {self},
-    },
-    io::{
-        Errno, {self},
-    },
+    fs::{self, AtFlags, Mode, OFlags, RawDir},
+    io::{self, Errno},
 };
 use std::{ffi::CStr, fmt, mem::MaybeUninit, os::fd::OwnedFd};
 
@@ -125,13 +121,13 @@ impl Proc {
         })
     }
 
-    /// Shows `visit` each descriptor's name and the start of its link, until it returns false.
-    pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&CStr, &[u8]) -> bool) -> Fact<()> {
+    /// Shows `visit` the start of each descriptor's link, until it returns false.
+    pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&[u8]) -> bool) -> Fact<()> {
         self.at(dir, "fd", |path| {
             let descriptors = self.file(path)?;
             entries(&descriptors, |name| {
                 match fs::readlinkat_raw(&descriptors, name, &mut [MaybeUninit::uninit(); 32]) {
-                    Ok((link, _)) => Ok(visit(name, link)),
+                    Ok((link, _)) => Ok(visit(link)),
                     Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(true),
                     Err(errno) => Err(errno),
                 }

@@ -1,32 +1,47 @@
 //! Reading `TCP_QUICKACK` of another process's sockets. That takes a duplicate of each, and the
 //! right to trace the process.
 
+use super::{
+    procfs::{Dir, Proc},
+    records,
+};
 use crate::{
-    model::{Fact, Fault, Pid},
-    os::{Descriptor, fault},
+    model::{Fact, Fault, Inode, Pid},
+    os::{fault, inode},
 };
 use rustix::{
     fs::fstat,
     net::sockopt::tcp_quickack,
-    process::{
-        PidfdFlags, PidfdGetfdFlags, {self},
-    },
+    process::{self, PidfdFlags, PidfdGetfdFlags},
     thread::{SecureComputingMode, secure_computing_mode},
 };
+use std::collections::HashSet;
 
-pub fn read(pid: Pid, sockets: &[Descriptor]) -> Fact<Vec<Option<bool>>> {
+pub fn read(proc: &Proc, pid: Pid, among: &HashSet<Inode>) -> Fact<Vec<(Inode, bool)>> {
     // systemd's usual filter answers `pidfd_getfd` by killing the caller.
     if secure_computing_mode() != Ok(SecureComputingMode::Disabled) {
         return Err(Fault::Hidden);
     }
-    let pid = process::Pid::from_raw(pid.get()).ok_or(Fault::Gone)?;
-    let pidfd = process::pidfd_open(pid, PidfdFlags::empty());
+    // A socket takes on the traffic class of whoever duplicates it.
+    let classes = |dir: Dir| Ok(records::network_classes(&proc.read(dir, "cgroup")?));
+    if classes(pid.into())? != classes(proc.own_pid().ok_or(Fault::Hidden)?.into())? {
+        return Err(Fault::Hidden);
+    }
+
+    let raw_pid = process::Pid::from_raw(pid.get()).ok_or(Fault::Gone)?;
+    let pidfd = process::pidfd_open(raw_pid, PidfdFlags::empty());
     let pidfd = pidfd.map_err(|errno| fault(errno, "pidfd_open"))?;
     // A duplicate keeps a connection open, so each is closed at once.
-    let read_one = |socket: &Descriptor| {
-        let copy = process::pidfd_getfd(&pidfd, socket.number, PidfdGetfdFlags::empty()).ok()?;
-        let is_same = fstat(&copy).ok()?.st_ino == socket.inode;
-        tcp_quickack(&copy).ok().filter(|_| is_same)
+    let read_one = |number: &str, link: &[u8]| {
+        let socket = inode("socket", link).filter(|socket| among.contains(socket))?;
+        let flags = PidfdGetfdFlags::empty();
+        let copy = process::pidfd_getfd(&pidfd, number.parse().ok()?, flags).ok()?;
+        let is_same = fstat(&copy).ok()?.st_ino == socket;
+        is_same.then_some((socket, tcp_quickack(&copy).ok()?))
     };
-    Ok(sockets.iter().map(read_one).collect())
+    let mut answers = Vec::new();
+    proc.descriptors_in_full(pid.into(), |number, link| {
+        answers.extend(read_one(number, link))
+    })?;
+    Ok(answers)
 }

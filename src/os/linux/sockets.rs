@@ -2,9 +2,7 @@
 //! /proc/net where that is refused.
 
 use super::{
-    diag::{
-        Filter, states, {self},
-    },
+    diag::{self, Filter, states},
     records::{decimal, hex, lines, words},
 };
 use crate::{

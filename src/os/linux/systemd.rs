@@ -8,9 +8,7 @@ use crate::{
 use nix::sys::signal::SigSet;
 use std::{
     ffi::OsStr,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::unix::{ffi::OsStrExt, process::CommandExt},
     process::{Command, Stdio},
 };

@@ -1,23 +1,15 @@
 //! The counters of TCP connections: while they are open, and at their end. Neither needs a
 //! privilege.
 
-use super::diag::{
-    Filter, Message, at,
-    states::*,
-    {self},
-};
+use super::diag::{self, Filter, Message, at, states::*};
 use crate::{
     model::{Connection, Counts, Fact, Fault, Phase, Protocol, Socket},
-    os::{Closings, failed, procs::Closed, start_thread},
+    os::{Closings, failed, start_thread, system::net::Closed},
 };
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
-    net::{
-        RecvFlags,
-        netlink::SocketAddrNetlink,
-        sockopt, {self},
-    },
+    net::{self, RecvFlags, netlink::SocketAddrNetlink, sockopt},
 };
 use std::{
     collections::HashMap,

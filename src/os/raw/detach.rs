@@ -111,9 +111,7 @@ fn reset_signals() {
 /// EPERM means that it could not be traced.
 #[cfg(target_os = "linux")]
 pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> {
-    use rustix::process::{
-        Signal, WaitOptions, {self},
-    };
+    use rustix::process::{self, Signal, WaitOptions};
     use std::ffi::CString;
 
     let path = CString::new(program.as_os_str().as_encoded_bytes())?;

@@ -5,10 +5,12 @@ mod restarts;
 mod scenarios;
 mod timing;
 
-use super::{Observer, Runtime};
+use super::{Progress, Runtime};
 use crate::{
     job::{Countdown, Job, Notice, Verdict},
-    model::{Consent, Grace, Pid, Plan, Query, Readiness, Run, Selector, Signal, Stopping, Verb},
+    model::{
+        Consent, Grace, Pid, Plan, Purpose, Query, Readiness, Run, Selector, Signal, Stopping, Verb,
+    },
     os::{
         Reader,
         fake::{Fake, Machine},
@@ -39,7 +41,7 @@ struct Watcher<F> {
     before_sleep: F,
 }
 
-impl<F: FnMut(&Job, &mut Machine)> Observer for Watcher<F> {
+impl<F: FnMut(&Job, &mut Machine)> Progress for Watcher<F> {
     fn notice(&mut self, _: &Job, notice: &Notice) {
         if let Notice::Sent {
             signal,
@@ -69,9 +71,12 @@ fn perform(machine: Machine, plan: Plan, query: Query) -> Ended {
 fn perform_with(
     machine: Machine,
     plan: Plan,
-    query: Query,
+    mut query: Query,
     before_sleep: impl FnMut(&Job, &mut Machine),
 ) -> Ended {
+    if plan.is_run() {
+        query.purpose = Purpose::Run;
+    }
     let mut fake = Fake::new(machine);
     let reader = Reader::unguarded(Arc::new(fake.clone()));
     let mut job = Job::new(plan);

@@ -1,8 +1,6 @@
 //! Following each connection from one reading to the next, until it ends.
 
-use super::turn::{
-    Cut, Earlier, Turn, {self},
-};
+use super::turn::{self, Cut, Earlier, Turn};
 use crate::model::{Connection, Inode, Phase, Port};
 use std::collections::{HashMap, HashSet};
 

@@ -1,42 +1,43 @@
 //! How much the targets still have to do, for a drain.
 
 use super::{
-    count::{break_ties, read, take_own},
+    count::take_own,
     ledger::Ledger,
-    serving::{Holdings, Served},
-    turn::{
-        Turn, {self},
-    },
+    serving::Served,
+    ties::break_ties,
+    turn::{self, Turn},
 };
 use crate::{
     model::{Connection, Fact, Fault, Load, Phase, Port},
-    observe::pinned::Pinned,
-    os::Reader,
+    observe::{context::Context, net::owners::Owners},
 };
 
 /// On a `shared` port, only what a target is seen to hold counts. Elsewhere all does, since a
 /// server may hand a connection to a child that no look has shown yet.
-pub fn load(reader: &Reader, targets: &[Pinned], shared: &[Port]) -> Fact<Load> {
-    let holdings = Holdings::read(reader, targets);
-    let served = Served::read(reader, &holdings)?;
+pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
+    let reader = context.reader;
+    let owners = Owners::read(reader, &context.targets());
+    let served = Served::read(reader, &owners)?;
     if served.ports().is_none() {
-        let is_known = holdings.unseen.is_empty();
-        return is_known.then(Load::default).ok_or(Fault::Hidden);
+        return owners
+            .is_complete()
+            .then(Load::default)
+            .ok_or(Fault::Hidden);
     }
+
     // In this order, a connection that is made meanwhile is in one list or the other.
-    let mut handshakes = reader.one("the handshakes", |procs| procs.handshakes())?;
+    let mut handshakes = reader.one("the handshakes", |system| system.handshakes())?;
     handshakes
         .retain(|socket| served.server_of(socket).is_some() && !shared.contains(&socket.port));
-    let mut connections = read(reader, "the traffic", &served)?;
-
-    let holders_now = (!shared.is_empty()).then(|| Holdings::read(reader, targets));
+    let mut connections = served.connections(reader, "the traffic")?;
+    let holders_now = (!shared.is_empty()).then(|| Owners::read(reader, &context.targets()));
     connections.retain(|Connection { socket, phase, .. }| match &holders_now {
-        Some(now) if shared.contains(&socket.port) => now.holder(socket.inode).is_some(),
+        Some(now) if shared.contains(&socket.port) => now.has(socket),
         // One that no process holds has yet to be accepted, unless the server has closed it.
         _ => socket.inode != 0 || *phase != Phase::ClosedByServer,
     });
 
-    let hints = break_ties(reader, &holdings, &connections, &Ledger::default());
+    let hints = break_ties(reader, &owners, &connections, &Ledger::default());
     let is_busy = |connection: &&Connection| {
         let hint = || hints.get(&connection.socket.inode).copied();
         let turn = turn::turn(connection, None).or_else(hint);
@@ -46,7 +47,7 @@ pub fn load(reader: &Reader, targets: &[Pinned], shared: &[Port]) -> Fact<Load> 
     let quiet_for =
         |connection: &Connection| connection.since_data_in.min(connection.since_data_out);
     let mut busy = Vec::from_iter(connections.iter().filter(is_busy).copied());
-    take_own(reader, &holdings, &mut busy);
+    take_own(reader, &owners, &mut busy);
     Ok(Load {
         open: connections.len(),
         busy: busy.len(),

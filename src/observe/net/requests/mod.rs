@@ -5,10 +5,10 @@ mod count;
 mod ledger;
 mod load;
 mod serving;
+mod ties;
 mod turn;
 mod watch;
 
 pub use count::in_flight;
 pub use load::load;
-pub use serving::{Holdings, descriptors};
 pub use watch::{Watch, survey};

@@ -1,57 +1,11 @@
-//! Which TCP ports the targets serve, and which target holds which connection.
+//! Which TCP ports the targets serve.
 
 use crate::{
-    model::{Fact, Fault, Inode, Pid, Protocol, Socket},
-    observe::pinned::Pinned,
-    os::{About, Descriptor, Procs, Reader},
+    model::{Connection, Fact, Pid, Socket},
+    observe::net::{listeners::tcp_listeners, owners::Owners},
+    os::{Reader, System},
 };
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    ops::RangeInclusive,
-};
-
-/// The sockets of the targets. Of several holders, the first counts.
-#[derive(Default)]
-pub struct Holdings {
-    pub sockets: HashMap<Inode, (Pid, Descriptor)>,
-    /// The targets whose sockets could not be read.
-    pub unseen: HashSet<Pid>,
-}
-
-/// Each target's sockets. Those in another network namespace count as hidden.
-pub fn descriptors(reader: &Reader, targets: &[impl About]) -> Vec<Fact<Vec<Descriptor>>> {
-    reader.each("its connections", targets, |procs, target| {
-        let sockets = procs.socket_descriptors(target.pid())?;
-        if !sockets.is_empty() && !procs.shares_network(target.pid()) {
-            return Err(Fault::Hidden);
-        }
-        Ok(sockets)
-    })
-}
-
-impl Holdings {
-    pub fn read(reader: &Reader, targets: &[Pinned]) -> Holdings {
-        Holdings::new(targets, descriptors(reader, targets))
-    }
-
-    pub fn new(targets: &[Pinned], answers: Vec<Fact<Vec<Descriptor>>>) -> Holdings {
-        let mut holdings = Holdings::default();
-        for (target, sockets) in targets.iter().zip(answers) {
-            if !matches!(sockets, Ok(_) | Err(Fault::Gone)) {
-                holdings.unseen.insert(target.pid);
-            }
-            for socket in sockets.unwrap_or_default() {
-                let holder = holdings.sockets.entry(socket.inode);
-                holder.or_insert((target.pid, socket));
-            }
-        }
-        holdings
-    }
-
-    pub fn holder(&self, inode: Inode) -> Option<Pid> {
-        Some(self.sockets.get(&inode)?.0)
-    }
-}
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
 /// Where the targets take requests, by port.
 #[derive(Default)]
@@ -62,32 +16,32 @@ pub struct Served {
 }
 
 impl Served {
-    pub fn read(reader: &Reader, holdings: &Holdings) -> Fact<Served> {
+    pub fn read(reader: &Reader, owners: &Owners) -> Fact<Served> {
         let mut served = Served::default();
-        if holdings.sockets.is_empty() {
+        if owners.is_empty() {
             return Ok(served);
         }
-        let mut listeners = reader.one("the listeners", |procs| {
-            procs.listeners(Protocol::Tcp, None)
-        })?;
-        served.add_held(&listeners, holdings);
+
+        let mut listeners = tcp_listeners(reader)?;
+        served.add_held(&listeners, owners);
         if served.places.is_empty() {
             // A server that is draining has closed its listener, and some workers never have one.
             let listeners = listeners.clone();
-            let accepted =
-                reader.one("the connections", move |procs| accepted(procs, &listeners))?;
-            served.add_held(&accepted, holdings);
+            let accepted = reader.one("the connections", move |system| {
+                accepted(system, &listeners)
+            })?;
+            served.add_held(&accepted, owners);
         }
         listeners.retain(|listener| served.overlaps(listener));
         served.listeners = listeners;
         Ok(served)
     }
 
-    fn add_held(&mut self, sockets: &[Socket], holdings: &Holdings) {
+    fn add_held(&mut self, sockets: &[Socket], owners: &Owners) {
         for socket in sockets {
-            if let (Some(holder), None) = (holdings.holder(socket.inode), self.server_of(socket)) {
+            if let (Some(owner), None) = (owners.owner(socket), self.server_of(socket)) {
                 let places = self.places.entry(socket.port.number).or_default();
-                places.push((*socket, holder));
+                places.push((*socket, owner));
             }
         }
     }
@@ -97,6 +51,16 @@ impl Served {
         let mut ports = self.places.keys();
         let lowest = *ports.next()?;
         Some(lowest..=ports.next_back().copied().unwrap_or(lowest))
+    }
+
+    /// The connections at these places, with their counters. `topic` is for `Reader::one`.
+    pub fn connections(&self, reader: &Reader, topic: &'static str) -> Fact<Vec<Connection>> {
+        let Some(ports) = self.ports() else {
+            return Ok(Vec::new());
+        };
+        let mut connections = reader.one(topic, move |system| system.traffic(&ports))?;
+        connections.retain(|connection| self.server_of(&connection.socket).is_some());
+        Ok(connections)
     }
 
     /// The target that serves the lowest port.
@@ -117,9 +81,9 @@ impl Served {
 }
 
 /// The connections that a server has accepted, as opposed to those that a client has made.
-fn accepted(procs: &dyn Procs, listeners: &[Socket]) -> Fact<Vec<Socket>> {
-    let ephemeral = procs.ephemeral_ports()?;
-    let mut connections = procs.connections(None)?;
+fn accepted(system: &dyn System, listeners: &[Socket]) -> Fact<Vec<Socket>> {
+    let ephemeral = system.ephemeral_ports()?;
+    let mut connections = system.connections(None)?;
     connections.retain(|connection| {
         !ephemeral.contains(&connection.port.number)
             || listeners.iter().any(|listener| listener.covers(connection))

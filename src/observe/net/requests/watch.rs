@@ -1,14 +1,12 @@
 //! Watching the connections for the length of a stop.
 
-use super::{
-    count::{count, read},
-    ledger::Ledger,
-    serving::{Holdings, Served},
-    turn::Cut,
-};
+use super::{count::count, ledger::Ledger, serving::Served, turn::Cut};
 use crate::{
-    model::{Connection, Cuts, Inode, Port, Protocol, Survey},
-    observe::pinned::Pinned,
+    model::{Connection, Cuts, Inode, Port, Survey},
+    observe::{
+        context::Context,
+        net::{listeners::still_open, owners::Owners},
+    },
     os::{Closings, Reader},
 };
 use std::{collections::HashSet, sync::Arc, time::Duration};
@@ -30,23 +28,23 @@ pub struct Watch {
 }
 
 /// Begins the watch, unless it has begun. `None` if the targets cannot be seen to serve a port.
-pub fn survey(reader: &Reader, watch: &mut Option<Watch>, targets: &[Pinned]) -> Option<Survey> {
-    let holdings = Holdings::read(reader, targets);
+pub fn survey(context: &Context, watch: &mut Option<Watch>) -> Option<Survey> {
+    let owners = Owners::read(context.reader, &context.targets());
     if let Some(watch) = watch {
-        return watch.survey(reader, targets, holdings);
+        return watch.survey(context, owners);
     }
-    let mut new = Watch::begin(reader, &holdings)?;
-    let survey = new.survey(reader, targets, holdings)?;
+    let mut new = Watch::begin(context.reader, &owners)?;
+    let survey = new.survey(context, owners)?;
     *watch = Some(new);
     Some(survey)
 }
 
 impl Watch {
-    fn begin(reader: &Reader, holdings: &Holdings) -> Option<Watch> {
-        let served = Served::read(reader, holdings).ok()?;
+    fn begin(reader: &Reader, owners: &Owners) -> Option<Watch> {
+        let served = Served::read(reader, owners).ok()?;
         let ports = served.ports()?;
-        let closings = reader.one("the ends of connections", move |procs| {
-            procs.closings(ports.clone())
+        let closings = reader.one("the ends of connections", move |system| {
+            system.closings(ports.clone())
         });
         Some(Watch {
             served,
@@ -58,11 +56,10 @@ impl Watch {
         })
     }
 
-    fn survey(&mut self, reader: &Reader, targets: &[Pinned], now: Holdings) -> Option<Survey> {
-        let (in_flight, holdings) =
-            count(reader, targets, now, &self.served, &mut self.ledger).ok()?;
+    fn survey(&mut self, context: &Context, mut owners: Owners) -> Option<Survey> {
+        let in_flight = count(context, &mut owners, &self.served, &mut self.ledger).ok()?;
         self.ledger.note_first_signal();
-        self.held.extend(holdings.sockets.keys());
+        self.held.extend(owners.inodes());
         Some(Survey {
             server: self.served.first_server()?,
             in_flight: in_flight.values().sum(),
@@ -71,7 +68,7 @@ impl Watch {
 
     /// Takes another reading. The end of a connection shows little without a recent one.
     pub fn sample(&mut self, reader: &Reader) {
-        if let Ok(reading) = read(reader, "the traffic", &self.served) {
+        if let Ok(reading) = self.served.connections(reader, "the traffic") {
             self.overdue = self.note(&reading).into_iter().collect();
         }
         self.take_closings();
@@ -79,7 +76,7 @@ impl Watch {
 
     /// How many requests were cut. `None` where a count of 0 might only mean that some were missed.
     pub fn finish(mut self, reader: &Reader) -> Option<Cuts> {
-        let reading = read(reader, "the last traffic", &self.served);
+        let reading = self.served.connections(reader, "the last traffic");
         let missing = self.note(reading.as_deref().unwrap_or_default());
         let give_up = reader.clock() + REPORT_WAIT;
         loop {
@@ -90,7 +87,7 @@ impl Watch {
             if self.has_gaps || !missing.iter().any(is_due) || reader.clock() >= give_up {
                 break;
             }
-            reader.at_once(|procs| procs.sleep(PAUSE));
+            reader.at_once(|system| system.sleep(PAUSE));
         }
         let has_lost_one = missing.iter().any(|&cookie| self.ledger.is_waiting(cookie));
         let is_complete = reading.is_ok() && !self.has_gaps && !has_lost_one;
@@ -121,11 +118,7 @@ impl Watch {
         if self.ledger.losses.is_empty() {
             return cuts;
         }
-        let listeners = reader.one("the listeners", |procs| {
-            procs.listeners(Protocol::Tcp, None)
-        });
-        let mut left = listeners.unwrap_or_default();
-        left.retain(|listener| self.served.listeners.contains(listener));
+        let left = still_open(reader, &self.served.listeners).unwrap_or_default();
         let shared: Vec<Port> = left.iter().map(|listener| listener.port).collect();
         for loss in &self.ledger.losses {
             match loss.cut {

@@ -1,20 +1,62 @@
-//! Files that the user names.
+//! The files and users that the command line names.
 
-use super::{
-    paths::{Entry, is_regular},
-    users,
+use crate::{
+    model::{Fact, Fault},
+    os::{
+        paths::{Entry, is_regular},
+        users,
+    },
 };
-use crate::model::{Fact, Fault};
 use rustix::fs::OFlags;
 use std::{
     fs,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
+
+pub trait Files {
+    /// A regular file of `limit` bytes at most, or `None` if there is no such path.
+    fn small_file(&self, path: &Path, limit: u64) -> Fact<Option<SmallFile>> {
+        match read_small(path, limit) {
+            Ok(file) => Ok(Some(file)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Fault::Hidden),
+            Err(error) => Err(Fault::Failed(error.to_string())),
+        }
+    }
+
+    /// `None` unless it is a regular file.
+    fn owner_of(&self, path: &Path) -> Option<u32> {
+        let metadata = fs::metadata(path).ok()?;
+        metadata.is_file().then(|| metadata.uid())
+    }
+
+    /// The path with its links resolved, and what is there.
+    fn resolve(&self, path: &Path) -> Fact<(PathBuf, FileKind)> {
+        let resolved = resolve_links(path).map_err(|error| Fault::Failed(error.to_string()))?;
+        let kind = match fs::metadata(path) {
+            Ok(metadata) if metadata.is_dir() => FileKind::Directory,
+            Ok(_) => FileKind::Other,
+            Err(_) => FileKind::Missing,
+        };
+        Ok((resolved, kind))
+    }
+
+    fn own_user(&self) -> u32 {
+        users::own()
+    }
+
+    fn user_id(&self, name: &str) -> Option<u32> {
+        users::id(name)
+    }
+
+    /// It is already escaped.
+    fn user_name(&self, uid: u32) -> String {
+        users::Names::default().of(uid)
+    }
+}
 
 /// A file's device and inode.
 pub type FileId = (u64, u64);
@@ -24,16 +66,6 @@ pub enum FileKind {
     Missing,
     Directory,
     Other,
-}
-
-impl FileKind {
-    pub fn at(path: &Path) -> FileKind {
-        match fs::metadata(path) {
-            Ok(metadata) if metadata.is_dir() => FileKind::Directory,
-            Ok(_) => FileKind::Other,
-            Err(_) => FileKind::Missing,
-        }
-    }
 }
 
 pub struct SmallFile {
@@ -48,18 +80,9 @@ pub struct SmallFile {
     pub ahead: Duration,
 }
 
-/// Reads a regular file of `limit` bytes at most. Anything else is not even opened: a FIFO would
-/// block, and opening a device can act on it.
-pub fn read_small(path: &Path, limit: u64) -> Fact<Option<SmallFile>> {
-    match read(path, limit) {
-        Ok(file) => Ok(Some(file)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Fault::Hidden),
-        Err(error) => Err(Fault::Failed(error.to_string())),
-    }
-}
-
-fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
+/// Anything but a regular file is not even opened: a FIFO would block, and opening a device can act
+/// on it.
+fn read_small(path: &Path, limit: u64) -> io::Result<SmallFile> {
     let mut owners = vec![fs::symlink_metadata(path)?.uid()];
     let entry = Entry::find(path, |link| {
         if users::own() == 0 {
@@ -92,15 +115,9 @@ fn read(path: &Path, limit: u64) -> io::Result<SmallFile> {
     })
 }
 
-/// `None` unless it is a regular file.
-pub fn owner(path: &Path) -> Option<u32> {
-    let metadata = fs::metadata(path).ok()?;
-    metadata.is_file().then(|| metadata.uid())
-}
-
 /// Resolves symbolic links as far as the path exists: a service may run in a release directory
 /// that has been deleted. A dangling link is an error, since it no longer says what was meant.
-pub fn resolve(path: &Path) -> io::Result<PathBuf> {
+fn resolve_links(path: &Path) -> io::Result<PathBuf> {
     let path = std::path::absolute(path)?;
     let exists = |part: &&Path| {
         !fs::symlink_metadata(part).is_err_and(|e| e.kind() == io::ErrorKind::NotFound)

@@ -1,0 +1,157 @@
+//! What every read needs: the reader, who gracestop is, and how far the command has come.
+
+use super::{
+    births::Moment,
+    lineage::Lineage,
+    pinned::{Pinned, inspect},
+};
+use crate::{
+    model::{Exit, Fact, Inode, Pid, Problem, Process, Purpose, Query, Selector, TargetId},
+    os::{Reader, System},
+    programs::kinds::file_name,
+};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{Arc, OnceLock},
+};
+
+/// It lasts for one task.
+pub struct Context<'a> {
+    pub reader: &'a Reader,
+    pub scope: &'a Scope,
+    pub situation: &'a Situation,
+    pub lineage: Lineage<'a>,
+}
+
+/// What is found out once, and holds for the whole command.
+#[derive(Clone, Default)]
+pub struct Scope {
+    pub query: Arc<Query>,
+    pub began: Moment,
+    /// Those of gracestop, nearest first.
+    pub ancestors: Vec<Pid>,
+    /// The file name of gracestop's executable.
+    own_name: Vec<u8>,
+    /// The descendants that `run` had before its command. A shell that execs gracestop leaves it
+    /// children of its own, such as `> >(tee log)`.
+    pub inherited_children: Vec<Arc<Process>>,
+    /// These two are read when they are first needed.
+    lists_children: OnceLock<bool>,
+    pub output_pipes: OnceLock<HashSet<Inode>>,
+}
+
+/// What the runtime has done by the time that it asks for a read.
+#[derive(Clone, Default)]
+pub struct Situation {
+    /// The live targets.
+    pub targets: BTreeMap<TargetId, Pinned>,
+    /// The id that the next target gets.
+    pub next_id: TargetId,
+    /// The targets that are gone, until their statuses have been read. Each comes with its status if
+    /// gracestop has reaped it, since older kernels give that only once.
+    pub departed: Vec<(TargetId, Pinned, Option<Exit>)>,
+    /// The process groups of the hooks that have run, or that of the latest check.
+    pub scripts: Vec<Pid>,
+    pub witness: Option<Pid>,
+    /// Just before the latest step's signal went out, where that can be told exactly.
+    pub step_began: Option<Moment>,
+    /// The COMMAND of a restart, and the moment just before it was started.
+    pub launched: Option<(Pid, Moment)>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(reader: &'a Reader, scope: &'a Scope, situation: &'a Situation) -> Context<'a> {
+        Context {
+            reader,
+            scope,
+            situation,
+            lineage: Lineage::new(reader, &scope.lists_children),
+        }
+    }
+
+    pub fn targets(&self) -> Vec<Pinned> {
+        self.situation.targets.values().cloned().collect()
+    }
+
+    /// Puts the id of each target before what has been read about it.
+    pub fn by_target<T>(&self, facts: Vec<T>) -> Vec<(TargetId, T)> {
+        self.situation.targets.keys().copied().zip(facts).collect()
+    }
+
+    /// The new release has all its descendants, whichever of the old one's were stopped.
+    pub fn follows_children(&self) -> bool {
+        self.scope.query.children || self.situation.launched.is_some()
+    }
+
+    pub fn all_pids(&self) -> Result<Vec<Pid>, Problem> {
+        let pids = self.reader.one("the list", |system| system.pids());
+        pids.map_err(|fault| Problem::unknown("list the processes", &fault))
+    }
+
+    /// Those that live and can be read, with their arguments. It is for hints and names.
+    pub fn readable(&self, pids: &[Pid]) -> Vec<Pinned> {
+        let inspected = inspect(self.reader, pids, true).into_iter();
+        inspected.flatten().flatten().collect()
+    }
+}
+
+impl Scope {
+    /// For `run`, which reads nothing before it starts its command.
+    pub fn unread(query: Query) -> Scope {
+        Scope {
+            query: Arc::new(query),
+            ..Scope::default()
+        }
+    }
+
+    pub fn read(reader: &Reader, query: Query) -> Result<Scope, Problem> {
+        let caller = reader.one("its ancestors", |system| {
+            let began = Moment::now(system);
+            Ok((
+                began,
+                ancestors(system, system.own_pid())?,
+                own_name(system)?,
+            ))
+        });
+        let (began, ancestors, own_name) =
+            caller.map_err(|fault| Problem::unknown("tell what started gracestop", &fault))?;
+        Ok(Scope {
+            began,
+            ancestors,
+            own_name,
+            ..Scope::unread(query)
+        })
+    }
+
+    pub fn is_gracestop(&self, process: &Process) -> bool {
+        [&b"gracestop"[..], &self.own_name].contains(&process.program())
+    }
+
+    /// Whether `wait --pid` names this process. It may then be an ancestor or PID 1.
+    pub fn is_awaited(&self, pid: Pid) -> bool {
+        let names_it =
+            |selector: &Selector| matches!(selector, Selector::Pids(pids) if pids.contains(&pid));
+        self.query.purpose == Purpose::Wait && self.query.has(names_it)
+    }
+}
+
+/// Nearest first, and as far up as can be seen.
+pub fn ancestors(system: &dyn System, mut pid: Pid) -> Fact<Vec<Pid>> {
+    let mut ancestors = Vec::new();
+    loop {
+        match system.stat(pid).map(|stat| stat.parent) {
+            Ok(Some(parent)) if !ancestors.contains(&parent) => pid = parent,
+            Err(fault) if fault.is_failure() => return Err(fault),
+            _ => return Ok(ancestors),
+        }
+        ancestors.push(pid);
+    }
+}
+
+fn own_name(system: &dyn System) -> Fact<Vec<u8>> {
+    match system.exe(system.own_pid()) {
+        Ok(path) => Ok(file_name(path.as_os_str().as_encoded_bytes()).to_vec()),
+        Err(fault) if fault.is_failure() => Err(fault),
+        Err(_) => Ok(Vec::new()),
+    }
+}

@@ -1,0 +1,64 @@
+//! What holds a port once its service is gone. What cannot be read here only costs a warning.
+
+use super::{
+    listeners::{listeners_on, still_open},
+    owners::Owners,
+};
+use crate::{
+    model::{Endpoint, HeldPort, Note, Port, Socket, name_some},
+    observe::{context::Context, managers},
+    os::Reader,
+};
+use std::collections::{BTreeSet, HashSet};
+
+/// The ports on which these listeners have outlived the targets. The next release could not bind them.
+pub fn held_ports(context: &Context, listeners: &[Socket]) -> Vec<HeldPort> {
+    let mut open = still_open(context.reader, listeners).unwrap_or_default();
+    open.sort_by_key(|listener| listener.port);
+    let of_each_port = open.chunk_by(|one, other| one.port == other.port);
+    of_each_port
+        .filter_map(|sockets| held_port(context, sockets))
+        .collect()
+}
+
+fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
+    let port = sockets[0].port;
+    let owners = Owners::among_all(context, sockets).map(|owners| owners.pids());
+    let holders = context.readable(&owners.unwrap_or_default());
+    let warning = |holder: &str| {
+        let message = format!(
+            "port {port} is still open: the socket that a target listened on is held by {holder}"
+        );
+        Note::new("port_still_held", message)
+    };
+
+    let Some(first) = holders.first() else {
+        // It may also be the kernel, which closes the sockets of an io_uring after the exit.
+        still_open(context.reader, sockets).ok()?.first()?;
+        return Some(HeldPort {
+            warning: warning("a process that cannot be seen"),
+            may_close: true,
+        });
+    };
+    let mut holder = name_some(holders.iter().map(|holder| &holder.process));
+    let manager = managers::for_port(context.reader, first, port);
+    if let Some((_, command)) = &manager {
+        holder += &format!("; use {command}");
+    }
+    Some(HeldPort {
+        warning: warning(&holder).about(first.pid),
+        may_close: manager.is_none(),
+    })
+}
+
+/// Those of the ports that only closed connections hold.
+pub fn in_time_wait(reader: &Reader, ports: &[Endpoint]) -> BTreeSet<Port> {
+    let listeners = listeners_on(reader, ports).unwrap_or_default();
+    let closed = reader.one("the closed connections", |system| system.time_waits());
+    let closed = HashSet::<Port>::from_iter(closed.iter().flatten().map(|socket| socket.port));
+    let is_free = |port: &Port| listeners.iter().all(|listener| listener.port != *port);
+    let ports = ports.iter().map(|endpoint| endpoint.port);
+    ports
+        .filter(|port| closed.contains(port) && is_free(port))
+        .collect()
+}

@@ -1,0 +1,75 @@
+//! The listening sockets of gracestop's network namespace.
+
+use super::owners::Owners;
+use crate::{
+    model::{Endpoint, Fact, Protocol, Socket},
+    os::{About, Reader},
+};
+
+pub fn tcp_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
+    reader.one("the listeners", |system| {
+        system.listeners(Protocol::Tcp, None)
+    })
+}
+
+pub fn all_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
+    reader.one("the listeners", |system| {
+        let tcp = system.listeners(Protocol::Tcp, None)?;
+        let udp = system.listeners(Protocol::Udp, None)?;
+        Ok([tcp, udp].concat())
+    })
+}
+
+/// Those that serve any of these. The kernel is asked once, however many there are.
+pub fn listeners_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
+    let mut sockets = Vec::new();
+    for protocol in [Protocol::Tcp, Protocol::Udp] {
+        if endpoints
+            .iter()
+            .any(|endpoint| endpoint.port.protocol == protocol)
+        {
+            let port = only_port(endpoints);
+            sockets.extend(reader.one("the listeners", move |system| {
+                system.listeners(protocol, port)
+            })?);
+        }
+    }
+    sockets.retain(|socket| endpoints.iter().any(|&endpoint| socket.serves(endpoint)));
+    Ok(sockets)
+}
+
+/// The kernel filters by one port for less than it takes to describe every socket.
+pub fn only_port(endpoints: &[Endpoint]) -> Option<u16> {
+    let first = endpoints.first()?.port.number;
+    endpoints
+        .iter()
+        .all(|other| other.port.number == first)
+        .then_some(first)
+}
+
+/// Those of these listeners that have not been closed.
+pub fn still_open(reader: &Reader, listeners: &[Socket]) -> Fact<Vec<Socket>> {
+    let ports = Vec::from_iter(listeners.iter().map(|listener| listener.port.into()));
+    let mut open = listeners_on(reader, &ports)?;
+    open.retain(|listener| listeners.contains(listener));
+    Ok(open)
+}
+
+/// Those that any of these processes can be seen to hold, from the lowest port up.
+pub fn listeners_of(reader: &Reader, processes: &[impl About]) -> Fact<Vec<Socket>> {
+    let owners = Owners::read(reader, processes);
+    if let Some((_, fault)) = owners.unread().find(|(_, fault)| fault.is_failure()) {
+        return Err(fault.clone());
+    }
+    listeners_among(reader, &owners)
+}
+
+pub fn listeners_among(reader: &Reader, owners: &Owners) -> Fact<Vec<Socket>> {
+    if owners.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut listeners = all_listeners(reader)?;
+    listeners.retain(|listener| owners.has(listener));
+    listeners.sort_by_key(|listener| listener.port);
+    Ok(listeners)
+}

@@ -1,0 +1,36 @@
+//! Whose turn it is on a connection whose counters leave that open.
+
+use super::{ledger::Ledger, turn::Turn};
+use crate::{
+    model::{Connection, Inode, Phase, Pid},
+    observe::net::owners::Owners,
+    os::Reader,
+};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// Asks the sockets themselves. After a quick answer the kernel holds acknowledgements back, so a
+/// socket that sends them at once has not just had one.
+pub fn break_ties(
+    reader: &Reader,
+    owners: &Owners,
+    reading: &[Connection],
+    ledger: &Ledger,
+) -> HashMap<Inode, Turn> {
+    let mut ties: BTreeMap<Pid, HashSet<Inode>> = BTreeMap::new();
+    for connection in reading {
+        let is_tie = connection.phase == Phase::Open && ledger.turn(connection).is_none();
+        if let (true, Some(pid)) = (is_tie, owners.owner(&connection.socket)) {
+            ties.entry(pid).or_default().insert(connection.socket.inode);
+        }
+    }
+
+    let ties = Vec::from_iter(ties);
+    let answers = reader.each("its sockets' options", &ties, |system, (pid, sockets)| {
+        system.acknowledges_at_once(*pid, sockets)
+    });
+    let turn = |(inode, at_once)| match at_once {
+        true => (inode, Turn::Server),
+        false => (inode, Turn::Client),
+    };
+    answers.into_iter().flatten().flatten().map(turn).collect()
+}

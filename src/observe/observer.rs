@@ -1,0 +1,141 @@
+//! Does each of the job's tasks, and keeps what one task leaves for the next.
+
+use super::{
+    context::{Context, Scope, Situation},
+    diagnose,
+    managers::Supervision,
+    net::{gate, leftovers, listeners::listeners_on, requests, requests::Watch, rivals},
+    pinned::Pinned,
+    ready::{knocks::Knocks, service::Service},
+    select::{self, final_look::final_look, resolve::resolve},
+    track::{descent::Descent, look, statuses::statuses},
+};
+use crate::{
+    model::{Finding, Mark, Problem, Query, Selection, Task},
+    os::Reader,
+};
+use std::time::Duration;
+
+/// How long one read may be blocked before a search goes on without it.
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The same while a deadline is running. The next look tries again.
+pub const LOOK_READ_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// After this long the first signal goes out, and the requests are not counted.
+const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
+
+pub struct Observer {
+    reader: Reader,
+    scope: Scope,
+    mark: Mark,
+    /// These two come from the first search. This one is `None` unless descendants are followed.
+    descent: Option<Descent>,
+    supervisions: Vec<Supervision>,
+    watch: Option<Watch>,
+    service: Service,
+    knocks: Knocks,
+}
+
+impl Observer {
+    pub fn new(mut reader: Reader, query: Query, mark: Mark) -> Observer {
+        reader.keeps_commands = query.shows_commands;
+        Observer {
+            reader,
+            scope: Scope::unread(query),
+            mark,
+            descent: None,
+            supervisions: Vec::new(),
+            watch: None,
+            service: Service::default(),
+            knocks: Knocks::default(),
+        }
+    }
+
+    /// Also returns the new targets that the finding tells of, in the order of their ids.
+    pub fn perform(
+        &mut self,
+        task: Task,
+        situation: &Situation,
+    ) -> Result<(Finding, Vec<Pinned>), Problem> {
+        let reader = &self.reader_for(&task);
+        let mut warnings = Vec::new();
+        if matches!(task, Task::Search | Task::Resolve) {
+            let query = resolve(reader, &self.scope.query, &mut warnings)?;
+            self.scope = Scope::read(reader, query)?;
+        }
+
+        let context = &Context::new(reader, &self.scope, situation);
+        let finding = match task {
+            Task::Resolve => Finding::Selection(Selection {
+                warnings,
+                ..Selection::default()
+            }),
+            Task::Search => {
+                let selected = select::select(context, warnings)?;
+                self.descent = selected.descent;
+                self.supervisions = selected.supervisions;
+                return Ok((Finding::Selection(selected.selection), selected.pins));
+            }
+            Task::Look(kind) => {
+                let (look, pins) = look::look(context, self.descent.as_mut(), kind, self.mark);
+                return Ok((Finding::Look(look), pins));
+            }
+            Task::NoteInheritedChildren => {
+                self.scope.inherited_children = look::own_descendants(context)?;
+                Finding::Nothing
+            }
+            Task::CheckForLeftovers => Finding::Leftovers(look::has_leftovers(context)),
+            Task::Statuses => Finding::Statuses(statuses(context)),
+            Task::FinalLook(questions) => {
+                Finding::FinalLook(final_look(context, &self.supervisions, &questions))
+            }
+
+            Task::Diagnose { signals, .. } => {
+                Finding::Diagnoses(diagnose::diagnose(context, &signals))
+            }
+            Task::Explain => Finding::Explanations(diagnose::explain(context)),
+            Task::FindJvms => Finding::Jvms(diagnose::find_jvms(context)),
+            Task::FindRewrittenJars => Finding::RewrittenJars(diagnose::rewritten_jars(context)),
+            Task::Surroundings => Finding::Surroundings(diagnose::surroundings(context)),
+
+            Task::CheckPorts(checks) => {
+                rivals::check_ports(context, &checks)?;
+                Finding::Nothing
+            }
+            Task::PlanGate { earlier } => Finding::GatePlan(gate::plan(context, &earlier)),
+            Task::Load { shared } => Finding::Load(requests::load(context, &shared)),
+            Task::Survey => Finding::Survey(requests::survey(context, &mut self.watch)),
+            Task::Sample { .. } => {
+                self.watch.iter_mut().for_each(|watch| watch.sample(reader));
+                Finding::Sampled
+            }
+            Task::CountCuts => {
+                Finding::Cuts(self.watch.take().and_then(|watch| watch.finish(reader)))
+            }
+
+            Task::Service(readiness) => Finding::Service(self.service.look(context, &readiness)),
+            Task::Listeners(ports) => Finding::Listeners(listeners_on(reader, &ports)),
+            Task::Knock(listeners) => Finding::Knocks(self.knocks.poll(reader, &listeners)),
+            Task::TimeWait(ports) => Finding::TimeWait(leftovers::in_time_wait(reader, &ports)),
+        };
+        Ok((finding, Vec::new()))
+    }
+
+    fn reader_for(&self, task: &Task) -> Reader {
+        let looking = self.reader.with_timeout(LOOK_READ_TIMEOUT);
+        match *task {
+            Task::Survey => looking.with_budget(TIME_FOR_SURVEY),
+            Task::Diagnose { budget, .. } | Task::Sample { budget } => looking.with_budget(budget),
+            Task::Search
+            | Task::Resolve
+            | Task::NoteInheritedChildren
+            | Task::Explain
+            | Task::CheckPorts(_)
+            | Task::PlanGate { .. }
+            | Task::CountCuts
+            | Task::FinalLook(_) => self.reader.with_timeout(READ_TIMEOUT),
+            _ => looking,
+        }
+    }
+}

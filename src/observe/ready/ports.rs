@@ -1,0 +1,108 @@
+//! Whether a service has the ports of its checks.
+
+use crate::{
+    model::{
+        Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Problem, Process, Socket,
+        name_some,
+    },
+    observe::{context::Context, managers::holds_port_for, net::owners::Owners, pinned::Pinned},
+};
+use std::collections::HashMap;
+
+#[derive(Default)]
+pub struct PortChecker {
+    /// The holders of listeners that are not the service's own. Finding them reads every process.
+    outsiders: HashMap<Vec<Socket>, Vec<Pinned>>,
+}
+
+impl PortChecker {
+    /// `listeners` are those on all the checks' ports.
+    pub fn states(
+        &mut self,
+        context: &Context,
+        checks: &[Endpoint],
+        listeners: &Fact<Vec<Socket>>,
+        members: &[Member],
+    ) -> Vec<PortState> {
+        let state = |&check: &Endpoint| match listeners {
+            Ok(all) => {
+                let serving = all.iter().filter(|listener| listener.serves(check));
+                self.state(context, check, serving.copied().collect(), members)
+            }
+            Err(fault) => not_read(check, fault),
+        };
+        checks.iter().map(state).collect()
+    }
+
+    fn state(
+        &mut self,
+        context: &Context,
+        check: Endpoint,
+        listeners: Vec<Socket>,
+        members: &[Member],
+    ) -> PortState {
+        let Some(&first) = listeners.first() else {
+            return PortState::Closed;
+        };
+        if context.scope.query.selectors.is_empty() {
+            return open(first, check);
+        }
+
+        let service = Vec::from_iter(members.iter().map(|member| &*member.process));
+        let pids = Vec::from_iter(service.iter().map(|process| process.pid));
+        let owners = Owners::of(context.reader, &listeners, &pids);
+        if let Some(&own) = listeners.iter().find(|listener| owners.has(listener)) {
+            return open(own, check);
+        }
+        if let Some((_, fault)) = owners.unread().find(|(_, fault)| fault.is_failure()) {
+            return not_read(check, fault);
+        }
+
+        let holders = self.outsiders.entry(listeners.clone()).or_default();
+        if holders.is_empty() {
+            match Owners::among_all(context, &listeners) {
+                Ok(all) => *holders = context.readable(&all.pids()),
+                Err(problem) => return PortState::Unread(problem),
+            }
+        }
+        if holders
+            .iter()
+            .any(|holder| holds_port_for(context, holder, &service))
+        {
+            return open(first, check);
+        }
+        if !holders.is_empty() {
+            return PortState::Stranger(name_some(holders.iter().map(|holder| &holder.process)));
+        }
+        let hidden = owners.unread().next().map(|(pid, _)| pid);
+        match service.iter().find(|process| Some(process.pid) == hidden) {
+            Some(hidden) => may_be_held_by(hidden, check),
+            None => PortState::Stranger("a process that cannot be seen".into()),
+        }
+    }
+}
+
+fn open(listener: Socket, check: Endpoint) -> PortState {
+    let address = check.address.filter(|address| !address.is_unspecified());
+    PortState::Open(Socket {
+        address: address.unwrap_or(listener.address),
+        ..listener
+    })
+}
+
+fn may_be_held_by(hidden: &Process, endpoint: Endpoint) -> PortState {
+    let message = format!(
+        "something listens on {endpoint}, but the sockets of {hidden} cannot be seen; \
+         run as root, or give --ready a URL"
+    );
+    let note = Note::new("hidden", message).about(hidden.pid);
+    PortState::Unknowable(note.means(Outcome::Denied))
+}
+
+fn not_read(endpoint: Endpoint, fault: &Fault) -> PortState {
+    let problem = Problem::unknown(format_args!("look up port {endpoint}"), fault);
+    match fault {
+        Fault::Unsupported(_) => PortState::Unknowable(problem),
+        _ => PortState::Unread(problem),
+    }
+}

@@ -1,0 +1,131 @@
+//! The facts about processes.
+
+use super::files::FileId;
+use crate::{
+    model::{
+        Activity, CommandLine, Environment, Exit, Fact, Fault, Inode, Limit, Mark, Pid, Signal,
+        Stat, Status,
+    },
+    os::{inode, raw},
+};
+use std::{os::fd::BorrowedFd, path::PathBuf, time::Duration};
+
+/// Only the first three are sure not to stall.
+pub trait Procs {
+    fn own_pid(&self) -> Pid {
+        Pid::new(std::process::id()).expect("a running process has a PID")
+    }
+
+    /// Now, on the clock of `Stat::start`.
+    fn clock(&self) -> Duration;
+
+    /// Two processes that start within this time may show the same `Stat::start`.
+    fn tick(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn sleep(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+
+    fn pids(&self) -> Fact<Vec<Pid>>;
+
+    /// The id that was last given to a process or a thread. Once this has answered, it cannot stall.
+    fn newest_pid(&self) -> Fact<Pid> {
+        Err(Fault::Unsupported("reading the newest PID"))
+    }
+
+    /// Whether `pids` may leave out the processes of other users.
+    fn hides_processes(&self) -> Fact<bool> {
+        Ok(false)
+    }
+
+    fn stat(&self, pid: Pid) -> Fact<Stat>;
+
+    fn status(&self, pid: Pid) -> Fact<Status>;
+
+    /// How the process with this `Stat::start` has ended, while it waits to be reaped.
+    fn exit_of_zombie(&self, _: Pid, _start: Duration) -> Fact<Exit> {
+        Err(Fault::Unsupported("reading an exit status"))
+    }
+
+    fn command(&self, pid: Pid) -> Fact<CommandLine>;
+
+    fn environment(&self, pid: Pid) -> Fact<Environment>;
+
+    fn exe(&self, pid: Pid) -> Fact<PathBuf>;
+
+    fn cwd(&self, pid: Pid) -> Fact<PathBuf>;
+
+    fn limits(&self, _: Pid) -> Fact<Vec<Limit>> {
+        Err(Fault::Unsupported("reading limits"))
+    }
+
+    fn may_signal(&self, pid: Pid) -> bool {
+        raw::kill(pid, None) != Err(Fault::Hidden)
+    }
+
+    fn handle(&self, _: Pid) -> Option<Box<dyn Handle>> {
+        None
+    }
+
+    /// Whether the kernel keeps the lists that `children` reads.
+    fn lists_children(&self) -> Fact<bool> {
+        Ok(false)
+    }
+
+    fn children(&self, _: Pid, _threads: u32) -> Fact<Vec<Pid>> {
+        Err(Fault::Unsupported("listing children"))
+    }
+
+    fn activity(&self, pid: Pid) -> Fact<Activity> {
+        Ok(Activity::of(self.stat(pid)?.state))
+    }
+
+    fn has_mark(&self, _: Pid, _: Mark) -> Fact<bool> {
+        Ok(false)
+    }
+
+    /// What a standard stream is open on, or `None` if it is not open.
+    fn stream(&self, _: Pid, _fd: u8) -> Fact<Option<PathBuf>> {
+        Err(Fault::Unsupported("reading descriptors"))
+    }
+
+    /// The pipe that a standard stream is open on, if it can be seen to be one.
+    fn pipe(&self, pid: Pid, fd: u8) -> Fact<Option<Inode>> {
+        match self.stream(pid, fd) {
+            Ok(Some(link)) => Ok(inode("pipe", link.as_os_str().as_encoded_bytes())),
+            Err(fault) if fault.is_failure() => Err(fault),
+            _ => Ok(None),
+        }
+    }
+
+    fn holds_file(&self, _: Pid, _: FileId) -> Fact<bool> {
+        Err(Fault::Unsupported("reading descriptors"))
+    }
+
+    fn is_jvm(&self, _: Pid) -> Fact<bool> {
+        Err(Fault::Unsupported("recognising a JVM"))
+    }
+
+    /// A jar that this JVM has open, and that has been written over since it started.
+    fn rewritten_jar(&self, _: Pid) -> Fact<Option<PathBuf>> {
+        Ok(None)
+    }
+}
+
+/// The kernel's own reference to one process: a pidfd on Linux. No call on it can stall.
+pub trait Handle: Send + Sync {
+    fn has_ended(&self) -> Fact<bool>;
+
+    fn signal(&self, signal: Signal) -> Fact<()>;
+
+    /// How the process has ended. `None` until its parent has reaped it.
+    fn exit(&self) -> Fact<Option<Exit>>;
+
+    /// Whether enough descriptors are left for reading facts if this one stays open.
+    fn may_be_kept(&self) -> bool;
+
+    /// It turns readable when the process is gone.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>>;
+}

@@ -1,0 +1,58 @@
+//! Checking on the targets whose exit the kernel will not report.
+
+use crate::{
+    model::{Fault, TargetId, duration::FOREVER},
+    os::{PidRef, Reader},
+};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+#[derive(Default)]
+pub struct Polling {
+    targets: BTreeMap<TargetId, Arc<PidRef>>,
+    is_under_way: bool,
+    last_check: Duration,
+    /// When a signal was last sent, or a target last exited.
+    last_change: Duration,
+}
+
+impl Polling {
+    pub fn add(&mut self, id: TargetId, target: Arc<PidRef>) {
+        self.targets.insert(id, target);
+    }
+
+    pub fn remove(&mut self, id: TargetId) {
+        self.targets.remove(&id);
+    }
+
+    pub fn note_change(&mut self, now: Duration) {
+        self.last_change = now;
+    }
+
+    /// Exits follow signals closely, so the checks start fast and slow down.
+    pub fn next_check(&self, longest_pause: Duration) -> Duration {
+        if self.is_under_way || self.targets.is_empty() {
+            return FOREVER;
+        }
+        let pause = self.last_check.saturating_sub(self.last_change) / 8;
+        self.last_check + pause.clamp(Duration::from_millis(1), longest_pause)
+    }
+
+    /// Returns the work, which finds the targets that are gone.
+    pub fn begin_check(&mut self, reader: Reader) -> impl FnOnce() -> Vec<TargetId> + use<> {
+        self.is_under_way = true;
+        let (ids, targets): (Vec<_>, Vec<_>) = self.targets.clone().into_iter().unzip();
+        move || {
+            let stats = reader.each("whether it lives", &targets, |system, it| it.stat(system));
+            let gone = ids
+                .into_iter()
+                .zip(stats)
+                .filter(|(_, stat)| *stat == Err(Fault::Gone));
+            gone.map(|(id, _)| id).collect()
+        }
+    }
+
+    pub fn end_check(&mut self, now: Duration) {
+        self.is_under_way = false;
+        self.last_check = now;
+    }
+}
