@@ -1,12 +1,16 @@
 //! A whole command: the request becomes a job, the runtime runs it, and the report tells of it.
 
 use crate::{
-    cli::{self, Order, Page, Request},
+    cli::{
+        Order, Page, Request, {self},
+    },
     job::{Event, Job, Notice},
-    model::{Exit, Note, Outcome, Output, Query},
+    model::{Code, Exit, Note, Outcome, Output, Query},
     os::{
         Host, Reader,
-        console::{self, Console, Status, StatusStyle},
+        console::{
+            Console, Status, StatusStyle, {self},
+        },
         terminal, users, {self},
     },
     report::Report,
@@ -58,7 +62,7 @@ fn perform(
     let mut screen = Screen::new(output);
     let mut job = Job::new(plan);
     if let Err(error) = run(&mut job, query, &mut screen) {
-        screen.fail(&mut job, "system", format!("{error:#}"));
+        screen.fail(&mut job, Code::System, format!("{error:#}"));
     }
     screen.finish(&mut job)
 }
@@ -112,7 +116,7 @@ impl Screen {
         })
     }
 
-    fn fail(&self, job: &mut Job, code: &'static str, message: String) {
+    fn fail(&self, job: &mut Job, code: Code, message: String) {
         job.step(
             self.began.elapsed(),
             Event::Failed(Note::new(code, message).means(Outcome::Error)),
@@ -134,7 +138,11 @@ impl Screen {
             // Whoever interrupts does not want to wait for a stalled reader.
             console::offer_stdout(result);
         } else if let Err(error) = console::write_stdout(result.as_bytes()) {
-            self.fail(job, "output", format!("cannot write the result: {error}"));
+            self.fail(
+                job,
+                Code::Output,
+                format!("cannot write the result: {error}"),
+            );
             let verdict = job.verdict();
             self.console
                 .write(self.render(job, |report| report.conclusion(&verdict)));

@@ -91,15 +91,10 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
         _ => &[],
     };
     let mut codes = Vec::new();
-    for (outcome, code, name, meaning) in Outcome::TABLE {
-        let code = if verb == "wait" && outcome == Absent {
-            0
-        } else {
-            code
-        };
-        if !never.contains(&outcome) {
-            codes.push((code, format!("{name}: {meaning}")));
-        }
+    for outcome in Outcome::ALL.into_iter().filter(|it| !never.contains(it)) {
+        let is_success = verb == "wait" && outcome == Absent;
+        let code = if is_success { 0 } else { outcome.code() };
+        codes.push((code, format!("{}: {}", outcome.name(), outcome.meaning())));
     }
     codes.push((Outcome::USAGE_CODE, "wrong usage".into()));
     codes.sort_by_key(|&(code, _)| code);

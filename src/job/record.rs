@@ -5,8 +5,8 @@ use super::{
     stop::unknowns::deserve_another_look,
 };
 use crate::model::{
-    Escaped, Fact, Fault, Finding, Found, Jvm, Look, Note, Outcome, Pid, Problem, ProcessKind,
-    Selection, Signal, TargetId, Unknown, Verb, name_some,
+    Code, Concern, Escaped, Fact, Fault, Finding, Found, Jvm, Look, Note, Outcome, Pid, Problem,
+    ProcessKind, Selection, Signal, TargetId, Unknown, Verb, name_some,
 };
 use std::{collections::HashSet, time::Duration};
 
@@ -232,7 +232,7 @@ impl Job {
         let has_told_of_last_call = || {
             self.warnings
                 .iter()
-                .any(|warning| warning.code == "last_call")
+                .any(|warning| warning.code == Code::Concern(Concern::LastCall))
         };
         match reason {
             SendReason::Step if signal == Signal::KILL => self.announce(Notice::Sent {
@@ -254,7 +254,7 @@ impl Job {
                 let message = format!(
                     "last call: sent {signal} to {called}; --signal-all asks workers at once"
                 );
-                self.warn(Note::new("last_call", message));
+                self.warn(Note::new(Code::Concern(Concern::LastCall), message));
             }
             // Each has had its warning, which says where the dump goes.
             SendReason::ThreadDump => {}
@@ -271,7 +271,7 @@ impl Job {
             let process = &target.process;
             let no_dump = |why: &dyn std::fmt::Display| {
                 Note::new(
-                    "no_thread_dump",
+                    Code::NoThreadDump,
                     format!("cannot take a thread dump of {process}: {why}"),
                 )
             };
@@ -284,7 +284,7 @@ impl Job {
                         .map(|path| format!(", {}", Escaped::of(&path)))
                         .unwrap_or_default();
                     Note::new(
-                        "thread_dump",
+                        Code::ThreadDump,
                         format!(
                             "sent QUIT to {process}: its thread dump goes to its stdout{path} \
                              (on OpenJ9, to a javacore file)"

@@ -1,7 +1,9 @@
 //! The command of `run`, and what gracestop's own signals mean for it.
 
 use super::{Effect, Job, Notice, StopCause, state::State};
-use crate::model::{Exit, Note, Outcome, Pid, Reach, Received, Run, Signal, Task, Verb, redact};
+use crate::model::{
+    Code, Exit, Note, Outcome, Pid, Reach, Received, Run, Signal, Task, Verb, redact,
+};
 use std::{io, time::Duration};
 
 /// A second TERM or INT within this time is taken for a copy of the first.
@@ -44,14 +46,14 @@ impl Job {
         if !adopts_orphans {
             let message = "on this system only PID 1 can adopt orphans, so a process that loses \
                            its parent will not be found";
-            self.warn(Note::new("no_subreaper", message));
+            self.warn(Note::new(Code::NoSubreaper, message));
         }
     }
 
     pub fn command_not_started(&mut self, error: io::Error) {
         if let Some(run) = self.run() {
             let message = redact::cannot_run(run.program.as_encoded_bytes(), &error);
-            self.abort = Some(Note::new("command", message).means(Outcome::Error));
+            self.abort = Some(Note::new(Code::Command, message).means(Outcome::Error));
             self.command.start_error = Some(error.kind());
         }
     }

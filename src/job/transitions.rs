@@ -6,7 +6,7 @@ use super::{
     stop::{ending::FOLLOW_WAIT, round::Round},
 };
 use crate::model::{
-    Consent, Hook, Note, Outcome, ScriptRole, Signal, Task, Verb, duration::FOREVER,
+    Code, Consent, Hook, Note, Outcome, ScriptRole, Signal, Task, Verb, duration::FOREVER,
 };
 use std::time::Duration;
 
@@ -214,8 +214,9 @@ impl Job {
     }
 
     fn decline(&mut self) -> State {
-        self.abort =
-            Some(Note::new("declined", "not confirmed; nothing was sent").means(Outcome::Refused));
+        self.abort = Some(
+            Note::new(Code::Declined, "not confirmed; nothing was sent").means(Outcome::Refused),
+        );
         State::Done
     }
 
@@ -243,7 +244,7 @@ impl Job {
 
     fn time_out(&mut self, hook: Hook) -> State {
         let failure = self.kill_script();
-        self.note_hook_failure(hook, "hook_timeout", &failure);
+        self.note_hook_failure(hook, Code::HookTimeout, &failure);
         self.go_on_after(hook)
     }
 

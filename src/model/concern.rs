@@ -1,5 +1,6 @@
 /// A sign that a stop has lost work. The most telling comes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Concern {
     RequestsCut,
     Killed,
@@ -10,7 +11,7 @@ pub enum Concern {
 }
 
 impl Concern {
-    /// Each concern's code and meaning, in the order of the variants.
+    /// Each concern's code and meaning, for `--ok` and the manual.
     pub const TABLE: [(Concern, &str, &str); 6] = [
         (
             Concern::RequestsCut,
@@ -43,8 +44,4 @@ impl Concern {
             "a target neither caught nor blocked its signal, and died of it",
         ),
     ];
-
-    pub fn code(self) -> &'static str {
-        Concern::TABLE[self as usize].1
-    }
 }

@@ -10,6 +10,7 @@ mod findings;
 mod gate;
 mod handling;
 pub mod label;
+mod note;
 mod outcome;
 mod output;
 mod pattern;
@@ -42,7 +43,8 @@ pub use findings::{
 };
 pub use gate::{Gate, GatePlan, Load, Manner};
 pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
-pub use outcome::{Exit, Note, Outcome, Problem, run_status};
+pub use note::{Code, Note, Problem};
+pub use outcome::{Exit, Outcome, run_status};
 pub use output::{Format, Output, Volume};
 pub use pattern::{Pattern, Style};
 pub use pid::Pid;

@@ -1,4 +1,7 @@
-use super::{Fault, Pid, Signal};
+//! How a command or a process has ended.
+
+use super::Signal;
+use Outcome::*;
 use std::fmt;
 
 /// What happened, in rising rank: the highest that applies is reported.
@@ -22,92 +25,73 @@ pub enum Outcome {
 impl Outcome {
     pub const USAGE_CODE: u8 = 2;
 
-    /// Each outcome's exit code, name and meaning. Help and the manual are made from it.
-    pub const TABLE: [(Outcome, u8, &str, &str); 13] = [
-        (
-            Outcome::Stopped,
-            0,
-            "stopped",
-            "every target is gone, without KILL",
-        ),
-        (
-            Outcome::Matched,
-            0,
-            "matched",
-            "there are targets (list, --dry-run)",
-        ),
-        (Outcome::Ready, 0, "ready", "every check holds"),
-        (
-            Outcome::Error,
-            1,
-            "error",
-            "gracestop could not do its work",
-        ),
-        (Outcome::Absent, 3, "absent", "nothing matched"),
-        (
-            Outcome::Forced,
-            4,
-            "forced",
-            "every target is gone, but it took KILL",
-        ),
-        (
-            Outcome::Survived,
-            5,
-            "survived",
-            "a target is still running",
-        ),
-        (
-            Outcome::Denied,
-            6,
-            "denied",
-            "a target may not be signalled or seen",
-        ),
-        (
-            Outcome::Refused,
-            7,
-            "refused",
-            "a safety rule applied; nothing was signalled",
-        ),
-        (
-            Outcome::Respawned,
-            8,
-            "respawned",
-            "the targets are gone, but a new process matches",
-        ),
-        (
-            Outcome::Unclean,
-            9,
-            "unclean",
-            "gone, but with a concern (--require-graceful)",
-        ),
-        (
-            Outcome::NotReady,
-            10,
-            "not_ready",
-            "the service exited, or a check did not hold in time",
-        ),
-        (
-            Outcome::Interrupted,
-            128,
-            "interrupted",
-            "gracestop got signal N",
-        ),
+    /// In the order in which the help and the manual list them.
+    pub const ALL: [Outcome; 13] = [
+        Stopped,
+        Matched,
+        Ready,
+        Error,
+        Absent,
+        Forced,
+        Survived,
+        Denied,
+        Refused,
+        Respawned,
+        Unclean,
+        NotReady,
+        Interrupted,
     ];
 
-    fn row(self) -> (u8, &'static str) {
-        let row = Outcome::TABLE
-            .iter()
-            .find(|row| row.0 == self)
-            .expect("every outcome has a row");
-        (row.1, row.2)
-    }
-
     pub fn code(self) -> u8 {
-        self.row().0
+        match self {
+            Stopped | Matched | Ready => 0,
+            Error => 1,
+            Absent => 3,
+            Forced => 4,
+            Survived => 5,
+            Denied => 6,
+            Refused => 7,
+            Respawned => 8,
+            Unclean => 9,
+            NotReady => 10,
+            Interrupted => 128,
+        }
     }
 
     pub fn name(self) -> &'static str {
-        self.row().1
+        match self {
+            Stopped => "stopped",
+            Matched => "matched",
+            Ready => "ready",
+            Error => "error",
+            Absent => "absent",
+            Forced => "forced",
+            Survived => "survived",
+            Denied => "denied",
+            Refused => "refused",
+            Respawned => "respawned",
+            Unclean => "unclean",
+            NotReady => "not_ready",
+            Interrupted => "interrupted",
+        }
+    }
+
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Stopped => "every target is gone, without KILL",
+            Matched => "there are targets (list, --dry-run)",
+            Ready => "every check holds",
+            Error => "gracestop could not do its work",
+            Absent => "nothing matched",
+            Forced => "every target is gone, but it took KILL",
+            Survived => "a target is still running",
+            Denied => "a target may not be signalled or seen",
+            Refused => "a safety rule applied; nothing was signalled",
+            Respawned => "the targets are gone, but a new process matches",
+            Unclean => "gone, but with a concern (--require-graceful)",
+            NotReady => "the service exited, or a check did not hold in time",
+            Interrupted => "gracestop got signal N",
+        }
     }
 }
 
@@ -152,63 +136,5 @@ impl fmt::Display for Exit {
             Exit::Code(code) => write!(f, "exited with status {code}"),
             Exit::Signal(signal) => write!(f, "died of {signal}"),
         }
-    }
-}
-
-/// A warning or an error. The message is already escaped.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Note {
-    pub code: &'static str,
-    pub message: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pid: Option<Pid>,
-}
-
-impl Note {
-    pub fn new(code: &'static str, message: impl Into<String>) -> Note {
-        Note {
-            code,
-            message: message.into(),
-            pid: None,
-        }
-    }
-
-    pub fn about(self, pid: Pid) -> Note {
-        Note {
-            pid: Some(pid),
-            ..self
-        }
-    }
-
-    pub fn means(self, outcome: Outcome) -> Problem {
-        Problem {
-            outcome,
-            note: self,
-        }
-    }
-}
-
-/// Something that rules out success, with the outcome that it leads to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
-    pub outcome: Outcome,
-    pub note: Note,
-}
-
-impl Problem {
-    /// A fact that the work needed could not be had. `what` completes "cannot ...".
-    pub fn unknown(what: impl fmt::Display, fault: &Fault) -> Problem {
-        let (code, outcome) = match fault {
-            Fault::Hidden => ("hidden", Outcome::Denied),
-            Fault::Unsupported(_) => ("unsupported", Outcome::Error),
-            Fault::Gone | Fault::Failed(_) | Fault::Stalled(_) | Fault::NotRead => {
-                ("system", Outcome::Error)
-            }
-        };
-        Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
-    }
-
-    pub fn about(self, pid: Pid) -> Problem {
-        self.note.about(pid).means(self.outcome)
     }
 }

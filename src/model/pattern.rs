@@ -1,5 +1,6 @@
 //! Matching a command line against PATTERN.
 
+use super::Code;
 use crate::{
     model::{Escaped, Note},
     programs::kinds::first_word,
@@ -157,7 +158,7 @@ impl Pattern {
             return None;
         };
         Some(Note::new(
-            "broad_pattern",
+            Code::BroadPattern,
             format!("the pattern '{}' {why}", Escaped(&self.text)),
         ))
     }

@@ -8,8 +8,10 @@ pub struct Spared {
     pub reason: SpareReason,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum SpareReason {
+    #[serde(rename = "self")]
     Own,
     Ancestor,
     Init,

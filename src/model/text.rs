@@ -1,6 +1,8 @@
 use std::{
     ffi::OsStr,
-    fmt::{self, Write},
+    fmt::{
+        Write, {self},
+    },
     os::unix::ffi::OsStrExt,
 };
 

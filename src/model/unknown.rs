@@ -1,6 +1,6 @@
 //! What was not read is not known. While an `Unknown` stands, the outcome is no success.
 
-use super::{Fault, Note, Outcome, Pid, Problem, Process, TargetId};
+use super::{Code, Fault, Note, Outcome, Pid, Problem, Process, TargetId};
 use std::{fmt::Display, sync::Arc};
 
 #[derive(Clone, Debug)]
@@ -54,7 +54,7 @@ impl Unknown {
 
     pub fn children(id: TargetId, parent: &Process, fault: &Fault) -> Unknown {
         let note = Note::new(
-            "system",
+            Code::System,
             format!("cannot list the children of {parent}: {fault}"),
         );
         Unknown::new(

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     model::{
-        CommandLine, Environment, Fact, Note, Origin, Pid, Port, Process, Unit, UnitState,
+        Code, CommandLine, Environment, Fact, Note, Origin, Pid, Port, Process, Unit, UnitState,
         shell_word,
     },
     os::{Reader, System},
@@ -243,7 +243,7 @@ impl Supervision {
                 format!("{name} is likely to restart {process}; to stop it for good,")
             }
         };
-        Note::new("supervised", format!("{what} use {}", self.command)).about(process.pid)
+        Note::new(Code::Supervised, format!("{what} use {}", self.command)).about(process.pid)
     }
 }
 

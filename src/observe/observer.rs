@@ -7,7 +7,11 @@ use super::{
     net::{gate, leftovers, listeners::listeners_on, requests, requests::Watch, rivals},
     pinned::Pinned,
     ready::{knocks::Knocks, service::Service},
-    select::{self, final_look::final_look, resolve::resolve},
+    select::{
+        final_look::final_look,
+        resolve::resolve,
+        {self},
+    },
     track::{descent::Descent, look, statuses::statuses},
 };
 use crate::{

@@ -3,11 +3,15 @@
 use super::{ChildChange, TAIL_SIZE, null_input, pipe, raw, witness::Witness};
 use crate::model::{Exit, Pid, Reach, ScriptRole};
 use nix::unistd;
-use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{
+    WaitId, WaitIdOptions, WaitOptions, {self},
+};
 use std::{
     ffi::{OsStr, OsString},
     fs::File,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::unix::process::CommandExt,
     process::Command,
     sync::{Arc, Mutex},

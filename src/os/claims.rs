@@ -10,7 +10,9 @@ use crate::model::{Claim, Identity, Pid};
 use nix::fcntl::{FcntlArg, fcntl};
 use std::{
     collections::HashSet,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::PathBuf,
     time::Duration,

@@ -5,9 +5,13 @@ use super::{start_thread, terminal};
 use crate::model::duration;
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::fd::AsFd,
-    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    sync::mpsc::{
+        Receiver, RecvTimeoutError, Sender, {self},
+    },
     time::{Duration, Instant},
 };
 

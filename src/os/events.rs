@@ -3,7 +3,9 @@
 
 use super::{
     failed, pipe,
-    raw::{self, Caught},
+    raw::{
+        Caught, {self},
+    },
 };
 use crate::model::{Fact, Signal, TargetId};
 use rustix::{
@@ -12,7 +14,9 @@ use rustix::{
 };
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::fd::{AsFd, BorrowedFd},
     sync::{
         Arc,

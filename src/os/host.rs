@@ -18,7 +18,9 @@ use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
     io,
-    sync::mpsc::{self, Receiver, Sender},
+    sync::mpsc::{
+        Receiver, Sender, {self},
+    },
     time::{Duration, Instant},
 };
 

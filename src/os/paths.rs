@@ -2,7 +2,9 @@
 //! before the link is followed. The result is an open directory, which nobody can swap afterwards.
 
 use rustix::{
-    fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat},
+    fs::{
+        AtFlags, CWD, FileType, Mode, OFlags, Stat, {self},
+    },
     io::Errno,
 };
 use std::{

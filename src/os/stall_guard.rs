@@ -10,7 +10,9 @@ use std::{
     mem,
     sync::{
         Arc, Condvar, LazyLock, Mutex, MutexGuard,
-        mpsc::{self, Receiver, Sender},
+        mpsc::{
+            Receiver, Sender, {self},
+        },
     },
     time::{Duration, Instant},
 };

@@ -2,11 +2,15 @@
 //! does not say, so each signal waits here until a witness in the group has had it too, or has said
 //! that it has not.
 
-use super::raw::{self, Caught, Message, Sender};
+use super::raw::{
+    Caught, Message, Sender, {self},
+};
 use crate::model::{Pid, Signal, duration::FOREVER};
 use rustix::{
     io::Errno,
-    net::{self, RecvFlags},
+    net::{
+        RecvFlags, {self},
+    },
 };
 use std::{
     collections::VecDeque,

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::{
     job::{Target, Verdict},
-    model::{Concern, Note, Signal, TargetId, Volume},
+    model::{Code, Concern, Note, Signal, TargetId, Volume},
     programs::kinds::is_among,
 };
 
@@ -17,7 +17,7 @@ impl Report<'_> {
                 what += &format!(" by the stop of {process}");
             }
             let message = format!("{what}; {}", self.remedy(concern, id));
-            Note::new(concern.code(), message).about(process.pid)
+            Note::new(Code::Concern(concern), message).about(process.pid)
         };
         verdict.concerns.iter().map(note).collect()
     }

@@ -13,7 +13,7 @@ mod table;
 use crate::{
     job::{Job, Verdict},
     model::{
-        Escaped, Format, Note, Origin, Outcome, Output, Process, TargetId, Volume, name_some,
+        Code, Escaped, Format, Note, Origin, Outcome, Output, Process, TargetId, Volume, name_some,
         shell_word,
     },
 };
@@ -89,7 +89,7 @@ impl Report<'_> {
         } else {
             Volume::Quiet
         };
-        let label = if note.code == "hint" {
+        let label = if note.code == Code::Hint {
             "hint"
         } else {
             "warning"
@@ -122,7 +122,7 @@ impl Report<'_> {
             let note = if self.job.is_a_respawn(newcomer) {
                 let advice = advice(&newcomer.origin);
                 Note::new(
-                    "respawned",
+                    Code::Respawned,
                     format!("{process} is new and was not signalled; {advice}"),
                 )
             } else {
@@ -130,7 +130,7 @@ impl Report<'_> {
                     "{process} is new and matches, but is not taken for the service; narrow the \
          selectors, or a later restart may stop it"
                 );
-                Note::new("newcomer", message)
+                Note::new(Code::Newcomer, message)
             };
             warnings.push(note.about(process.pid));
         }
@@ -141,7 +141,7 @@ impl Report<'_> {
                 let owner = (self.user_name)(process.status.uid);
                 let message =
                     format!("{process} may not be signalled; run as its user, {owner}, or as root");
-                warnings.push(Note::new("denied", message).about(process.pid));
+                warnings.push(Note::new(Code::Denied, message).about(process.pid));
             }
         }
         warnings

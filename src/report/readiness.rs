@@ -1,7 +1,7 @@
 //! How the wait for readiness has ended.
 
 use super::Report;
-use crate::model::{Escaped, Note, Volume, duration};
+use crate::model::{Code, Escaped, Note, Volume, duration};
 
 /// How many lines of a program's output are shown.
 const LAST_LINES: usize = 20;
@@ -27,7 +27,7 @@ impl Report<'_> {
     /// The cause of `not_ready`, for the JSON.
     pub(super) fn readiness_note(&self) -> Option<Note> {
         self.job.readiness()?.as_ref().err()?;
-        Some(Note::new("not_ready", self.describe_readiness()?))
+        Some(Note::new(Code::NotReady, self.describe_readiness()?))
     }
 
     pub(super) fn output_of_failed_check(&self) -> String {

@@ -4,8 +4,8 @@ use super::{FEW, Report, Tone};
 use crate::{
     job::Verdict,
     model::{
-        Consent, Escaped, Format, Note, Outcome, Pid, Schedule, Signal, TargetId, Verb, Volume,
-        duration,
+        Code, Consent, Escaped, Format, Note, Outcome, Pid, Schedule, Signal, TargetId, Verb,
+        Volume, duration,
     },
 };
 use std::collections::HashMap;
@@ -86,7 +86,7 @@ impl Report<'_> {
     }
 
     fn count_left_out(&self, warnings: &[Note], survivors: &[TargetId]) -> usize {
-        let mut of_code: HashMap<&str, usize> = HashMap::new();
+        let mut of_code: HashMap<Code, usize> = HashMap::new();
         for warning in warnings {
             *of_code.entry(warning.code).or_default() += 1;
         }

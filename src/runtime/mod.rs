@@ -19,7 +19,9 @@ use std::{
     ffi::{OsStr, OsString},
     sync::{
         Arc, Mutex,
-        mpsc::{self, Receiver, Sender},
+        mpsc::{
+            Receiver, Sender, {self},
+        },
     },
 };
 

@@ -2,7 +2,7 @@
 
 use crate::{
     job::{Job, protocol::Notice, state::State, stop::reads::pause_after},
-    model::{Fact, Load, Note, Task, duration, plural},
+    model::{Code, Fact, Load, Note, Task, duration, plural},
 };
 use std::time::Duration;
 
@@ -57,7 +57,7 @@ impl Job {
         };
         let time = duration::show(ends - self.drain.began);
         let message = format!("the drain has ended after {time}, with {what}; going on");
-        self.warn(Note::new("drain_timeout", message));
+        self.warn(Note::new(Code::DrainTimeout, message));
         true
     }
 

@@ -6,7 +6,7 @@ use crate::{
         protocol::{Notice, Request},
         state::State,
     },
-    model::{Gate, GatePlan, Manner, Note, Outcome, Port, Socket, Task},
+    model::{Code, Gate, GatePlan, Manner, Note, Outcome, Port, Socket, Task},
 };
 use std::time::Duration;
 
@@ -89,7 +89,7 @@ impl Job {
             (Err(cause), _) => {
                 self.gating.closed.clear();
                 self.warn(Note::new(
-                    "no_gate",
+                    Code::NoGate,
                     format!("the gate has lifted early: {cause}"),
                 ));
             }
@@ -99,7 +99,7 @@ impl Job {
     fn do_without_gate(&mut self, cause: &str) {
         if self.plan.holds_connections() {
             let message = format!("--hold-connections cannot make its gate: {cause}");
-            self.abort = Some(Note::new("no_gate", message).means(Outcome::Error));
+            self.abort = Some(Note::new(Code::NoGate, message).means(Outcome::Error));
         } else {
             self.warn_of_gate(format!(
                 "--drain cannot turn new connections away, and only waits: {cause}"
@@ -109,7 +109,7 @@ impl Job {
 
     /// The rehearsal may have said it already.
     fn warn_of_gate(&mut self, message: String) {
-        let note = Note::new("no_gate", message);
+        let note = Note::new(Code::NoGate, message);
         if !self.warnings.contains(&note) {
             self.warn(note);
         }
@@ -144,7 +144,7 @@ impl Job {
                      to wait for it, add --ready {place}",
                     place = place.endpoint()
                 );
-                self.warn(Note::new("not_listening", message));
+                self.warn(Note::new(Code::NotListening, message));
             }
         }
     }

@@ -3,7 +3,7 @@
 pub mod preflight;
 
 use super::{Job, Notice, protocol::Request, state::State};
-use crate::model::{Endpoint, Exit, Note, Outcome, Pid, Signal, Socket};
+use crate::model::{Code, Endpoint, Exit, Note, Outcome, Pid, Signal, Socket};
 
 #[derive(Default)]
 pub struct Restart {
@@ -139,7 +139,8 @@ impl Job {
 
     /// Only the last try counts.
     pub fn note_pidfile(&mut self, result: Result<(), Note>) {
-        self.problems.retain(|problem| problem.note.code != "file");
+        self.problems
+            .retain(|problem| problem.note.code != Code::File);
         self.problems
             .extend(result.err().map(|note| note.means(Outcome::Error)));
     }
@@ -172,7 +173,7 @@ impl Job {
         if matches!(self.readiness(), Some(Ok(_))) && !self.service.has_match() {
             let message = "the selectors do not match the new release, so the next restart would \
                            miss it; try them with gracestop list";
-            self.warn(Note::new("unmatched", message).about(head));
+            self.warn(Note::new(Code::Unmatched, message).about(head));
         }
     }
 }

@@ -4,7 +4,7 @@
 use super::Job;
 use crate::{
     job::{protocol::Request, state::State},
-    model::{Claim, Endpoint, Identity, Note, Outcome, Pid, Socket, Surroundings, Task},
+    model::{Claim, Code, Endpoint, Identity, Note, Outcome, Pid, Socket, Surroundings, Task},
     programs::kinds::{MANAGER_CLIENTS, is_among},
 };
 
@@ -57,7 +57,7 @@ impl Job {
             let message = format!(
                 "another restart of this service is under way; to wait for it, use gracestop wait --pid {rival}"
             );
-            let note = Note::new("restart_under_way", message).about(rival);
+            let note = Note::new(Code::RestartUnderWay, message).about(rival);
             self.abort = Some(note.means(Outcome::Refused));
             return State::Done;
         }
@@ -100,7 +100,7 @@ impl Job {
              does not need them",
             losses.join(", and ")
         );
-        self.warn(Note::new("context_changed", message).about(process.pid));
+        self.warn(Note::new(Code::ContextChanged, message).about(process.pid));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::targets::Target;
 use crate::{
     job::{Job, protocol::SendReason},
-    model::{Concern, Escaped, Exit, Note, TargetId, Task, Verb},
+    model::{Code, Concern, Escaped, Exit, Note, TargetId, Task, Verb},
 };
 use std::path::PathBuf;
 
@@ -60,7 +60,7 @@ impl Job {
                 "{} was written over while {process} ran, so its shutdown may fail to load classes",
                 Escaped::of(&jar)
             );
-            self.warn(Note::new(Concern::CodeRewritten.code(), message).about(process.pid));
+            self.warn(Note::new(Code::Concern(Concern::CodeRewritten), message).about(process.pid));
             self.targets[id].rewritten_jar = Some(jar);
         }
     }

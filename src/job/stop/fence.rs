@@ -17,7 +17,7 @@ use crate::{
         protocol::{Countdown, Request, SendReason},
         state::State,
     },
-    model::{Activity, Fact, Fault, ForkRisk, Note, Outcome, Signal, TargetId},
+    model::{Activity, Code, Fact, Fault, ForkRisk, Note, Outcome, Signal, TargetId},
 };
 use std::time::Duration;
 
@@ -125,7 +125,7 @@ impl Job {
                  so a child of it may still run"
             );
             self.problems.push(
-                Note::new("system", message)
+                Note::new(Code::System, message)
                     .about(process.pid)
                     .means(Outcome::Error),
             );

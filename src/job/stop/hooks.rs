@@ -2,7 +2,7 @@
 
 use crate::{
     job::{Job, protocol::Effect, state::State},
-    model::{Exit, Grace, Hook, Note, Outcome, duration},
+    model::{Code, Exit, Grace, Hook, Note, Outcome, duration},
 };
 use std::io;
 
@@ -30,12 +30,12 @@ impl Job {
         *is_over = true;
         let hook = *hook;
         if let Some(failure) = failure_of(exit) {
-            self.note_hook_failure(hook, "hook_failed", &failure);
+            self.note_hook_failure(hook, Code::HookFailed, &failure);
         }
     }
 
     /// It is usually a warning: a hung service is just when hooks fail, and it must still be stopped.
-    pub fn note_hook_failure(&mut self, hook: Hook, code: &'static str, failure: &str) {
+    pub fn note_hook_failure(&mut self, hook: Hook, code: Code, failure: &str) {
         let failure = format!("the {} hook {failure}", hook.name());
         if hook == Hook::PreStop && self.plan.grace != Grace::Optional {
             let message = format!("{failure}; nothing was sent (--require-graceful)");

@@ -7,7 +7,7 @@ use crate::{
         protocol::{Countdown, Notice, SendReason},
         state::State,
     },
-    model::{Note, Schedule, Signal, SignalHandling, Stopping, TargetId, duration::FOREVER},
+    model::{Code, Note, Schedule, Signal, SignalHandling, Stopping, TargetId, duration::FOREVER},
 };
 use std::time::Duration;
 
@@ -214,7 +214,7 @@ impl Job {
                     "{} ignores {signal}{cause}; choose another signal with -s",
                     target.process
                 );
-                self.warn(Note::new("signal_ignored", message).about(target.process.pid));
+                self.warn(Note::new(Code::SignalIgnored, message).about(target.process.pid));
             }
         }
     }

@@ -5,7 +5,7 @@ use super::{
     owners::Owners,
 };
 use crate::{
-    model::{Endpoint, HeldPort, Note, Port, Socket, name_some},
+    model::{Code, Endpoint, HeldPort, Note, Port, Socket, name_some},
     observe::{context::Context, managers},
     os::Reader,
 };
@@ -29,7 +29,7 @@ fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
         let message = format!(
             "port {port} is still open: the socket that a target listened on is held by {holder}"
         );
-        Note::new("port_still_held", message)
+        Note::new(Code::PortStillHeld, message)
     };
 
     let Some(first) = holders.first() else {

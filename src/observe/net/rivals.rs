@@ -5,7 +5,7 @@ use super::{
     owners::{Owners, by_inode},
 };
 use crate::{
-    model::{Endpoint, Fault, Note, Outcome, Pid, Problem, Socket},
+    model::{Code, Endpoint, Fault, Note, Outcome, Pid, Problem, Socket},
     observe::{
         context::Context,
         managers::{holds_port_for, port_manager},
@@ -87,7 +87,7 @@ fn refusal(foreign: &Foreign, targets_sockets: &Owners) -> Problem {
     );
     let note = Note {
         pid: foreign.holder.as_ref().map(|holder| holder.pid),
-        ..Note::new("port_held", message)
+        ..Note::new(Code::PortHeld, message)
     };
     note.means(Outcome::Refused)
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{
-        Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Problem, Process, Socket,
+        Code, Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Problem, Process, Socket,
         name_some,
     },
     observe::{context::Context, managers::holds_port_for, net::owners::Owners, pinned::Pinned},
@@ -95,7 +95,7 @@ fn may_be_held_by(hidden: &Process, endpoint: Endpoint) -> PortState {
         "something listens on {endpoint}, but the sockets of {hidden} cannot be seen; \
          run as root, or give --ready a URL"
     );
-    let note = Note::new("hidden", message).about(hidden.pid);
+    let note = Note::new(Code::Hidden, message).about(hidden.pid);
     PortState::Unknowable(note.means(Outcome::Denied))
 }
 

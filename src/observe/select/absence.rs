@@ -1,7 +1,7 @@
 //! A spared match may be the service, and then `absent` would be a lie.
 
 use crate::{
-    model::{Fact, Note, Process, Selection, Socket, SpareReason, Spared, Unknown},
+    model::{Code, Fact, Note, Process, Selection, Socket, SpareReason, Spared, Unknown},
     observe::{context::Context, net::listeners::listeners_of, pinned::inspect, spare::SpareRules},
     programs::kinds::SCREEN,
 };
@@ -10,7 +10,11 @@ use crate::{
 pub fn explain(context: &Context, selection: &mut Selection) {
     for Spared { process, reason } in &selection.spared {
         let note = |what: &str| {
-            Note::new(reason.name(), format!("{process} matches, but {what}")).about(process.pid)
+            Note::new(
+                Code::Spared(*reason),
+                format!("{process} matches, but {what}"),
+            )
+            .about(process.pid)
         };
         match why_likely_the_service(context, process, *reason) {
             Ok(Some(why)) => {
@@ -101,7 +105,7 @@ pub fn listening_bystanders(context: &Context, spared: &[Spared]) -> Vec<Note> {
                 "{process} matches and listens on port {port}, but is spared as a bystander; \
                  use --pid {pid} if it is the service"
             );
-            warnings.push(Note::new("spared_listener", message).about(pid));
+            warnings.push(Note::new(Code::SparedListener, message).about(pid));
         }
     }
     warnings

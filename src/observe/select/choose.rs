@@ -2,7 +2,9 @@
 
 use super::search::Candidate;
 use crate::{
-    model::{Fact, Fault, Note, Pid, Query, Selector, SpareReason, Spared, TargetId, Unknown},
+    model::{
+        Code, Fact, Fault, Note, Pid, Query, Selector, SpareReason, Spared, TargetId, Unknown,
+    },
     observe::{
         context::Context,
         pinned::{Pinned, inspect},
@@ -173,7 +175,7 @@ fn never_signalled(context: &Context, pinned: &Pinned, reason: SpareReason) -> N
         "{} is never signalled: {why}; stop it from outside, or through what started it",
         pinned.process
     );
-    Note::new(reason.name(), message).about(pinned.pid)
+    Note::new(Code::Spared(reason), message).about(pinned.pid)
 }
 
 /// Adds all that is above the entries, a generation at a time. Returns those that failed to be

@@ -2,7 +2,7 @@
 
 use super::{choose::choose, matching::is_comm_of_one, search::Criteria};
 use crate::{
-    model::{Endpoint, Escaped, Fact, Note, Pattern, Pid, Process, Query, Selector, Style},
+    model::{Code, Endpoint, Escaped, Fact, Note, Pattern, Pid, Process, Query, Selector, Style},
     observe::{
         context::Context,
         net::listeners::listeners_on,
@@ -72,7 +72,7 @@ pub fn hints<'a>(
 }
 
 fn hint(found: &Process, message: String) -> Note {
-    Note::new("hint", message).about(found.pid)
+    Note::new(Code::Hint, message).about(found.pid)
 }
 
 impl Hints<'_> {
@@ -99,7 +99,7 @@ impl Hints<'_> {
         }
         let message =
             format!("something listens on that port; to select it, use --port {endpoint}");
-        Some(Note::new("hint", message))
+        Some(Note::new(Code::Hint, message))
     }
 
     fn name_as_pattern(&self, name: &[u8]) -> Option<Note> {

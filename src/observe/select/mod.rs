@@ -26,7 +26,9 @@ use super::{
         handling,
     },
 };
-use crate::model::{Note, Outcome, Pattern, Problem, Purpose, Query, Selection, Subject, Unknown};
+use crate::model::{
+    Code, Note, Outcome, Pattern, Problem, Purpose, Query, Selection, Subject, Unknown,
+};
 
 /// The result of the first search.
 pub struct Selected {
@@ -143,17 +145,17 @@ fn too_many(query: &Query, roots: usize) -> Option<Note> {
     let most = query.most_roots.filter(|&most| roots > most)?;
     let message =
         format!("{roots} separate processes match, and --max is {most}; narrow the selection");
-    Some(Note::new("too_many", message))
+    Some(Note::new(Code::TooMany, message))
 }
 
 fn note_hidepid(selection: &mut Selection, wants_only_own: bool) {
     let of_others = Note::new(
-        "hidepid",
+        Code::Hidepid,
         "other users' processes are hidden here (hidepid), so the service may run unseen; \
          run as root, or add --user with your own name",
     );
     let of_own = Note::new(
-        "hidepid",
+        Code::Hidepid,
         "hidepid also hides those of your own processes that have capabilities (setcap) or have \
          changed their user, so the service may run unseen; run as root to be sure",
     );

@@ -2,7 +2,7 @@
 
 use super::search::Candidate;
 use crate::{
-    model::{Escaped, Fact, Fault, Note, Pid, Problem, Process, Selector, duration},
+    model::{Code, Escaped, Fact, Fault, Note, Pid, Problem, Process, Selector, duration},
     observe::pinned::{Pinned, inspect},
     os::{Reader, SmallFile, System},
 };
@@ -41,7 +41,7 @@ impl Pidfile {
                 &fault,
             );
             Note {
-                code: "pidfile",
+                code: Code::Pidfile,
                 ..problem.note
             }
             .means(problem.outcome)
@@ -57,7 +57,7 @@ impl Pidfile {
         let pids = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
         let Some((&first, further)) = pids.split_first() else {
             warnings.push(Note::new(
-                "pidfile",
+                Code::Pidfile,
                 format!("the pid file {name} is empty"),
             ));
             return Ok(None);
@@ -67,7 +67,7 @@ impl Pidfile {
                 "the time of {name} is {} in the future, so a reused PID would not be noticed",
                 duration::show(file.ahead)
             );
-            warnings.push(Note::new("pidfile", message));
+            warnings.push(Note::new(Code::Pidfile, message));
         }
         let mut pidfile = Pidfile {
             first,
@@ -150,7 +150,7 @@ impl Pidfile {
             other.process,
             other.pid,
         );
-        Some(Note::new("pidfile", message).about(other.pid))
+        Some(Note::new(Code::Pidfile, message).about(other.pid))
     }
 
     /// Why `process` does not seem to be one that the file was written for.
@@ -167,7 +167,7 @@ impl Pidfile {
             Escaped::of(&self.path),
             process.pid,
         );
-        Some(Note::new("stale_pidfile", message).about(process.pid))
+        Some(Note::new(Code::StalePidfile, message).about(process.pid))
     }
 
     /// Many daemons keep the file open, to hold a lock on it.
@@ -195,7 +195,7 @@ impl Pidfile {
             )
         };
         let message = format!("not trusting {}: {why}", Escaped::of(&self.path));
-        Some(Note::new("untrusted_pidfile", message).about(process.pid))
+        Some(Note::new(Code::UntrustedPidfile, message).about(process.pid))
     }
 }
 

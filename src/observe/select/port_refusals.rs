@@ -5,7 +5,9 @@ use super::{
     search::{Criteria, Search},
 };
 use crate::{
-    model::{Endpoint, Fact, Note, Problem, Protocol, Socket, SpareReason, Spared, name_some},
+    model::{
+        Code, Endpoint, Fact, Note, Problem, Protocol, Socket, SpareReason, Spared, name_some,
+    },
     observe::{
         context::Context,
         managers,
@@ -34,7 +36,7 @@ pub fn held_by_manager(context: &Context, spared: &[Spared]) -> Option<Note> {
         "{} ({}) holds port {port} for another process; use {command}",
         manager.name, holder.pid
     );
-    Some(Note::new(SpareReason::Manager.name(), message).about(holder.pid))
+    Some(Note::new(Code::Spared(SpareReason::Manager), message).about(holder.pid))
 }
 
 /// A server closes its listener first, and then finishes its requests. `--port` no longer selects
@@ -69,7 +71,7 @@ pub fn draining(
 
         let note = |what: String| {
             Note::new(
-                "draining",
+                Code::Draining,
                 format!("nothing listens on {endpoint}, but {what}"),
             )
         };

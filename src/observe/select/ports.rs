@@ -1,7 +1,9 @@
 //! What `--port` finds: the listeners, and who holds them.
 
 use crate::{
-    model::{Endpoint, Fault, Note, Outcome, Pid, Problem, Socket, Subject, Unknown, name_some},
+    model::{
+        Code, Endpoint, Fault, Note, Outcome, Pid, Problem, Socket, Subject, Unknown, name_some,
+    },
     observe::{
         context::Context,
         net::{
@@ -35,7 +37,7 @@ impl Listeners {
     /// Where other ports have matches, nothing else would show a mistyped one.
     pub fn idle_warnings(&self) -> Vec<Note> {
         let idle = self.idle.iter().filter(|_| !self.sockets.is_empty());
-        idle.map(|endpoint| Note::new("no_listener", format!("nothing listens on {endpoint}")))
+        idle.map(|endpoint| Note::new(Code::NoListener, format!("nothing listens on {endpoint}")))
             .collect()
     }
 
@@ -60,7 +62,7 @@ impl Listeners {
             let message = format!(
                 "port {port} is in use by a process that cannot be seen; run as its user or as root"
             );
-            let problem = Note::new("hidden", message).means(Outcome::Denied);
+            let problem = Note::new(Code::Hidden, message).means(Outcome::Denied);
             unknowns.push(Unknown::new(Subject::Port, problem));
         }
         Ok([first.pids(), second.pids()].concat())

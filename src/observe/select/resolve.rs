@@ -1,7 +1,7 @@
 //! Checking the selectors' values, and putting them in the form in which they are compared.
 
 use crate::{
-    model::{Escaped, Note, Outcome, Pid, Problem, Query, Selector, User, duration::FOREVER},
+    model::{Code, Escaped, Note, Outcome, Pid, Problem, Query, Selector, User, duration::FOREVER},
     os::{FileKind, Reader},
 };
 use std::path::{Path, PathBuf};
@@ -44,11 +44,9 @@ fn resolve_one(
                 paths.push(executable(reader, &path, warnings)?);
             }
         }
-        Selector::Parents(parents) => {
-            if parents.contains(&Pid::INIT) {
-                let message = "--parent 1 would select every daemon and orphan; name the service";
-                return Err(Note::new("broad_parent", message).means(Outcome::Refused));
-            }
+        Selector::Parents(parents) if parents.contains(&Pid::INIT) => {
+            let message = "--parent 1 would select every daemon and orphan; name the service";
+            return Err(Note::new(Code::BroadParent, message).means(Outcome::Refused));
         }
         Selector::Older { at, .. } => *at = reader.clock(),
         _ => {}
@@ -64,30 +62,34 @@ fn user_id(reader: &Reader, name: &str) -> Result<u32, Problem> {
             "there is no user named '{}'; give a known name or a number",
             Escaped::of(name)
         );
-        Note::new("unknown_user", message).means(Outcome::Error)
+        Note::new(Code::UnknownUser, message).means(Outcome::Error)
     })
 }
 
 fn directory(reader: &Reader, dir: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
-    let (resolved, kind) = look_up(reader, "cwd", dir)?;
+    let note = |what: &str| Note::new(Code::Cwd, format!("--cwd {}: {what}", Escaped::of(dir)));
+    let (resolved, kind) = look_up(reader, dir, note)?;
     if kind != FileKind::Directory {
-        let what = "no such directory; only a process in a deleted one can match";
-        warnings.push(note("cwd", dir, what));
+        warnings.push(note(
+            "no such directory; only a process in a deleted one can match",
+        ));
     }
     Ok(resolved)
 }
 
 fn executable(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
-    let (resolved, kind) = look_up(reader, "exe", path)?;
+    let note = |what: &str| Note::new(Code::Exe, format!("--exe {}: {what}", Escaped::of(path)));
+    let (resolved, kind) = look_up(reader, path, note)?;
     match kind {
         FileKind::Other => {}
         FileKind::Directory => {
-            let what = "it is a directory; give the program's own path";
-            return Err(note("exe", path, what).means(Outcome::Error));
+            let note = note("it is a directory; give the program's own path");
+            return Err(note.means(Outcome::Error));
         }
         FileKind::Missing => {
-            let what = "no such file; only a process that runs a deleted one can match";
-            warnings.push(note("exe", path, what));
+            warnings.push(note(
+                "no such file; only a process that runs a deleted one can match",
+            ));
         }
     }
     Ok(resolved)
@@ -95,14 +97,10 @@ fn executable(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<
 
 fn look_up(
     reader: &Reader,
-    option: &'static str,
     path: &Path,
+    note: impl Fn(&str) -> Note,
 ) -> Result<(PathBuf, FileKind), Problem> {
     let owned = path.to_owned();
     let found = reader.one("the path", move |system| system.resolve(&owned));
-    found.map_err(|fault| note(option, path, fault).means(Outcome::Error))
-}
-
-fn note(option: &'static str, path: &Path, what: impl std::fmt::Display) -> Note {
-    Note::new(option, format!("--{option} {}: {what}", Escaped::of(path)))
+    found.map_err(|fault| note(&fault.to_string()).means(Outcome::Error))
 }

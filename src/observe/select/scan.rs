@@ -2,7 +2,7 @@
 
 use super::matching::has_one_of;
 use crate::{
-    model::{Fact, Fault, Note, Pattern, Pid, Query, Selector},
+    model::{Code, Fact, Fault, Note, Pattern, Pid, Query, Selector},
     observe::pinned::ARGUMENTS,
     os::{Reader, System},
     programs::kinds::{file_name, is_comm_of},
@@ -42,7 +42,7 @@ pub fn scan(
     if chances.contains(&Ok(Chance::HiddenEnvironment)) {
         let message = "--env could read only the environments of your own processes; \
                        run as root to cover the others";
-        scan.warning = Some(Note::new("env", message));
+        scan.warning = Some(Note::new(Code::Env, message));
     }
 
     for (&pid, chance) in pids.iter().zip(chances) {

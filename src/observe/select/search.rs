@@ -1,7 +1,9 @@
 //! From all processes to the matches, whether or not they are spared.
 
 use super::{
-    pidfile::{self, Pidfile},
+    pidfile::{
+        Pidfile, {self},
+    },
     ports::Listeners,
     scan::{Chance, chance, scan},
 };

@@ -1,7 +1,7 @@
 //! The roots that `restart` refuses to replace.
 
 use crate::{
-    model::{Escaped, Note, Problem, Selector, Successor, User},
+    model::{Code, Escaped, Note, Problem, Selector, Successor, User},
     observe::{
         context::Context,
         managers::{Restarts, Supervision},
@@ -23,7 +23,7 @@ pub fn supervised(context: &Context, root: &Pinned, supervision: &Supervision) -
         supervision.command,
         name = supervision.manager.name,
     );
-    Some(Note::new("supervised", message).about(root.pid))
+    Some(Note::new(Code::Supervised, message).about(root.pid))
 }
 
 /// `sudo` must not turn a service into root's.
@@ -49,7 +49,7 @@ pub fn of_another_user(context: &Context, roots: &[Pinned]) -> Result<Option<Not
         "{} runs as {owner}, and COMMAND would not; {advice}",
         root.process
     );
-    Ok(Some(Note::new("other_user", message).about(root.pid)))
+    Ok(Some(Note::new(Code::OtherUser, message).about(root.pid)))
 }
 
 /// Nor must it do so after a crash, when only `--user` and the files show whose service it is.
@@ -61,7 +61,7 @@ fn of_a_service_that_is_down(
         let owner = user_name(context.reader, uid);
         let advice = advice_for_root(&owner);
         let message = format!("{evidence} {owner}, and COMMAND would run as root; {advice}");
-        Ok(Some(Note::new("other_user", message)))
+        Ok(Some(Note::new(Code::OtherUser, message)))
     };
 
     let mut files = written.to_vec();

@@ -246,7 +246,7 @@ fn a_near_miss_that_cannot_be_read_costs_only_its_hint() {
     let mut machine = Machine::beside_gracestop([FakeProcess::new(1, "SHOP")]);
     assert_eq!(
         select_on(machine.clone(), shop_query()).warnings[0].code,
-        "hint"
+        Code::Hint
     );
     machine.break_read("status", 3, Fault::Failed("EIO".into()));
     let selection = select_on(machine, shop_query());

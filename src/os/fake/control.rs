@@ -3,7 +3,7 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Claim, Exit, Fact, Fault, Gate, Launch, Mark, Note, Pid, Process, Reach, Received,
+        Claim, Code, Exit, Fact, Fault, Gate, Launch, Mark, Note, Pid, Process, Reach, Received,
         ScriptRole, Signal, Started, Surroundings, TargetId, duration, duration::FOREVER,
     },
     os::{
@@ -223,7 +223,7 @@ impl Launcher for Fake {
 
     fn rehearse(&mut self, _: &Launch) -> Result<Surroundings, Note> {
         if self.machine().release.is_empty() {
-            return Err(Note::new("command", "there is no release"));
+            return Err(Note::new(Code::Command, "there is no release"));
         }
         Ok(Surroundings::default())
     }

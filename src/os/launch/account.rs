@@ -1,7 +1,7 @@
 //! The user that COMMAND runs as: its ids, its environment, and its rights to files.
 
 use crate::{
-    model::{Escaped, Note},
+    model::{Code, Escaped, Note},
     os::{raw::Ids, start_thread, users},
     programs::variables,
 };
@@ -33,11 +33,11 @@ impl Account {
         };
         let user = user.ok().flatten().ok_or_else(|| {
             Note::new(
-                "unknown_user",
+                Code::UnknownUser,
                 format!("--as {shown}: there is no such user"),
             )
         })?;
-        let failed = |cause: io::Error| Note::new("user", format!("--as {shown}: {cause}"));
+        let failed = |cause: io::Error| Note::new(Code::User, format!("--as {shown}: {cause}"));
         let ids = match users::own() {
             own if own == user.uid.as_raw() => None,
             0 => Some(system::ids_of(&user).map_err(failed)?),

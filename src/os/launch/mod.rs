@@ -7,14 +7,16 @@ mod pidfile;
 mod program;
 
 use super::{back_end, null_input, raw};
-use crate::model::{Escaped, Launch, Note, Pid, Surroundings, redact};
+use crate::model::{Code, Escaped, Launch, Note, Pid, Surroundings, redact};
 use account::Account;
 use log::Log;
 use std::{
     collections::BTreeMap,
     env,
     ffi::OsString,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     path::{Path, PathBuf},
     process::Command,
@@ -50,7 +52,7 @@ impl Release {
     pub fn rehearse(&mut self) -> Result<Surroundings, Note> {
         let directory = self.account.act(working_directory).map_err(|error| {
             let message = format!("cannot start COMMAND in the working directory: {error}");
-            Note::new("command", message)
+            Note::new(Code::Command, message)
         })?;
         for words in self.launch.commands() {
             self.rehearse_command(&words)
@@ -158,10 +160,13 @@ fn working_directory() -> io::Result<PathBuf> {
 }
 
 fn cannot_run(program: &[u8], error: io::Error) -> Note {
-    Note::new("command", redact::cannot_run(program, error))
+    Note::new(Code::Command, redact::cannot_run(program, error))
 }
 
 fn cannot_write(option: &str, path: &Path, error: io::Error) -> Note {
     let path = Escaped::of(path);
-    Note::new("file", format!("cannot write --{option} {path}: {error}"))
+    Note::new(
+        Code::File,
+        format!("cannot write --{option} {path}: {error}"),
+    )
 }

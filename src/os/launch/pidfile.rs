@@ -8,10 +8,14 @@ use crate::{
         random, users,
     },
 };
-use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::fs::{
+    AtFlags, Mode, OFlags, {self},
+};
 use std::{
     fs::File,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::Path,
 };
 

@@ -2,7 +2,9 @@
 
 use crate::{
     model::Escaped,
-    os::raw::{self, Ids},
+    os::raw::{
+        Ids, {self},
+    },
     programs::{
         interpreters,
         interpreters::FileToRun,
@@ -16,8 +18,12 @@ use rustix::{
 use std::{
     env,
     ffi::OsStr,
-    fs::{self, File, Metadata},
-    io::{self, Read, Seek, SeekFrom},
+    fs::{
+        File, Metadata, {self},
+    },
+    io::{
+        Read, Seek, SeekFrom, {self},
+    },
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };

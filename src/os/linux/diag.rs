@@ -1,7 +1,9 @@
 //! The dialogue with sock_diag, the kernel's netlink service that describes sockets.
 
 use crate::model::{Port, Protocol, Socket};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use rustix::net::{
+    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, {self},
+};
 use std::{net::IpAddr, ops::RangeInclusive, os::fd::OwnedFd};
 
 /// One bit for each state in the kernel's tcp_states.h. An unconnected UDP socket is `CLOSE`.

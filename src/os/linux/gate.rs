@@ -11,7 +11,9 @@ use crate::{
 };
 use rustix::{
     io::Errno,
-    net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink},
+    net::{
+        AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, {self},
+    },
 };
 use std::{net::IpAddr, os::fd::OwnedFd};
 

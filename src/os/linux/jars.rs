@@ -4,7 +4,9 @@ use super::{procfs::Proc, records};
 use crate::model::{Fact, Fault, Pid};
 use std::{
     ffi::OsStr,
-    fs::{self, Metadata},
+    fs::{
+        Metadata, {self},
+    },
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::PathBuf,
     time::{Duration, SystemTime},

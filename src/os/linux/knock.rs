@@ -8,7 +8,9 @@ use crate::{
 };
 use rustix::{
     io::Errno,
-    net::{self, AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType},
+    net::{
+        AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType, {self},
+    },
 };
 use std::{
     io,

@@ -10,7 +10,9 @@ use rustix::{
     process::{Gid, Uid},
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 
 /// The helper's answers, of one byte each, must fit into a pipe.
 const AT_ONCE: usize = 4096;

@@ -34,7 +34,9 @@ use crate::model::{
 use anyhow::{Context, ensure};
 use procfs::{Dir, Proc, SystemFile};
 use rustix::{
-    process::{self, Resource, Rlimit},
+    process::{
+        Resource, Rlimit, {self},
+    },
     time::{ClockId, clock_gettime},
 };
 use std::{

@@ -4,7 +4,9 @@ use crate::{
 };
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
-    process::{self, PidfdFlags, Resource},
+    process::{
+        PidfdFlags, Resource, {self},
+    },
 };
 use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},

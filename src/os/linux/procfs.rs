@@ -5,8 +5,12 @@ use crate::{
     os::{failed, fault, system::files::FileId},
 };
 use rustix::{
-    fs::{self, AtFlags, Mode, OFlags, RawDir},
-    io::{self, Errno},
+    fs::{
+        AtFlags, Mode, OFlags, RawDir, {self},
+    },
+    io::{
+        Errno, {self},
+    },
 };
 use std::{ffi::CStr, fmt, mem::MaybeUninit, os::fd::OwnedFd};
 

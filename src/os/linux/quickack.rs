@@ -12,7 +12,9 @@ use crate::{
 use rustix::{
     fs::fstat,
     net::sockopt::tcp_quickack,
-    process::{self, PidfdFlags, PidfdGetfdFlags},
+    process::{
+        PidfdFlags, PidfdGetfdFlags, {self},
+    },
     thread::{SecureComputingMode, secure_computing_mode},
 };
 use std::collections::HashSet;

@@ -2,7 +2,9 @@
 //! /proc/net where that is refused.
 
 use super::{
-    diag::{self, Filter, states},
+    diag::{
+        Filter, states, {self},
+    },
     records::{decimal, hex, lines, words},
 };
 use crate::{

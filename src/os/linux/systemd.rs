@@ -8,7 +8,9 @@ use crate::{
 use nix::sys::signal::SigSet;
 use std::{
     ffi::OsStr,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::unix::{ffi::OsStrExt, process::CommandExt},
     process::{Command, Stdio},
 };

@@ -1,7 +1,11 @@
 //! The counters of TCP connections: while they are open, and at their end. Neither needs a
 //! privilege.
 
-use super::diag::{self, Filter, Message, at, states::*};
+use super::diag::{
+    Filter, Message, at,
+    states::*,
+    {self},
+};
 use crate::{
     model::{Connection, Counts, Fact, Fault, Phase, Protocol, Socket},
     os::{Closings, failed, start_thread, system::net::Closed},
@@ -9,7 +13,11 @@ use crate::{
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
-    net::{self, RecvFlags, netlink::SocketAddrNetlink, sockopt},
+    net::{
+        RecvFlags,
+        netlink::SocketAddrNetlink,
+        sockopt, {self},
+    },
 };
 use std::{
     collections::HashMap,

@@ -111,7 +111,9 @@ fn reset_signals() {
 /// EPERM means that it could not be traced.
 #[cfg(target_os = "linux")]
 pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> {
-    use rustix::process::{self, Signal, WaitOptions};
+    use rustix::process::{
+        Signal, WaitOptions, {self},
+    };
     use std::ffi::CString;
 
     let path = CString::new(program.as_os_str().as_encoded_bytes())?;

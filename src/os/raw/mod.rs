@@ -104,7 +104,9 @@ pub(super) fn lock_limit(pid: Pid, new: Option<[u64; 2]>) -> rustix::io::Result<
 /// Does `work`, which must make system calls alone, in a fork. One that is suspended is killed.
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub(super) fn in_helper(work: impl FnOnce()) -> io::Result<()> {
-    use rustix::process::{self, WaitOptions};
+    use rustix::process::{
+        WaitOptions, {self},
+    };
 
     let helper = with_mask(SigSet::all(), || {
         // SAFETY: the child makes system calls alone, and never returns.

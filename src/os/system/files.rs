@@ -10,7 +10,9 @@ use crate::{
 use rustix::fs::OFlags;
 use std::{
     fs,
-    io::{self, Read},
+    io::{
+        Read, {self},
+    },
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,

@@ -3,7 +3,7 @@
 
 use super::*;
 use crate::{
-    model::{Exit, Image, Outcome, duration::FOREVER},
+    model::{Code, Concern, Exit, Image, Outcome, duration::FOREVER},
     os::fake::{FakeProcess, Life, Reaction},
 };
 
@@ -48,7 +48,7 @@ impl Ended {
         .collect()
     }
 
-    fn warnings(&self) -> Vec<&str> {
+    fn warnings(&self) -> Vec<Code> {
         self.job
             .warnings()
             .iter()
@@ -145,7 +145,7 @@ fn the_last_call_comes_later_for_a_target_that_would_only_die() {
     );
     assert_eq!(ended.signals(4), ["TERM 18", "KILL 20"]);
     assert_eq!(ended.signals(5), ["TERM 19.8"]);
-    assert_eq!(ended.warnings(), ["last_call"]);
+    assert_eq!(ended.warnings(), [Code::Concern(Concern::LastCall)]);
 }
 
 #[test]
@@ -186,7 +186,10 @@ fn a_filter_and_su_are_held_through_the_last_call() {
 
 #[test]
 fn an_ignored_signal_that_was_sent_later_is_a_warning_only_if_the_target_stays() {
-    for (exits_at, warnings) in [(millis(5000), &[][..]), (FOREVER, &["signal_ignored"][..])] {
+    for (exits_at, warnings) in [
+        (millis(5000), &[][..]),
+        (FOREVER, &[Code::SignalIgnored][..]),
+    ] {
         let helper = FakeProcess {
             exits_at,
             ..process(3, "helper", Reaction::Ignores)
@@ -218,7 +221,7 @@ fn the_time_of_a_hook_is_outside_the_grace_period() {
     plan.stopping.before_kill = Some("0.5".into());
     let ended = stop_with(plan, [process(1, "shop", Reaction::Stays)]);
     assert_eq!(ended.signals(3), ["TERM 2", "KILL 3.5"]);
-    assert_eq!(ended.warnings(), ["hook_timeout"]);
+    assert_eq!(ended.warnings(), [Code::HookTimeout]);
 }
 
 #[test]
@@ -429,7 +432,7 @@ fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
                 }
             },
         );
-        assert_eq!(ended.job.warnings()[0].code, "supervised");
+        assert_eq!(ended.job.warnings()[0].code, Code::Supervised);
         assert_eq!(ended.verdict.outcome, Some(outcome));
         assert!((millis(ends_at)..millis(ends_at + 250)).contains(&ended.machine.now));
     }

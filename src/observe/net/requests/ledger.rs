@@ -1,6 +1,8 @@
 //! Following each connection from one reading to the next, until it ends.
 
-use super::turn::{self, Cut, Earlier, Turn};
+use super::turn::{
+    Cut, Earlier, Turn, {self},
+};
 use crate::model::{Connection, Inode, Phase, Port};
 use std::collections::{HashMap, HashSet};
 

@@ -5,7 +5,9 @@ use super::{
     ledger::Ledger,
     serving::Served,
     ties::break_ties,
-    turn::{self, Turn},
+    turn::{
+        Turn, {self},
+    },
 };
 use crate::{
     model::{Connection, Fact, Fault, Load, Phase, Port},

@@ -1,0 +1,124 @@
+//! Warnings and errors.
+
+use super::{Concern, Fault, Outcome, Pid, SpareReason};
+use serde::Serialize;
+use std::fmt;
+
+/// A warning or an error. The message is already escaped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Note {
+    pub code: Code,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<Pid>,
+}
+
+/// The kind of a note. The JSON has its name in snake case, so a new name can break a user's script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    // What could not be read or written.
+    Hidden,
+    Hidepid,
+    Output,
+    System,
+    Unsupported,
+
+    // The selection.
+    BroadParent,
+    BroadPattern,
+    Cwd,
+    Declined,
+    Draining,
+    Env,
+    Exe,
+    Hint,
+    NoListener,
+    Pidfile,
+    SparedListener,
+    StalePidfile,
+    Supervised,
+    TooMany,
+    UnknownUser,
+    UntrustedPidfile,
+
+    // The stop.
+    Denied,
+    DrainTimeout,
+    HookFailed,
+    HookTimeout,
+    Newcomer,
+    NoGate,
+    NoThreadDump,
+    PortStillHeld,
+    Respawned,
+    SignalIgnored,
+    ThreadDump,
+
+    // The COMMAND of `restart` or `run`.
+    Command,
+    ContextChanged,
+    File,
+    NoSubreaper,
+    NotListening,
+    NotReady,
+    OtherUser,
+    PortHeld,
+    RestartUnderWay,
+    Unmatched,
+    User,
+
+    #[serde(untagged)]
+    Concern(Concern),
+    #[serde(untagged)]
+    Spared(SpareReason),
+}
+
+impl Note {
+    pub fn new(code: Code, message: impl Into<String>) -> Note {
+        Note {
+            code,
+            message: message.into(),
+            pid: None,
+        }
+    }
+
+    pub fn about(self, pid: Pid) -> Note {
+        Note {
+            pid: Some(pid),
+            ..self
+        }
+    }
+
+    pub fn means(self, outcome: Outcome) -> Problem {
+        Problem {
+            outcome,
+            note: self,
+        }
+    }
+}
+
+/// Something that rules out success, with the outcome that it leads to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub outcome: Outcome,
+    pub note: Note,
+}
+
+impl Problem {
+    /// A fact that the work needed could not be had. `what` completes "cannot ...".
+    pub fn unknown(what: impl fmt::Display, fault: &Fault) -> Problem {
+        let (code, outcome) = match fault {
+            Fault::Hidden => (Code::Hidden, Outcome::Denied),
+            Fault::Unsupported(_) => (Code::Unsupported, Outcome::Error),
+            Fault::Gone | Fault::Failed(_) | Fault::Stalled(_) | Fault::NotRead => {
+                (Code::System, Outcome::Error)
+            }
+        };
+        Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
+    }
+
+    pub fn about(self, pid: Pid) -> Problem {
+        self.note.about(pid).means(self.outcome)
+    }
+}
