@@ -4,15 +4,18 @@
 //! A step has two halves. `record` notes what an event says, and `transitions` then moves from
 //! state to state for as long as it can.
 
+mod concerns;
+mod ending;
 mod log;
 mod net;
 mod protocol;
 mod ready;
-mod record;
 mod restart;
 mod run;
 mod state;
+mod step;
 mod stop;
+mod track;
 mod transitions;
 mod verdict;
 
@@ -20,15 +23,14 @@ pub use protocol::{
     Countdown, Delivery, Effect, Event, Notice, Reply, Request, SendReason, StopCause, Waiting,
 };
 pub use restart::Serving;
-pub use stop::{
-    round::last_call_time,
-    targets::{Target, Targets},
-};
+pub use stop::round::last_call_time;
+pub use track::targets::{Target, Targets};
 pub use verdict::Verdict;
 
 use crate::model::{
     Newcomer, Note, Plan, Problem, Process, Signal, Spared, TargetId, duration::FOREVER,
 };
+use ending::Ending;
 use log::SignalLog;
 use net::{drain::Drain, gate::Gating, traffic::Traffic};
 use ready::{Probing, service::Service};
@@ -36,7 +38,7 @@ use restart::{Restart, preflight::Preflight};
 use run::Command;
 use state::State;
 use std::time::Duration;
-use stop::{ending::Ending, reads::Reads, unknowns::Unknowns};
+use track::{looks::Reads, unknowns::Unknowns};
 
 pub struct Job {
     plan: Plan,

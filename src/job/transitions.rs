@@ -2,8 +2,9 @@
 
 use super::{
     Countdown, Effect, Job, Notice, StopCause,
+    ending::FOLLOW_WAIT,
     state::{Stage, State},
-    stop::{ending::FOLLOW_WAIT, round::Round},
+    stop::round::Round,
 };
 use crate::model::{
     Code, Consent, Hook, Note, Outcome, ScriptRole, Signal, Task, Verb, duration::FOREVER,

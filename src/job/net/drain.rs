@@ -1,7 +1,7 @@
 //! `--drain`: waiting until the targets' connections are done with.
 
 use crate::{
-    job::{Job, protocol::Notice, state::State, stop::reads::pause_after},
+    job::{Job, protocol::Notice, state::State, track::looks::pause_after},
     model::{Code, Fact, Load, Note, Task, duration, plural},
 };
 use std::time::Duration;

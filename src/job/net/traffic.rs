@@ -1,7 +1,7 @@
 //! When to read the targets' connections, and what has been counted.
 
 use crate::{
-    job::{Job, state::State, stop::reads::pause_after},
+    job::{Job, state::State, track::looks::pause_after},
     model::{Cuts, Exit, Requests, Survey, TargetId, Task},
 };
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! Which listeners of the new release have accepted a connection.
 
 use crate::{
-    job::stop::reads::pause_after,
+    job::track::looks::pause_after,
     model::{Fact, Fault, Socket},
 };
 use std::{

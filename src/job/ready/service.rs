@@ -2,7 +2,7 @@
 
 use super::{Job, accepting::Accepting};
 use crate::{
-    job::stop::reads::pause_after,
+    job::track::looks::pause_after,
     model::{
         Fact, Member, Pid, Port, PortState, Problem, Process, ServiceLook, Socket, Task,
         duration::FOREVER,

@@ -10,7 +10,7 @@
 //! So STOP is only for a target that cannot be marked, or that was found after KILL, and never for
 //! one whose parent is known to mirror it. `run` needs neither, since it adopts every orphan.
 
-use super::targets::Target;
+use crate::job::track::targets::Target;
 use crate::{
     job::{
         Job,

@@ -1,9 +1,7 @@
 //! Who may be asked now, and who is held. The rules are numbered as in docs/stopping.md.
 
-use super::{
-    round::Round,
-    targets::{Target, Targets},
-};
+use super::round::Round;
+use crate::job::track::targets::{Target, Targets};
 use crate::model::{Inode, ProcessKind, TargetId, duration::FOREVER};
 use std::{
     cell::OnceCell,

@@ -1,6 +1,7 @@
 //! One graceful step: its times, and sending its signal to those whose turn has come.
 
-use super::{holds::Holds, targets::Asked};
+use super::holds::Holds;
+use crate::job::track::targets::Asked;
 use crate::{
     job::{
         Job,

@@ -2,7 +2,7 @@
 
 use super::{
     Delivery, Effect, Event, Job, Notice, SendReason, protocol::Reply, state::State,
-    stop::unknowns::deserve_another_look,
+    track::unknowns::deserve_another_look,
 };
 use crate::model::{
     Code, Concern, Escaped, Fact, Fault, Finding, Found, Jvm, Look, Note, Outcome, Pid, Problem,

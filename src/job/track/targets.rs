@@ -1,6 +1,6 @@
 //! The one table of targets.
 
-use super::fence::Fence;
+use crate::job::stop::fence::Fence;
 use crate::{
     job::protocol::SendReason,
     model::{

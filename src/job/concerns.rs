@@ -1,6 +1,6 @@
 //! The signs that a stop has lost work.
 
-use super::targets::Target;
+use crate::job::track::targets::Target;
 use crate::{
     job::{Job, protocol::SendReason},
     model::{Code, Concern, Escaped, Exit, Note, TargetId, Task, Verb},

@@ -1,6 +1,6 @@
 //! After the targets: how they have ended, waiting for a respawn, and the final look.
 
-use super::targets::Target;
+use crate::job::track::targets::Target;
 use crate::{
     job::{
         Job,

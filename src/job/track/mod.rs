@@ -1,0 +1,5 @@
+//! Keeping the table of targets true.
+
+pub mod looks;
+pub mod targets;
+pub mod unknowns;
