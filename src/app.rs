@@ -52,16 +52,10 @@ fn print(page: &Page) -> Exit {
     Exit::Code(0)
 }
 
-fn perform(
-    Order {
-        plan,
-        query,
-        output,
-    }: Order,
-) -> Exit {
-    let mut screen = Screen::new(output);
-    let mut job = Job::new(plan);
-    if let Err(error) = run(&mut job, query, &mut screen) {
+fn perform(order: Order) -> Exit {
+    let mut job = Job::new(order.plan, &order.query);
+    let mut screen = Screen::new(order.output, order.query.clone());
+    if let Err(error) = run(&mut job, order.query, &mut screen) {
         screen.fail(&mut job, Code::System, format!("{error:#}"));
     }
     screen.finish(&mut job)
@@ -85,6 +79,7 @@ fn run(job: &mut Job, query: Query, screen: &mut Screen) -> anyhow::Result<()> {
 /// Puts a job's report on the standard streams.
 struct Screen {
     output: Output,
+    query: Query,
     colour: bool,
     began: Instant,
     console: Console,
@@ -92,10 +87,11 @@ struct Screen {
 }
 
 impl Screen {
-    fn new(output: Output) -> Screen {
+    fn new(output: Output, query: Query) -> Screen {
         let is_live = output.live && terminal::can_redraw();
         Screen {
             output,
+            query,
             colour: terminal::can_colour(),
             began: Instant::now(),
             console: Console::new(if is_live {
@@ -110,6 +106,7 @@ impl Screen {
     fn render<T>(&self, job: &Job, part: impl FnOnce(&Report) -> T) -> T {
         part(&Report {
             job,
+            query: &self.query,
             output: self.output,
             colour: self.colour,
             user_name: &|uid| self.user_names.of(uid),
@@ -134,7 +131,7 @@ impl Screen {
         let result = self.render(job, |report| {
             report.result(&verdict, terminal::width(io::stdout()))
         });
-        if job.interruption().is_some() {
+        if job.journal().interruption().is_some() {
             // Whoever interrupts does not want to wait for a stalled reader.
             console::offer_stdout(result);
         } else if let Err(error) = console::write_stdout(result.as_bytes()) {

@@ -7,7 +7,9 @@ mod help;
 mod manual;
 mod requests;
 
-use crate::model::{Escaped, Outcome, Output, Plan, Query, redact, run_status};
+pub use requests::Order;
+
+use crate::model::{Escaped, Outcome, redact, run_status};
 use clap::{
     CommandFactory, Parser,
     error::{ContextKind, ContextValue, ErrorKind},
@@ -24,13 +26,6 @@ pub enum Request {
         message: String,
         code: u8,
     },
-}
-
-/// What to do, to which processes, and what to show of it.
-pub struct Order {
-    pub plan: Plan,
-    pub query: Query,
-    pub output: Output,
 }
 
 /// Text for stdout.

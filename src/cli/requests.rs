@@ -1,24 +1,43 @@
 //! The checks that span several arguments, and the conversion to an `Order`.
 
-use super::{
-    Order,
-    definitions::{
-        Accepted, ListArgs, OutputArgs, RestartArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs,
-        WaitArgs,
-    },
+use super::definitions::{
+    Accepted, ListArgs, OutputArgs, RestartArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs,
+    WaitArgs,
 };
 use crate::model::{
     Consent, Containers, Escaped, Format, Grace, Identity, Launch, Outcome, Output, Pattern, Plan,
-    Purpose, Query, Readiness, Run, Schedule, Selector, Signal, Step, Stopping, Style, Successor,
-    User, Verb, Volume, duration::FOREVER,
+    Purpose, Query, Readiness, Restart, Run, Schedule, Selector, Signal, Step, Stop, Stopping,
+    Style, Successor, User, Volume, duration::FOREVER,
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{ffi::OsString, io::IsTerminal, path::PathBuf, time::Duration};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// What to do, to which processes, and what to show of it.
+pub struct Order {
+    pub plan: Plan,
+    pub query: Query,
+    pub output: Output,
+}
+
+impl Order {
+    fn new(plan: Plan, query: Query, output: Output) -> Order {
+        Order {
+            plan,
+            query,
+            output,
+        }
+    }
+}
+
 impl StopArgs {
     pub fn validate(self) -> Result<Order> {
+        let (stop, query, output) = self.validate_parts()?;
+        Ok(Order::new(Plan::Stop(stop), query, output))
+    }
+
+    fn validate_parts(self) -> Result<(Stop, Query, Output)> {
         let consent = if self.dry_run {
             Consent::DryRun
         } else if self.confirm {
@@ -39,10 +58,6 @@ impl StopArgs {
         let query = self
             .selectors
             .validate(purpose, output.show_args || self.confirm)?;
-        let verb = Verb::Stop {
-            consent,
-            settle: self.settle,
-        };
         let mut ok = Vec::new();
         let mut except = Vec::new();
         for accepted in self.ok {
@@ -56,34 +71,26 @@ impl StopArgs {
         } else {
             Grace::Optional
         };
-        let plan = Plan {
-            poll_interval: self.stopping.polling.poll_interval,
-            stopping: Stopping {
-                drain: self.drain,
-                ..self.stopping.validate()?
-            },
+        let stop = Stop {
+            stopping: self.stopping.validate()?,
+            consent,
+            drain: self.drain,
+            settle: self.settle,
             ok,
             grace,
-            ..plan(verb, &query)
         };
-        Ok(Order {
-            plan,
-            query,
-            output,
-        })
+        Ok((stop, query, output))
     }
 }
 
 impl RestartArgs {
     pub fn validate(mut self) -> Result<Order> {
-        let mut order = self.stop.validate()?;
-        let mut launch = Launch {
+        let (mut stop, mut query, output) = self.stop.validate_parts()?;
+        let launch = Launch {
             kept_variables: self.keep_env.concat(),
-            identities: Vec::new(),
             program: self.command.remove(0),
             args: self.command,
             log: self.log.into(),
-            holds_connections: self.hold_connections,
             pidfile: self.write_pidfile.map(PathBuf::from),
             user: (self.as_user).map(|user| user.to_string_lossy().trim().into()),
         };
@@ -98,27 +105,26 @@ impl RestartArgs {
 
         let mut readiness = self.checks.validate(self.ready_timeout)?;
         readiness.min_uptime = self.min_uptime;
+        readiness.check_timeout = stop.stopping.hook_timeout;
         if readiness.has_no_check() {
-            readiness.ports = order.query.endpoints().to_vec();
+            readiness.ports = query.endpoints().to_vec();
         }
-        launch.identities = identities(&launch, &order.query, &readiness);
         // One COMMAND does not replace three instances.
-        order.query.most_roots.get_or_insert(1);
-        order.query.successor = match launch.user {
+        query.most_roots.get_or_insert(1);
+        let files = Vec::from_iter(launch.pidfile.iter().chain([&launch.log]).cloned());
+        query.successor = match launch.user {
             Some(_) => Successor::AsChosenUser,
-            None => Successor::AsCaller(
-                launch
-                    .pidfile
-                    .iter()
-                    .chain([&launch.log])
-                    .cloned()
-                    .collect(),
-            ),
+            None => Successor::AsCaller(files),
         };
-        order.plan.ok.push(Outcome::Absent);
-        order.plan.readiness = readiness;
-        order.plan.launch = Some(launch);
-        Ok(order)
+        stop.ok.push(Outcome::Absent);
+        let restart = Restart {
+            stop,
+            holds_connections: self.hold_connections,
+            identities: identities(&launch, &query, &readiness),
+            launch,
+            readiness,
+        };
+        Ok(Order::new(Plan::Restart(Box::new(restart)), query, output))
     }
 }
 
@@ -163,16 +169,8 @@ impl ListArgs {
             ..self.output.with_format(format)
         };
         let query = self.selectors.validate(Purpose::Show, show_args)?;
-        Ok(Order {
-            plan: plan(
-                Verb::List {
-                    explain: self.explain,
-                },
-                &query,
-            ),
-            query,
-            output,
-        })
+        let explain = self.explain;
+        Ok(Order::new(Plan::List { explain }, query, output))
     }
 }
 
@@ -183,21 +181,11 @@ impl WaitArgs {
         }
         let output = self.output.with_format(json_if(self.json));
         let query = self.selectors.validate(Purpose::Wait, output.show_args)?;
-        let plan = Plan {
+        let plan = Plan::Wait {
+            timeout: self.timeout.unwrap_or(FOREVER),
             poll_interval: self.polling.poll_interval,
-            ok: vec![Outcome::Absent],
-            ..plan(
-                Verb::Wait {
-                    timeout: self.timeout.unwrap_or(FOREVER),
-                },
-                &query,
-            )
         };
-        Ok(Order {
-            plan,
-            query,
-            output,
-        })
+        Ok(Order::new(plan, query, output))
     }
 
     fn validate_with_checks(self) -> Result<Order> {
@@ -207,26 +195,13 @@ impl WaitArgs {
         } else {
             self.selectors.validate(Purpose::Wait, output.show_args)?
         };
+        let timeout = self.timeout.unwrap_or(READY_TIMEOUT);
         let readiness = Readiness {
             is_for_anyone: query.selectors.is_empty(),
-            ..self
-                .checks
-                .validate(self.timeout.unwrap_or(READY_TIMEOUT))?
+            check_timeout: self.hook_timeout,
+            ..self.checks.validate(timeout)?
         };
-        let stopping = Stopping {
-            hook_timeout: self.hook_timeout,
-            ..Stopping::default()
-        };
-        let plan = Plan {
-            readiness,
-            stopping,
-            ..plan(Verb::WaitUntilReady, &query)
-        };
-        Ok(Order {
-            plan,
-            query,
-            output,
-        })
+        Ok(Order::new(Plan::WaitUntilReady(readiness), query, output))
     }
 }
 
@@ -245,7 +220,8 @@ impl RunArgs {
         };
         let program = self.command.remove(0);
         let has_own_signal = self.stopping.signal.is_some() || self.stopping.schedule.is_some();
-        let verb = Verb::Run(Run {
+        let plan = Plan::Run(Run {
+            stopping: self.stopping.validate()?,
             program,
             args: self.command,
             limit: self.limit,
@@ -253,32 +229,7 @@ impl RunArgs {
             preserves_status: self.preserve_status,
             passes_int_on: std::process::id() == 1 && !has_own_signal,
         });
-        let plan = Plan {
-            poll_interval: self.stopping.polling.poll_interval,
-            stopping: self.stopping.validate()?,
-            ..plan(verb, &query)
-        };
-        Ok(Order {
-            plan,
-            query,
-            output,
-        })
-    }
-}
-
-/// A plan that sends nothing and accepts nothing.
-fn plan(verb: Verb, query: &Query) -> Plan {
-    Plan {
-        verb,
-        stopping: Stopping::default(),
-        readiness: Readiness::default(),
-        launch: None,
-        poll_interval: Duration::from_secs(1),
-        ok: Vec::new(),
-        grace: Grace::Optional,
-        children: query.children,
-        has_exclusions: !query.exclude.is_empty(),
-        may_respawn: query.may_match_successor(),
+        Ok(Order::new(plan, query, output))
     }
 }
 
@@ -445,8 +396,7 @@ impl StoppingArgs {
             schedule: self.schedule.unwrap_or(from_flags),
             signal_all: self.signal_all,
             thread_dump: self.thread_dump,
-            drain: None,
-            falls_back_on_term: false,
+            poll_interval: self.polling.poll_interval,
             pre_stop: self.pre_stop,
             before_kill: self.before_kill,
             hook_timeout: self.hook_timeout,

@@ -1,68 +1,69 @@
 //! The signs that a stop has lost work.
 
-use crate::job::track::targets::Target;
-use crate::{
-    job::{Job, protocol::SendReason},
-    model::{Code, Concern, Escaped, Exit, Note, TargetId, Task, Verb},
+use super::{
+    net::Net,
+    outbox::Outbox,
+    protocol::SendReason,
+    track::{
+        Tracker,
+        targets::{Target, Targets},
+    },
 };
+use crate::model::{Code, Concern, Escaped, Exit, Note, TargetId, Task};
 use std::path::PathBuf;
 
-impl Job {
-    /// Each with the target that it is about, the most telling first.
-    pub fn concerns(&self) -> Vec<(Concern, TargetId)> {
-        if !matches!(self.plan.verb, Verb::Stop { .. } | Verb::Run(_)) {
-            return Vec::new();
-        }
-        let mut concerns = Vec::new();
-        let has_cut = self.requests().is_some_and(|requests| requests.cut > 0);
-        if let Some(server) = self.server().filter(|_| has_cut) {
-            concerns.push((Concern::RequestsCut, server));
-        }
-        for (id, target) in self.targets.iter() {
-            if target.was_killed_by_another() {
-                concerns.push((Concern::Killed, id));
-            } else if has_crashed(target) {
-                concerns.push((Concern::Crashed, id));
-            }
-            if target.rewritten_jar.is_some() && target.is_touched() {
-                concerns.push((Concern::CodeRewritten, id));
-            }
-            if ended_by_last_call(target) {
-                concerns.push((Concern::LastCall, id));
-            }
-            if had_no_handler(target) && !self.has_drained() {
-                concerns.push((Concern::NoHandler, id));
-            }
-        }
-        concerns.sort_unstable();
-        concerns
+/// Each with the target that it is about, the most telling first.
+pub fn all(targets: &Targets, net: &Net) -> Vec<(Concern, TargetId)> {
+    let mut concerns = Vec::new();
+    let has_cut = net.traffic.requests(targets).is_some_and(|it| it.cut > 0);
+    if let Some(server) = net.traffic.server(targets).filter(|_| has_cut) {
+        concerns.push((Concern::RequestsCut, server));
     }
+    for (id, target) in targets.iter() {
+        if target.was_killed_by_another() {
+            concerns.push((Concern::Killed, id));
+        } else if has_crashed(target) {
+            concerns.push((Concern::Crashed, id));
+        }
+        if target.rewritten_jar.is_some() && target.is_touched() {
+            concerns.push((Concern::CodeRewritten, id));
+        }
+        if ended_by_last_call(target) {
+            concerns.push((Concern::LastCall, id));
+        }
+        if had_no_handler(target) && !net.has_drained() {
+            concerns.push((Concern::NoHandler, id));
+        }
+    }
+    concerns.sort_unstable();
+    concerns
+}
 
-    pub fn find_rewritten_jars(&mut self) {
-        let unknown = self
-            .targets
-            .live()
-            .filter(|(_, target)| target.rewritten_jar.is_none());
-        let jvms = Vec::from_iter(
-            unknown
-                .filter(|(_, it)| it.process.is_jvm())
-                .map(|(id, _)| id),
+pub fn find_rewritten_jars(targets: &Targets, out: &mut Outbox) {
+    let mut live = targets.live();
+    if live.any(|(_, target)| target.rewritten_jar.is_none() && target.process.is_jvm()) {
+        out.read(Task::FindRewrittenJars);
+    }
+}
+
+pub fn note_rewritten_jars(
+    jars: Vec<(TargetId, Option<PathBuf>)>,
+    tracker: &mut Tracker,
+    out: &mut Outbox,
+) {
+    for (id, jar) in jars {
+        let target = &mut tracker.targets_mut()[id];
+        let (Some(jar), None) = (jar, &target.rewritten_jar) else {
+            continue;
+        };
+        let message = format!(
+            "{} was written over while {} ran, so its shutdown may fail to load classes",
+            Escaped::of(&jar),
+            target.process
         );
-        if !jvms.is_empty() {
-            self.read(Task::FindRewrittenJars);
-        }
-    }
-
-    pub fn note_rewritten_jars(&mut self, jars: Vec<(TargetId, PathBuf)>) {
-        for (id, jar) in jars {
-            let process = &self.targets[id].process;
-            let message = format!(
-                "{} was written over while {process} ran, so its shutdown may fail to load classes",
-                Escaped::of(&jar)
-            );
-            self.warn(Note::new(Code::Concern(Concern::CodeRewritten), message).about(process.pid));
-            self.targets[id].rewritten_jar = Some(jar);
-        }
+        let code = Code::Concern(Concern::CodeRewritten);
+        out.warn(Note::new(code, message).about(target.process.pid));
+        target.rewritten_jar = Some(jar);
     }
 }
 

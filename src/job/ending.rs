@@ -1,17 +1,14 @@
-//! After the targets: how they have ended, waiting for a respawn, and the final look.
+//! After the targets: waiting for a respawn, and the final look.
 
-use crate::job::track::targets::Target;
-use crate::{
-    job::{
-        Job,
-        state::{Attempt, State},
-    },
-    model::{FinalLook, FinalQuestions, HeldPort, Newcomer, Outcome, Pid, Process, Task, Verb},
+use super::{
+    outbox::Outbox,
+    track::{FOLLOW_WAIT, Tracker, targets::Targets},
 };
-use std::{collections::HashSet, time::Duration};
+use crate::model::{
+    Endpoint, FinalLook, FinalQuestions, Newcomer, Outcome, Plan, Process, Query, Selection,
+};
+use std::time::Duration;
 
-/// How long a target that may not be signalled gets to follow the others.
-pub const FOLLOW_WAIT: Duration = Duration::from_secs(1);
 /// Two stops of one service end at the same moment, and a shell is spared as a peer only while its
 /// gracestop runs. So a shell that looks new gets this long to end.
 const PEER_WAIT: Duration = Duration::from_millis(500);
@@ -25,184 +22,170 @@ const PAUSE_FOR_LISTENERS: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Ending {
+    settle: Option<Duration>,
+    looks_for_newcomers: bool,
+    /// Whether a newcomer changes the outcome. For `wait` it is only a warning.
+    counts_newcomers: bool,
+    /// For a restart, the ports of its checks and of the old release.
+    service_ports: Option<Vec<Endpoint>>,
+
     /// A manager would restart a target.
-    pub is_supervised: bool,
-    /// A target listened on a port, and no final look has checked that it is free.
-    pub must_check_ports: bool,
+    is_supervised: bool,
+    /// A target listened on a port, and no final look has shown that it is free.
+    must_check_ports: bool,
+    has_waited_for_doubts: bool,
     /// Until then, a final look that finds no newcomer is taken again.
     watch_ends: Duration,
     /// When a restart stops waiting for the old release's place to be clear.
     clearing_ends: Option<Duration>,
+    respawns: Vec<Newcomer>,
+    lookalikes: Vec<Newcomer>,
 }
 
-impl Job {
-    pub fn account(&mut self) -> State {
-        self.read_statuses();
-        if self.traffic.survey.is_some() {
-            self.read(Task::CountCuts);
-        }
-        State::Accounting
-    }
-
-    pub fn settle(&mut self) -> State {
-        let mut ends = self.now;
-        match self.plan.verb {
-            _ if self.targets.any_live() => {}
-            Verb::Stop { settle, .. } if self.ending.is_supervised && self.plan.may_respawn => {
-                self.ending.watch_ends = self.now + settle.unwrap_or(MANAGER_WAIT);
-            }
-            Verb::Stop { settle, .. } => ends += settle.unwrap_or_default(),
-            Verb::List { .. } | Verb::Wait { .. } | Verb::WaitUntilReady | Verb::Run(_) => {}
-        }
-        State::Settling {
-            ends,
-            then: Attempt::First,
+impl Ending {
+    pub fn new(plan: &Plan, query: &Query) -> Ending {
+        Ending {
+            settle: plan.stop().and_then(|stop| stop.settle),
+            looks_for_newcomers: !plan.is_run() && query.may_match_successor(),
+            counts_newcomers: plan.stop().is_some(),
+            service_ports: plan.restart().map(|it| it.readiness.ports.clone()),
+            ..Ending::default()
         }
     }
 
-    pub fn start_final_look(&mut self, attempt: Attempt) -> State {
-        let questions = FinalQuestions {
-            hidden: self.unknowns.hidden_processes(),
-            search_again: self.looks_for_newcomers() || self.unknowns.has_hidden_port(),
-            // The diagnosis of a survivor names its ports.
-            old_listeners: match std::mem::take(&mut self.ending.must_check_ports)
-                && !self.targets.any_live()
-            {
-                true => self.restart.old_listeners.clone(),
-                false => Vec::new(),
-            },
-            service_ports: self.service_ports(),
-        };
-        if questions.hidden.is_empty()
-            && !questions.search_again
-            && questions.old_listeners.is_empty()
-        {
-            return self.after_stop();
-        }
-        self.read_in(State::FinalLook(attempt), Task::FinalLook(questions))
+    /// The newcomers that may be the service again.
+    pub fn respawns(&self) -> &[Newcomer] {
+        &self.respawns
     }
 
-    fn looks_for_newcomers(&self) -> bool {
-        matches!(self.plan.verb, Verb::Stop { .. } | Verb::Wait { .. }) && self.plan.may_respawn
+    /// The others, such as a backup job that names the service. Only a restart tells them apart.
+    pub fn lookalikes(&self) -> &[Newcomer] {
+        &self.lookalikes
     }
 
-    /// Whether a newcomer changes the outcome. For `wait` it is only a warning.
-    pub fn counts_newcomers(&self) -> bool {
-        matches!(self.plan.verb, Verb::Stop { .. })
-    }
-
-    /// Whether it may be the service again. For a restart, a backup job that names the service is not.
-    pub fn is_a_respawn(&self, newcomer: &Newcomer) -> bool {
-        let is_like =
-            |(_, target): (_, &Target)| newcomer.process.runs_the_same_as(&target.process);
-        !self.plan.is_restart() || newcomer.has_a_port || self.targets.iter().any(is_like)
-    }
-
-    fn respawns(&self) -> impl Iterator<Item = &Newcomer> {
-        self.newcomers
-            .iter()
-            .filter(|newcomer| self.is_a_respawn(newcomer))
+    pub fn newcomers(&self) -> Vec<&Process> {
+        let all = self.respawns.iter().chain(&self.lookalikes);
+        all.map(|newcomer| &*newcomer.process).collect()
     }
 
     pub fn is_respawned(&self) -> bool {
-        self.respawns().next().is_some()
+        self.counts_newcomers && !self.respawns.is_empty()
+    }
+
+    pub fn note_selection(&mut self, selection: &Selection) {
+        self.is_supervised = selection.is_supervised;
+        self.must_check_ports = !selection.listeners.is_empty();
+        if let Some(ports) = &mut self.service_ports {
+            ports.extend(
+                selection
+                    .listeners
+                    .iter()
+                    .map(|old| Endpoint::from(old.port)),
+            );
+        }
+    }
+
+    /// Returns the time of the first final look.
+    pub fn begin(&mut self, targets: &Targets, now: Duration) -> Duration {
+        if targets.any_live() {
+            return now;
+        }
+        if self.is_supervised && self.looks_for_newcomers {
+            self.watch_ends = now + self.settle.unwrap_or(MANAGER_WAIT);
+            return now;
+        }
+        now + self.settle.unwrap_or_default()
+    }
+
+    /// `None` if a final look has nothing to find out.
+    pub fn questions(&mut self, tracker: &Tracker) -> Option<FinalQuestions> {
+        let mut questions = FinalQuestions {
+            hidden: tracker.unknowns().hidden_processes(),
+            search_again: self.looks_for_newcomers || tracker.unknowns().has_hidden_port(),
+            old_listeners: Vec::new(),
+            service_ports: self.service_ports.clone().unwrap_or_default(),
+        };
+        // The diagnosis of a survivor names its ports.
+        if std::mem::take(&mut self.must_check_ports) && !tracker.targets().any_live() {
+            questions.old_listeners = tracker.listeners().to_vec();
+        }
+        let has_a_list = !questions.hidden.is_empty() || !questions.old_listeners.is_empty();
+        (has_a_list || questions.search_again).then_some(questions)
+    }
+
+    pub fn note_final_look(&mut self, look: FinalLook, tracker: &mut Tracker, out: &mut Outbox) {
+        tracker.note_final_look(&look, self.counts_newcomers);
+
+        let may_close = look.held_ports.iter().any(|port| port.may_close);
+        self.must_check_ports = may_close && self.time_to_clear(out.now()).is_some();
+        if !self.must_check_ports {
+            for port in look.held_ports {
+                out.warn(port.warning);
+            }
+        }
+
+        let is_a_respawn = |new: &Newcomer| {
+            let mut old = tracker.targets().iter();
+            self.service_ports.is_none()
+                || new.has_a_port
+                || old.any(|(_, old)| new.process.runs_the_same_as(&old.process))
+        };
+        if self.looks_for_newcomers {
+            let new = look
+                .newcomers
+                .into_iter()
+                .filter(|it| is_new(&it.process, tracker));
+            (self.respawns, self.lookalikes) = new.partition(is_a_respawn);
+        }
+    }
+
+    /// When to take another final look, if the last one has left something open.
+    pub fn next_look(&mut self, tracker: &Tracker, now: Duration) -> Option<Duration> {
+        if self.must_check_ports {
+            return Some(now + PAUSE_FOR_LISTENERS);
+        }
+        let after_a_pause = now + PAUSE_BETWEEN_SEARCHES;
+        let has_waited = std::mem::replace(&mut self.has_waited_for_doubts, true);
+        if let Some(ends) = self
+            .is_respawned()
+            .then(|| self.time_to_clear(now))
+            .flatten()
+        {
+            return Some(ends.min(after_a_pause));
+        }
+        if let Some(ends) = self.end_of_doubts(tracker, now).filter(|_| !has_waited) {
+            return Some(ends);
+        }
+        self.has_waited_for_doubts = false;
+        let is_watching = self.newcomers().is_empty() && now < self.watch_ends;
+        is_watching.then(|| self.watch_ends.min(after_a_pause))
     }
 
     /// Until when a restart may go on waiting for what is in the way of COMMAND.
-    fn time_to_clear(&mut self) -> Option<Duration> {
-        let ends = *self
-            .ending
-            .clearing_ends
-            .get_or_insert(self.now + CLEARING_WAIT);
-        (self.plan.is_restart() && self.now < ends).then_some(ends)
-    }
-
-    fn note_held_ports(&mut self, held: Vec<HeldPort>) {
-        if held.iter().any(|port| port.may_close) && self.time_to_clear().is_some() {
-            self.ending.must_check_ports = true;
-        } else {
-            held.into_iter().for_each(|port| self.warn(port.warning));
-        }
-    }
-
-    pub fn note_final_look(&mut self, look: FinalLook) {
-        let search_matters = self.counts_newcomers() || self.unknowns.has_hidden_port();
-        self.unknowns.clear_up_by_final_look(&look);
-        if search_matters {
-            self.note_unknowns(look.unknowns);
-        }
-        self.note_held_ports(look.held_ports);
-        let live: HashSet<(Pid, Duration)> = self
-            .targets
-            .live()
-            .map(|(_, target)| (target.process.pid, target.process.stat.start))
-            .collect();
-        // The shell of a peer that has finished is no longer spared, but one from the first search
-        // is not new.
-        let was_spared = |new: &Process| {
-            self.spared
-                .iter()
-                .any(|old| old.process.is_same(new) && old.process.command == new.command)
-        };
-        let mut newcomers = look.newcomers;
-        newcomers.retain(|new| {
-            !live.contains(&(new.process.pid, new.process.stat.start)) && !was_spared(&new.process)
-        });
-        if self.looks_for_newcomers() {
-            self.newcomers = newcomers;
-        }
-    }
-
-    pub fn after_final_look(&mut self, attempt: Attempt) -> State {
-        if self.ending.must_check_ports {
-            return State::Settling {
-                ends: self.now + PAUSE_FOR_LISTENERS,
-                then: attempt,
-            };
-        }
-        if let Some(ends) = self.is_respawned().then(|| self.time_to_clear()).flatten() {
-            return State::Settling {
-                ends: ends.min(self.now + PAUSE_BETWEEN_SEARCHES),
-                then: Attempt::Second,
-            };
-        }
-        if let (Attempt::First, Some(ends)) = (attempt, self.end_of_doubts()) {
-            return State::Settling {
-                ends,
-                then: Attempt::Second,
-            };
-        }
-        if self.newcomers.is_empty() && self.now < self.ending.watch_ends {
-            return State::Settling {
-                ends: self
-                    .ending
-                    .watch_ends
-                    .min(self.now + PAUSE_BETWEEN_SEARCHES),
-                then: Attempt::First,
-            };
-        }
-        self.after_stop()
+    fn time_to_clear(&mut self, now: Duration) -> Option<Duration> {
+        let ends = *self.clearing_ends.get_or_insert(now + CLEARING_WAIT);
+        (self.service_ports.is_some() && now < ends).then_some(ends)
     }
 
     /// Some doubts clear up by themselves, and get one more look at this time.
-    fn end_of_doubts(&self) -> Option<Duration> {
-        let mut ends = None;
-        if self
-            .unknowns
-            .iter()
-            .any(|unknown| unknown.problem.outcome == Outcome::Denied)
-        {
-            ends = self
-                .targets
-                .last_exit_in_reach()
-                .map(|exit| exit + FOLLOW_WAIT);
-        }
-        if self
-            .respawns()
-            .any(|newcomer| newcomer.process.is_shell_or_launcher())
-        {
-            ends = ends.max(Some(self.now + PEER_WAIT));
-        }
-        ends
+    fn end_of_doubts(&self, tracker: &Tracker, now: Duration) -> Option<Duration> {
+        let mut unknowns = tracker.unknowns().iter();
+        let is_one_hidden = unknowns.any(|it| it.problem.outcome == Outcome::Denied);
+        let last_exit = tracker.targets().last_exit_in_reach();
+        let for_hidden = last_exit
+            .filter(|_| is_one_hidden)
+            .map(|exit| exit + FOLLOW_WAIT);
+
+        let mut respawns = self.respawns.iter();
+        let may_be_a_peer = respawns.any(|new| new.process.is_shell_or_launcher());
+        for_hidden.max(may_be_a_peer.then(|| now + PEER_WAIT))
     }
+}
+
+/// The shell of a peer that has finished is no longer spared, but one from the first search is not new.
+fn is_new(process: &Process, tracker: &Tracker) -> bool {
+    let mut spared = tracker.spared().iter().map(|spared| &spared.process);
+    let mut live = tracker.targets().live();
+    !spared.any(|old| old.is_same(process) && old.command == process.command)
+        && !live.any(|(_, target)| target.process.is_same(process))
 }

@@ -2,7 +2,7 @@
 
 use crate::model::{
     Claim, Exit, Fact, Finding, Gate, Hook, Launch, Note, Pid, Problem, Received, ScriptRole,
-    Signal, Started, Surroundings, TargetId, Task,
+    Signal, Started, Surroundings, TargetId, Task, duration::FOREVER,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -38,16 +38,11 @@ pub enum Effect {
     Ask(Request),
     /// The target is gone, and will not be named in an effect again.
     Release(TargetId),
-    StartScript {
-        script: OsString,
-        targets: Vec<Pid>,
-        role: ScriptRole,
-    },
+    /// With the PIDs that it is told of.
+    StartScript(ScriptRole, OsString, Vec<Pid>),
     KillScript,
-    Fetch {
-        url: String,
-        timeout: Duration,
-    },
+    /// A URL, with the time that it gets to answer.
+    Fetch(String, Duration),
     StartCommand {
         program: OsString,
         args: Vec<OsString>,
@@ -113,24 +108,17 @@ pub enum Notice {
     Gone(TargetId),
     /// Each delivery, at once.
     Delivered(Signal, Vec<TargetId>),
-    /// The same, grouped for a log.
-    Sent {
-        signal: Signal,
-        to: Vec<TargetId>,
-        countdown: Option<Countdown>,
-    },
-    /// By its index in `Job::warnings`.
+    /// The same, grouped for a log. A step that has an end comes with that.
+    Sent(Signal, Vec<TargetId>, Option<Countdown>),
+    /// By its index in `Journal::warnings`.
     Warning(usize),
     HookStarts(Hook),
     Gated,
     /// For this long at most.
     Draining(Duration),
     Question,
-    /// `first` would get the first signal.
-    DryRun {
-        signal: Signal,
-        first: Vec<TargetId>,
-    },
+    /// The first signal, and the targets that would get it.
+    DryRun(Signal, Vec<TargetId>),
     /// `run` begins to stop what is left.
     Stopping(StopCause),
     /// A step begins whose first targets have had its signal with the process group.
@@ -142,7 +130,7 @@ pub enum Notice {
     NotYet(String),
 }
 
-/// A wait that has an end.
+/// A wait for the targets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Countdown {
     pub length: Duration,
@@ -151,11 +139,18 @@ pub struct Countdown {
     pub next: Option<Signal>,
 }
 
-/// What the job is waiting out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Waiting {
-    pub after: Option<Signal>,
-    pub countdown: Option<Countdown>,
+impl Countdown {
+    pub fn starting(now: Duration, length: Duration, next: Option<Signal>) -> Countdown {
+        Countdown {
+            length,
+            ends: now.saturating_add(length),
+            next,
+        }
+    }
+
+    pub fn if_it_ends(self) -> Option<Countdown> {
+        (self.length != FOREVER).then_some(self)
+    }
 }
 
 /// Why `run` stops its command.

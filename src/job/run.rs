@@ -1,147 +1,174 @@
 //! The command of `run`, and what gracestop's own signals mean for it.
 
-use super::{Effect, Job, Notice, StopCause, state::State};
+use super::{
+    outbox::Outbox,
+    protocol::{Effect, Notice, StopCause},
+    track::Tracker,
+};
 use crate::model::{
-    Code, Exit, Note, Outcome, Pid, Reach, Received, Run, Signal, Task, Verb, redact,
+    Code, Exit, Note, Outcome, Pid, Plan, Reach, Received, Signal, Started, Task, redact,
+    run_status, {self},
 };
 use std::{io, time::Duration};
 
+/// How long descendants may outlive the command. An output filter needs it to finish.
+pub const LINGER: Duration = Duration::from_secs(1);
 /// A second TERM or INT within this time is taken for a copy of the first.
 const ECHO: Duration = Duration::from_secs(1);
 
-/// A restart's COMMAND has only a `pid` and an `exit`.
 #[derive(Default)]
-pub struct Command {
-    pub pid: Option<Pid>,
-    pub start_error: Option<io::ErrorKind>,
-    pub exit: Option<Exit>,
+pub struct Run {
+    plan: model::Run,
+    pid: Option<Pid>,
+    start_error: Option<io::ErrorKind>,
+    exit: Option<Exit>,
     /// The signal that asked gracestop to stop it.
     request: Option<Received>,
-    /// Set once gracestop has begun to stop it, or what it left.
-    pub stop_cause: Option<StopCause>,
-    stop_began: Option<Duration>,
-    /// Whether descendants remain after its exit. `None` until that has been checked.
-    pub has_leftovers: Option<bool>,
-    /// A child has ended since the last check began.
-    pub needs_check: bool,
+    /// Why and when gracestop began to stop it, or what it left.
+    stop: Option<(StopCause, Duration)>,
+    has_left_nothing: bool,
+    /// A child has ended since the last check for leftovers began.
+    needs_check: bool,
 }
 
-impl Job {
-    pub fn run(&self) -> Option<&Run> {
-        match &self.plan.verb {
-            Verb::Run(run) => Some(run),
-            _ => None,
+impl Run {
+    pub fn new(plan: &Plan) -> Run {
+        let mut run = Run::default();
+        if let Plan::Run(plan) = plan {
+            run.plan = plan.clone();
+        }
+        run
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.exit.is_some()
+    }
+
+    pub fn has_left_nothing(&self) -> bool {
+        self.has_left_nothing
+    }
+
+    pub fn passes_int_on(&self, cause: StopCause) -> bool {
+        self.plan.passes_int_on && cause == StopCause::Signal(Signal::INT)
+    }
+
+    pub fn start(&self, out: &mut Outbox) {
+        let model::Run { program, args, .. } = self.plan.clone();
+        out.emit(Effect::StartCommand { program, args });
+    }
+
+    /// Why the command has to be stopped now, if it has.
+    pub fn poll_command(&mut self, out: &mut Outbox) -> Option<StopCause> {
+        self.poll_until(self.plan.limit, StopCause::Limit(self.plan.limit), out)
+    }
+
+    /// The same for its descendants. Each time a child ends, they are looked for again.
+    pub fn poll_leftovers(&mut self, ends: Duration, out: &mut Outbox) -> Option<StopCause> {
+        if self.needs_check && out.is_idle() {
+            self.needs_check = false;
+            out.read(Task::CheckForLeftovers);
+        }
+        self.poll_until(ends, StopCause::Leftovers, out)
+    }
+
+    fn poll_until(
+        &mut self,
+        ends: Duration,
+        then: StopCause,
+        out: &mut Outbox,
+    ) -> Option<StopCause> {
+        let cause = match self.request {
+            Some(request) => StopCause::Signal(request.signal),
+            None => out.poll_deadline(ends).then_some(then)?,
+        };
+        self.stop = Some((cause, out.now()));
+        Some(cause)
+    }
+
+    pub fn note_start(&mut self, result: io::Result<Started>, out: &mut Outbox) {
+        match result {
+            Ok(started) => {
+                self.pid = Some(started.command);
+                if !started.adopts_orphans {
+                    let message = "on this system only PID 1 can adopt orphans, so a process that \
+                                   loses its parent will not be found";
+                    out.warn(Note::new(Code::NoSubreaper, message));
+                }
+            }
+            Err(error) => {
+                let message = redact::cannot_run(self.plan.program.as_encoded_bytes(), &error);
+                out.journal
+                    .abort(Note::new(Code::Command, message).means(Outcome::Error));
+                self.start_error = Some(error.kind());
+            }
         }
     }
 
-    pub fn start_command(&mut self) -> State {
-        if let Some(Run { program, args, .. }) = self.run().cloned() {
-            self.effects.push(Effect::StartCommand { program, args });
-        }
-        State::Supervising
+    pub fn note_exit(&mut self, exit: Exit) {
+        self.exit = Some(exit);
+        self.needs_check = true;
     }
 
-    pub fn note_command(&mut self, pid: Pid, adopts_orphans: bool) {
-        self.command.pid = Some(pid);
-        if !adopts_orphans {
-            let message = "on this system only PID 1 can adopt orphans, so a process that loses \
-                           its parent will not be found";
-            self.warn(Note::new(Code::NoSubreaper, message));
-        }
+    pub fn note_orphan(&mut self) {
+        self.needs_check = true;
     }
 
-    pub fn command_not_started(&mut self, error: io::Error) {
-        if let Some(run) = self.run() {
-            let message = redact::cannot_run(run.program.as_encoded_bytes(), &error);
-            self.abort = Some(Note::new(Code::Command, message).means(Outcome::Error));
-            self.command.start_error = Some(error.kind());
-        }
+    pub fn note_leftovers(&mut self, are_there_any: bool) {
+        self.has_left_nothing = !are_there_any;
     }
 
-    pub fn signal_for_command(&mut self, received: Received) {
-        let began = self.command.stop_began;
-        let is_urgent = began.is_some_and(|began| self.now > began + ECHO);
+    pub fn note_signal(&mut self, received: Received, tracker: &mut Tracker, out: &mut Outbox) {
+        let is_urgent = self.stop.is_some_and(|(_, began)| out.now() > began + ECHO);
         match received.signal {
             // The terminal has sent these to the command too, or to whoever it has put in front.
             Signal::INT | Signal::QUIT | Signal::WINCH if !received.from_process => {}
             Signal::INT | Signal::TERM if !is_urgent => {
-                self.command.request.get_or_insert(received);
+                self.request.get_or_insert(received);
             }
             signal => {
                 if !received.reach.has_command() {
-                    self.effects.push(Effect::Forward(signal));
+                    out.emit(Effect::Forward(signal));
                 }
-                self.note_signal_to_command(signal);
+                // So that dying of it is no crash.
+                let targets = tracker.targets_mut();
+                for id in targets.live_where(|it| Some(it.process.pid) == self.pid) {
+                    targets[id].signals.push(signal);
+                }
             }
-        }
-    }
-
-    /// So that dying of it is no crash.
-    fn note_signal_to_command(&mut self, signal: Signal) {
-        let mut live = self.targets.live();
-        let command = live.find(|(_, target)| Some(target.process.pid) == self.command.pid);
-        drop(live);
-        if let Some((id, _)) = command {
-            self.targets[id].signals.push(signal);
-        }
-    }
-
-    pub fn cause_to_stop_command(&mut self) -> Option<StopCause> {
-        let limit = self.run()?.limit;
-        self.requested_stop()
-            .or_else(|| self.has_come(limit).then_some(StopCause::Limit(limit)))
-    }
-
-    /// Whether the command has left no descendant. Each time a child ends, that is checked again.
-    pub fn nothing_is_left(&mut self) -> bool {
-        if self.command.has_leftovers == Some(false) {
-            return true;
-        }
-        if self.command.needs_check && self.reads.is_idle() {
-            self.command.needs_check = false;
-            self.read(Task::CheckForLeftovers);
-        }
-        false
-    }
-
-    pub fn cause_to_stop_leftovers(&mut self, linger_ends: Duration) -> Option<StopCause> {
-        self.requested_stop()
-            .or_else(|| self.has_come(linger_ends).then_some(StopCause::Leftovers))
-    }
-
-    fn requested_stop(&self) -> Option<StopCause> {
-        Some(StopCause::Signal(self.command.request?.signal))
-    }
-
-    pub fn begin_stop(&mut self, cause: StopCause) {
-        self.command.stop_cause = Some(cause);
-        self.command.stop_began = Some(self.now);
-        self.traffic.is_possible = true;
-        if cause == StopCause::Signal(Signal::INT)
-            && self.run().is_some_and(|run| run.passes_int_on)
-        {
-            self.plan.stopping.schedule.steps[0].signal = Signal::INT;
-            self.plan.stopping.falls_back_on_term = true;
         }
     }
 
     /// Once the first look has shown what there is to stop.
-    pub fn note_takeover(&mut self, cause: StopCause) {
-        self.announce(Notice::Stopping(cause));
-        let Some(Received {
-            signal,
-            reach: Reach::Group { id: group, .. },
-            ..
-        }) = self.command.request
-        else {
+    pub fn note_takeover(&self, cause: StopCause, tracker: &mut Tracker, out: &mut Outbox) {
+        out.announce(Notice::Stopping(cause));
+        let request = self.request.map(|request| (request.signal, request.reach));
+        let Some((signal, Reach::Group { id: group, .. })) = request else {
             return;
         };
-        for id in Vec::from_iter(self.targets.live().map(|(id, _)| id)) {
-            let target = &mut self.targets[id];
-            if target.process.stat.group == group {
-                target.had_with_group = Some(signal);
-                target.signals.push(signal);
-            }
+        let targets = tracker.targets_mut();
+        for id in targets.live_where(|target| target.process.stat.group == group) {
+            targets[id].had_with_group = Some(signal);
+            targets[id].signals.push(signal);
         }
+    }
+
+    /// How gracestop is to exit, given how its stop has ended.
+    pub fn status(&self, outcome: Option<Outcome>) -> Exit {
+        let is_late = matches!(self.stop, Some((StopCause::Limit(_), _)));
+        let exit = match self.exit {
+            Some(exit) if self.plan.ok_statuses.contains(&exit.code()) => Some(Exit::Code(0)),
+            exit => exit,
+        };
+        let code = match (self.start_error, exit) {
+            (Some(io::ErrorKind::NotFound), _) => run_status::NOT_FOUND,
+            (Some(_), _) => run_status::CANNOT_RUN,
+            _ if outcome == Some(Outcome::Error) => run_status::OWN_FAILURE,
+            _ if is_late && !self.plan.preserves_status => run_status::LIMIT_PASSED,
+            // A shell leaves its loop on Ctrl-C only if its child dies of the signal.
+            (_, Some(exit @ Exit::Signal(Signal::INT | Signal::QUIT))) if !is_late => return exit,
+            (_, Some(exit)) if exit.code() != 0 || outcome < Some(Outcome::Survived) => exit.code(),
+            _ => run_status::OWN_FAILURE,
+        };
+        Exit::Code(code)
     }
 }

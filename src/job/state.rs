@@ -5,12 +5,15 @@
 //! wait     Searching  Watching  Accounting  FinalLook; or with a check, Searching  Probing
 //! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Asking...  Hook  Dumping
 //!          Fencing  Killed  Accounting  Settling  FinalLook
-//! restart  as stop, with Claiming after the search, and then Launching  Probing  PostMortem
+//! restart  as stop, with Claiming after the search, and then Launching  Probing
 //! run      Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
-use super::{Countdown, StopCause, Waiting, stop::round::Round};
-use crate::model::{Hook, Signal, duration::FOREVER};
+use super::{
+    protocol::{Countdown, StopCause},
+    stop::round::Round,
+};
+use crate::model::{Hook, Signal};
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +47,6 @@ pub enum State {
     Hook {
         hook: Hook,
         ends: Duration,
-        is_over: bool,
     },
     /// Waiting for the gate to close.
     Gating,
@@ -62,7 +64,6 @@ pub enum State {
     },
     /// Waiting until no fork can escape KILL. `after` is the wait of an earlier KILL.
     Fencing {
-        ends: Duration,
         after: Option<Countdown>,
     },
     Killed(Countdown),
@@ -73,28 +74,13 @@ pub enum State {
     /// Waiting for a supervisor to restart the service, or for a doubt to clear up.
     Settling {
         ends: Duration,
-        then: Attempt,
     },
-    FinalLook(Attempt),
+    FinalLook,
     /// Waiting to hear that the new release has been started.
     Launching,
     /// Waiting for a service to become ready.
-    Probing(Probe),
-    /// Waiting to hear why a release that has exited may have failed.
-    PostMortem,
+    Probing,
     Done,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Probe {
-    /// For the service to live and have its ports, and for the pause after a failed check.
-    Waiting,
-    /// For one of `Readiness::checks`.
-    Checking { index: usize, ends: Duration },
-    /// For a look that shows that the service has outlived its checks.
-    Confirming,
-    /// It was ready at this time. It has to stay alive, and its processes may still be changing.
-    Steadying(Duration),
 }
 
 /// A point in a stop at which it can go on after a wait.
@@ -114,27 +100,26 @@ pub enum Stage {
     GiveUp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Attempt {
-    First,
-    Second,
+/// What the user is kept waiting for. A time is that at which the wait ends.
+pub enum Waiting {
+    /// After which signal, and what follows.
+    Targets(Option<Signal>, Option<Countdown>),
+    /// With the number of open connections.
+    Drain(Option<usize>, Duration),
+    /// With what is missing.
+    Readiness(Option<String>, Duration),
 }
 
 impl State {
     /// Whether it only goes on while some target is left that can be signalled or waited for.
     pub fn needs_targets(self) -> bool {
+        use State::*;
         match self {
-            State::Looking { .. }
-            | State::Draining { .. }
-            | State::Asking(_)
-            | State::Watching(_)
-            | State::Dumping { .. } => true,
-            State::Fencing { .. } | State::Killed(_) | State::Diagnosing => true,
-            State::New | State::Searching | State::Confirming { .. } | State::Hook { .. } => false,
-            State::Preparing | State::Supervising | State::Lingering { .. } => false,
-            State::Explaining | State::Claiming | State::Accounting | State::PostMortem => false,
-            State::Settling { .. } | State::FinalLook(_) | State::Done => false,
-            State::Rehearsing | State::Gating | State::Launching | State::Probing(_) => false,
+            Looking { .. } | Draining { .. } | Asking(_) | Watching(_) | Dumping { .. } => true,
+            Fencing { .. } | Killed(_) | Diagnosing => true,
+            New | Searching | Explaining | Claiming | Rehearsing | Confirming { .. } => false,
+            Preparing | Supervising | Lingering { .. } | Hook { .. } | Gating => false,
+            Accounting | Settling { .. } | FinalLook | Launching | Probing | Done => false,
         }
     }
 
@@ -144,38 +129,21 @@ impl State {
 
     /// Whether each target's fate has been decided.
     pub fn is_past_targets(self) -> bool {
+        use State::*;
         matches!(
             self,
-            State::Accounting
-                | State::Settling { .. }
-                | State::FinalLook(_)
-                | State::Launching
-                | State::Probing(_)
-                | State::PostMortem
-                | State::Done
+            Accounting | Settling { .. } | FinalLook | Launching | Probing | Done
         )
     }
 
-    pub fn waiting(self) -> Option<Waiting> {
-        let (after, countdown) = match self {
-            State::Asking(round) => (Some(round.signal), round.countdown),
-            State::Watching(countdown) => (None, countdown),
-            State::Killed(countdown) => (Some(Signal::KILL), countdown),
-            _ => return None,
-        };
-        Some(Waiting {
-            after,
-            countdown: (countdown.length != FOREVER).then_some(countdown),
-        })
-    }
-}
-
-impl Countdown {
-    pub fn starting(now: Duration, length: Duration, next: Option<Signal>) -> Countdown {
-        Countdown {
-            length,
-            ends: now.saturating_add(length),
-            next,
+    /// While a signal is yet to come, the time at which that is due.
+    pub fn next_signal(self) -> Option<Duration> {
+        use State::*;
+        match self {
+            Asking(round) => Some(round.countdown.ends),
+            Hook { ends, .. } | Draining { ends } | Dumping { ends, .. } => Some(ends),
+            Fencing { .. } => Some(Duration::ZERO),
+            _ => None,
         }
     }
 }

@@ -1,207 +1,230 @@
 //! Every way from one state to the next.
 
 use super::{
-    Countdown, Effect, Job, Notice, StopCause,
-    ending::FOLLOW_WAIT,
+    Job, concerns,
+    protocol::{Countdown, Effect, Notice, StopCause},
+    run::LINGER,
     state::{Stage, State},
     stop::round::Round,
 };
-use crate::model::{
-    Code, Consent, Hook, Note, Outcome, ScriptRole, Signal, Task, Verb, duration::FOREVER,
-};
+use crate::model::{Code, Consent, Hook, Note, Outcome, Plan, Signal, Task, duration::FOREVER};
 use std::time::Duration;
 
-/// How long descendants may outlive the command of `run`. An output filter needs it to finish.
-const LINGER: Duration = Duration::from_secs(1);
 /// The longest that a step waits for the look before it.
 const LOOK_LIMIT: Duration = Duration::from_secs(1);
-/// A fence takes a look or two. KILL goes out by then even without one, and may lose a child.
-const FENCE_LIMIT: Duration = Duration::from_secs(10);
 const DIAGNOSIS_BEFORE_KILL: Duration = Duration::from_millis(150);
 /// No signal waits for this one.
 const DIAGNOSIS_OF_SURVIVORS: Duration = Duration::from_secs(2);
 
 impl Job {
     /// The state to move to, or `None` to wait in this one.
-    pub fn next_state(&mut self) -> Option<State> {
-        let state = self.state;
-        match state {
-            State::Done => None,
-            _ if self.is_cut_short() => Some(self.break_off()),
-            _ if state.needs_targets() && !self.targets.any_in_reach() => self.wind_down(),
+    pub(super) fn next_state(&mut self) -> Option<State> {
+        use State::*;
+        let out = &mut self.out;
+        let tracker = &mut self.tracker;
+        match self.state {
+            Done => None,
+            _ if out.journal.is_cut_short() => Some(self.end_early()),
+            // If a look finds a new target meanwhile, the state goes on.
+            state if state.needs_targets() && !tracker.targets().any_in_reach() => {
+                tracker.poll_last_exit(out).then(|| self.account())
+            }
 
-            State::New if self.plan.is_run() => {
-                Some(self.read_in(State::Preparing, Task::NoteInheritedChildren))
-            }
-            State::New if matches!(self.plan.verb, Verb::WaitUntilReady) => {
-                Some(self.read_in(State::Searching, Task::Resolve))
-            }
-            State::New => {
-                self.claim_service();
-                Some(self.read_in(State::Searching, Task::Search))
-            }
-            State::Searching => self.reads.is_idle().then(|| self.act_on_selection()),
-            State::Explaining | State::PostMortem => self.reads.is_idle().then_some(State::Done),
-            State::Claiming => Some(self.rehearse()),
-            State::Rehearsing => self.reads.is_idle().then(|| self.seek_consent()),
-            State::Confirming { yes } => Some(if yes? {
-                self.survey();
-                self.look_then(Stage::PreStop)
-            } else {
-                self.decline()
+            New => Some(self.begin()),
+            Searching => out.is_idle().then(|| self.act_on_selection()),
+            Explaining => out.is_idle().then_some(Done),
+            Claiming => Some(self.rehearse()),
+            Rehearsing => out.is_idle().then(|| self.seek_consent()),
+            Confirming { yes: None } => None,
+            Confirming { yes: Some(true) } => Some(self.survey_then(Stage::PreStop)),
+            Confirming { yes: Some(false) } => Some(self.decline()),
+
+            Preparing => out.is_idle().then(|| self.start_command()),
+            Supervising if self.run.has_exited() => Some(Lingering {
+                ends: out.now() + LINGER,
             }),
-
-            State::Preparing => self.reads.is_idle().then(|| self.start_command()),
-            State::Supervising if self.command.exit.is_some() => Some(State::Lingering {
-                ends: self.now + LINGER,
-            }),
-            State::Supervising => self
-                .cause_to_stop_command()
+            Supervising => self
+                .run
+                .poll_command(out)
                 .map(|cause| self.take_over(cause)),
-            State::Lingering { .. } if self.nothing_is_left() => Some(State::Done),
-            State::Lingering { ends } => self
-                .cause_to_stop_leftovers(ends)
-                .map(|cause| self.take_over(cause)),
+            Lingering { .. } if self.run.has_left_nothing() => Some(Done),
+            Lingering { ends } => {
+                let cause = self.run.poll_leftovers(ends, out)?;
+                Some(self.take_over(cause))
+            }
 
-            State::Looking { then, ends } => {
-                (self.reads.is_current() || self.has_come(ends)).then(|| self.enter(then))
+            Looking { then, ends } => {
+                (tracker.is_current(out) || out.poll_deadline(ends)).then(|| self.enter(then))
             }
-            State::Hook {
-                hook,
-                is_over: true,
-                ..
-            } => Some(self.go_on_after(hook)),
-            State::Hook { hook, ends, .. } => self.has_come(ends).then(|| self.time_out(hook)),
-            State::Gating => self
-                .reads
-                .is_idle()
-                .then(|| match self.plan.stopping.drain {
-                    Some(limit) => self.start_draining(limit),
-                    None => self.go_on_after_gate(),
-                }),
-            State::Draining { ends } => self.drain_until(ends).then(|| self.go_on_after_gate()),
-            State::Asking(round) => self.ask(round).then(|| self.end_step(round)),
-            State::Watching(countdown) => self
-                .has_come(countdown.ends)
-                .then(|| self.look_then(Stage::GiveUp)),
-            State::Dumping { then, ends } => self.has_come(ends).then(|| self.look_then(then)),
-            State::Fencing { ends, after } if self.has_come(ends) => {
-                Some(self.kill_unfenced(after))
+            Hook { hook, ends } => {
+                let is_over = self.stop.hooks.poll(hook, ends, out);
+                is_over.then(|| self.go_on_after(hook))
             }
-            State::Fencing { after, .. } => self.fence().then(|| self.kill(after)),
-            State::Killed(countdown) if self.has_come(countdown.ends) => {
+            Gating => out.is_idle().then(|| self.drain()),
+            Draining { ends } => {
+                let is_over = self.net.drain.poll(ends, out);
+                is_over.then(|| self.survey_then(Stage::Step(0)))
+            }
+            Asking(round) => {
+                let is_over = self.stop.ladder.poll(round, tracker, out);
+                is_over.then(|| self.go_on_after_step(round))
+            }
+            Dumping { then, ends } => out.poll_deadline(ends).then(|| self.look_then(then)),
+            Fencing { after } => {
+                let is_closed = self.stop.fence.poll(tracker, out);
+                is_closed.then(|| self.kill(after))
+            }
+            Watching(wait) | Killed(wait) if out.poll_deadline(wait.ends) => {
                 Some(self.look_then(Stage::GiveUp))
             }
-            State::Killed(countdown) => self
-                .targets
-                .any_unkilled()
-                .then(|| self.start_fencing(Some(countdown))),
-            State::Diagnosing => self.reads.is_idle().then(|| self.account()),
+            Killed(wait) if tracker.targets().any_unkilled() => Some(self.fence(Some(wait))),
+            Watching(_) | Killed(_) => None,
+            Diagnosing => out.is_idle().then(|| self.account()),
 
-            State::Accounting => self.reads.is_idle().then(|| self.settle()),
-            State::Settling { ends, then } => {
-                self.has_come(ends).then(|| self.start_final_look(then))
-            }
-            State::FinalLook(attempt) => {
-                self.reads.is_idle().then(|| self.after_final_look(attempt))
-            }
-            State::Launching => Some(self.start_probing()),
-            State::Probing(probe) => self.probe(probe),
+            Accounting => out.is_idle().then(|| self.settle()),
+            Settling { ends } => out.poll_deadline(ends).then(|| self.start_final_look()),
+            FinalLook => out.is_idle().then(|| self.go_on_after_final_look()),
+            Launching => Some(self.start_probing()),
+            Probing => self.ready.poll(&self.net.gate, out).then(|| self.finish()),
         }
     }
 
     /// Goes on with a stop from this point, passing over what the plan does not have.
     fn enter(&mut self, stage: Stage) -> State {
-        let dumps = self.plan.stopping.thread_dump;
+        let out = &mut self.out;
+        let tracker = &mut self.tracker;
         match stage {
-            Stage::PreStop | Stage::Step(0) if self.must_call_off() => self.call_off(),
+            // A restart that could not stop everything would not start COMMAND, so it stops nothing.
+            Stage::PreStop | Stage::Step(0) if self.restart.would_fail(tracker, out) => {
+                out.journal.cut_short();
+                State::Done
+            }
             Stage::Takeover(cause) => {
-                self.note_takeover(cause);
-                self.find_rewritten_jars();
-                self.dump_if(dumps && matches!(cause, StopCause::Limit(_)), Stage::Survey)
+                self.run.note_takeover(cause, tracker, out);
+                concerns::find_rewritten_jars(tracker.targets(), out);
+                match cause {
+                    StopCause::Limit(_) => self.dump_then(Stage::Survey),
+                    _ => self.enter(Stage::Survey),
+                }
             }
-            // The look comes last, so that the lists of children are fresh when the signal goes out.
-            Stage::Survey if self.traffic.is_possible => {
-                self.survey();
-                self.look_then(Stage::PreStop)
-            }
+            Stage::Survey if self.net.traffic.is_expected() => self.survey_then(Stage::PreStop),
             Stage::Survey => self.enter(Stage::PreStop),
             Stage::PreStop => {
-                self.restart.has_begun = true;
-                self.start_hook(Hook::PreStop)
+                self.restart.note_beginning();
+                self.start_hook(Hook::PreStop, Stage::Gate)
             }
-            Stage::Gate if self.plan.has_gate() => {
-                self.plan_gate();
+            Stage::Gate if self.net.gate.is_wanted() => {
+                self.net.gate.close(tracker.targets(), out);
                 State::Gating
             }
             Stage::Gate => self.enter(Stage::Step(0)),
-            Stage::Step(index) => match Round::new(&self.plan.stopping, index, self.now) {
-                Some(round) => self.start_step(round),
+            Stage::Step(index) => match self.stop.ladder.begin_step(index, tracker, out) {
+                Some(round) => State::Asking(round),
                 None => self.enter(Stage::BeforeKill),
             },
-            Stage::BeforeKill => self.start_hook(Hook::BeforeKill),
+            Stage::BeforeKill => self.start_hook(Hook::BeforeKill, Stage::Force),
             Stage::Force => {
                 // The marks take effect while the diagnosis is read.
-                self.mark_targets();
-                self.diagnose(DIAGNOSIS_BEFORE_KILL);
-                self.dump_if(dumps, Stage::Fence)
+                self.stop.fence.mark(tracker.targets(), out);
+                tracker.diagnose(DIAGNOSIS_BEFORE_KILL, out);
+                self.dump_then(Stage::Fence)
             }
-            Stage::Fence => self.start_fencing(None),
-            Stage::NoKill => self.dump_if(dumps, Stage::GiveUp),
+            Stage::Fence => self.fence(None),
+            Stage::NoKill => self.dump_then(Stage::GiveUp),
             Stage::GiveUp => {
-                self.diagnose(DIAGNOSIS_OF_SURVIVORS);
+                tracker.diagnose(DIAGNOSIS_OF_SURVIVORS, out);
                 State::Diagnosing
             }
         }
     }
 
-    pub fn read_in(&mut self, state: State, task: Task) -> State {
-        self.read(task);
+    fn read_in(&mut self, state: State, task: Task) -> State {
+        self.out.read(task);
         state
     }
 
     fn look_then(&mut self, then: Stage) -> State {
-        self.want_look();
+        self.tracker.want_look();
         // The stall guard ends every look. Only a step that is due does not wait for that.
-        let ends = if matches!(then, Stage::Step(1..)) {
-            self.now + LOOK_LIMIT
-        } else {
-            FOREVER
+        let ends = match then {
+            Stage::Step(1..) => self.out.now() + LOOK_LIMIT,
+            _ => FOREVER,
         };
         State::Looking { then, ends }
     }
 
+    /// The look comes last, so that the lists of children are fresh when the signal goes out.
+    fn survey_then(&mut self, then: Stage) -> State {
+        self.net
+            .traffic
+            .survey(self.tracker.targets(), &mut self.out);
+        self.look_then(then)
+    }
+
+    fn dump_then(&mut self, then: Stage) -> State {
+        if !self.plan.stopping().is_some_and(|it| it.thread_dump) {
+            return self.enter(then);
+        }
+        let ends = FOREVER;
+        self.read_in(State::Dumping { then, ends }, Task::FindJvms)
+    }
+
+    fn begin(&mut self) -> State {
+        match self.plan {
+            Plan::Run(_) => return self.read_in(State::Preparing, Task::NoteInheritedChildren),
+            Plan::WaitUntilReady(_) => return self.read_in(State::Searching, Task::Resolve),
+            // Without this, the search could fall between another restart's stop and its start.
+            Plan::Restart(_) => self
+                .restart
+                .preflight
+                .claim(&self.tracker, None, &mut self.out),
+            Plan::List { .. } | Plan::Wait { .. } | Plan::Stop(_) => {}
+        }
+        self.read_in(State::Searching, Task::Search)
+    }
+
     fn act_on_selection(&mut self) -> State {
-        match self.plan.verb {
-            Verb::WaitUntilReady => self.start_probing(),
-            Verb::Stop { .. } => {
-                self.claim_service();
+        let out = &mut self.out;
+        match self.plan {
+            Plan::WaitUntilReady(_) => self.start_probing(),
+            Plan::Restart(_) => {
+                self.restart.preflight.claim(&self.tracker, None, out);
                 State::Claiming
             }
-            _ if self.targets.is_empty() => State::Done,
-            Verb::List { explain: true } => self.explain(),
-            Verb::List { .. } | Verb::Run(_) => State::Done,
-            Verb::Wait { timeout } => State::Watching(Countdown::starting(self.now, timeout, None)),
+            _ if self.tracker.targets().is_empty() => State::Done,
+            Plan::Stop(_) => self.rehearse(),
+            Plan::List { explain: true } => self.read_in(State::Explaining, Task::Explain),
+            Plan::List { .. } | Plan::Run(_) => State::Done,
+            Plan::Wait { timeout, .. } => {
+                State::Watching(Countdown::starting(out.now(), timeout, None))
+            }
         }
     }
 
+    fn rehearse(&mut self) -> State {
+        let out = &mut self.out;
+        if self.plan.is_restart() && !self.restart.preflight.rehearse(out) {
+            return State::Done;
+        }
+        concerns::find_rewritten_jars(self.tracker.targets(), out);
+        self.net.gate.rehearse(self.tracker.targets(), out);
+        State::Rehearsing
+    }
+
     fn seek_consent(&mut self) -> State {
-        let has_work = self.targets.any_in_reach() || self.targets.is_empty();
-        match self.plan.verb {
-            _ if self.targets.is_empty() && !self.plan.is_restart() => State::Done,
-            _ if self.plan.is_dry_run() => {
-                let (signal, first) = self.first_delivery();
-                self.announce(Notice::DryRun { signal, first });
+        let targets = self.tracker.targets();
+        let has_work = targets.any_in_reach() || targets.is_empty();
+        match self.plan.stop().map(|stop| stop.consent) {
+            Some(Consent::DryRun) => {
+                let (signal, first) = self.stop.ladder.first_delivery(targets, self.out.now());
+                self.out.announce(Notice::DryRun(signal, first));
                 State::Done
             }
-            Verb::Stop {
-                consent: Consent::Ask,
-                ..
-            } if has_work => {
-                self.announce(Notice::Question);
+            Some(Consent::Ask) if has_work => {
+                self.out.announce(Notice::Question);
                 State::Confirming { yes: None }
             }
-            _ if self.targets.is_empty() => self.after_stop(),
+            _ if targets.is_empty() => self.go_on_after_stop(),
             // The search counts as the look, unless something in it could not be read.
             _ => State::Looking {
                 then: Stage::Survey,
@@ -210,69 +233,66 @@ impl Job {
         }
     }
 
-    fn explain(&mut self) -> State {
-        self.read_in(State::Explaining, Task::Explain)
-    }
-
     fn decline(&mut self) -> State {
-        self.abort = Some(
-            Note::new(Code::Declined, "not confirmed; nothing was sent").means(Outcome::Refused),
-        );
+        let note = Note::new(Code::Declined, "not confirmed; nothing was sent");
+        self.out.journal.abort(note.means(Outcome::Refused));
         State::Done
     }
 
+    fn start_command(&mut self) -> State {
+        self.run.start(&mut self.out);
+        State::Supervising
+    }
+
     fn take_over(&mut self, cause: StopCause) -> State {
-        self.begin_stop(cause);
+        self.net.traffic.expect(true);
+        if self.run.passes_int_on(cause) {
+            self.stop.ladder.begin_with_int();
+        }
         self.look_then(Stage::Takeover(cause))
     }
 
-    fn start_hook(&mut self, hook: Hook) -> State {
-        let Some(script) = self.plan.stopping.script(hook).cloned() else {
-            return self.enter(stage_after(hook));
-        };
-        self.announce(Notice::HookStarts(hook));
-        self.effects.push(Effect::StartScript {
-            role: ScriptRole::Hook,
-            script,
-            targets: self.targets.topmost_live(),
-        });
-        State::Hook {
-            hook,
-            ends: self.now + self.plan.stopping.hook_timeout,
-            is_over: false,
+    fn start_hook(&mut self, hook: Hook, without_it: Stage) -> State {
+        match self
+            .stop
+            .hooks
+            .start(hook, self.tracker.targets(), &mut self.out)
+        {
+            Some(ends) => State::Hook { hook, ends },
+            None => self.enter(without_it),
         }
-    }
-
-    fn time_out(&mut self, hook: Hook) -> State {
-        let failure = self.kill_script();
-        self.note_hook_failure(hook, Code::HookTimeout, &failure);
-        self.go_on_after(hook)
     }
 
     fn go_on_after(&mut self, hook: Hook) -> State {
-        if hook == Hook::PreStop {
-            // It may have changed the files.
-            self.rehearse_launch();
-            self.find_rewritten_jars();
-            self.survey();
+        if hook == Hook::BeforeKill {
+            return self.look_then(Stage::Force);
         }
-        match stage_after(hook) {
-            // Connections are held even if the hook has ended every target.
-            Stage::Gate if self.plan.holds_connections() => self.enter(Stage::Gate),
-            stage => self.look_then(stage),
+
+        // It may have changed the files.
+        let out = &mut self.out;
+        if self.plan.is_restart() {
+            self.restart.preflight.rehearse_launch(out);
+        }
+        concerns::find_rewritten_jars(self.tracker.targets(), out);
+        self.net.traffic.survey(self.tracker.targets(), out);
+        // Connections are held even if the hook has ended every target.
+        match self.net.gate.holds() {
+            true => self.enter(Stage::Gate),
+            false => self.look_then(Stage::Gate),
         }
     }
 
-    fn go_on_after_gate(&mut self) -> State {
-        self.survey();
-        self.look_then(Stage::Step(0))
+    fn drain(&mut self) -> State {
+        match self.net.drain.begin(&mut self.out) {
+            Some(ends) => State::Draining { ends },
+            None => self.survey_then(Stage::Step(0)),
+        }
     }
 
-    fn end_step(&mut self, round: Round) -> State {
-        self.warn_of_ignored_later_signals(round);
+    fn go_on_after_step(&mut self, round: Round) -> State {
         match round.countdown.next {
             // Fencing takes a look of its own.
-            Some(Signal::KILL) if self.plan.stopping.before_kill.is_none() => {
+            Some(Signal::KILL) if self.stop.hooks.script(Hook::BeforeKill).is_none() => {
                 self.enter(Stage::Force)
             }
             Some(Signal::KILL) => self.look_then(Stage::BeforeKill),
@@ -281,72 +301,73 @@ impl Job {
         }
     }
 
-    fn diagnose(&mut self, budget: Duration) {
-        let live = self.targets.live();
-        let signals = live
-            .filter_map(|(id, it)| Some((id, it.last_graceful_signal()?)))
-            .collect();
-        self.read(Task::Diagnose { signals, budget });
+    fn fence(&mut self, after: Option<Countdown>) -> State {
+        self.stop.fence.begin(&mut self.tracker, &self.out);
+        State::Fencing { after }
     }
 
-    fn dump_if(&mut self, wanted: bool, then: Stage) -> State {
-        if !wanted {
-            return self.enter(then);
-        }
-        self.read_in(
-            State::Dumping {
-                then,
-                ends: FOREVER,
-            },
-            Task::FindJvms,
-        )
+    fn kill(&mut self, after: Option<Countdown>) -> State {
+        let targets = self.tracker.targets();
+        State::Killed(self.stop.fence.kill(after, targets, &mut self.out))
     }
 
-    fn start_fencing(&mut self, after: Option<Countdown>) -> State {
-        if self.needs_fence() {
-            self.want_look();
-        }
-        State::Fencing {
-            ends: self.now + FENCE_LIMIT,
-            after,
+    fn account(&mut self) -> State {
+        self.tracker.read_statuses(&mut self.out);
+        self.net.traffic.count_cuts(&mut self.out);
+        State::Accounting
+    }
+
+    fn settle(&mut self) -> State {
+        let ends = self.ending.begin(self.tracker.targets(), self.out.now());
+        State::Settling { ends }
+    }
+
+    fn start_final_look(&mut self) -> State {
+        match self.ending.questions(&self.tracker) {
+            Some(questions) => self.read_in(State::FinalLook, Task::FinalLook(questions)),
+            None => self.go_on_after_stop(),
         }
     }
 
-    /// No target is left that can be signalled. The last of them may have left a child behind, and
-    /// one that cannot be signalled may be about to follow. If a look finds a new target, the state
-    /// that was interrupted goes on.
-    fn wind_down(&mut self) -> Option<State> {
-        if self.reads.has_missed_an_exit() {
-            self.want_look();
+    fn go_on_after_final_look(&mut self) -> State {
+        match self.ending.next_look(&self.tracker, self.out.now()) {
+            Some(ends) => State::Settling { ends },
+            None => self.go_on_after_stop(),
         }
-        if !self.reads.is_current() {
-            return None;
+    }
+
+    fn go_on_after_stop(&mut self) -> State {
+        let is_gone = !self.targets().any_live() && self.ending.respawns().is_empty();
+        if !self.plan.is_restart() || !is_gone || self.restart.would_fail(&self.tracker, &self.out)
+        {
+            return State::Done;
         }
-        let last_exit = self
-            .targets
-            .last_exit_in_reach()
-            .filter(|_| self.targets.any_live());
-        last_exit
-            .is_none_or(|exit| self.has_come(exit + FOLLOW_WAIT))
-            .then(|| self.account())
+        self.restart.launch(&mut self.out);
+        State::Launching
+    }
+
+    fn start_probing(&mut self) -> State {
+        let release = self.restart.release(&self.tracker, &self.net.gate);
+        self.ready.begin(release, &self.out);
+        State::Probing
+    }
+
+    fn finish(&mut self) -> State {
+        if let Some(Ok(_)) = self.ready.end() {
+            self.net.gate.warn_of_closed_ports(&mut self.out);
+        }
+        self.restart.finish(&self.ready, &mut self.out);
+        State::Done
     }
 
     /// Nothing more is sent, except that nobody may be left suspended.
-    fn break_off(&mut self) -> State {
-        if matches!(self.state, State::Hook { .. } | State::Probing(_)) {
-            self.effects.push(Effect::KillScript);
+    fn end_early(&mut self) -> State {
+        if matches!(self.state, State::Hook { .. } | State::Probing) {
+            self.out.emit(Effect::KillScript);
         }
-        if self.has_suspended_a_target() {
+        if self.stop.fence.has_suspended_one(self.tracker.targets()) {
             self.kill(None);
         }
-        self.finish_restart();
-        State::Done
-    }
-}
-
-fn stage_after(hook: Hook) -> Stage {
-    match hook {
-        Hook::PreStop => Stage::Gate,
-        Hook::BeforeKill => Stage::Force,
+        self.finish()
     }
 }

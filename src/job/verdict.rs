@@ -1,10 +1,8 @@
 //! The one place that decides how a command has ended.
 
-use super::{Job, StopCause, Target};
-use crate::model::{
-    Concern, Exit, Grace, Note, Outcome, Problem, Run, Signal, TargetId, Verb, run_status,
-};
-use std::{collections::BTreeSet, io::ErrorKind};
+use super::{Job, concerns, track::targets::Target};
+use crate::model::{Concern, Exit, Grace, Note, Outcome, Plan, Problem, TargetId};
+use std::collections::BTreeSet;
 
 pub struct Verdict {
     /// All that apply.
@@ -21,128 +19,115 @@ pub struct Verdict {
     pub concerns: Vec<(Concern, TargetId)>,
 }
 
+/// Which release a restart has left in charge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Serving {
+    Old,
+    New,
+}
+
 impl Job {
     pub fn verdict(&self) -> Verdict {
-        let unknowns = self.unknowns.iter().map(|unknown| &unknown.problem);
-        let mut problems: Vec<&Problem> = self
-            .abort
-            .iter()
-            .chain(&self.problems)
-            .chain(unknowns)
-            .collect();
-
-        let mut outcomes: BTreeSet<Outcome> =
-            problems.iter().map(|problem| problem.outcome).collect();
-        outcomes.extend(
-            self.targets
-                .iter()
-                .filter_map(|(_, target)| self.fate(target)),
-        );
-        if self.interruption.is_some() {
-            outcomes.insert(Outcome::Interrupted);
-        }
-        if self.counts_newcomers() && self.is_respawned() {
-            outcomes.insert(Outcome::Respawned);
-        }
-        match self.readiness() {
-            Some(Ok(_)) => outcomes.insert(Outcome::Ready),
-            Some(Err(_)) => outcomes.insert(Outcome::NotReady),
-            None => false,
+        let mut problems = Vec::from_iter(self.journal().problems());
+        problems.extend(self.restart.pidfile_problem());
+        problems.extend(self.tracker.unknowns().iter().map(|it| &it.problem));
+        let concerns = match self.plan.stopping() {
+            Some(_) => concerns::all(self.targets(), &self.net),
+            None => Vec::new(),
         };
-        let concerns = self.concerns();
-        if let Grace::Required { except } = &self.plan.grace {
-            if concerns
-                .iter()
-                .any(|(concern, _)| !except.contains(concern))
-            {
-                outcomes.insert(Outcome::Unclean);
-            }
-        }
-        if self.only_looks() && !self.targets.is_empty() {
-            outcomes.insert(Outcome::Matched);
-        }
-        if outcomes.is_empty() && !self.plan.is_run() {
-            outcomes.insert(Outcome::Absent);
-        }
-
+        let outcomes = self.outcomes(&problems, &concerns);
         let outcome = outcomes.last().copied();
-        let is_cause = |problem: &&Problem| {
-            Some(problem.outcome) == outcome && problem.outcome >= Outcome::Refused
-        };
-        let error = problems
-            .iter()
-            .position(is_cause)
-            .map(|index| problems.remove(index).note.clone());
-        let exit = match self.run() {
-            Some(run) => self.exit_of_run(run, outcome),
-            None => self.exit_for(&outcomes),
-        };
-        let lesser_problems = problems
-            .into_iter()
-            .map(|problem| problem.note.clone())
-            .collect();
+
+        let is_cause =
+            |it: &&Problem| Some(it.outcome) == outcome && it.outcome >= Outcome::Refused;
+        let cause = problems.iter().position(is_cause);
         Verdict {
-            outcomes,
             outcome,
-            exit,
-            error,
-            lesser_problems,
+            exit: self.exit(&outcomes),
+            outcomes,
+            error: cause.map(|index| problems.remove(index).note.clone()),
+            lesser_problems: problems.iter().map(|it| it.note.clone()).collect(),
             concerns,
         }
     }
 
+    fn outcomes(
+        &self,
+        problems: &[&Problem],
+        concerns: &[(Concern, TargetId)],
+    ) -> BTreeSet<Outcome> {
+        let is_unclean = match self.plan.stop().map(|stop| &stop.grace) {
+            Some(Grace::Required { except }) => concerns.iter().any(|(it, _)| !except.contains(it)),
+            _ => false,
+        };
+        let conditions = [
+            (
+                Outcome::Interrupted,
+                self.journal().interruption().is_some(),
+            ),
+            (Outcome::Respawned, self.ending.is_respawned()),
+            (Outcome::Ready, matches!(self.ready.end(), Some(Ok(_)))),
+            (Outcome::NotReady, matches!(self.ready.end(), Some(Err(_)))),
+            (Outcome::Unclean, is_unclean),
+            (
+                Outcome::Matched,
+                self.only_looks() && !self.targets().is_empty(),
+            ),
+        ];
+
+        let mut outcomes = BTreeSet::from_iter(problems.iter().map(|problem| problem.outcome));
+        outcomes.extend(self.targets().iter().filter_map(|(_, it)| self.fate(it)));
+        for (outcome, applies) in conditions {
+            outcomes.extend(applies.then_some(outcome));
+        }
+        if outcomes.is_empty() && !self.plan.is_run() {
+            outcomes.insert(Outcome::Absent);
+        }
+        outcomes
+    }
+
     /// What has become of a target. `None` for one that runs, and that nobody has waited out.
     pub fn fate(&self, target: &Target) -> Option<Outcome> {
-        if !target.is_live() {
-            let is_stopping = !matches!(self.plan.verb, Verb::Wait { .. });
-            let is_killed_root = target.above.is_none() && target.was_killed_by_another();
-            Some(if target.was_killed() || is_stopping && is_killed_root {
-                Outcome::Forced
-            } else {
-                Outcome::Stopped
-            })
-        } else if target.denied {
-            Some(Outcome::Denied)
-        } else if self.only_looks() || self.is_cut_short() {
-            None
-        } else {
-            Some(Outcome::Survived)
+        let is_stopping = !matches!(self.plan, Plan::Wait { .. });
+        let is_killed_root = target.above.is_none() && target.was_killed_by_another();
+        let was_forced = target.was_killed() || is_stopping && is_killed_root;
+        match target.is_live() {
+            false if was_forced => Some(Outcome::Forced),
+            false => Some(Outcome::Stopped),
+            true if target.denied => Some(Outcome::Denied),
+            true if self.only_looks() || self.journal().is_cut_short() => None,
+            true => Some(Outcome::Survived),
+        }
+    }
+
+    /// `None` if no release can be said to serve.
+    pub fn serving(&self) -> Option<Serving> {
+        let is_old_live = self.targets().roots().any(|(_, root)| root.is_live());
+        match self.ready.end() {
+            _ if !self.plan.is_restart() => None,
+            Some(Ok(_)) => Some(Serving::New),
+            _ => is_old_live.then_some(Serving::Old),
         }
     }
 
     fn only_looks(&self) -> bool {
-        matches!(self.plan.verb, Verb::List { .. }) || self.plan.is_dry_run()
+        matches!(self.plan, Plan::List { .. }) || self.plan.is_dry_run()
     }
 
-    fn exit_for(&self, outcomes: &BTreeSet<Outcome>) -> Exit {
+    fn exit(&self, outcomes: &BTreeSet<Outcome>) -> Exit {
         let is_ready = outcomes.contains(&Outcome::Ready);
-        let may_accept = is_ready || !self.plan.is_restart() || self.plan.is_dry_run();
-        let worst = outcomes
-            .iter()
-            .rfind(|outcome| !(may_accept && self.plan.ok.contains(outcome)));
-        match self.interruption {
+        let accepted = match &self.plan {
+            Plan::Run(_) => return self.run.status(outcomes.last().copied()),
+            Plan::Wait { .. } => &[Outcome::Absent][..],
+            // `--ok` must not hide that the service is down.
+            Plan::Restart(_) if !is_ready && !self.plan.is_dry_run() => &[],
+            plan => plan.stop().map_or(&[][..], |stop| &stop.ok),
+        };
+        let worst = outcomes.iter().rfind(|it| !accepted.contains(it));
+        match self.journal().interruption() {
             Some(signal) => Exit::Signal(signal),
             None => Exit::Code(worst.map_or(0, |outcome| outcome.code())),
         }
-    }
-
-    fn exit_of_run(&self, run: &Run, outcome: Option<Outcome>) -> Exit {
-        let command = &self.command;
-        let is_late = matches!(command.stop_cause, Some(StopCause::Limit(_)));
-        let is_ok = |exit: &Exit| run.ok_statuses.contains(&exit.code());
-        let exit = command
-            .exit
-            .map(|exit| if is_ok(&exit) { Exit::Code(0) } else { exit });
-        let code = match (command.start_error, exit) {
-            (Some(ErrorKind::NotFound), _) => run_status::NOT_FOUND,
-            (Some(_), _) => run_status::CANNOT_RUN,
-            _ if outcome == Some(Outcome::Error) => run_status::OWN_FAILURE,
-            _ if is_late && !run.preserves_status => run_status::LIMIT_PASSED,
-            // A shell leaves its loop on Ctrl-C only if its child dies of the signal.
-            (_, Some(exit @ Exit::Signal(Signal::INT | Signal::QUIT))) if !is_late => return exit,
-            (_, Some(exit)) if exit.code() != 0 || outcome < Some(Outcome::Survived) => exit.code(),
-            _ => run_status::OWN_FAILURE,
-        };
-        Exit::Code(code)
     }
 }

@@ -8,7 +8,7 @@ pub struct Gate {
     /// It covers what would reach a listener in each of these places. With none, it is lifted.
     pub places: Vec<Socket>,
     #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
-    pub manner: Manner,
+    pub mode: GateMode,
 }
 
 impl Gate {
@@ -18,7 +18,7 @@ impl Gate {
 
 /// What the gate does with a new connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
+pub enum GateMode {
     Refuse,
     /// It drops the first packet, which the client then sends again.
     Hold,

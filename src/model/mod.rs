@@ -41,14 +41,16 @@ pub use findings::{
     FinalLook, FinalQuestions, ForkRisk, Found, HeldPort, Jvm, Look, LookKind, Newcomer, Origin,
     Selection, Survey,
 };
-pub use gate::{Gate, GatePlan, Load, Manner};
+pub use gate::{Gate, GateMode, GatePlan, Load};
 pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
 pub use note::{Code, Note, Problem};
 pub use outcome::{Exit, Outcome, run_status};
 pub use output::{Format, Output, Volume};
 pub use pattern::{Pattern, Style};
 pub use pid::Pid;
-pub use plan::{Consent, Grace, Hook, Launch, Plan, Run, ScriptRole, Started, Stopping, Verb};
+pub use plan::{
+    Consent, Grace, Hook, Launch, Plan, Restart, Run, ScriptRole, Started, Stop, Stopping,
+};
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use query::{Containers, Purpose, Query, Role, Selector, Successor, User};

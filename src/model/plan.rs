@@ -4,47 +4,48 @@ use super::{Concern, Escaped, Identity, Outcome, Pid, Readiness, Schedule};
 use crate::programs::{interpreters, kinds::file_name, variables};
 use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
 
+/// One for each verb.
 #[derive(Clone, Debug)]
-pub struct Plan {
-    pub verb: Verb,
-    /// Empty for the verbs that send nothing.
-    pub stopping: Stopping,
-    /// Empty for the verbs that wait for no service.
-    pub readiness: Readiness,
-    /// It makes a stop a restart.
-    pub launch: Option<Launch>,
-    pub poll_interval: Duration,
-    /// The outcomes that exit 0.
-    pub ok: Vec<Outcome>,
-    pub grace: Grace,
-    /// Whether descendants are targets.
-    pub children: bool,
-    /// Whether some descendants may be excluded all the same.
-    pub has_exclusions: bool,
-    /// Whether the selectors could match a successor. A PID has none.
-    pub may_respawn: bool,
-}
-
-#[derive(Clone, Debug)]
-pub enum Verb {
+pub enum Plan {
     List {
         explain: bool,
     },
     Wait {
         timeout: Duration,
+        poll_interval: Duration,
     },
     /// `wait` with a check.
-    WaitUntilReady,
-    Stop {
-        consent: Consent,
-        /// `None` leaves it to whether a manager has been seen.
-        settle: Option<Duration>,
-    },
+    WaitUntilReady(Readiness),
+    Stop(Stop),
+    Restart(Box<Restart>),
     Run(Run),
 }
 
 #[derive(Clone, Debug, Default)]
+pub struct Stop {
+    pub stopping: Stopping,
+    pub consent: Consent,
+    pub drain: Option<Duration>,
+    /// `None` leaves it to whether a manager has been seen.
+    pub settle: Option<Duration>,
+    /// The outcomes that exit 0.
+    pub ok: Vec<Outcome>,
+    pub grace: Grace,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Restart {
+    pub stop: Stop,
+    pub holds_connections: bool,
+    pub launch: Launch,
+    pub readiness: Readiness,
+    /// What the command line says about which service this is.
+    pub identities: Vec<Identity>,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Run {
+    pub stopping: Stopping,
     pub program: OsString,
     pub args: Vec<OsString>,
     pub limit: Duration,
@@ -67,38 +68,37 @@ pub struct Launch {
     pub user: Option<String>,
     /// The names of `--keep-env`.
     pub kept_variables: Vec<String>,
-    pub holds_connections: bool,
-    /// What the command line says about which service this is.
-    pub identities: Vec<Identity>,
 }
 
 /// Whether a stop that was not graceful is a failure.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Grace {
+    #[default]
     Optional,
-    Required { except: Vec<Concern> },
+    Required {
+        except: Vec<Concern>,
+    },
 }
 
 /// Whether `stop` may go on once it has its targets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Consent {
+    #[default]
     Given,
     Ask,
     DryRun,
 }
 
-/// How to stop targets, for `stop` and `run` alike.
+/// How to stop targets, for `stop`, `restart` and `run` alike.
 #[derive(Clone, Debug, Default)]
 pub struct Stopping {
     pub schedule: Schedule,
-    /// Whether a target that ignores a step's signal gets TERM in its place.
-    pub falls_back_on_term: bool,
     pub signal_all: bool,
     pub thread_dump: bool,
-    pub drain: Option<Duration>,
     pub pre_stop: Option<OsString>,
     pub before_kill: Option<OsString>,
     pub hook_timeout: Duration,
+    pub poll_interval: Duration,
 }
 
 /// What a shell command of the user's is for.
@@ -127,34 +127,48 @@ pub enum Hook {
 }
 
 impl Plan {
+    /// That of a restart too.
+    pub fn stop(&self) -> Option<&Stop> {
+        match self {
+            Plan::Stop(stop) => Some(stop),
+            _ => Some(&self.restart()?.stop),
+        }
+    }
+
+    pub fn restart(&self) -> Option<&Restart> {
+        match self {
+            Plan::Restart(restart) => Some(restart),
+            _ => None,
+        }
+    }
+
+    /// `None` for the verbs that send nothing.
+    pub fn stopping(&self) -> Option<&Stopping> {
+        match self {
+            Plan::Run(run) => Some(&run.stopping),
+            _ => Some(&self.stop()?.stopping),
+        }
+    }
+
+    pub fn poll_interval(&self) -> Duration {
+        match (self, self.stopping()) {
+            (Plan::Wait { poll_interval, .. }, _) => *poll_interval,
+            (_, Some(stopping)) => stopping.poll_interval,
+            (_, None) => Duration::from_secs(1),
+        }
+    }
+
     pub fn is_restart(&self) -> bool {
-        self.launch.is_some()
-    }
-
-    pub fn holds_connections(&self) -> bool {
-        let launch = self.launch.as_ref();
-        launch.is_some_and(|launch| launch.holds_connections)
-    }
-
-    pub fn has_gate(&self) -> bool {
-        self.stopping.drain.is_some() || self.holds_connections()
-    }
-
-    pub fn is_dry_run(&self) -> bool {
-        matches!(self.verb, Verb::Stop { consent, .. } if consent == Consent::DryRun)
+        matches!(self, Plan::Restart(_))
     }
 
     pub fn is_run(&self) -> bool {
-        matches!(self.verb, Verb::Run(_))
+        matches!(self, Plan::Run(_))
     }
-}
 
-impl Stopping {
-    pub fn script(&self, hook: Hook) -> Option<&OsString> {
-        match hook {
-            Hook::PreStop => self.pre_stop.as_ref(),
-            Hook::BeforeKill => self.before_kill.as_ref(),
-        }
+    pub fn is_dry_run(&self) -> bool {
+        self.stop()
+            .is_some_and(|stop| stop.consent == Consent::DryRun)
     }
 }
 

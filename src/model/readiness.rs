@@ -11,6 +11,8 @@ pub struct Readiness {
     /// The service must have some TCP port, whichever that is.
     pub needs_any_port: bool,
     pub timeout: Duration,
+    /// For each try at one of `checks`.
+    pub check_timeout: Duration,
     /// How long it must stay alive once the checks hold.
     pub min_uptime: Duration,
     /// There is no selector, so no process has to live, and anyone may hold the ports.
@@ -91,6 +93,14 @@ impl Readiness {
 }
 
 impl ServiceLook {
+    /// The listeners of those of `ports` that are open.
+    pub fn open_ports(&self) -> impl Iterator<Item = Socket> {
+        self.ports.iter().filter_map(|state| match *state {
+            PortState::Open(listener) => Some(listener),
+            _ => None,
+        })
+    }
+
     pub fn roots(&self) -> impl Iterator<Item = &Member> {
         let members = self.members.iter();
         members.filter(|member| member.root == member.process.pid)

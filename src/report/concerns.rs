@@ -96,7 +96,7 @@ impl Report<'_> {
             "ask with TERM before KILL".into()
         } else if targets.any(|(_, target)| target.was_killed()) {
             "give it more time with -t".into()
-        } else if self.job.plan().stopping.drain.is_some() {
+        } else if self.job.net.drain.limit().is_some() {
             format!("drain for longer, or make it finish its requests on {signal}")
         } else if runs("nginx") && signal != Signal::QUIT {
             "nginx finishes its requests on -s QUIT".into()
@@ -113,7 +113,7 @@ impl Report<'_> {
 
     /// A worker gets its signal from its master, and that is taken to be the first of the stop.
     fn signal_of(&self, target: &Target) -> Signal {
-        let first_step = self.job.plan().stopping.schedule.steps.first();
+        let first_step = self.job.stop.ladder.schedule().steps.first();
         let first = first_step.map_or(Signal::KILL, |step| step.signal);
         target.last_graceful_signal().unwrap_or(first)
     }

@@ -5,7 +5,7 @@ use crate::{
     job::{Serving, Verdict},
     model::{
         Diagnosis, Escaped, Exit, Explanation, Note, Origin, Outcome, Pid, Process, Requests,
-        Signal,
+        Signal, SpareReason,
     },
 };
 use serde::Serialize;
@@ -81,7 +81,7 @@ struct Manager<'a> {
 
 #[derive(Serialize)]
 struct Spared {
-    reason: &'static str,
+    reason: SpareReason,
 }
 
 #[derive(Serialize)]
@@ -92,26 +92,14 @@ struct Newcomer {
 impl Report<'_> {
     pub(super) fn json(&self, verdict: &Verdict) -> String {
         let job = self.job;
-        let spared = job.spared().iter().map(|spared| {
-            (
-                &*spared.process,
-                Spared {
-                    reason: spared.reason.name(),
-                },
-            )
-        });
-        let newcomers = job.newcomers().iter().map(|new| {
-            (
-                &*new.process,
-                Newcomer {
-                    ppid: ppid(&new.process),
-                },
-            )
-        });
+        let spared = job.spared().iter();
+        let spared = spared.map(|it| (&*it.process, Spared { reason: it.reason }));
+        let newcomers = job.ending.newcomers().into_iter();
+        let newcomers = newcomers.map(|new| (new, Newcomer { ppid: ppid(new) }));
         let mut warnings = self.all_warnings(verdict);
         warnings.extend(self.readiness_note());
         warnings.sort_by_key(|warning| warning.pid);
-        let ready_after = job.readiness().and_then(|end| end.as_ref().ok());
+        let ready_after = job.ready.end().and_then(|end| end.as_ref().ok());
         let document = Document {
             schema: 1,
             outcome: verdict.outcome.unwrap_or(Outcome::Error).name(),
@@ -123,7 +111,7 @@ impl Report<'_> {
             warnings,
             concerns: self.concern_notes(verdict),
             requests: job.requests(),
-            started: job.started().map(|pid| Started {
+            started: job.restart.started().map(|pid| Started {
                 pid,
                 ready_ms: ready_after.map(Duration::as_millis),
             }),
@@ -166,7 +154,7 @@ impl Report<'_> {
             (&*target.process, entry)
         });
         // The new release of a restart is no target.
-        let members = job.service_members().iter();
+        let members = job.ready.service().members().iter();
         let members = members
             .filter(|_| !job.plan().is_restart())
             .map(move |member| {
@@ -178,6 +166,8 @@ impl Report<'_> {
                 (&*member.process, entry)
             });
         let partly_seen = job
+            .tracker
+            .unknowns()
             .partly_seen()
             .map(move |process| (process, denied_match(process)));
         targets.chain(members).chain(partly_seen)

@@ -13,8 +13,8 @@ mod table;
 use crate::{
     job::{Job, Verdict},
     model::{
-        Code, Escaped, Format, Note, Origin, Outcome, Output, Process, TargetId, Volume, name_some,
-        shell_word,
+        Code, Escaped, Format, Launch, Newcomer, Note, Origin, Outcome, Output, Process, Query,
+        TargetId, Volume, name_some, shell_word,
     },
 };
 use anstyle::{AnsiColor, Style};
@@ -24,6 +24,7 @@ const FEW: usize = 3;
 
 pub struct Report<'a> {
     pub job: &'a Job,
+    pub query: &'a Query,
     pub output: Output,
     pub colour: bool,
     pub user_name: &'a dyn Fn(u32) -> String,
@@ -116,23 +117,20 @@ impl Report<'_> {
 
     /// The job's warnings, and then those that follow from how it has ended.
     fn all_warnings(&self, verdict: &Verdict) -> Vec<Note> {
-        let mut warnings = [self.job.warnings(), &verdict.lesser_problems].concat();
-        for newcomer in self.job.newcomers() {
-            let process = &newcomer.process;
-            let note = if self.job.is_a_respawn(newcomer) {
-                let advice = advice(&newcomer.origin);
-                Note::new(
-                    Code::Respawned,
-                    format!("{process} is new and was not signalled; {advice}"),
-                )
-            } else {
-                let message = format!(
-                    "{process} is new and matches, but is not taken for the service; narrow the \
-         selectors, or a later restart may stop it"
-                );
-                Note::new(Code::Newcomer, message)
-            };
-            warnings.push(note.about(process.pid));
+        let mut warnings = [self.job.journal().warnings(), &verdict.lesser_problems].concat();
+        for Newcomer {
+            process, origin, ..
+        } in self.job.ending.respawns()
+        {
+            let message = format!("{process} is new and was not signalled; {}", advice(origin));
+            warnings.push(Note::new(Code::Respawned, message).about(process.pid));
+        }
+        for Newcomer { process, .. } in self.job.ending.lookalikes() {
+            let message = format!(
+                "{process} is new and matches, but is not taken for the service; narrow the \
+                 selectors, or a later restart may stop it"
+            );
+            warnings.push(Note::new(Code::Newcomer, message).about(process.pid));
         }
         // After an error, that is the cause, and not a lack of rights.
         if verdict.error.is_none() {
@@ -145,6 +143,10 @@ impl Report<'_> {
             }
         }
         warnings
+    }
+
+    fn launch(&self) -> Option<&Launch> {
+        Some(&self.job.plan().restart()?.launch)
     }
 
     fn with_fate(&self, fate: Outcome) -> Vec<TargetId> {

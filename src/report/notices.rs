@@ -2,8 +2,8 @@
 
 use super::Report;
 use crate::{
-    job::{Countdown, Notice, StopCause, last_call_time},
-    model::{Signal, TargetId, Volume, duration, name_some, plural},
+    job::{Countdown, Notice, StopCause, Waiting, last_call_time},
+    model::{Signal, Stop, TargetId, Volume, duration, name_some, plural},
 };
 use std::time::Duration;
 
@@ -34,12 +34,8 @@ impl Report<'_> {
                 .iter()
                 .map(|&id| self.detail(|| format!("{signal} to {}", targets[id].process)))
                 .collect(),
-            Notice::Sent {
-                signal,
-                to,
-                countdown,
-            } => self.sent(*signal, to, *countdown),
-            &Notice::Warning(index) => self.last_warning(&self.job.warnings()[..=index]),
+            Notice::Sent(signal, to, countdown) => self.sent(*signal, to, *countdown),
+            &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings()[..=index]),
             Notice::HookStarts(hook) => self.line(
                 Volume::Normal,
                 format_args!("running the {} hook", hook.name()),
@@ -50,7 +46,7 @@ impl Report<'_> {
                 format_args!("draining for up to {}", duration::show(limit)),
             ),
             Notice::Question => self.question(width()),
-            Notice::DryRun { signal, first } => self.dry_run(*signal, first, width()),
+            Notice::DryRun(signal, first) => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
             &Notice::SentByOther(signal, countdown) => self.line(
                 Volume::Normal,
@@ -67,28 +63,28 @@ impl Report<'_> {
         if self.output.volume < Volume::Normal {
             return None;
         }
-        if let Some((cause, ends)) = self.job.awaited() {
-            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
-            let countdown = (ends != duration::FOREVER).then(|| ("giving up".into(), ends));
-            return Some((format!("waiting until ready{cause}"), countdown));
-        }
-        if let Some((open, ends)) = self.job.draining() {
-            let open = open.map_or("connections".into(), |open| plural(open, "connection"));
-            let countdown = (ends != duration::FOREVER).then(|| ("going on".into(), ends));
-            return Some((format!("draining {open}"), countdown));
-        }
-        let waiting = self.job.waiting()?;
-        let after = waiting
-            .after
-            .map(|signal| format!(" after {signal}"))
-            .unwrap_or_default();
-        let text = format!("waiting for {}{after}", self.name_live());
-        Some((
-            text,
-            waiting
-                .countdown
-                .map(|countdown| (what_follows(countdown), countdown.ends)),
-        ))
+        let until = |ends, then: &str| (ends != duration::FOREVER).then(|| (then.into(), ends));
+        Some(match self.job.waiting()? {
+            Waiting::Readiness(cause, ends) => {
+                let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+                (
+                    format!("waiting until ready{cause}"),
+                    until(ends, "giving up"),
+                )
+            }
+            Waiting::Drain(open, ends) => {
+                let open = open.map_or("connections".into(), |open| plural(open, "connection"));
+                (format!("draining {open}"), until(ends, "going on"))
+            }
+            Waiting::Targets(after, countdown) => {
+                let after = after.map_or(String::new(), |signal| format!(" after {signal}"));
+                let countdown = countdown.map(|it| (what_follows(it), it.ends));
+                (
+                    format!("waiting for {}{after}", self.name_live()),
+                    countdown,
+                )
+            }
+        })
     }
 
     fn detail(&self, text: impl FnOnce() -> String) -> String {
@@ -115,8 +111,8 @@ impl Report<'_> {
     }
 
     fn gate(&self) -> String {
-        let ports = name_some(self.job.gated_ports().into_iter());
-        if self.job.plan().holds_connections() {
+        let ports = name_some(self.job.net.gate.ports().into_iter());
+        if self.job.net.gate.holds() {
             format!("holding new connections to {ports}")
         } else {
             format!("refusing new connections to {ports}")
@@ -128,8 +124,8 @@ impl Report<'_> {
             1 => "this process".into(),
             count => format!("these {count} processes"),
         };
-        let stop = format!("Stop {these} ({})", self.job.plan().stopping.schedule);
-        let what = match &self.job.plan().launch {
+        let stop = format!("Stop {these} ({})", self.job.stop.ladder.schedule());
+        let what = match self.launch() {
             None => stop,
             Some(launch) if self.job.targets().is_empty() => format!("Start {}", launch.name()),
             Some(launch) => format!("{stop}, and start {}", launch.name()),
@@ -141,15 +137,20 @@ impl Report<'_> {
         if self.output.volume < Volume::Normal {
             return String::new();
         }
-        let stopping = &self.job.plan().stopping;
+        let Some(Stop {
+            stopping, drain, ..
+        }) = self.job.plan().stop()
+        else {
+            return String::new();
+        };
         let mut plan = format!("dry run: the plan is {}", stopping.schedule);
         if stopping.pre_stop.is_some() {
             plan += ", after the pre-stop hook";
         }
-        if !self.job.gated_ports().is_empty() {
+        if !self.job.net.gate.ports().is_empty() {
             plan += &format!(", {}", self.gate());
         }
-        if let Some(limit) = stopping.drain {
+        if let Some(limit) = *drain {
             plan += &format!(", after a drain of up to {}", duration::show(limit));
         }
         if stopping.before_kill.is_some() {
@@ -171,7 +172,7 @@ impl Report<'_> {
                 step.signal
             );
         }
-        if let Some(launch) = &self.job.plan().launch {
+        if let Some(launch) = self.launch() {
             if self.job.targets().is_empty() {
                 plan = "dry run: there is nothing to stop".into();
             }

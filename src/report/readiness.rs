@@ -8,14 +8,14 @@ const LAST_LINES: usize = 20;
 
 impl Report<'_> {
     pub(super) fn describe_readiness(&self) -> Option<String> {
-        Some(match self.job.readiness()? {
-            Ok(time) => match self.job.service_head() {
+        Some(match self.job.ready.end()? {
+            Ok(time) => match self.job.ready.service().head() {
                 Some(head) => format!("{} in {}", self.name(head), duration::show(*time)),
                 None => format!("in {}", duration::show(*time)),
             },
             Err(failure) => {
                 let spared = self.job.spared().iter().map(|spared| &*spared.process);
-                if self.job.service_head().is_some() || spared.len() == 0 {
+                if self.job.ready.service().head().is_some() || spared.len() == 0 {
                     failure.cause.clone()
                 } else {
                     format!("{}; spared {}", failure.cause, self.name_all(spared))
@@ -26,12 +26,12 @@ impl Report<'_> {
 
     /// The cause of `not_ready`, for the JSON.
     pub(super) fn readiness_note(&self) -> Option<Note> {
-        self.job.readiness()?.as_ref().err()?;
+        self.job.ready.end()?.as_ref().err()?;
         Some(Note::new(Code::NotReady, self.describe_readiness()?))
     }
 
     pub(super) fn output_of_failed_check(&self) -> String {
-        match self.job.readiness() {
+        match self.job.ready.end() {
             Some(Err(failure)) => self.last_lines("--ready-cmd wrote", &failure.output),
             _ => String::new(),
         }

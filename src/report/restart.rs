@@ -16,8 +16,11 @@ impl Report<'_> {
     }
 
     pub(super) fn launched(&self) -> Option<String> {
-        let log = Escaped::of(&self.job.plan().launch.as_ref()?.log);
-        let text = format!("started {}; its log is {log}", self.job.name_of_command()?);
+        let log = Escaped::of(&self.launch()?.log);
+        let text = format!(
+            "started {}; its log is {log}",
+            self.job.restart.name_of_command()?
+        );
         Some(self.line(Volume::Normal, text))
     }
 
@@ -27,18 +30,18 @@ impl Report<'_> {
         outcome: Outcome,
         verdict: &Verdict,
     ) -> Option<String> {
-        self.job.started()?;
+        self.job.restart.started()?;
         let (volume, tone) = voice(outcome);
         let readiness = self.describe_readiness().unwrap_or_default();
         let text = match outcome {
             Outcome::Ready => readiness,
             Outcome::Forced => format!("the old release took KILL; ready: {readiness}"),
             Outcome::Unclean => format!("the stop was not graceful; ready: {readiness}"),
-            Outcome::NotReady if self.job.service_members().is_empty() => {
+            Outcome::NotReady if self.job.ready.service().members().is_empty() => {
                 format!("{readiness}; the service is down")
             }
             Outcome::NotReady => format!("{readiness}; {}", self.what_runs()),
-            _ => match (self.job.interruption(), &verdict.error) {
+            _ => match (self.job.journal().interruption(), &verdict.error) {
                 (Some(signal), _) => format!("by {signal}; {}", self.what_runs()),
                 (None, Some(error)) => format!("{}; {}", error.message, self.what_runs()),
                 (None, None) => format!("its readiness cannot be told; {}", self.what_runs()),
@@ -48,11 +51,11 @@ impl Report<'_> {
     }
 
     fn what_runs(&self) -> String {
-        let name = match self.job.service_head() {
+        let name = match self.job.ready.service().head() {
             Some(head) => self.name(head),
-            None => self.job.name_of_command().unwrap_or_default(),
+            None => self.job.restart.name_of_command().unwrap_or_default(),
         };
-        if self.job.release_is_gone() {
+        if self.job.ready.service().is_gone() {
             "nothing of the new release is running, so the service is down".into()
         } else {
             format!("the new release, {name}, is left running")
@@ -62,12 +65,12 @@ impl Report<'_> {
     /// For the last line of a restart that has not come that far.
     pub(super) fn not_started(&self) -> &'static str {
         let plan = self.job.plan();
-        if !plan.is_restart() || plan.is_dry_run() || self.job.started().is_some() {
+        if !plan.is_restart() || plan.is_dry_run() || self.job.restart.started().is_some() {
             ""
         } else if self.job.targets().any_touched() {
             if self.job.serving().is_some() {
                 "; COMMAND was not started, so the service is down once the old release exits"
-            } else if self.job.newcomers().is_empty() {
+            } else if self.job.ending.newcomers().is_empty() {
                 "; COMMAND was not started, so the service is down"
             } else {
                 "; COMMAND was not started"
@@ -78,10 +81,10 @@ impl Report<'_> {
     }
 
     pub(super) fn end_of_log(&self) -> String {
-        let Some(launch) = &self.job.plan().launch else {
+        let Some(launch) = self.launch() else {
             return String::new();
         };
         let heading = format!("it wrote to {}", Escaped::of(&launch.log));
-        self.last_lines(&heading, self.job.end_of_log())
+        self.last_lines(&heading, self.job.restart.end_of_log())
     }
 }

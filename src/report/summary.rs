@@ -4,8 +4,8 @@ use super::{FEW, Report, Tone};
 use crate::{
     job::Verdict,
     model::{
-        Code, Consent, Escaped, Format, Note, Outcome, Pid, Schedule, Signal, TargetId, Verb,
-        Volume, duration,
+        Code, Escaped, Format, Note, Outcome, Pid, Plan, Schedule, Signal, TargetId, Volume,
+        duration,
     },
 };
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ impl Report<'_> {
     pub fn summary(&self, verdict: &Verdict) -> String {
         let mut lines = String::new();
         let warnings = self.all_warnings(verdict);
-        for untold in self.job.warnings().len()..warnings.len() {
+        for untold in self.job.journal().warnings().len()..warnings.len() {
             lines += &self.last_warning(&warnings[..=untold]);
         }
         let survivors = self.with_fate(Outcome::Survived);
@@ -118,6 +118,7 @@ impl Report<'_> {
             stopped => format!("; {stopped} stopped without KILL"),
         };
         let spared = self.job.spared();
+        let interruption = self.job.journal().interruption();
         Some(match outcome {
             Outcome::Matched => return None,
             Outcome::Ready | Outcome::NotReady => self.describe_readiness()?,
@@ -141,37 +142,27 @@ impl Report<'_> {
             }
             Outcome::Forced => format!("killed {those} after {time}{others}"),
             Outcome::Respawned => {
-                let newcomers = self
-                    .job
-                    .newcomers()
-                    .iter()
-                    .map(|newcomer| &*newcomer.process);
-                format!(
-                    "the targets are gone, but now there is {}",
-                    self.name_all(newcomers)
-                )
+                let newcomers = self.name_all(self.job.ending.newcomers().into_iter());
+                format!("the targets are gone, but now there is {newcomers}")
             }
             Outcome::Survived => format!("{those} still running after {time}{others}"),
-            Outcome::Denied if self.job.service_head().is_some() => {
+            Outcome::Denied if self.job.ready.service().head().is_some() => {
                 "it cannot be told whether the service is ready".into()
             }
             Outcome::Denied if ids.is_empty() => {
                 format!("the service may be running unseen{others}")
             }
             Outcome::Denied => format!("{those} still running{others}"),
-            Outcome::Interrupted if matches!(self.job.plan().verb, Verb::WaitUntilReady) => {
-                format!("by {}, before every check held", self.job.interruption()?)
+            Outcome::Interrupted if matches!(self.job.plan(), Plan::WaitUntilReady(_)) => {
+                format!("by {}, before every check held", interruption?)
             }
             Outcome::Interrupted if self.job.targets().is_empty() => {
-                format!(
-                    "by {}, before any target was found",
-                    self.job.interruption()?
-                )
+                format!("by {}, before any target was found", interruption?)
             }
             Outcome::Interrupted => {
                 format!(
                     "by {}, with {} still running{}",
-                    self.job.interruption()?,
+                    interruption?,
                     self.name_live(),
                     self.way_to_resume().unwrap_or_default()
                 )
@@ -185,29 +176,23 @@ impl Report<'_> {
         let plan = self.job.plan();
         let targets = self.job.targets();
         let mut options = String::new();
-        let pids = if plan.children && !plan.has_exclusions {
+        let pids = if self.query.children && self.query.exclude.is_empty() {
             targets.parentless()
         } else {
             options += " --no-children";
-            targets
-                .live()
-                .map(|(_, target)| target.process.pid)
-                .collect()
+            targets.live_pids().collect()
         };
-        let schedule = plan.stopping.schedule.to_string();
-        let verb = match plan.verb {
-            _ if plan.is_restart() && !targets.any_touched() => return None,
-            Verb::Stop {
-                consent: Consent::Given | Consent::Ask,
-                ..
-            } => {
+        let schedule = self.job.stop.ladder.schedule().to_string();
+        let verb = match plan {
+            Plan::Restart(_) if !targets.any_touched() => return None,
+            Plan::Stop(_) | Plan::Restart(_) if !plan.is_dry_run() => {
                 // Another signal could cut short what the first has begun.
                 if schedule != Schedule::USUAL {
                     options += &format!(" --schedule {schedule}");
                 }
                 "stop"
             }
-            Verb::Wait { .. } => "wait",
+            Plan::Wait { .. } => "wait",
             _ => return None,
         };
         let pids = Vec::from_iter(pids.iter().map(Pid::to_string)).join(",");

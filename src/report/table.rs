@@ -57,6 +57,8 @@ impl Report<'_> {
             .map(|spared| (&*spared.process, spared.reason.name()));
         let unreadable = self
             .job
+            .tracker
+            .unknowns()
             .partly_seen()
             .map(|process| (process, "unreadable"));
         let left = spared

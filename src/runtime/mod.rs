@@ -117,13 +117,11 @@ impl<'a> Runtime<'a> {
         match effect {
             Effect::Read(task) => return self.read(task).map(Event::Read),
             Effect::Ask(request) => return Some(Event::Reply(self.answer(request, job))),
-            Effect::StartScript {
-                script,
-                targets,
-                role,
-            } => return self.start_script(&script, &targets, role),
+            Effect::StartScript(role, script, pids) => {
+                return self.start_script(&script, &pids, role);
+            }
             Effect::KillScript => self.control.kill_group(self.script.take()?),
-            Effect::Fetch { url, timeout } => self.control.fetch(&url, timeout),
+            Effect::Fetch(url, timeout) => self.control.fetch(&url, timeout),
             Effect::StartCommand { program, args } => {
                 return Some(self.start_command(&program, &args));
             }
@@ -260,7 +258,7 @@ impl<'a> Runtime<'a> {
 
     /// Sleeps until there is an event.
     fn wait(&mut self, job: &Job) {
-        let interval = job.plan().poll_interval;
+        let interval = job.plan().poll_interval();
         if self.polling.next_check(interval) <= self.control.now() {
             let check = self.polling.begin_check(self.reader.clone());
             self.in_background(move || Completed::Poll(check()));

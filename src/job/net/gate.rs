@@ -2,11 +2,11 @@
 
 use crate::{
     job::{
-        Job,
+        outbox::Outbox,
         protocol::{Notice, Request},
-        state::State,
+        track::targets::Targets,
     },
-    model::{Code, Gate, GatePlan, Manner, Note, Outcome, Port, Socket, Task},
+    model::{Code, Gate, GateMode, GatePlan, Note, Outcome, Port, Socket, Task},
 };
 use std::time::Duration;
 
@@ -14,154 +14,181 @@ use std::time::Duration;
 const RENEWAL: Duration = Duration::from_secs(Gate::LEASE.as_secs() / 5);
 
 #[derive(Default)]
-pub struct Gating {
-    pub plan: GatePlan,
+pub struct Gatekeeper {
+    /// `None` if the user wants no gate.
+    mode: Option<GateMode>,
+    phase: Phase,
+    plan: GatePlan,
     /// Where the gate stands now.
     closed: Vec<Socket>,
     renew_at: Duration,
 }
 
-impl Job {
-    /// The ports at which the gate stands, or would in a dry run.
-    pub fn gated_ports(&self) -> Vec<Port> {
-        ports_of(&self.gating.plan.places)
+#[derive(Clone, Copy, Default)]
+enum Phase {
+    #[default]
+    Rehearsing,
+    Closing,
+    Standing,
+}
+
+impl Gatekeeper {
+    pub fn new(mode: Option<GateMode>) -> Gatekeeper {
+        Gatekeeper {
+            mode,
+            ..Gatekeeper::default()
+        }
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.mode.is_some()
+    }
+
+    /// Whether new clients wait for the new release, and are not refused.
+    pub fn holds(&self) -> bool {
+        self.mode == Some(GateMode::Hold)
+    }
+
+    /// The ports at which the gate has closed, or would in a dry run.
+    pub fn ports(&self) -> Vec<Port> {
+        ports_of(&self.plan.places)
     }
 
     /// The ports whose clients wait for the new release, and that it cannot do without.
     pub fn held_ports(&self) -> Vec<Port> {
-        let mut ports = self.gated_ports();
-        ports.retain(|port| {
-            self.plan.holds_connections() && !self.gating.plan.ephemeral.contains(port)
-        });
+        let mut ports = self.ports();
+        ports.retain(|port| self.holds() && !self.plan.ephemeral.contains(port));
         ports
     }
 
-    pub fn is_gated(&self, listener: &Socket) -> bool {
-        self.gating
-            .closed
-            .iter()
-            .any(|place| place.overlaps(listener))
-    }
-
+    /// The ports at which it stands now.
     pub fn closed_ports(&self) -> Vec<Port> {
-        ports_of(&self.gating.closed)
+        ports_of(&self.closed)
     }
 
-    /// What is found is tried in `State::Rehearsing`, and done in `State::Gating`.
-    pub fn plan_gate(&mut self) {
-        if self.plan.has_gate() && !self.targets.is_empty() {
-            self.read(Task::PlanGate {
-                earlier: self.gating.plan.places.clone(),
-            });
-        }
+    pub fn shared_ports(&self) -> &[Port] {
+        &self.plan.shared
     }
 
-    pub fn note_gate_plan(&mut self, plan: GatePlan) {
-        self.gating.plan = plan;
-        let places = self.gating.plan.places.clone();
-        match self.gating.plan.obstacle.clone() {
-            Some(obstacle) => self.do_without_gate(&obstacle),
-            // No error, or a release that has hung before it listens could never be replaced.
-            None if places.is_empty() => {
-                self.warn_of_gate("there is no gate, since no target listens on a TCP port".into());
-            }
-            None => {}
-        }
-        if places.is_empty() || self.is_cut_short() {
-            return;
-        }
-        if let State::Gating = self.state {
-            self.set_gate(places);
-        } else {
-            self.ask_for(Request::RehearseGate(self.gate_at(places)));
+    pub fn covers(&self, listener: &Socket) -> bool {
+        self.closed.iter().any(|place| place.overlaps(listener))
+    }
+
+    /// Finds out where it would stand, and whether it could be made.
+    pub fn rehearse(&self, targets: &Targets, out: &mut Outbox) {
+        if self.is_wanted() && !targets.is_empty() {
+            let earlier = self.plan.places.clone();
+            out.read(Task::PlanGate { earlier });
         }
     }
 
-    pub fn note_gate_result(&mut self, result: Result<(), String>) {
-        match (result, self.state) {
-            (Ok(()), State::Gating) => self.announce(Notice::Gated),
-            (Ok(()), _) => {}
-            (Err(cause), State::Rehearsing | State::Gating) => {
-                self.gating.closed.clear();
-                self.gating.plan.places.clear();
-                self.do_without_gate(&cause);
-            }
-            (Err(cause), _) => {
-                self.gating.closed.clear();
-                self.warn(Note::new(
-                    Code::NoGate,
-                    format!("the gate has lifted early: {cause}"),
-                ));
-            }
+    /// It is planned anew, since the listeners may have changed.
+    pub fn close(&mut self, targets: &Targets, out: &mut Outbox) {
+        self.phase = Phase::Closing;
+        self.rehearse(targets, out);
+    }
+
+    pub fn renew_if_due(&mut self, out: &mut Outbox) {
+        if !self.closed.is_empty() && out.poll_deadline(self.renew_at) {
+            self.set(self.closed.clone(), out);
         }
     }
 
-    fn do_without_gate(&mut self, cause: &str) {
-        if self.plan.holds_connections() {
-            let message = format!("--hold-connections cannot make its gate: {cause}");
-            self.abort = Some(Note::new(Code::NoGate, message).means(Outcome::Error));
-        } else {
-            self.warn_of_gate(format!(
-                "--drain cannot turn new connections away, and only waits: {cause}"
-            ));
+    pub fn lift(&mut self, out: &mut Outbox) {
+        if !self.closed.is_empty() {
+            self.set(Vec::new(), out);
         }
     }
 
-    /// The rehearsal may have said it already.
-    fn warn_of_gate(&mut self, message: String) {
-        let note = Note::new(Code::NoGate, message);
-        if !self.warnings.contains(&note) {
-            self.warn(note);
-        }
-    }
-
-    /// Renews the gate, or lifts it once its time is over.
-    pub fn tend_gate(&mut self) {
-        if self.gating.closed.is_empty() {
-            return;
-        }
-        if self.is_done() || self.state.is_past_targets() && !self.plan.holds_connections() {
-            self.set_gate(Vec::new());
-        } else if self.has_come(self.gating.renew_at) {
-            self.set_gate(self.gating.closed.clone());
-        }
-    }
-
-    pub fn lift_gate_at(&mut self, listeners: &[Socket]) {
-        let mut places = self.gating.closed.clone();
+    pub fn lift_at(&mut self, listeners: &[Socket], out: &mut Outbox) {
+        let mut places = self.closed.clone();
         places.retain(|place| !listeners.iter().any(|listener| listener.overlaps(place)));
-        if places != self.gating.closed {
-            self.set_gate(places);
+        if places != self.closed {
+            self.set(places, out);
         }
     }
 
     /// For when the new release is ready, and the gate is about to lift.
-    pub fn warn_of_closed_ports(&mut self) {
-        for place in self.gating.closed.clone() {
-            if !self.gating.plan.unused.contains(&place.port) {
-                let message = format!(
-                    "nothing listens on {place} yet, and its connections are no longer held; \
-                     to wait for it, add --ready {place}",
-                    place = place.endpoint()
+    pub fn warn_of_closed_ports(&self, out: &mut Outbox) {
+        let is_missed = |place: &&Socket| !self.plan.unused.contains(&place.port);
+        for place in self.closed.iter().filter(is_missed).map(Socket::endpoint) {
+            let message = format!(
+                "nothing listens on {place} yet, and its connections are no longer held; \
+                 to wait for it, add --ready {place}"
+            );
+            out.warn(Note::new(Code::NotListening, message));
+        }
+    }
+
+    pub fn note_plan(&mut self, plan: GatePlan, out: &mut Outbox) {
+        let places = plan.places.clone();
+        match &plan.obstacle {
+            Some(obstacle) => self.do_without(obstacle, out),
+            // No error, or a release that has hung before it listens could never be replaced.
+            None if places.is_empty() => {
+                warn_once(
+                    "there is no gate, since no target listens on a TCP port",
+                    out,
                 );
-                self.warn(Note::new(Code::NotListening, message));
+            }
+            None => {}
+        }
+        self.plan = plan;
+        match self.phase {
+            _ if places.is_empty() || out.journal.is_cut_short() => {}
+            Phase::Rehearsing => out.ask(Request::RehearseGate(self.gate_at(places))),
+            Phase::Closing | Phase::Standing => self.set(places, out),
+        }
+    }
+
+    pub fn note_result(&mut self, result: Result<(), String>, out: &mut Outbox) {
+        match (result, self.phase) {
+            (Ok(()), Phase::Closing) => {
+                self.phase = Phase::Standing;
+                out.announce(Notice::Gated);
+            }
+            (Ok(()), _) => {}
+            (Err(cause), Phase::Rehearsing | Phase::Closing) => {
+                self.closed.clear();
+                self.plan.places.clear();
+                self.do_without(&cause, out);
+            }
+            (Err(cause), Phase::Standing) => {
+                self.closed.clear();
+                warn_once(&format!("the gate has lifted early: {cause}"), out);
             }
         }
     }
 
-    fn set_gate(&mut self, places: Vec<Socket>) {
-        self.gating.closed = places.clone();
-        self.gating.renew_at = self.now + RENEWAL;
-        self.ask_for(Request::SetGate(self.gate_at(places)));
+    fn do_without(&self, cause: &str, out: &mut Outbox) {
+        if self.holds() {
+            let message = format!("--hold-connections cannot make its gate: {cause}");
+            out.journal
+                .abort(Note::new(Code::NoGate, message).means(Outcome::Error));
+        } else {
+            let message =
+                format!("--drain cannot turn new connections away, and only waits: {cause}");
+            warn_once(&message, out);
+        }
+    }
+
+    fn set(&mut self, places: Vec<Socket>, out: &mut Outbox) {
+        self.closed = places.clone();
+        self.renew_at = out.now() + RENEWAL;
+        out.ask(Request::SetGate(self.gate_at(places)));
     }
 
     fn gate_at(&self, places: Vec<Socket>) -> Gate {
-        let manner = if self.plan.holds_connections() {
-            Manner::Hold
-        } else {
-            Manner::Refuse
-        };
-        Gate { places, manner }
+        let mode = self.mode.expect("only a gate that is wanted has places");
+        Gate { places, mode }
+    }
+}
+
+/// The rehearsal may have said it already.
+fn warn_once(message: &str, out: &mut Outbox) {
+    let note = Note::new(Code::NoGate, message);
+    if !out.journal.warnings().contains(&note) {
+        out.warn(note);
     }
 }
 

@@ -1,7 +1,7 @@
 //! When to read the targets' connections, and what has been counted.
 
 use crate::{
-    job::{Job, state::State, track::looks::pause_after},
+    job::{outbox::Outbox, track::targets::Targets},
     model::{Cuts, Exit, Requests, Survey, TargetId, Task},
 };
 use std::time::Duration;
@@ -16,75 +16,83 @@ const LONGEST_BUDGET: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Traffic {
     /// Whether a target may serve a port.
-    pub is_possible: bool,
-    pub survey: Option<Survey>,
-    pub cuts: Option<Cuts>,
-    pub last_signal: Duration,
+    is_expected: bool,
+    survey: Option<Survey>,
+    cuts: Option<Cuts>,
     /// Of the latest reading.
     began: Duration,
     ended: Duration,
+    /// Before then, another would take too much of the host's time.
+    affordable_at: Duration,
 }
 
-impl Job {
-    /// `None` where they could not be counted.
-    pub fn requests(&self) -> Option<Requests> {
-        let Cuts { clear, brief } = self.traffic.cuts?;
-        let server = &self.targets[self.server()?];
-        let was_abrupt = server.was_killed() || matches!(server.exit, Some(Exit::Signal(_)));
-        Some(Requests {
-            in_flight: self.traffic.survey?.in_flight,
-            // Brief ones alone raise no alarm about a server that has shut itself down.
-            cut: if clear > 0 || was_abrupt {
-                clear + brief
-            } else {
-                0
-            },
-        })
+impl Traffic {
+    pub fn expect(&mut self, is_expected: bool) {
+        self.is_expected = is_expected;
+    }
+
+    pub fn is_expected(&self) -> bool {
+        self.is_expected
+    }
+
+    pub fn has_a_server(&self) -> bool {
+        self.survey.is_some()
     }
 
     /// The target that the requests are put down to.
-    pub fn server(&self) -> Option<TargetId> {
-        let server = self.traffic.survey?.server;
-        let mut targets = self.targets.iter();
-        Some(targets.find(|(_, target)| target.process.pid == server)?.0)
+    pub fn server(&self, targets: &Targets) -> Option<TargetId> {
+        let server = self.survey?.server;
+        Some(targets.iter().find(|(_, it)| it.process.pid == server)?.0)
     }
 
-    pub fn survey(&mut self) {
-        let live = Vec::from_iter(self.targets.live().map(|(id, _)| id));
-        if self.traffic.is_possible && !live.is_empty() {
-            self.read(Task::Survey);
+    /// `None` where they could not be counted.
+    pub fn requests(&self, targets: &Targets) -> Option<Requests> {
+        let Cuts { clear, brief } = self.cuts?;
+        let server = &targets[self.server(targets)?];
+        let was_abrupt = server.was_killed() || matches!(server.exit, Some(Exit::Signal(_)));
+        // Brief ones alone raise no alarm about a server that has shut itself down.
+        let is_alarming = clear > 0 || was_abrupt;
+        Some(Requests {
+            in_flight: self.survey?.in_flight,
+            cut: if is_alarming { clear + brief } else { 0 },
+        })
+    }
+
+    pub fn survey(&self, targets: &Targets, out: &mut Outbox) {
+        if self.is_expected && targets.any_live() {
+            out.read(Task::Survey);
         }
     }
 
-    pub fn note_survey(&mut self, survey: Option<Survey>) {
-        self.traffic.survey = survey.or(self.traffic.survey);
-        self.traffic.began = self.now;
-        self.traffic.ended = self.now;
-    }
-
-    pub fn note_sample(&mut self) {
-        self.traffic.ended = self.now;
-    }
-
-    pub fn sample_if_due(&mut self) {
-        let next_signal = match self.state {
-            _ if self.traffic.survey.is_none() || !self.targets.any_live() => return,
-            State::Asking(round) => round.countdown.ends,
-            State::Hook { ends, .. } | State::Draining { ends } | State::Dumping { ends, .. } => {
-                ends
-            }
-            State::Fencing { .. } => self.now,
-            _ => return,
-        };
-        let Traffic { began, ended, .. } = self.traffic;
-        let pause = ended.saturating_sub(self.traffic.last_signal) / 8;
-        let pause = pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        if self.has_come(ended + pause_after(ended - began, pause)) {
-            self.traffic.began = self.now;
-            let time_left = next_signal.saturating_sub(self.now);
-            self.read(Task::Sample {
-                budget: time_left.clamp(SHORTEST_BUDGET, LONGEST_BUDGET),
-            });
+    pub fn sample_if_due(&mut self, next_signal: Duration, out: &mut Outbox) {
+        let pause = self.ended.saturating_sub(out.last_signal()) / 8;
+        let due = self.ended + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        if self.has_a_server() && out.poll_deadline(due.max(self.affordable_at)) {
+            self.began = out.now();
+            let time_left = next_signal.saturating_sub(out.now());
+            let budget = time_left.clamp(SHORTEST_BUDGET, LONGEST_BUDGET);
+            out.read(Task::Sample { budget });
         }
+    }
+
+    pub fn count_cuts(&self, out: &mut Outbox) {
+        if self.has_a_server() {
+            out.read(Task::CountCuts);
+        }
+    }
+
+    pub fn note_survey(&mut self, survey: Option<Survey>, out: &Outbox) {
+        self.survey = survey.or(self.survey);
+        self.began = out.now();
+        self.note_sample(out);
+    }
+
+    pub fn note_sample(&mut self, out: &Outbox) {
+        self.ended = out.now();
+        self.affordable_at = out.time_to_repeat(self.began, Duration::ZERO);
+    }
+
+    pub fn note_cuts(&mut self, cuts: Option<Cuts>) {
+        self.cuts = cuts;
     }
 }

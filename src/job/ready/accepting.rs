@@ -1,7 +1,7 @@
 //! Which listeners of the new release have accepted a connection.
 
 use crate::{
-    job::track::looks::pause_after,
+    job::outbox::Outbox,
     model::{Fact, Fault, Socket},
 };
 use std::{
@@ -45,10 +45,10 @@ impl Accepting {
         })
     }
 
-    /// Takes the result of a read that has run from `began` until `now`.
-    pub fn note(&mut self, answers: Vec<(Socket, Fact<bool>)>, began: Duration, now: Duration) {
+    /// Takes the result of a read that `began` at that time.
+    pub fn note(&mut self, answers: Vec<(Socket, Fact<bool>)>, began: Duration, out: &Outbox) {
         self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        self.next_read = now + pause_after(now - began, self.pause);
+        self.next_read = out.time_to_repeat(began, self.pause);
         for (listener, answer) in answers {
             match answer {
                 Ok(true) => drop(self.accepted.insert(listener)),

@@ -1,49 +1,96 @@
-//! What is known of the service that is to become ready, and when to look at it again.
+//! What is known of the service that is to become ready.
 
-use super::{Job, accepting::Accepting};
+use super::accepting::Accepting;
 use crate::{
-    job::track::looks::pause_after,
+    job::{net::gate::Gatekeeper, outbox::Outbox},
     model::{
-        Fact, Member, Pid, Port, PortState, Problem, Process, ServiceLook, Socket, Task,
-        duration::FOREVER,
+        Exit, Member, Outcome, Pid, Port, PortState, Problem, Process, Readiness, ServiceLook,
+        Socket, Spared,
     },
 };
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
-const PAUSE_BETWEEN_LISTENERS: Duration = Duration::from_millis(10);
 /// One look can miss a daemon in the middle of its forks.
 const EMPTY_LOOKS: usize = 2;
+/// A daemon may open its port first, and only then fork, take its title or write its pid file.
+const TIME_TO_FORK: Duration = Duration::from_millis(100);
+const TIME_TO_MATCH: Duration = Duration::from_secs(1);
+
+/// The service that a restart has started.
+pub struct Release {
+    pub command: Pid,
+    /// That of COMMAND, with its PID.
+    pub name: String,
+    pub old_listeners: Vec<Socket>,
+    /// Under `--hold-connections`, those that it cannot do without.
+    pub held_ports: Option<Vec<Port>>,
+    pub writes_pidfile: bool,
+}
 
 #[derive(Default)]
 pub struct Service {
-    /// The latest.
-    pub look: Option<ServiceLook>,
-    /// Its topmost process, as last seen.
-    pub head: Option<Arc<Process>>,
-    /// Something of it has been seen, so that it has exited once nothing is left.
-    pub was_seen: bool,
-    /// It has been seen to listen on a port of the checks.
-    pub has_listened: bool,
-    pub accepting: Accepting,
-    empty_looks: usize,
+    readiness: Readiness,
+    /// Whether the selectors could match a process that has yet to start. A PID could not.
+    may_come_to_match: bool,
+    release: Option<Release>,
+    command_exit: Option<Exit>,
 
-    /// Only a look that begins from now on will do.
-    pub look_wanted: bool,
-    /// Of the latest read of each kind that has ended.
-    pub look_began: Duration,
-    pub listeners_began: Duration,
-    next_look: Duration,
+    /// The latest.
+    look: Option<ServiceLook>,
+    /// Those on the ports that matter, whoever holds them.
     listeners: Vec<Socket>,
-    next_listeners: Duration,
-    /// Of the read that is under way.
-    read_began: Duration,
-    read_follows_command: bool,
+    pub(super) accepting: Accepting,
+    /// Its topmost process, as last seen.
+    head: Option<Arc<Process>>,
+    /// Something of it has been seen, so that it has exited once nothing is left.
+    was_seen: bool,
+    has_listened: bool,
+    empty_looks: usize,
 }
 
 impl Service {
+    pub fn new(readiness: Readiness, may_come_to_match: bool) -> Service {
+        Service {
+            readiness,
+            may_come_to_match,
+            ..Service::default()
+        }
+    }
+
+    /// The new release has to serve where the old one did: on each port whose clients are held, or
+    /// else, with no check, on some port.
+    pub fn expect(&mut self, release: Release) {
+        let readiness = &mut self.readiness;
+        for &port in release.held_ports.iter().flatten() {
+            if readiness.ports.iter().all(|check| check.port != port) {
+                readiness.ports.push(port.into());
+            }
+        }
+        let is_held = release.held_ports.is_some();
+        readiness.needs_any_port = release.old_listeners.iter().any(Socket::is_tcp)
+            && (readiness.has_no_check() || is_held && readiness.ports.is_empty());
+        self.release = Some(release);
+    }
+
+    pub fn readiness(&self) -> &Readiness {
+        &self.readiness
+    }
+
+    pub fn listeners(&self) -> &[Socket] {
+        &self.listeners
+    }
+
+    pub fn head(&self) -> Option<&Process> {
+        self.head.as_deref()
+    }
+
+    /// Its live processes, as last seen.
     pub fn members(&self) -> &[Member] {
         self.look.as_ref().map_or(&[], |look| &look.members)
+    }
+
+    pub fn spared(&self) -> &[Spared] {
+        self.look.as_ref().map_or(&[], |look| &look.spared)
     }
 
     pub fn roots(&self) -> Vec<Pid> {
@@ -51,175 +98,192 @@ impl Service {
         roots.map(|root| root.process.pid).collect()
     }
 
-    pub fn has_listener_on(&self, port: Port) -> bool {
-        self.listeners.iter().any(|listener| listener.port == port)
-    }
-
     pub fn has_match(&self) -> bool {
         self.members().iter().any(|member| member.matched)
+    }
+
+    pub fn was_looked_at(&self) -> bool {
+        self.look.is_some()
+    }
+
+    /// Whether the latest look has shown nothing of it.
+    pub fn is_gone(&self) -> bool {
+        self.was_looked_at() && self.members().is_empty()
     }
 
     pub fn has_exited(&self) -> bool {
         self.was_seen && self.empty_looks >= EMPTY_LOOKS
     }
-}
 
-impl Job {
-    /// The live processes of the service that is to become ready, as last seen.
-    pub fn service_members(&self) -> &[Member] {
-        self.service.members()
+    pub fn has_command_exited(&self) -> bool {
+        self.command_exit.is_some()
     }
 
-    /// Its topmost process, as last seen.
-    pub fn service_head(&self) -> Option<&Process> {
-        self.service.head.as_deref()
+    /// `None` while it may still become ready.
+    pub fn how_it_has_ended(&self) -> Option<String> {
+        let head = self.head().filter(|head| Some(head.pid) != self.command());
+        let failure = self.command_exit.filter(|&exit| exit != Exit::Code(0));
+        Some(match (&self.release, failure, head) {
+            (Some(release), Some(exit), _) => format!("{} {exit}", release.name),
+            _ if !self.has_exited() => return None,
+            (.., Some(head)) => format!("{head} has exited"),
+            (Some(release), ..) => format!("all that {} started has exited", release.name),
+            (None, ..) => "no process matches, and a PID has no successor".into(),
+        })
     }
 
-    pub fn service_is_current(&self) -> bool {
-        self.reads.is_idle() && !self.service.look_wanted
-    }
-
-    pub fn read_service_if_due(&mut self) {
-        if !self.reads.is_idle() {
-            return;
+    /// What the latest look shows to be missing.
+    pub fn unready_reason(&self, gate: &Gatekeeper) -> Option<String> {
+        let look = self.look.as_ref()?;
+        if look.members.is_empty() && !self.readiness.is_for_anyone {
+            return Some(match (&look.doubt, &self.release) {
+                (Some(doubt), _) => doubt.note.message.clone(),
+                (None, Some(it)) => format!("{} has exited, and no process matches", it.name),
+                (None, None) => "no process matches".into(),
+            });
         }
-        let mut ports = Vec::from_iter(self.plan.readiness.all_ports().chain(self.closed_ports()));
-        if self.plan.readiness.needs_any_port {
-            ports.extend(self.restart.old_listeners.iter().map(|old| old.port));
+        let reasons = look.listeners.iter().map(|it| self.not_accepting(it));
+        let if_none_accepts = Option::<Vec<_>>::from_iter(reasons);
+        if let Some(reasons) = if_none_accepts.filter(|_| self.readiness.needs_any_port) {
+            let no_port = || "it listens on no port, and the old release did".into();
+            return Some(reasons.into_iter().next().unwrap_or_else(no_port));
         }
-        let untried = self.listeners_to_knock_on();
-        self.service.read_began = self.now;
-        self.service.read_follows_command = self.command.exit.is_some();
-        if !ports.is_empty() && self.has_come(self.service.next_listeners) {
-            self.read(Task::Listeners(ports.into_iter().map(Into::into).collect()));
-        } else if self.service.look_wanted || self.has_come(self.service.next_look) {
-            self.service.look_wanted = false;
-            self.read(Task::Service(self.plan.readiness.clone()));
-        } else if !untried.is_empty() && self.has_come(self.service.accepting.next_read()) {
-            self.read(Task::Knock(untried));
+
+        // A check would wait at the gate, for a second or more after that has lifted.
+        let mut held = gate.closed_ports();
+        held.retain(|&port| self.listeners.iter().all(|it| it.port != port));
+        if let Some(port) = self.readiness.all_ports().find(|it| held.contains(it)) {
+            return Some(format!("nothing listens on {port}"));
         }
+        let mut ports = self.readiness.ports.iter().zip(&look.ports);
+        ports.find_map(|(place, state)| match state {
+            PortState::Open(listener) => self.not_accepting(listener),
+            PortState::Closed => Some(format!("nothing listens on {place}")),
+            PortState::Stranger(who) => {
+                Some(format!("{place} is held by {who}, and not by the service"))
+            }
+            PortState::Unread(it) | PortState::Unknowable(it) => Some(it.note.message.clone()),
+        })
     }
 
-    /// Those of a new release that have yet to accept. A connection to one that is behind the gate would
-    /// wait for a second or more after that has lifted.
-    fn listeners_to_knock_on(&self) -> Vec<Socket> {
-        let Some(look) = self
-            .service
-            .look
-            .as_ref()
-            .filter(|_| self.plan.is_restart())
-        else {
+    /// `wait` makes no connection.
+    fn not_accepting(&self, listener: &Socket) -> Option<String> {
+        self.release.as_ref()?;
+        self.accepting.unready_reason(listener)
+    }
+
+    pub fn why_it_may_be_hidden(&self) -> Option<&Problem> {
+        let doubt = self.look.as_ref()?.doubt.as_ref();
+        doubt.filter(|doubt| self.is_gone() && doubt.outcome == Outcome::Denied)
+    }
+
+    /// How long it must go on living once every check holds.
+    pub fn time_to_steady(&self) -> Duration {
+        let for_its_processes = match &self.release {
+            Some(_) if self.may_come_to_match && !self.has_match() => TIME_TO_MATCH,
+            Some(release) if release.writes_pidfile => TIME_TO_FORK,
+            _ => Duration::ZERO,
+        };
+        for_its_processes.max(self.readiness.min_uptime)
+    }
+
+    pub fn ports_to_list(&self, gate: &Gatekeeper) -> Vec<Port> {
+        let mut ports = Vec::from_iter(self.readiness.all_ports().chain(gate.closed_ports()));
+        ports.extend(self.old_ports().filter(|_| self.readiness.needs_any_port));
+        ports
+    }
+
+    /// The ports of the checks and of the old release, if the new one was never seen to listen.
+    pub fn ports_never_bound(&self) -> BTreeSet<Port> {
+        let of_checks = self.readiness.ports.iter().map(|check| check.port);
+        let has_none = self.release.is_some() && !self.has_listened;
+        self.old_ports()
+            .chain(of_checks)
+            .filter(|_| has_none)
+            .collect()
+    }
+
+    /// Those that have yet to accept. A connection to one that is behind the gate would wait for a
+    /// second or more after that has lifted.
+    pub fn listeners_to_knock_on(&self, gate: &Gatekeeper) -> Vec<Socket> {
+        let Some(look) = &self.look else {
             return Vec::new();
         };
-        let accepting = &self.service.accepting;
         let mut listeners = Vec::new();
-        if !look.listeners.iter().any(|any| accepting.has_accepted(any)) {
+        if !look
+            .listeners
+            .iter()
+            .any(|it| self.accepting.has_accepted(it))
+        {
             listeners.extend(&look.listeners);
         }
-        for state in &look.ports {
-            if let PortState::Open(listener) = *state {
-                listeners.push(listener);
-            }
-        }
-        listeners.retain(|it| accepting.unready_reason(it).is_some() && !self.is_gated(it));
+        listeners.extend(look.open_ports());
+        listeners.retain(|it| self.not_accepting(it).is_some() && !gate.covers(it));
         listeners
     }
 
-    pub fn note_knocks(&mut self, answers: Vec<(Socket, Fact<bool>)>) {
-        let began = self.service.read_began;
-        self.service.accepting.note(answers, began, self.now);
-    }
-
-    fn after_pause(&self, pause: Duration) -> Duration {
-        self.now + pause_after(self.now - self.service.read_began, pause)
-    }
-
-    pub fn note_listeners(&mut self, listeners: Fact<Vec<Socket>>) {
-        self.service.next_listeners = self.after_pause(PAUSE_BETWEEN_LISTENERS);
-        self.service.listeners_began = self.service.read_began;
-        if let Ok(listeners) = &listeners {
-            self.lift_gate_at(listeners);
-        }
-        match listeners {
-            Ok(listeners) if listeners != self.service.listeners => {
-                self.service.listeners = listeners;
-                self.service.look_wanted = true;
-                self.probing.retry_at = self.now;
-            }
-            Err(fault) if !fault.is_failure() => {
-                self.service.next_listeners = FOREVER;
-                if !self.plan.readiness.ports.is_empty() {
-                    self.abort = Some(Problem::unknown("check a port", &fault));
-                }
-            }
-            _ => {}
-        }
-    }
-
-    pub fn note_service(&mut self, mut look: ServiceLook) {
-        self.service.next_look = self.after_pause(PAUSE_BETWEEN_LOOKS);
-        self.service.look_began = self.service.read_began;
-        if !self.plan.is_restart() {
-            self.spared = std::mem::take(&mut look.spared);
-        }
+    /// `follows_command` if the look began after COMMAND had exited. Returns whether it takes
+    /// another look to be sure that the service has exited.
+    pub fn note_look(
+        &mut self,
+        look: ServiceLook,
+        follows_command: bool,
+        out: &mut Outbox,
+    ) -> bool {
         for state in &look.ports {
             if let PortState::Unknowable(problem) = state {
-                self.abort = Some(problem.clone());
+                out.journal.abort(problem.clone());
             }
         }
+        self.has_listened |= !look.listeners.is_empty() || look.open_ports().next().is_some();
+        self.was_seen |= self.is_shown_by(&look, follows_command);
 
-        self.service.was_seen |= self.shows_the_service(&look);
-        self.service.has_listened |= !look.listeners.is_empty()
-            || look
-                .ports
-                .iter()
-                .any(|state| matches!(state, PortState::Open(_)));
-        // Then COMMAND is no mere start script, even if it is all that has been seen.
-        self.service.was_seen |= self.service.has_listened && !look.members.is_empty();
-        let head = head_of(&look, self.launched());
-        let is_new_head =
-            head.is_some_and(|head| self.service_head().is_none_or(|old| old.pid != head.root));
+        let head = head_of(&look, self.command());
+        let is_empty = head.is_none() && look.doubt.is_none();
         if let Some(head) = head {
-            self.update_pidfile(head.root);
+            self.head = Some(Arc::clone(&head.process));
+            self.empty_looks = 0;
         }
-
-        let service = &mut self.service;
-        if let Some(head) = head {
-            service.head = Some(Arc::clone(&head.process));
-            service.empty_looks = 0;
-        } else if look.doubt.is_none() {
-            service.empty_looks += 1;
-            service.look_wanted |= service.was_seen;
-        }
-        service.look = Some(look);
-        if is_new_head {
-            // Another restart could select it by other means.
-            self.claim_service();
-        }
+        self.empty_looks += usize::from(is_empty);
+        self.look = Some(look);
+        is_empty && self.was_seen
     }
 
     /// COMMAND may be a start script, and what that runs on its way is not yet the service.
-    fn shows_the_service(&self, look: &ServiceLook) -> bool {
-        let Some(command) = self.launched() else {
+    fn is_shown_by(&self, look: &ServiceLook, follows_command: bool) -> bool {
+        let Some(command) = self.command() else {
             // A PID has no successor to wait for.
-            return !look.members.is_empty() || !self.plan.may_respawn;
+            return !look.members.is_empty() || !self.may_come_to_match;
         };
-        look.members.iter().any(
-            |Member {
-                 process, matched, ..
-             }| {
-                let is_a_step = process.is_shell_or_launcher() || process.is_bystander();
-                process.pid != command
-                    && (self.service.read_follows_command || *matched && !is_a_step)
-            },
-        )
+        look.members.iter().any(|member| {
+            let process = &member.process;
+            let is_a_step = process.is_shell_or_launcher() || process.is_bystander();
+            let is_work = follows_command || member.matched && !is_a_step;
+            self.has_listened || process.pid != command && is_work
+        })
+    }
+
+    pub fn note_listeners(&mut self, listeners: Vec<Socket>) {
+        self.listeners = listeners;
+    }
+
+    pub fn note_command_exit(&mut self, exit: Exit) {
+        self.command_exit = Some(exit);
     }
 
     /// A daemon may fail before any look has shown it.
-    pub fn note_orphan_of_release(&mut self) {
-        self.service.was_seen |= self.command.exit.is_some();
-        self.service.empty_looks = 0;
-        self.service.look_wanted = true;
+    pub fn note_orphan(&mut self) {
+        self.was_seen |= self.has_command_exited();
+        self.empty_looks = 0;
+    }
+
+    fn command(&self) -> Option<Pid> {
+        self.release.as_ref().map(|release| release.command)
+    }
+
+    fn old_ports(&self) -> impl Iterator<Item = Port> {
+        let listeners = self.release.iter().flat_map(|it| &it.old_listeners);
+        listeners.map(|listener| listener.port)
     }
 }
 

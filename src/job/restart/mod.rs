@@ -1,179 +1,160 @@
-//! What a restart adds to a stop: starting COMMAND once the old release is gone.
+//! What a restart adds to a stop: starting COMMAND once the old release is gone, and keeping its pid
+//! file right.
 
-pub mod preflight;
+mod preflight;
 
-use super::{Job, Notice, protocol::Request, state::State};
-use crate::model::{Code, Endpoint, Exit, Note, Outcome, Pid, Signal, Socket};
+use super::{
+    net::gate::Gatekeeper,
+    outbox::Outbox,
+    protocol::{Notice, Request},
+    ready::{
+        Ready,
+        service::{Release, Service},
+    },
+    track::Tracker,
+};
+use crate::model::{Code, Launch, Note, Outcome, Pid, Plan, Problem, Signal};
+use preflight::Preflight;
 
 #[derive(Default)]
 pub struct Restart {
-    /// It has ended before any signal, since the stop could not have been complete.
-    pub is_called_off: bool,
+    pub preflight: Preflight,
+    /// `None` for the other verbs.
+    launch: Option<Launch>,
     /// It has come as far as the pre-stop hook, which may stop the service.
-    pub has_begun: bool,
-    pub old_listeners: Vec<Socket>,
-    /// What was last written to the pid file.
-    in_pidfile: Option<Pid>,
-    pub end_of_log: Vec<u8>,
+    has_begun: bool,
+    command: Option<Pid>,
+    /// The topmost process of the new release, as last seen.
+    head: Option<Pid>,
+    /// Only the last try at writing the pid file counts.
+    pidfile_problem: Option<Problem>,
+    end_of_log: Vec<u8>,
 }
 
-/// Which release a restart has left in charge.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Serving {
-    Old,
-    New,
-}
+impl Restart {
+    pub fn new(plan: &Plan) -> Restart {
+        let Some(restart) = plan.restart() else {
+            return Restart::default();
+        };
+        Restart {
+            preflight: Preflight::new(restart.clone()),
+            launch: Some(restart.launch.clone()),
+            ..Restart::default()
+        }
+    }
 
-impl Job {
     /// The topmost process of the new release, once that has been started.
     pub fn started(&self) -> Option<Pid> {
-        let head = self.service_head().map(|head| head.pid);
-        self.launched().map(|command| head.unwrap_or(command))
+        self.head.or(self.command)
     }
 
-    /// The COMMAND of a restart, once that has been started.
-    pub fn launched(&self) -> Option<Pid> {
-        self.command.pid.filter(|_| self.plan.is_restart())
+    pub fn name_of_command(&self) -> Option<String> {
+        Some(format!(
+            "{} ({})",
+            self.launch.as_ref()?.name(),
+            self.command?
+        ))
     }
 
-    /// Whether the latest look has shown nothing of it.
-    pub fn release_is_gone(&self) -> bool {
-        self.service.look.is_some() && self.service.members().is_empty()
+    pub fn pidfile_problem(&self) -> Option<&Problem> {
+        self.pidfile_problem.as_ref()
     }
 
     /// What a release that is not ready has last written to its log.
     pub fn end_of_log(&self) -> &[u8] {
-        &self.restart.end_of_log
+        &self.end_of_log
     }
 
-    /// `None` if no release can be said to serve.
-    pub fn serving(&self) -> Option<Serving> {
-        if !self.plan.is_restart() {
-            return None;
-        }
-        if let Some(Ok(_)) = self.readiness() {
-            return Some(Serving::New);
-        }
-        let mut roots = self.targets.roots();
-        roots
-            .any(|(_, root)| root.is_live())
-            .then_some(Serving::Old)
-    }
-
-    /// For a restart, the ports of the old release and of the checks.
-    pub fn service_ports(&self) -> Vec<Endpoint> {
-        if !self.plan.is_restart() {
-            return Vec::new();
-        }
-        let old = self.restart.old_listeners.iter().map(|old| old.port.into());
-        old.chain(self.plan.readiness.ports.iter().copied())
-            .collect()
-    }
-
-    /// A restart that could not stop everything would not start COMMAND, so it stops nothing.
-    pub fn must_call_off(&self) -> bool {
-        let is_denied = self.targets.live().any(|(_, target)| target.denied);
-        self.plan.is_restart() && (is_denied || !self.all_was_read())
-    }
-
-    pub fn call_off(&mut self) -> State {
-        self.restart.is_called_off = true;
-        State::Done
-    }
-
-    fn all_was_read(&self) -> bool {
-        self.unknowns.iter().next().is_none() && self.problems.is_empty()
+    /// Whether some of the old release may be beyond its reach, so that COMMAND must not start.
+    pub fn would_fail(&self, tracker: &Tracker, out: &Outbox) -> bool {
+        let is_denied = tracker.targets().live().any(|(_, target)| target.denied);
+        let is_unread = tracker.unknowns().iter().next().is_some();
+        let has_problem = out.journal.problems().next().is_some();
+        self.launch.is_some() && (is_denied || is_unread || has_problem)
     }
 
     /// A dropped SSH connection must not leave the service down.
-    pub fn ignores(&self, signal: Signal) -> bool {
-        let has_begun = self.restart.has_begun || self.targets.any_touched();
-        self.plan.is_restart() && signal == Signal::HUP && has_begun
+    pub fn ignores(&self, signal: Signal, tracker: &Tracker) -> bool {
+        let has_begun = self.has_begun || tracker.targets().any_touched();
+        self.launch.is_some() && signal == Signal::HUP && has_begun
     }
 
-    pub fn after_stop(&mut self) -> State {
-        let is_gone = !self.targets.any_live() && !self.is_respawned() && self.all_was_read();
-        if !self.plan.is_restart() || !is_gone {
-            return State::Done;
+    pub fn note_beginning(&mut self) {
+        self.has_begun = true;
+    }
+
+    pub fn launch(&mut self, out: &mut Outbox) {
+        self.note_beginning();
+        out.ask(Request::Launch);
+        out.announce(Notice::OldReleaseGone);
+    }
+
+    pub fn note_launch(&mut self, command: Pid, out: &mut Outbox) {
+        self.command = Some(command);
+        out.announce(Notice::Launched);
+        self.write_pidfile(out);
+    }
+
+    /// What the wait for readiness has to know, once COMMAND has been started.
+    pub fn release(&self, tracker: &Tracker, gate: &Gatekeeper) -> Option<Release> {
+        Some(Release {
+            command: self.command?,
+            name: self.name_of_command()?,
+            old_listeners: tracker.listeners().to_vec(),
+            held_ports: gate.holds().then(|| gate.held_ports()),
+            writes_pidfile: self.writes_pidfile(),
+        })
+    }
+
+    pub fn note_service(&mut self, service: &Service, tracker: &Tracker, out: &mut Outbox) {
+        let Some(head) = service.head().filter(|_| self.command.is_some()) else {
+            return;
+        };
+        let in_pidfile = self.started();
+        if self.head.replace(head.pid) == Some(head.pid) {
+            return;
         }
-        self.restart.has_begun = true;
-        self.complete_checks();
-        self.ask_for(Request::Launch);
-        self.announce(Notice::OldReleaseGone);
-        State::Launching
-    }
-
-    /// The new release has to serve where the old one did: on each port whose clients are held, or
-    /// else, with no check, on some port.
-    fn complete_checks(&mut self) {
-        let held = self.held_ports();
-        let holds = self.plan.holds_connections();
-        let has_listened = self.restart.old_listeners.iter().any(Socket::is_tcp);
-        let readiness = &mut self.plan.readiness;
-        for port in held {
-            if readiness.ports.iter().all(|check| check.port != port) {
-                readiness.ports.push(port.into());
-            }
+        if in_pidfile != self.head {
+            self.write_pidfile(out);
         }
-        readiness.needs_any_port =
-            has_listened && (readiness.has_no_check() || holds && readiness.ports.is_empty());
+        // Another restart could select it by other means.
+        self.preflight.claim(tracker, Some(head), out);
     }
 
-    pub fn note_launch(&mut self, command: Pid) {
-        self.command.pid = Some(command);
-        self.announce(Notice::Launched);
-        self.update_pidfile(command);
-    }
-
-    pub fn update_pidfile(&mut self, head: Pid) {
-        if self.writes_pidfile() && self.restart.in_pidfile.replace(head) != Some(head) {
-            self.ask_for(Request::WritePidfile(head));
-        }
-    }
-
-    pub fn writes_pidfile(&self) -> bool {
-        let launch = self.plan.launch.as_ref();
-        launch.is_some_and(|launch| launch.pidfile.is_some())
-    }
-
-    /// Only the last try counts.
     pub fn note_pidfile(&mut self, result: Result<(), Note>) {
-        self.problems
-            .retain(|problem| problem.note.code != Code::File);
-        self.problems
-            .extend(result.err().map(|note| note.means(Outcome::Error)));
+        self.pidfile_problem = result.err().map(|note| note.means(Outcome::Error));
     }
 
-    /// Says so if COMMAND has ended with anything but 0.
-    pub fn failure_of_command(&self) -> Option<String> {
-        let exit = self.command.exit.filter(|&exit| exit != Exit::Code(0))?;
-        Some(format!("{} {exit}", self.name_of_command()?))
-    }
-
-    pub fn name_of_command(&self) -> Option<String> {
-        let name = self.plan.launch.as_ref()?.name();
-        Some(format!("{name} ({})", self.launched()?))
+    pub fn note_end_of_log(&mut self, end: Vec<u8>) {
+        self.end_of_log = end;
     }
 
     /// After the wait for readiness, however that has ended.
-    pub fn finish_restart(&mut self) {
-        if !self.plan.is_restart() {
-            return;
-        }
-        if let Some(Err(_)) = self.readiness() {
-            self.ask_for(Request::ReadLog);
-        }
-        let Some(head) = self.started().filter(|_| !self.release_is_gone()) else {
+    pub fn finish(&self, ready: &Ready, out: &mut Outbox) {
+        let Some(head) = self.started() else {
             return;
         };
-        // The release may have changed the file itself.
-        self.restart.in_pidfile = None;
-        self.update_pidfile(head);
-        if matches!(self.readiness(), Some(Ok(_))) && !self.service.has_match() {
+        if let Some(Err(_)) = ready.end() {
+            out.ask(Request::ReadLog);
+        }
+        if !ready.service().is_gone() {
+            // The release may have changed the file itself.
+            self.write_pidfile(out);
+        }
+        if matches!(ready.end(), Some(Ok(_))) && !ready.service().has_match() {
             let message = "the selectors do not match the new release, so the next restart would \
                            miss it; try them with gracestop list";
-            self.warn(Note::new(Code::Unmatched, message).about(head));
+            out.warn(Note::new(Code::Unmatched, message).about(head));
+        }
+    }
+
+    fn writes_pidfile(&self) -> bool {
+        self.launch.as_ref().is_some_and(|it| it.pidfile.is_some())
+    }
+
+    fn write_pidfile(&self, out: &mut Outbox) {
+        if let Some(head) = self.started().filter(|_| self.writes_pidfile()) {
+            out.ask(Request::WritePidfile(head));
         }
     }
 }

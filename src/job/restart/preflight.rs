@@ -1,98 +1,93 @@
 //! What a restart finds out before any signal: that it is the only one, that COMMAND can start and
 //! have its ports, and what COMMAND would lose of the old release's surroundings.
 
-use super::Job;
 use crate::{
-    job::{protocol::Request, state::State},
-    model::{Claim, Code, Endpoint, Identity, Note, Outcome, Pid, Socket, Surroundings, Task},
+    job::{outbox::Outbox, protocol::Request, track::Tracker},
+    model::{
+        Claim, Code, Consent, Endpoint, Identity, Note, Outcome, Pid, Process, Restart, Socket,
+        Surroundings, Task,
+    },
     programs::kinds::{MANAGER_CLIENTS, is_among},
 };
 
 #[derive(Default)]
 pub struct Preflight {
+    plan: Restart,
     /// Another restart of the service.
     rival: Option<Pid>,
     /// What COMMAND will start with.
     surroundings: Surroundings,
 }
 
-impl Job {
-    /// It comes before the search too, which could otherwise fall between another restart's stop
-    /// and its start, and find nothing.
-    pub fn claim_service(&mut self) {
-        let Some(launch) = self
-            .plan
-            .launch
-            .as_ref()
-            .filter(|_| self.preflight.rival.is_none())
-        else {
-            return;
-        };
-        let mut claim = Claim {
-            identities: launch.identities.clone(),
-            users: Vec::new(),
-            chosen_user: launch.user.clone(),
-            only_asks: self.plan.is_dry_run(),
-        };
-        let roots = self.targets.roots().map(|(_, root)| &*root.process);
-        for process in roots.chain(self.service_head()) {
-            claim
-                .identities
-                .push(Identity::Process(process.pid, process.stat.start));
-            claim.users.push(process.status.uid);
+impl Preflight {
+    pub fn new(plan: Restart) -> Preflight {
+        Preflight {
+            plan,
+            ..Preflight::default()
         }
-        claim
-            .identities
-            .extend(self.restart.old_listeners.iter().map(identity_of));
-        self.ask_for(Request::Claim(claim));
+    }
+
+    /// Asks to be the only restart of all that is known of the service, with its `new` release.
+    pub fn claim(&self, tracker: &Tracker, new: Option<&Process>, out: &mut Outbox) {
+        if self.rival.is_some() {
+            return;
+        }
+        let mut identities = self.plan.identities.clone();
+        let mut users = Vec::new();
+        let roots = tracker.targets().roots().map(|(_, root)| &*root.process);
+        for process in roots.chain(new) {
+            identities.push(Identity::Process(process.pid, process.stat.start));
+            users.push(process.status.uid);
+        }
+        identities.extend(tracker.listeners().iter().map(identity_of));
+        out.ask(Request::Claim(Claim {
+            identities,
+            users,
+            chosen_user: self.plan.launch.user.clone(),
+            only_asks: self.plan.stop.consent == Consent::DryRun,
+        }));
     }
 
     pub fn note_claim(&mut self, result: Result<(), Pid>) {
-        self.preflight.rival = result.err();
+        self.rival = result.err();
     }
 
-    /// What can fail first, fails first.
-    pub fn rehearse(&mut self) -> State {
-        if let Some(rival) = self.preflight.rival {
+    /// False if the restart is refused at once.
+    pub fn rehearse(&self, out: &mut Outbox) -> bool {
+        if let Some(rival) = self.rival {
             let message = format!(
-                "another restart of this service is under way; to wait for it, use gracestop wait --pid {rival}"
+                "another restart of this service is under way; to wait for it, \
+                 use gracestop wait --pid {rival}"
             );
             let note = Note::new(Code::RestartUnderWay, message).about(rival);
-            self.abort = Some(note.means(Outcome::Refused));
-            return State::Done;
+            out.journal.abort(note.means(Outcome::Refused));
+            return false;
         }
-
-        if self.plan.is_restart() {
-            self.rehearse_launch();
-            self.read(Task::CheckPorts(self.plan.readiness.ports.clone()));
-            self.read(Task::Surroundings);
-        }
-        self.find_rewritten_jars();
-        self.plan_gate();
-        State::Rehearsing
+        self.rehearse_launch(out);
+        out.read(Task::CheckPorts(self.plan.readiness.ports.clone()));
+        out.read(Task::Surroundings);
+        true
     }
 
-    pub fn rehearse_launch(&mut self) {
-        if let Some(launch) = self.plan.launch.clone() {
-            self.ask_for(Request::Rehearse(launch));
-        }
+    pub fn rehearse_launch(&self, out: &mut Outbox) {
+        out.ask(Request::Rehearse(self.plan.launch.clone()));
     }
 
-    pub fn note_rehearsal(&mut self, result: Result<Surroundings, Note>) {
+    pub fn note_rehearsal(&mut self, result: Result<Surroundings, Note>, out: &mut Outbox) {
         match result {
-            Ok(surroundings) => self.preflight.surroundings = surroundings,
-            Err(note) => self.abort = Some(note.means(Outcome::Error)),
+            Ok(surroundings) => self.surroundings = surroundings,
+            Err(note) => out.journal.abort(note.means(Outcome::Error)),
         }
     }
 
-    pub fn compare_surroundings(&mut self, old: &Surroundings) {
-        let (Some(launch), Some((_, root))) = (&self.plan.launch, self.targets.roots().next())
-        else {
+    pub fn compare(&self, old: &Surroundings, tracker: &Tracker, out: &mut Outbox) {
+        let Some((_, root)) = tracker.targets().roots().next() else {
             return;
         };
         let process = &root.process;
-        let losses = old.losses(process, &self.preflight.surroundings);
-        if losses.is_empty() || is_among(MANAGER_CLIENTS, launch.name().0) || self.is_cut_short() {
+        let losses = old.losses(process, &self.surroundings);
+        let is_a_client = is_among(MANAGER_CLIENTS, self.plan.launch.name().0);
+        if losses.is_empty() || is_a_client || out.journal.is_cut_short() {
             return;
         }
         let message = format!(
@@ -100,7 +95,7 @@ impl Job {
              does not need them",
             losses.join(", and ")
         );
-        self.warn(Note::new(Code::ContextChanged, message).about(process.pid));
+        out.warn(Note::new(Code::ContextChanged, message).about(process.pid));
     }
 }
 

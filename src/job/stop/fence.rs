@@ -10,202 +10,236 @@
 //! So STOP is only for a target that cannot be marked, or that was found after KILL, and never for
 //! one whose parent is known to mirror it. `run` needs neither, since it adopts every orphan.
 
-use crate::job::track::targets::Target;
 use crate::{
     job::{
-        Job,
+        outbox::Outbox,
         protocol::{Countdown, Request, SendReason},
-        state::State,
+        track::{Tracker, targets::Targets},
     },
-    model::{Activity, Code, Fact, Fault, ForkRisk, Note, Outcome, Signal, TargetId},
+    model::{
+        Activity, Code, Fact, Fault, ForkRisk, Look, LookKind, Note, Outcome, Signal, TargetId,
+    },
 };
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
+/// A fence takes a look or two. KILL goes out by then even without one, and may lose a child.
+const LIMIT: Duration = Duration::from_secs(10);
 /// How long a fork that was under way gets to finish, in a process that never comes to rest.
 const FORK_WAIT: Duration = Duration::from_millis(100);
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
+#[derive(Default)]
+pub struct Fence {
+    /// Whether a child would be a target, and could be lost with its parent.
+    is_needed: bool,
+    kill_wait: Duration,
+
+    guards: HashMap<TargetId, Guard>,
+    risks: HashMap<TargetId, ForkRisk>,
+    ends: Duration,
+    /// The targets from this one on were found after KILL.
+    first_missed: Option<TargetId>,
+    /// Whether a process may have inherited the mark from a target that is gone.
+    has_killed_marked: bool,
+}
+
+/// What keeps one target from forking its way out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fence {
-    Open,
-    Marked {
-        at: Duration,
-    },
+enum Guard {
+    None,
+    MarkedAt(Duration),
     /// It has had the mark all its life, so all its descendants have it.
     BornMarked,
     NeedsStop,
-    Suspended {
-        at: Duration,
-    },
+    SuspendedAt(Duration),
 }
 
 impl Fence {
-    pub fn is_mark(self) -> bool {
-        matches!(self, Fence::Marked { .. } | Fence::BornMarked)
-    }
-}
-
-impl Job {
-    /// Whether a child would be a target, and could be lost with its parent.
-    pub fn needs_fence(&self) -> bool {
-        self.plan.children && !self.plan.is_run()
+    pub fn new(is_needed: bool, kill_wait: Duration) -> Fence {
+        Fence {
+            is_needed,
+            kill_wait,
+            ..Fence::default()
+        }
     }
 
-    /// Takes the next step towards KILL, and says whether no fork can escape now.
-    pub fn fence(&mut self) -> bool {
-        if !self.needs_fence() {
+    pub fn kind_of_look(&self, is_fencing: bool) -> LookKind {
+        match is_fencing {
+            _ if self.has_killed_marked => LookKind::AfterKill,
+            true => LookKind::BeforeKill,
+            false => LookKind::Plain,
+        }
+    }
+
+    pub fn begin(&mut self, tracker: &mut Tracker, out: &Outbox) {
+        self.ends = out.now() + LIMIT;
+        if self.is_needed {
+            tracker.want_look();
+        }
+    }
+
+    /// Takes the next step towards KILL, and says whether that may go out now.
+    pub fn poll(&mut self, tracker: &mut Tracker, out: &mut Outbox) -> bool {
+        if out.poll_deadline(self.ends) {
+            self.note_gap(tracker, out);
+            return true;
+        }
+        if !self.is_needed {
             // Only the diagnosis is waited for.
-            return self.reads.is_idle();
+            return out.is_idle();
         }
-        if !self.reads.is_current() {
+        if !tracker.is_current(out) {
             return false;
         }
-        self.mark_targets();
-        self.suspend_targets();
-        if self.replies_due > 0 {
+
+        let targets = tracker.targets();
+        self.mark(targets, out);
+        self.suspend(targets, out);
+        if out.awaits_reply() {
             return false;
         }
-        let look_began = self.reads.last_look_began();
-        let is_tight = self
-            .targets
-            .unkilled()
-            .all(|(_, target)| is_fenced(target, look_began));
-        if !is_tight {
-            self.reads.look_by(self.now + PAUSE_BETWEEN_LOOKS);
+        let is_open = |id| !self.is_fenced(id, tracker.last_look_began());
+        let is_closed = unkilled_where(targets, is_open).is_empty();
+        if !is_closed {
+            tracker.look_by(out.now() + PAUSE_BETWEEN_LOOKS);
         }
-        is_tight
+        is_closed
     }
 
-    pub fn mark_targets(&mut self) {
-        let open = self.unkilled_where(|target| target.fence == Fence::Open);
-        if self.needs_fence() && !open.is_empty() {
-            self.ask_for(Request::Mark(open));
+    pub fn mark(&self, targets: &Targets, out: &mut Outbox) {
+        let unguarded = unkilled_where(targets, |id| self.guard(id) == Guard::None);
+        if self.is_needed && !unguarded.is_empty() {
+            out.ask(Request::Mark(unguarded));
         }
     }
 
-    /// A target that is gone calls for no further look, or a server whose children are shorter-lived
-    /// than a look would never be killed.
-    pub fn note_mark(&mut self, id: TargetId, result: Fact<()>) {
-        self.targets[id].fence = match result {
-            Ok(()) => Fence::Marked { at: self.now },
-            Err(Fault::Gone) => return self.note_exits(&[id]),
-            Err(_) => Fence::NeedsStop,
-        };
-        self.want_look();
+    /// Parents come first, so that none of them sees its child suspended.
+    fn suspend(&mut self, targets: &Targets, out: &mut Outbox) {
+        let due = unkilled_where(targets, |id| {
+            self.guard(id) == Guard::NeedsStop && self.risk(id).parent_mirrors_stop == Some(false)
+        });
+        for &id in &due {
+            self.guards.insert(id, Guard::SuspendedAt(out.now()));
+        }
+        out.send(Signal::STOP, due, SendReason::Support);
     }
 
-    pub fn note_fork_risk(&mut self, id: TargetId, risk: ForkRisk) {
-        let target = &mut self.targets[id];
-        target.fork_risk = risk;
-        if target.fence == Fence::Open && risk.marked {
-            target.fence = Fence::BornMarked;
+    /// Returns the wait for the targets to go. `after` is that of an earlier KILL, which this one
+    /// does not extend.
+    pub fn kill(
+        &mut self,
+        after: Option<Countdown>,
+        targets: &Targets,
+        out: &mut Outbox,
+    ) -> Countdown {
+        // A parent that runs goes before its children, or it would replace them. One that is
+        // suspended goes after them, since the kernel wakes a suspended process group when it loses
+        // its parent.
+        let mut order = unkilled_where(targets, |id| !self.is_suspended(id));
+        let suspended = unkilled_where(targets, |id| self.is_suspended(id));
+        order.extend(suspended.into_iter().rev());
+
+        let has_mark = |&id| matches!(self.guard(id), Guard::MarkedAt(_) | Guard::BornMarked);
+        self.has_killed_marked |= order.iter().any(has_mark);
+        self.first_missed.get_or_insert(targets.len());
+        let reason = after.map_or(SendReason::Step, |_| SendReason::Later);
+        out.send(Signal::KILL, order, reason);
+        after.unwrap_or(Countdown::starting(out.now(), self.kill_wait, None))
+    }
+
+    pub fn has_suspended_one(&self, targets: &Targets) -> bool {
+        !unkilled_where(targets, |id| self.is_suspended(id)).is_empty()
+    }
+
+    pub fn note_marks(
+        &mut self,
+        results: Vec<(TargetId, Fact<()>)>,
+        tracker: &mut Tracker,
+        out: &mut Outbox,
+    ) {
+        for (id, result) in results {
+            // This calls for no further look, or a server whose children are shorter-lived than a
+            // look would never be killed.
+            if result == Err(Fault::Gone) {
+                tracker.note_exits(&[id], out);
+                continue;
+            }
+            let guard = result.map_or(Guard::NeedsStop, |()| Guard::MarkedAt(out.now()));
+            self.guards.insert(id, guard);
+            tracker.want_look();
         }
     }
 
-    /// A new target below one that can be neither marked nor suspended shows that more will follow,
-    /// so waiting would not help.
-    pub fn note_fork(&mut self, child: TargetId) {
-        let is_futile = self.targets[child]
-            .above
-            .is_some_and(|above| cannot_be_fenced(&self.targets[above]));
-        if let (true, State::Fencing { ends, .. }) = (is_futile, &mut self.state) {
-            *ends = self.now;
+    pub fn note_look(&mut self, look: &Look, out: &Outbox) {
+        // A new target below one that can be neither marked nor suspended shows that more will
+        // follow, so waiting would not help.
+        let mut parents = look.found.iter().filter_map(|found| found.above);
+        if parents.any(|parent| self.cannot_be_fenced(parent)) {
+            self.ends = out.now();
+        }
+        for &(id, risk) in &look.fork_risks {
+            self.risks.insert(id, risk);
+            if risk.marked && self.guard(id) == Guard::None {
+                self.guards.insert(id, Guard::BornMarked);
+            }
         }
     }
 
     /// The time for fencing is up. If a child could be lost now, nobody can say that the service is
     /// gone.
-    pub fn kill_unfenced(&mut self, after: Option<Countdown>) -> State {
-        let look_began = self.reads.last_look_began();
-        let open = self.unkilled_where(|target| may_lose_a_child(target, look_began));
-        if let Some(&first) = open.first().filter(|_| self.needs_fence()) {
-            let process = &self.targets[first].process;
+    fn note_gap(&self, tracker: &Tracker, out: &mut Outbox) {
+        let may_lose_a_child = |id| match self.guard(id) {
+            Guard::MarkedAt(at) | Guard::SuspendedAt(at) => tracker.last_look_began() < at,
+            Guard::None | Guard::BornMarked | Guard::NeedsStop => !self.risk(id).marked,
+        };
+        let open = unkilled_where(tracker.targets(), may_lose_a_child);
+        if let Some(&first) = open.first().filter(|_| self.is_needed) {
+            let process = &tracker.targets()[first].process;
             let message = format!(
                 "KILL could not wait until {process} had stopped forking, \
                  so a child of it may still run"
             );
-            self.problems.push(
-                Note::new(Code::System, message)
-                    .about(process.pid)
-                    .means(Outcome::Error),
-            );
+            let note = Note::new(Code::System, message).about(process.pid);
+            out.journal.add_problem(note.means(Outcome::Error));
         }
-        self.kill(after)
     }
 
-    /// Parents come first, so that none of them sees its child suspended.
-    fn suspend_targets(&mut self) {
-        let due = self.unkilled_where(|target| {
-            target.fence == Fence::NeedsStop && target.fork_risk.parent_mirrors_stop == Some(false)
-        });
-        for &id in &due {
-            self.targets[id].fence = Fence::Suspended { at: self.now };
+    fn guard(&self, id: TargetId) -> Guard {
+        match self.guards.get(&id) {
+            Some(&guard) => guard,
+            // One that KILL has missed may fork faster than looks can follow.
+            None if self.first_missed.is_some_and(|first| id >= first) => Guard::NeedsStop,
+            None => Guard::None,
         }
-        self.send(Signal::STOP, due, SendReason::Support);
     }
 
-    pub fn has_suspended_a_target(&self) -> bool {
-        self.targets
-            .unkilled()
-            .any(|(_, target)| is_suspended(target))
+    fn risk(&self, id: TargetId) -> ForkRisk {
+        self.risks.get(&id).copied().unwrap_or_default()
     }
 
-    /// `after` is the wait of an earlier KILL, which this one does not extend.
-    pub fn kill(&mut self, after: Option<Countdown>) -> State {
-        // A parent that runs goes before its children, or it would replace them. One that is
-        // suspended goes after them, since the kernel wakes a suspended process group when it loses
-        // its parent.
-        let mut order = self.unkilled_where(|target| !is_suspended(target));
-        order.extend(self.unkilled_where(is_suspended).into_iter().rev());
-        self.targets.note_kill(&order);
-        self.send(
-            Signal::KILL,
-            order,
-            if after.is_none() {
-                SendReason::Step
-            } else {
-                SendReason::Later
-            },
-        );
-
-        let wait = self.plan.stopping.schedule.kill.unwrap_or_default();
-        State::Killed(after.unwrap_or(Countdown::starting(self.now, wait, None)))
+    fn is_suspended(&self, id: TargetId) -> bool {
+        matches!(self.guard(id), Guard::SuspendedAt(_))
     }
 
-    fn unkilled_where(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<TargetId> {
-        self.targets
-            .unkilled()
-            .filter(|(_, target)| is_wanted(target))
-            .map(|(id, _)| id)
-            .collect()
+    fn cannot_be_fenced(&self, id: TargetId) -> bool {
+        self.guard(id) == Guard::NeedsStop && self.risk(id).parent_mirrors_stop == Some(true)
+    }
+
+    /// Whether each child of this target has been listed or will have the mark. A fork that was under
+    /// way when the fence went up gives a child without it, so that must have finished before the look.
+    fn is_fenced(&self, id: TargetId, look_began: Duration) -> bool {
+        let activity = self.risk(id).activity.unwrap_or(Activity::Running);
+        let has_waited = |since: Duration| look_began >= since + FORK_WAIT;
+        match self.guard(id) {
+            Guard::None => false,
+            Guard::MarkedAt(at) => activity != Activity::Running || has_waited(at),
+            Guard::BornMarked => true,
+            Guard::NeedsStop => self.cannot_be_fenced(id),
+            Guard::SuspendedAt(at) => activity == Activity::Suspended || has_waited(at),
+        }
     }
 }
 
-fn is_suspended(target: &Target) -> bool {
-    matches!(target.fence, Fence::Suspended { .. })
-}
-
-fn cannot_be_fenced(target: &Target) -> bool {
-    target.fence == Fence::NeedsStop && target.fork_risk.parent_mirrors_stop == Some(true)
-}
-
-/// Whether it has no fence, or its children have not been listed since it got one.
-fn may_lose_a_child(target: &Target, look_began: Duration) -> bool {
-    match target.fence {
-        Fence::Marked { at } | Fence::Suspended { at } => look_began < at,
-        Fence::Open | Fence::BornMarked | Fence::NeedsStop => !target.fork_risk.marked,
-    }
-}
-
-/// Whether each child of this target has been listed or will have the mark. A fork that was under
-/// way when the fence went up gives a child without it, so that must have finished before the look.
-fn is_fenced(target: &Target, look_began: Duration) -> bool {
-    let activity = target.fork_risk.activity.unwrap_or(Activity::Running);
-    match target.fence {
-        Fence::Open => false,
-        Fence::Marked { at } => activity != Activity::Running || look_began >= at + FORK_WAIT,
-        Fence::BornMarked => true,
-        Fence::NeedsStop => cannot_be_fenced(target),
-        Fence::Suspended { at } => activity == Activity::Suspended || look_began >= at + FORK_WAIT,
-    }
+fn unkilled_where(targets: &Targets, is_wanted: impl Fn(TargetId) -> bool) -> Vec<TargetId> {
+    targets.in_reach_where(|id, target| !target.was_killed() && is_wanted(id))
 }

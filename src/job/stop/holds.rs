@@ -1,8 +1,10 @@
 //! Who may be asked now, and who is held. The rules are numbered as in docs/stopping.md.
 
 use super::round::Round;
-use crate::job::track::targets::{Target, Targets};
-use crate::model::{Inode, ProcessKind, TargetId, duration::FOREVER};
+use crate::{
+    job::track::targets::{Target, Targets},
+    model::{Inode, ProcessKind, TargetId, duration::FOREVER},
+};
 use std::{
     cell::OnceCell,
     collections::{HashMap, HashSet},
@@ -106,10 +108,7 @@ impl<'a> Holds<'a> {
 
     fn askable(&self, is_due: impl Fn(TargetId, &Target) -> bool) -> Vec<TargetId> {
         self.targets
-            .in_reach()
-            .filter(|&(id, target)| is_due(id, target) && !self.would_harm_those_below(id))
-            .map(|(id, _)| id)
-            .collect()
+            .in_reach_where(|id, target| is_due(id, target) && !self.would_harm_those_below(id))
     }
 
     /// Rule 3: `su`, `screen` and the script in its window are not asked while they have work below.

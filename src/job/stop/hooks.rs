@@ -1,12 +1,85 @@
-//! How a script of the user's has ended: a hook, or a `--ready-cmd`.
+//! The user's scripts that run before the first signal and before KILL.
 
 use crate::{
-    job::{Job, protocol::Effect, state::State},
-    model::{Code, Exit, Grace, Hook, Note, Outcome, duration},
+    job::{
+        outbox::Outbox,
+        protocol::{Effect, Notice},
+        track::targets::Targets,
+    },
+    model::{Code, Exit, Hook, Note, Outcome, ScriptRole, Stopping, duration},
 };
-use std::io;
+use std::{ffi::OsString, io, time::Duration};
 
-/// It completes the script's name. `None` if the script has succeeded.
+pub struct Hooks {
+    pre_stop: Option<OsString>,
+    before_kill: Option<OsString>,
+    timeout: Duration,
+    requires_grace: bool,
+    is_running: bool,
+}
+
+impl Hooks {
+    pub fn new(stopping: &Stopping, requires_grace: bool) -> Hooks {
+        Hooks {
+            pre_stop: stopping.pre_stop.clone(),
+            before_kill: stopping.before_kill.clone(),
+            timeout: stopping.hook_timeout,
+            requires_grace,
+            is_running: false,
+        }
+    }
+
+    pub fn script(&self, hook: Hook) -> Option<&OsString> {
+        match hook {
+            Hook::PreStop => self.pre_stop.as_ref(),
+            Hook::BeforeKill => self.before_kill.as_ref(),
+        }
+    }
+
+    /// Returns its deadline, or `None` if the user has given no such hook.
+    pub fn start(&mut self, hook: Hook, targets: &Targets, out: &mut Outbox) -> Option<Duration> {
+        let script = self.script(hook)?.clone();
+        out.announce(Notice::HookStarts(hook));
+        out.emit(Effect::StartScript(
+            ScriptRole::Hook,
+            script,
+            targets.topmost_live(),
+        ));
+        self.is_running = true;
+        Some(out.now() + self.timeout)
+    }
+
+    /// Whether it is over.
+    pub fn poll(&mut self, hook: Hook, ends: Duration, out: &mut Outbox) -> bool {
+        if self.is_running && out.poll_deadline(ends) {
+            self.is_running = false;
+            let failure = kill_script(self.timeout, out);
+            self.note_failure(hook, Code::HookTimeout, &failure, out);
+        }
+        !self.is_running
+    }
+
+    pub fn note_end(&mut self, hook: Hook, exit: io::Result<Exit>, out: &mut Outbox) {
+        self.is_running = false;
+        if let Some(failure) = failure_of(exit) {
+            self.note_failure(hook, Code::HookFailed, &failure, out);
+        }
+    }
+
+    /// It is usually a warning: a hung service is just when hooks fail, and it must still be stopped.
+    fn note_failure(&self, hook: Hook, code: Code, failure: &str, out: &mut Outbox) {
+        let failure = format!("the {} hook {failure}", hook.name());
+        if hook == Hook::PreStop && self.requires_grace {
+            let message = format!("{failure}; nothing was sent (--require-graceful)");
+            out.journal
+                .abort(Note::new(code, message).means(Outcome::Refused));
+        } else {
+            out.warn(Note::new(code, format!("{failure}; going on")));
+        }
+    }
+}
+
+/// It completes the name of a hook or a check. `None` if the script has succeeded.
 pub fn failure_of(exit: io::Result<Exit>) -> Option<String> {
     match exit {
         Ok(Exit::Code(0)) => None,
@@ -15,33 +88,9 @@ pub fn failure_of(exit: io::Result<Exit>) -> Option<String> {
     }
 }
 
-impl Job {
-    /// For one whose time is up. Returns its failure.
-    pub fn kill_script(&mut self) -> String {
-        self.effects.push(Effect::KillScript);
-        let limit = duration::show(self.plan.stopping.hook_timeout);
-        format!("was killed after {limit} (--hook-timeout)")
-    }
-
-    pub fn note_hook_end(&mut self, exit: io::Result<Exit>) {
-        let State::Hook { hook, is_over, .. } = &mut self.state else {
-            return;
-        };
-        *is_over = true;
-        let hook = *hook;
-        if let Some(failure) = failure_of(exit) {
-            self.note_hook_failure(hook, Code::HookFailed, &failure);
-        }
-    }
-
-    /// It is usually a warning: a hung service is just when hooks fail, and it must still be stopped.
-    pub fn note_hook_failure(&mut self, hook: Hook, code: Code, failure: &str) {
-        let failure = format!("the {} hook {failure}", hook.name());
-        if hook == Hook::PreStop && self.plan.grace != Grace::Optional {
-            let message = format!("{failure}; nothing was sent (--require-graceful)");
-            self.abort = Some(Note::new(code, message).means(Outcome::Refused));
-        } else {
-            self.warn(Note::new(code, format!("{failure}; going on")));
-        }
-    }
+/// For a script whose time is up. Returns its failure.
+pub fn kill_script(timeout: Duration, out: &mut Outbox) -> String {
+    out.emit(Effect::KillScript);
+    let timeout = duration::show(timeout);
+    format!("was killed after {timeout} (--hook-timeout)")
 }

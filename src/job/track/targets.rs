@@ -1,12 +1,8 @@
 //! The one table of targets.
 
-use crate::job::stop::fence::Fence;
 use crate::{
     job::protocol::SendReason,
-    model::{
-        Diagnosis, Exit, Explanation, ForkRisk, Found, Pid, Process, Signal, SignalHandling,
-        TargetId,
-    },
+    model::{Diagnosis, Exit, Explanation, Found, Pid, Process, Signal, SignalHandling, TargetId},
 };
 use std::{
     collections::BTreeSet,
@@ -42,8 +38,6 @@ pub struct Target {
     pub asked: Option<Asked>,
     /// A signal that it has had with its process group, and is not to have again in the first step.
     pub had_with_group: Option<Signal>,
-    pub fence: Fence,
-    pub fork_risk: ForkRisk,
 }
 
 #[derive(Clone, Copy)]
@@ -104,16 +98,6 @@ pub struct Targets {
     step: Option<usize>,
     /// Whether a target that was asked in that step did not simply die of it.
     is_step_handled: bool,
-    kill: Kill,
-}
-
-/// Whether KILL has gone out.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Kill {
-    #[default]
-    NotYet,
-    Sent,
-    SentToMarked,
 }
 
 impl Targets {
@@ -134,8 +118,24 @@ impl Targets {
         self.live.iter().map(|&id| (id, &self.all[id]))
     }
 
+    pub fn live_pids(&self) -> impl Iterator<Item = Pid> {
+        self.live().map(|(_, target)| target.process.pid)
+    }
+
+    pub fn live_where(&self, is_wanted: impl Fn(&Target) -> bool) -> Vec<TargetId> {
+        let wanted = self.live().filter(|(_, target)| is_wanted(target));
+        wanted.map(|(id, _)| id).collect()
+    }
+
     pub fn in_reach(&self) -> impl Iterator<Item = (TargetId, &Target)> {
         self.live().filter(|(_, target)| target.is_in_reach())
+    }
+
+    pub fn in_reach_where(&self, is_wanted: impl Fn(TargetId, &Target) -> bool) -> Vec<TargetId> {
+        let wanted = self
+            .in_reach()
+            .filter(|&(id, target)| is_wanted(id, target));
+        wanted.map(|(id, _)| id).collect()
     }
 
     /// The topmost targets, live or not.
@@ -156,17 +156,8 @@ impl Targets {
         self.in_reach().next().is_some()
     }
 
-    pub fn unkilled(&self) -> impl Iterator<Item = (TargetId, &Target)> {
-        self.in_reach().filter(|(_, target)| !target.was_killed())
-    }
-
     pub fn any_unkilled(&self) -> bool {
-        self.unkilled().next().is_some()
-    }
-
-    /// Whether a process may have inherited the mark from a target that is gone.
-    pub fn any_killed_with_mark(&self) -> bool {
-        self.kill == Kill::SentToMarked
+        self.in_reach().any(|(_, target)| !target.was_killed())
     }
 
     /// The latest first.
@@ -229,13 +220,6 @@ impl Targets {
             born_in,
             asked: None,
             had_with_group: None,
-            // One that KILL has missed may fork faster than looks can follow.
-            fence: if self.kill == Kill::NotYet {
-                Fence::Open
-            } else {
-                Fence::NeedsStop
-            },
-            fork_risk: ForkRisk::default(),
         });
         self.live.insert(id);
         id
@@ -272,15 +256,6 @@ impl Targets {
     pub fn note_step(&mut self, step: usize) {
         self.step = Some(step);
         self.is_step_handled = false;
-    }
-
-    pub fn note_kill(&mut self, ids: &[TargetId]) {
-        let any_marked = ids.iter().any(|&id| self.all[id].fence.is_mark());
-        self.kill = self.kill.max(if any_marked {
-            Kill::SentToMarked
-        } else {
-            Kill::Sent
-        });
     }
 }
 

@@ -1,7 +1,8 @@
 //! What could not be read, and when that stops mattering.
 
-use crate::model::{FinalLook, Look, Pid, Subject, Unknown};
-use std::collections::HashSet;
+use super::targets::Targets;
+use crate::model::{FinalLook, Look, Pid, Process, Subject, Unknown};
+use std::{cell::LazyCell, collections::HashSet};
 
 #[derive(Default)]
 pub struct Unknowns(Vec<Unknown>);
@@ -11,11 +12,17 @@ impl Unknowns {
         self.0.iter()
     }
 
+    /// The processes that may be targets, but of which too little can be seen.
+    pub fn partly_seen(&self) -> impl Iterator<Item = &Process> {
+        self.iter().filter_map(|it| it.partly_seen.as_deref())
+    }
+
     /// One that is about a target is left out, since that has been read after all.
-    pub fn add(&mut self, new: Vec<Unknown>, targets: &HashSet<Pid>) {
+    pub fn add(&mut self, new: Vec<Unknown>, targets: &Targets) {
+        let live = LazyCell::new(|| HashSet::<Pid>::from_iter(targets.live_pids()));
         for unknown in new {
             let is_target = match unknown.subject {
-                Subject::Process(pid) | Subject::HiddenProcess(pid) => targets.contains(&pid),
+                Subject::Process(pid) | Subject::HiddenProcess(pid) => live.contains(&pid),
                 _ => false,
             };
             let is_known = self

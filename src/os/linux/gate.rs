@@ -97,7 +97,7 @@ impl Table {
         batch.add_chain();
         for set in SETS {
             batch.add_set(set, Gate::LEASE);
-            batch.add_rule(set, gate.manner);
+            batch.add_rule(set, gate.mode);
             batch.add_keys(set, &keys(set, &gate.places));
         }
         batch
@@ -163,7 +163,7 @@ fn explain(errno: Errno) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Manner, Port, Protocol};
+    use crate::model::{GateMode, Port, Protocol};
     use std::{env, panic, process::Command};
 
     /// Runs the calling test again in a network namespace of its own, and is true there.
@@ -212,7 +212,7 @@ mod tests {
         };
         let gate = Gate {
             places: (1..3000).map(place).collect(),
-            manner: Manner::Hold,
+            mode: GateMode::Hold,
         };
         let table = Table::new(&gate).unwrap();
         let namesake = Table {

@@ -6,7 +6,7 @@
 //! ```
 
 use super::gate::Set;
-use crate::model::Manner;
+use crate::model::GateMode;
 use libc::c_int;
 use std::time::Duration;
 
@@ -115,19 +115,19 @@ impl<'a> Batch<'a> {
         }
     }
 
-    pub fn add_rule(&mut self, set: Set, manner: Manner) {
+    pub fn add_rule(&mut self, set: Set, mode: GateMode) {
         const RULE_CHAIN: u16 = 2;
         const EXPRESSIONS: u16 = 4;
         let rule = [
             text(RULE_CHAIN, CHAIN),
-            nest(EXPRESSIONS, &steps(set, manner)),
+            nest(EXPRESSIONS, &steps(set, mode)),
         ];
         self.add(libc::NFT_MSG_NEWRULE, libc::NLM_F_CREATE, &rule);
     }
 }
 
 /// Each step works on the first register, unless it is given another.
-fn steps(set: Set, manner: Manner) -> Vec<Bytes> {
+fn steps(set: Set, mode: GateMode) -> Vec<Bytes> {
     const SYN: u8 = 0x02;
     const ACK: u8 = 0x10;
     // Fields of a packet: their header, offset and length.
@@ -156,7 +156,7 @@ fn steps(set: Set, manner: Manner) -> Vec<Bytes> {
         // A register has four bytes.
         register += address[2] / 4;
     }
-    steps.extend([load(PORT, register), require_among(set), decide(manner)]);
+    steps.extend([load(PORT, register), require_among(set), decide(mode)]);
     steps
 }
 
@@ -217,15 +217,15 @@ fn require_among(set: Set) -> Bytes {
     )
 }
 
-fn decide(manner: Manner) -> Bytes {
+fn decide(mode: GateMode) -> Bytes {
     const REJECT_TYPE: u16 = 1;
     const DREG: u16 = 1;
     const DATA: u16 = 2;
     const VERDICT: u16 = 2;
     const CODE: u16 = 1;
-    match manner {
-        Manner::Refuse => step("reject", &[number(REJECT_TYPE, libc::NFT_REJECT_TCP_RST)]),
-        Manner::Hold => {
+    match mode {
+        GateMode::Refuse => step("reject", &[number(REJECT_TYPE, libc::NFT_REJECT_TCP_RST)]),
+        GateMode::Hold => {
             let drop = nest(DATA, &[nest(VERDICT, &[number(CODE, libc::NF_DROP)])]);
             step("immediate", &[number(DREG, libc::NFT_REG_VERDICT), drop])
         }

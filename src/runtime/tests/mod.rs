@@ -8,9 +8,7 @@ mod timing;
 use super::{Progress, Runtime};
 use crate::{
     job::{Countdown, Job, Notice, Verdict},
-    model::{
-        Consent, Grace, Pid, Plan, Purpose, Query, Readiness, Run, Selector, Signal, Stopping, Verb,
-    },
+    model::{Pid, Plan, Purpose, Query, Run, Selector, Signal, Stop, Stopping},
     os::{
         Reader,
         fake::{Fake, Machine},
@@ -43,12 +41,7 @@ struct Watcher<F> {
 
 impl<F: FnMut(&Job, &mut Machine)> Progress for Watcher<F> {
     fn notice(&mut self, _: &Job, notice: &Notice) {
-        if let Notice::Sent {
-            signal,
-            to,
-            countdown,
-        } = notice
-        {
+        if let Notice::Sent(signal, to, countdown) = notice {
             self.log.lines.push(to.len());
             self.log
                 .steps
@@ -79,7 +72,7 @@ fn perform_with(
     }
     let mut fake = Fake::new(machine);
     let reader = Reader::unguarded(Arc::new(fake.clone()));
-    let mut job = Job::new(plan);
+    let mut job = Job::new(plan, &query);
     let mut watcher = Watcher {
         fake: fake.clone(),
         log: Log::default(),
@@ -95,35 +88,39 @@ fn perform_with(
     }
 }
 
-const STOP: Verb = Verb::Stop {
-    consent: Consent::Given,
-    settle: None,
-};
+fn stopping(schedule: &str) -> Stopping {
+    Stopping {
+        schedule: schedule.parse().unwrap(),
+        hook_timeout: millis(2000),
+        poll_interval: millis(1000),
+        ..Stopping::default()
+    }
+}
 
-fn run_with_limit(limit: Duration) -> Verb {
-    Verb::Run(Run {
+fn stop_plan(stopping: Stopping, settle: Option<Duration>) -> Plan {
+    Plan::Stop(Stop {
+        stopping,
+        settle,
+        ..Stop::default()
+    })
+}
+
+fn plan(schedule: &str) -> Plan {
+    stop_plan(stopping(schedule), None)
+}
+
+fn run_plan(stopping: Stopping, limit: Duration) -> Plan {
+    Plan::Run(Run {
+        stopping,
         limit,
         ..Run::default()
     })
 }
 
-fn plan(verb: Verb, schedule: &str) -> Plan {
-    let stopping = Stopping {
-        schedule: schedule.parse().unwrap(),
-        hook_timeout: millis(2000),
-        ..Stopping::default()
-    };
-    Plan {
-        verb,
-        stopping,
-        readiness: Readiness::default(),
-        launch: None,
+fn wait_plan(timeout: Duration) -> Plan {
+    Plan::Wait {
+        timeout,
         poll_interval: millis(1000),
-        ok: Vec::new(),
-        grace: Grace::Optional,
-        children: true,
-        has_exclusions: false,
-        may_respawn: true,
     }
 }
 

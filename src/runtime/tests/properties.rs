@@ -165,7 +165,7 @@ fn only_the_service_is_touched(ended: &Ended) -> bool {
 }
 
 fn returns_on_time(scenario: &Scenario, ended: &Ended) -> bool {
-    let stopping = &scenario.plan.stopping;
+    let stopping = scenario.plan.stopping().cloned().unwrap_or_default();
     let steps: Duration = stopping
         .schedule
         .steps
@@ -186,9 +186,9 @@ fn returns_on_time(scenario: &Scenario, ended: &Ended) -> bool {
         10_000
     };
     let fixed = millis(1000) + 2 * SLACK + millis(fence);
-    let planned = match scenario.plan.verb {
-        Verb::Wait { timeout } => timeout,
-        Verb::Run(Run { limit, .. }) => limit + millis(1000) + steps + hooks + dumps,
+    let planned = match scenario.plan {
+        Plan::Wait { timeout, .. } => timeout,
+        Plan::Run(Run { limit, .. }) => limit + millis(1000) + steps + hooks + dumps,
         _ => steps + hooks + dumps,
     };
     ended.machine.now <= planned + fixed
@@ -198,7 +198,7 @@ fn returns_on_time(scenario: &Scenario, ended: &Ended) -> bool {
 fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
     let before = &scenario.machine;
     let machine = &ended.machine;
-    let stopping = &scenario.plan.stopping;
+    let stopping = scenario.plan.stopping().cloned().unwrap_or_default();
     let lives_at = |pid: Pid, time| machine[pid].exit.is_none_or(|(at, _)| time < at);
     let interruption = before
         .own_signals
@@ -208,8 +208,7 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
 
     // More than a second into its stop, `run` passes a TERM of its own on to the command.
     let mut all_sent = machine.sent.clone();
-    if let (Verb::Run(run), Some(&(at, signal))) = (&scenario.plan.verb, before.own_signals.front())
-    {
+    if let (Plan::Run(run), Some(&(at, signal))) = (&scenario.plan, before.own_signals.front()) {
         let (command, _) = before.all().find(|(_, it)| it.of_service).unwrap();
         let passed_on = all_sent.iter().position(|sent| {
             (sent.to, sent.signal) == (command, signal) && (at..at + millis(50)).contains(&sent.at)
@@ -225,7 +224,7 @@ fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
             .iter()
             .any(|other| (other.to, other.signal) == (sent.to, sent.signal));
         assert!(
-            !matches!(scenario.plan.verb, Verb::Wait { .. }),
+            !matches!(scenario.plan, Plan::Wait { .. }),
             "wait sends nothing"
         );
         assert!(

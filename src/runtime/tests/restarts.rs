@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     model::{
-        Check, Endpoint, Exit, Gate, Launch, Outcome, Query, Selector, Url, duration::FOREVER,
+        Check, Endpoint, Exit, Gate, Launch, Outcome, Query, Readiness, Restart, Selector, Url,
+        duration::FOREVER,
     },
     os::fake::{FakeProcess, Injection, Reaction},
 };
@@ -48,22 +49,29 @@ fn readiness(has_checks: bool) -> Readiness {
         ports: vec![PORT],
         checks: if has_checks { checks } else { Vec::new() },
         timeout: millis(1500),
+        check_timeout: millis(1000),
         min_uptime: millis(200),
         ..Readiness::default()
     }
 }
 
-fn launch(holds_connections: bool) -> Option<Launch> {
-    Some(Launch {
+fn restart_plan(stop: Stop, holds_connections: bool, has_checks: bool) -> Plan {
+    let launch = Launch {
         pidfile: Some("pid".into()),
-        holds_connections,
         ..Launch::default()
-    })
+    };
+    Plan::Restart(Box::new(Restart {
+        stop,
+        holds_connections,
+        launch,
+        readiness: readiness(has_checks),
+        identities: Vec::new(),
+    }))
 }
 
 prop_compose! {
     fn restart()(
-        mut scenario in scenario().prop_filter("a stop", |it| matches!(it.plan.verb, Verb::Stop { .. })),
+        mut scenario in scenario().prop_filter("a stop", |it| it.plan.stop().is_some()),
         [has_script, has_checks, holds, drains, fails]: [bool; 5],
         accepts in prop::bool::weighted(0.85),
         has_gates in prop::bool::weighted(0.85),
@@ -73,10 +81,12 @@ prop_compose! {
         machine.release = release(has_script, if fails { millis(200) } else { FOREVER });
         machine.release.last_mut().unwrap().accepts = accepts;
         machine.has_gates = has_gates;
-        scenario.plan.launch = launch(holds);
-        scenario.plan.readiness = readiness(has_checks);
-        scenario.plan.stopping.drain = drains.then_some(millis(300));
-        scenario.plan.ok = vec![Outcome::Absent, Outcome::Forced, Outcome::Respawned];
+        let stop = Stop {
+            drain: drains.then_some(millis(300)),
+            ok: vec![Outcome::Absent, Outcome::Forced, Outcome::Respawned],
+            ..scenario.plan.stop().unwrap().clone()
+        };
+        scenario.plan = restart_plan(stop, holds, has_checks);
         scenario
     }
 }
@@ -88,7 +98,7 @@ proptest! {
     fn they_hold_without_faults(scenario in restart()) {
         let ended = check_with(&scenario, None);
         let is_old_gone = old(&ended).all(|process| !process.is_live());
-        if ended.job.interruption().is_none() && is_old_gone {
+        if ended.job.journal().interruption().is_none() && is_old_gone {
             let server = scenario.machine.release.last().unwrap();
             let works = server.exits_at == FOREVER && server.accepts;
             let exit = Exit::Code(if works { 0 } else { 10 });
@@ -111,7 +121,7 @@ proptest! {
 }
 
 /// Its way leads through every state in which a restart can wait.
-fn longest_restart() -> Scenario {
+fn longest_restart(has_checks: bool) -> Scenario {
     let java = FakeProcess {
         reaction: Reaction::Stays,
         listens: true,
@@ -123,15 +133,18 @@ fn longest_restart() -> Scenario {
         latency: millis(5),
         ..Machine::beside_gracestop([java])
     };
-    let settle = Some(millis(100));
-    let consent = Consent::Given;
-    let mut plan = plan(Verb::Stop { consent, settle }, "TERM/0.2/KILL/1");
-    plan.launch = launch(true);
-    plan.readiness = readiness(true);
-    plan.ok = vec![Outcome::Forced];
-    plan.stopping.drain = Some(millis(3000));
-    plan.stopping.pre_stop = Some("0.1".into());
-    plan.stopping.thread_dump = true;
+    let stop = Stop {
+        stopping: Stopping {
+            pre_stop: Some("0.1".into()),
+            thread_dump: true,
+            ..stopping("TERM/0.2/KILL/1")
+        },
+        drain: Some(millis(3000)),
+        settle: Some(millis(100)),
+        ok: vec![Outcome::Forced],
+        ..Stop::default()
+    };
+    let plan = restart_plan(stop, true, has_checks);
     let query = Query {
         selectors: vec![Selector::Names(vec!["java".into(), "shop".into()])],
         ..named_shop()
@@ -145,7 +158,7 @@ fn longest_restart() -> Scenario {
 
 #[test]
 fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_from_the_hook_on() {
-    let scenario = longest_restart();
+    let scenario = longest_restart(true);
     let mut states = BTreeSet::new();
     for signal in [Signal::INT, Signal::HUP] {
         for moment in 0..check_with(&scenario, None).log.sleeps {
@@ -155,7 +168,12 @@ fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_from_the_hook_on() {
                 if sleeps.next() == Some(moment) {
                     machine.own_signals.push_back((machine.now, signal));
                     let has_hook = machine.processes.iter().any(|it| it.line == "sh -c hook");
-                    then = Some((machine.now, machine.sent.len(), job.started(), has_hook));
+                    then = Some((
+                        machine.now,
+                        machine.sent.len(),
+                        job.restart.started(),
+                        has_hook,
+                    ));
                     states.insert(job.state());
                 }
             };
@@ -174,25 +192,23 @@ fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_from_the_hook_on() {
                 assert_eq!(ended.verdict.exit, Exit::Signal(signal));
                 assert!(ended.machine.now < at + millis(10));
                 assert_eq!(ended.machine.sent.len(), sent);
-                assert_eq!(ended.job.started(), started);
+                assert_eq!(ended.job.restart.started(), started);
             }
         }
     }
     let expected = "Searching Rehearsing Looking Hook Gating Draining Asking Dumping Fencing Killed \
-                    Settling FinalLook Probing(Waiting Probing(Checking \
-                    Probing(Confirming Probing(Steadying";
+                    Settling FinalLook Probing Checking Confirming Steadying";
     for name in expected.split_whitespace() {
-        assert!(states.iter().any(|state| state.starts_with(name)), "{name}");
+        assert!(states.iter().any(|state| state.contains(name)), "{name}");
     }
 }
 
 #[test]
 fn a_port_that_opens_is_seen_within_milliseconds() {
-    let mut scenario = longest_restart();
+    let mut scenario = longest_restart(false);
     scenario.machine.latency = Duration::ZERO;
-    scenario.plan.readiness = readiness(false);
     let ended = check_with(&scenario, None);
-    let ready_after = *ended.job.readiness().unwrap().as_ref().unwrap();
+    let ready_after = *ended.job.ready.end().unwrap().as_ref().unwrap();
     assert!(
         (millis(300)..millis(320)).contains(&ready_after),
         "{ready_after:?}"
@@ -287,7 +303,7 @@ fn is_held_in_time(scenario: &Scenario, ended: &Ended) -> bool {
     let Some(first) = machine
         .sent
         .first()
-        .filter(|_| scenario.plan.holds_connections())
+        .filter(|_| scenario.plan.restart().unwrap().holds_connections)
     else {
         return true;
     };

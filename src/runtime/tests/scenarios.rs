@@ -94,8 +94,7 @@ prop_compose! {
         // A schedule cannot be empty.
         let kill = kill.or(waits.is_empty().then_some(millis(500)));
         Stopping {
-            drain: None,
-            falls_back_on_term: false,
+            poll_interval: millis(1000),
             schedule: Schedule { steps: steps.collect(), kill },
             pre_stop: pre_stop.map(Into::into),
             before_kill: before_kill.map(Into::into),
@@ -129,17 +128,15 @@ prop_compose! {
         };
         add_service(&mut machine, members, way);
 
-        let mut plan = Plan { stopping, ..plan(STOP, "TERM/0") };
         let mut query = named_shop();
-        match way {
-            Way::StopByName => {}
-            Way::StopByPid => {
-                query.selectors = vec![Selector::Pids(vec![pid(LAUNCHER + 1)])];
-                plan.may_respawn = false;
-            }
-            Way::Wait => plan.verb = Verb::Wait { timeout: millis(7000) },
-            Way::Run => plan.verb = run_with_limit(limit),
+        if way == Way::StopByPid {
+            query.selectors = vec![Selector::Pids(vec![pid(LAUNCHER + 1)])];
         }
+        let plan = match way {
+            Way::StopByName | Way::StopByPid => stop_plan(stopping, None),
+            Way::Wait => wait_plan(millis(7000)),
+            Way::Run => run_plan(stopping, limit),
+        };
         Scenario { machine, plan, query }
     }
 }

@@ -20,7 +20,7 @@ fn stop_with(plan: Plan, processes: impl IntoIterator<Item = FakeProcess>) -> En
 }
 
 fn stop(schedule: &str, processes: impl IntoIterator<Item = FakeProcess>) -> Ended {
-    stop_with(plan(STOP, schedule), processes)
+    stop_with(plan(schedule), processes)
 }
 
 /// Starts `processes` as the command of `run`.
@@ -50,6 +50,7 @@ impl Ended {
 
     fn warnings(&self) -> Vec<Code> {
         self.job
+            .journal()
             .warnings()
             .iter()
             .map(|warning| warning.code)
@@ -216,9 +217,12 @@ fn cont_goes_only_to_a_suspended_target() {
 
 #[test]
 fn the_time_of_a_hook_is_outside_the_grace_period() {
-    let mut plan = plan(STOP, "TERM/1/KILL/5");
-    plan.stopping.pre_stop = Some("forever".into());
-    plan.stopping.before_kill = Some("0.5".into());
+    let hooked = Stopping {
+        pre_stop: Some("forever".into()),
+        before_kill: Some("0.5".into()),
+        ..stopping("TERM/1/KILL/5")
+    };
+    let plan = stop_plan(hooked, None);
     let ended = stop_with(plan, [process(1, "shop", Reaction::Stays)]);
     assert_eq!(ended.signals(3), ["TERM 2", "KILL 3.5"]);
     assert_eq!(ended.warnings(), [Code::HookTimeout]);
@@ -230,11 +234,7 @@ fn no_signal_waits_long_for_a_slow_look_and_an_interruption_not_at_all() {
         latency: millis(20_000),
         ..Machine::beside_gracestop([process(1, "shop", Reaction::Stays)])
     };
-    let ended = perform(
-        machine.clone(),
-        plan(STOP, "TERM/1/HUP/1/KILL/5"),
-        named_shop(),
-    );
+    let ended = perform(machine.clone(), plan("TERM/1/HUP/1/KILL/5"), named_shop());
     assert_eq!(ended.signals(3), ["TERM 20", "HUP 22", "KILL 33"]);
     assert_eq!(
         ended.verdict.outcome,
@@ -246,7 +246,7 @@ fn no_signal_waits_long_for_a_slow_look_and_an_interruption_not_at_all() {
         own_signals: [(millis(500), Signal::INT)].into(),
         ..machine
     };
-    let ended = perform(interrupted, plan(STOP, "TERM/1"), named_shop());
+    let ended = perform(interrupted, plan("TERM/1"), named_shop());
     assert_eq!(ended.machine.now, millis(500));
     assert_eq!(ended.verdict.exit, Exit::Signal(Signal::INT));
 }
@@ -261,31 +261,27 @@ fn an_interruption_after_stop_still_kills() {
         ..Machine::beside_gracestop([FakeProcess::new(1, "shop")])
     };
     assert_eq!(
-        perform(machine, plan(STOP, "KILL/5"), named_shop()).signals(3),
+        perform(machine, plan("KILL/5"), named_shop()).signals(3),
         ["STOP 2.7", "KILL 2.8"]
     );
 }
 
 #[test]
 fn threads_are_dumped_whenever_a_last_deadline_passes() {
-    let dumping = |verb, schedule| {
-        let mut plan = plan(verb, schedule);
-        plan.stopping.thread_dump = true;
-        plan
+    let dumping = |schedule| Stopping {
+        thread_dump: true,
+        ..stopping(schedule)
     };
     let java = |parent| [process(parent, "java shop", Reaction::Stays)];
     assert_eq!(
-        stop_with(dumping(STOP, "TERM/5/KILL/5"), java(1)).signals(3),
+        stop_with(stop_plan(dumping("TERM/5/KILL/5"), None), java(1)).signals(3),
         ["TERM 0", "QUIT 5", "KILL 6"]
     );
     assert_eq!(
-        stop_with(dumping(STOP, "TERM/5"), java(1)).signals(3),
+        stop_with(stop_plan(dumping("TERM/5"), None), java(1)).signals(3),
         ["TERM 0", "QUIT 5"]
     );
-    let limited = run(
-        dumping(run_with_limit(millis(60_000)), "TERM/5/KILL/5"),
-        java(2),
-    );
+    let limited = run(run_plan(dumping("TERM/5/KILL/5"), millis(60_000)), java(2));
     assert_eq!(
         limited.signals(3),
         ["QUIT 60", "TERM 61", "QUIT 66", "KILL 67"]
@@ -303,7 +299,7 @@ fn the_descendants_of_a_command_get_a_second_to_end() {
             exits_at: millis(ends_at),
             ..FakeProcess::new(3, "gzip")
         };
-        let ended = run(plan(run_with_limit(FOREVER), "TERM/30"), [command, filter]);
+        let ended = run(run_plan(stopping("TERM/30"), FOREVER), [command, filter]);
         assert_eq!(ended.signals(4), signals);
         assert_eq!(ended.verdict.exit, Exit::Code(0));
     }
@@ -317,24 +313,21 @@ fn a_shell_that_looks_new_gets_half_a_second_to_end() {
             ..FakeProcess::new(1, "sh shop")
         };
         let is_due = |job: &Job| job.waiting().is_some();
-        assert_eq!(stop_beside_newcomer(STOP, shell, is_due), Some(outcome));
+        assert_eq!(stop_beside_newcomer(None, shell, is_due), Some(outcome));
     }
 }
 
 #[test]
 fn settle_comes_before_the_final_look() {
     for (settle, outcome) in [(0, Outcome::Stopped), (500, Outcome::Respawned)] {
-        let verb = Verb::Stop {
-            consent: Consent::Given,
-            settle: Some(millis(settle)),
-        };
+        let settle = Some(millis(settle));
         // That is after the reads of the target's status and of what it may have left.
         let is_due = |job: &Job| {
             let mut exits = job.targets().iter().filter_map(|(_, target)| target.ended);
             exits.any(|exit| exit + millis(2) <= job.elapsed())
         };
         assert_eq!(
-            stop_beside_newcomer(verb, FakeProcess::new(1, "shop"), is_due),
+            stop_beside_newcomer(settle, FakeProcess::new(1, "shop"), is_due),
             Some(outcome)
         );
     }
@@ -342,7 +335,7 @@ fn settle_comes_before_the_final_look() {
 
 /// Stops a service that drains for 1 s. `newcomer` starts when the loop first sleeps with `is_due`.
 fn stop_beside_newcomer(
-    verb: Verb,
+    settle: Option<Duration>,
     newcomer: FakeProcess,
     is_due: fn(&Job) -> bool,
 ) -> Option<Outcome> {
@@ -353,7 +346,7 @@ fn stop_beside_newcomer(
     let mut newcomer = Some(newcomer);
     let ended = perform_with(
         machine,
-        plan(verb, "TERM/30"),
+        stop_plan(stopping("TERM/30"), settle),
         named_shop(),
         |job, machine| {
             if let Some(process) = newcomer.take_if(|_| is_due(job)) {
@@ -376,10 +369,14 @@ fn signals_that_go_out_one_by_one_share_a_line_each_second() {
 #[test]
 fn children_that_live_shorter_than_a_look_do_not_hold_up_kill() {
     let cases = [
-        (STOP, 1, Life::Live),
-        (run_with_limit(Duration::ZERO), 2, Life::Unborn),
+        (plan("TERM/1/KILL/5"), 1, Life::Live),
+        (
+            run_plan(stopping("TERM/1/KILL/5"), Duration::ZERO),
+            2,
+            Life::Unborn,
+        ),
     ];
-    for (verb, parent, life) in cases {
+    for (plan, parent, life) in cases {
         let shop = FakeProcess {
             life,
             ..process(parent, "shop", Reaction::Stays)
@@ -388,7 +385,6 @@ fn children_that_live_shorter_than_a_look_do_not_hold_up_kill() {
             latency: millis(20),
             ..Machine::beside_gracestop([shop])
         };
-        let plan = plan(verb, "TERM/1/KILL/5");
         let ended = perform_with(machine, plan, named_shop(), fork_briefly);
         assert_eq!(ended.verdict.outcome, Some(Outcome::Forced));
         let elapsed = ended.job.elapsed();
@@ -416,15 +412,12 @@ fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
         (Some(0), 500, Outcome::Stopped, 0),
     ];
     for (settle, restart_at, outcome, ends_at) in cases {
-        let verb = Verb::Stop {
-            consent: Consent::Given,
-            settle: settle.map(millis),
-        };
+        let settle = settle.map(millis);
         let machine =
             Machine::beside_gracestop([FakeProcess::new(1, "runsv"), FakeProcess::new(3, "shop")]);
         let ended = perform_with(
             machine,
-            plan(verb, "TERM/30"),
+            stop_plan(stopping("TERM/30"), settle),
             named_shop(),
             |_, machine| {
                 if machine.now >= millis(restart_at) && machine.children(pid(3)).is_empty() {
@@ -432,7 +425,7 @@ fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
                 }
             },
         );
-        assert_eq!(ended.job.warnings()[0].code, Code::Supervised);
+        assert_eq!(ended.job.journal().warnings()[0].code, Code::Supervised);
         assert_eq!(ended.verdict.outcome, Some(outcome));
         assert!((millis(ends_at)..millis(ends_at + 250)).contains(&ended.machine.now));
     }
@@ -446,16 +439,11 @@ fn a_fork_from_between_the_search_and_the_signal_is_no_clean_up_work() {
     };
     let machine = Machine::beside_gracestop([server]);
     // The loop first sleeps when the search has been made, and has not yet been acted on.
-    let ended = perform_with(
-        machine,
-        plan(STOP, "TERM/30"),
-        named_shop(),
-        |_, machine| {
-            if machine.processes.len() == 3 {
-                machine.copy(pid(3));
-            }
-        },
-    );
+    let ended = perform_with(machine, plan("TERM/30"), named_shop(), |_, machine| {
+        if machine.processes.len() == 3 {
+            machine.copy(pid(3));
+        }
+    });
     assert_eq!(ended.verdict.outcome, Some(Outcome::Stopped));
     assert!(!ended.machine[pid(4)].is_live());
     assert!(ended.machine.now < millis(100));

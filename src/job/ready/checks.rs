@@ -1,0 +1,140 @@
+//! The checks that the service may take its time to answer. A round tries each in turn.
+
+use crate::{
+    job::{outbox::Outbox, protocol::Effect, stop::hooks},
+    model::{Check, Escaped, Exit, Pid, ScriptRole, duration::FOREVER},
+};
+use std::{io, time::Duration};
+
+/// The pause after a failed check grows with the wait, between these two.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Checks {
+    list: Vec<Check>,
+    timeout: Duration,
+    began: Duration,
+    retry_at: Duration,
+    /// The check that has been started last, and its deadline.
+    index: usize,
+    ends: Duration,
+    /// Once that has ended.
+    result: Option<Result<(), Failure>>,
+    /// The last failure of a check that has not passed since, with its index.
+    failure: Option<(usize, Failure)>,
+}
+
+/// Why a service is not ready.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// It is already escaped.
+    pub cause: String,
+    /// The end of what a command wrote.
+    pub output: Vec<u8>,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Failure {
+        let output = Vec::new();
+        Failure { cause, output }
+    }
+}
+
+impl Checks {
+    pub fn new(list: Vec<Check>, timeout: Duration, now: Duration) -> Checks {
+        Checks {
+            list,
+            timeout,
+            began: now,
+            ..Checks::default()
+        }
+    }
+
+    pub fn retry_at(&self) -> Duration {
+        self.retry_at
+    }
+
+    pub fn retry_now(&mut self) {
+        self.retry_at = Duration::ZERO;
+    }
+
+    pub fn last_failure(&self) -> Option<Failure> {
+        Some(self.failure.as_ref()?.1.clone())
+    }
+
+    /// False if there is no check with this index. A command is told of the service's `roots`.
+    pub fn start(&mut self, index: usize, roots: Vec<Pid>, out: &mut Outbox) -> bool {
+        let timeout = self.timeout;
+        match self.list.get(index).cloned() {
+            Some(Check::Url(url)) => {
+                out.emit(Effect::Fetch(url.text, timeout));
+                self.ends = FOREVER;
+            }
+            Some(Check::Command(script)) => {
+                out.emit(Effect::StartScript(ScriptRole::Check, script, roots));
+                self.ends = out.now() + timeout;
+            }
+            None => return false,
+        }
+        self.index = index;
+        true
+    }
+
+    /// Once the round is over: whether every check has passed.
+    pub fn poll(&mut self, roots: Vec<Pid>, out: &mut Outbox) -> Option<bool> {
+        if self.result.is_none() && out.poll_deadline(self.ends) {
+            let failure = hooks::kill_script(self.timeout, out);
+            self.note_result(Err(failure.into()), out);
+        }
+        if let Err(failure) = self.result.take_if(|_| out.is_idle())? {
+            self.failure = Some((self.index, failure));
+            return Some(false);
+        }
+        self.failure.take_if(|(failed, _)| *failed == self.index);
+        if self.start(self.index + 1, roots, out) {
+            out.poll_deadline(self.ends);
+            return None;
+        }
+        Some(true)
+    }
+
+    pub fn note_fetched(&mut self, answer: Result<u16, String>, out: &Outbox) {
+        let cause = match answer {
+            Ok(200..=299) => return self.note_result(Ok(()), out),
+            Ok(status @ 300..=399) => format!("answered {status}, and no redirect is followed"),
+            Ok(status) => format!("answered {status}"),
+            Err(cause) => format!("gave no answer: {}", Escaped::of(&cause)),
+        };
+        self.note_result(Err(cause.into()), out);
+    }
+
+    pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &Outbox) {
+        let failure = hooks::failure_of(exit).map(|cause| Failure { cause, output });
+        self.note_result(failure.map_or(Ok(()), Err), out);
+    }
+
+    /// The cause of a failure completes the name of the check.
+    fn note_result(&mut self, mut result: Result<(), Failure>, out: &Outbox) {
+        if let Err(failure) = &mut result {
+            failure.cause = format!("{} {}", self.name(), failure.cause);
+            let pause = (out.now() - self.began) / 20;
+            self.retry_at = out.now() + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        }
+        self.result = Some(result);
+    }
+
+    /// Of the check that has been started last. A command may hold a password, so it goes by its number.
+    pub fn name(&self) -> String {
+        let commands_among = |checks: &[Check]| {
+            let is_command = |check: &&Check| matches!(check, Check::Command(_));
+            checks.iter().filter(is_command).count()
+        };
+        let number = commands_among(&self.list[..=self.index]);
+        match &self.list[self.index] {
+            Check::Url(url) => url.shown.clone(),
+            Check::Command(_) if commands_among(&self.list) == 1 => "--ready-cmd".into(),
+            Check::Command(_) => format!("--ready-cmd {number}"),
+        }
+    }
+}
