@@ -52,10 +52,10 @@ fn print(page: &Page) -> Exit {
     Exit::Code(0)
 }
 
-fn perform(order: Order) -> Exit {
-    let mut job = Job::new(order.plan, &order.query);
-    let mut screen = Screen::new(order.output, order.query.clone());
-    if let Err(error) = run(&mut job, order.query, &mut screen) {
+fn perform((plan, query, output): Order) -> Exit {
+    let mut job = Job::new(plan, &query);
+    let mut screen = Screen::new(output, query.clone());
+    if let Err(error) = run(&mut job, query, &mut screen) {
         screen.fail(&mut job, Code::System, format!("{error:#}"));
     }
     screen.finish(&mut job)
@@ -88,17 +88,16 @@ struct Screen {
 
 impl Screen {
     fn new(output: Output, query: Query) -> Screen {
-        let is_live = output.live && terminal::can_redraw();
+        let style = match output.live && terminal::can_redraw() {
+            true => StatusStyle::Live,
+            false => StatusStyle::Heartbeat,
+        };
         Screen {
             output,
             query,
             colour: terminal::can_colour(),
             began: Instant::now(),
-            console: Console::new(if is_live {
-                StatusStyle::Live
-            } else {
-                StatusStyle::Heartbeat
-            }),
+            console: Console::new(style),
             user_names: users::Names::default(),
         }
     }
@@ -114,10 +113,8 @@ impl Screen {
     }
 
     fn fail(&self, job: &mut Job, code: Code, message: String) {
-        job.step(
-            self.began.elapsed(),
-            Event::Failed(Note::new(code, message).means(Outcome::Error)),
-        );
+        let problem = Note::new(code, message).means(Outcome::Error);
+        job.step(self.began.elapsed(), Event::Failed(problem));
     }
 
     /// Says how the job ended, writes its result, and returns the way to exit.
@@ -133,7 +130,7 @@ impl Screen {
         });
         if job.journal().interruption().is_some() {
             // Whoever interrupts does not want to wait for a stalled reader.
-            console::offer_stdout(result);
+            console::write_stdout_unless_stalled(result);
         } else if let Err(error) = console::write_stdout(result.as_bytes()) {
             self.fail(
                 job,
@@ -171,12 +168,11 @@ impl Progress for Screen {
     }
 
     fn idle(&mut self, job: &Job) {
-        let status = self
-            .render(job, |report| report.status())
-            .map(|(text, countdown)| Status {
-                text,
-                countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),
-            });
+        let status = self.render(job, |report| report.status());
+        let status = status.map(|(text, countdown)| Status {
+            text,
+            countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),
+        });
         self.console.set_status(status);
     }
 }

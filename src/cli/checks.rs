@@ -1,7 +1,7 @@
 //! The values of `--ready` and `--ready-cmd`.
 
 use super::definitions::CheckArgs;
-use crate::model::{Check, Escaped, Readiness, Url, redact};
+use crate::model::{Check, Escaped, Port, Protocol, Readiness, Url, redact};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::time::Duration;
 use ureq::http::Uri;
@@ -57,7 +57,7 @@ fn url(text: &str) -> Result<Url> {
     let host = host.context("the URL has no host; is a variable unset?")?;
     let authority = uri.authority().map_or("", |authority| authority.as_str());
     let place = authority.rsplit('@').next().unwrap_or_default();
-    let port = if place == host {
+    let number = if place == host {
         80
     } else {
         let port = uri.port_u16().filter(|&port| port > 0);
@@ -66,7 +66,10 @@ fn url(text: &str) -> Result<Url> {
     Ok(Url {
         text: text.into(),
         shown: Escaped::of(&format!("http://{place}{}", uri.path())).to_string(),
-        port,
+        port: Port {
+            number,
+            protocol: Protocol::Tcp,
+        },
     })
 }
 
@@ -83,7 +86,7 @@ mod tests {
         ];
         for (text, shown, port) in cases {
             let url = url(text).unwrap();
-            assert_eq!((url.shown.as_str(), url.port), (shown, port));
+            assert_eq!((url.shown.as_str(), url.port.number), (shown, port));
         }
     }
 

@@ -2,14 +2,16 @@
 //! fits on one line at 80 columns.
 
 use crate::{
-    model::{Concern, Endpoint, Outcome, Pid, Schedule, Signal, duration},
+    model::{Accepted, Concern, Endpoint, Outcome, Pid, Schedule, Signal, User, duration},
     programs::variables,
 };
 use clap::{
-    Args, Parser, Subcommand, ValueEnum, ValueHint,
+    Args, Parser, Subcommand, ValueHint,
     builder::{OsStringValueParser, TypedValueParser},
 };
-use std::{ffi::OsString, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+const READINESS: &str = "Readiness (all must hold)";
 
 /// Stop services safely: ask, wait, force, and say what happened
 #[derive(Parser)]
@@ -44,22 +46,9 @@ pub enum Verb {
     /// Print a completion script for a shell
     Completions {
         /// The shell that will read it
-        shell: Shell,
+        #[arg(value_parser = ["bash", "zsh", "fish"])]
+        shell: String,
     },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Shell {
-    Bash,
-    Zsh,
-    Fish,
-}
-
-/// A value of `--ok`.
-#[derive(Clone, Copy)]
-pub enum Accepted {
-    Outcome(Outcome),
-    Concern(Concern),
 }
 
 #[derive(Args)]
@@ -99,13 +88,13 @@ pub struct StopArgs {
 #[derive(Args)]
 pub struct RestartArgs {
     /// Append the output of COMMAND to this file
-    #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
+    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Starting")]
-    pub log: OsString,
+    pub log: PathBuf,
     /// Write the PID of the new release to this file
-    #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
+    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Starting")]
-    pub write_pidfile: Option<OsString>,
+    pub write_pidfile: Option<PathBuf>,
     /// Run COMMAND as this user
     #[arg(long = "as", value_name = "USER", value_parser = filled())]
     #[arg(value_hint = ValueHint::Username, help_heading = "Starting")]
@@ -124,7 +113,7 @@ pub struct RestartArgs {
     #[arg(long, value_name = "D", default_value = "2m", value_parser = duration::parse_limit)]
     #[arg(
         allow_negative_numbers = true,
-        help_heading = "Readiness (all must hold)"
+        help_heading = READINESS
     )]
     pub ready_timeout: Duration,
 
@@ -132,7 +121,7 @@ pub struct RestartArgs {
     #[arg(long, value_name = "D", default_value = "1s", value_parser = duration::parse)]
     #[arg(
         allow_negative_numbers = true,
-        help_heading = "Readiness (all must hold)"
+        help_heading = READINESS
     )]
     pub min_uptime: Duration,
     #[command(flatten)]
@@ -170,7 +159,7 @@ pub struct WaitArgs {
     #[arg(long, value_name = "D", default_value = "30s", value_parser = duration::parse)]
     #[arg(
         allow_negative_numbers = true,
-        help_heading = "Readiness (all must hold)"
+        help_heading = READINESS
     )]
     pub hook_timeout: Duration,
     /// Give up [default: forever, or 2m with a check]
@@ -222,22 +211,17 @@ pub struct SelectorArgs {
     #[arg(short, long, value_name = "N,...", value_parser = pids, allow_negative_numbers = true)]
     pub pid: Vec<Box<[Pid]>>,
     /// This file names it
-    #[arg(long, value_name = "FILE", value_parser = filled(), value_hint = ValueHint::FilePath)]
-    pub pidfile: Vec<OsString>,
+    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
+    pub pidfile: Vec<PathBuf>,
     /// It listens on this port: 8080, 53/udp, [::1]:80
-    #[arg(
-        long,
-        value_name = "[ADDR:]N",
-value_parser = endpoints,
-allow_negative_numbers = true
-)]
+    #[arg(long, value_name = "[ADDR:]N", value_parser = endpoints, allow_negative_numbers = true)]
     pub port: Vec<Box<[Endpoint]>>,
     /// Its program, script or title has this name
     #[arg(long, value_parser = filled().try_map(bare_name))]
-    pub name: Vec<OsString>,
+    pub name: Vec<Box<[u8]>>,
     /// It runs this executable
-    #[arg(long, value_name = "PATH", value_parser = filled(), value_hint = ValueHint::FilePath)]
-    pub exe: Vec<OsString>,
+    #[arg(long, value_name = "PATH", value_parser = path(), value_hint = ValueHint::FilePath)]
+    pub exe: Vec<PathBuf>,
     /// It was started with this variable
     #[arg(long, value_name = "KEY=VALUE")]
     pub env: Vec<OsString>,
@@ -245,13 +229,13 @@ allow_negative_numbers = true
     #[arg(long, value_name = "PID", value_parser = pids, allow_negative_numbers = true)]
     pub parent: Vec<Box<[Pid]>>,
     /// Only those that run as this user
-    #[arg(short, long, value_parser = filled(), value_hint = ValueHint::Username)]
+    #[arg(short, long, value_parser = filled().map(user), value_hint = ValueHint::Username)]
     #[arg(help_heading = "Modifiers")]
-    pub user: Vec<OsString>,
+    pub user: Vec<User>,
     /// Only those that work in this directory or below
-    #[arg(long, value_name = "DIR", value_parser = filled(), value_hint = ValueHint::DirPath)]
+    #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
     #[arg(help_heading = "Modifiers")]
-    pub cwd: Vec<OsString>,
+    pub cwd: Vec<PathBuf>,
     /// Only those that started more than this long ago
     #[arg(long, value_name = "D", value_parser = duration::parse, allow_negative_numbers = true)]
     #[arg(help_heading = "Modifiers")]
@@ -279,12 +263,8 @@ allow_negative_numbers = true
     #[arg(long, conflicts_with = "containers", help_heading = "Modifiers")]
     pub no_containers: bool,
     /// Refuse if more than N separate trees match
-    #[arg(
-        long,
-        value_name = "N",
-        allow_negative_numbers = true,
-        help_heading = "Modifiers"
-    )]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    #[arg(help_heading = "Modifiers")]
     pub max: Option<usize>,
 }
 
@@ -330,7 +310,7 @@ pub struct StoppingArgs {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Readiness (all must hold)")]
+#[command(next_help_heading = READINESS)]
 pub struct CheckArgs {
     /// It listens on this port, or answers a GET with 2xx
     #[arg(long, value_name = "PORT|URL", allow_negative_numbers = true)]
@@ -370,6 +350,16 @@ fn filled() -> impl TypedValueParser<Value = OsString> {
     })
 }
 
+fn path() -> impl TypedValueParser<Value = PathBuf> {
+    filled().map(PathBuf::from)
+}
+
+fn user(text: OsString) -> User {
+    let text = text.to_string_lossy();
+    let name = text.trim();
+    name.parse().map_or(User::Name(name.into()), User::Id)
+}
+
 /// Spaces and newlines separate too, as in `$GRACESTOP_PIDS` and the output of `list --pids`.
 fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
     let words = Vec::from_iter(text.split_whitespace())
@@ -397,11 +387,12 @@ fn status(text: &str) -> Result<u8, &'static str> {
     status.map_err(|_| "a status is a number from 0 to 255, such as 143")
 }
 
-fn bare_name(name: OsString) -> Result<OsString, &'static str> {
-    if name.as_encoded_bytes().contains(&b'/') {
+fn bare_name(name: OsString) -> Result<Box<[u8]>, &'static str> {
+    let name = name.as_encoded_bytes().trim_ascii();
+    if name.contains(&b'/') {
         return Err("a name has no slash, such as nginx; give a path to --exe or as PATTERN");
     }
-    Ok(name)
+    Ok(name.into())
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
@@ -416,7 +407,7 @@ fn accepted(text: &str) -> Result<Accepted, String> {
     use Outcome::{Absent, Forced, Respawned, Unclean};
     let outcomes = [Absent, Forced, Respawned, Unclean];
     let outcomes = outcomes.map(|outcome| (outcome.name(), Accepted::Outcome(outcome)));
-    let concerns = Concern::TABLE.map(|(concern, code, _)| (code, Accepted::Concern(concern)));
+    let concerns = Concern::NAMES.map(|(concern, name)| (name, Accepted::Concern(concern)));
     let all = [&outcomes[..], &concerns].concat();
     let word = text.trim().to_ascii_lowercase().replace('-', "_");
     match all.iter().find(|(name, _)| *name == word) {

@@ -98,17 +98,11 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     }
     codes.push((Outcome::USAGE_CODE, "wrong usage".into()));
     codes.sort_by_key(|&(code, _)| code);
-    let shown = |code: u8| {
-        if code == Interrupted.code() {
-            format!("{code}+N")
-        } else {
-            code.to_string()
-        }
+    let shown = |(code, meaning): (u8, String)| match code {
+        128 => ("128+N".into(), meaning),
+        _ => (code.to_string(), meaning),
     };
-    codes
-        .into_iter()
-        .map(|(code, meaning)| (shown(code), meaning))
-        .collect()
+    codes.into_iter().map(shown).collect()
 }
 
 /// The options that `-h` leaves out.
@@ -189,24 +183,19 @@ fn after(verb: &str) -> String {
         notes +=
             "A worker is asked when its master is gone, or by a last call near the deadline.\n";
     }
-    let mut parts = vec![notes];
     let codes = exit_codes(verb);
     if !codes.is_empty() {
-        parts.push(section("Exit codes", &codes));
+        notes = format!("{notes}\n{}", section("Exit codes", &codes));
     }
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    notes.trim_start().into()
 }
 
 fn section(title: &str, rows: &[(impl AsRef<str>, impl AsRef<str>)]) -> String {
-    let width = rows
+    let rows = rows
         .iter()
-        .map(|(left, _)| left.as_ref().len())
-        .fold(0, usize::max);
-    let rows: String = rows
-        .iter()
-        .map(|(left, right)| format!("  {:width$}  {}\n", left.as_ref(), right.as_ref()))
-        .collect();
+        .map(|(left, right)| (left.as_ref(), right.as_ref()));
+    let width = rows.clone().map(|row| row.0.len()).fold(0, usize::max);
+    let rows = String::from_iter(rows.map(|(left, right)| format!("  {left:width$}  {right}\n")));
     let heading = *clap::builder::Styles::default().get_header();
     format!("{heading}{title}:{heading:#}\n{rows}")
 }

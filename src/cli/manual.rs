@@ -237,9 +237,25 @@ fn terms(roff: &mut Roff, terms: &[(impl AsRef<str>, impl AsRef<str>)]) {
 
 fn concerns(roff: &mut Roff) {
     prose(roff, CONCERNS);
+    let meaning = |concern| match concern {
+        Concern::RequestsCut => {
+            "a connection had a request in flight, and was closed with no answer"
+        }
+        Concern::Killed => "a target died of a KILL that gracestop did not send",
+        Concern::Crashed => {
+            "a target failed while it shut down, or died of SEGV, ABRT, BUS, ILL or FPE"
+        }
+        Concern::CodeRewritten => {
+            "a JVM's jar was written over in place, so its shutdown may have failed to load classes"
+        }
+        Concern::LastCall => {
+            "a target ended only after the last call, so its master may have been waiting for it"
+        }
+        Concern::NoHandler => "a target neither caught nor blocked its signal, and died of it",
+    };
     terms(
         roff,
-        &Concern::TABLE.map(|(_, code, meaning)| (code, meaning)),
+        &Concern::NAMES.map(|(concern, name)| (name, meaning(concern))),
     );
     prose(roff.control("PP", []), BLIND_SPOTS);
 }

@@ -14,7 +14,7 @@ use clap::{
     CommandFactory, Parser,
     error::{ContextKind, ContextValue, ErrorKind},
 };
-use definitions::{Cli, Shell, Verb};
+use definitions::{Cli, Verb};
 use help::Length;
 use std::ffi::OsString;
 
@@ -63,7 +63,7 @@ pub fn parse(args: Vec<OsString>) -> Request {
         Verb::List(list) => list.validate(),
         Verb::Wait(wait) => wait.validate(),
         Verb::Run(run) => run.validate(),
-        Verb::Completions { shell } => return Request::Page(completions(shell)),
+        Verb::Completions { shell } => return Request::Page(completions(&shell)),
     };
     match order {
         Ok(order) => Request::Job(Box::new(order)),
@@ -105,12 +105,8 @@ fn wrong_usage(args: &[OsString], message: String) -> Request {
     }
 }
 
-fn completions(shell: Shell) -> Page {
-    let generator = match shell {
-        Shell::Bash => clap_complete::Shell::Bash,
-        Shell::Zsh => clap_complete::Shell::Zsh,
-        Shell::Fish => clap_complete::Shell::Fish,
-    };
+fn completions(shell: &str) -> Page {
+    let generator: clap_complete::Shell = shell.parse().expect("clap has checked it");
     let mut script = Vec::new();
     clap_complete::generate(generator, &mut Cli::command(), "gracestop", &mut script);
     Page::Script(script)

@@ -1,40 +1,27 @@
 //! The checks that span several arguments, and the conversion to an `Order`.
 
 use super::definitions::{
-    Accepted, ListArgs, OutputArgs, RestartArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs,
-    WaitArgs,
+    ListArgs, OutputArgs, RestartArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs, WaitArgs,
 };
 use crate::model::{
-    Consent, Containers, Escaped, Format, Grace, Identity, Launch, Outcome, Output, Pattern, Plan,
-    Purpose, Query, Readiness, Restart, Run, Schedule, Selector, Signal, Step, Stop, Stopping,
-    Style, Successor, User, Volume, duration::FOREVER,
+    Accepted, Consent, Containers, Escaped, Format, Identity, Launch, Outcome, Output, Pattern,
+    Plan, Purpose, Query, Readiness, Restart, Role, Run, Schedule, Selector, Signal, Step, Stop,
+    Stopping, Style, Successor, Volume, duration::FOREVER,
 };
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{ffi::OsString, io::IsTerminal, path::PathBuf, time::Duration};
 
+const NO_SELECTOR: &str = "say which processes: a PATTERN, --pid, --pidfile, --port, --name, --exe, \
+                           --env or --parent\n\nFor example: gracestop stop shop.jar";
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What to do, to which processes, and what to show of it.
-pub struct Order {
-    pub plan: Plan,
-    pub query: Query,
-    pub output: Output,
-}
-
-impl Order {
-    fn new(plan: Plan, query: Query, output: Output) -> Order {
-        Order {
-            plan,
-            query,
-            output,
-        }
-    }
-}
+pub type Order = (Plan, Query, Output);
 
 impl StopArgs {
     pub fn validate(self) -> Result<Order> {
         let (stop, query, output) = self.validate_parts()?;
-        Ok(Order::new(Plan::Stop(stop), query, output))
+        Ok((Plan::Stop(stop), query, output))
     }
 
     fn validate_parts(self) -> Result<(Stop, Query, Output)> {
@@ -50,34 +37,20 @@ impl StopArgs {
             "--confirm needs a terminal on stdin; in a script, look first with --dry-run"
         );
         let output = self.output.with_format(json_if(self.json));
-        let purpose = if self.dry_run {
-            Purpose::Show
-        } else {
-            Purpose::Stop
+        let purpose = match self.dry_run {
+            true => Purpose::Show,
+            false => Purpose::Stop,
         };
         let query = self
             .selectors
             .validate(purpose, output.show_args || self.confirm)?;
-        let mut ok = Vec::new();
-        let mut except = Vec::new();
-        for accepted in self.ok {
-            match accepted {
-                Accepted::Outcome(outcome) => ok.push(outcome),
-                Accepted::Concern(concern) => except.push(concern),
-            }
-        }
-        let grace = if self.require_graceful {
-            Grace::Required { except }
-        } else {
-            Grace::Optional
-        };
         let stop = Stop {
             stopping: self.stopping.validate()?,
             consent,
             drain: self.drain,
             settle: self.settle,
-            ok,
-            grace,
+            ok: self.ok,
+            requires_grace: self.require_graceful,
         };
         Ok((stop, query, output))
     }
@@ -90,8 +63,8 @@ impl RestartArgs {
             kept_variables: self.keep_env.concat(),
             program: self.command.remove(0),
             args: self.command,
-            log: self.log.into(),
-            pidfile: self.write_pidfile.map(PathBuf::from),
+            log: self.log,
+            pidfile: self.write_pidfile,
             user: (self.as_user).map(|user| user.to_string_lossy().trim().into()),
         };
         ensure!(
@@ -116,7 +89,7 @@ impl RestartArgs {
             Some(_) => Successor::AsChosenUser,
             None => Successor::AsCaller(files),
         };
-        stop.ok.push(Outcome::Absent);
+        stop.ok.push(Accepted::Outcome(Outcome::Absent));
         let restart = Restart {
             stop,
             holds_connections: self.hold_connections,
@@ -124,25 +97,21 @@ impl RestartArgs {
             launch,
             readiness,
         };
-        Ok(Order::new(Plan::Restart(Box::new(restart)), query, output))
+        Ok((Plan::Restart(Box::new(restart)), query, output))
     }
 }
 
 /// Two restarts are of one service if they agree in any of these.
 fn identities(launch: &Launch, query: &Query, readiness: &Readiness) -> Vec<Identity> {
     let directory = absolute(&".".into());
-    let start = (
-        &launch.program,
-        &launch.args,
-        directory,
-        absolute(&launch.log),
-    );
+    let log = absolute(&launch.log);
+    let start = (&launch.program, &launch.args, directory, log);
     let mut texts = vec![query.fingerprint(absolute), format!("{start:?}")];
     texts.extend(
         launch
             .pidfile
             .iter()
-            .map(|path| format!("{:?}", absolute(path))),
+            .map(|it| format!("{:?}", absolute(it))),
     );
 
     let ports = readiness.ports.iter().chain(query.endpoints());
@@ -170,38 +139,32 @@ impl ListArgs {
         };
         let query = self.selectors.validate(Purpose::Show, show_args)?;
         let explain = self.explain;
-        Ok(Order::new(Plan::List { explain }, query, output))
+        Ok((Plan::List { explain }, query, output))
     }
 }
 
 impl WaitArgs {
     pub fn validate(self) -> Result<Order> {
-        if !self.checks.is_empty() {
-            return self.validate_with_checks();
+        let output = self.output.with_format(json_if(self.json));
+        if self.checks.is_empty() {
+            let query = self.selectors.validate(Purpose::Wait, output.show_args)?;
+            let plan = Plan::Wait {
+                timeout: self.timeout.unwrap_or(FOREVER),
+                poll_interval: self.polling.poll_interval,
+            };
+            return Ok((plan, query, output));
         }
-        let output = self.output.with_format(json_if(self.json));
-        let query = self.selectors.validate(Purpose::Wait, output.show_args)?;
-        let plan = Plan::Wait {
-            timeout: self.timeout.unwrap_or(FOREVER),
-            poll_interval: self.polling.poll_interval,
-        };
-        Ok(Order::new(plan, query, output))
-    }
 
-    fn validate_with_checks(self) -> Result<Order> {
-        let output = self.output.with_format(json_if(self.json));
-        let query = if self.selectors.is_empty() {
-            Query::default()
-        } else {
-            self.selectors.validate(Purpose::Wait, output.show_args)?
-        };
+        let query = self
+            .selectors
+            .validate_even_if_empty(Purpose::Wait, output.show_args)?;
         let timeout = self.timeout.unwrap_or(READY_TIMEOUT);
         let readiness = Readiness {
             is_for_anyone: query.selectors.is_empty(),
             check_timeout: self.hook_timeout,
             ..self.checks.validate(timeout)?
         };
-        Ok(Order::new(Plan::WaitUntilReady(readiness), query, output))
+        Ok((Plan::WaitUntilReady(readiness), query, output))
     }
 }
 
@@ -229,7 +192,7 @@ impl RunArgs {
             preserves_status: self.preserve_status,
             passes_int_on: std::process::id() == 1 && !has_own_signal,
         });
-        Ok(Order::new(plan, query, output))
+        Ok((plan, query, output))
     }
 }
 
@@ -238,82 +201,42 @@ fn json_if(json: bool) -> Format {
 }
 
 impl SelectorArgs {
-    fn is_empty(&self) -> bool {
-        let texts = [
-            &self.pidfile,
-            &self.name,
-            &self.exe,
-            &self.env,
-            &self.user,
-            &self.cwd,
-        ];
-        self.pattern.is_none()
-            && self.dashed_pattern.is_none()
-            && self.older.is_none()
-            && self.port.is_empty()
-            && self.pid.is_empty()
-            && self.parent.is_empty()
-            && texts.iter().all(|values| values.is_empty())
+    fn validate(self, purpose: Purpose, shows_commands: bool) -> Result<Query> {
+        let query = self.validate_even_if_empty(purpose, shows_commands)?;
+        ensure!(!query.selectors.is_empty(), NO_SELECTOR);
+        Ok(query)
     }
 
-    fn validate(self, purpose: Purpose, shows_commands: bool) -> Result<Query> {
-        let mut selectors = Vec::new();
-        if let Some(text) = self.pattern.or(self.dashed_pattern) {
-            let style = Style {
-                regex: self.regex,
-                word: self.word,
-                ignore_case: self.ignore_case,
-            };
-            selectors.push(Selector::Pattern(
-                pattern(text, style).context("cannot use the pattern")?,
-            ));
-        }
-        if !self.pid.is_empty() {
-            selectors.push(Selector::Pids(self.pid.concat()));
-        }
-        if !self.pidfile.is_empty() {
-            selectors.push(Selector::Pidfiles(
-                self.pidfile.into_iter().map(Into::into).collect(),
-            ));
-        }
-        if !self.port.is_empty() {
-            selectors.push(Selector::Ports(self.port.concat()));
-        }
-        if !self.name.is_empty() {
-            let trimmed = |name: &OsString| name.as_encoded_bytes().trim_ascii().to_vec();
-            selectors.push(Selector::Names(self.name.iter().map(trimmed).collect()));
-        }
-        if !self.exe.is_empty() {
-            selectors.push(Selector::Exes(
-                self.exe.into_iter().map(Into::into).collect(),
-            ));
-        }
-        if !self.env.is_empty() {
-            let entries: Result<_> = self.env.into_iter().map(variable).collect();
-            selectors.push(Selector::Variables(entries?));
-        }
-        if !self.parent.is_empty() {
-            selectors.push(Selector::Parents(self.parent.concat()));
-        }
-        ensure!(
-            !selectors.is_empty(),
-            "say which processes: a PATTERN, --pid, --pidfile, --port, --name, --exe, --env or \
-             --parent\n\nFor example: gracestop stop shop.jar"
-        );
-        if let Some(age) = self.older {
-            selectors.push(Selector::Older {
-                age,
-                at: Duration::ZERO,
-            });
-        }
-        if !self.user.is_empty() {
-            selectors.push(Selector::Users(self.user.iter().map(user).collect()));
-        }
-        if !self.cwd.is_empty() {
-            selectors.push(Selector::Dirs(
-                self.cwd.into_iter().map(Into::into).collect(),
-            ));
-        }
+    fn validate_even_if_empty(self, purpose: Purpose, shows_commands: bool) -> Result<Query> {
+        let style = Style {
+            regex: self.regex,
+            word: self.word,
+            ignore_case: self.ignore_case,
+        };
+        let text = self.pattern.or(self.dashed_pattern);
+        let pattern = text.map(|text| pattern(text, style)).transpose();
+        let variables = Result::from_iter(self.env.into_iter().map(variable));
+        let at = Duration::ZERO;
+        let selectors = [
+            pattern
+                .context("cannot use the pattern")?
+                .map(Selector::Pattern),
+            given(self.pid.concat()).map(Selector::Pids),
+            given(self.pidfile).map(Selector::Pidfiles),
+            given(self.port.concat()).map(Selector::Ports),
+            given(self.name.into_iter().map(Vec::from).collect()).map(Selector::Names),
+            given(self.exe).map(Selector::Exes),
+            given(variables?).map(Selector::Variables),
+            given(self.parent.concat()).map(Selector::Parents),
+            self.older.map(|age| Selector::Older { age, at }),
+            given(self.user).map(Selector::Users),
+            given(self.cwd).map(Selector::Dirs),
+        ];
+        let selectors = Vec::from_iter(selectors.into_iter().flatten());
+        let only_narrows = selectors
+            .first()
+            .is_some_and(|it| it.role() == Role::Narrows);
+        ensure!(!only_narrows, NO_SELECTOR);
 
         let containers = if self.containers {
             Containers::Match
@@ -339,12 +262,14 @@ impl SelectorArgs {
     }
 }
 
+fn given<T>(values: Vec<T>) -> Option<Vec<T>> {
+    (!values.is_empty()).then_some(values)
+}
+
 fn pattern(text: OsString, style: Style) -> Result<Pattern> {
     Pattern::new(text.into_encoded_bytes(), style).map_err(|cause| {
-        anyhow!(
-            "{}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'",
-            Escaped::of(&cause)
-        )
+        let cause = Escaped::of(&cause);
+        anyhow!("{cause}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'")
     })
 }
 
@@ -366,13 +291,6 @@ fn variable(entry: OsString) -> Result<Vec<u8>> {
         Escaped(key)
     );
     Ok(entry)
-}
-
-fn user(text: &OsString) -> User {
-    let text = text.to_string_lossy();
-    text.trim()
-        .parse()
-        .map_or_else(|_| User::Name(text.trim().into()), User::Id)
 }
 
 impl StoppingArgs {

@@ -189,3 +189,47 @@ fn is_new(process: &Process, tracker: &Tracker) -> bool {
     !spared.any(|old| old.is_same(process) && old.command == process.command)
         && !live.any(|(_, target)| target.process.is_same(process))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+    use crate::model::{Origin, Restart, Stop};
+
+    /// The ending after a final look at time 0 that has found this program.
+    fn after_finding(plan: Plan, program: &str) -> (Ending, Tracker) {
+        let mut tracker = master_with(0);
+        tracker.note_exits(&[0], &mut at(0));
+        let newcomer = Newcomer {
+            process: process(200, program),
+            origin: Origin::Unseen,
+            has_a_port: false,
+        };
+        let look = FinalLook {
+            newcomers: vec![newcomer],
+            ..FinalLook::default()
+        };
+        let mut ending = Ending::new(&plan, &with_children());
+        ending.note_final_look(look, &mut tracker, &mut at(0));
+        (ending, tracker)
+    }
+
+    #[test]
+    fn for_a_stop_any_new_match_is_a_respawn() {
+        let (mut ending, tracker) = after_finding(Plan::Stop(Stop::default()), "rsync");
+        assert!(ending.is_respawned());
+        assert_eq!(ending.next_look(&tracker, millis(0)), None);
+    }
+
+    #[test]
+    fn a_restart_minds_only_the_same_program_and_gives_it_time_to_go() {
+        let restart = || Plan::Restart(Box::<Restart>::default());
+        let (ending, _) = after_finding(restart(), "rsync");
+        assert_eq!((ending.respawns().len(), ending.lookalikes().len()), (0, 1));
+
+        let (mut ending, tracker) = after_finding(restart(), "shop");
+        assert_eq!(ending.next_look(&tracker, millis(0)), Some(millis(100)));
+        assert_eq!(ending.next_look(&tracker, CLEARING_WAIT), None);
+        assert!(ending.is_respawned());
+    }
+}

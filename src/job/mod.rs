@@ -17,6 +17,8 @@ mod run;
 mod state;
 mod step;
 mod stop;
+#[cfg(test)]
+mod testing;
 mod track;
 mod transitions;
 mod verdict;

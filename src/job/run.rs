@@ -172,3 +172,49 @@ impl Run {
         Exit::Code(code)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    fn with_limit() -> Run {
+        Run::new(&Plan::Run(model::Run {
+            limit: millis(5000),
+            ..model::Run::default()
+        }))
+    }
+
+    #[test]
+    fn a_second_term_is_passed_on_unless_it_is_an_echo() {
+        let mut run = with_limit();
+        let mut tracker = master_with(0);
+        let term = Received {
+            signal: Signal::TERM,
+            from_process: true,
+            reach: Reach::Nobody,
+        };
+        let mut forwards = |run: &mut Run, time| {
+            let mut out = at(time);
+            run.note_signal(term, &mut tracker, &mut out);
+            !effects(&mut out).is_empty()
+        };
+        assert!(!forwards(&mut run, 0));
+        assert_eq!(
+            run.poll_command(&mut at(0)),
+            Some(StopCause::Signal(Signal::TERM))
+        );
+        assert!(!forwards(&mut run, 1000));
+        assert!(forwards(&mut run, 1001));
+    }
+
+    #[test]
+    fn the_status_is_the_commands_but_for_the_limit_or_a_survivor() {
+        let mut run = with_limit();
+        run.note_exit(Exit::Code(0));
+        assert_eq!(run.status(Some(Outcome::Forced)), Exit::Code(0));
+        assert_eq!(run.status(Some(Outcome::Survived)), Exit::Code(125));
+        run.poll_command(&mut at(5000));
+        assert_eq!(run.status(Some(Outcome::Stopped)), Exit::Code(124));
+    }
+}

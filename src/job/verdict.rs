@@ -1,7 +1,7 @@
 //! The one place that decides how a command has ended.
 
 use super::{Job, concerns, track::targets::Target};
-use crate::model::{Concern, Exit, Grace, Note, Outcome, Plan, Problem, TargetId};
+use crate::model::{Accepted, Concern, Exit, Note, Outcome, Plan, Problem, TargetId};
 use std::collections::BTreeSet;
 
 pub struct Verdict {
@@ -57,10 +57,10 @@ impl Job {
         problems: &[&Problem],
         concerns: &[(Concern, TargetId)],
     ) -> BTreeSet<Outcome> {
-        let is_unclean = match self.plan.stop().map(|stop| &stop.grace) {
-            Some(Grace::Required { except }) => concerns.iter().any(|(it, _)| !except.contains(it)),
-            _ => false,
-        };
+        let is_unclean = self.plan.stop().is_some_and(|stop| {
+            let mut concerns = concerns.iter().map(|it| Accepted::Concern(it.0));
+            stop.requires_grace && concerns.any(|it| !stop.ok.contains(&it))
+        });
         let conditions = [
             (
                 Outcome::Interrupted,
@@ -119,12 +119,14 @@ impl Job {
         let is_ready = outcomes.contains(&Outcome::Ready);
         let accepted = match &self.plan {
             Plan::Run(_) => return self.run.status(outcomes.last().copied()),
-            Plan::Wait { .. } => &[Outcome::Absent][..],
+            Plan::Wait { .. } => &[Accepted::Outcome(Outcome::Absent)][..],
             // `--ok` must not hide that the service is down.
             Plan::Restart(_) if !is_ready && !self.plan.is_dry_run() => &[],
             plan => plan.stop().map_or(&[][..], |stop| &stop.ok),
         };
-        let worst = outcomes.iter().rfind(|it| !accepted.contains(it));
+        let worst = outcomes
+            .iter()
+            .rfind(|&&it| !accepted.contains(&Accepted::Outcome(it)));
         match self.journal().interruption() {
             Some(signal) => Exit::Signal(signal),
             None => Exit::Code(worst.map_or(0, |outcome| outcome.code())),

@@ -47,31 +47,35 @@ pub struct Counts {
     /// What the server has written, whether it has been sent or not.
     pub bytes_out: u64,
     /// Packets with data.
-    pub data_in: u32,
-    pub data_out: u32,
+    pub data_segs_in: u32,
+    pub data_segs_out: u32,
     /// Packets without data: the handshake, acknowledgements, a close or a reset.
-    pub empty_in: u32,
-    pub empty_out: u32,
+    pub non_data_segs_in: u32,
+    pub non_data_segs_out: u32,
 }
 
 impl Counts {
     pub const AFTER_HANDSHAKE: Counts = Counts {
         bytes_in: 0,
         bytes_out: 0,
-        data_in: 0,
-        data_out: 0,
-        empty_in: 2,
-        empty_out: 0,
+        data_segs_in: 0,
+        data_segs_out: 0,
+        non_data_segs_in: 2,
+        non_data_segs_out: 0,
     };
 
     pub fn since(self, earlier: Counts) -> Counts {
         Counts {
             bytes_in: self.bytes_in.saturating_sub(earlier.bytes_in),
             bytes_out: self.bytes_out.saturating_sub(earlier.bytes_out),
-            data_in: self.data_in.saturating_sub(earlier.data_in),
-            data_out: self.data_out.saturating_sub(earlier.data_out),
-            empty_in: self.empty_in.saturating_sub(earlier.empty_in),
-            empty_out: self.empty_out.saturating_sub(earlier.empty_out),
+            data_segs_in: self.data_segs_in.saturating_sub(earlier.data_segs_in),
+            data_segs_out: self.data_segs_out.saturating_sub(earlier.data_segs_out),
+            non_data_segs_in: self
+                .non_data_segs_in
+                .saturating_sub(earlier.non_data_segs_in),
+            non_data_segs_out: self
+                .non_data_segs_out
+                .saturating_sub(earlier.non_data_segs_out),
         }
     }
 }

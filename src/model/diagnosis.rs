@@ -56,10 +56,9 @@ impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.activity())?;
         if let Some(signal) = self.signal {
-            let blocks = if self.threads > 1 {
-                "its main thread blocks"
-            } else {
-                "blocks"
+            let blocks = match self.threads {
+                ..=1 => "blocks",
+                _ => "its main thread blocks",
             };
             let seen = [
                 (self.catches, "catches"),

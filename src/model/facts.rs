@@ -32,6 +32,21 @@ impl Fault {
     }
 }
 
+/// `None` for what this system or user cannot tell. Only a failure stays an error.
+pub fn if_known<T>(fact: Fact<T>) -> Fact<Option<T>> {
+    match fact {
+        Err(fault) if fault.is_failure() => Err(fault),
+        fact => Ok(fact.ok()),
+    }
+}
+
+pub fn unless_gone<T>(fact: Fact<T>) -> Fact<Option<T>> {
+    match fact {
+        Err(Fault::Gone) => Ok(None),
+        fact => fact.map(Some),
+    }
+}
+
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -70,12 +85,12 @@ pub struct Stat {
     /// It has not run a program of its own since it was forked.
     pub is_fork: bool,
     /// `None` where the addresses are hidden from this user, or are not random.
-    pub image: Option<Image>,
+    pub layout: Option<Layout>,
 }
 
 /// The random addresses that a program got when it started. Only its forks have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Image {
+pub struct Layout {
     pub code: u64,
     pub stack: u64,
 }
@@ -171,11 +186,9 @@ impl CommandLine {
 
     /// From arguments that each end in NUL.
     pub fn new(mut raw: Vec<u8>) -> CommandLine {
-        raw.truncate(
-            raw.iter()
-                .rposition(|&byte| byte != 0)
-                .map_or(0, |last| last + 1),
-        );
+        while raw.last() == Some(&0) {
+            raw.pop();
+        }
         CommandLine { raw, whole: None }
     }
 

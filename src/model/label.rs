@@ -3,13 +3,23 @@
 //! A label goes into logs, and arguments may hold secrets. So an argument is taken only if it is
 //! certain to be the script. `--name` takes a guess too.
 
-use super::Process;
+use super::{
+    Process,
+    facts::{CommandLine, Fact},
+};
 use crate::programs::{interpreters::Operand, kinds::file_name};
 
 const LONGEST: usize = 80;
 
+impl Process {
+    pub fn note_command(&mut self, command: Fact<CommandLine>) {
+        self.command = command;
+        self.label = of(self).or(self.label.take());
+    }
+}
+
 /// `None` if the arguments were not read, or name nothing.
-pub fn of(process: &Process) -> Option<Vec<u8>> {
+fn of(process: &Process) -> Option<Vec<u8>> {
     // A title such as `rq:worker:5f3a` has its details after a colon.
     let title = || process.called()?.split(|&byte| byte == b':').next();
     let names = [script(process), title()].into_iter();

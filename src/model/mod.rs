@@ -9,7 +9,7 @@ mod facts;
 mod findings;
 mod gate;
 mod handling;
-pub mod label;
+mod label;
 mod note;
 mod outcome;
 mod output;
@@ -35,7 +35,8 @@ pub use concern::Concern;
 pub use connection::{Connection, Counts, Cuts, Phase, Requests};
 pub use diagnosis::{Diagnosis, Explanation};
 pub use facts::{
-    Activity, CommandLine, Environment, Fact, Fault, Image, Inode, Masks, Stat, Status,
+    Activity, CommandLine, Environment, Fact, Fault, Inode, Layout, Masks, Stat, Status, if_known,
+    unless_gone,
 };
 pub use findings::{
     FinalLook, FinalQuestions, ForkRisk, Found, HeldPort, Jvm, Look, LookKind, Newcomer, Origin,
@@ -49,7 +50,7 @@ pub use output::{Format, Output, Volume};
 pub use pattern::{Pattern, Style};
 pub use pid::Pid;
 pub use plan::{
-    Consent, Grace, Hook, Launch, Plan, Restart, Run, ScriptRole, Started, Stop, Stopping,
+    Accepted, Consent, Hook, Launch, Plan, Restart, Run, ScriptRole, Started, Stop, Stopping,
 };
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};

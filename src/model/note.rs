@@ -83,11 +83,9 @@ impl Note {
         }
     }
 
-    pub fn about(self, pid: Pid) -> Note {
-        Note {
-            pid: Some(pid),
-            ..self
-        }
+    pub fn about(mut self, pid: Pid) -> Note {
+        self.pid = Some(pid);
+        self
     }
 
     pub fn means(self, outcome: Outcome) -> Problem {
@@ -111,9 +109,7 @@ impl Problem {
         let (code, outcome) = match fault {
             Fault::Hidden => (Code::Hidden, Outcome::Denied),
             Fault::Unsupported(_) => (Code::Unsupported, Outcome::Error),
-            Fault::Gone | Fault::Failed(_) | Fault::Stalled(_) | Fault::NotRead => {
-                (Code::System, Outcome::Error)
-            }
+            _ => (Code::System, Outcome::Error),
         };
         Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
     }

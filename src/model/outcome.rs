@@ -43,54 +43,33 @@ impl Outcome {
     ];
 
     pub fn code(self) -> u8 {
-        match self {
-            Stopped | Matched | Ready => 0,
-            Error => 1,
-            Absent => 3,
-            Forced => 4,
-            Survived => 5,
-            Denied => 6,
-            Refused => 7,
-            Respawned => 8,
-            Unclean => 9,
-            NotReady => 10,
-            Interrupted => 128,
-        }
+        self.row().0
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Stopped => "stopped",
-            Matched => "matched",
-            Ready => "ready",
-            Error => "error",
-            Absent => "absent",
-            Forced => "forced",
-            Survived => "survived",
-            Denied => "denied",
-            Refused => "refused",
-            Respawned => "respawned",
-            Unclean => "unclean",
-            NotReady => "not_ready",
-            Interrupted => "interrupted",
-        }
+        self.row().1
     }
 
     pub fn meaning(self) -> &'static str {
+        self.row().2
+    }
+
+#[rustfmt::skip]
+    fn row(self) -> (u8, &'static str, &'static str) {
         match self {
-            Stopped => "every target is gone, without KILL",
-            Matched => "there are targets (list, --dry-run)",
-            Ready => "every check holds",
-            Error => "gracestop could not do its work",
-            Absent => "nothing matched",
-            Forced => "every target is gone, but it took KILL",
-            Survived => "a target is still running",
-            Denied => "a target may not be signalled or seen",
-            Refused => "a safety rule applied; nothing was signalled",
-            Respawned => "the targets are gone, but a new process matches",
-            Unclean => "gone, but with a concern (--require-graceful)",
-            NotReady => "the service exited, or a check did not hold in time",
-            Interrupted => "gracestop got signal N",
+            Stopped => (0, "stopped", "every target is gone, without KILL"),
+            Matched => (0, "matched", "there are targets (list, --dry-run)"),
+            Ready => (0, "ready", "every check holds"),
+            Error => (1, "error", "gracestop could not do its work"),
+            Absent => (3, "absent", "nothing matched"),
+            Forced => (4, "forced", "every target is gone, but it took KILL"),
+            Survived => (5, "survived", "a target is still running"),
+            Denied => (6, "denied", "a target may not be signalled or seen"),
+            Refused => (7, "refused", "a safety rule applied; nothing was signalled"),
+            Respawned => (8, "respawned", "the targets are gone, but a new process matches"),
+            Unclean => (9, "unclean", "gone, but with a concern (--require-graceful)"),
+            NotReady => (10, "not_ready", "the service exited, or a check did not hold in time"),
+            Interrupted => (128, "interrupted", "gracestop got signal N"),
         }
     }
 }

@@ -1,10 +1,7 @@
 //! Matching a command line against PATTERN.
 
-use super::Code;
-use crate::{
-    model::{Escaped, Note},
-    programs::kinds::first_word,
-};
+use super::{Code, Escaped, Note};
+use crate::programs::kinds::first_word;
 use regex::bytes::{Regex, RegexBuilder};
 use std::ops::Range;
 
@@ -18,7 +15,7 @@ pub struct Style {
     pub ignore_case: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Pattern {
     pub text: Vec<u8>,
     pub style: Style,
@@ -44,8 +41,7 @@ impl Pattern {
             return Ok(Pattern {
                 text,
                 style,
-                regex: None,
-                before_a_break: None,
+                ..Pattern::default()
             });
         }
         if text.len() > Pattern::LONGEST_REGEX {
@@ -157,10 +153,8 @@ impl Pattern {
         } else {
             return None;
         };
-        Some(Note::new(
-            Code::BroadPattern,
-            format!("the pattern '{}' {why}", Escaped(&self.text)),
-        ))
+        let message = format!("the pattern '{}' {why}", Escaped(&self.text));
+        Some(Note::new(Code::BroadPattern, message))
     }
 
     /// The patterns that the user may have meant, each with the words that suggest it.
@@ -171,31 +165,14 @@ impl Pattern {
         let has_syntax = self.text.iter().any(|byte| SYNTAX.contains(byte));
         let text = &self.text[..];
         let style = self.style;
+        let [mut any_case, mut regex, mut no_word] = [style; 3];
+        any_case.ignore_case = true;
+        regex.regex |= has_syntax;
+        no_word.word = false;
         let variants = [
-            (
-                "with --ignore-case",
-                text,
-                Style {
-                    ignore_case: true,
-                    ..style
-                },
-            ),
-            (
-                "with --regex",
-                text,
-                Style {
-                    regex: style.regex || has_syntax,
-                    ..style
-                },
-            ),
-            (
-                "without --word",
-                text,
-                Style {
-                    word: false,
-                    ..style
-                },
-            ),
+            ("with --ignore-case", text, any_case),
+            ("with --regex", text, regex),
+            ("without --word", text, no_word),
             (
                 "without the white space around it",
                 text.trim_ascii(),

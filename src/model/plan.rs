@@ -28,9 +28,9 @@ pub struct Stop {
     pub drain: Option<Duration>,
     /// `None` leaves it to whether a manager has been seen.
     pub settle: Option<Duration>,
-    /// The outcomes that exit 0.
-    pub ok: Vec<Outcome>,
-    pub grace: Grace,
+    pub ok: Vec<Accepted>,
+    /// Whether a concern that is not accepted is a failure.
+    pub requires_grace: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -70,14 +70,11 @@ pub struct Launch {
     pub kept_variables: Vec<String>,
 }
 
-/// Whether a stop that was not graceful is a failure.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Grace {
-    #[default]
-    Optional,
-    Required {
-        except: Vec<Concern>,
-    },
+/// A value of `--ok`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accepted {
+    Outcome(Outcome),
+    Concern(Concern),
 }
 
 /// Whether `stop` may go on once it has its targets.

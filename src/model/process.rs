@@ -1,12 +1,11 @@
 //! What was read about one process, and what follows from it.
 
-use super::{CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status, label};
+use super::{CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status};
 use crate::programs::{
-    interpreters,
-    interpreters::Operand,
-    kinds,
+    interpreters::{self, Operand},
     kinds::{
-        BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, file_name, first_word, is_among,
+        self, BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, file_name, first_word,
+        is_among,
     },
     managers::{MANAGERS, Manager},
 };
@@ -24,7 +23,7 @@ pub struct Process {
     pub exe: Option<PathBuf>,
     /// Reading this is the most likely to stall, so it is `Fault::NotRead` unless it is needed.
     pub command: Fact<CommandLine>,
-    /// From `label::of`, if its arguments could be read.
+    /// From `note_command`, if its arguments could be read.
     pub label: Option<Vec<u8>>,
     pub stdin: Stdin,
 }
@@ -62,11 +61,6 @@ impl Process {
     /// What messages call it.
     pub fn label(&self) -> Escaped<'_> {
         self.label.as_deref().map_or(self.name(), Escaped)
-    }
-
-    pub fn note_command(&mut self, command: Fact<CommandLine>) {
-        self.command = command;
-        self.label = label::of(self).or(self.label.take());
     }
 
     /// Whether only the start of its arguments is kept.

@@ -1,7 +1,6 @@
 //! The selectors: which processes are wanted.
 
-use super::Pattern;
-use crate::model::{Endpoint, Pid};
+use super::{Endpoint, Pattern, Pid};
 use std::{path::PathBuf, time::Duration};
 
 /// One kind of selector, with all its values. It holds if any of them does.

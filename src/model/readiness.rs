@@ -1,6 +1,6 @@
 //! What makes a service ready, and what a look at it has found.
 
-use super::{Endpoint, Pid, Port, Problem, Process, Protocol, Socket, Spared};
+use super::{Endpoint, Pid, Port, Problem, Process, Socket, Spared};
 use std::{ffi::OsString, sync::Arc, time::Duration};
 
 #[derive(Clone, Debug, Default)]
@@ -31,7 +31,7 @@ pub struct Url {
     pub text: String,
     /// Without the user, password and query, which may be secret.
     pub shown: String,
-    pub port: u16,
+    pub port: Port,
 }
 
 /// The service that is to become ready, at one moment.
@@ -79,10 +79,7 @@ impl Readiness {
     /// Those of its URLs too.
     pub fn all_ports(&self) -> impl Iterator<Item = Port> {
         let of_urls = self.checks.iter().filter_map(|check| match check {
-            Check::Url(url) => Some(Port {
-                number: url.port,
-                protocol: Protocol::Tcp,
-            }),
+            Check::Url(url) => Some(url.port),
             Check::Command(_) => None,
         });
         self.ports

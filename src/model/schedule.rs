@@ -35,10 +35,7 @@ impl FromStr for Schedule {
         if pairs.len() > Schedule::MOST_STEPS {
             return Err(wrong(&format!("more than {} steps", Schedule::MOST_STEPS)));
         }
-        let mut schedule = Schedule {
-            steps: Vec::new(),
-            kill: None,
-        };
+        let mut schedule = Schedule::default();
         for pair in pairs {
             let signal = pair[0];
             let wait = pair[1];
@@ -59,15 +56,10 @@ impl FromStr for Schedule {
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kill = self.kill.map(|wait| Step {
-            signal: Signal::KILL,
-            wait,
-        });
-        let steps = self.steps.iter().chain(&kill);
-        let words: Vec<String> = steps
-            .map(|step| format!("{}/{}", step.signal, duration::show(step.wait)))
-            .collect();
-        f.write_str(&words.join("/"))
+        let steps = self.steps.iter().map(|step| (step.signal, step.wait));
+        let steps = steps.chain(self.kill.map(|wait| (Signal::KILL, wait)));
+        let words = steps.map(|(signal, wait)| format!("{signal}/{}", duration::show(wait)));
+        f.write_str(&Vec::from_iter(words).join("/"))
     }
 }
 

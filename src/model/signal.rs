@@ -1,4 +1,5 @@
 use super::Pid;
+use nix::sys::signal::Signal as Named;
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 /// A signal that this system has.
@@ -8,42 +9,6 @@ pub struct Signal(i32);
 /// glibc's numbering, which `kill -l` and systemd use. musl starts at 35, and a build
 /// with it must not send another signal than the rest.
 const REAL_TIME: RangeInclusive<i32> = 34..=64;
-
-const NAMES: &[(&str, i32)] = &[
-    ("HUP", libc::SIGHUP),
-    ("INT", libc::SIGINT),
-    ("QUIT", libc::SIGQUIT),
-    ("ILL", libc::SIGILL),
-    ("TRAP", libc::SIGTRAP),
-    ("ABRT", libc::SIGABRT),
-    ("BUS", libc::SIGBUS),
-    ("FPE", libc::SIGFPE),
-    ("KILL", libc::SIGKILL),
-    ("USR1", libc::SIGUSR1),
-    ("SEGV", libc::SIGSEGV),
-    ("USR2", libc::SIGUSR2),
-    ("PIPE", libc::SIGPIPE),
-    ("ALRM", libc::SIGALRM),
-    ("TERM", libc::SIGTERM),
-    ("CHLD", libc::SIGCHLD),
-    ("CONT", libc::SIGCONT),
-    ("STOP", libc::SIGSTOP),
-    ("TSTP", libc::SIGTSTP),
-    ("TTIN", libc::SIGTTIN),
-    ("TTOU", libc::SIGTTOU),
-    ("URG", libc::SIGURG),
-    ("XCPU", libc::SIGXCPU),
-    ("XFSZ", libc::SIGXFSZ),
-    ("VTALRM", libc::SIGVTALRM),
-    ("PROF", libc::SIGPROF),
-    ("WINCH", libc::SIGWINCH),
-    ("IO", libc::SIGIO),
-    ("SYS", libc::SIGSYS),
-    #[cfg(target_os = "linux")]
-    ("STKFLT", libc::SIGSTKFLT),
-    #[cfg(target_os = "linux")]
-    ("PWR", libc::SIGPWR),
-];
 
 impl Signal {
     pub const HUP: Signal = Signal(libc::SIGHUP);
@@ -59,7 +24,7 @@ impl Signal {
 
     /// The C library keeps 32 and 33 for itself, so they are not among them.
     pub fn all_that_can_be_caught() -> impl Iterator<Item = Signal> {
-        let named = NAMES.iter().map(|&(_, number)| Signal(number));
+        let named = Named::iterator().map(|named| Signal(named as i32));
         let real_time = REAL_TIME.map(Signal).filter(|signal| signal.is_real_time());
         let all = named.chain(real_time);
         all.filter(|&signal| signal != Signal::KILL && signal != Signal::STOP)
@@ -90,10 +55,7 @@ impl Signal {
     }
 
     fn name(self) -> Option<&'static str> {
-        NAMES
-            .iter()
-            .find(|(_, number)| *number == self.0)
-            .map(|(name, _)| *name)
+        Named::try_from(self.0).ok()?.as_str().strip_prefix("SIG")
     }
 
     fn named(name: &str) -> Option<Signal> {
@@ -112,10 +74,8 @@ impl Signal {
         } else if let Ok(number) = name.parse() {
             Some(Signal(number)).filter(|signal| signal.name().is_some() || signal.is_real_time())
         } else {
-            NAMES
-                .iter()
-                .find(|(known, _)| *known == name)
-                .map(|&(_, number)| Signal(number))
+            let named: Named = format!("SIG{name}").parse().ok()?;
+            Some(Signal(named as i32))
         }
     }
 }

@@ -12,7 +12,7 @@ pub struct Unknown {
     pub partly_seen: Option<Arc<Process>>,
 }
 
-/// `job::unknowns` has the rule for when each of these stops mattering.
+/// `job::track::unknowns` has the rule for when each of these stops mattering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     /// A process that failed to be read. It may belong to the service, and have children.
@@ -44,22 +44,21 @@ impl Unknown {
 
     /// `what` completes "cannot ...".
     pub fn about(pid: Pid, what: impl Display, fault: &Fault) -> Unknown {
-        let subject = if *fault == Fault::Hidden {
-            Subject::HiddenProcess(pid)
-        } else {
-            Subject::Process(pid)
+        let subject = match fault {
+            Fault::Hidden => Subject::HiddenProcess(pid),
+            _ => Subject::Process(pid),
         };
         Unknown::new(subject, Problem::unknown(what, fault).about(pid))
     }
 
     pub fn children(id: TargetId, parent: &Process, fault: &Fault) -> Unknown {
-        let note = Note::new(
-            Code::System,
-            format!("cannot list the children of {parent}: {fault}"),
-        );
-        Unknown::new(
-            Subject::Children(id),
-            note.about(parent.pid).means(Outcome::Error),
-        )
+        let message = format!("cannot list the children of {parent}: {fault}");
+        let note = Note::new(Code::System, message).about(parent.pid);
+        Unknown::new(Subject::Children(id), note.means(Outcome::Error))
+    }
+
+    pub fn orphans(fault: &Fault) -> Unknown {
+        let what = "find the descendants that have lost their parent";
+        Unknown::new(Subject::Orphans, Problem::unknown(what, fault))
     }
 }

@@ -6,7 +6,10 @@ use super::{
     pinned::{Pinned, inspect},
 };
 use crate::{
-    model::{Exit, Fact, Inode, Pid, Problem, Process, Purpose, Query, Selector, TargetId},
+    model::{
+        Exit, Fact, Fault, Inode, Pid, Problem, Process, Purpose, Query, Selector, TargetId,
+        if_known,
+    },
     os::{Reader, System},
     programs::kinds::file_name,
 };
@@ -84,8 +87,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn all_pids(&self) -> Result<Vec<Pid>, Problem> {
-        let pids = self.reader.one("the list", |system| system.pids());
-        pids.map_err(|fault| Problem::unknown("list the processes", &fault))
+        self.reader.pids().map_err(not_listed)
     }
 
     /// Those that live and can be read, with their arguments. It is for hints and names.
@@ -93,6 +95,10 @@ impl<'a> Context<'a> {
         let inspected = inspect(self.reader, pids, true).into_iter();
         inspected.flatten().flatten().collect()
     }
+}
+
+pub fn not_listed(fault: Fault) -> Problem {
+    Problem::unknown("list the processes", &fault)
 }
 
 impl Scope {
@@ -105,22 +111,18 @@ impl Scope {
     }
 
     pub fn read(reader: &Reader, query: Query) -> Result<Scope, Problem> {
-        let caller = reader.one("its ancestors", |system| {
-            let began = Moment::now(system);
-            Ok((
-                began,
-                ancestors(system, system.own_pid())?,
-                own_name(system)?,
-            ))
+        let unread = Scope::unread(query);
+        let scope = reader.one("its ancestors", move |system| {
+            let own = system.own_pid();
+            let exe = if_known(system.exe(own))?.unwrap_or_default();
+            Ok(Scope {
+                began: Moment::now(system),
+                ancestors: ancestors(system, own)?,
+                own_name: file_name(exe.as_os_str().as_encoded_bytes()).to_vec(),
+                ..unread.clone()
+            })
         });
-        let (began, ancestors, own_name) =
-            caller.map_err(|fault| Problem::unknown("tell what started gracestop", &fault))?;
-        Ok(Scope {
-            began,
-            ancestors,
-            own_name,
-            ..Scope::unread(query)
-        })
+        scope.map_err(|fault| Problem::unknown("tell what started gracestop", &fault))
     }
 
     pub fn is_gracestop(&self, process: &Process) -> bool {
@@ -138,20 +140,12 @@ impl Scope {
 /// Nearest first, and as far up as can be seen.
 pub fn ancestors(system: &dyn System, mut pid: Pid) -> Fact<Vec<Pid>> {
     let mut ancestors = Vec::new();
-    loop {
-        match system.stat(pid).map(|stat| stat.parent) {
-            Ok(Some(parent)) if !ancestors.contains(&parent) => pid = parent,
-            Err(fault) if fault.is_failure() => return Err(fault),
-            _ => return Ok(ancestors),
+    while let Some(parent) = if_known(system.stat(pid))?.and_then(|stat| stat.parent) {
+        if ancestors.contains(&parent) {
+            break;
         }
-        ancestors.push(pid);
+        ancestors.push(parent);
+        pid = parent;
     }
-}
-
-fn own_name(system: &dyn System) -> Fact<Vec<u8>> {
-    match system.exe(system.own_pid()) {
-        Ok(path) => Ok(file_name(path.as_os_str().as_encoded_bytes()).to_vec()),
-        Err(fault) if fault.is_failure() => Err(fault),
-        Err(_) => Ok(Vec::new()),
-    }
+    Ok(ancestors)
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     model::{Diagnosis, Explanation, Fact, Jvm, Masks, Signal, SignalSet, Surroundings, TargetId},
-    os::{Reader, System},
+    os::{Reader, Sockets, System},
     programs::variables,
 };
 use std::{
@@ -45,9 +45,9 @@ fn diagnoses_and_owners(
         quick_facts(system, target, *signal)
     });
     let listeners = all_listeners(reader).map(|all| by_inode(&all));
-    let connections = reader.one("the connections", |system| {
-        Ok(by_inode(&system.connections(None)?))
-    });
+    let connections = reader
+        .sockets(Sockets::Connections, None)
+        .map(|all| by_inode(&all));
     let owners = Owners::read(reader, targets);
 
     let complete = |(quick, (target, _)): (Fact<Diagnosis>, &(Pinned, _))| {
@@ -59,10 +59,8 @@ fn diagnoses_and_owners(
             ..quick.ok()?
         })
     };
-    (
-        quick.into_iter().zip(targets).map(complete).collect(),
-        owners,
-    )
+    let diagnoses = quick.into_iter().zip(targets).map(complete).collect();
+    (diagnoses, owners)
 }
 
 /// `target` holds the facts from when it was found.
@@ -117,11 +115,8 @@ pub fn find_jvms(context: &Context) -> Vec<(TargetId, Fact<Jvm>)> {
             Ok(false) | Err(_) => Ok(Jvm::NotOne),
         }
     };
-    context.by_target(
-        context
-            .reader
-            .each("its memory map", &context.targets(), jvm),
-    )
+    let targets = context.targets();
+    context.by_target(context.reader.each("its memory map", &targets, jvm))
 }
 
 /// For each JVM, a jar that has been written over under it, if one can be seen.

@@ -2,8 +2,8 @@
 
 use super::pinned::{Pinned, STATE, inspect};
 use crate::{
-    model::{Fact, Fault, Pid, Process},
-    os::Reader,
+    model::{Fact, Fault, Pid, Process, if_known},
+    os::{Reader, System},
 };
 use std::{
     cell::OnceCell,
@@ -118,16 +118,13 @@ impl<'a> Lineage<'a> {
         if *self.lists_children.get_or_init(|| lists_children) {
             return Ok(Source::Kernel);
         }
-        let pids = self.reader.one("the list", |system| system.pids())?;
-        let parents = self
-            .reader
-            .each(STATE, &pids, |system, &pid| Ok(system.stat(pid)?.parent));
+        let pids = self.reader.pids()?;
+        let parent_of = |system: &dyn System, &pid: &Pid| Ok(system.stat(pid)?.parent);
+        let parents = self.reader.each(STATE, &pids, parent_of);
         let mut by_parent: HashMap<Pid, Vec<Pid>> = HashMap::new();
         for (pid, parent) in pids.into_iter().zip(parents) {
-            match parent {
-                Ok(Some(parent)) => by_parent.entry(parent).or_default().push(pid),
-                Err(fault) if fault.is_failure() => return Err(fault),
-                _ => {}
+            if let Some(parent) = if_known(parent)?.flatten() {
+                by_parent.entry(parent).or_default().push(pid);
             }
         }
         Ok(Source::Scan(Arc::new(by_parent)))

@@ -86,34 +86,21 @@ impl<'a> Managers<'a> {
         let chains = reader.each("what manages it", &parents, move |system, &parent| {
             chain_from(system, parent, &scope)
         });
-        let chains: HashMap<Pid, Chain> = parents
-            .into_iter()
-            .zip(chains)
-            .filter_map(|(parent, chain)| Some((parent, chain.ok()??)))
-            .collect();
+        let chains = HashMap::<_, _>::from_iter(parents.into_iter().zip(chains));
+        let with_chain = |it: &Pinned| Some((it.pid, chains[&it.stat.parent?].clone().ok()??));
 
-        let mut managed = Vec::new();
-        for process in processes {
-            if let Some(chain) = process.stat.parent.and_then(|parent| chains.get(&parent)) {
-                managed.push((process.pid, chain.clone()));
-            }
-        }
+        let managed = Vec::from_iter(processes.iter().filter_map(with_chain));
         let children = reader.each("its service's name", &managed, |system, (pid, chain)| {
             Ok(read_child(system, *pid, chain))
         });
-        let mut supervisions = HashMap::new();
+        let mut found = HashMap::new();
         for ((pid, chain), child) in managed.into_iter().zip(children) {
-            if let Some(supervision) = child
-                .ok()
-                .and_then(|child| self.supervision(pid, chain, child))
-            {
-                supervisions.insert(pid, supervision);
-            }
+            found.insert(
+                pid,
+                child.ok().and_then(|it| self.supervision(pid, chain, it)),
+            );
         }
-        processes
-            .iter()
-            .map(|process| supervisions.remove(&process.pid))
-            .collect()
+        processes.iter().map(|it| found.remove(&it.pid)?).collect()
     }
 
     fn supervision(&mut self, pid: Pid, chain: Chain, child: Child) -> Option<Supervision> {
@@ -122,12 +109,8 @@ impl<'a> Managers<'a> {
         let restarts = match chain.naming {
             Naming::Unit => {
                 let unit = child.unit?;
-                command = systemctl_stop(
-                    self.context.reader,
-                    chain.manager,
-                    unit.user,
-                    std::slice::from_ref(&unit.name),
-                );
+                let names = std::slice::from_ref(&unit.name);
+                command = systemctl_stop(self.context.reader, chain.manager, unit.user, names);
                 self.systemd_restarts(&unit, pid, &chain.wrappers)?
             }
             // It has no other service, so gracestop is one of its control scripts.
@@ -146,7 +129,8 @@ impl<'a> Managers<'a> {
     /// `None` for a process that merely lives in the unit, as a daemon from a cron job does.
     fn systemd_restarts(&mut self, unit: &Unit, pid: Pid, wrappers: &[Pid]) -> Option<Restarts> {
         let Ok(state) = self.unit_state(unit) else {
-            return (self.own_unit().as_ref() != Some(unit)).then_some(Restarts::Perhaps);
+            return (own_unit(self.context.reader).as_ref() != Some(unit))
+                .then_some(Restarts::Perhaps);
         };
         state
             .main
@@ -154,11 +138,12 @@ impl<'a> Managers<'a> {
         let is_caller = |pid: Pid| {
             pid == self.context.reader.own_pid() || self.context.scope.ancestors.contains(&pid)
         };
-        if state.restarts && !state.control.is_some_and(is_caller) {
-            Some(Restarts::Yes)
+        let restarts = state.restarts && !state.control.is_some_and(is_caller);
+        Some(if restarts {
+            Restarts::Yes
         } else {
-            Some(Restarts::No)
-        }
+            Restarts::No
+        })
     }
 
     pub fn unit_state(&mut self, unit: &Unit) -> Fact<UnitState> {
@@ -167,14 +152,11 @@ impl<'a> Managers<'a> {
         let ask = || reader.one(SYSTEMD, move |system| system.unit_state(&asked));
         self.units.entry(unit.clone()).or_insert_with(ask).clone()
     }
+}
 
-    fn own_unit(&self) -> Option<Unit> {
-        let unit = self
-            .context
-            .reader
-            .one("its cgroup", |system| Ok(system.unit(system.own_pid())));
-        unit.ok()?
-    }
+fn own_unit(reader: &Reader) -> Option<Unit> {
+    let unit = reader.one("its cgroup", |system| Ok(system.unit(system.own_pid())));
+    unit.ok()?
 }
 
 /// The manager that this process is, if it is one that may hold a port for another.
@@ -197,18 +179,15 @@ pub fn holds_port_for(context: &Context, holder: &Process, service: &[&Process])
     if holder.pid == Pid::INIT || context.scope.ancestors.contains(&holder.pid) {
         // It is above every orphan, or above all that gracestop starts.
         let supervisions = Managers::new(context).of(&context.readable(&pids));
-        return supervisions
-            .iter()
-            .flatten()
-            .any(|found| found.above.pid == holder.pid);
+        let mut managers = supervisions.iter().flatten().map(|it| it.above.pid);
+        return managers.any(|manager| manager == holder.pid);
     }
-    let lines = context.reader.each("its ancestors", &pids, |system, &pid| {
-        ancestors(system, pid)
-    });
-    lines
-        .iter()
-        .flatten()
-        .any(|line| line.contains(&holder.pid))
+    let holder = holder.pid;
+    let is_below = move |system: &dyn System, pid| Ok(ancestors(system, pid)?.contains(&holder));
+    !context
+        .reader
+        .filter("its ancestors", &pids, is_below)
+        .is_empty()
 }
 
 /// The manager that the holder of a port is, if it is one, and the command that frees the port.
@@ -226,10 +205,8 @@ pub fn for_port(
     let units = reader.one(SYSTEMD, move |system| {
         system.units_on_port(user, port.number)
     });
-    Some((
-        manager,
-        systemctl_stop(&reader, manager, user, &units.unwrap_or_default()),
-    ))
+    let command = systemctl_stop(&reader, manager, user, &units.unwrap_or_default());
+    Some((manager, command))
 }
 
 impl Supervision {
@@ -251,15 +228,14 @@ impl Supervision {
 /// yet opened its port or written its pid file matches no selector.
 pub fn successors(context: &Context, supervisions: &[Supervision]) -> Vec<Pinned> {
     let mut seen = HashSet::new();
-    let managers = supervisions.iter().map(|supervision| &supervision.above);
-    let managers = Vec::from_iter(managers.filter(|manager| seen.insert(manager.pid)).cloned());
+    let mut managers = Vec::from_iter(supervisions.iter().map(|it| it.above.clone()));
+    managers.retain(|manager| seen.insert(manager.pid));
     let children = context.lineage.children(&managers).into_iter();
     let children = Vec::from_iter(children.flatten().flatten());
     let began = context.scope.began;
-    let new = context.reader.each(STATE, &children, move |system, &pid| {
-        Ok(began.precedes(pid, &system.stat(pid)?).then_some(pid))
+    let new = context.reader.filter(STATE, &children, move |system, pid| {
+        Ok(began.precedes(pid, &system.stat(pid)?))
     });
-    let new = Vec::from_iter(new.into_iter().flatten().flatten());
     let succeeds = |child: &Pinned| {
         supervisions.iter().any(|old| {
             child.stat.parent == Some(old.above.pid)
@@ -267,11 +243,9 @@ pub fn successors(context: &Context, supervisions: &[Supervision]) -> Vec<Pinned
                 && child.command == old.child_command
         })
     };
-    context
-        .readable(&new)
-        .into_iter()
-        .filter(succeeds)
-        .collect()
+    let mut successors = context.readable(&new);
+    successors.retain(succeeds);
+    successors
 }
 
 /// Goes up through the processes that would exit with their child. A script that has called
@@ -291,11 +265,7 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
                 naming,
             }));
         }
-        let verb = above
-            .command
-            .as_ref()
-            .ok()
-            .and_then(|command| command.args().nth(1));
+        let verb = above.command.as_ref().ok().and_then(|it| it.args().nth(1));
         let is_run = scope.is_gracestop(&above) && verb == Some(b"run");
         let is_wrapper = is_run || above.is_shell_or_launcher() || above.goes_by_one_of(WRAPPERS);
         if !is_wrapper || above.is_interactive_shell() || scope.ancestors.contains(&pid) {
@@ -374,15 +344,14 @@ fn systemctl_stop(
 pub fn origins(context: &Context, processes: &[Pinned]) -> Vec<Origin> {
     let mut managers = Managers::new(context);
     let supervisions = managers.of(processes);
-    let units = context
-        .reader
-        .each("its cgroup", processes, |system, process| {
-            // A login session's unit, such as ssh.service, holds gracestop too and restarts nothing.
-            let own_unit = system.unit(system.own_pid());
-            Ok(system
-                .unit(process.pid)
-                .filter(|unit| Some(unit) != own_unit.as_ref()))
-        });
+    let reader = context.reader;
+    let units = reader.each("its cgroup", processes, |system, it| {
+        // A login session's unit, such as ssh.service, holds gracestop too and restarts nothing.
+        let own_unit = system.unit(system.own_pid());
+        Ok(system
+            .unit(it.pid)
+            .filter(|it| Some(it) != own_unit.as_ref()))
+    });
     let parents = context.readable(&parents_of(processes));
 
     let mut origins = Vec::new();

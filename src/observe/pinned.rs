@@ -2,7 +2,7 @@
 //! process that will get the signal.
 
 use crate::{
-    model::{Activity, Fact, Fault, Pid, Process, Stat, Stdin},
+    model::{Activity, Fact, Fault, Inode, Pid, Process, Stat, Stdin, if_known, unless_gone},
     os::{About, PidRef, Reader, System, inode},
 };
 use std::{collections::BTreeSet, ops::Deref, sync::Arc, time::Duration};
@@ -41,13 +41,12 @@ pub type Inspected = Fact<Option<Pinned>>;
 /// Pins and reads each process. Its command line is read if `with_command`, or to tell its kind.
 pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspected> {
     let inspected = reader.each(STATE, pids, |system, &pid| pin(system, pid));
-    let is_gone = |pinned: &Pinned| pinned.command == Err(Fault::Gone);
     let mut inspected = add_commands(reader, inspected, with_command);
     add_labels(reader, &mut inspected);
+    for process in inspected.iter_mut().flatten() {
+        process.take_if(|pinned| pinned.command == Err(Fault::Gone));
+    }
     inspected
-        .into_iter()
-        .map(|result| Ok(result?.filter(|pinned| !is_gone(pinned))))
-        .collect()
 }
 
 /// As `inspect`, for use within a read.
@@ -63,14 +62,15 @@ pub fn inspect_one(system: &dyn System, pid: Pid, with_command: bool) -> Inspect
 
 fn pin(system: &dyn System, pid: Pid) -> Inspected {
     let pinned = PidRef::new(system, pid);
-    unless_gone(pinned.and_then(|(pid_ref, stat)| read(system, Arc::new(pid_ref), stat)))
+    let inspected = pinned.and_then(|(pid_ref, stat)| read(system, Arc::new(pid_ref), stat));
+    Ok(unless_gone(inspected)?.flatten())
 }
 
 /// The same processes as they are now.
 pub fn inspect_again(reader: &Reader, pins: &[Pinned]) -> Vec<Inspected> {
     let inspected = reader.each(STATE, pins, |system, before| {
         let pid_ref = &before.pid_ref;
-        let Some(stat) = unless_gone(pid_ref.stat(system).map(Some))? else {
+        let Some(stat) = unless_gone(pid_ref.stat(system))? else {
             return Ok(None);
         };
         // One that vanishes while it is read may still be closing its files, so it is not yet gone.
@@ -79,13 +79,6 @@ pub fn inspect_again(reader: &Reader, pins: &[Pinned]) -> Vec<Inspected> {
         Ok(Some(now))
     });
     add_commands(reader, inspected, false)
-}
-
-fn unless_gone<T>(fact: Fact<Option<T>>) -> Fact<Option<T>> {
-    match fact {
-        Err(Fault::Gone) => Ok(None),
-        fact => fact,
-    }
 }
 
 fn read(system: &dyn System, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
@@ -97,11 +90,7 @@ fn read(system: &dyn System, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
     if status.process != pid {
         return Ok(None);
     }
-    let exe = match system.exe(pid) {
-        Ok(path) => Some(path),
-        Err(fault) if fault.is_failure() => return Err(fault),
-        Err(_) => None,
-    };
+    let exe = if_known(system.exe(pid))?;
     let suspended = if stat.main_thread_ended() {
         system.activity(pid)? == Activity::Suspended
     } else {
@@ -126,11 +115,10 @@ fn read(system: &dyn System, pid_ref: Arc<PidRef>, stat: Stat) -> Inspected {
 }
 
 fn stdin(system: &dyn System, pid: Pid) -> Fact<Stdin> {
-    let path = match system.stream(pid, 0) {
-        Ok(path) => path.unwrap_or_default(),
-        Err(fault) if fault.is_failure() => return Err(fault),
-        Err(_) => return Ok(Stdin::Unseen),
+    let Some(path) = if_known(system.stream(pid, 0))? else {
+        return Ok(Stdin::Unseen);
     };
+    let path = path.unwrap_or_default();
     let link = path.as_os_str().as_encoded_bytes();
     if link.starts_with(b"/dev/pts/") || link.starts_with(b"/dev/tty") {
         return Ok(Stdin::Terminal);
@@ -147,29 +135,21 @@ pub fn with_command(system: &dyn System, process: &Process) -> Fact<Process> {
 
 /// A read of its own, so that a process whose arguments stall can still be stopped by its PID.
 fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -> Vec<Inspected> {
-    let mut wanted = Vec::new();
-    for (index, result) in inspected.iter().enumerate() {
-        match result {
-            Ok(Some(pinned)) if for_all || pinned.kind_needs_command() => {
-                wanted.push((pinned.clone(), index))
-            }
-            _ => {}
-        }
-    }
+    let mut wanted = Vec::from_iter(inspected.iter_mut().flatten().flatten());
+    wanted.retain(|pinned| for_all || pinned.kind_needs_command());
+    let pins = Vec::from_iter(wanted.iter().map(|pinned| Pinned::clone(pinned)));
     let keeps_commands = reader.keeps_commands;
-    let processes = reader.each(ARGUMENTS, &wanted, move |system, (pinned, _)| {
+    let processes = reader.each(ARGUMENTS, &pins, move |system, pinned| {
         let mut process = with_command(system, pinned)?;
         if let (Ok(command), false) = (&mut process.command, keeps_commands) {
             command.shorten();
         }
         Ok(Arc::new(process))
     });
-    for ((_, index), process) in wanted.into_iter().zip(processes) {
-        if let Ok(Some(pinned)) = &mut inspected[index] {
-            match process {
-                Ok(process) => pinned.process = process,
-                Err(fault) => Arc::make_mut(&mut pinned.process).note_command(Err(fault)),
-            }
+    for (pinned, process) in wanted.into_iter().zip(processes) {
+        match process {
+            Ok(process) => pinned.process = process,
+            Err(fault) => Arc::make_mut(&mut pinned.process).note_command(Err(fault)),
         }
     }
     inspected
@@ -187,6 +167,13 @@ fn add_labels(reader: &Reader, inspected: &mut [Inspected]) {
     for (pinned, label) in unread.into_iter().zip(labels) {
         Arc::make_mut(&mut pinned.process).label = label.unwrap_or_default();
     }
+}
+
+/// The pipes on each one's stdout and stderr.
+pub fn outputs_of(reader: &Reader, processes: &[impl About]) -> Vec<Fact<[Option<Inode>; 2]>> {
+    reader.each("its streams", processes, |system, it| {
+        Ok([system.pipe(it.pid(), 1)?, system.pipe(it.pid(), 2)?])
+    })
 }
 
 /// Each of them once.

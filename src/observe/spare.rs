@@ -3,10 +3,12 @@
 
 use super::{
     context::Context,
-    pinned::{ARGUMENTS, Pinned, inspect},
+    pinned::{ARGUMENTS, Pinned, inspect, outputs_of},
 };
 use crate::{
-    model::{Containers, Fact, Fault, Inode, Pid, Process, Query, Role, Selector, SpareReason},
+    model::{
+        Containers, Fact, Fault, Inode, Pid, Process, Query, Role, Selector, SpareReason, if_known,
+    },
     os::{Reader, System},
     programs::kinds::file_name,
 };
@@ -40,10 +42,8 @@ impl<'a> SpareRules<'a> {
 
     /// The reasons that nothing overrides.
     pub fn untouchable(&self, process: &Process) -> Fact<Option<SpareReason>> {
-        let is_hook = process
-            .stat
-            .group
-            .is_some_and(|group| self.context.situation.scripts.contains(&group));
+        let scripts = &self.context.situation.scripts;
+        let is_hook = process.stat.group.is_some_and(|it| scripts.contains(&it));
         Ok(if process.pid == self.context.reader.own_pid() || is_hook {
             Some(SpareReason::Own)
         } else if self.context.scope.is_awaited(process.pid) {
@@ -97,12 +97,10 @@ impl<'a> SpareRules<'a> {
     /// because it calls gracestop does not count.
     pub fn excludes(&self, pinned: &Pinned) -> Fact<bool> {
         let exclude = &self.context.scope.query.exclude;
-        if exclude.is_empty()
-            || matches!(
-                self.untouchable(pinned)?,
-                Some(SpareReason::Own | SpareReason::Ancestor)
-            )
-        {
+        if exclude.is_empty() {
+            return Ok(false);
+        }
+        if let Some(SpareReason::Own | SpareReason::Ancestor) = self.untouchable(pinned)? {
             return Ok(false);
         }
         let line = if pinned.is_shortened() {
@@ -174,13 +172,9 @@ impl<'a> SpareRules<'a> {
     fn read_calling_shells(&self) -> Fact<Vec<Arc<Process>>> {
         let mut shells = Vec::new();
         for inspected in inspect(self.context.reader, &self.context.scope.ancestors, true) {
-            match inspected {
-                Ok(Some(ancestor)) if ancestor.is_shell() => match &ancestor.command {
-                    Err(fault) if fault.is_failure() => return Err(fault.clone()),
-                    _ => shells.push(ancestor.process),
-                },
-                Err(fault) if fault.is_failure() => return Err(fault),
-                _ => {}
+            if let Some(shell) = if_known(inspected)?.flatten().filter(|it| it.is_shell()) {
+                if_known(shell.command.clone())?;
+                shells.push(shell.process);
             }
         }
         Ok(shells)
@@ -199,11 +193,9 @@ impl<'a> SpareRules<'a> {
         let mut shells = processes.to_vec();
         shells.retain(|shell| shell.is_shell_or_launcher() && !peers.contains_key(&shell.pid));
         shells.retain(|shell| !self.context.scope.ancestors.contains(&shell.pid));
-        for (shell, subtree) in shells.iter().zip(
-            self.context
-                .lineage
-                .subtrees(&shells, Process::is_shell_or_launcher),
-        ) {
+        let lineage = &self.context.lineage;
+        let subtrees = lineage.subtrees(&shells, Process::is_shell_or_launcher);
+        for (shell, subtree) in shells.iter().zip(subtrees) {
             let has_gracestop = subtree
                 .processes
                 .iter()
@@ -236,25 +228,17 @@ impl<'a> SpareRules<'a> {
 /// The pipes that gracestop writes to, those that their readers write to, and so on.
 fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
     let written_by = |pids: &[Pid]| {
-        let mut pipes = Vec::new();
-        for outputs in reader.each("its streams", pids, |system, &pid| {
-            Ok([system.pipe(pid, 1)?, system.pipe(pid, 2)?])
-        }) {
-            pipes.extend(outputs?.into_iter().flatten());
-        }
-        Fact::Ok(pipes)
+        let outputs = Fact::<Vec<_>>::from_iter(outputs_of(reader, pids))?;
+        Fact::Ok(Vec::from_iter(outputs.into_iter().flatten().flatten()))
     };
     let mut pipes = HashSet::new();
     let mut next = written_by(&[reader.own_pid()])?;
     if next.is_empty() {
         return Ok(pipes);
     }
-    let pids = reader.one("the list", |system| system.pids())?;
-    let inputs: Fact<Vec<_>> = reader
-        .each("its streams", &pids, |system, &pid| system.pipe(pid, 0))
-        .into_iter()
-        .collect();
-    let inputs = inputs?;
+    let pids = reader.pids()?;
+    let inputs = reader.each("its streams", &pids, |system, &pid| system.pipe(pid, 0));
+    let inputs = Fact::<Vec<_>>::from_iter(inputs)?;
     while let Some(pipe) = next.pop() {
         if pipes.insert(pipe) {
             let readers = pids

@@ -53,7 +53,8 @@ impl Claims {
         new.retain(|identity| !claim.only_asks && !self.held.contains(identity));
         let mut trusted = HashSet::from([0, users::own()]);
         trusted.extend(&claim.users);
-        trusted.extend(claim.chosen_user.as_deref().and_then(users::id_or_number));
+        let id = |user: &String| user.parse().ok().or_else(|| users::id(user));
+        trusted.extend(claim.chosen_user.iter().filter_map(id));
 
         let mut tries = 0;
         loop {

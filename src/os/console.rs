@@ -130,17 +130,16 @@ impl Console {
     pub fn close(&mut self) {
         self.flush(STALL);
         if !self.unsent.is_empty() {
-            terminal::let_this_thread_write();
+            terminal::block_write_signals();
             write_stderr(&std::mem::take(&mut self.unsent));
         }
     }
 }
 
 fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: StatusStyle) {
-    let period = if style == StatusStyle::Live {
-        FRAME
-    } else {
-        HEARTBEAT
+    let period = match style {
+        StatusStyle::Live => FRAME,
+        StatusStyle::Heartbeat => HEARTBEAT,
     };
     let mut due = Instant::now() + period;
     let mut status: Option<Status> = None;
@@ -210,7 +209,7 @@ pub fn ignore_closed_pipe(result: io::Result<()>) -> io::Result<()> {
 }
 
 /// As `write_stdout`, but it gives up on a reader who has stalled.
-pub fn offer_stdout(text: String) {
+pub fn write_stdout_unless_stalled(text: String) {
     let (sender, written) = mpsc::channel();
     start_thread(move || drop(sender.send(write_stdout(text.as_bytes()))));
     let _ = written.recv_timeout(STALL);

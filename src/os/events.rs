@@ -3,20 +3,16 @@
 
 use super::{
     failed, pipe,
-    raw::{
-        Caught, {self},
-    },
+    raw::{self, Caught},
 };
-use crate::model::{Fact, Signal, TargetId};
+use crate::model::{Fact, Signal};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::{Errno, ioctl_fionbio},
 };
 use std::{
     fs::File,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::fd::{AsFd, BorrowedFd},
     sync::{
         Arc,
@@ -28,7 +24,7 @@ use std::{
 pub struct Events {
     /// The reading end of the pipe that signal handlers and `raw::wake` write to.
     wake_pipe: File,
-    exits: exits::Exits,
+    pub exits: exits::Exits,
     work_done: Arc<AtomicUsize>,
 }
 
@@ -44,11 +40,6 @@ impl Events {
             exits,
             work_done: Arc::default(),
         })
-    }
-
-    /// Whether `take_exits` will give `id` once this handle turns readable.
-    pub fn watch(&self, handle: BorrowedFd<'_>, id: TargetId) -> bool {
-        self.exits.add(handle, id)
     }
 
     /// What another thread calls when it has finished a piece of work.
@@ -69,16 +60,19 @@ impl Events {
         for_input: bool,
     ) -> Fact<bool> {
         let stdin = io::stdin();
-        let mut sources = vec![self.wake_pipe.as_fd()];
-        sources.extend(self.exits.descriptor());
-        sources.extend(other);
-        if for_input {
-            sources.push(stdin.as_fd());
-        }
-        let mut sources: Vec<_> = sources
-            .iter()
-            .map(|source| PollFd::new(source, PollFlags::IN))
-            .collect();
+        let input = for_input.then(|| stdin.as_fd());
+        let sources = [
+            Some(self.wake_pipe.as_fd()),
+            self.exits.descriptor(),
+            other,
+            input,
+        ];
+        let mut sources = Vec::from_iter(
+            sources
+                .iter()
+                .flatten()
+                .map(|it| PollFd::new(it, PollFlags::IN)),
+        );
 
         // `take_signals` may have emptied the pipe of the byte that announced this work.
         let has_work = self.work_done.load(Ordering::SeqCst) > 0;
@@ -97,10 +91,6 @@ impl Events {
 
     pub fn take_work_done(&self) -> usize {
         self.work_done.swap(0, Ordering::SeqCst)
-    }
-
-    pub fn take_exits(&self) -> Fact<Vec<TargetId>> {
-        self.exits.take().map_err(|error| failed(error, "epoll"))
     }
 
     /// CHLD is left out: it only serves to end a sleep.
@@ -141,6 +131,7 @@ mod exits {
             Some(self.0.as_fd())
         }
 
+        /// Whether `take` will give `id` once this handle turns readable.
         pub fn add(&self, handle: BorrowedFd<'_>, id: TargetId) -> bool {
             let once = epoll::EventFlags::IN | epoll::EventFlags::ONESHOT;
             epoll::add(&self.0, handle, epoll::EventData::new_u64(id as u64), once).is_ok()

@@ -5,8 +5,9 @@ use super::{
     claims::Claims,
     control::{Children, EventLoop, Firewall, Launcher, Signals},
     events::Events,
-    http, launch, raw,
-    raw::Caught,
+    http, launch,
+    plumbing::failed,
+    raw::{self, Caught},
     start_thread, terminal,
     witness::Witness,
 };
@@ -18,9 +19,7 @@ use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
     io,
-    sync::mpsc::{
-        Receiver, Sender, {self},
-    },
+    sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
 
@@ -49,7 +48,7 @@ pub struct Host {
 impl Host {
     /// For the verbs that select. `began` is when gracestop started.
     pub fn for_selecting(began: Instant) -> anyhow::Result<Host> {
-        back_end::make_room();
+        back_end::raise_nofile_limit();
         check_descriptors().context("cannot start: opening descriptors")?;
         let mut signals = vec![Signal::INT, Signal::TERM, Signal::HUP];
         signals.retain(|&signal| !raw::was_ignored(signal));
@@ -62,7 +61,7 @@ impl Host {
     pub fn for_supervising(began: Instant) -> anyhow::Result<Host> {
         let is_init = std::process::id() == 1;
         let is_subreaper = back_end::adopt_orphans().context("cannot supervise a command")?;
-        back_end::make_room();
+        back_end::raise_nofile_limit();
         // The command may catch a signal that it was told to ignore, so that is passed on too.
         let mut signals = Vec::from_iter(Signal::all_that_can_be_caught());
         signals.retain(|&signal| {
@@ -149,11 +148,8 @@ fn for_us_alone(caught: Caught) -> Wake {
 /// Fails unless there are enough free descriptors for every thread's reads. With fewer, reads would
 /// fail at random in the middle of a stop.
 fn check_descriptors() -> io::Result<()> {
-    let mut held = Vec::new();
-    for _ in 0..12 {
-        held.push(rustix::io::dup(io::stdin())?);
-    }
-    Ok(())
+    let held = (0..12).map(|_| Ok(rustix::io::dup(io::stdin())?));
+    io::Result::<Vec<_>>::from_iter(held).map(drop)
 }
 
 impl EventLoop for Host {
@@ -171,7 +167,8 @@ impl EventLoop for Host {
         // before some work was done is never handed on after it, and a child that has exited has
         // been reaped.
         let work_done = self.events.take_work_done();
-        let exits = self.events.take_exits()?;
+        let exits = self.events.exits.take();
+        let exits = exits.map_err(|error| failed(error, "epoll"))?;
         let mut wakes = self.take_signals();
         if input_is_ready {
             let mut line = String::new();
@@ -195,7 +192,7 @@ impl EventLoop for Host {
 
     fn watch(&mut self, process: &PidRef, id: TargetId) -> bool {
         let descriptor = process.handle().and_then(|handle| handle.descriptor());
-        descriptor.is_some_and(|descriptor| self.events.watch(descriptor, id))
+        descriptor.is_some_and(|descriptor| self.events.exits.add(descriptor, id))
     }
 
     fn in_background(&mut self, work: Work) {
@@ -246,12 +243,8 @@ impl Children for Host {
         self.witness = Witness::start().ok();
         let command = child::start_command(program, args, self.witness.as_ref())?;
         self.command = Some(command);
-        self.early_signals = self
-            .events
-            .take_signals()
-            .into_iter()
-            .map(for_us_alone)
-            .collect();
+        let early = self.events.take_signals().into_iter();
+        self.early_signals = early.map(for_us_alone).collect();
         // That may have taken the CHLD of a command that has exited already.
         raw::wake();
         Ok(Started {

@@ -14,6 +14,7 @@ mod launch;
 mod linux;
 mod paths;
 mod pid_ref;
+mod plumbing;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
 mod portable;
 #[cfg(any(target_os = "macos", test))]
@@ -30,86 +31,21 @@ pub use control::{ChildChange, Control, Wake};
 
 pub use host::Host;
 pub use pid_ref::PidRef;
+pub(in crate::os) use plumbing::{
+    TAIL_SIZE, failed, fault, null_input, pipe, start_thread, with_mask,
+};
+pub use plumbing::{inode, random};
 pub use raw::{die_of, hide_arguments_of_restart};
 pub use reader::{About, Reader};
 pub use system::{
     System,
     files::{FileKind, SmallFile},
-    net::{Closings, Knock},
+    net::{Closings, Knock, Sockets},
 };
 
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
-use linux as back_end;
+pub(in crate::os) use linux as back_end;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
-use portable as back_end;
+pub(in crate::os) use portable as back_end;
 
 pub use back_end::open;
-
-use crate::model::{Fault, Inode};
-use nix::sys::signal::{SigSet, SigmaskHow};
-use rustix::io::{Errno, FdFlags, fcntl_setfd, ioctl_fionbio};
-use std::{
-    fmt::Display,
-    fs::File,
-    hash::{BuildHasher, RandomState},
-    io,
-    os::fd::OwnedFd,
-    thread,
-};
-
-/// How many bytes are kept of the end of a program's output.
-const TAIL_SIZE: usize = 8192;
-
-/// Reads a link such as `pipe:[4711]`.
-pub fn inode(kind: &str, link: &[u8]) -> Option<Inode> {
-    let digits = link
-        .strip_prefix(kind.as_bytes())?
-        .strip_prefix(b":[")?
-        .strip_suffix(b"]")?;
-    std::str::from_utf8(digits).ok()?.parse().ok()
-}
-
-/// Only two errors mean that a process is gone. Running out of descriptors, for one, does not.
-fn fault(errno: Errno, what: impl Display) -> Fault {
-    match errno {
-        Errno::NOENT | Errno::SRCH => Fault::Gone,
-        Errno::ACCESS | Errno::PERM => Fault::Hidden,
-        _ => failed(errno, what),
-    }
-}
-
-fn failed(error: impl Into<io::Error>, what: impl Display) -> Fault {
-    Fault::Failed(format!("{what}: {}", error.into()))
-}
-
-/// The stdin of a child that is to read nothing.
-fn null_input() -> io::Result<File> {
-    File::open("/dev/null").map_err(|error| io::Error::other(format!("/dev/null: {error}")))
-}
-
-pub fn random() -> u64 {
-    RandomState::new().hash_one(0)
-}
-
-/// Starts a thread that nobody joins. False on a machine that has no thread to spare.
-fn start_thread(work: impl FnOnce() + Send + 'static) -> bool {
-    // It inherits the mask. Signals keep their order only if one thread takes them all.
-    with_mask(SigSet::all(), || thread::Builder::new().spawn(work)).is_ok()
-}
-
-/// Starts a thread or a child while this thread blocks these signals and no others.
-fn with_mask<T>(blocked: SigSet, start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let before = blocked.thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let started = start();
-    before.thread_set_mask()?;
-    started
-}
-
-/// Its reading end, which never blocks, and its writing end. No child inherits either.
-fn pipe() -> io::Result<(File, OwnedFd)> {
-    let (reading, writing) = rustix::pipe::pipe()?;
-    fcntl_setfd(&reading, FdFlags::CLOEXEC)?;
-    fcntl_setfd(&writing, FdFlags::CLOEXEC)?;
-    ioctl_fionbio(&reading, true)?;
-    Ok((reading.into(), writing))
-}

@@ -1,5 +1,5 @@
 use super::system::{System, procs::Handle};
-use crate::model::{Exit, Fact, Fault, Pid, Stat};
+use crate::model::{Exit, Fact, Fault, Pid, Stat, unless_gone};
 use std::time::Duration;
 
 /// One particular process, and never a later one with its PID.
@@ -20,14 +20,8 @@ impl PidRef {
             let left = (stat.start + system.tick()).saturating_sub(system.clock());
             system.sleep(left.min(system.tick()));
         }
-        Ok((
-            PidRef {
-                pid,
-                start: stat.start,
-                handle,
-            },
-            stat,
-        ))
+        let start = stat.start;
+        Ok((PidRef { pid, start, handle }, stat))
     }
 
     pub fn pid(&self) -> Pid {
@@ -69,11 +63,7 @@ impl PidRef {
         if self.handle().map(Handle::has_ended).transpose()? == Some(false) {
             return Ok(false);
         }
-        match system.stat(self.pid) {
-            Ok(stat) => Ok(stat.start != self.start),
-            Err(Fault::Gone) => Ok(false),
-            Err(fault) => Err(fault),
-        }
+        Ok(unless_gone(system.stat(self.pid))?.is_some_and(|stat| stat.start != self.start))
     }
 
     /// A short-lived reference for sending a signal, checked to be to the same process.

@@ -1,7 +1,7 @@
 //! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
 
-use super::{Mark, Procs};
-use crate::model::{CommandLine, Environment, Fact, Fault, Gate, Pid, Socket, Stat, Status};
+use super::system::{System, files::Files, net::Net, procs::Procs, systemd::Systemd};
+use crate::model::{CommandLine, Environment, Fact, Fault, Gate, Mark, Pid, Socket, Stat, Status};
 use nix::unistd;
 use std::{
     os::unix::ffi::OsStrExt,
@@ -36,14 +36,14 @@ pub fn adopt_orphans() -> anyhow::Result<bool> {
 }
 
 /// Without handles, few descriptors are needed.
-pub fn make_room() {}
+pub fn raise_nofile_limit() {}
 
 pub fn mark(processes: &[&crate::model::Process], _: Mark) -> Vec<Fact<()>> {
     vec![Err(Fault::Unsupported("marking a process")); processes.len()]
 }
 
 /// Those of the old release cannot be read, so there is nothing to compare them with.
-pub fn given_limits() -> Vec<crate::model::Limit> {
+pub fn inherited_limits() -> Vec<crate::model::Limit> {
     Vec::new()
 }
 
@@ -64,9 +64,16 @@ impl Table {
     }
 }
 
+fn ask(
+    call: fn(Option<unistd::Pid>) -> nix::Result<unistd::Pid>,
+    pid: Pid,
+) -> nix::Result<Option<Pid>> {
+    call(Some(unistd::Pid::from_raw(pid.get()))).map(|id| Pid::new(id.as_raw()))
+}
+
 /// On macOS a signal to a zombie succeeds, but it is in no group.
 fn why_unseen(pid: Pid) -> Fault {
-    match unistd::getpgid(Some(unistd::Pid::from_raw(pid.get()))) {
+    match ask(unistd::getpgid, pid) {
         Err(nix::errno::Errno::ESRCH) => Fault::Gone,
         _ => Fault::Hidden,
     }
@@ -74,7 +81,7 @@ fn why_unseen(pid: Pid) -> Fault {
 
 #[cfg(target_os = "macos")]
 fn arguments_and_environment(pid: Pid) -> Fact<(CommandLine, Environment)> {
-    let record = super::raw::procargs(pid);
+    let record = super::raw::macos::procargs(pid);
     record
         .and_then(|record| super::procargs::read(&record))
         .ok_or_else(|| why_unseen(pid))
@@ -161,12 +168,8 @@ impl Procs for Portable {
                 parent: process
                     .parent()
                     .and_then(|parent| Pid::new(parent.as_u32())),
-                group: unistd::getpgid(Some(unistd::Pid::from_raw(pid.get())))
-                    .ok()
-                    .and_then(|group| Pid::new(group.as_raw())),
-                session: unistd::getsid(Some(unistd::Pid::from_raw(pid.get())))
-                    .ok()
-                    .and_then(|session| Pid::new(session.as_raw())),
+                group: ask(unistd::getpgid, pid).unwrap_or_default(),
+                session: ask(unistd::getsid, pid).unwrap_or_default(),
                 threads: others.count() as u32 + 1,
                 start: Duration::from_secs(process.start_time()),
                 cpu: Duration::from_millis(process.accumulated_cpu_time()),

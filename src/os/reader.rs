@@ -1,11 +1,10 @@
-//! The only way to the facts of `Procs`, so that no read can hang its caller.
+//! The only way to the facts of `System`, so that no read can hang its caller.
 
 use super::{
-    PidRef,
     stall_guard::{Limits, StallGuard},
-    system::System,
+    system::{System, net::Sockets},
 };
-use crate::model::{Fact, Pid, duration::FOREVER};
+use crate::model::{Fact, Pid, Socket, duration::FOREVER};
 use std::{
     sync::Arc,
     time::{Duration, Instant},
@@ -19,12 +18,6 @@ pub trait About: Clone + Send + Sync + 'static {
 impl About for Pid {
     fn pid(&self) -> Pid {
         *self
-    }
-}
-
-impl About for Arc<PidRef> {
-    fn pid(&self) -> Pid {
-        PidRef::pid(self)
     }
 }
 
@@ -68,22 +61,16 @@ impl Reader {
 
     /// A reader that gives up on a read once it has been blocked this long.
     pub fn with_timeout(&self, stall: Duration) -> Reader {
-        Reader {
-            limits: Limits {
-                stall,
-                ..self.limits
-            },
-            ..self.clone()
-        }
+        let mut reader = self.clone();
+        reader.limits.stall = stall;
+        reader
     }
 
     /// A reader that gives up on all reads, slow or blocked, this long from now.
     pub fn with_budget(&self, budget: Duration) -> Reader {
-        let end = Some(Instant::now() + budget);
-        Reader {
-            limits: Limits { end, ..self.limits },
-            ..self.clone()
-        }
+        let mut reader = self.clone();
+        reader.limits.end = Some(Instant::now() + budget);
+        reader
     }
 
     pub fn own_pid(&self) -> Pid {
@@ -100,6 +87,28 @@ impl Reader {
 
     pub fn tick(&self) -> Duration {
         self.system.tick()
+    }
+
+    pub fn pids(&self) -> Fact<Vec<Pid>> {
+        self.one("the list", |system| system.pids())
+    }
+
+    /// On one local port, or on all.
+    pub fn sockets(&self, kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
+        self.one("the sockets", move |system| system.list(kind, port))
+    }
+
+    /// Those for which `test` is seen to hold.
+    pub fn filter(
+        &self,
+        topic: &'static str,
+        pids: &[Pid],
+        test: impl Fn(&dyn System, Pid) -> Fact<bool> + Send + Sync + 'static,
+    ) -> Vec<Pid> {
+        let passed = self.each(topic, pids, move |system, &pid| {
+            Ok(test(system, pid)?.then_some(pid))
+        });
+        passed.into_iter().flatten().flatten().collect()
     }
 
     /// For a read that is known not to stall, and must not wait for a thread.

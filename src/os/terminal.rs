@@ -14,15 +14,13 @@ pub fn can_colour() -> bool {
 }
 
 pub fn width(stream: impl AsFd) -> Option<usize> {
-    termios::tcgetwinsize(stream)
-        .ok()
-        .map(|size| size.ws_col.into())
-        .filter(|&columns| columns > 0)
+    let columns = termios::tcgetwinsize(stream).ok()?.ws_col;
+    (columns > 0).then_some(columns.into())
 }
 
 /// A write would otherwise suspend gracestop in the background under `stty tostop`, or kill it at
 /// the limit on file size.
-pub fn let_this_thread_write() {
+pub fn block_write_signals() {
     let _ = (Signal::SIGTTOU | Signal::SIGXFSZ).thread_block();
 }
 

@@ -12,10 +12,6 @@ pub fn id(name: &str) -> Option<u32> {
     Some(User::from_name(name).ok()??.uid.as_raw())
 }
 
-pub fn id_or_number(user: &str) -> Option<u32> {
-    user.parse().ok().or_else(|| id(user))
-}
-
 /// Looks each user up once. The number stands in for a name that cannot be found.
 #[derive(Default)]
 pub struct Names(RefCell<HashMap<u32, String>>);

@@ -40,10 +40,9 @@ impl Report<'_> {
             };
             clauses.push(self.what_happened(group[0].0, &ids, &who));
         }
-        let volume = if first == Concern::NoHandler {
-            Volume::Normal
-        } else {
-            Volume::Quiet
+        let volume = match first {
+            Concern::NoHandler => Volume::Normal,
+            _ => Volume::Quiet,
         };
         let remedy = self.remedy(first, first_id);
         Some((volume, format!("{}; {remedy}", clauses.join(", and "))))

@@ -137,17 +137,14 @@ impl Report<'_> {
         };
         let targets = job.targets().iter().map(move |(_, target)| {
             let fate = job.fate(target);
+            let diagnosis = target.diagnosis.as_ref().map(diagnosed);
             let entry = Target {
                 role: if target.matched { "match" } else { "child" },
                 outcome: fate.map_or("running", Outcome::name),
                 signals: &target.signals,
                 elapsed_ms: target.ended.unwrap_or(job.elapsed()).as_millis(),
                 exit: target.exit,
-                diagnosed: target
-                    .diagnosis
-                    .as_ref()
-                    .filter(|_| fate != Some(Outcome::Stopped))
-                    .map(diagnosed),
+                diagnosed: diagnosis.filter(|_| fate != Some(Outcome::Stopped)),
                 explained: target.explanation.as_ref().map(explained),
                 ..denied_match(&target.process)
             };
@@ -165,27 +162,20 @@ impl Report<'_> {
                 };
                 (&*member.process, entry)
             });
-        let partly_seen = job
-            .tracker
-            .unknowns()
-            .partly_seen()
-            .map(move |process| (process, denied_match(process)));
+        let partly_seen = job.tracker.unknowns().partly_seen();
+        let partly_seen = partly_seen.map(move |it| (it, denied_match(it)));
         targets.chain(members).chain(partly_seen)
     }
 
     fn entries<'a, T>(&self, all: impl Iterator<Item = (&'a Process, T)>) -> Vec<Entry<T>> {
         let entry = |(process, rest): (&Process, T)| {
-            let command = process
-                .command
-                .as_ref()
-                .ok()
-                .filter(|_| self.output.show_args);
+            let command = self.shown_command(process);
             Entry {
                 pid: process.pid,
                 name: process.name().to_string(),
                 label: process.label().to_string(),
                 rest,
-                command: command.map(|command| Escaped(&command.joined()).to_string()),
+                command,
             }
         };
         let mut entries: Vec<Entry<T>> = all.map(entry).collect();

@@ -17,7 +17,7 @@ use crate::{
         TargetId, Volume, name_some, shell_word,
     },
 };
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 
 /// How many lines of one kind are printed without `-v`.
 const FEW: usize = 3;
@@ -28,13 +28,6 @@ pub struct Report<'a> {
     pub output: Output,
     pub colour: bool,
     pub user_name: &'a dyn Fn(u32) -> String,
-}
-
-#[derive(Clone, Copy)]
-enum Tone {
-    Good,
-    Mixed,
-    Bad,
 }
 
 impl Report<'_> {
@@ -60,18 +53,14 @@ impl Report<'_> {
         }
     }
 
+    fn say(&self, text: impl std::fmt::Display) -> String {
+        self.line(Volume::Normal, text)
+    }
+
     /// A line with a label, such as `warning`.
-    fn labelled(&self, volume: Volume, tone: Tone, label: &str, text: &str) -> String {
-        let colour = match tone {
-            Tone::Good => AnsiColor::Green,
-            Tone::Mixed => AnsiColor::Yellow,
-            Tone::Bad => AnsiColor::Red,
-        };
-        let style = if self.colour {
-            colour.on_default().bold()
-        } else {
-            Style::new()
-        };
+    fn labelled(&self, volume: Volume, colour: AnsiColor, label: &str, text: &str) -> String {
+        let style = self.colour.then(|| colour.on_default().bold());
+        let style = style.unwrap_or_default();
         self.line(volume, format_args!("{style}{label}{style:#}: {text}"))
     }
 
@@ -80,22 +69,17 @@ impl Report<'_> {
         let Some((note, earlier)) = warnings.split_last() else {
             return String::new();
         };
-        let is_one_too_many = earlier
-            .iter()
-            .filter(|other| other.code == note.code)
-            .nth(FEW - 1)
-            .is_some();
-        let volume = if is_one_too_many {
-            Volume::Verbose
-        } else {
-            Volume::Quiet
+        let alike = earlier.iter().filter(|other| other.code == note.code);
+        let volume = match alike.take(FEW).count() {
+            FEW => Volume::Verbose,
+            _ => Volume::Quiet,
         };
         let label = if note.code == Code::Hint {
             "hint"
         } else {
             "warning"
         };
-        self.labelled(volume, Tone::Mixed, label, &note.message)
+        self.labelled(volume, AnsiColor::Yellow, label, &note.message)
     }
 
     /// The diagnoses of the first few of these targets that have one.
@@ -105,10 +89,9 @@ impl Report<'_> {
             targets.filter_map(|target| Some((&target.process, target.diagnosis.as_ref()?)));
         let mut lines = String::new();
         for (index, (process, diagnosis)) in diagnosed.enumerate() {
-            let volume = if index < FEW {
-                Volume::Normal
-            } else {
-                Volume::Verbose
+            let volume = match index {
+                ..FEW => Volume::Normal,
+                _ => Volume::Verbose,
             };
             lines += &self.line(volume, format_args!("{process}: {diagnosis}"));
         }
@@ -158,12 +141,15 @@ impl Report<'_> {
     }
 
     fn name(&self, process: &Process) -> String {
-        match &process.command {
-            Ok(command) if self.output.show_args => {
-                format!("{process} [{}]", Escaped(&command.joined()))
-            }
-            _ => process.to_string(),
+        match self.shown_command(process) {
+            Some(command) => format!("{process} [{command}]"),
+            None => process.to_string(),
         }
+    }
+
+    fn shown_command(&self, process: &Process) -> Option<String> {
+        let command = process.command.as_ref().ok()?;
+        (self.output.show_args).then(|| Escaped(&command.joined()).to_string())
     }
 
     fn name_all<'a>(&self, processes: impl ExactSizeIterator<Item = &'a Process>) -> String {
@@ -172,6 +158,10 @@ impl Report<'_> {
 
     fn name_targets(&self, ids: &[TargetId]) -> String {
         self.name_all(ids.iter().map(|&id| &*self.job.targets()[id].process))
+    }
+
+    fn name_spared(&self) -> String {
+        self.name_all(self.job.spared().iter().map(|it| &*it.process))
     }
 
     fn name_live(&self) -> String {

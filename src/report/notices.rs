@@ -36,22 +36,18 @@ impl Report<'_> {
                 .collect(),
             Notice::Sent(signal, to, countdown) => self.sent(*signal, to, *countdown),
             &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings()[..=index]),
-            Notice::HookStarts(hook) => self.line(
-                Volume::Normal,
-                format_args!("running the {} hook", hook.name()),
-            ),
-            Notice::Gated => self.line(Volume::Normal, self.gate()),
-            &Notice::Draining(limit) => self.line(
-                Volume::Normal,
-                format_args!("draining for up to {}", duration::show(limit)),
-            ),
+            Notice::HookStarts(hook) => self.say(format!("running the {} hook", hook.name())),
+            Notice::Gated => self.say(self.gate()),
+            &Notice::Draining(limit) => {
+                self.say(format!("draining for up to {}", duration::show(limit)))
+            }
             Notice::Question => self.question(width()),
             Notice::DryRun(signal, first) => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
-            &Notice::SentByOther(signal, countdown) => self.line(
-                Volume::Normal,
-                format_args!("the process group has had {signal}{}", next_in(countdown)),
-            ),
+            &Notice::SentByOther(signal, countdown) => self.say(format!(
+                "the process group has had {signal}{}",
+                next_in(countdown)
+            )),
             Notice::NotYet(cause) => self.detail(|| format!("not yet ready: {cause}")),
             Notice::OldReleaseGone => self.old_release_gone(),
             Notice::Launched => self.launched().unwrap_or_default(),
@@ -91,10 +87,8 @@ impl Report<'_> {
         if self.output.volume < Volume::Verbose {
             return String::new();
         }
-        self.line(
-            Volume::Verbose,
-            format_args!("[{:.3}s] {}", self.job.elapsed().as_secs_f64(), text()),
-        )
+        let seconds = self.job.elapsed().as_secs_f64();
+        self.say(format!("[{seconds:.3}s] {}", text()))
     }
 
     fn sent(&self, signal: Signal, to: &[TargetId], countdown: Option<Countdown>) -> String {
@@ -103,7 +97,7 @@ impl Report<'_> {
             self.name_targets(to),
             next_in(countdown)
         );
-        let mut lines = self.line(Volume::Normal, text);
+        let mut lines = self.say(text);
         if signal == Signal::KILL {
             lines += &self.diagnoses(to);
         }
@@ -134,12 +128,10 @@ impl Report<'_> {
     }
 
     fn dry_run(&self, signal: Signal, first: &[TargetId], width: Option<usize>) -> String {
-        if self.output.volume < Volume::Normal {
-            return String::new();
-        }
+        let is_shown = self.output.volume >= Volume::Normal;
         let Some(Stop {
             stopping, drain, ..
-        }) = self.job.plan().stop()
+        }) = self.job.plan().stop().filter(|_| is_shown)
         else {
             return String::new();
         };
@@ -159,13 +151,11 @@ impl Report<'_> {
         if stopping.thread_dump {
             plan += ", with a thread dump";
         }
-        if self.job.targets().in_reach().next().is_some() {
+        if self.job.targets().any_in_reach() {
             plan += &format!("; {signal} goes first to {}", self.name_targets(first));
         }
-        if let (Some(time), Some(step)) = (
-            last_call_time(&stopping.schedule),
-            stopping.schedule.steps.last(),
-        ) {
+        let last_step = stopping.schedule.steps.last();
+        if let Some((time, step)) = last_call_time(&stopping.schedule).zip(last_step) {
             plan += &format!(
                 "; the last call, for targets not yet asked, begins {} after {}",
                 duration::show(time),
@@ -178,7 +168,7 @@ impl Report<'_> {
             }
             plan += &format!("; then {} is started", launch.name());
         }
-        self.table(self.output.show_args, width) + &self.line(Volume::Normal, plan)
+        self.table(self.output.show_args, width) + &self.say(plan)
     }
 
     fn stopping(&self, cause: StopCause) -> String {
@@ -187,10 +177,7 @@ impl Report<'_> {
             StopCause::Signal(signal) => format!("got {signal}"),
             StopCause::Leftovers => "the command has exited and left processes behind".into(),
         };
-        self.line(
-            Volume::Normal,
-            format_args!("{why}; stopping {}", self.name_live()),
-        )
+        self.say(format_args!("{why}; stopping {}", self.name_live()))
     }
 }
 

@@ -8,19 +8,14 @@ const LAST_LINES: usize = 20;
 
 impl Report<'_> {
     pub(super) fn describe_readiness(&self) -> Option<String> {
-        Some(match self.job.ready.end()? {
-            Ok(time) => match self.job.ready.service().head() {
-                Some(head) => format!("{} in {}", self.name(head), duration::show(*time)),
-                None => format!("in {}", duration::show(*time)),
-            },
-            Err(failure) => {
-                let spared = self.job.spared().iter().map(|spared| &*spared.process);
-                if self.job.ready.service().head().is_some() || spared.len() == 0 {
-                    failure.cause.clone()
-                } else {
-                    format!("{}; spared {}", failure.cause, self.name_all(spared))
-                }
+        let head = self.job.ready.service().head();
+        Some(match (self.job.ready.end()?, head) {
+            (Ok(time), Some(head)) => format!("{} in {}", self.name(head), duration::show(*time)),
+            (Ok(time), None) => format!("in {}", duration::show(*time)),
+            (Err(failure), None) if !self.job.spared().is_empty() => {
+                format!("{}; spared {}", failure.cause, self.name_spared())
             }
+            (Err(failure), _) => failure.cause.clone(),
         })
     }
 

@@ -1,16 +1,16 @@
 //! What a restart adds to the lines of a stop.
 
-use super::{Report, summary::voice};
+use super::{Report, summary::volume_and_colour};
 use crate::{
     job::Verdict,
-    model::{Escaped, Outcome, Volume},
+    model::{Escaped, Outcome},
 };
 
 impl Report<'_> {
     pub(super) fn old_release_gone(&self) -> String {
         let verdict = self.job.verdict();
         match verdict.outcome {
-            None | Some(Outcome::Absent) => self.line(Volume::Normal, "nothing to stop"),
+            None | Some(Outcome::Absent) => self.say("nothing to stop"),
             Some(outcome) => self.conclusion_of_stop(outcome, &verdict, ""),
         }
     }
@@ -21,7 +21,7 @@ impl Report<'_> {
             "started {}; its log is {log}",
             self.job.restart.name_of_command()?
         );
-        Some(self.line(Volume::Normal, text))
+        Some(self.say(text))
     }
 
     /// The last line, once COMMAND has been started. The stop has had its own.
@@ -31,7 +31,7 @@ impl Report<'_> {
         verdict: &Verdict,
     ) -> Option<String> {
         self.job.restart.started()?;
-        let (volume, tone) = voice(outcome);
+        let (volume, colour) = volume_and_colour(outcome);
         let readiness = self.describe_readiness().unwrap_or_default();
         let text = match outcome {
             Outcome::Ready => readiness,
@@ -47,7 +47,7 @@ impl Report<'_> {
                 (None, None) => format!("its readiness cannot be told; {}", self.what_runs()),
             },
         };
-        Some(self.labelled(volume, tone, outcome.name(), &text))
+        Some(self.labelled(volume, colour, outcome.name(), &text))
     }
 
     fn what_runs(&self) -> String {

@@ -1,13 +1,13 @@
 //! The last lines on stderr.
 
-use super::{FEW, Report, Tone};
+use super::{FEW, Report};
 use crate::{
     job::Verdict,
     model::{
-        Code, Escaped, Format, Note, Outcome, Pid, Plan, Schedule, Signal, TargetId, Volume,
-        duration,
+        Code, Escaped, Format, Note, Outcome, Pid, Plan, Schedule, TargetId, Volume, duration,
     },
 };
+use anstyle::AnsiColor;
 use std::collections::HashMap;
 
 impl Report<'_> {
@@ -44,7 +44,7 @@ impl Report<'_> {
         verdict: &Verdict,
         last_words: &str,
     ) -> String {
-        let (volume, tone) = voice(outcome);
+        let (volume, colour) = volume_and_colour(outcome);
         let Some(text) = self.describe(outcome, verdict) else {
             return String::new();
         };
@@ -53,22 +53,31 @@ impl Report<'_> {
             Outcome::Forced => self.with_fate(Outcome::Forced),
             _ => Vec::new(),
         };
-        let line = |volume, tone, text: &str| {
-            self.labelled(volume, tone, outcome.name(), &format!("{text}{last_words}"))
+        let line = |volume, colour, text: &str| {
+            self.labelled(
+                volume,
+                colour,
+                outcome.name(),
+                &format!("{text}{last_words}"),
+            )
         };
         let log = self.log_of(outcome);
         let Some((loudness, concerns)) = self.concerns(verdict, &named) else {
-            return line(volume, tone, &(text + &log));
+            return line(volume, colour, &(text + &log));
         };
         let volume = volume.min(loudness);
         match outcome {
-            Outcome::Stopped => line(volume, Tone::Mixed, &format!("{text}, but {concerns}")),
-            Outcome::Unclean => line(volume, tone, &format!("{text}, but {concerns}")),
-            Outcome::Forced => line(volume, tone, &format!("{text}, and {concerns}{log}")),
+            Outcome::Stopped => line(
+                volume,
+                AnsiColor::Yellow,
+                &format!("{text}, but {concerns}"),
+            ),
+            Outcome::Unclean => line(volume, colour, &format!("{text}, but {concerns}")),
+            Outcome::Forced => line(volume, colour, &format!("{text}, and {concerns}{log}")),
             // These lines have advice of their own.
             _ => {
-                self.labelled(loudness, Tone::Mixed, "warning", &concerns)
-                    + &line(volume, tone, &(text + &log))
+                self.labelled(loudness, AnsiColor::Yellow, "warning", &concerns)
+                    + &line(volume, colour, &(text + &log))
             }
         }
     }
@@ -90,23 +99,12 @@ impl Report<'_> {
         for warning in warnings {
             *of_code.entry(warning.code).or_default() += 1;
         }
-        let targets = self.job.targets();
-        let diagnosed = || {
-            targets
-                .iter()
-                .filter(|(_, target)| target.diagnosis.is_some())
-        };
-        let killed = diagnosed()
-            .filter(|(_, target)| target.signals.contains(&Signal::KILL))
-            .count();
-        let surviving = diagnosed()
-            .filter(|(id, _)| survivors.binary_search(id).is_ok())
-            .count();
-        of_code
-            .into_values()
-            .chain([killed, surviving])
-            .map(|count| count.saturating_sub(FEW))
-            .sum()
+        let mut diagnosed = Vec::from_iter(self.job.targets().iter());
+        diagnosed.retain(|(_, target)| target.diagnosis.is_some());
+        let killed = diagnosed.iter().filter(|(_, it)| it.was_killed()).count();
+        diagnosed.retain(|(id, _)| survivors.binary_search(id).is_ok());
+        let counts = of_code.into_values().chain([killed, diagnosed.len()]);
+        counts.map(|count| count.saturating_sub(FEW)).sum()
     }
 
     fn describe(&self, outcome: Outcome, verdict: &Verdict) -> Option<String> {
@@ -126,12 +124,7 @@ impl Report<'_> {
             Outcome::Absent if spared.is_empty() || self.output.format == Format::Table => {
                 "no target matches".into()
             }
-            Outcome::Absent => {
-                format!(
-                    "no target matches; spared {}",
-                    self.name_all(spared.iter().map(|spared| &*spared.process))
-                )
-            }
+            Outcome::Absent => format!("no target matches; spared {}", self.name_spared()),
             Outcome::Stopped => format!("{those} in {time}"),
             Outcome::Unclean => {
                 let stopped = self.name_targets(&self.with_fate(Outcome::Stopped));
@@ -160,12 +153,9 @@ impl Report<'_> {
                 format!("by {}, before any target was found", interruption?)
             }
             Outcome::Interrupted => {
-                format!(
-                    "by {}, with {} still running{}",
-                    interruption?,
-                    self.name_live(),
-                    self.way_to_resume().unwrap_or_default()
-                )
+                let live = self.name_live();
+                let advice = self.way_to_resume().unwrap_or_default();
+                format!("by {}, with {live} still running{advice}", interruption?)
             }
         })
     }
@@ -201,10 +191,10 @@ impl Report<'_> {
     }
 }
 
-pub(super) fn voice(outcome: Outcome) -> (Volume, Tone) {
+pub(super) fn volume_and_colour(outcome: Outcome) -> (Volume, AnsiColor) {
     match outcome {
-        Outcome::Stopped | Outcome::Matched | Outcome::Ready => (Volume::Normal, Tone::Good),
-        Outcome::Absent | Outcome::Forced => (Volume::Normal, Tone::Mixed),
-        _ => (Volume::Quiet, Tone::Bad),
+        Outcome::Stopped | Outcome::Matched | Outcome::Ready => (Volume::Normal, AnsiColor::Green),
+        Outcome::Absent | Outcome::Forced => (Volume::Normal, AnsiColor::Yellow),
+        _ => (Volume::Quiet, AnsiColor::Red),
     }
 }

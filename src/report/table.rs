@@ -36,10 +36,9 @@ impl Report<'_> {
         };
         let targets = self.in_tree_order().into_iter().map(|(depth, id)| {
             let process = &self.job.targets()[id].process;
-            let branch = if depth == 0 {
-                String::new()
-            } else {
-                "  ".repeat(depth.min(DEEPEST) - 1) + "\\_ "
+            let branch = match depth {
+                0 => String::new(),
+                _ => "  ".repeat(depth.min(DEEPEST) - 1) + "\\_ ",
             };
             let user = (self.user_name)(process.status.uid);
             [
@@ -50,27 +49,19 @@ impl Report<'_> {
                 branch + &command(process),
             ]
         });
-        let spared = self
-            .job
-            .spared()
-            .iter()
-            .map(|spared| (&*spared.process, spared.reason.name()));
-        let unreadable = self
-            .job
-            .tracker
-            .unknowns()
-            .partly_seen()
-            .map(|process| (process, "unreadable"));
-        let left = spared
-            .chain(unreadable)
-            .map(|(process, why)| [process.pid.to_string(), why.into(), command(process)]);
+        let row =
+            |process: &Process, why: &str| [process.pid.to_string(), why.into(), command(process)];
+        let spared = self.job.spared().iter();
+        let mut left = Vec::from_iter(spared.map(|it| row(&it.process, it.reason.name())));
+        let unreadable = self.job.tracker.unknowns().partly_seen();
+        left.extend(unreadable.map(|process| row(process, "unreadable")));
         let tables = [
             columns(
                 ["PID", "USER", "AGE", "STATE", "COMMAND"],
                 targets.collect(),
                 width,
             ),
-            columns(["PID", "SPARED", "COMMAND"], left.collect(), width),
+            columns(["PID", "SPARED", "COMMAND"], left, width),
         ];
         tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
     }
@@ -110,12 +101,8 @@ fn columns<const N: usize>(
             .fold(0, usize::max)
     });
     let line = |row: &[String; N]| {
-        let start: String = row
-            .iter()
-            .zip(widths)
-            .take(N - 1)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect();
+        let cells = row[..N - 1].iter().zip(widths);
+        let start = String::from_iter(cells.map(|(cell, width)| format!("{cell:width$}  ")));
         let room = width.map_or(usize::MAX, |width| {
             width.saturating_sub(start.chars().count()).max(20)
         });
@@ -126,17 +113,13 @@ fn columns<const N: usize>(
 
 /// The program is at the start of a command, and the jar or script often at its end.
 fn shorten(text: &str, room: usize) -> String {
-    let length = text.chars().count();
-    if length <= room {
-        return text.into();
+    let mut chars = Vec::from_iter(text.chars());
+    if chars.len() > room {
+        let head = room / 3;
+        let tail = room - head - "...".len();
+        chars.splice(head..chars.len() - tail, "...".chars());
     }
-    let head = room / 3;
-    let tail = room - head - "...".len();
-    text.chars()
-        .take(head)
-        .chain("...".chars())
-        .chain(text.chars().skip(length - tail))
-        .collect()
+    String::from_iter(chars)
 }
 
 fn age(age: Duration) -> String {

@@ -242,7 +242,7 @@ impl<'a> Runtime<'a> {
         self.situation.next_id += 1;
         self.reaped.remove(&target.pid);
         if !self.control.watch(&target.pid_ref, id) {
-            self.polling.add(id, Arc::clone(&target.pid_ref));
+            self.polling.add(id, target.clone());
         }
         self.situation.targets.insert(id, target);
     }

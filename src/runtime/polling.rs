@@ -2,13 +2,14 @@
 
 use crate::{
     model::{Fault, TargetId, duration::FOREVER},
-    os::{PidRef, Reader},
+    observe::Pinned,
+    os::Reader,
 };
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 #[derive(Default)]
 pub struct Polling {
-    targets: BTreeMap<TargetId, Arc<PidRef>>,
+    targets: BTreeMap<TargetId, Pinned>,
     is_under_way: bool,
     last_check: Duration,
     /// When a signal was last sent, or a target last exited.
@@ -16,7 +17,7 @@ pub struct Polling {
 }
 
 impl Polling {
-    pub fn add(&mut self, id: TargetId, target: Arc<PidRef>) {
+    pub fn add(&mut self, id: TargetId, target: Pinned) {
         self.targets.insert(id, target);
     }
 
@@ -42,7 +43,9 @@ impl Polling {
         self.is_under_way = true;
         let (ids, targets): (Vec<_>, Vec<_>) = self.targets.clone().into_iter().unzip();
         move || {
-            let stats = reader.each("whether it lives", &targets, |system, it| it.stat(system));
+            let stats = reader.each("whether it lives", &targets, |system, it| {
+                it.pid_ref.stat(system)
+            });
             let gone = ids
                 .into_iter()
                 .zip(stats)

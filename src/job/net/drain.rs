@@ -100,3 +100,59 @@ impl Drain {
         self.load = Some(load);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    /// Whether a drain of 2 s that began at 0 is over after these readings.
+    fn is_over_after(readings: &[(u64, Load)]) -> (bool, Vec<Code>) {
+        let mut drain = Drain::new(Some(millis(2000)));
+        let mut out = at(0);
+        let ends = drain.begin(&mut out).unwrap();
+        for &(time, load) in readings {
+            out = at(time);
+            drain.read_if_due(&[], &mut out);
+            drain.note_load(Ok(load), &out);
+        }
+        (drain.poll(ends, &mut out), warnings(&out))
+    }
+
+    fn load(open: usize, busy: usize, quiet_for: u64) -> Load {
+        Load {
+            open,
+            busy,
+            handshakes: 0,
+            quiet_for: Some(millis(quiet_for)),
+        }
+    }
+
+    #[test]
+    fn it_ends_with_the_last_connection_or_when_all_have_been_idle() {
+        assert!(is_over_after(&[(0, load(0, 0, 0))]).0);
+        assert!(is_over_after(&[(0, load(3, 0, 500))]).0);
+        assert!(!is_over_after(&[(0, load(3, 0, 499))]).0);
+        assert!(!is_over_after(&[(0, load(3, 1, 9000)), (400, load(3, 0, 9000))]).0);
+        assert!(is_over_after(&[(0, load(3, 1, 9000)), (500, load(3, 0, 9000))]).0);
+    }
+
+    #[test]
+    fn a_handshake_is_waited_for_but_not_for_long() {
+        let handshake = Load {
+            handshakes: 1,
+            ..Load::default()
+        };
+        assert!(!is_over_after(&[(100, handshake)]).0);
+        assert!(is_over_after(&[(500, handshake)]).0);
+    }
+
+    #[test]
+    fn at_its_limit_it_warns_and_goes_on() {
+        assert_eq!(is_over_after(&[(1999, load(1, 1, 0))]), (false, vec![]));
+        assert_eq!(
+            is_over_after(&[(2000, load(1, 1, 0))]),
+            (true, vec![Code::DrainTimeout])
+        );
+    }
+}

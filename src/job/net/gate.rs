@@ -8,7 +8,7 @@ use crate::{
     },
     model::{Code, Gate, GateMode, GatePlan, Note, Outcome, Port, Socket, Task},
 };
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 /// Early enough for a starved host.
 const RENEWAL: Duration = Duration::from_secs(Gate::LEASE.as_secs() / 5);
@@ -193,8 +193,65 @@ fn warn_once(message: &str, out: &mut Outbox) {
 }
 
 fn ports_of(places: &[Socket]) -> Vec<Port> {
-    let mut ports = Vec::from_iter(places.iter().map(|place| place.port));
-    ports.sort_unstable();
-    ports.dedup();
-    ports
+    Vec::from_iter(BTreeSet::from_iter(places.iter().map(|place| place.port)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    /// The ports of each gate that has been asked for.
+    fn gates(out: &mut Outbox) -> Vec<Vec<u16>> {
+        let ports = |request| match request {
+            Request::SetGate(gate) => Vec::from_iter(gate.places.iter().map(|it| it.port.number)),
+            other => panic!("{other:?}"),
+        };
+        requests(out).into_iter().map(ports).collect()
+    }
+
+    fn closed(mode: GateMode, result: Result<(), String>) -> (Gatekeeper, Outbox) {
+        let mut gate = Gatekeeper::new(Some(mode));
+        let mut out = at(0);
+        gate.close(master_with(0).targets(), &mut out);
+        let places = vec![listener(80), listener(81)];
+        gate.note_plan(
+            GatePlan {
+                places,
+                ..GatePlan::default()
+            },
+            &mut out,
+        );
+        assert_eq!(gates(&mut out), [[80, 81]]);
+        gate.note_result(result, &mut out);
+        (gate, out)
+    }
+
+    #[test]
+    fn it_is_renewed_until_it_has_lifted_at_each_port() {
+        let (mut gate, mut out) = closed(GateMode::Hold, Ok(()));
+        gate.renew_if_due(&mut out);
+        gate.lift_at(&[listener(80)], &mut out);
+        assert_eq!(gates(&mut out), [[81]]);
+
+        let mut out = at(2000);
+        gate.renew_if_due(&mut out);
+        gate.lift(&mut out);
+        assert_eq!(gates(&mut out), [vec![81], vec![]]);
+
+        let mut out = at(9000);
+        gate.renew_if_due(&mut out);
+        assert!(gates(&mut out).is_empty());
+    }
+
+    #[test]
+    fn a_drain_can_do_without_it_and_a_hold_cannot() {
+        let (_, out) = closed(GateMode::Refuse, Err("no right".into()));
+        assert_eq!(
+            (warnings(&out), problems(&out)),
+            (vec![Code::NoGate], vec![])
+        );
+        let (_, out) = closed(GateMode::Hold, Err("no right".into()));
+        assert_eq!(problems(&out), [(Outcome::Error, Code::NoGate)]);
+    }
 }

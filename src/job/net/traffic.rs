@@ -96,3 +96,45 @@ impl Traffic {
         self.cuts = cuts;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+    use crate::model::Signal;
+
+    fn count(cuts: Cuts, exit: Exit) -> usize {
+        let mut tracker = master_with(0);
+        tracker.note_statuses(vec![(0, Some(exit))]);
+        let mut traffic = Traffic::default();
+        traffic.note_survey(
+            Some(Survey {
+                server: pid(100),
+                in_flight: 5,
+            }),
+            &at(0),
+        );
+        traffic.note_cuts(Some(cuts));
+        traffic.requests(tracker.targets()).unwrap().cut
+    }
+
+    #[test]
+    fn brief_cuts_count_only_beside_a_clear_one_or_an_abrupt_end() {
+        assert_eq!(count(Cuts { clear: 0, brief: 2 }, Exit::Code(0)), 0);
+        assert_eq!(count(Cuts { clear: 1, brief: 2 }, Exit::Code(0)), 3);
+        assert_eq!(
+            count(Cuts { clear: 0, brief: 2 }, Exit::Signal(Signal::TERM)),
+            2
+        );
+    }
+
+    #[test]
+    fn with_no_server_nothing_is_read_or_counted() {
+        let mut traffic = Traffic::default();
+        let mut out = at(1000);
+        traffic.sample_if_due(millis(5000), &mut out);
+        traffic.count_cuts(&mut out);
+        assert!(out.is_idle());
+        assert_eq!(traffic.requests(master_with(0).targets()), None);
+    }
+}

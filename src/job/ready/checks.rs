@@ -138,3 +138,50 @@ impl Checks {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    fn two_commands() -> Checks {
+        let list = vec![Check::Command("one".into()), Check::Command("two".into())];
+        let mut checks = Checks::new(list, millis(1000), millis(0));
+        assert!(checks.start(0, Vec::new(), &mut at(0)));
+        checks
+    }
+
+    fn end(checks: &mut Checks, status: u8) -> Option<bool> {
+        checks.note_script_end(Ok(Exit::Code(status)), Vec::new(), &at(0));
+        checks.poll(Vec::new(), &mut at(0))
+    }
+
+    #[test]
+    fn a_round_holds_only_if_every_check_does() {
+        let mut checks = two_commands();
+        assert_eq!(
+            [end(&mut checks, 0), end(&mut checks, 3)],
+            [None, Some(false)]
+        );
+        assert_eq!(
+            checks.last_failure().unwrap().cause,
+            "--ready-cmd 2 exited with status 3"
+        );
+
+        checks.start(0, Vec::new(), &mut at(0));
+        assert_eq!(
+            [end(&mut checks, 0), end(&mut checks, 0)],
+            [None, Some(true)]
+        );
+        assert!(checks.last_failure().is_none());
+    }
+
+    #[test]
+    fn a_command_that_hangs_is_killed_and_fails_the_round() {
+        let mut checks = two_commands();
+        assert_eq!(checks.poll(Vec::new(), &mut at(999)), None);
+        let mut out = at(1000);
+        assert_eq!(checks.poll(Vec::new(), &mut out), Some(false));
+        assert!(matches!(effects(&mut out)[..], [Effect::KillScript]));
+    }
+}

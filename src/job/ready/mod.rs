@@ -97,7 +97,7 @@ impl Ready {
             readiness.check_timeout,
             self.began,
         );
-        self.reads.want_look();
+        self.reads.is_look_wanted = true;
     }
 
     /// Whether the wait is over.
@@ -109,7 +109,7 @@ impl Ready {
     }
 
     fn next_phase(&mut self, gate: &Gatekeeper, out: &mut Outbox) -> Option<Phase> {
-        let is_current = out.is_idle() && !self.reads.is_look_wanted();
+        let is_current = out.is_idle() && !self.reads.is_look_wanted;
         if self.end.is_some() {
             return (self.phase == Phase::PostMortem && out.is_idle()).then_some(Phase::Over);
         }
@@ -157,7 +157,7 @@ impl Ready {
         if !self.checks.poll(self.service.roots(), out)? {
             return Some(Phase::Waiting);
         }
-        self.reads.want_look();
+        self.reads.is_look_wanted = true;
         Some(Phase::Confirming)
     }
 
@@ -165,8 +165,8 @@ impl Ready {
     /// selectors must be right by now.
     fn succeed_if_steady(&mut self, since: Duration, gate: &Gatekeeper) -> Option<Phase> {
         let wait = self.service.time_to_steady();
-        let has_lived = wait.is_zero() || self.reads.last_look() >= since + wait;
-        let is_gate_current = gate.closed_ports().is_empty() || self.reads.last_listing() >= since;
+        let has_lived = wait.is_zero() || self.reads.last_look >= since + wait;
+        let is_gate_current = gate.closed_ports().is_empty() || self.reads.last_listing >= since;
         if !has_lived || !is_gate_current {
             return None;
         }
@@ -221,9 +221,9 @@ impl Ready {
         self.reads.end_look(out);
         if self
             .service
-            .note_look(look, self.reads.follows_command(), out)
+            .note_look(look, self.reads.follows_command, out)
         {
-            self.reads.want_look();
+            self.reads.is_look_wanted = true;
         }
     }
 
@@ -232,11 +232,11 @@ impl Ready {
         match listeners {
             Ok(listeners) if listeners != self.service.listeners() => {
                 self.service.note_listeners(listeners);
-                self.reads.want_look();
+                self.reads.is_look_wanted = true;
                 self.checks.retry_now();
             }
             Err(fault) if !fault.is_failure() => {
-                self.reads.give_up_listing();
+                self.reads.next_listing = duration::FOREVER;
                 if !self.service.readiness().ports.is_empty() {
                     out.journal.abort(Problem::unknown("check a port", &fault));
                 }
@@ -246,9 +246,7 @@ impl Ready {
     }
 
     pub fn note_knocks(&mut self, answers: Vec<(Socket, Fact<bool>)>, out: &Outbox) {
-        self.service
-            .accepting
-            .note(answers, self.reads.began(), out);
+        self.service.accepting.note(answers, self.reads.began, out);
     }
 
     pub fn note_fetched(&mut self, answer: Result<u16, String>, out: &Outbox) {
@@ -263,12 +261,12 @@ impl Ready {
 
     pub fn note_command_exit(&mut self, exit: Exit) {
         self.service.note_command_exit(exit);
-        self.reads.want_look();
+        self.reads.is_look_wanted = true;
     }
 
     pub fn note_orphan(&mut self) {
         self.service.note_orphan();
-        self.reads.want_look();
+        self.reads.is_look_wanted = true;
     }
 
     pub fn note_time_wait(&mut self, ports: &BTreeSet<Port>) {

@@ -303,3 +303,67 @@ fn head_of(look: &ServiceLook, command: Option<Pid>) -> Option<&Member> {
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    fn started() -> Service {
+        let mut service = Service::new(Readiness::default(), true);
+        service.expect(Release {
+            command: pid(200),
+            name: "start.sh (200)".into(),
+            old_listeners: vec![listener(80)],
+            held_ports: None,
+            writes_pidfile: false,
+        });
+        service
+    }
+
+    fn look(service: &mut Service, pids: &[usize], listeners: Vec<Socket>) {
+        let member = |&number: &usize| Member {
+            process: process(number, "shop"),
+            root: pid(number),
+            matched: true,
+        };
+        let members = pids.iter().map(member).collect();
+        let look = ServiceLook {
+            members,
+            listeners,
+            ..ServiceLook::default()
+        };
+        service.note_look(look, false, &mut at(0));
+    }
+
+    #[test]
+    fn after_a_release_that_listened_the_new_one_has_to_accept() {
+        let mut service = started();
+        let gate = Gatekeeper::default();
+        look(&mut service, &[200], Vec::new());
+        assert!(service.unready_reason(&gate).unwrap().contains("no port"));
+        look(&mut service, &[200], vec![listener(81)]);
+        assert!(
+            service
+                .unready_reason(&gate)
+                .unwrap()
+                .contains("accepted no")
+        );
+        service
+            .accepting
+            .note(vec![(listener(81), Ok(true))], millis(0), &at(0));
+        assert_eq!(service.unready_reason(&gate), None);
+    }
+
+    #[test]
+    fn it_has_exited_only_once_it_has_been_seen_and_two_looks_are_empty() {
+        let mut service = started();
+        look(&mut service, &[], Vec::new());
+        look(&mut service, &[], Vec::new());
+        look(&mut service, &[201], Vec::new());
+        look(&mut service, &[], Vec::new());
+        assert_eq!(service.how_it_has_ended(), None);
+        look(&mut service, &[], Vec::new());
+        assert_eq!(service.how_it_has_ended().unwrap(), "shop (201) has exited");
+    }
+}

@@ -158,3 +158,28 @@ impl Restart {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    #[test]
+    fn hup_is_ignored_only_once_the_service_may_be_down() {
+        let mut restart = Restart::new(&Plan::Restart(Box::default()));
+        let tracker = master_with(0);
+        assert!(!restart.ignores(Signal::HUP, &tracker));
+        restart.note_beginning();
+        assert!(restart.ignores(Signal::HUP, &tracker));
+        assert!(!restart.ignores(Signal::TERM, &tracker));
+    }
+
+    #[test]
+    fn a_target_that_may_not_be_signalled_keeps_it_from_beginning() {
+        let restart = Restart::new(&Plan::Restart(Box::default()));
+        let mut tracker = master_with(1);
+        assert!(!restart.would_fail(&tracker, &at(0)));
+        tracker.targets_mut()[1].denied = true;
+        assert!(restart.would_fail(&tracker, &at(0)));
+    }
+}

@@ -108,3 +108,28 @@ fn identity_of(listener: &Socket) -> Identity {
         listener.endpoint()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    #[test]
+    fn it_claims_the_old_release_and_its_port_and_yields_to_a_rival() {
+        let mut preflight = Preflight::default();
+        let mut out = at(0);
+        preflight.claim(&master_with(1), None, &mut out);
+        let [Request::Claim(claim)] = &requests(&mut out)[..] else {
+            panic!("no claim")
+        };
+        let port = Identity::Port(listener(80).port.into());
+        assert_eq!(
+            claim.identities,
+            [Identity::Process(pid(100), millis(0)), port]
+        );
+
+        preflight.note_claim(Err(pid(7)));
+        assert!(!preflight.rehearse(&mut out));
+        assert_eq!(problems(&out), [(Outcome::Refused, Code::RestartUnderWay)]);
+    }
+}

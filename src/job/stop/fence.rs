@@ -243,3 +243,72 @@ impl Fence {
 fn unkilled_where(targets: &Targets, is_wanted: impl Fn(TargetId) -> bool) -> Vec<TargetId> {
     targets.in_reach_where(|id, target| !target.was_killed() && is_wanted(id))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    /// The look that the fence has asked for, which finds every target asleep.
+    fn look(fence: &mut Fence, tracker: &mut Tracker, parent_mirrors_stop: bool) {
+        let risk = ForkRisk {
+            activity: Some(Activity::Asleep),
+            marked: false,
+            parent_mirrors_stop: Some(parent_mirrors_stop),
+        };
+        let look = Look {
+            fork_risks: vec![(0, risk), (1, risk)],
+            ..Look::default()
+        };
+        tracker.look_if_due(LookKind::BeforeKill, &mut at(0));
+        fence.note_look(&look, &at(0));
+        tracker.note_look(look, &mut at(0));
+    }
+
+    fn after_marking(result: Fact<()>, parent_mirrors_stop: bool) -> (Fence, Tracker) {
+        let mut fence = Fence::new(true, millis(1000));
+        let mut tracker = master_with(1);
+        fence.begin(&mut tracker, &at(0));
+        fence.note_marks(
+            vec![(0, result.clone()), (1, result)],
+            &mut tracker,
+            &mut at(0),
+        );
+        assert!(
+            !fence.poll(&mut tracker, &mut at(0)),
+            "it takes a look after the marks"
+        );
+        look(&mut fence, &mut tracker, parent_mirrors_stop);
+        (fence, tracker)
+    }
+
+    #[test]
+    fn marked_targets_are_not_suspended_and_are_killed_from_the_top() {
+        let (mut fence, mut tracker) = after_marking(Ok(()), false);
+        let mut out = at(0);
+        assert!(fence.poll(&mut tracker, &mut out));
+        fence.kill(None, tracker.targets(), &mut out);
+        assert_eq!(signals(&mut out), [(Signal::KILL, vec![0, 1])]);
+        assert_eq!(fence.kind_of_look(false), LookKind::AfterKill);
+    }
+
+    #[test]
+    fn others_are_suspended_from_the_top_and_killed_from_the_bottom() {
+        let (mut fence, mut tracker) = after_marking(Err(Fault::Hidden), false);
+        let mut out = at(0);
+        assert!(!fence.poll(&mut tracker, &mut out));
+        fence.kill(None, tracker.targets(), &mut out);
+        assert_eq!(
+            signals(&mut out),
+            [(Signal::STOP, vec![0, 1]), (Signal::KILL, vec![1, 0])]
+        );
+    }
+
+    #[test]
+    fn nobody_is_suspended_below_a_parent_that_would_follow() {
+        let (mut fence, mut tracker) = after_marking(Err(Fault::Hidden), true);
+        let mut out = at(0);
+        assert!(fence.poll(&mut tracker, &mut out));
+        assert_eq!(signals(&mut out), []);
+    }
+}

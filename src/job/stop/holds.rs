@@ -99,11 +99,8 @@ impl<'a> Holds<'a> {
                     .last(),
             );
         }
-        times
-            .into_iter()
-            .filter(|&time| time > self.now)
-            .min()
-            .unwrap_or(FOREVER)
+        times.retain(|&time| time > self.now);
+        times.into_iter().fold(FOREVER, Duration::min)
     }
 
     fn askable(&self, is_due: impl Fn(TargetId, &Target) -> bool) -> Vec<TargetId> {
@@ -142,15 +139,10 @@ impl<'a> Holds<'a> {
             _ if !target.is_in_reach() => Hold::None,
             ProcessKind::Service if handling.may_handle(signal) => Hold::Drained,
             ProcessKind::Service => Hold::Held,
-            ProcessKind::Shell | ProcessKind::InteractiveShell => {
-                let has_trap = handling.may_catch(signal);
-                if has_trap && self.now < self.round.traps_end {
-                    Hold::Held
-                } else {
-                    Hold::None
-                }
-            }
             ProcessKind::Su | ProcessKind::Screen => Hold::None,
+            // A shell with a trap.
+            _ if handling.may_catch(signal) && self.now < self.round.traps_end => Hold::Held,
+            ProcessKind::Shell | ProcessKind::InteractiveShell => Hold::None,
         }
     }
 
@@ -212,11 +204,8 @@ impl<'a> Holds<'a> {
             }
             let target = &self.targets[id];
             // Rules 1 and 2: all that is below a holder.
-            let mut subtrees = if self.hold_of(target) == Hold::None {
-                Vec::new()
-            } else {
-                vec![id]
-            };
+            let is_holder = self.hold_of(target) != Hold::None;
+            let mut subtrees = Vec::from_iter(is_holder.then_some(id));
             while let Some(top) = subtrees.pop() {
                 if let Some(below) = links.below.get(&top).filter(|_| subtrees_done.insert(top)) {
                     subtrees.extend(below);

@@ -11,9 +11,7 @@ use crate::{
 use std::{ffi::OsString, io, time::Duration};
 
 pub struct Hooks {
-    pre_stop: Option<OsString>,
-    before_kill: Option<OsString>,
-    timeout: Duration,
+    plan: Stopping,
     requires_grace: bool,
     is_running: bool,
 }
@@ -21,9 +19,7 @@ pub struct Hooks {
 impl Hooks {
     pub fn new(stopping: &Stopping, requires_grace: bool) -> Hooks {
         Hooks {
-            pre_stop: stopping.pre_stop.clone(),
-            before_kill: stopping.before_kill.clone(),
-            timeout: stopping.hook_timeout,
+            plan: stopping.clone(),
             requires_grace,
             is_running: false,
         }
@@ -31,8 +27,8 @@ impl Hooks {
 
     pub fn script(&self, hook: Hook) -> Option<&OsString> {
         match hook {
-            Hook::PreStop => self.pre_stop.as_ref(),
-            Hook::BeforeKill => self.before_kill.as_ref(),
+            Hook::PreStop => self.plan.pre_stop.as_ref(),
+            Hook::BeforeKill => self.plan.before_kill.as_ref(),
         }
     }
 
@@ -46,14 +42,14 @@ impl Hooks {
             targets.topmost_live(),
         ));
         self.is_running = true;
-        Some(out.now() + self.timeout)
+        Some(out.now() + self.plan.hook_timeout)
     }
 
     /// Whether it is over.
     pub fn poll(&mut self, hook: Hook, ends: Duration, out: &mut Outbox) -> bool {
         if self.is_running && out.poll_deadline(ends) {
             self.is_running = false;
-            let failure = kill_script(self.timeout, out);
+            let failure = kill_script(self.plan.hook_timeout, out);
             self.note_failure(hook, Code::HookTimeout, &failure, out);
         }
         !self.is_running
@@ -93,4 +89,48 @@ pub fn kill_script(timeout: Duration, out: &mut Outbox) -> String {
     out.emit(Effect::KillScript);
     let timeout = duration::show(timeout);
     format!("was killed after {timeout} (--hook-timeout)")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    fn started(requires_grace: bool) -> (Hooks, Duration) {
+        let stopping = Stopping {
+            pre_stop: Some("true".into()),
+            hook_timeout: millis(500),
+            ..Stopping::default()
+        };
+        let mut hooks = Hooks::new(&stopping, requires_grace);
+        let tracker = master_with(0);
+        assert_eq!(
+            hooks.start(Hook::BeforeKill, tracker.targets(), &mut at(0)),
+            None
+        );
+        let ends = hooks.start(Hook::PreStop, tracker.targets(), &mut at(0));
+        (hooks, ends.unwrap())
+    }
+
+    #[test]
+    fn one_that_hangs_is_killed_and_the_stop_goes_on() {
+        let (mut hooks, ends) = started(false);
+        assert!(!hooks.poll(Hook::PreStop, ends, &mut at(499)));
+        let mut out = at(500);
+        assert!(hooks.poll(Hook::PreStop, ends, &mut out));
+        assert!(matches!(effects(&mut out)[0], Effect::KillScript));
+        assert_eq!(
+            (warnings(&out), problems(&out)),
+            (vec![Code::HookTimeout], vec![])
+        );
+    }
+
+    #[test]
+    fn one_that_fails_refuses_a_stop_that_must_be_graceful() {
+        let mut out = at(10);
+        started(true)
+            .0
+            .note_end(Hook::PreStop, Ok(Exit::Code(1)), &mut out);
+        assert_eq!(problems(&out), [(Outcome::Refused, Code::HookFailed)]);
+    }
 }

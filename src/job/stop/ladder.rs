@@ -167,3 +167,38 @@ fn asked_in(
         asked.is_some_and(|asked| is_wanted(asked, target))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+
+    fn begin(signal_all: bool) -> (Ladder, Round, Tracker, Outbox) {
+        let ladder = Ladder::new("TERM/10s/KILL/1s".parse().unwrap(), signal_all);
+        let mut tracker = master_with(2);
+        let mut out = at(0);
+        let round = ladder.begin_step(0, &mut tracker, &mut out).unwrap();
+        (ladder, round, tracker, out)
+    }
+
+    #[test]
+    fn workers_are_asked_once_their_master_is_gone() {
+        let (ladder, round, mut tracker, mut out) = begin(false);
+        assert_eq!(signals(&mut out), [(Signal::TERM, vec![0])]);
+        assert!(!ladder.poll(round, &mut tracker, &mut out));
+        assert_eq!(signals(&mut out), []);
+
+        tracker.note_exits(&[0], &mut out);
+        ladder.poll(round, &mut tracker, &mut out);
+        assert_eq!(signals(&mut out), [(Signal::TERM, vec![1, 2])]);
+    }
+
+    #[test]
+    fn a_step_asks_each_target_once_and_ends_on_time() {
+        let (ladder, round, mut tracker, mut out) = begin(true);
+        assert_eq!(signals(&mut out), [(Signal::TERM, vec![0, 1, 2])]);
+        assert!(!ladder.poll(round, &mut tracker, &mut at(9999)));
+        assert!(ladder.poll(round, &mut tracker, &mut at(10_000)));
+        assert!(ladder.begin_step(1, &mut tracker, &mut out).is_none());
+    }
+}

@@ -8,7 +8,7 @@ pub mod hooks;
 mod ladder;
 pub mod round;
 
-use crate::model::{Grace, Plan, Query};
+use crate::model::{Plan, Query};
 use fence::Fence;
 use hooks::Hooks;
 use ladder::Ladder;
@@ -22,9 +22,7 @@ pub struct Stop {
 impl Stop {
     pub fn new(plan: &Plan, query: &Query) -> Stop {
         let stopping = plan.stopping().cloned().unwrap_or_default();
-        let requires_grace = plan
-            .stop()
-            .is_some_and(|stop| stop.grace != Grace::Optional);
+        let requires_grace = plan.stop().is_some_and(|stop| stop.requires_grace);
         // `run` adopts every orphan, so no child can be lost with its parent.
         let may_lose_children = query.children && !plan.is_run();
         Stop {

@@ -36,11 +36,8 @@ impl Round {
     pub fn new(schedule: &Schedule, index: usize, now: Duration) -> Option<Round> {
         let step = schedule.steps.get(index)?;
         let following = schedule.steps.get(index + 1).map(|step| step.signal);
-        let countdown = Countdown::starting(
-            now,
-            step.wait,
-            following.or(schedule.kill.map(|_| Signal::KILL)),
-        );
+        let next = following.or(schedule.kill.map(|_| Signal::KILL));
+        let countdown = Countdown::starting(now, step.wait, next);
         let last_call = match (following, last_call_time(schedule)) {
             (None, Some(time)) => now + time,
             _ => FOREVER,

@@ -10,10 +10,11 @@ pub struct Looks {
     next: Duration,
     /// Of the newest look, and of the newest that has ended.
     began: Duration,
-    last_began: Duration,
-    is_wanted: bool,
+    pub last_began: Duration,
+    /// Only a look that begins from now on will do.
+    pub is_wanted: bool,
     /// A target has exited since the last look began, and may have left a child.
-    has_missed_an_exit: bool,
+    pub has_missed_an_exit: bool,
     /// The last look was the second try at something that could not be read.
     is_retry: bool,
 }
@@ -25,26 +26,6 @@ impl Looks {
             next: FOREVER,
             ..Looks::default()
         }
-    }
-
-    pub fn last_began(&self) -> Duration {
-        self.last_began
-    }
-
-    pub fn is_wanted(&self) -> bool {
-        self.is_wanted
-    }
-
-    pub fn set_wanted(&mut self, is_wanted: bool) {
-        self.is_wanted = is_wanted;
-    }
-
-    pub fn has_missed_an_exit(&self) -> bool {
-        self.has_missed_an_exit
-    }
-
-    pub fn note_exit(&mut self) {
-        self.has_missed_an_exit = true;
     }
 
     pub fn bring_forward(&mut self, time: Duration) {

@@ -20,6 +20,7 @@ use unknowns::{Unknowns, deserve_another_look};
 /// How long a target that may not be signalled gets to follow the others.
 pub const FOLLOW_WAIT: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub struct Tracker {
     sends_signals: bool,
     follows_children: bool,
@@ -40,13 +41,8 @@ impl Tracker {
         Tracker {
             sends_signals: !matches!(plan, Plan::Wait { .. }),
             follows_children: query.children,
-            targets: Targets::default(),
-            spared: Vec::new(),
-            listeners: Vec::new(),
-            unknowns: Unknowns::default(),
             looks: Looks::new(plan.poll_interval()),
-            lacks_a_status: false,
-            is_closed: false,
+            ..Tracker::default()
         }
     }
 
@@ -71,19 +67,18 @@ impl Tracker {
     }
 
     pub fn last_look_began(&self) -> Duration {
-        self.looks.last_began()
+        self.looks.last_began
     }
 
     /// Whether the look that was wanted has been taken, and no other read is under way.
     pub fn is_current(&self, out: &Outbox) -> bool {
-        out.is_idle() && !self.looks.is_wanted()
+        out.is_idle() && !self.looks.is_wanted
     }
 
     /// Only a look that begins from now on will do.
     pub fn want_look(&mut self) {
         // A target that is gone may have left a child.
-        self.looks
-            .set_wanted(self.targets.any_live() || self.follows_children);
+        self.looks.is_wanted = self.targets.any_live() || self.follows_children;
     }
 
     /// Brings the next look forward. Nothing waits for it.
@@ -114,7 +109,7 @@ impl Tracker {
     /// For when no target is left that can be signalled: whether that is final. The last of them
     /// may have left a child behind, and one that cannot be signalled may be about to follow.
     pub fn poll_last_exit(&mut self, out: &mut Outbox) -> bool {
-        if self.looks.has_missed_an_exit() {
+        if self.looks.has_missed_an_exit {
             self.want_look();
         }
         let last_exit = self.targets.last_exit_in_reach();
@@ -181,7 +176,7 @@ impl Tracker {
             out.emit(Effect::Release(id));
             self.lacks_a_status = true;
             if !self.targets[id].denied || !self.targets.any_live() {
-                self.looks.note_exit();
+                self.looks.has_missed_an_exit = true;
             }
         }
 
@@ -209,5 +204,47 @@ impl Tracker {
             self.targets[id].diagnosis = diagnosis;
             self.targets[id].explanation = Some(explanation);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::testing::*;
+    use crate::model::Fault;
+
+    #[test]
+    fn the_last_exit_is_final_only_after_one_more_look() {
+        let mut tracker = master_with(0);
+        tracker.note_exits(&[0], &mut at(0));
+        assert!(!tracker.poll_last_exit(&mut at(0)));
+        tracker.look_if_due(LookKind::Plain, &mut at(0));
+        tracker.note_look(Look::default(), &mut at(0));
+        assert!(tracker.poll_last_exit(&mut at(0)));
+    }
+
+    #[test]
+    fn what_could_not_be_read_is_tried_once_more_and_stands_until_it_is_read() {
+        let mut tracker = master_with(0);
+        let mut look = |unknowns, decided: &[usize]| {
+            let decided = decided.iter().map(|&number| pid(number)).collect();
+            tracker.look_if_due(LookKind::Plain, &mut at(0));
+            tracker.note_look(
+                Look {
+                    unknowns,
+                    decided,
+                    ..Look::default()
+                },
+                &mut at(0),
+            );
+            (
+                tracker.is_current(&at(0)),
+                tracker.unknowns().iter().count(),
+            )
+        };
+        let unread = || vec![Unknown::process(pid(7), &Fault::Stalled("its state"))];
+        assert_eq!(look(unread(), &[]), (false, 1));
+        assert_eq!(look(unread(), &[]), (true, 1));
+        assert_eq!(look(Vec::new(), &[7]), (true, 0));
     }
 }

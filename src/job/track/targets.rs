@@ -188,16 +188,14 @@ impl Targets {
 
     /// The live targets that are not the child of another, so that the rest descend from them.
     pub fn parentless(&self) -> Vec<Pid> {
-        let is_parentless = |target: &Target| {
+        let is_child = |target: &Target| {
             let above = target.above.map(|above| &self.all[above]);
-            above.is_none_or(|above| {
-                !above.is_live() || Some(above.process.pid) != target.process.stat.parent
+            above.is_some_and(|it| {
+                it.is_live() && Some(it.process.pid) == target.process.stat.parent
             })
         };
-        let live = self.live().map(|(_, target)| target);
-        live.filter(|target| is_parentless(target))
-            .map(|target| target.process.pid)
-            .collect()
+        let others = self.live().filter(|(_, target)| !is_child(target));
+        others.map(|(_, target)| target.process.pid).collect()
     }
 
     pub fn add(&mut self, found: Found, denied: bool) -> TargetId {

@@ -25,11 +25,9 @@ impl Unknowns {
                 Subject::Process(pid) | Subject::HiddenProcess(pid) => live.contains(&pid),
                 _ => false,
             };
-            let is_known = self
-                .0
-                .iter()
-                .any(|old| old.subject == unknown.subject && old.problem == unknown.problem);
-            if !is_target && !is_known {
+            let is_same =
+                |old: &Unknown| old.subject == unknown.subject && old.problem == unknown.problem;
+            if !is_target && !self.iter().any(is_same) {
                 self.0.push(unknown);
             }
         }

@@ -4,7 +4,7 @@ use super::{listeners::tcp_listeners, owners::Owners, rivals::foreign_listeners}
 use crate::{
     model::{Endpoint, Fault, GatePlan, Port, Problem, Socket},
     observe::context::Context,
-    os::Reader,
+    os::{Reader, Sockets},
 };
 /// Where the kernel's usual range of ephemeral ports begins. A wider one takes in the ports that
 /// services choose for themselves.
@@ -65,9 +65,7 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
 }
 
 fn has_clients(reader: &Reader, port: Port) -> bool {
-    let connections = reader.one("the connections", move |system| {
-        system.connections(Some(port.number))
-    });
+    let connections = reader.sockets(Sockets::Connections, Some(port.number));
     connections.is_ok_and(|connections| !connections.is_empty())
 }
 
@@ -78,10 +76,7 @@ fn narrowed(listeners: &[Socket], endpoints: &[Endpoint]) -> Vec<Socket> {
     }
     let mut places = Vec::new();
     for listener in listeners {
-        for endpoint in endpoints
-            .iter()
-            .filter(|&&endpoint| listener.serves(endpoint))
-        {
+        for endpoint in endpoints.iter().filter(|&&it| listener.serves(it)) {
             let address = endpoint.address.unwrap_or(listener.address);
             places.push(Socket {
                 address,

@@ -2,14 +2,14 @@
 
 use super::{
     listeners::{listeners_on, still_open},
-    owners::Owners,
+    owners::holders_of,
 };
 use crate::{
     model::{Code, Endpoint, HeldPort, Note, Port, Socket, name_some},
     observe::{context::Context, managers},
-    os::Reader,
+    os::{Reader, Sockets},
 };
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 /// The ports on which these listeners have outlived the targets. The next release could not bind them.
 pub fn held_ports(context: &Context, listeners: &[Socket]) -> Vec<HeldPort> {
@@ -23,8 +23,7 @@ pub fn held_ports(context: &Context, listeners: &[Socket]) -> Vec<HeldPort> {
 
 fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
     let port = sockets[0].port;
-    let owners = Owners::among_all(context, sockets).map(|owners| owners.pids());
-    let holders = context.readable(&owners.unwrap_or_default());
+    let holders = holders_of(context, sockets).unwrap_or_default();
     let warning = |holder: &str| {
         let message = format!(
             "port {port} is still open: the socket that a target listened on is held by {holder}"
@@ -54,11 +53,9 @@ fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
 /// Those of the ports that only closed connections hold.
 pub fn in_time_wait(reader: &Reader, ports: &[Endpoint]) -> BTreeSet<Port> {
     let listeners = listeners_on(reader, ports).unwrap_or_default();
-    let closed = reader.one("the closed connections", |system| system.time_waits());
-    let closed = HashSet::<Port>::from_iter(closed.iter().flatten().map(|socket| socket.port));
-    let is_free = |port: &Port| listeners.iter().all(|listener| listener.port != *port);
-    let ports = ports.iter().map(|endpoint| endpoint.port);
-    ports
-        .filter(|port| closed.contains(port) && is_free(port))
-        .collect()
+    let closed = reader.sockets(Sockets::Closed, None);
+    let mut held = BTreeSet::from_iter(closed.iter().flatten().map(|socket| socket.port));
+    held.retain(|&port| ports.iter().any(|it| it.port == port));
+    held.retain(|&port| listeners.iter().all(|it| it.port != port));
+    held
 }

@@ -3,35 +3,24 @@
 use super::owners::Owners;
 use crate::{
     model::{Endpoint, Fact, Protocol, Socket},
-    os::{About, Reader},
+    os::{About, Reader, Sockets},
 };
 
 pub fn tcp_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
-    reader.one("the listeners", |system| {
-        system.listeners(Protocol::Tcp, None)
-    })
+    reader.sockets(Sockets::Listeners(Protocol::Tcp), None)
 }
 
 pub fn all_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
-    reader.one("the listeners", |system| {
-        let tcp = system.listeners(Protocol::Tcp, None)?;
-        let udp = system.listeners(Protocol::Udp, None)?;
-        Ok([tcp, udp].concat())
-    })
+    let udp = reader.sockets(Sockets::Listeners(Protocol::Udp), None)?;
+    Ok([tcp_listeners(reader)?, udp].concat())
 }
 
 /// Those that serve any of these. The kernel is asked once, however many there are.
 pub fn listeners_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
     let mut sockets = Vec::new();
     for protocol in [Protocol::Tcp, Protocol::Udp] {
-        if endpoints
-            .iter()
-            .any(|endpoint| endpoint.port.protocol == protocol)
-        {
-            let port = only_port(endpoints);
-            sockets.extend(reader.one("the listeners", move |system| {
-                system.listeners(protocol, port)
-            })?);
+        if endpoints.iter().any(|it| it.port.protocol == protocol) {
+            sockets.extend(reader.sockets(Sockets::Listeners(protocol), only_port(endpoints))?);
         }
     }
     sockets.retain(|socket| endpoints.iter().any(|&endpoint| socket.serves(endpoint)));
@@ -41,10 +30,8 @@ pub fn listeners_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>
 /// The kernel filters by one port for less than it takes to describe every socket.
 pub fn only_port(endpoints: &[Endpoint]) -> Option<u16> {
     let first = endpoints.first()?.port.number;
-    endpoints
-        .iter()
-        .all(|other| other.port.number == first)
-        .then_some(first)
+    let is_only = endpoints.iter().all(|other| other.port.number == first);
+    is_only.then_some(first)
 }
 
 /// Those of these listeners that have not been closed.

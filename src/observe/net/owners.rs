@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Fact, Fault, Inode, Pid, Problem, Socket},
-    observe::context::Context,
+    observe::{context::Context, pinned::Pinned},
     os::{About, Reader},
 };
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -102,6 +102,11 @@ impl Owners {
             .copied()
             .collect())
     }
+}
+
+/// The processes that can be seen to hold any of these.
+pub fn holders_of(context: &Context, sockets: &[Socket]) -> Result<Vec<Pinned>, Problem> {
+    Ok(context.readable(&Owners::among_all(context, sockets)?.pids()))
 }
 
 pub fn inodes(sockets: &[Socket]) -> HashSet<Inode> {

@@ -113,10 +113,7 @@ pub fn foreign_listeners(
         let Some(holder) = holder.map_err(unknown)? else {
             continue;
         };
-        let is_child = holder
-            .stat
-            .parent
-            .is_some_and(|parent| known.contains(&parent));
+        let is_child = holder.stat.parent.is_some_and(|it| known.contains(&it));
         if takes_every_child && is_child {
             known.insert(pid);
             continue;
@@ -127,12 +124,11 @@ pub fn foreign_listeners(
         }
     }
 
-    let unowned = listeners
-        .iter()
-        .filter(|it| !targets_sockets.has(it) && !others.has(it));
-    foreign.extend(unowned.map(|&listener| Foreign {
-        listener,
-        holder: None,
-    }));
+    for &listener in listeners {
+        if !targets_sockets.has(&listener) && !others.has(&listener) {
+            let holder = None;
+            foreign.push(Foreign { listener, holder });
+        }
+    }
     Ok(foreign)
 }

@@ -2,10 +2,15 @@
 
 use crate::{
     model::{
-        Code, Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Problem, Process, Socket,
-        name_some,
+        Code, Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Problem, Process,
+        ServiceLook, Socket, name_some,
     },
-    observe::{context::Context, managers::holds_port_for, net::owners::Owners, pinned::Pinned},
+    observe::{
+        context::Context,
+        managers::holds_port_for,
+        net::owners::{Owners, holders_of},
+        pinned::Pinned,
+    },
 };
 use std::collections::HashMap;
 
@@ -22,12 +27,12 @@ impl PortChecker {
         context: &Context,
         checks: &[Endpoint],
         listeners: &Fact<Vec<Socket>>,
-        members: &[Member],
+        look: &ServiceLook,
     ) -> Vec<PortState> {
         let state = |&check: &Endpoint| match listeners {
             Ok(all) => {
                 let serving = all.iter().filter(|listener| listener.serves(check));
-                self.state(context, check, serving.copied().collect(), members)
+                self.state(context, check, serving.copied().collect(), &look.members)
             }
             Err(fault) => not_read(check, fault),
         };
@@ -60,14 +65,14 @@ impl PortChecker {
 
         let holders = self.outsiders.entry(listeners.clone()).or_default();
         if holders.is_empty() {
-            match Owners::among_all(context, &listeners) {
-                Ok(all) => *holders = context.readable(&all.pids()),
+            match holders_of(context, &listeners) {
+                Ok(all) => *holders = all,
                 Err(problem) => return PortState::Unread(problem),
             }
         }
         if holders
             .iter()
-            .any(|holder| holds_port_for(context, holder, &service))
+            .any(|it| holds_port_for(context, it, &service))
         {
             return open(first, check);
         }

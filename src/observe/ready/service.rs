@@ -3,15 +3,14 @@
 use super::ports::PortChecker;
 use crate::{
     model::{
-        Endpoint, Fact, Member, Pid, PortState, Problem, Process, Readiness, ServiceLook, Socket,
-        Unknown,
+        Endpoint, Fact, Member, Pid, PortState, Process, Readiness, ServiceLook, Socket, Unknown,
     },
     observe::{
         births::Moment,
         context::Context,
         net::listeners::{listeners_of, listeners_on},
         pinned::{Pinned, inspect},
-        select::{choose::matches_among, search::search},
+        select::{final_look::matches_of, search::search},
         track::{descent::Descent, family::Family},
     },
 };
@@ -50,9 +49,7 @@ impl Service {
         // A search of all processes is slow on a crowded host, and what is known may be enough.
         if !self.matches.is_empty() && !query.is_exact() {
             let mut look = self.find_members(context, Vec::new());
-            look.ports = self
-                .ports
-                .states(context, checks, &listeners, &look.members);
+            look.ports = self.ports.states(context, checks, &listeners, &look);
             let has_match = look.members.iter().any(|member| member.matched);
             let is_stranger = |state: &PortState| matches!(state, PortState::Stranger(_));
             if has_match && !look.ports.iter().any(is_stranger) {
@@ -71,9 +68,7 @@ impl Service {
             look.members = found.members;
             look.doubt = look.doubt.or(found.doubt);
         }
-        look.ports = self
-            .ports
-            .states(context, checks, &listeners, &look.members);
+        look.ports = self.ports.states(context, checks, &listeners, &look);
         look
     }
 
@@ -87,10 +82,7 @@ impl Service {
         family.descend(family.with_ids());
         let doubt = match own.and(self.add_orphans(&mut family)) {
             Ok(()) => family.unknowns.pop().map(|unknown| unknown.problem),
-            Err(fault) => Some(Problem::unknown(
-                "find the descendants that have lost their parent",
-                &fault,
-            )),
+            Err(fault) => Some(Unknown::orphans(&fault).problem),
         };
 
         let mut live = Vec::new();
@@ -156,10 +148,7 @@ impl Service {
 fn drop_older(matches: &mut Vec<Pinned>, launched_at: Moment) {
     let mut older = HashSet::new();
     matches.retain(|found| {
-        let has_older_parent = found
-            .stat
-            .parent
-            .is_some_and(|parent| older.contains(&parent));
+        let has_older_parent = found.stat.parent.is_some_and(|it| older.contains(&it));
         let is_new = launched_at.precedes(found.pid, &found.stat) && !has_older_parent;
         if !is_new {
             older.insert(found.pid);
@@ -194,7 +183,7 @@ fn add_own_children(family: &mut Family) -> Fact<()> {
 
 /// A refusal only means that nothing matches yet: a pid file may be stale, or half written.
 fn matches(context: &Context, look: &mut ServiceLook) -> Vec<Pinned> {
-    let search = match search(context, &[]) {
+    let mut search = match search(context, &[]) {
         Ok(search) if search.refusal.is_some() => return Vec::new(),
         Ok(search) => search,
         Err(problem) => {
@@ -202,20 +191,15 @@ fn matches(context: &Context, look: &mut ServiceLook) -> Vec<Pinned> {
             return Vec::new();
         }
     };
-    let matches = matches_among(context, search.candidates);
-    let mut unknowns = (search.unknowns.into_iter())
-        .chain(matches.unknowns)
-        .chain(search.gap);
-    look.doubt = unknowns.next().map(|unknown| unknown.problem);
-    look.spared = matches.spared;
-    matches.pins
+    let (matches, spared) = matches_of(context, &mut search);
+    let unknown = search.unknowns.into_iter().chain(search.gap).next();
+    look.doubt = unknown.map(|unknown| unknown.problem);
+    look.spared = spared;
+    matches
 }
 
 fn with_roots(live: &[Arc<Process>], matched: &HashSet<Pid>) -> Vec<Member> {
-    let parents: HashMap<Pid, Option<Pid>> = live
-        .iter()
-        .map(|process| (process.pid, process.stat.parent))
-        .collect();
+    let parents = HashMap::<_, _>::from_iter(live.iter().map(|it| (it.pid, it.stat.parent)));
     let above = |pid: &Pid| parents[pid].filter(|parent| parents.contains_key(parent));
     let member = |process: &Arc<Process>| {
         // The parents were read at different times, so a reused PID could make a circle of them.

@@ -1,10 +1,8 @@
 //! From candidates to targets: who matches, who is spared, and who is above whom.
 
-use super::search::Candidate;
+use super::matching::Candidate;
 use crate::{
-    model::{
-        Code, Fact, Fault, Note, Pid, Query, Selector, SpareReason, Spared, TargetId, Unknown,
-    },
+    model::{Code, Fact, Fault, Note, Pid, Query, Selector, SpareReason, TargetId, Unknown},
     observe::{
         context::Context,
         pinned::{Pinned, inspect},
@@ -53,24 +51,14 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
     };
     // A process that cannot be read may be one that `--exclude` is there to protect.
     let mut places: HashMap<Pid, Place> = HashMap::new();
-    if !query.exclude.is_empty() {
-        places.extend(unread.into_iter().map(|(pid, fault)| {
-            (
-                pid,
-                Place {
-                    excluded: Err(fault),
-                    ..top
-                },
-            )
-        }));
+    for (pid, fault) in unread.into_iter().filter(|_| !query.exclude.is_empty()) {
+        let excluded = Err(fault);
+        places.insert(pid, Place { excluded, ..top });
     }
     for Candidate { pinned, matches } in entries {
         let pid = pinned.pid;
-        let parent = pinned
-            .stat
-            .parent
-            .and_then(|parent| places.get(&parent))
-            .unwrap_or(&top);
+        let parent = pinned.stat.parent.and_then(|parent| places.get(&parent));
+        let parent = parent.unwrap_or(&top);
         let inherits = parent.is_target && context.follows_children();
         let mut place = Place {
             is_target: false,
@@ -85,7 +73,7 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
                 place.is_target = true;
             }
             Ok(Decision::Spared(reason)) => {
-                // `ports` words that refusal.
+                // `port_refusals` has the refusal for a manager.
                 if query.is_exact() && matches != Ok(false) && reason != SpareReason::Manager {
                     refusal.get_or_insert_with(|| never_signalled(context, &pinned, reason));
                 }
@@ -99,24 +87,6 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
         places.insert(pid, place);
     }
     refusal
-}
-
-/// The matches that are not spared, for a search that follows no descendants.
-pub struct Matches {
-    pub pins: Vec<Pinned>,
-    pub spared: Vec<Spared>,
-    pub unknowns: Vec<Unknown>,
-}
-
-pub fn matches_among(context: &Context, candidates: Vec<Candidate>) -> Matches {
-    let mut family = Family::new(context, 0);
-    choose(&mut family, &context.scope.query, candidates);
-    let members = family.members.into_iter().filter(|member| member.matched);
-    Matches {
-        pins: members.map(|member| member.pinned).collect(),
-        spared: family.spared,
-        unknowns: family.unknowns,
-    }
 }
 
 /// `inherits` says that its parent is a target, and that descendants count.
@@ -136,9 +106,7 @@ fn decide(
         if by_parent && rules.is_own_command(pinned)? {
             return Ok(Decision::Neither);
         }
-        if query.may_catch_a_manager()
-            && Manager::of(pinned)?.is_some_and(|manager| manager.holds_ports)
-        {
+        if query.may_catch_a_manager() && Manager::of(pinned)?.is_some_and(|it| it.holds_ports) {
             return Ok(Decision::Spared(SpareReason::Manager));
         }
     }
@@ -154,22 +122,17 @@ fn decide(
 }
 
 fn undecided(pinned: &Pinned, fault: &Fault) -> Unknown {
+    let what = format!("tell whether {} matches", pinned.process);
     Unknown {
         partly_seen: (*fault == Fault::Hidden).then(|| Arc::clone(&pinned.process)),
-        ..Unknown::about(
-            pinned.pid,
-            format_args!("tell whether {} matches", pinned.process),
-            fault,
-        )
+        ..Unknown::about(pinned.pid, what, fault)
     }
 }
 
 fn never_signalled(context: &Context, pinned: &Pinned, reason: SpareReason) -> Note {
-    let is_gracestop = pinned.pid == context.reader.own_pid();
-    let why = if is_gracestop {
-        "it is gracestop itself"
-    } else {
-        reason.meaning()
+    let why = match pinned.pid == context.reader.own_pid() {
+        true => "it is gracestop itself",
+        false => reason.meaning(),
     };
     let message = format!(
         "{} is never signalled: {why}; stop it from outside, or through what started it",
@@ -193,17 +156,12 @@ fn add_ancestors(
     let mut seen: HashSet<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
     let mut generation = 0;
     while generation < entries.len() {
-        let mut parents: Vec<Pid> = entries[generation..]
-            .iter()
-            .filter_map(|entry| entry.pinned.stat.parent)
-            .collect();
+        let youngest = entries[generation..].iter();
+        let mut parents = Vec::from_iter(youngest.filter_map(|it| it.pinned.stat.parent));
         parents.retain(|&parent| seen.insert(parent));
         generation = entries.len();
-        for (&pid, inspected) in
-            parents
-                .iter()
-                .zip(inspect(context.reader, &parents, !query.exclude.is_empty()))
-        {
+        let inspected = inspect(context.reader, &parents, !query.exclude.is_empty());
+        for (&pid, inspected) in parents.iter().zip(inspected) {
             match inspected {
                 Ok(Some(pinned)) => entries.push(Candidate {
                     pinned,
@@ -234,20 +192,11 @@ fn parents_first(entries: Vec<Candidate>) -> Vec<Candidate> {
     ordered
 }
 
-/// The matches whose parent is none.
+/// The matches whose parent is no match.
 fn topmost_matches(entries: &[Candidate]) -> Vec<Pinned> {
-    let matches = entries
-        .iter()
-        .filter(|entry| entry.matches != Ok(false))
-        .map(|entry| &entry.pinned);
-    let pids: HashSet<Pid> = matches.clone().map(|pinned| pinned.pid).collect();
+    let matches = entries.iter().filter(|entry| entry.matches != Ok(false));
+    let mut matches = Vec::from_iter(matches.map(|entry| entry.pinned.clone()));
+    let pids = HashSet::<_>::from_iter(matches.iter().map(|pinned| Some(pinned.pid)));
+    matches.retain(|pinned| !pids.contains(&pinned.stat.parent));
     matches
-        .filter(|pinned| {
-            pinned
-                .stat
-                .parent
-                .is_none_or(|parent| !pids.contains(&parent))
-        })
-        .cloned()
-        .collect()
 }

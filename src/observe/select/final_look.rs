@@ -1,18 +1,23 @@
 //! After the last step: has the service come back, is its port free, and is what was hidden still
 //! there?
 
-use super::{choose::matches_among, search::search};
+use super::{
+    choose::choose,
+    search::{Search, search},
+};
 use crate::{
     model::{
-        Endpoint, Fault, FinalLook, FinalQuestions, Newcomer, Problem, Socket, Subject, Unknown,
+        Endpoint, FinalLook, FinalQuestions, Newcomer, Problem, Socket, Spared, Subject, Unknown,
+        unless_gone,
     },
     observe::{
         context::Context,
         managers::{Supervision, origins, successors},
         net::{leftovers::held_ports, listeners::listeners_of},
         pinned::{Pinned, STATE},
+        track::family::Family,
     },
-    os::Reader,
+    os::{Reader, System},
 };
 use std::sync::Arc;
 
@@ -22,16 +27,13 @@ pub fn final_look(
     questions: &FinalQuestions,
 ) -> FinalLook {
     let reader = context.reader;
-    let mut look = FinalLook::default();
-    let hidden = &questions.hidden;
-    let are_gone = reader.each(STATE, hidden, |system, &pid| Ok(system.stat(pid)?.gone()));
-    for (&pid, is_gone) in hidden.iter().zip(are_gone) {
-        if matches!(is_gone, Ok(true) | Err(Fault::Gone)) {
-            look.gone.push(pid);
-        }
-    }
-
-    look.held_ports = held_ports(context, &questions.old_listeners);
+    let is_gone =
+        |system: &dyn System, pid| Ok(unless_gone(system.stat(pid))?.is_none_or(|it| it.gone()));
+    let mut look = FinalLook {
+        gone: reader.filter(STATE, &questions.hidden, is_gone),
+        held_ports: held_ports(context, &questions.old_listeners),
+        ..FinalLook::default()
+    };
     if !questions.search_again {
         return look;
     }
@@ -50,6 +52,19 @@ pub fn final_look(
     look
 }
 
+/// The matches, and those that are spared, for a search that follows no descendants.
+pub fn matches_of(context: &Context, search: &mut Search) -> (Vec<Pinned>, Vec<Spared>) {
+    let mut family = Family::new(context, 0);
+    choose(
+        &mut family,
+        &context.scope.query,
+        std::mem::take(&mut search.candidates),
+    );
+    search.unknowns.extend(family.unknowns);
+    let matches = family.members.into_iter().filter(|member| member.matched);
+    (matches.map(|it| it.pinned).collect(), family.spared)
+}
+
 fn may_listen_on(reader: &Reader, process: &Pinned, ports: &[Endpoint]) -> bool {
     let is_wanted = |listener: &Socket| ports.iter().any(|port| port.port == listener.port);
     let listeners = || listeners_of(reader, &[process.pid]);
@@ -62,12 +77,9 @@ fn matches_now(
     supervisions: &[Supervision],
     unknowns: &mut Vec<Unknown>,
 ) -> Result<Vec<Pinned>, Problem> {
-    let search = search(context, &[])?;
-    let found = matches_among(context, search.candidates);
+    let mut search = search(context, &[])?;
+    let (mut matches, _) = matches_of(context, &mut search);
     unknowns.extend(search.unknowns);
-    unknowns.extend(found.unknowns);
-
-    let mut matches = found.pins;
     for successor in successors(context, supervisions) {
         if !matches.iter().any(|other| other.pid == successor.pid) {
             matches.push(successor);

@@ -1,6 +1,6 @@
 //! With no target: what may the user have meant? What cannot be read here only costs a hint.
 
-use super::{choose::choose, matching::is_comm_of_one, search::Criteria};
+use super::{choose::choose, matching::is_comm_of_one, resolve::resolve_path, search::Criteria};
 use crate::{
     model::{Code, Endpoint, Escaped, Fact, Note, Pattern, Pid, Process, Query, Selector, Style},
     observe::{
@@ -47,11 +47,9 @@ pub fn hints<'a>(
         };
         match selector {
             Selector::Pattern(pattern) => {
-                notes.extend(
-                    variants
-                        .iter()
-                        .filter_map(|(words, variant)| hints.variant(words, variant)),
-                );
+                for (words, variant) in variants {
+                    notes.extend(hints.variant(words, variant));
+                }
                 notes.extend(hints.port(&String::from_utf8_lossy(&pattern.text)));
                 notes.extend(hints.other_link(Path::new(OsStr::from_bytes(&pattern.text))));
             }
@@ -71,30 +69,21 @@ pub fn hints<'a>(
     notes
 }
 
-fn hint(found: &Process, message: String) -> Note {
-    Note::new(Code::Hint, message).about(found.pid)
+fn hint(found: &Process, message: String) -> Option<Note> {
+    Some(Note::new(Code::Hint, message).about(found.pid))
 }
 
 impl Hints<'_> {
     fn variant(&self, words: &str, variant: &Pattern) -> Option<Note> {
-        let found = self.target_among(
-            self.near_misses.to_vec(),
-            Some(Selector::Pattern(variant.clone())),
-        )?;
-        Some(hint(
-            &found,
-            format!("the pattern would match {found} {words}"),
-        ))
+        let found = self.target_of(variant.clone())?;
+        hint(&found, format!("the pattern would match {found} {words}"))
     }
 
     fn port(&self, text: &str) -> Option<Note> {
         let endpoint: Endpoint = text.parse().ok()?;
         let has_port = !self.context.scope.query.endpoints().is_empty();
-        if has_port
-            || listeners_on(self.context.reader, &[endpoint])
-                .ok()?
-                .is_empty()
-        {
+        let listeners = || listeners_on(self.context.reader, &[endpoint]).unwrap_or_default();
+        if has_port || listeners().is_empty() {
             return None;
         }
         let message =
@@ -105,13 +94,10 @@ impl Hints<'_> {
     fn name_as_pattern(&self, name: &[u8]) -> Option<Note> {
         let pattern = Pattern::new(name.to_vec(), Style::default()).ok();
         let pattern = pattern.filter(|pattern| pattern.too_broad().is_none())?;
-        let found =
-            self.target_among(self.near_misses.to_vec(), Some(Selector::Pattern(pattern)))?;
+        let found = self.target_of(pattern)?;
         let name = Escaped(name);
-        Some(hint(
-            &found,
-            format!("'{name}' would match {found} as PATTERN, without --name"),
-        ))
+        let message = format!("'{name}' would match {found} as PATTERN, without --name");
+        hint(&found, message)
     }
 
     /// `ps` and `top` show the kernel's name, and a longer one that a process gives itself is lost.
@@ -124,17 +110,15 @@ impl Hints<'_> {
             is_comm_of(name, comm)
                 && (name.len() == COMM_LENGTH || name.len() > COMM_LENGTH && !is_explained)
         };
-        let found = self.target_among(
-            self.near_misses.iter().filter(is_cut).cloned().collect(),
-            None,
-        )?;
+        let cut = self.near_misses.iter().filter(is_cut).cloned().collect();
+        let found = self.target_among(cut, None)?;
         let message = format!(
             "the kernel calls {found} '{}', but cuts names at {COMM_LENGTH} bytes, so others may \
              share that; use its program's whole name, or --pid {}",
             Escaped(&found.stat.comm),
             found.pid,
         );
-        Some(hint(&found, message))
+        hint(&found, message)
     }
 
     /// As after a `current` link has moved, a file has been renamed, or for a script.
@@ -144,22 +128,15 @@ impl Hints<'_> {
             Ok(is_comm_of_one(&paths, &system.stat(pid)?.comm))
         })?;
         let exe = Escaped::of(found.exe.as_ref()?);
-        Some(hint(
-            &found,
-            format!("{found} was started under that name, but runs {exe}"),
-        ))
+        let message = format!("{found} was started under that name, but runs {exe}");
+        hint(&found, message)
     }
 
     fn other_link(&self, path: &Path) -> Option<Note> {
         if !path.as_os_str().as_bytes().contains(&b'/') {
             return None;
         }
-        let given = path.to_owned();
-        let (real, kind) = self
-            .context
-            .reader
-            .one("the path", move |system| system.resolve(&given))
-            .ok()?;
+        let (real, kind) = resolve_path(self.context.reader, path).ok()?;
         if kind == FileKind::Missing {
             return None;
         }
@@ -173,7 +150,7 @@ impl Hints<'_> {
              see gracestop list --pid {}",
             found.pid
         );
-        Some(hint(&found, message))
+        hint(&found, message)
     }
 
     /// The first target that there would be if this test took the selector's place.
@@ -187,25 +164,21 @@ impl Hints<'_> {
             return None;
         }
         let reader = self.context.reader.with_budget(PASS_BUDGET);
-        let pids = self.context.all_pids().ok()?;
-        let passed = reader.each(topic, &pids, move |system, &pid| {
-            Ok(test(system, pid)?.then_some(pid))
-        });
-        let passed = Vec::from_iter(passed.into_iter().flatten().flatten());
+        let passed = reader.filter(topic, &self.context.all_pids().ok()?, test);
         self.target_among(self.context.readable(&passed), None)
+    }
+
+    fn target_of(&self, pattern: Pattern) -> Option<Arc<Process>> {
+        self.target_among(self.near_misses.to_vec(), Some(Selector::Pattern(pattern)))
     }
 
     /// The first target that there would be with `other` in the selector's place, or without it.
     fn target_among(&self, pins: Vec<Pinned>, other: Option<Selector>) -> Option<Arc<Process>> {
         let query: Arc<Query> = Arc::new(self.context.scope.query.replacing(self.index, other));
-        let mut criteria = Criteria::new(self.context.scope, None);
-        criteria.query = Arc::clone(&query);
+        let criteria = Criteria::new(&query, None);
         let mut family = Family::new(self.context, 0);
-        choose(
-            &mut family,
-            &query,
-            criteria.keep_candidates(self.context.reader, pins),
-        );
+        let candidates = criteria.keep_candidates(self.context.reader, pins);
+        choose(&mut family, &query, candidates);
         Some(Arc::clone(&family.members.first()?.pinned.process))
     }
 }
@@ -222,14 +195,8 @@ fn names_path(system: &dyn System, pid: Pid, given: &Path, real: &Path) -> Fact<
     for arg in system.command(pid)?.args() {
         let value = arg.rsplit(|&byte| byte == b'=').next().unwrap_or(arg);
         let path = Path::new(OsStr::from_bytes(value));
-        if path.starts_with(real) {
-            return Ok(true);
-        }
-        if looks_alike(path)
-            && system
-                .resolve(&system.cwd(pid)?.join(path))
-                .is_ok_and(|(found, _)| found == real)
-        {
+        let resolved = || system.resolve(&system.cwd(pid)?.join(path));
+        if path.starts_with(real) || looks_alike(path) && resolved().is_ok_and(|it| it.0 == real) {
             return Ok(true);
         }
     }

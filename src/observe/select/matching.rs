@@ -2,11 +2,17 @@
 
 use crate::{
     model::{Containers, Fact, Fault, Pid, Process, Query, Role, Selector, User},
-    observe::pinned::with_command,
+    observe::pinned::{Pinned, with_command},
     os::System,
     programs::kinds::is_comm_of,
 };
 use std::path::PathBuf;
+
+/// A process, and whether the selectors hold for it.
+pub struct Candidate {
+    pub pinned: Pinned,
+    pub matches: Fact<bool>,
+}
 
 impl Selector {
     fn holds(&self, system: &dyn System, process: &Process, query: &Query) -> Fact<bool> {
@@ -16,7 +22,7 @@ impl Selector {
                 Ok(pattern.is_match(&command.joined()))
             }
             Selector::Names(names) => {
-                settled_by(true, names.iter().map(|name| process.is_named(name)))
+                first_decisive(true, names.iter().map(|name| process.is_named(name)))
             }
             Selector::Exes(paths) => match &process.exe {
                 Some(exe) => Ok(paths.contains(exe)),
@@ -26,10 +32,7 @@ impl Selector {
                 Err(Fault::Hidden) if query.has_only_variables() => Ok(false),
                 answer => answer,
             },
-            Selector::Parents(parents) => Ok(process
-                .stat
-                .parent
-                .is_some_and(|parent| parents.contains(&parent))),
+            Selector::Parents(pids) => Ok(pids.iter().any(|&pid| process.stat.parent == Some(pid))),
             Selector::Users(users) => Ok(users.contains(&User::Id(process.status.uid))),
             Selector::Dirs(dirs) => {
                 let cwd = system.cwd(process.pid)?;
@@ -70,12 +73,8 @@ impl Query {
         if process.is_shortened() {
             return self.holds(system, &with_command(system, process)?);
         }
-        settled_by(
-            false,
-            self.selectors
-                .iter()
-                .map(|selector| selector.holds(system, process, self)),
-        )
+        let selectors = self.selectors.iter();
+        first_decisive(false, selectors.map(|it| it.holds(system, process, self)))
     }
 }
 
@@ -93,7 +92,7 @@ pub fn is_comm_of_one(paths: &[PathBuf], comm: &[u8]) -> bool {
 }
 
 /// `any` or `all` in three-valued logic: one `decisive` answer outweighs those that are unknown.
-fn settled_by(decisive: bool, answers: impl Iterator<Item = Fact<bool>>) -> Fact<bool> {
+fn first_decisive(decisive: bool, answers: impl Iterator<Item = Fact<bool>>) -> Fact<bool> {
     let mut unknown: Option<Fault> = None;
     for answer in answers {
         match answer {

@@ -21,7 +21,7 @@ use super::{
     net::{listeners::listeners_among, owners::Owners},
     pinned::Pinned,
     track::{
-        descent::{Descent, OlderImages},
+        descent::{Descent, older_layouts},
         family::{Family, Member},
         handling,
     },
@@ -75,10 +75,8 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     selection.warnings = warnings;
     selection.is_supervised = !supervisions.is_empty();
     if search.hidepid {
-        note_hidepid(
-            &mut selection,
-            query.is_limited_to(context.reader.own_user()),
-        );
+        let wants_only_own = query.is_limited_to(context.reader.own_user());
+        note_hidepid(&mut selection, wants_only_own);
     }
     if roots.is_empty() {
         selection.unknowns.extend(search.gap);
@@ -103,15 +101,14 @@ fn add_descendants(family: &mut Family, selection: &mut Selection) -> Option<Des
             let pids = Vec::from_iter(members.iter().map(|member| member.pinned.pid));
             let owners = Owners::read(reader, &pids);
             selection.has_sockets |= !owners.is_empty();
-            selection
-                .listeners
-                .extend(listeners_among(reader, &owners).unwrap_or_default());
+            let listeners = listeners_among(reader, &owners);
+            selection.listeners.extend(listeners.unwrap_or_default());
         }
     };
     let follows_forks = scope.query.purpose != Purpose::Show && scope.query.children;
 
     note_sockets(&family.members);
-    let older = (follows_forks && !family.members.is_empty()).then(|| OlderImages::read(family));
+    let older = (follows_forks && !family.members.is_empty()).then(|| older_layouts(family));
     let matches = family.members.len();
     family.descend(family.with_ids());
     note_sockets(&family.members[matches..]);
@@ -161,10 +158,8 @@ fn note_hidepid(selection: &mut Selection, wants_only_own: bool) {
     );
     match (selection.found.is_empty(), wants_only_own) {
         (true, false) => {
-            let problem = of_others.means(Outcome::Denied);
-            selection
-                .unknowns
-                .push(Unknown::new(Subject::Search, problem));
+            let unknown = Unknown::new(Subject::Search, of_others.means(Outcome::Denied));
+            selection.unknowns.push(unknown);
         }
         (false, false) => selection.warnings.push(of_others),
         (true, true) => selection.warnings.push(of_own),

@@ -1,9 +1,12 @@
 //! Pid files, and when not to believe them.
 
-use super::search::Candidate;
+use super::matching::Candidate;
 use crate::{
     model::{Code, Escaped, Fact, Fault, Note, Pid, Problem, Process, Selector, duration},
-    observe::pinned::{Pinned, inspect},
+    observe::{
+        context::Context,
+        pinned::{Pinned, inspect},
+    },
     os::{Reader, SmallFile, System},
 };
 use std::{
@@ -30,21 +33,16 @@ pub struct Pidfile {
 impl Pidfile {
     /// `None` for a file that is missing or empty.
     pub fn read(
-        reader: &Reader,
+        context: &Context,
         path: &Path,
-        is_confirmed: bool,
         warnings: &mut Vec<Note>,
     ) -> Result<Option<Pidfile>, Problem> {
+        let reader = context.reader;
+        let name = Escaped::of(path);
         let unusable = |fault| {
-            let problem = Problem::unknown(
-                format_args!("use the pid file {}", Escaped::of(path)),
-                &fault,
-            );
-            Note {
-                code: Code::Pidfile,
-                ..problem.note
-            }
-            .means(problem.outcome)
+            let mut problem = Problem::unknown(format_args!("use the pid file {name}"), &fault);
+            problem.note.code = Code::Pidfile;
+            problem
         };
         let owned = path.to_owned();
         let file = reader.one("its content", move |system| {
@@ -53,13 +51,10 @@ impl Pidfile {
         let Some(file) = file.map_err(unusable)? else {
             return Ok(None);
         };
-        let name = Escaped::of(path);
         let pids = parse(&file.content).map_err(|cause| unusable(Fault::Failed(cause)))?;
         let Some((&first, further)) = pids.split_first() else {
-            warnings.push(Note::new(
-                Code::Pidfile,
-                format!("the pid file {name} is empty"),
-            ));
+            let message = format!("the pid file {name} is empty");
+            warnings.push(Note::new(Code::Pidfile, message));
             return Ok(None);
         };
         if file.ahead > SLACK {
@@ -75,13 +70,11 @@ impl Pidfile {
             model: None,
             path: path.into(),
             file,
-            is_confirmed,
+            is_confirmed: context.scope.query.can_confirm_a_pidfile(),
         };
         if !further.is_empty() {
-            match inspect(reader, &[first], true)
-                .remove(0)
-                .map_err(unusable)?
-            {
+            let process = inspect(reader, &[first], true).remove(0);
+            match process.map_err(unusable)? {
                 Some(process) if pidfile.stale(reader, &process).is_some() => {}
                 Some(process) => pidfile.model = Some(process),
                 None => warnings.extend(pidfile.outlived(reader)),
@@ -123,11 +116,7 @@ impl Pidfile {
     }
 
     fn is_like_the_first(&self, process: &Process) -> Fact<bool> {
-        let Some(model) = self
-            .model
-            .as_ref()
-            .filter(|_| self.further.contains(&process.pid))
-        else {
+        let (Some(model), true) = (&self.model, self.further.contains(&process.pid)) else {
             return Ok(false);
         };
         Ok(model.status.uid == process.status.uid
@@ -138,10 +127,8 @@ impl Pidfile {
 
     /// With the first process gone, nothing shows whether another line names the service.
     fn outlived(&self, reader: &Reader) -> Option<Note> {
-        let mut live = inspect(reader, &self.further, false)
-            .into_iter()
-            .flatten()
-            .flatten();
+        let further = inspect(reader, &self.further, false);
+        let mut live = further.into_iter().flatten().flatten();
         let other = live.find(|other| self.stale(reader, other).is_none())?;
         let message = format!(
             "the first process in {} is gone, but a later line names {}; \
@@ -184,11 +171,7 @@ impl Pidfile {
             "anyone may write to it; run chmod o-w on it, or add PATTERN, --name, --exe or --port"
                 .into()
         } else {
-            let owner = self
-                .file
-                .owners
-                .iter()
-                .find(|owner| !trusted.contains(owner))?;
+            let owner = self.file.owners.iter().find(|it| !trusted.contains(it))?;
             format!(
                 "it or a link to it belongs to user {owner}, who is not root, you or the user of \
                  {process}; check it and use --pid"
@@ -236,18 +219,13 @@ fn parse(content: &[u8]) -> Result<Vec<Pid>, String> {
     };
     let cause = match line.parse() {
         // In UTF-16 a line would end in the middle of a character.
-        _ if [b"\xff\xfe", b"\xfe\xff"]
-            .iter()
-            .any(|mark| content.starts_with(*mark)) =>
-        {
+        _ if matches!(content, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
             "is in UTF-16, not plain text"
         }
         Ok(pid) if pid <= Pid::HIGHEST => {
             let mut pids = vec![pid];
-            if lines
-                .clone()
-                .all(|line| line.bytes().all(|byte| byte.is_ascii_digit()))
-            {
+            let is_number = |line: &str| line.bytes().all(|byte| byte.is_ascii_digit());
+            if lines.clone().all(is_number) {
                 pids.extend(lines.filter_map(|line| line.parse::<Pid>().ok()));
             }
             return Ok(pids);

@@ -18,7 +18,7 @@ use crate::{
         pinned::Pinned,
         spare::SpareRules,
     },
-    os::Reader,
+    os::{Reader, Sockets},
 };
 
 /// Stopping a manager for its port would take its other services down, or leave this one running.
@@ -60,7 +60,7 @@ pub fn draining(
         let owners = Owners::among_all(context, &connections)?;
         let mut holders = owners.pids();
         holders.retain(|&pid| targets.iter().all(|it| it.pid != pid) && search.may_pick(pid));
-        let criteria = Criteria::new(context.scope, Some(&connections));
+        let criteria = Criteria::new(&context.scope.query, Some(&connections));
         let mut unknowns = Vec::new();
         let mut servers = criteria.candidates(reader, &holders, &mut unknowns);
         if let Some(unknown) = unknowns.pop() {
@@ -70,10 +70,8 @@ pub fn draining(
         servers.retain(|server| rules.excludes(&server.pinned) != Ok(true));
 
         let note = |what: String| {
-            Note::new(
-                Code::Draining,
-                format!("nothing listens on {endpoint}, but {what}"),
-            )
+            let message = format!("nothing listens on {endpoint}, but {what}");
+            Note::new(Code::Draining, message)
         };
         if let Some(first) = servers.first() {
             let names = name_some(servers.iter().map(|server| &server.pinned.process));
@@ -86,10 +84,8 @@ pub fn draining(
         }
         // Asking again leaves out a connection that was closed during the search.
         let open = accepted_on(std::slice::from_ref(endpoint))?;
-        if open
-            .iter()
-            .any(|socket| connections.contains(socket) && !owners.has(socket))
-        {
+        let is_hidden = |socket| connections.contains(socket) && !owners.has(socket);
+        if open.iter().any(is_hidden) {
             let what = "a process that cannot be seen still holds a connection from it, and may be \
                         draining; run as its user or as root";
             return Ok(Some(note(what.into())));
@@ -105,16 +101,14 @@ fn accepted_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
     if endpoints.is_empty() {
         return Ok(Vec::new());
     }
-    reader.one("the connections", move |system| {
-        let mut sockets = system.connections(only_port(&endpoints))?;
-        let is_wanted = |socket: &Socket| endpoints.iter().any(|&it| was_made_to(socket, it));
-        sockets.retain(|socket| socket.inode != 0 && is_wanted(socket));
-        if !sockets.is_empty() {
-            let ephemeral = system.ephemeral_ports()?;
-            sockets.retain(|socket| !ephemeral.contains(&socket.port.number));
-        }
-        Ok(sockets)
-    })
+    let mut sockets = reader.sockets(Sockets::Connections, only_port(&endpoints))?;
+    let is_wanted = |socket: &Socket| endpoints.iter().any(|&it| was_made_to(socket, it));
+    sockets.retain(|socket| socket.inode != 0 && is_wanted(socket));
+    if !sockets.is_empty() {
+        let ephemeral = reader.one("the port range", |system| system.ephemeral_ports())?;
+        sockets.retain(|socket| !ephemeral.contains(&socket.port.number));
+    }
+    Ok(sockets)
 }
 
 /// A server that listened on the wildcard has its connections on particular addresses.

@@ -70,10 +70,8 @@ impl Listeners {
 }
 
 pub fn not_looked_up(endpoints: &[Endpoint], fault: &Fault) -> Problem {
-    Problem::unknown(
-        format_args!("look up port {}", name_some(endpoints.iter())),
-        fault,
-    )
+    let ports = name_some(endpoints.iter());
+    Problem::unknown(format_args!("look up port {ports}"), fault)
 }
 
 fn still_unowned(

@@ -1,7 +1,10 @@
 //! Checking the selectors' values, and putting them in the form in which they are compared.
 
 use crate::{
-    model::{Code, Escaped, Note, Outcome, Pid, Problem, Query, Selector, User, duration::FOREVER},
+    model::{
+        Code, Escaped, Fact, Fault, Note, Outcome, Pid, Problem, Query, Selector, User,
+        duration::FOREVER,
+    },
     os::{FileKind, Reader},
 };
 use std::path::{Path, PathBuf};
@@ -58,17 +61,16 @@ fn user_id(reader: &Reader, name: &str) -> Result<u32, Problem> {
     let owned = name.to_owned();
     let id = reader.one("the user", move |system| Ok(system.user_id(&owned)));
     id.ok().flatten().ok_or_else(|| {
-        let message = format!(
-            "there is no user named '{}'; give a known name or a number",
-            Escaped::of(name)
-        );
+        let name = Escaped::of(name);
+        let message = format!("there is no user named '{name}'; give a known name or a number");
         Note::new(Code::UnknownUser, message).means(Outcome::Error)
     })
 }
 
 fn directory(reader: &Reader, dir: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
     let note = |what: &str| Note::new(Code::Cwd, format!("--cwd {}: {what}", Escaped::of(dir)));
-    let (resolved, kind) = look_up(reader, dir, note)?;
+    let failed = |fault: Fault| note(&fault.to_string()).means(Outcome::Error);
+    let (resolved, kind) = resolve_path(reader, dir).map_err(failed)?;
     if kind != FileKind::Directory {
         warnings.push(note(
             "no such directory; only a process in a deleted one can match",
@@ -79,7 +81,8 @@ fn directory(reader: &Reader, dir: &Path, warnings: &mut Vec<Note>) -> Result<Pa
 
 fn executable(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<PathBuf, Problem> {
     let note = |what: &str| Note::new(Code::Exe, format!("--exe {}: {what}", Escaped::of(path)));
-    let (resolved, kind) = look_up(reader, path, note)?;
+    let failed = |fault: Fault| note(&fault.to_string()).means(Outcome::Error);
+    let (resolved, kind) = resolve_path(reader, path).map_err(failed)?;
     match kind {
         FileKind::Other => {}
         FileKind::Directory => {
@@ -95,12 +98,7 @@ fn executable(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<
     Ok(resolved)
 }
 
-fn look_up(
-    reader: &Reader,
-    path: &Path,
-    note: impl Fn(&str) -> Note,
-) -> Result<(PathBuf, FileKind), Problem> {
-    let owned = path.to_owned();
-    let found = reader.one("the path", move |system| system.resolve(&owned));
-    found.map_err(|fault| note(&fault.to_string()).means(Outcome::Error))
+pub fn resolve_path(reader: &Reader, path: &Path) -> Fact<(PathBuf, FileKind)> {
+    let path = path.to_owned();
+    reader.one("the path", move |system| system.resolve(&path))
 }

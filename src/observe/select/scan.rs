@@ -10,7 +10,7 @@ use crate::{
 use std::sync::Arc;
 
 #[derive(PartialEq)]
-pub enum Chance {
+pub enum Prefilter {
     None,
     NearMiss,
     /// `--env` stands alone, and this user may not read the environment.
@@ -36,29 +36,34 @@ pub fn scan(
     let mut scan = Scan::default();
     let query = Arc::clone(query);
     let near = near.to_vec();
-    let chances = reader.each(ARGUMENTS, pids, move |system, &pid| {
-        chance(system, &query, &near, pid)
+    let results = reader.each(ARGUMENTS, pids, move |system, &pid| {
+        prefilter(system, &query, &near, pid)
     });
-    if chances.contains(&Ok(Chance::HiddenEnvironment)) {
+    if results.contains(&Ok(Prefilter::HiddenEnvironment)) {
         let message = "--env could read only the environments of your own processes; \
                        run as root to cover the others";
         scan.warning = Some(Note::new(Code::Env, message));
     }
 
-    for (&pid, chance) in pids.iter().zip(chances) {
-        match chance {
-            Ok(Chance::None | Chance::HiddenEnvironment) | Err(Fault::Gone) => {}
+    for (&pid, result) in pids.iter().zip(results) {
+        match result {
+            Ok(Prefilter::None | Prefilter::HiddenEnvironment) | Err(Fault::Gone) => {}
             Err(Fault::Hidden) if hidepid => {}
-            Ok(Chance::NearMiss) => scan.near_misses.push(pid),
-            Ok(Chance::MayMatch) | Err(_) => scan.promising.push(pid),
+            Ok(Prefilter::NearMiss) => scan.near_misses.push(pid),
+            Ok(Prefilter::MayMatch) | Err(_) => scan.promising.push(pid),
         }
     }
     scan
 }
 
-/// `Chance::MayMatch` unless a selector cannot hold. It runs for every process, so it reads as
+/// `Prefilter::MayMatch` unless a selector cannot hold. It runs for every process, so it reads as
 /// little as it can.
-pub fn chance(system: &dyn System, query: &Query, near: &[Pattern], pid: Pid) -> Fact<Chance> {
+pub fn prefilter(
+    system: &dyn System,
+    query: &Query,
+    near: &[Pattern],
+    pid: Pid,
+) -> Fact<Prefilter> {
     let mut line = Vec::new();
     if query.has(|selector| matches!(selector, Selector::Pattern(_) | Selector::Names(_))) {
         line = system.command(pid)?.joined();
@@ -70,7 +75,7 @@ pub fn chance(system: &dyn System, query: &Query, near: &[Pattern], pid: Pid) ->
             Selector::Exes(paths) => query.runs_one_of(paths, system, pid),
             Selector::Variables(entries) => match has_one_of(entries, system, pid) {
                 Err(Fault::Hidden) if query.has_only_variables() => {
-                    return Ok(Chance::HiddenEnvironment);
+                    return Ok(Prefilter::HiddenEnvironment);
                 }
                 answer => answer,
             },
@@ -80,13 +85,13 @@ pub fn chance(system: &dyn System, query: &Query, near: &[Pattern], pid: Pid) ->
         if matches!(may_hold, Ok(false) | Err(Fault::Gone)) {
             let is_near = near.iter().any(|pattern| pattern.is_match(&line));
             return Ok(if is_near {
-                Chance::NearMiss
+                Prefilter::NearMiss
             } else {
-                Chance::None
+                Prefilter::None
             });
         }
     }
-    Ok(Chance::MayMatch)
+    Ok(Prefilter::MayMatch)
 }
 
 fn may_have_name(names: &[Vec<u8>], system: &dyn System, pid: Pid, line: &[u8]) -> Fact<bool> {

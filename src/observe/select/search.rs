@@ -1,11 +1,10 @@
 //! From all processes to the matches, whether or not they are spared.
 
 use super::{
-    pidfile::{
-        Pidfile, {self},
-    },
+    matching::Candidate,
+    pidfile::{self, Pidfile},
     ports::Listeners,
-    scan::{Chance, chance, scan},
+    scan::{Prefilter, prefilter, scan},
 };
 use crate::{
     model::{
@@ -14,19 +13,13 @@ use crate::{
     },
     observe::{
         births::Births,
-        context::{Context, Scope},
+        context::{Context, not_listed},
         net::owners::inodes,
         pinned::{Pinned, inspect, inspect_one},
     },
     os::{Reader, System},
 };
 use std::{collections::HashSet, sync::Arc};
-
-/// A process, and whether the selectors hold for it.
-pub struct Candidate {
-    pub pinned: Pinned,
-    pub matches: Fact<bool>,
-}
 
 #[derive(Default)]
 pub struct Search {
@@ -60,13 +53,7 @@ pub fn search(context: &Context, near: &[Pattern]) -> Result<Search, Problem> {
             Selector::Pidfiles(paths) => {
                 let files = pidfiles.insert(Vec::new());
                 for path in paths {
-                    let is_confirmed = context.scope.query.can_confirm_a_pidfile();
-                    files.extend(Pidfile::read(
-                        reader,
-                        path,
-                        is_confirmed,
-                        &mut search.warnings,
-                    )?);
+                    files.extend(Pidfile::read(context, path, &mut search.warnings)?);
                 }
                 search.pick(files.iter().flat_map(Pidfile::pids));
             }
@@ -77,7 +64,7 @@ pub fn search(context: &Context, near: &[Pattern]) -> Result<Search, Problem> {
     }
 
     let sockets = listeners.as_ref().map(|listeners| &listeners.sockets[..]);
-    let mut criteria = Criteria::new(context.scope, sockets);
+    let mut criteria = Criteria::new(&context.scope.query, sockets);
     criteria.with_command |= pidfiles.iter().flatten().any(Pidfile::needs_commands);
     match (listeners, &search.picked) {
         (Some(listeners), _) => search.among_holders(context, &criteria, listeners)?,
@@ -109,7 +96,7 @@ impl Search {
     ) -> Result<(), Problem> {
         let hidepid = reader.one("the list", |system| system.hides_processes());
         self.hidepid = hidepid.map_err(not_listed)?;
-        let (pids, births) = census(reader)?;
+        let (pids, births) = list_all(reader)?;
         let scan = scan(reader, &criteria.query, near, &pids, self.hidepid);
         self.warnings.extend(scan.warning);
         self.near_misses = scan.near_misses;
@@ -127,7 +114,7 @@ impl Search {
         let reader = context.reader;
         self.warnings.extend(listeners.idle_warnings());
         if !listeners.sockets.is_empty() {
-            let (pids, births) = census(reader)?;
+            let (pids, births) = list_all(reader)?;
             let mut holders = listeners.holders(context, &pids, &mut self.unknowns)?;
             holders.retain(|&pid| self.may_pick(pid));
             self.among(reader, criteria, holders);
@@ -148,11 +135,7 @@ impl Search {
     }
 
     fn among_newborns(&mut self, reader: &Reader, criteria: &Criteria, births: Births) {
-        let known: HashSet<Pid> = self
-            .candidates
-            .iter()
-            .map(|found| found.pinned.pid)
-            .collect();
+        let known = HashSet::from_iter(self.candidates.iter().map(|found| found.pinned.pid));
         let criteria = criteria.clone();
         let newborns = reader.one("the new processes", move |system| {
             births.follow(system, &known, |pid| criteria.newborn(system, pid))
@@ -178,18 +161,18 @@ impl Search {
 /// All that must hold of a pinned process.
 #[derive(Clone)]
 pub struct Criteria {
-    pub query: Arc<Query>,
+    query: Arc<Query>,
     /// It must hold one of these.
     sockets: Option<HashSet<Inode>>,
     with_command: bool,
 }
 
 impl Criteria {
-    pub fn new(scope: &Scope, sockets: Option<&[Socket]>) -> Criteria {
+    pub fn new(query: &Arc<Query>, sockets: Option<&[Socket]>) -> Criteria {
         Criteria {
-            query: Arc::clone(&scope.query),
+            query: Arc::clone(query),
             sockets: sockets.map(inodes),
-            with_command: scope.query.needs_commands(),
+            with_command: query.needs_commands(),
         }
     }
 
@@ -212,11 +195,8 @@ impl Criteria {
 
     pub fn keep_candidates(&self, reader: &Reader, pins: Vec<Pinned>) -> Vec<Candidate> {
         let criteria = self.clone();
-        let answers = reader.each(
-            "its directory, environment or descriptors",
-            &pins,
-            move |system, pinned| criteria.hold(system, pinned),
-        );
+        let topic = "its directory, environment or descriptors";
+        let answers = reader.each(topic, &pins, move |system, it| criteria.hold(system, it));
         pins.into_iter()
             .zip(answers)
             .filter_map(|(pinned, answer)| candidate(pinned, answer))
@@ -240,7 +220,7 @@ impl Criteria {
     /// The whole search, for one process.
     fn newborn(&self, system: &dyn System, pid: Pid) -> Fact<Option<Candidate>> {
         if !self.has_socket(system, pid)?
-            || chance(system, &self.query, &[], pid)? != Chance::MayMatch
+            || prefilter(system, &self.query, &[], pid)? != Prefilter::MayMatch
         {
             return Ok(None);
         }
@@ -261,10 +241,8 @@ fn children_of(context: &Context, parents: &[Pid]) -> Result<Vec<Pid>, Problem> 
     let mut children = Vec::new();
     for (pid, parent) in parents.iter().zip(inspect(context.reader, parents, false)) {
         let unknown = |fault| Problem::unknown(format_args!("list the children of {pid}"), &fault);
-        for list in context
-            .lineage
-            .children(parent.map_err(unknown)?.as_slice())
-        {
+        let parent = parent.map_err(unknown)?;
+        for list in context.lineage.children(parent.as_slice()) {
             children.extend(list.map_err(unknown)?);
         }
     }
@@ -272,11 +250,8 @@ fn children_of(context: &Context, parents: &[Pid]) -> Result<Vec<Pid>, Problem> 
 }
 
 /// All processes, and the point from which others are new.
-fn census(reader: &Reader) -> Result<(Vec<Pid>, Births), Problem> {
-    let census = reader.one("the list", Births::after_listing);
-    census.map_err(not_listed)
-}
-
-fn not_listed(fault: Fault) -> Problem {
-    Problem::unknown("list the processes", &fault)
+fn list_all(reader: &Reader) -> Result<(Vec<Pid>, Births), Problem> {
+    reader
+        .one("the list", Births::after_listing)
+        .map_err(not_listed)
 }

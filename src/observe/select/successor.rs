@@ -7,7 +7,7 @@ use crate::{
         managers::{Restarts, Supervision},
         pinned::Pinned,
     },
-    os::{Reader, System},
+    os::Reader,
 };
 use std::path::PathBuf;
 
@@ -94,8 +94,6 @@ fn advice_for_root(owner: &str) -> String {
 }
 
 fn user_name(reader: &Reader, uid: u32) -> String {
-    let name = move |system: &dyn System| Ok(system.user_name(uid));
-    reader
-        .one("the user", name)
-        .unwrap_or_else(|_| uid.to_string())
+    let name = reader.one("the user", move |system| Ok(system.user_name(uid)));
+    name.unwrap_or(uid.to_string())
 }

@@ -85,7 +85,7 @@ fn query() -> impl Strategy<Value = Query> {
         Just(vec![Selector::Names(vec!["worker".into(), "tail".into()])]),
         Just(vec![Selector::Ports(vec![Endpoint {
             address: None,
-            port: Machine::PORT
+            port: crate::os::fake::PORT
         }])]),
         pids.clone().prop_map(|pids| vec![pids]),
         pids.prop_map(|pids| vec![shop(), pids]),

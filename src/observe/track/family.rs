@@ -1,7 +1,7 @@
 //! The new targets of one search or look, and following them downwards.
 
 use crate::{
-    model::{Fact, Image, Pid, SpareReason, Spared, TargetId, Unknown},
+    model::{Fact, Layout, Pid, SpareReason, Spared, TargetId, Unknown},
     observe::{
         context::Context,
         pinned::{Pinned, inspect},
@@ -30,9 +30,9 @@ pub struct Family<'a> {
     /// The processes that are targets, or are known not to be.
     pub decided: HashSet<Pid>,
     /// Those of the descendants that are excluded or spared.
-    pub images_left_out: HashSet<Image>,
+    pub layouts_left_out: HashSet<Layout>,
     /// Those that were gone, or could not be read. They are not tried twice.
-    tried: HashSet<Pid>,
+    pub tried: HashSet<Pid>,
 }
 
 /// A PID from a list of children.
@@ -53,7 +53,7 @@ impl<'a> Family<'a> {
             unknowns: Vec::new(),
             listed: HashSet::new(),
             decided: HashSet::new(),
-            images_left_out: HashSet::new(),
+            layouts_left_out: HashSet::new(),
             tried: HashSet::new(),
         }
     }
@@ -78,15 +78,6 @@ impl<'a> Family<'a> {
         }
     }
 
-    /// Notes a process that needs no decision: it is no target, or is one already.
-    pub fn pass_over(&mut self, pid: Pid) {
-        self.decided.insert(pid);
-    }
-
-    pub fn note_gone(&mut self, pid: Pid) {
-        self.tried.insert(pid);
-    }
-
     pub fn is_new(&self, pid: Pid) -> bool {
         !self.decided.contains(&pid) && !self.tried.contains(&pid)
     }
@@ -108,11 +99,8 @@ impl<'a> Family<'a> {
         while self.context.follows_children() && !parents.is_empty() {
             let (ids, pins): (Vec<TargetId>, Vec<Pinned>) = parents.into_iter().unzip();
             let mut listed = Vec::new();
-            for ((id, parent), children) in ids
-                .into_iter()
-                .zip(&pins)
-                .zip(self.context.lineage.children(&pins))
-            {
+            let lists = self.context.lineage.children(&pins);
+            for ((id, parent), children) in ids.into_iter().zip(&pins).zip(lists) {
                 match children {
                     Ok(children) => {
                         self.listed.insert(id);
@@ -153,13 +141,8 @@ impl<'a> Family<'a> {
     /// gracestop itself, and those of its children at this moment that have not been dealt with.
     pub fn new_own_children(&self) -> Fact<(Pinned, Vec<Pid>)> {
         // The lineage of the context may hold an earlier scan.
-        let Context {
-            reader,
-            scope,
-            situation,
-            ..
-        } = *self.context;
-        let lineage = Context::new(reader, scope, situation).lineage;
+        let context = self.context;
+        let lineage = Context::new(context.reader, context.scope, context.situation).lineage;
         let own = lineage.own_process()?;
         let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
         children.retain(|&child| self.is_new(child));
@@ -189,11 +172,8 @@ impl<'a> Family<'a> {
     /// `None` for one that is gone, or that has been noted as unknown.
     pub fn inspect_descendants(&mut self, pids: &[Pid]) -> Vec<Option<Pinned>> {
         self.tried.extend(pids);
-        let inspected = inspect(
-            self.context.reader,
-            pids,
-            self.context.scope.query.needs_commands(),
-        );
+        let with_command = self.context.scope.query.needs_commands();
+        let inspected = inspect(self.context.reader, pids, with_command);
         let mut pins = Vec::new();
         for (&pid, result) in pids.iter().zip(inspected) {
             if let Err(fault) = &result {
@@ -211,14 +191,14 @@ impl<'a> Family<'a> {
             .excludes(&pinned)
             .map(|excluded| excluded || rules.predates_command(&pinned));
         match (left_out, rules.reason_below_a_target(&pinned)) {
-            (Ok(true), _) => self.pass_over(pinned.pid),
+            (Ok(true), _) => drop(self.decided.insert(pinned.pid)),
             (Err(fault), _) | (_, Err(fault)) => {
                 self.unknowns.push(Unknown::process(pinned.pid, &fault))
             }
             (_, Ok(Some(reason))) => self.spare(&pinned, reason),
             (_, Ok(None)) => return Some((self.add(pinned.clone(), above, false), pinned)),
         }
-        self.images_left_out.extend(pinned.stat.image);
+        self.layouts_left_out.extend(pinned.stat.layout);
         None
     }
 }

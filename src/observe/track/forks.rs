@@ -1,8 +1,8 @@
-//! What must be known so that no fork escapes KILL. `job::fence` has the rules.
+//! What must be known so that no fork escapes KILL. `job::stop::fence` has the rules.
 
 use super::family::Family;
 use crate::{
-    model::{Activity, Fact, Fault, ForkRisk, Mark, Pid},
+    model::{Activity, Fact, Fault, ForkRisk, Mark, Pid, if_known},
     observe::pinned::{Pinned, STATE, parents_of},
     os::{About, Reader, System},
     programs::kinds::{MIRROR_STOP, is_among},
@@ -32,32 +32,21 @@ pub fn risks(reader: &Reader, targets: &[Pinned], mark: Mark) -> Vec<ForkRisk> {
             Err(fault) => Err(fault),
         }
     });
-    let mirrors: HashMap<Pid, Option<bool>> = parents
-        .into_iter()
-        .zip(answers.into_iter().map(Result::ok))
-        .collect();
+    let mirrors = HashMap::<Pid, Fact<bool>>::from_iter(parents.into_iter().zip(answers));
+    // A parent outside the PID namespace may be nsenter.
+    let mirrors = |parent: Option<Pid>| parent.map_or(Some(true), |it| mirrors[&it].clone().ok());
     let risk = |(target, marked): (&Pinned, Fact<bool>)| ForkRisk {
         activity: None,
         marked: marked == Ok(true),
-        // A parent outside the PID namespace may be nsenter.
-        parent_mirrors_stop: target
-            .stat
-            .parent
-            .map_or(Some(true), |parent| mirrors[&parent]),
+        parent_mirrors_stop: mirrors(target.stat.parent),
     };
-    targets
-        .iter()
-        .zip(have_mark(reader, targets, mark))
-        .map(risk)
-        .collect()
+    let marks = have_mark(reader, targets, mark);
+    targets.iter().zip(marks).map(risk).collect()
 }
 
 fn have_mark(reader: &Reader, processes: &[impl About], mark: Mark) -> Vec<Fact<bool>> {
-    reader.each("its limits", processes, move |system, process| match system
-        .has_mark(process.pid(), mark)
-    {
-        Err(fault) if !fault.is_failure() => Ok(false),
-        answer => answer,
+    reader.each("its limits", processes, move |system, process| {
+        Ok(if_known(system.has_mark(process.pid(), mark))? == Some(true))
     })
 }
 
@@ -76,7 +65,7 @@ pub fn adopt_marked(family: &mut Family, mark: Mark) -> Fact<()> {
                 // It is found through that parent, or is excluded with it.
                 Ok(Some(parent)) if marked.contains(&parent) => {}
                 Err(Fault::Gone) => {
-                    family.note_gone(pid);
+                    family.tried.insert(pid);
                     any_gone = true;
                 }
                 _ => orphans.push(pid),
@@ -102,7 +91,7 @@ pub fn adopt_marked(family: &mut Family, mark: Mark) -> Fact<()> {
 }
 
 fn all_marked(reader: &Reader, mark: Mark) -> Fact<BTreeSet<Pid>> {
-    let pids = reader.one("the list", |system| system.pids())?;
+    let pids = reader.pids()?;
     let mut marked = BTreeSet::new();
     for (&pid, has_mark) in pids.iter().zip(have_mark(reader, &pids, mark)) {
         if has_mark? {
@@ -114,10 +103,8 @@ fn all_marked(reader: &Reader, mark: Mark) -> Fact<BTreeSet<Pid>> {
 
 /// Most of the marked processes are the zombies of targets, and a handle tells that without a read.
 fn live_parent(system: &dyn System, &pid: &Pid) -> Fact<Option<Pid>> {
-    if system
-        .handle(pid)
-        .is_some_and(|handle| handle.has_ended() == Ok(true))
-    {
+    let handle = system.handle(pid);
+    if handle.is_some_and(|handle| handle.has_ended() == Ok(true)) {
         return Err(Fault::Gone);
     }
     Ok(system.stat(pid)?.parent)

@@ -1,9 +1,12 @@
 //! Finding out how each target handles signals.
 
-use super::family::Family;
+use super::family::{Family, Member};
 use crate::{
     model::{Found, Process, ProcessKind, SignalHandling},
-    observe::{context::Context, pinned::Pinned},
+    observe::{
+        context::Context,
+        pinned::{Pinned, outputs_of},
+    },
     programs::kinds::{SCREEN, SU, is_among},
 };
 use std::sync::Arc;
@@ -11,26 +14,19 @@ use std::sync::Arc;
 /// Describes the family's members for the job, and gives their pins in the same order.
 /// The last part is the handling of each of the `known` targets.
 pub fn finish(family: &Family, known: &[Pinned]) -> (Vec<Found>, Vec<Pinned>, Vec<SignalHandling>) {
-    let pins: Vec<Pinned> = family
-        .members
-        .iter()
-        .map(|member| member.pinned.clone())
-        .collect();
+    let pins = Vec::from_iter(family.members.iter().map(|member| member.pinned.clone()));
     let mut of_members = read(family.context, &[&pins, known].concat());
     let of_known = of_members.split_off(pins.len());
     let step_began = family.context.situation.step_began;
-    let found = family
-        .members
-        .iter()
-        .zip(of_members)
-        .map(|(member, handling)| Found {
-            process: Arc::clone(&member.pinned.process),
-            above: member.above,
-            matched: member.matched,
-            predates_step: step_began
-                .is_some_and(|step| !step.precedes(member.pinned.pid, &member.pinned.stat)),
-            handling,
-        });
+    let describe = |(member, handling): (&Member, _)| Found {
+        process: Arc::clone(&member.pinned.process),
+        above: member.above,
+        matched: member.matched,
+        predates_step: step_began
+            .is_some_and(|it| !it.precedes(member.pinned.pid, &member.pinned.stat)),
+        handling,
+    };
+    let found = family.members.iter().zip(of_members).map(describe);
     (found.collect(), pins, of_known)
 }
 
@@ -46,11 +42,7 @@ fn read(context: &Context, targets: &[Pinned]) -> Vec<SignalHandling> {
     let mut all: Vec<SignalHandling> = targets.iter().map(handling).collect();
     // What a target writes to matters only if another may read it.
     if all.iter().any(|handling| handling.reads.is_some()) {
-        let outputs = context
-            .reader
-            .each("its streams", targets, |system, target| {
-                Ok([system.pipe(target.pid, 1)?, system.pipe(target.pid, 2)?])
-            });
+        let outputs = outputs_of(context.reader, targets);
         for (handling, outputs) in all.iter_mut().zip(outputs) {
             handling.writes = outputs.unwrap_or_default();
         }

@@ -2,7 +2,7 @@
 
 use super::{descent::Descent, family::Family, forks, handling};
 use crate::{
-    model::{Fault, Look, LookKind, Mark, Problem, Process, Purpose, Subject, TargetId, Unknown},
+    model::{Fault, Look, LookKind, Mark, Problem, Process, Purpose, TargetId, Unknown},
     observe::{
         context::Context,
         pinned::{Pinned, inspect_again},
@@ -31,17 +31,14 @@ pub fn look(
     }
     let (current_ids, current_pins): (Vec<TargetId>, Vec<Pinned>) = current.iter().cloned().unzip();
     // Only a list of children that is read after this can be known to be complete.
-    let activities = if kind == LookKind::Plain {
-        Vec::new()
-    } else {
-        forks::activities(reader, &current_pins)
+    let activities = match kind {
+        LookKind::Plain => Vec::new(),
+        _ => forks::activities(reader, &current_pins),
     };
 
     let mut family = Family::new(context, context.situation.next_id);
     let known = [current, unread].concat();
-    known
-        .iter()
-        .for_each(|(_, target)| family.pass_over(target.pid));
+    family.decided.extend(known.iter().map(|(_, it)| it.pid));
     family.descend(known.clone());
     adopt_orphans(&mut family, descent, &known, kind, mark);
 
@@ -88,10 +85,7 @@ fn adopt_orphans(
         }
     }
     if let Err(fault) = searched {
-        let problem = Problem::unknown("find the descendants that have lost their parent", &fault);
-        family
-            .unknowns
-            .push(Unknown::new(Subject::Orphans, problem));
+        family.unknowns.push(Unknown::orphans(&fault));
     }
 }
 

@@ -211,7 +211,8 @@ impl Firewall for Fake {
         self.rehearse_gate(gate)?;
         let mut machine = self.machine();
         let now = machine.now;
-        machine.gate_changes.push((now, !gate.places.is_empty()));
+        let mode = (!gate.places.is_empty()).then_some(gate.mode);
+        machine.network.gate_changes.push((now, mode));
         Ok(())
     }
 }

@@ -1,8 +1,7 @@
 //! The processes of the invented machine, and how they behave.
 
-use crate::model::{
-    Exit, Fault, Image, Inode, Mark, Pid, Port, Protocol, Signal, TargetId, duration::FOREVER,
-};
+use super::clients::Network;
+use crate::model::{Exit, Fault, Inode, Layout, Mark, Pid, Signal, TargetId, duration::FOREVER};
 use std::{
     collections::VecDeque,
     ops::{Index, IndexMut},
@@ -44,7 +43,7 @@ pub struct FakeProcess {
     pub group: Option<Pid>,
     pub session: Option<Pid>,
     pub contained: bool,
-    pub image: Option<Image>,
+    pub layout: Option<Layout>,
     pub is_fork: bool,
     pub listens: bool,
     /// How long after its start it begins to.
@@ -88,7 +87,7 @@ impl FakeProcess {
             group: None,
             session: None,
             contained: false,
-            image: None,
+            layout: None,
             is_fork: false,
             listens: false,
             listens_after: Duration::ZERO,
@@ -160,8 +159,7 @@ pub struct Machine {
 
     pub sent: Vec<Sent>,
     pub pidfile: Option<Pid>,
-    /// Each time the gate was set, and whether it then stood.
-    pub gate_changes: Vec<(Duration, bool)>,
+    pub network: Network,
     pub reads: usize,
     pub broken_reads: Vec<(&'static str, Pid, Fault)>,
     pub adopts_orphans: bool,
@@ -173,10 +171,6 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub const PORT: Port = Port {
-        number: 80,
-        protocol: Protocol::Tcp,
-    };
     /// When gracestop starts, on the clock of `Stat::start`.
     pub const UPTIME: Duration = Duration::from_secs(1000);
 
@@ -196,7 +190,7 @@ impl Machine {
             release: Vec::new(),
             sent: Vec::new(),
             pidfile: None,
-            gate_changes: Vec::new(),
+            network: Network::default(),
             reads: 0,
             broken_reads: Vec::new(),
             adopts_orphans: false,
@@ -219,7 +213,7 @@ impl Machine {
         )
     }
 
-    /// `read` is the name of a method of `Procs`.
+    /// `read` is the name of a method of `System`.
     pub fn break_read(&mut self, read: &'static str, pid: usize, fault: Fault) {
         self.broken_reads
             .push((read, Pid::new(pid).unwrap(), fault));
@@ -302,9 +296,18 @@ impl Machine {
             self.exit(pid, Exit::Code(0));
         }
         self.now = self.now.max(time);
+        self.serve_clients();
+    }
+
+    fn serve_clients(&mut self) {
+        if !self.network.clients.is_empty() {
+            self.network.advance(self.now, self.listener());
+        }
     }
 
     pub fn exit(&mut self, pid: Pid, exit: Exit) {
+        self.serve_clients();
+        self.network.close_those_of(pid, self.now);
         let is_ours = self.adopts_orphans && self.ancestors(pid).contains(&self.own);
         let reaper = if is_ours { self.own } else { Pid::INIT };
         for child in self.children(pid) {
@@ -361,12 +364,12 @@ impl Machine {
         }
     }
 
-    /// A fork that has the image of its parent, and goes by another name.
+    /// A fork that has the layout of its parent, and goes by another name.
     pub fn copy(&mut self, pid: Pid) -> Pid {
         self.fork(pid, Reaction::Dies, FOREVER);
         let copy = Pid::new(self.processes.len()).unwrap();
         self[copy].is_fork = true;
-        self[copy].image = self[pid].image;
+        self[copy].layout = self[pid].layout;
         copy
     }
 

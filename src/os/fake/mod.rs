@@ -1,15 +1,18 @@
 //! An invented machine, for tests. Its processes take signals, fork and exit on a clock of its own,
 //! so the real runtime runs on it, and a stop of 30 s takes a millisecond.
 
+mod clients;
 mod control;
 mod machine;
+mod net;
 mod procs;
 
+pub use clients::{Client, Fate, PORT};
 pub use machine::{FakeProcess, Injection, Life, Machine, Reaction};
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-/// A `Machine` as `Procs` and as `Control`. Clones share it.
+/// A `Machine` as `System` and as `Control`. Clones share it.
 #[derive(Clone)]
 pub struct Fake(Arc<Mutex<Machine>>);
 

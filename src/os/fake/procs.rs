@@ -3,31 +3,26 @@
 use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
 use crate::{
     model::{
-        CommandLine, Environment, Exit, Fact, Fault, Inode, Mark, Masks, Pid, Protocol, Signal,
-        SignalSet, Socket, Stat, Status,
+        CommandLine, Environment, Exit, Fact, Fault, Mark, Masks, Pid, Signal, SignalSet, Stat,
+        Status,
     },
     os::{
-        Knock,
         control::{EventLoop, Signals},
         system::{
             System,
             files::Files,
-            net::Net,
             procs::{Handle, Procs},
             systemd::Systemd,
         },
     },
 };
-use std::{
-    collections::HashSet, ops::RangeInclusive, os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard,
-    time::Duration,
-};
+use std::{os::fd::BorrowedFd, path::PathBuf, sync::MutexGuard, time::Duration};
 
 const READ_TIME: Duration = Duration::from_micros(10);
 
 impl Fake {
     /// Counts a read of something about `pid`.
-    fn begin_read(&self, what: &'static str, pid: Pid) -> Fact<MutexGuard<'_, Machine>> {
+    pub(super) fn begin_read(&self, what: &'static str, pid: Pid) -> Fact<MutexGuard<'_, Machine>> {
         let mut machine = self.machine();
         let time = machine.now + READ_TIME;
         machine.advance_to(time);
@@ -52,7 +47,7 @@ impl Fake {
         }
     }
 
-    fn read<T>(
+    pub(super) fn read<T>(
         &self,
         what: &'static str,
         pid: Pid,
@@ -116,7 +111,7 @@ impl Procs for Fake {
             threads: 1,
             start: process.start,
             is_fork: process.is_fork,
-            image: process.image.filter(|_| process.is_live()),
+            layout: process.layout.filter(|_| process.is_live()),
             ..Stat::default()
         })
     }
@@ -212,42 +207,6 @@ impl Procs for Fake {
     }
 }
 
-impl Net for Fake {
-    fn listeners(&self, _: Protocol, _: Option<u16>) -> Fact<Vec<Socket>> {
-        let machine = self.begin_read("listeners", Pid::INIT)?;
-        Ok(Vec::from_iter(machine.listener().map(|_| Socket {
-            inode: 1,
-            address: [0; 4].into(),
-            port: Machine::PORT,
-            peer_port: 0,
-            v6_only: false,
-        })))
-    }
-
-    fn connections(&self, _: Option<u16>) -> Fact<Vec<Socket>> {
-        self.read("connections", Pid::INIT, |_| Vec::new())
-    }
-
-    fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
-        self.read("ephemeral_ports", Pid::INIT, |_| 32_768..=60_999)
-    }
-
-    fn sockets(&self, pid: Pid, _: Option<&HashSet<Inode>>) -> Fact<HashSet<Inode>> {
-        self.read("sockets", pid, |process| {
-            HashSet::from_iter(process.listens.then_some(1))
-        })
-    }
-
-    fn shares_network(&self, _: Pid) -> bool {
-        true
-    }
-
-    fn knock(&self, _: Socket) -> Fact<Box<dyn Knock>> {
-        self.read("knock", Pid::INIT, |_| ())?;
-        Ok(Box::new(self.clone()))
-    }
-}
-
 impl Files for Fake {
     fn owner_of(&self, _: &std::path::Path) -> Option<u32> {
         None
@@ -261,13 +220,6 @@ impl Files for Fake {
 impl Systemd for Fake {}
 
 impl System for Fake {}
-
-impl Knock for Fake {
-    fn is_accepted(&mut self) -> Fact<bool> {
-        let machine = self.begin_read("is_accepted", Pid::INIT)?;
-        Ok(machine.listener().is_some_and(|pid| machine[pid].accepts))
-    }
-}
 
 struct FakeHandle {
     fake: Fake,

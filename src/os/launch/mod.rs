@@ -64,7 +64,7 @@ impl Release {
 
         let names = self.variables.keys().map(|name| name.as_encoded_bytes());
         Ok(Surroundings {
-            limits: back_end::given_limits(),
+            limits: back_end::inherited_limits(),
             variables: names
                 .chain(self.launch.assigned_variables())
                 .map(Vec::from)

@@ -32,13 +32,12 @@ use std::{
 pub fn find(words: &[&[u8]]) -> io::Result<PathBuf> {
     let path = executable(OsStr::from_bytes(words[0]))?;
     check_interpreter(&path)?;
-    match interpreters::file_to_run(words) {
-        Some(FileToRun::Script(file)) => check_script(&path, OsStr::from_bytes(file))
-            .map_err(|error| about("its file", file, error))?,
-        Some(FileToRun::Jar(file)) => check_jar(Path::new(OsStr::from_bytes(file)))
-            .map_err(|error| about("its file", file, error))?,
-        None => {}
-    }
+    let (file, result) = match interpreters::file_to_run(words) {
+        Some(FileToRun::Script(file)) => (file, check_script(&path, OsStr::from_bytes(file))),
+        Some(FileToRun::Jar(file)) => (file, check_jar(OsStr::from_bytes(file).as_ref())),
+        None => return Ok(path),
+    };
+    result.map_err(|error| about("its file", file, error))?;
     Ok(path)
 }
 

@@ -4,48 +4,25 @@
 //! Its rules never change. They act on the first packet of a connection to a place in one of four
 //! sets, whose elements expire unless they are renewed.
 
-use super::{diag::at, nftables::Batch};
+use super::{
+    diag::at,
+    nftables::{Batch, Set},
+};
 use crate::{
     model::{Gate, Socket},
     os::random,
 };
 use rustix::{
     io::Errno,
-    net::{
-        AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, {self},
-    },
+    net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink},
 };
-use std::{net::IpAddr, os::fd::OwnedFd};
-
-/// The places of one kind. A key is an address, if the set has addresses, and then a port.
-#[derive(Clone, Copy)]
-pub struct Set {
-    pub name: &'static str,
-    pub is_v6: bool,
-    pub has_addresses: bool,
-}
+use std::{collections::BTreeSet, net::IpAddr, os::fd::OwnedFd};
 
 const SETS: [Set; 4] = [
-    Set {
-        name: "ports4",
-        is_v6: false,
-        has_addresses: false,
-    },
-    Set {
-        name: "ports6",
-        is_v6: true,
-        has_addresses: false,
-    },
-    Set {
-        name: "addresses4",
-        is_v6: false,
-        has_addresses: true,
-    },
-    Set {
-        name: "addresses6",
-        is_v6: true,
-        has_addresses: true,
-    },
+    Set::new("ports4", false, false),
+    Set::new("ports6", true, false),
+    Set::new("addresses4", false, true),
+    Set::new("addresses6", true, true),
 ];
 
 pub struct Table {
@@ -56,13 +33,13 @@ pub struct Table {
 impl Table {
     /// Lets the kernel check all of `new`, and changes nothing.
     pub fn rehearse(gate: &Gate) -> Result<(), String> {
-        let table = Table::unmade()?;
-        table.send(&table.making(gate).for_a_check())
+        let table = Table::connect()?;
+        table.send(&table.create_batch(gate).without_commit())
     }
 
     pub fn new(gate: &Gate) -> Result<Table, String> {
-        let table = Table::unmade()?;
-        table.send(&table.making(gate).finish())?;
+        let table = Table::connect()?;
+        table.send(&table.create_batch(gate).finish())?;
         Ok(table)
     }
 
@@ -76,7 +53,7 @@ impl Table {
         self.send(&batch.finish())
     }
 
-    fn unmade() -> Result<Table, String> {
+    fn connect() -> Result<Table, String> {
         let link = net::socket_with(
             AddressFamily::NETLINK,
             SocketType::RAW,
@@ -91,7 +68,7 @@ impl Table {
         })
     }
 
-    fn making(&self, gate: &Gate) -> Batch<'_> {
+    fn create_batch(&self, gate: &Gate) -> Batch<'_> {
         let mut batch = Batch::new(&self.name);
         batch.add_table();
         batch.add_chain();
@@ -139,10 +116,7 @@ fn keys(set: Set, places: &[Socket]) -> Vec<Vec<u8>> {
             IpAddr::V6(address) => with_port(&address.octets()),
         })
     };
-    let mut keys = Vec::from_iter(places.iter().filter_map(key));
-    keys.sort_unstable();
-    keys.dedup();
-    keys
+    Vec::from_iter(BTreeSet::from_iter(places.iter().filter_map(key)))
 }
 
 fn explain(errno: Errno) -> String {
@@ -163,8 +137,13 @@ fn explain(errno: Errno) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{GateMode, Port, Protocol};
-    use std::{env, panic, process::Command};
+    use crate::model::{GateMode, Port, Protocol, Signal};
+    use std::{
+        env,
+        io::{self, Read, Write},
+        os::unix::process::ExitStatusExt,
+        process::{Command, Stdio},
+    };
 
     /// Runs the calling test again in a network namespace of its own, and is true there.
     fn is_in_a_network_of_its_own() -> bool {
@@ -196,7 +175,8 @@ mod tests {
     }
 
     #[test]
-    fn a_table_of_many_places_is_gone_after_a_panic() {
+    fn a_table_of_many_places_is_gone_after_an_abort() {
+        const OWNER: &str = "GRACESTOP_TEST_OWNER";
         if !is_in_a_network_of_its_own() {
             return;
         }
@@ -214,18 +194,32 @@ mod tests {
             places: (1..3000).map(place).collect(),
             mode: GateMode::Hold,
         };
-        let table = Table::new(&gate).unwrap();
-        let namesake = Table {
-            name: table.name.clone(),
-            ..Table::unmade().unwrap()
+        let table = Table {
+            name: "test".into(),
+            ..Table::connect().unwrap()
         };
-        let make_namesake = || namesake.send(&namesake.making(&gate).finish());
-        assert!(make_namesake().is_err());
-        let work = move || {
-            table.update(&[]).unwrap();
-            panic::panic_any(7);
-        };
-        assert!(panic::catch_unwind(work).unwrap_err().is::<i32>());
-        assert_eq!(make_namesake(), Ok(()));
+        let create = || table.send(&table.create_batch(&gate).finish());
+        if env::var_os(OWNER).is_some() {
+            create().unwrap();
+            io::stderr().write_all(b"!").unwrap();
+            io::stdin().read_to_end(&mut Vec::new()).unwrap();
+            // As a panic ends the release build: no destructor runs.
+            crate::os::die_of(Signal::reported(libc::SIGABRT));
+        }
+
+        let mut owner = Command::new(env::current_exe().unwrap());
+        owner.args(env::args().skip(1)).env(OWNER, "true");
+        owner
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped());
+        let mut owner = owner.spawn().unwrap();
+        owner.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        assert!(
+            create().is_err(),
+            "the name is taken while the table stands"
+        );
+        assert_eq!(owner.wait().unwrap().signal(), Some(libc::SIGABRT));
+        assert_eq!(create(), Ok(()));
     }
 }

@@ -4,13 +4,11 @@
 use super::sockets;
 use crate::{
     model::{Fact, Fault, Socket},
-    os::Knock,
+    os::{Knock, system::net::Sockets},
 };
 use rustix::{
     io::Errno,
-    net::{
-        AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType, {self},
-    },
+    net::{self, AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType},
 };
 use std::{
     io,
@@ -28,13 +26,14 @@ impl Connection {
     /// It does not wait for the handshake.
     pub fn to(listener: Socket) -> Fact<Connection> {
         // IPv6 is often turned off, even for loopback.
-        let (family, address): (_, IpAddr) = match listener.address {
-            any if any.is_unspecified() && !listener.v6_only => {
-                (AddressFamily::INET, Ipv4Addr::LOCALHOST.into())
-            }
-            any if any.is_unspecified() => (AddressFamily::INET6, Ipv6Addr::LOCALHOST.into()),
-            IpAddr::V4(address) => (AddressFamily::INET, address.into()),
-            IpAddr::V6(address) => (AddressFamily::INET6, address.into()),
+        let address = match listener.address {
+            any if any.is_unspecified() && listener.v6_only => Ipv6Addr::LOCALHOST.into(),
+            any if any.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
+            address => address,
+        };
+        let family = match address {
+            IpAddr::V4(_) => AddressFamily::INET,
+            IpAddr::V6(_) => AddressFamily::INET6,
         };
         let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
         let socket = net::socket_with(family, SocketType::STREAM, flags, None).map_err(failed)?;
@@ -52,16 +51,16 @@ impl Connection {
     fn is_held_by_a_process(&self) -> Fact<bool> {
         let own = net::getsockname(&self.socket).and_then(SocketAddr::try_from);
         let own_port = own.map_err(failed)?.port();
-        let other_side = sockets::connection(self.listener.port.number, own_port)?;
-        Ok(other_side.is_some_and(|socket| socket.inode != 0))
+        let all = sockets::list(Sockets::Connections, Some(self.listener.port.number))?;
+        Ok(all
+            .iter()
+            .any(|it| it.peer_port == own_port && it.inode != 0))
     }
 
     fn listener_is_open(&self) -> Fact<bool> {
         let port = self.listener.port;
-        let listeners = sockets::listeners(port.protocol, Some(port.number))?;
-        Ok(listeners
-            .iter()
-            .any(|open| open.inode == self.listener.inode))
+        let listeners = sockets::list(Sockets::Listeners(port.protocol), Some(port.number))?;
+        Ok(listeners.iter().any(|it| it.inode == self.listener.inode))
     }
 }
 

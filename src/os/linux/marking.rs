@@ -42,8 +42,8 @@ pub fn mark(processes: &[&Process], mark: Mark) -> Vec<Fact<()>> {
 }
 
 fn set_limit(process: &Process, mark: Mark) -> rustix::io::Result<()> {
-    let [_, hard] = raw::lock_limit(process.pid, None)?;
-    raw::lock_limit(process.pid, Some([mark.0, hard])).map(drop)
+    let [_, hard] = raw::linux::prlimit_locks(process.pid, None)?;
+    raw::linux::prlimit_locks(process.pid, Some([mark.0, hard])).map(drop)
 }
 
 /// A caller whose real ids are those of a process may set its limits. That user may then signal the
@@ -56,7 +56,7 @@ fn mark_as_their_users(processes: &[&Process], mark: Mark) -> io::Result<Vec<u8>
         set_thread_res_uid(Uid::from_raw(process.status.uid), None, None)?;
         set_limit(process, mark)
     };
-    raw::in_helper(|| {
+    raw::linux::run_in_fork(|| {
         for process in processes {
             let number = mark_one(process).map_or_else(Errno::raw_os_error, |()| 0);
             let _ = rustix::io::write(&writing, &[number as u8]);

@@ -5,7 +5,6 @@
 //! tcp flags syn / syn,ack ip daddr . tcp dport @addresses4 drop
 //! ```
 
-use super::gate::Set;
 use crate::model::GateMode;
 use libc::c_int;
 use std::time::Duration;
@@ -19,6 +18,24 @@ const KEYS_AT_ONCE: usize = 1024;
 const LIST_ELEM: u16 = 1;
 
 type Bytes = Vec<u8>;
+
+/// The places of one kind. A key is an address, if the set has addresses, and then a port.
+#[derive(Clone, Copy)]
+pub struct Set {
+    name: &'static str,
+    pub is_v6: bool,
+    pub has_addresses: bool,
+}
+
+impl Set {
+    pub const fn new(name: &'static str, is_v6: bool, has_addresses: bool) -> Set {
+        Set {
+            name,
+            is_v6,
+            has_addresses,
+        }
+    }
+}
 
 /// Changes to one table. The kernel makes all of them or none.
 pub struct Batch<'a> {
@@ -37,7 +54,7 @@ impl<'a> Batch<'a> {
     }
 
     /// The kernel checks a batch that has no end, and then undoes it.
-    pub fn for_a_check(self) -> Bytes {
+    pub fn without_commit(self) -> Bytes {
         self.bytes
     }
 

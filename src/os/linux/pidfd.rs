@@ -42,7 +42,7 @@ impl Handle for Pidfd {
         if self.has_ended()? {
             return Err(Fault::Gone);
         }
-        match raw::kill_pidfd(&self.descriptor, signal) {
+        match raw::linux::pidfd_send_signal(&self.descriptor, signal) {
             // A seccomp profile may forbid this call alone. `kill` tells that from a real refusal.
             Err(fault) if fault != Fault::Gone && !self.has_ended()? => {
                 raw::kill(self.pid, Some(signal))
@@ -52,7 +52,7 @@ impl Handle for Pidfd {
     }
 
     fn exit(&self) -> Fact<Option<Exit>> {
-        Ok(raw::status_of_pidfd(&self.descriptor)?.map(Exit::from_wait_status))
+        Ok(raw::linux::status_of_pidfd(&self.descriptor)?.map(Exit::from_wait_status))
     }
 
     fn may_be_kept(&self) -> bool {

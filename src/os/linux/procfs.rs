@@ -93,13 +93,8 @@ impl Proc {
 
     pub fn threads(&self, process: Pid) -> Fact<Vec<Dir>> {
         let threads = self.at(process.into(), "task", |path| self.numbers(path))?;
-        Ok(threads
-            .into_iter()
-            .map(|thread| Dir {
-                process,
-                thread: Some(thread),
-            })
-            .collect())
+        let dir = |thread| Dir { process, thread };
+        Ok(threads.into_iter().map(Some).map(dir).collect())
     }
 
     pub fn read(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
@@ -127,42 +122,41 @@ impl Proc {
 
     /// Shows `visit` the start of each descriptor's link, until it returns false.
     pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&[u8]) -> bool) -> Fact<()> {
-        self.at(dir, "fd", |path| {
-            let descriptors = self.file(path)?;
-            entries(&descriptors, |name| {
-                match fs::readlinkat_raw(&descriptors, name, &mut [MaybeUninit::uninit(); 32]) {
-                    Ok((link, _)) => Ok(visit(link)),
-                    Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(true),
-                    Err(errno) => Err(errno),
-                }
-            })
+        self.each_descriptor(dir, |all, name| {
+            match fs::readlinkat_raw(all, name, &mut [MaybeUninit::uninit(); 32]) {
+                Ok((link, _)) => Ok(visit(link)),
+                Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(true),
+                Err(errno) => Err(errno),
+            }
         })
     }
 
     /// Shows `visit` each descriptor's number and its whole link.
     pub fn descriptors_in_full(&self, dir: Dir, mut visit: impl FnMut(&str, &[u8])) -> Fact<()> {
-        self.at(dir, "fd", |path| {
-            let descriptors = self.file(path)?;
-            entries(&descriptors, |name| {
-                if let Ok(link) = fs::readlinkat(&descriptors, name, Vec::new()) {
-                    visit(&name.to_string_lossy(), link.as_bytes());
-                }
-                Ok(true)
-            })
+        self.each_descriptor(dir, |all, name| {
+            if let Ok(link) = fs::readlinkat(all, name, Vec::new()) {
+                visit(&name.to_string_lossy(), link.as_bytes());
+            }
+            Ok(true)
         })
     }
 
     pub fn holds_file(&self, dir: Dir, file: FileId) -> Fact<bool> {
-        self.at(dir, "fd", |path| {
-            let descriptors = self.file(path)?;
-            let mut holds = false;
-            entries(&descriptors, |name| {
-                let open = fs::statat(&descriptors, name, AtFlags::empty());
-                holds = open.is_ok_and(|open| (open.st_dev, open.st_ino) == file);
-                Ok(!holds)
-            })?;
-            Ok(holds)
-        })
+        let mut holds = false;
+        self.each_descriptor(dir, |all, name| {
+            let open = fs::statat(all, name, AtFlags::empty());
+            holds = open.is_ok_and(|open| (open.st_dev, open.st_ino) == file);
+            Ok(!holds)
+        })?;
+        Ok(holds)
+    }
+
+    fn each_descriptor(
+        &self,
+        dir: Dir,
+        visit: impl FnMut(&OwnedFd, &CStr) -> io::Result<bool>,
+    ) -> Fact<()> {
+        self.at(dir, "fd", |path| self.entries(path, visit))
     }
 
     fn at<T>(
@@ -181,11 +175,29 @@ impl Proc {
 
     fn numbers(&self, path: &str) -> io::Result<Vec<Pid>> {
         let mut numbers = Vec::new();
-        entries(&self.file(path)?, |name| {
+        self.entries(path, |_, name| {
             numbers.extend(number(name));
             Ok(true)
         })?;
         Ok(numbers)
+    }
+
+    /// Shows `visit` the directory and each name in it, until it returns false.
+    fn entries(
+        &self,
+        path: &str,
+        mut visit: impl FnMut(&OwnedFd, &CStr) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        let dir = self.file(path)?;
+        let mut buffer = [MaybeUninit::uninit(); 8192];
+        let mut entries = RawDir::new(&dir, &mut buffer);
+        while let Some(entry) = entries.next().transpose()? {
+            let name = entry.file_name();
+            if !name.to_bytes().starts_with(b".") && !visit(&dir, name)? {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -195,15 +207,4 @@ fn is_the_kernels(file: &OwnedFd) -> bool {
 
 fn number(name: &CStr) -> Option<Pid> {
     name.to_str().ok()?.parse().ok()
-}
-
-fn entries(dir: &OwnedFd, mut visit: impl FnMut(&CStr) -> io::Result<bool>) -> io::Result<()> {
-    let mut buffer = [MaybeUninit::uninit(); 8192];
-    let mut entries = RawDir::new(dir, &mut buffer);
-    while let Some(entry) = entries.next().transpose()? {
-        if !entry.file_name().to_bytes().starts_with(b".") && !visit(entry.file_name())? {
-            break;
-        }
-    }
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The formats of the files in a process's /proc directory.
 
-use crate::model::{Image, Limit, Masks, Pid, SignalSet, Stat, Status, Unit};
+use crate::model::{Layout, Limit, Masks, Pid, SignalSet, Stat, Status, Unit};
 use std::{str::FromStr, time::Duration};
 
 const PF_EXITING: u32 = 0x4;
@@ -42,11 +42,11 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
         ))
     };
     let flags: u32 = decimal(field(9)?)?;
-    let image = || {
+    let layout = || {
         let code = decimal(field(26)?)?;
         // It reads 0 for a user who may not trace the process.
         let stack = decimal(field(28)?).filter(|&stack| stack != 0)?;
-        (flags & PF_RANDOMIZE != 0).then_some(Image { code, stack })
+        (flags & PF_RANDOMIZE != 0).then_some(Layout { code, stack })
     };
     Some(Stat {
         comm: record.get(open + 1..close)?.to_vec(),
@@ -61,7 +61,7 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
         kernel_thread: flags & PF_KTHREAD != 0,
         exiting: flags & PF_EXITING != 0,
         is_fork: flags & PF_FORKNOEXEC != 0,
-        image: image(),
+        layout: layout(),
     })
 }
 
@@ -179,21 +179,21 @@ mod tests {
 
     #[test]
     fn only_addresses_that_are_random_and_visible_are_an_image() {
-        let image = |flags: u32, stack: u64| {
+        let layout = |flags: u32, stack: u64| {
             let record = format!(
                 "7 (x) S 1 7 7 0 -1 {flags} 0 0 0 0 0 0 0 0 20 0 1 0 5 0 0 0 11 12 {stack} 0"
             );
-            stat(record.as_bytes(), TICK).unwrap().image
+            stat(record.as_bytes(), TICK).unwrap().layout
         };
         assert_eq!(
-            image(PF_RANDOMIZE, 13),
-            Some(Image {
+            layout(PF_RANDOMIZE, 13),
+            Some(Layout {
                 code: 11,
                 stack: 13
             })
         );
-        assert_eq!(image(PF_RANDOMIZE, 0), None);
-        assert_eq!(image(PF_FORKNOEXEC, 13), None);
+        assert_eq!(layout(PF_RANDOMIZE, 0), None);
+        assert_eq!(layout(PF_FORKNOEXEC, 13), None);
     }
 
     const OLD_STATUS: [&str; 8] = [

@@ -2,48 +2,23 @@
 //! /proc/net where that is refused.
 
 use super::{
-    diag::{
-        Filter, states, {self},
-    },
+    diag::{self, Filter, states},
     records::{decimal, hex, lines, words},
 };
 use crate::{
     model::{Fact, Port, Protocol, Socket},
-    os::failed,
+    os::{failed, system::net::Sockets},
 };
 use std::io::ErrorKind;
 
-pub fn listeners(protocol: Protocol, port: Option<u16>) -> Fact<Vec<Socket>> {
-    let states = match protocol {
-        Protocol::Tcp => states::LISTEN,
-        Protocol::Udp => states::CLOSE,
+pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
+    let (protocol, states) = match kind {
+        Sockets::Listeners(Protocol::Tcp) => (Protocol::Tcp, states::LISTEN),
+        Sockets::Listeners(Protocol::Udp) => (Protocol::Udp, states::CLOSE),
+        Sockets::Connections => (Protocol::Tcp, states::ESTABLISHED | states::CLOSE_WAIT),
+        Sockets::Handshakes => (Protocol::Tcp, states::SYN_RECV),
+        Sockets::Closed => (Protocol::Tcp, states::TIME_WAIT | states::FIN_WAIT2),
     };
-    find(protocol, states, port)
-}
-
-pub fn connections(port: Option<u16>) -> Fact<Vec<Socket>> {
-    find(
-        Protocol::Tcp,
-        states::ESTABLISHED | states::CLOSE_WAIT,
-        port,
-    )
-}
-
-/// The server's side of one connection.
-pub fn connection(port: u16, peer_port: u16) -> Fact<Option<Socket>> {
-    let mut sockets = connections(Some(port))?.into_iter();
-    Ok(sockets.find(|socket| socket.peer_port == peer_port))
-}
-
-pub fn time_waits() -> Fact<Vec<Socket>> {
-    find(Protocol::Tcp, states::TIME_WAIT | states::FIN_WAIT2, None)
-}
-
-pub fn handshakes() -> Fact<Vec<Socket>> {
-    find(Protocol::Tcp, states::SYN_RECV, None)
-}
-
-fn find(protocol: Protocol, states: u32, port: Option<u16>) -> Fact<Vec<Socket>> {
     let mut sockets = Vec::new();
     for (family, suffix) in [(libc::AF_INET, ""), (libc::AF_INET6, "6")] {
         let filter = Filter {

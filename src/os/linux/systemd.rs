@@ -1,16 +1,17 @@
 //! Questions to systemd, through `systemctl`. No file shows a unit's settings as they are in force.
 
-use super::records::{decimal, lines, words};
+use super::{
+    procs::Linux,
+    records::{self, decimal, lines, words},
+};
 use crate::{
-    model::{Fact, Fault, Unit, UnitState},
-    os::{child::SPAWNING, failed, raw, users, with_mask},
+    model::{Fact, Fault, Pid, Unit, UnitState},
+    os::{child::SPAWNING, failed, raw, system::systemd::Systemd, users, with_mask},
 };
 use nix::sys::signal::SigSet;
 use std::{
     ffi::OsStr,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::unix::{ffi::OsStrExt, process::CommandExt},
     process::{Command, Stdio},
 };
@@ -20,39 +21,44 @@ const PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 /// The group that a user's systemd is asked with. It lets its user in whatever the group.
 const NO_GROUP: u32 = 65_534;
 
-pub fn unit_state(unit: &Unit) -> Fact<UnitState> {
-    let mut show = systemctl(unit.user);
-    show.args(["show", "--property=MainPID,ControlPID,Restart", "--"]);
-    show.arg(OsStr::from_bytes(&unit.name));
-    let answer = output(show).map_err(|error| failed(error, "systemctl"))?;
-    let value = |key: &str| {
-        let value = lines(&answer).find_map(|line| line.strip_prefix(key.as_bytes()));
-        value.ok_or_else(|| Fault::Failed("systemctl gives no answer".into()))
-    };
-    Ok(UnitState {
-        main: decimal(value("MainPID=")?),
-        control: decimal(value("ControlPID=")?),
-        restarts: value("Restart=")? != b"no",
-    })
-}
-
-pub fn units_on_port(user: Option<u32>, port: u16) -> Fact<Vec<Vec<u8>>> {
-    let mut list = systemctl(user);
-    list.args(["list-sockets", "--no-legend", "--full"]);
-    let answer = output(list).map_err(|error| failed(error, "systemctl"))?;
-    // A line holds an address, a socket unit, and what that starts.
-    let suffix = format!(":{port}");
-    for line in lines(&answer) {
-        let mut words = words(line);
-        if words
-            .next()
-            .is_some_and(|address| address.ends_with(suffix.as_bytes()))
-        {
-            let is_unit = |word: &&[u8]| word.ends_with(b".socket") || word.ends_with(b".service");
-            return Ok(words.filter(is_unit).map(<[u8]>::to_vec).collect());
-        }
+impl Systemd for Linux {
+    fn unit(&self, pid: Pid) -> Option<Unit> {
+        records::unit(&self.proc.read(pid.into(), "cgroup").ok()?)
     }
-    Ok(Vec::new())
+
+    fn unit_state(&self, unit: &Unit) -> Fact<UnitState> {
+        let mut show = systemctl(unit.user);
+        show.args(["show", "--property=MainPID,ControlPID,Restart", "--"]);
+        show.arg(OsStr::from_bytes(&unit.name));
+        let answer = output(show).map_err(|error| failed(error, "systemctl"))?;
+        let value = |key: &str| {
+            let value = lines(&answer).find_map(|line| line.strip_prefix(key.as_bytes()));
+            value.ok_or_else(|| Fault::Failed("systemctl gives no answer".into()))
+        };
+        Ok(UnitState {
+            main: decimal(value("MainPID=")?),
+            control: decimal(value("ControlPID=")?),
+            restarts: value("Restart=")? != b"no",
+        })
+    }
+
+    fn units_on_port(&self, user: Option<u32>, port: u16) -> Fact<Vec<Vec<u8>>> {
+        let mut list = systemctl(user);
+        list.args(["list-sockets", "--no-legend", "--full"]);
+        let answer = output(list).map_err(|error| failed(error, "systemctl"))?;
+        // A line holds an address, a socket unit, and what that starts.
+        let suffix = format!(":{port}");
+        for line in lines(&answer) {
+            let mut words = words(line);
+            let address = words.next().unwrap_or_default();
+            if address.ends_with(suffix.as_bytes()) {
+                let is_unit =
+                    |word: &&[u8]| word.ends_with(b".socket") || word.ends_with(b".service");
+                return Ok(words.filter(is_unit).map(<[u8]>::to_vec).collect());
+            }
+        }
+        Ok(Vec::new())
+    }
 }
 
 fn systemctl(user: Option<u32>) -> Command {
@@ -81,11 +87,8 @@ fn output(mut command: Command) -> io::Result<Vec<u8>> {
 
     let mut child = child?;
     let mut answer = Vec::new();
-    child
-        .stdout
-        .take()
-        .expect("it is piped")
-        .read_to_end(&mut answer)?;
+    let mut stdout = child.stdout.take().expect("it is piped");
+    stdout.read_to_end(&mut answer)?;
     // Once a hook has run, the main loop reaps every child, and may come first.
     let _ = child.wait();
     Ok(answer)

@@ -1,7 +1,7 @@
 //! gracestop's own signals.
 
-use super::given;
-use crate::model::{Signal, SignalSet};
+use super::inherited::was_ignored;
+use crate::model::Signal;
 use nix::errno::Errno;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use std::{
@@ -133,24 +133,6 @@ pub(super) fn restore(wanted: impl Fn(Signal) -> bool) {
         // SAFETY: both are valid dispositions.
         unsafe { set_disposition(signal.number(), disposition, 0) };
     }
-}
-
-/// When gracestop started.
-pub fn was_ignored(signal: Signal) -> bool {
-    given().ignored.has(signal)
-}
-
-pub(super) fn ignored_now() -> SignalSet {
-    let is_ignored = |signal: &Signal| {
-        // SAFETY: zeroes are a valid `sigaction`, and without a new action the call only reads.
-        unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal.number(), ptr::null(), &mut action);
-            action.sa_sigaction == libc::SIG_IGN
-        }
-    };
-    let ignored = Signal::all_that_can_be_caught().filter(is_ignored);
-    SignalSet(ignored.map(|signal| 1 << (signal.number() - 1)).sum())
 }
 
 /// Lets a signal of job control, which is being caught, do what it would have done. Returns once

@@ -1,6 +1,6 @@
 //! Starting a child that keeps nothing of gracestop's, or of its caller's.
 
-use super::{given, spawn_with};
+use super::{inherited::at_start, spawn::spawn_with};
 use crate::model::Pid;
 use nix::sys::signal::SigSet;
 use rustix::process::{Resource, setrlimit, setsid};
@@ -44,7 +44,7 @@ fn open_descriptors() -> io::Result<Vec<i32>> {
 /// For a child, between `fork` and `exec`.
 fn detach(ids: Option<&Ids>) -> io::Result<()> {
     setsid()?;
-    setrlimit(Resource::Nofile, given().descriptors)?;
+    setrlimit(Resource::Nofile, at_start().descriptors)?;
     if let Some(ids) = ids {
         // SAFETY: the list outlives the call, which is given its length.
         let has_failed = unsafe {
@@ -111,9 +111,7 @@ fn reset_signals() {
 /// EPERM means that it could not be traced.
 #[cfg(target_os = "linux")]
 pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> {
-    use rustix::process::{
-        Signal, WaitOptions, {self},
-    };
+    use rustix::process::{self, Signal, WaitOptions};
     use std::ffi::CString;
 
     let path = CString::new(program.as_os_str().as_encoded_bytes())?;

@@ -3,25 +3,25 @@
 use crate::model::{Connection, Fact, Fault, Inode, Pid, Protocol, Socket};
 use std::{collections::HashSet, ops::RangeInclusive, sync::Arc};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sockets {
+    /// For UDP, those that are bound and not connected.
+    Listeners(Protocol),
+    /// TCP connections that are open on this side.
+    Connections,
+    /// Those that a client has begun to make.
+    Handshakes,
+    /// What remains of those that this side has closed, mostly in TIME_WAIT.
+    Closed,
+}
+
 pub trait Net {
-    /// Listening sockets (UDP: bound and unconnected), on one port or on all.
-    fn listeners(&self, _: Protocol, _port: Option<u16>) -> Fact<Vec<Socket>> {
-        Err(Fault::Unsupported("finding a process by its port"))
-    }
-
-    /// TCP connections that are open on this side, from one local port or from all.
-    fn connections(&self, _port: Option<u16>) -> Fact<Vec<Socket>> {
-        Err(Fault::Unsupported("listing connections"))
-    }
-
-    /// TCP connections that a client has begun to make to a listener.
-    fn handshakes(&self) -> Fact<Vec<Socket>> {
-        Err(Fault::Unsupported("listing connections"))
-    }
-
-    /// What remains of the TCP connections that this side has closed.
-    fn time_waits(&self) -> Fact<Vec<Socket>> {
-        Err(Fault::Unsupported("listing connections"))
+    /// On one local port, or on all.
+    fn list(&self, kind: Sockets, _port: Option<u16>) -> Fact<Vec<Socket>> {
+        Err(Fault::Unsupported(match kind {
+            Sockets::Listeners(_) => "finding a process by its port",
+            _ => "listing connections",
+        }))
     }
 
     /// The local ports that the kernel gives to outgoing connections.
@@ -34,7 +34,7 @@ pub trait Net {
         Err(Fault::Unsupported("reading descriptors"))
     }
 
-    /// Whether `listeners` and `connections` cover this process's sockets.
+    /// Whether `list` covers this process's sockets.
     fn shares_network(&self, _: Pid) -> bool {
         false
     }

@@ -4,7 +4,7 @@ use super::files::FileId;
 use crate::{
     model::{
         Activity, CommandLine, Environment, Exit, Fact, Fault, Inode, Limit, Mark, Pid, Signal,
-        Stat, Status,
+        Stat, Status, if_known,
     },
     os::{inode, raw},
 };
@@ -93,11 +93,8 @@ pub trait Procs {
 
     /// The pipe that a standard stream is open on, if it can be seen to be one.
     fn pipe(&self, pid: Pid, fd: u8) -> Fact<Option<Inode>> {
-        match self.stream(pid, fd) {
-            Ok(Some(link)) => Ok(inode("pipe", link.as_os_str().as_encoded_bytes())),
-            Err(fault) if fault.is_failure() => Err(fault),
-            _ => Ok(None),
-        }
+        let link = if_known(self.stream(pid, fd))?.flatten();
+        Ok(link.and_then(|link| inode("pipe", link.as_os_str().as_encoded_bytes())))
     }
 
     fn holds_file(&self, _: Pid, _: FileId) -> Fact<bool> {

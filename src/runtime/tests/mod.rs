@@ -1,5 +1,6 @@
 //! The real runtime, job and selection, on the invented machine.
 
+mod clients;
 mod properties;
 mod restarts;
 mod scenarios;
@@ -31,6 +32,9 @@ struct Log {
     /// For each line about a signal, how many targets it stands for.
     lines: Vec<usize>,
     sleeps: usize,
+    /// When the drain had to end, and when the first signal of a step went out.
+    drain: Option<Duration>,
+    first_step: Option<Duration>,
 }
 
 struct Watcher<F> {
@@ -40,8 +44,12 @@ struct Watcher<F> {
 }
 
 impl<F: FnMut(&Job, &mut Machine)> Progress for Watcher<F> {
-    fn notice(&mut self, _: &Job, notice: &Notice) {
+    fn notice(&mut self, job: &Job, notice: &Notice) {
+        if let Notice::Draining(limit) = notice {
+            self.log.drain = Some(job.elapsed() + *limit);
+        }
         if let Notice::Sent(signal, to, countdown) = notice {
+            self.log.first_step = self.log.first_step.or(countdown.map(|_| job.elapsed()));
             self.log.lines.push(to.len());
             self.log
                 .steps

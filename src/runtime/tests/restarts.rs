@@ -1,4 +1,4 @@
-//! What must hold of every restart, whichever read fails and whenever it is interrupted.
+//! What must hold of every restart, when reads fail and whenever it is interrupted.
 
 use super::{
     scenarios::{Scenario, scenario},
@@ -6,17 +6,17 @@ use super::{
 };
 use crate::{
     model::{
-        Check, Endpoint, Exit, Gate, Launch, Outcome, Query, Readiness, Restart, Selector, Url,
+        Accepted, Check, Endpoint, Exit, Launch, Outcome, Query, Readiness, Restart, Selector, Url,
         duration::FOREVER,
     },
-    os::fake::{FakeProcess, Injection, Reaction},
+    os::fake::{self, FakeProcess, Injection, Reaction},
 };
 use proptest::prelude::*;
 use std::collections::BTreeSet;
 
 const PORT: Endpoint = Endpoint {
     address: None,
-    port: Machine::PORT,
+    port: fake::PORT,
 };
 
 /// A server that listens after 300 ms, perhaps below a start script that exits before that.
@@ -42,7 +42,7 @@ fn readiness(has_checks: bool) -> Readiness {
     let url = Url {
         text: "http://shop/".into(),
         shown: "http://shop/".into(),
-        port: Machine::PORT.number,
+        port: fake::PORT,
     };
     let checks = vec![Check::Url(url), Check::Command("0.2".into())];
     Readiness {
@@ -75,15 +75,17 @@ prop_compose! {
         [has_script, has_checks, holds, drains, fails]: [bool; 5],
         accepts in prop::bool::weighted(0.85),
         has_gates in prop::bool::weighted(0.85),
+        clients in clients::clients(),
     ) -> Scenario {
         let machine = &mut scenario.machine;
+        machine.network.clients = clients;
         machine.processes.iter_mut().find(|process| process.of_service).unwrap().listens = true;
         machine.release = release(has_script, if fails { millis(200) } else { FOREVER });
         machine.release.last_mut().unwrap().accepts = accepts;
         machine.has_gates = has_gates;
         let stop = Stop {
             drain: drains.then_some(millis(300)),
-            ok: vec![Outcome::Absent, Outcome::Forced, Outcome::Respawned],
+            ok: [Outcome::Absent, Outcome::Forced, Outcome::Respawned].map(Accepted::Outcome).into(),
             ..scenario.plan.stop().unwrap().clone()
         };
         scenario.plan = restart_plan(stop, holds, has_checks);
@@ -111,7 +113,7 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(12) })]
 
     #[test]
-    fn they_hold_when_a_read_fails(scenario in restart()) {
+    fn they_hold_when_every_eleventh_read_in_turn_fails(scenario in restart()) {
         // Most of the reads are those of one look, repeated.
         for read in (0..check_with(&scenario, None).machine.reads).step_by(11) {
             check_with(&scenario, Some(Injection::Once(read)));
@@ -141,7 +143,7 @@ fn longest_restart(has_checks: bool) -> Scenario {
         },
         drain: Some(millis(3000)),
         settle: Some(millis(100)),
-        ok: vec![Outcome::Forced],
+        ok: vec![Accepted::Outcome(Outcome::Forced)],
         ..Stop::default()
     };
     let plan = restart_plan(stop, true, has_checks);
@@ -226,6 +228,7 @@ fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
 }
 
 fn check(scenario: &Scenario, ended: &Ended) {
+    clients::check(ended);
     let machine = &ended.machine;
     let checks = [
         (
@@ -239,10 +242,6 @@ fn check(scenario: &Scenario, ended: &Ended) {
         (
             "only the old release is signalled",
             machine.sent.iter().all(|sent| machine[sent.to].of_service),
-        ),
-        (
-            "the gate is renewed in time, and lifted",
-            gate_is_tended(machine),
         ),
         (
             "a hold comes before the first signal",
@@ -292,12 +291,6 @@ fn success_is_true(ended: &Ended) -> bool {
     ended.verdict.exit != Exit::Code(0) || listener.is_some() && machine.pidfile == listener
 }
 
-fn gate_is_tended(machine: &Machine) -> bool {
-    let changes = &machine.gate_changes;
-    let is_in_time = |pair: &[(Duration, bool)]| pair[1].0 - pair[0].0 < Gate::LEASE / 2;
-    changes.windows(2).all(is_in_time) && changes.last().is_none_or(|&(_, stands)| !stands)
-}
-
 fn is_held_in_time(scenario: &Scenario, ended: &Ended) -> bool {
     let machine = &ended.machine;
     let Some(first) = machine
@@ -310,8 +303,9 @@ fn is_held_in_time(scenario: &Scenario, ended: &Ended) -> bool {
     let had_listener =
         old(ended).any(|it| it.listens && it.exit.is_none_or(|(at, _)| at >= first.at));
     let mut before = machine
+        .network
         .gate_changes
         .iter()
         .filter(|&&(at, _)| at < first.at);
-    !had_listener || before.next_back().is_some_and(|&(_, stands)| stands)
+    !had_listener || before.next_back().is_some_and(|(_, mode)| mode.is_some())
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    model::{Image, Query, Schedule, Selector, Step, duration::FOREVER},
+    model::{Layout, Query, Schedule, Selector, Step, duration::FOREVER},
     os::fake::{FakeProcess, Life, Reaction},
 };
 use proptest::{prelude::*, sample::Index};
@@ -159,7 +159,7 @@ fn add_service(machine: &mut Machine, members: Vec<(FakeProcess, Index)>, way: W
             (false, _) => pid(LAUNCHER + 1 + parent.index(index)),
         };
         process.parent = Some(parent);
-        process.image = Some(Image {
+        process.layout = Some(Layout {
             code: 1,
             stack: index as u64,
         });

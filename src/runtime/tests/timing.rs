@@ -3,7 +3,7 @@
 
 use super::*;
 use crate::{
-    model::{Code, Concern, Exit, Image, Outcome, duration::FOREVER},
+    model::{Code, Concern, Exit, Layout, Outcome, duration::FOREVER},
     os::fake::{FakeProcess, Life, Reaction},
 };
 
@@ -434,7 +434,7 @@ fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
 #[test]
 fn a_fork_from_between_the_search_and_the_signal_is_no_clean_up_work() {
     let server = FakeProcess {
-        image: Some(Image { code: 1, stack: 1 }),
+        layout: Some(Layout { code: 1, stack: 1 }),
         ..process(1, "shop", Reaction::Drains(millis(10)))
     };
     let machine = Machine::beside_gracestop([server]);

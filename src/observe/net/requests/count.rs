@@ -4,7 +4,7 @@ use super::{ledger::Ledger, serving::Served, ties::break_ties};
 use crate::{
     model::{Connection, Fact, Pid, Socket},
     observe::{context::Context, net::owners::Owners},
-    os::Reader,
+    os::{Reader, Sockets},
 };
 use std::collections::{HashMap, HashSet};
 
@@ -17,11 +17,7 @@ pub fn in_flight(context: &Context, mut owners: Owners) -> Vec<Option<usize>> {
         let counts = counts.as_ref().ok().filter(|_| !unread.contains(&pid))?;
         Some(counts.get(&pid).copied().unwrap_or(0))
     };
-    context
-        .targets()
-        .iter()
-        .map(|target| of(target.pid))
-        .collect()
+    context.targets().iter().map(|it| of(it.pid)).collect()
 }
 
 /// Takes a reading, and counts the requests in flight for each target.
@@ -50,11 +46,8 @@ pub fn count(
     let mut counts = HashMap::new();
     let is_complete = owners.is_complete();
     for Connection { socket, .. } in &reading {
-        let by_port = || {
-            served
-                .server_of(socket)
-                .filter(|_| socket.inode == 0 || !is_complete)
-        };
+        let has_no_other_owner = socket.inode == 0 || !is_complete;
+        let by_port = || served.server_of(socket).filter(|_| has_no_other_owner);
         if let Some(pid) = owners.owner(socket).or_else(by_port) {
             *counts.entry(pid).or_default() += 1;
         }
@@ -72,7 +65,7 @@ pub fn take_own(
     if connections.is_empty() {
         return Vec::new();
     }
-    let all = reader.one("the connections", |system| system.connections(None));
+    let all = reader.sockets(Sockets::Connections, None);
     let held =
         |socket: &Socket| Some((owners.owner(socket)?, socket.port.number, socket.peer_port));
     let held = HashSet::<_>::from_iter(all.iter().flatten().filter_map(held));
@@ -80,7 +73,7 @@ pub fn take_own(
         let has_other_end = |owner| held.contains(&(owner, socket.peer_port, socket.port.number));
         socket.peer_port != socket.port.number && owners.owner(socket).is_some_and(has_other_end)
     };
-    let (own, others) = connections.iter().copied().partition(is_own);
+    let (own, others) = connections.drain(..).partition(is_own);
     *connections = others;
     own
 }

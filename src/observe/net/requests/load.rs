@@ -5,13 +5,12 @@ use super::{
     ledger::Ledger,
     serving::Served,
     ties::break_ties,
-    turn::{
-        Turn, {self},
-    },
+    turn::{self, Turn},
 };
 use crate::{
     model::{Connection, Fact, Fault, Load, Phase, Port},
     observe::{context::Context, net::owners::Owners},
+    os::Sockets,
 };
 
 /// On a `shared` port, only what a target is seen to hold counts. Elsewhere all does, since a
@@ -21,14 +20,12 @@ pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
     let owners = Owners::read(reader, &context.targets());
     let served = Served::read(reader, &owners)?;
     if served.ports().is_none() {
-        return owners
-            .is_complete()
-            .then(Load::default)
-            .ok_or(Fault::Hidden);
+        let is_known = owners.is_complete();
+        return is_known.then(Load::default).ok_or(Fault::Hidden);
     }
 
     // In this order, a connection that is made meanwhile is in one list or the other.
-    let mut handshakes = reader.one("the handshakes", |system| system.handshakes())?;
+    let mut handshakes = reader.sockets(Sockets::Handshakes, None)?;
     handshakes
         .retain(|socket| served.server_of(socket).is_some() && !shared.contains(&socket.port));
     let mut connections = served.connections(reader, "the traffic")?;

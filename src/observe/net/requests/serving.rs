@@ -3,7 +3,7 @@
 use crate::{
     model::{Connection, Fact, Pid, Socket},
     observe::net::{listeners::tcp_listeners, owners::Owners},
-    os::{Reader, System},
+    os::{Reader, Sockets},
 };
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
@@ -26,11 +26,7 @@ impl Served {
         served.add_held(&listeners, owners);
         if served.places.is_empty() {
             // A server that is draining has closed its listener, and some workers never have one.
-            let listeners = listeners.clone();
-            let accepted = reader.one("the connections", move |system| {
-                accepted(system, &listeners)
-            })?;
-            served.add_held(&accepted, owners);
+            served.add_held(&accepted(reader, &listeners)?, owners);
         }
         listeners.retain(|listener| served.overlaps(listener));
         served.listeners = listeners;
@@ -81,9 +77,9 @@ impl Served {
 }
 
 /// The connections that a server has accepted, as opposed to those that a client has made.
-fn accepted(system: &dyn System, listeners: &[Socket]) -> Fact<Vec<Socket>> {
-    let ephemeral = system.ephemeral_ports()?;
-    let mut connections = system.connections(None)?;
+fn accepted(reader: &Reader, listeners: &[Socket]) -> Fact<Vec<Socket>> {
+    let ephemeral = reader.one("the port range", |system| system.ephemeral_ports())?;
+    let mut connections = reader.sockets(Sockets::Connections, None)?;
     connections.retain(|connection| {
         !ephemeral.contains(&connection.port.number)
             || listeners.iter().any(|listener| listener.covers(connection))

@@ -9,10 +9,10 @@ use std::{cmp::Ordering, time::Duration};
 const BRIEF: Duration = Duration::from_millis(50);
 /// The longest tick of the kernel's clock.
 const TICK: Duration = Duration::from_millis(10);
-/// The sizes of TLS's goodbye under the usual ciphers. It is neither a request nor an answer.
-const TLS_GOODBYES: [u64; 3] = [23, 24, 31];
+/// The sizes of TLS's close_notify alert under the usual ciphers. It is neither a request nor an answer.
+const TLS_CLOSE_NOTIFY_SIZES: [u64; 3] = [23, 24, 31];
 /// The largest of them, and a close.
-const LONGEST_GOODBYE: u64 = 32;
+const LONGEST_CLOSE_NOTIFY: u64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
@@ -56,7 +56,7 @@ pub fn turn(now: &Connection, earlier: Option<Earlier>) -> Option<Turn> {
     let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
     let news = now.counts.since(earlier.counts);
     if news.bytes_out == 0 {
-        let has_asked = news.data_in > 0;
+        let has_asked = news.data_segs_in > 0;
         return Some(if has_asked {
             Turn::Server
         } else {
@@ -77,9 +77,9 @@ pub fn turn(now: &Connection, earlier: Option<Earlier>) -> Option<Turn> {
 /// acknowledgements tell them apart, since data carries one for all that came before it.
 fn break_tie(now: &Connection, news: Counts) -> Option<Turn> {
     let was_acknowledged_later = now.since_acknowledgement_in < now.since_data_out;
-    if now.counts.data_in == 1 || now.has_unacknowledged || was_acknowledged_later {
+    if now.counts.data_segs_in == 1 || now.has_unacknowledged || was_acknowledged_later {
         Some(Turn::Client)
-    } else if now.owes_acknowledgement || news.empty_in == 0 {
+    } else if now.owes_acknowledgement || news.non_data_segs_in == 0 {
         Some(Turn::Server)
     } else {
         None
@@ -90,8 +90,8 @@ fn break_tie(now: &Connection, news: Counts) -> Option<Turn> {
 /// request has probably done so again.
 pub fn guess(now: &Connection) -> Turn {
     let all = now.counts.since(Counts::AFTER_HANDSHAKE);
-    let exchanges = all.data_in.min(all.data_out);
-    if all.empty_in <= exchanges / 2 && exchanges > 1 {
+    let exchanges = all.data_segs_in.min(all.data_segs_out);
+    if all.non_data_segs_in <= exchanges / 2 && exchanges > 1 {
         Turn::Server
     } else {
         Turn::Client
@@ -110,19 +110,20 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
         return (was_waiting && is_unanswered).then(|| kind(was_at_work, end.since_data_out));
     }
     let news = end.counts.since(earlier.counts);
-    let said_goodbye = earlier.counts.bytes_out > 0 && TLS_GOODBYES.contains(&news.bytes_out);
-    let said_nothing = news.bytes_out == 0 || said_goodbye;
+    let sent_close_notify =
+        earlier.counts.bytes_out > 0 && TLS_CLOSE_NOTIFY_SIZES.contains(&news.bytes_out);
+    let said_nothing = news.bytes_out == 0 || sent_close_notify;
     let is_same_request = was_waiting && said_nothing;
     let client_spoke_last = said_nothing || end.since_data_in < end.since_data_out;
-    let is_new_request = client_spoke_last && news.bytes_in > LONGEST_GOODBYE;
+    let is_new_request = client_spoke_last && news.bytes_in > LONGEST_CLOSE_NOTIFY;
 
-    // The client acknowledges the server's goodbye and close. If the server has acknowledged a close
-    // in turn, that came second. Any other empty packet is from a client that has given up.
-    let closed_second = is_same_request && end.close_is_acknowledged && news.empty_out == 2;
-    let replies = [said_goodbye, end.close_is_acknowledged, closed_second];
+    // The client acknowledges the server's close_notify and FIN. If the server has acknowledged a FIN
+    // in turn, that came second. Any other segment without data is from a client that has given up.
+    let closed_second = is_same_request && end.close_is_acknowledged && news.non_data_segs_out == 2;
+    let replies = [sent_close_notify, end.close_is_acknowledged, closed_second];
     // MPTCP sends empty packets of its own. There, only a reading shows a client that has closed.
     let is_multipath = earlier.is_multipath || end.is_multipath;
-    let has_given_up = !is_multipath && news.empty_in > replies.map(u32::from).iter().sum();
+    let has_given_up = !is_multipath && news.non_data_segs_in > replies.map(u32::from).iter().sum();
 
     let is_cut = (is_same_request || is_new_request) && !has_given_up;
     is_cut.then(|| kind(is_same_request && was_at_work, time_waited(end)))
@@ -172,8 +173,8 @@ mod tests {
             counts: Counts {
                 bytes_in: 100 * u64::from(requests.0),
                 bytes_out: 200 * u64::from(answers.0),
-                data_in: requests.0,
-                data_out: answers.0,
+                data_segs_in: requests.0,
+                data_segs_out: answers.0,
                 ..Counts::AFTER_HANDSHAKE
             },
             has_unread: false,
@@ -200,7 +201,7 @@ mod tests {
     fn a_tie_is_broken_by_the_acknowledgements() {
         let mut tie = after((3, 8), (2, 8));
         assert_eq!(turn(&tie, None), Some(Turn::Server));
-        tie.counts.empty_in += 1;
+        tie.counts.non_data_segs_in += 1;
         assert_eq!(turn(&tie, None), None);
 
         let change = |change: fn(&mut Connection)| {
@@ -219,9 +220,9 @@ mod tests {
     #[test]
     fn the_guess_follows_the_habit_of_the_client() {
         let mut tie = after((20, 8), (19, 8));
-        tie.counts.empty_in += 1;
+        tie.counts.non_data_segs_in += 1;
         assert_eq!(guess(&tie), Turn::Server);
-        tie.counts.empty_in += 18;
+        tie.counts.non_data_segs_in += 18;
         assert_eq!(guess(&tie), Turn::Client);
     }
 
@@ -247,12 +248,12 @@ mod tests {
     #[test]
     fn the_empty_packets_show_who_closed_first() {
         let waiting = after((1, 500), (0, 500));
-        let ending = |empty_in, empty_out| {
+        let ending = |non_data_segs_in, non_data_segs_out| {
             let mut end = waiting;
-            end.close_is_acknowledged = empty_out > 0;
+            end.close_is_acknowledged = non_data_segs_out > 0;
             end.since_acknowledgement_in = Duration::ZERO;
-            end.counts.empty_in += empty_in;
-            end.counts.empty_out += empty_out;
+            end.counts.non_data_segs_in += non_data_segs_in;
+            end.counts.non_data_segs_out += non_data_segs_out;
             cut(&end, seen(waiting))
         };
         assert_eq!(ending(0, 0), Some(Cut::Clear), "the server resets");

@@ -1,0 +1,140 @@
+//! The clients of the invented machine, and its gate. Each client makes one request, and then keeps
+//! its connection.
+
+use crate::model::{Connection, Counts, GateMode, Phase, Pid, Port, Protocol, Socket};
+use std::time::Duration;
+
+pub const PORT: Port = Port {
+    number: 80,
+    protocol: Protocol::Tcp,
+};
+
+pub const LISTENER: Socket = Socket {
+    inode: 1,
+    address: std::net::IpAddr::V4(std::net::Ipv4Addr::UNSPECIFIED),
+    port: PORT,
+    peer_port: 0,
+    v6_only: false,
+};
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    /// When it sends its request, unless the gate holds it.
+    pub comes_at: Duration,
+    /// How long the server takes to answer.
+    pub work: Duration,
+    pub fate: Fate,
+    /// Who has accepted it.
+    pub server: Option<Pid>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Coming,
+    Refused,
+    Waiting,
+    Answered,
+    /// The server has closed its connection after the answer, or at this time without one.
+    Closed,
+    Cut(Duration),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    pub clients: Vec<Client>,
+    /// Each time the gate was set, and how it then stood.
+    pub gate_changes: Vec<(Duration, Option<GateMode>)>,
+    /// The last counters of the connections that have ended, until gracestop takes them.
+    pub ended: Vec<Connection>,
+}
+
+impl Client {
+    pub fn new(comes_at: Duration, work: Duration) -> Client {
+        Client {
+            comes_at,
+            work,
+            fate: Fate::Coming,
+            server: None,
+        }
+    }
+
+    fn is_open(&self) -> bool {
+        matches!(self.fate, Fate::Waiting | Fate::Answered)
+    }
+
+    fn connection(&self, index: usize, now: Duration) -> Connection {
+        let answers = u32::from(self.fate == Fate::Answered);
+        let since_request = now - self.comes_at;
+        Connection {
+            cookie: index as u64,
+            socket: Socket {
+                inode: 100 + index as u64,
+                peer_port: 40_000 + index as u16,
+                ..LISTENER
+            },
+            phase: Phase::Open,
+            is_multipath: false,
+            counts: Counts {
+                bytes_in: 100,
+                bytes_out: 100 * u64::from(answers),
+                data_segs_in: 1,
+                data_segs_out: answers,
+                ..Counts::AFTER_HANDSHAKE
+            },
+            has_unread: false,
+            has_unacknowledged: false,
+            close_is_acknowledged: false,
+            owes_acknowledgement: false,
+            since_data_in: since_request,
+            since_data_out: since_request - self.work * answers,
+            since_acknowledgement_in: since_request,
+        }
+    }
+}
+
+impl Network {
+    pub fn gate(&self) -> Option<GateMode> {
+        self.gate_changes.last()?.1
+    }
+
+    /// Lets the clients come, and be answered, up to this time.
+    pub fn advance(&mut self, now: Duration, listener: Option<Pid>) {
+        let gate = self.gate();
+        for client in self.clients.iter_mut().filter(|it| it.comes_at <= now) {
+            match (client.fate, gate, listener) {
+                (Fate::Coming, Some(GateMode::Hold), _) => client.comes_at = now,
+                (Fate::Coming, None, Some(_)) => {
+                    (client.fate, client.server) = (Fate::Waiting, listener)
+                }
+                (Fate::Coming, ..) => client.fate = Fate::Refused,
+                _ => {}
+            }
+            if client.fate == Fate::Waiting && client.comes_at + client.work <= now {
+                client.fate = Fate::Answered;
+            }
+        }
+    }
+
+    /// Those of one server, or of all.
+    pub fn connections(&self, server: Option<Pid>, now: Duration) -> Vec<Connection> {
+        let clients = self.clients.iter().enumerate();
+        let open =
+            clients.filter(|(_, it)| it.is_open() && (server.is_none() || it.server == server));
+        open.map(|(index, client)| client.connection(index, now))
+            .collect()
+    }
+
+    pub fn close_those_of(&mut self, server: Pid, now: Duration) {
+        for connection in self.connections(Some(server), now) {
+            let client = &mut self.clients[connection.cookie as usize];
+            client.fate = match client.fate {
+                Fate::Waiting => Fate::Cut(now),
+                _ => Fate::Closed,
+            };
+            self.ended.push(Connection {
+                phase: Phase::Gone,
+                ..connection
+            });
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The calls that only Linux has, and that no crate offers safely.
+
+use super::kill::checked;
+use crate::{
+    model::{Fact, Pid, Signal},
+    os::{fault, with_mask},
+};
+use nix::sys::signal::SigSet;
+use rustix::process::{self, WaitOptions};
+use std::{
+    io, mem,
+    os::fd::{AsRawFd, OwnedFd},
+    ptr,
+};
+
+pub fn pidfd_send_signal(pidfd: &OwnedFd, signal: Signal) -> Fact<()> {
+    let pidfd = pidfd.as_raw_fd();
+    // SAFETY: the descriptor is open, and the call allows a null `siginfo`.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_pidfd_send_signal,
+            pidfd,
+            signal.number(),
+            0usize,
+            0,
+        )
+    };
+    checked(result as _).map_err(|errno| fault(errno, "kill"))
+}
+
+/// The wait status of a process that has been reaped. Linux keeps it from 6.15 on.
+pub fn status_of_pidfd(pidfd: &OwnedFd) -> Fact<Option<i32>> {
+    let pidfd = pidfd.as_raw_fd();
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    // SAFETY: it holds only integers.
+    let mut info: libc::pidfd_info = unsafe { mem::zeroed() };
+    info.mask = wanted;
+    // SAFETY: the descriptor is open, and the request holds the size of `info`.
+    let result = unsafe { libc::ioctl(pidfd, libc::PIDFD_GET_INFO as _, &mut info) };
+    checked(result.into()).map_err(|errno| fault(errno, "ioctl"))?;
+    Ok((info.mask & wanted != 0).then_some(info.exit_code))
+}
+
+/// Returns the soft and hard RLIMIT_LOCKS of another process, and then sets them if they are given.
+pub fn prlimit_locks(pid: Pid, new: Option<[u64; 2]>) -> rustix::io::Result<[u64; 2]> {
+    let mut old = [0u64; 2];
+    let new = new.as_ref().map_or(ptr::null(), |new| new.as_ptr());
+    // SAFETY: the kernel's `rlimit64` is two `u64`, and `new` may be null.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_prlimit64,
+            pid.get(),
+            libc::RLIMIT_LOCKS,
+            new,
+            old.as_mut_ptr(),
+        )
+    };
+    checked(result as _).map(|()| old)
+}
+
+/// Does `work`, which must make system calls alone, in a fork. One that is suspended is killed.
+pub fn run_in_fork(work: impl FnOnce()) -> io::Result<()> {
+    let helper = with_mask(SigSet::all(), || {
+        // SAFETY: the child makes system calls alone, and never returns.
+        match unsafe { libc::fork() } {
+            0 => {
+                work();
+                // SAFETY: it takes no pointer.
+                unsafe { libc::_exit(0) }
+            }
+            -1 => Err(io::Error::last_os_error()),
+            pid => Ok(process::Pid::from_raw(pid).expect("a child has a PID")),
+        }
+    })?;
+    let wait =
+        || rustix::io::retry_on_intr(|| process::waitpid(Some(helper), WaitOptions::UNTRACED));
+    while wait()?.is_some_and(|(_, status)| status.stopped()) {
+        process::kill_process(helper, process::Signal::KILL)?;
+    }
+    Ok(())
+}
