@@ -107,6 +107,9 @@ pub struct RestartArgs {
     /// Make new connections wait for the new release
     #[arg(long, help_heading = "Starting")]
     pub hold_connections: bool,
+    /// Start it beside the old release, and then switch
+    #[arg(long, conflicts_with = "hold_connections", help_heading = "Starting")]
+    pub overlap: bool,
     #[command(flatten)]
     pub checks: CheckArgs,
     /// Give up waiting after this long

@@ -13,6 +13,7 @@ use std::{ffi::OsString, io::IsTerminal, path::PathBuf, time::Duration};
 
 const NO_SELECTOR: &str = "say which processes: a PATTERN, --pid, --pidfile, --port, --name, --exe, \
                            --env or --parent\n\nFor example: gracestop stop shop.jar";
+const DRAIN_OF_OVERLAP: Duration = Duration::from_secs(30);
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What to do, to which processes, and what to show of it.
@@ -59,7 +60,8 @@ impl StopArgs {
 impl RestartArgs {
     pub fn validate(mut self) -> Result<Order> {
         let (mut stop, mut query, output) = self.stop.validate_parts()?;
-        let launch = Launch {
+        let mut launch = Launch {
+            saved_files: Vec::new(),
             kept_variables: self.keep_env.concat(),
             program: self.command.remove(0),
             args: self.command,
@@ -89,10 +91,16 @@ impl RestartArgs {
             Some(_) => Successor::AsChosenUser,
             None => Successor::AsCaller(files),
         };
+        if self.overlap {
+            stop.drain.get_or_insert(DRAIN_OF_OVERLAP);
+            launch.saved_files =
+                Vec::from_iter(launch.pidfile.iter().chain(query.pidfiles()).cloned());
+        }
         stop.ok.push(Accepted::Outcome(Outcome::Absent));
         let restart = Restart {
             stop,
             holds_connections: self.hold_connections,
+            overlaps: self.overlap,
             identities: identities(&launch, &query, &readiness),
             launch,
             readiness,

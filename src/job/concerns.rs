@@ -15,7 +15,7 @@ use std::path::PathBuf;
 /// Each with the target that it is about, the most telling first.
 pub fn all(targets: &Targets, net: &Net) -> Vec<(Concern, TargetId)> {
     let mut concerns = Vec::new();
-    let has_cut = net.traffic.requests(targets).is_some_and(|it| it.cut > 0);
+    let has_cut = net.requests(targets).is_some_and(|it| it.cut > 0);
     if let Some(server) = net.traffic.server(targets).filter(|_| has_cut) {
         concerns.push((Concern::RequestsCut, server));
     }

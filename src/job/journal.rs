@@ -54,4 +54,9 @@ impl Journal {
     pub fn cut_short(&mut self) {
         self.is_cut_short = true;
     }
+
+    /// The job has something to undo first. Its outcome stays what it was.
+    pub fn go_on(&mut self) {
+        self.is_cut_short = false;
+    }
 }

@@ -102,9 +102,11 @@ impl Job {
             State::Asking(round) => targets(Some(round.signal), round.countdown),
             State::Watching(countdown) => targets(None, countdown),
             State::Killed(countdown) => targets(Some(Signal::KILL), countdown),
-            State::Draining { ends } => Some(Waiting::Drain(self.net.drain.open(), ends)),
-            State::Probing => {
-                let reason = self.ready.last_failure(&self.net.gate).map(|it| it.cause);
+            State::Draining { ends } | State::AwaitingBusy { ends } => {
+                Some(Waiting::Drain(self.net.drain.open(), ends))
+            }
+            State::Probing | State::Overlapping => {
+                let reason = self.ready.last_failure().map(|it| it.cause);
                 Some(Waiting::Readiness(reason, self.ready.deadline()))
             }
             _ => None,
@@ -135,7 +137,7 @@ impl Job {
     }
 
     pub fn requests(&self) -> Option<Requests> {
-        self.net.traffic.requests(self.targets())
+        self.net.requests(self.targets())
     }
 
     pub fn spared(&self) -> &[Spared] {

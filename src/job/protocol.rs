@@ -1,8 +1,9 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Claim, Exit, Fact, Finding, Gate, Hook, Launch, Note, Pid, Problem, Received, ScriptRole,
-    Signal, Started, Surroundings, TargetId, Task, duration::FOREVER,
+    Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Launch, Note, OverlapPlan, Pid, Problem,
+    Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId, Task,
+    duration::FOREVER,
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -22,8 +23,8 @@ pub enum Event {
     Read(Finding),
     /// A hook or a check, with the end of what a check has written.
     ScriptEnded(io::Result<Exit>, Vec<u8>),
-    /// The status of the answer, or why there was none.
-    Fetched(Result<u16, String>),
+    /// The status of the answer, or why there was none. `None` if the URL was passed over.
+    Fetched(Result<Option<u16>, String>),
     CommandStarted(io::Result<Started>),
     CommandEnded(Exit),
     CommandSuspended,
@@ -41,8 +42,7 @@ pub enum Effect {
     /// With the PIDs that it is told of.
     StartScript(ScriptRole, OsString, Vec<Pid>),
     KillScript,
-    /// A URL, with the time that it gets to answer.
-    Fetch(String, Duration),
+    Fetch(Fetch),
     StartCommand {
         program: OsString,
         args: Vec<OsString>,
@@ -60,6 +60,14 @@ pub enum Request {
     Mark(Vec<TargetId>),
     RehearseGate(Gate),
     SetGate(Gate),
+    /// On these connections and no others, for this long at most.
+    HoldAnswers(Vec<Flow>, Duration),
+    CountCrossed,
+    RehearseOverlap(OverlapPlan),
+    /// `None` ends the steering.
+    Steer(Option<Side>),
+    StopTracing,
+    RestorePidfiles,
     Claim(Claim),
     Rehearse(Launch),
     Launch,
@@ -72,6 +80,10 @@ pub enum Reply {
     Delivered(Delivery, Vec<Fact<()>>),
     Marked(Vec<(TargetId, Fact<()>)>),
     Gated(Result<(), String>),
+    AnswersHeld(Result<(), String>),
+    Crossed(usize),
+    Steered(Result<(), String>),
+    StrayBinds(Vec<Socket>),
     Claimed(Result<(), Pid>),
     Rehearsed(Result<Surroundings, Note>),
     Launched(Result<Pid, Note>),
@@ -116,6 +128,13 @@ pub enum Notice {
     Gated,
     /// For this long at most.
     Draining(Duration),
+    /// For so many connections, with the gate still open, and for this long at most.
+    AwaitingBusy(usize, Duration),
+    /// On so many connections.
+    HoldingAnswers(usize),
+    /// New connections go to the new release, or to the old one again.
+    Switched,
+    GoingBack,
     Question,
     /// The first signal, and the targets that would get it.
     DryRun(Signal, Vec<TargetId>),

@@ -6,6 +6,9 @@
 //! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Asking...  Hook  Dumping
 //!          Fencing  Killed  Accounting  Settling  FinalLook
 //! restart  as stop, with Claiming after the search, and then Launching  Probing
+//! overlap  Searching  Claiming  Rehearsing  Confirming  Steering  Starting  Overlapping, and then as stop
+//!          from the first Hook, with Probing  Concluding at the end
+//!          or to go back: Turning  SelectingRelease, and then as stop from Draining, with Concluding
 //! run      Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
 
@@ -48,6 +51,10 @@ pub enum State {
         hook: Hook,
         ends: Duration,
     },
+    /// Waiting for the connections that are busy already, while the gate is still open.
+    AwaitingBusy {
+        ends: Duration,
+    },
     /// Waiting for the gate to close.
     Gating,
     Draining {
@@ -80,6 +87,16 @@ pub enum State {
     Launching,
     /// Waiting for a service to become ready.
     Probing,
+    /// Waiting to hear that the old release keeps its clients, whoever else listens.
+    Steering,
+    /// As `Launching` and `Probing`, beside the old release.
+    Starting,
+    Overlapping,
+    /// Waiting for the last read about the old release, and then for the search for the new one.
+    Turning,
+    SelectingRelease,
+    /// Waiting to hear what the release that has gone has taken with it.
+    Concluding,
     Done,
 }
 
@@ -88,8 +105,10 @@ pub enum State {
 pub enum Stage {
     /// `run` has found what there is to stop.
     Takeover(StopCause),
+    Overlap,
     Survey,
     PreStop,
+    AwaitBusy,
     Gate,
     Step(usize),
     BeforeKill,
@@ -119,12 +138,20 @@ impl State {
             Fencing { .. } | Killed(_) | Diagnosing => true,
             New | Searching | Explaining | Claiming | Rehearsing | Confirming { .. } => false,
             Preparing | Supervising | Lingering { .. } | Hook { .. } | Gating => false,
-            Accounting | Settling { .. } | FinalLook | Launching | Probing | Done => false,
+            AwaitingBusy { .. }
+            | Steering
+            | Starting
+            | Overlapping
+            | Turning
+            | SelectingRelease => false,
+            Accounting | Settling { .. } | FinalLook | Launching | Probing | Concluding | Done => {
+                false
+            }
         }
     }
 
     pub fn takes_looks(self) -> bool {
-        self.needs_targets() || matches!(self, State::Hook { .. })
+        self.needs_targets() || matches!(self, State::Hook { .. } | State::AwaitingBusy { .. })
     }
 
     /// Whether each target's fate has been decided.
@@ -132,7 +159,7 @@ impl State {
         use State::*;
         matches!(
             self,
-            Accounting | Settling { .. } | FinalLook | Launching | Probing | Done
+            Accounting | Settling { .. } | FinalLook | Launching | Probing | Concluding | Done
         )
     }
 
@@ -141,7 +168,10 @@ impl State {
         use State::*;
         match self {
             Asking(round) => Some(round.countdown.ends),
-            Hook { ends, .. } | Draining { ends } | Dumping { ends, .. } => Some(ends),
+            Hook { ends, .. }
+            | AwaitingBusy { ends }
+            | Draining { ends }
+            | Dumping { ends, .. } => Some(ends),
             Fencing { .. } => Some(Duration::ZERO),
             _ => None,
         }

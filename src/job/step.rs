@@ -30,6 +30,9 @@ impl Job {
         if is_done || self.state.is_past_targets() && !self.net.gate.holds() {
             self.net.gate.lift(&mut self.out);
         }
+        if is_done {
+            self.net.answers().release(&mut self.out);
+        }
         self.net.gate.renew_if_due(&mut self.out);
         self.out.end_step(is_done)
     }
@@ -58,7 +61,7 @@ impl Job {
                 State::Hook { hook, .. } => self.stop.hooks.note_end(hook, exit, out),
                 _ => self.ready.note_script_end(exit, output, out),
             },
-            Event::Fetched(answer) => self.ready.note_fetched(answer, out),
+            Event::Fetched(answer) => self.ready.checks.note_fetched(answer, out),
 
             Event::CommandStarted(result) => self.run.note_start(result, out),
             Event::CommandEnded(exit) if is_run => self.run.note_exit(exit),
@@ -71,6 +74,7 @@ impl Job {
     }
 
     fn route_reply(&mut self, reply: Reply) {
+        let is_done = self.is_done();
         let out = &mut self.out;
         let tracker = &mut self.tracker;
         match reply {
@@ -83,9 +87,16 @@ impl Job {
             }
             Reply::Marked(results) => self.stop.fence.note_marks(results, tracker, out),
             Reply::Gated(result) => self.net.gate.note_result(result, out),
+            Reply::AnswersHeld(result) => self.net.answers().note_result(result, out),
+            Reply::Crossed(count) => self.net.answers().note_crossed(count),
+            Reply::Steered(result) => self.restart.overlap.note_result(result, is_done, out),
+            Reply::StrayBinds(binds) => self.restart.overlap.note_stray_binds(binds),
             Reply::Claimed(result) => self.restart.preflight.note_claim(result),
             Reply::Rehearsed(result) => self.restart.preflight.note_rehearsal(result, out),
-            Reply::Launched(Ok(command)) => self.restart.note_launch(command, out),
+            Reply::Launched(Ok(command)) => {
+                let is_beside_the_old = matches!(self.state, State::Starting);
+                self.restart.note_launch(command, is_beside_the_old, out);
+            }
             Reply::Launched(Err(note)) => out.journal.abort(note.means(Outcome::Error)),
             Reply::PidfileWritten(result) => self.restart.note_pidfile(result),
             Reply::EndOfLog(end) => self.restart.note_end_of_log(end),
@@ -115,7 +126,12 @@ impl Job {
                     *ends = dump::request(jvms, tracker.targets(), out);
                 }
             }
-            Finding::FinalLook(look) => self.ending.note_final_look(look, tracker, out),
+            Finding::FinalLook(mut look) => {
+                let release = self.ready.service().pids();
+                look.newcomers
+                    .retain(|new| !release.contains(&new.process.pid));
+                self.ending.note_final_look(look, tracker, out);
+            }
             Finding::Leftovers(any) => self.run.note_leftovers(any),
 
             Finding::GatePlan(plan) => self.net.gate.note_plan(plan, out),
@@ -130,11 +146,9 @@ impl Job {
                 self.restart
                     .note_service(self.ready.service(), tracker, out);
             }
-            Finding::Listeners(listeners) => {
-                let open = listeners.as_deref().unwrap_or_default();
-                self.net.gate.lift_at(open, out);
-                self.ready.note_listeners(listeners, out);
-            }
+            Finding::OverlapPlan(plan) => self.restart.overlap.note_plan(plan, out),
+            Finding::SocketPaths(side, paths) => self.restart.overlap.note_paths(side, paths, out),
+            Finding::Listeners(listeners) => self.ready.note_listeners(listeners, out),
             Finding::Knocks(answers) => self.ready.note_knocks(answers, out),
             Finding::TimeWait(ports) => self.ready.note_time_wait(&ports),
         }
@@ -146,8 +160,11 @@ impl Job {
         if !out.is_idle() {
             return;
         }
-        if let State::Probing = self.state {
-            self.ready.read_if_due(&self.net.gate, out);
+        let overlap = &self.restart.overlap;
+        let is_watching =
+            overlap.is_beside_the_old() && !matches!(self.state, State::Starting | State::Done);
+        if is_watching || matches!(self.state, State::Probing) {
+            self.ready.read_if_due(out);
         }
         if out.awaits_reply() || !self.state.takes_looks() {
             return;
@@ -157,10 +174,13 @@ impl Job {
         if let Some(next_signal) = self.state.next_signal().filter(|_| targets.any_live()) {
             self.net.traffic.sample_if_due(next_signal, out);
         }
-        if matches!(self.state, State::Draining { .. }) && targets.any_in_reach() {
-            self.net
-                .drain
-                .read_if_due(self.net.gate.shared_ports(), out);
+        let is_draining = matches!(
+            self.state,
+            State::AwaitingBusy { .. } | State::Draining { .. }
+        );
+        if (is_draining || self.net.drain.is_holding_answers()) && targets.any_in_reach() {
+            let shared = [self.net.gate.shared_ports(), &overlap.shared_ports()].concat();
+            self.net.drain.read_if_due(shared, out);
         }
         let is_fencing = matches!(self.state, State::Fencing { .. });
         self.tracker

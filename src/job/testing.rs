@@ -81,13 +81,10 @@ pub fn process(number: usize, program: &str) -> Arc<Process> {
 pub fn listener(number: u16) -> Socket {
     Socket {
         inode: number.into(),
-        address: [0; 4].into(),
-        port: Port {
+        ..Socket::at(Port {
             number,
             protocol: Protocol::Tcp,
-        },
-        peer_port: 0,
-        v6_only: false,
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{
     Job, concerns,
-    protocol::{Countdown, Effect, Notice, StopCause},
+    protocol::{Countdown, Effect, Notice, Request, StopCause},
     run::LINGER,
     state::{Stage, State},
     stop::round::Round,
@@ -20,11 +20,14 @@ impl Job {
     /// The state to move to, or `None` to wait in this one.
     pub(super) fn next_state(&mut self) -> Option<State> {
         use State::*;
+        let is_watching =
+            !matches!(self.state, Starting | Overlapping | Done) && self.may_go_back();
         let out = &mut self.out;
         let tracker = &mut self.tracker;
         match self.state {
             Done => None,
             _ if out.journal.is_cut_short() => Some(self.end_early()),
+            _ if is_watching && self.ready.has_lapsed() => Some(self.end_early()),
             // If a look finds a new target meanwhile, the state goes on.
             state if state.needs_targets() && !tracker.targets().any_in_reach() => {
                 tracker.poll_last_exit(out).then(|| self.account())
@@ -36,6 +39,9 @@ impl Job {
             Claiming => Some(self.rehearse()),
             Rehearsing => out.is_idle().then(|| self.seek_consent()),
             Confirming { yes: None } => None,
+            Confirming { yes: Some(true) } if self.restart.overlap.is_due() => {
+                Some(self.look_then(Stage::Overlap))
+            }
             Confirming { yes: Some(true) } => Some(self.survey_then(Stage::PreStop)),
             Confirming { yes: Some(false) } => Some(self.decline()),
 
@@ -60,9 +66,19 @@ impl Job {
                 let is_over = self.stop.hooks.poll(hook, ends, out);
                 is_over.then(|| self.go_on_after(hook))
             }
+            AwaitingBusy { ends } => {
+                let is_over = !tracker.targets().any_in_reach()
+                    || self.net.drain.poll_with_open_gate(ends, out);
+                is_over.then(|| self.enter(Stage::Gate))
+            }
             Gating => out.is_idle().then(|| self.drain()),
+            Draining { .. } if self.net.drain.should_open_gate(out.now()) => {
+                self.net.gate.lift(out);
+                Some(self.enter(Stage::AwaitBusy))
+            }
             Draining { ends } => {
-                let is_over = self.net.drain.poll(ends, out);
+                let is_gated = self.net.gate.stands() || self.restart.overlap.has_switched();
+                let is_over = self.net.drain.poll(ends, is_gated, out);
                 is_over.then(|| self.survey_then(Stage::Step(0)))
             }
             Asking(round) => {
@@ -81,11 +97,20 @@ impl Job {
             Watching(_) | Killed(_) => None,
             Diagnosing => out.is_idle().then(|| self.account()),
 
-            Accounting => out.is_idle().then(|| self.settle()),
+            Accounting => {
+                let is_counted = self.net.answers().poll_count(out);
+                (is_counted && out.is_idle()).then(|| self.settle())
+            }
             Settling { ends } => out.poll_deadline(ends).then(|| self.start_final_look()),
             FinalLook => out.is_idle().then(|| self.go_on_after_final_look()),
-            Launching => Some(self.start_probing()),
-            Probing => self.ready.poll(&self.net.gate, out).then(|| self.finish()),
+            Launching => Some(self.start_probing(Probing)),
+            Probing => self.poll_readiness(Job::conclude),
+            Steering => out.is_idle().then(|| self.launch(Starting)),
+            Starting => Some(self.start_probing(Overlapping)),
+            Overlapping => self.poll_readiness(Job::go_on_beside_the_old),
+            Turning => out.is_idle().then(|| self.turn_to_release()),
+            SelectingRelease => out.is_idle().then(|| self.stop_release()),
+            Concluding => out.is_idle().then(|| self.finish()),
         }
     }
 
@@ -95,9 +120,15 @@ impl Job {
         let tracker = &mut self.tracker;
         match stage {
             // A restart that could not stop everything would not start COMMAND, so it stops nothing.
-            Stage::PreStop | Stage::Step(0) if self.restart.would_fail(tracker, out) => {
+            Stage::Overlap | Stage::PreStop | Stage::Step(0)
+                if self.restart.would_fail(tracker, out) =>
+            {
                 out.journal.cut_short();
-                State::Done
+                self.end_early()
+            }
+            Stage::Overlap => {
+                self.restart.overlap.prepare(tracker.targets(), out);
+                State::Steering
             }
             Stage::Takeover(cause) => {
                 self.run.note_takeover(cause, tracker, out);
@@ -111,17 +142,28 @@ impl Job {
             Stage::Survey => self.enter(Stage::PreStop),
             Stage::PreStop => {
                 self.restart.note_beginning();
-                self.start_hook(Hook::PreStop, Stage::Gate)
+                self.start_hook(Hook::PreStop, Stage::AwaitBusy)
             }
+            Stage::AwaitBusy if self.net.gate.holds() => {
+                match self.net.drain.begin_with_open_gate(out) {
+                    Some(ends) => State::AwaitingBusy { ends },
+                    None => self.enter(Stage::Gate),
+                }
+            }
+            Stage::AwaitBusy => self.enter(Stage::Gate),
             Stage::Gate if self.net.gate.is_wanted() => {
                 self.net.gate.close(tracker.targets(), out);
                 State::Gating
             }
+            Stage::Gate if self.net.drain.limit().is_some() => self.drain(),
             Stage::Gate => self.enter(Stage::Step(0)),
-            Stage::Step(index) => match self.stop.ladder.begin_step(index, tracker, out) {
-                Some(round) => State::Asking(round),
-                None => self.enter(Stage::BeforeKill),
-            },
+            Stage::Step(index) => {
+                self.restart.overlap.note_first_signal();
+                match self.stop.ladder.begin_step(index, tracker, out) {
+                    Some(round) => State::Asking(round),
+                    None => self.enter(Stage::BeforeKill),
+                }
+            }
             Stage::BeforeKill => self.start_hook(Hook::BeforeKill, Stage::Force),
             Stage::Force => {
                 // The marks take effect while the diagnosis is read.
@@ -186,7 +228,7 @@ impl Job {
     fn act_on_selection(&mut self) -> State {
         let out = &mut self.out;
         match self.plan {
-            Plan::WaitUntilReady(_) => self.start_probing(),
+            Plan::WaitUntilReady(_) => self.start_probing(State::Probing),
             Plan::Restart(_) => {
                 self.restart.preflight.claim(&self.tracker, None, out);
                 State::Claiming
@@ -203,7 +245,7 @@ impl Job {
 
     fn rehearse(&mut self) -> State {
         let out = &mut self.out;
-        if self.plan.is_restart() && !self.restart.preflight.rehearse(out) {
+        if self.plan.is_restart() && !self.restart.preflight.rehearse(self.tracker.targets(), out) {
             return State::Done;
         }
         concerns::find_rewritten_jars(self.tracker.targets(), out);
@@ -225,6 +267,7 @@ impl Job {
                 State::Confirming { yes: None }
             }
             _ if targets.is_empty() => self.go_on_after_stop(),
+            _ if self.restart.overlap.is_due() => self.look_then(Stage::Overlap),
             // The search counts as the look, unless something in it could not be read.
             _ => State::Looking {
                 then: Stage::Survey,
@@ -270,14 +313,14 @@ impl Job {
 
         // It may have changed the files.
         let out = &mut self.out;
-        if self.plan.is_restart() {
+        if self.plan.is_restart() && self.restart.started().is_none() {
             self.restart.preflight.rehearse_launch(out);
         }
         concerns::find_rewritten_jars(self.tracker.targets(), out);
         self.net.traffic.survey(self.tracker.targets(), out);
         // Connections are held even if the hook has ended every target.
         match self.net.gate.holds() {
-            true => self.enter(Stage::Gate),
+            true => self.enter(Stage::AwaitBusy),
             false => self.look_then(Stage::Gate),
         }
     }
@@ -318,6 +361,9 @@ impl Job {
     }
 
     fn settle(&mut self) -> State {
+        if self.restart.overlap.has_gone_back() {
+            return self.conclude();
+        }
         let ends = self.ending.begin(self.tracker.targets(), self.out.now());
         State::Settling { ends }
     }
@@ -336,38 +382,124 @@ impl Job {
         }
     }
 
-    fn go_on_after_stop(&mut self) -> State {
-        let is_gone = !self.targets().any_live() && self.ending.respawns().is_empty();
-        if !self.plan.is_restart() || !is_gone || self.restart.would_fail(&self.tracker, &self.out)
-        {
-            return State::Done;
-        }
-        self.restart.launch(&mut self.out);
-        State::Launching
-    }
-
-    fn start_probing(&mut self) -> State {
-        let release = self.restart.release(&self.tracker, &self.net.gate);
-        self.ready.begin(release, &self.out);
-        State::Probing
-    }
-
-    fn finish(&mut self) -> State {
-        if let Some(Ok(_)) = self.ready.end() {
-            self.net.gate.warn_of_closed_ports(&mut self.out);
-        }
-        self.restart.finish(&self.ready, &mut self.out);
-        State::Done
-    }
-
-    /// Nothing more is sent, except that nobody may be left suspended.
-    fn end_early(&mut self) -> State {
-        if matches!(self.state, State::Hook { .. } | State::Probing) {
+    /// Nothing more is sent, except that nobody may be left suspended, and that a restart goes back
+    /// while it can.
+    pub(super) fn end_early(&mut self) -> State {
+        if matches!(
+            self.state,
+            State::Hook { .. } | State::Probing | State::Overlapping
+        ) {
             self.out.emit(Effect::KillScript);
         }
         if self.stop.fence.has_suspended_one(self.tracker.targets()) {
             self.kill(None);
         }
-        self.finish()
+        match self.may_go_back() {
+            true => self.go_back(),
+            false => self.finish(),
+        }
+    }
+
+    fn go_on_after_stop(&mut self) -> State {
+        if self.restart.overlap.has_begun() {
+            self.ready.begin_again(&self.out);
+            self.out.announce(Notice::OldReleaseGone);
+            return State::Probing;
+        }
+        let is_gone = !self.targets().any_live() && self.ending.respawns().is_empty();
+        if !self.plan.is_restart() || !is_gone || self.restart.would_fail(&self.tracker, &self.out)
+        {
+            return State::Done;
+        }
+        self.restart.note_beginning();
+        let state = self.launch(State::Launching);
+        self.out.announce(Notice::OldReleaseGone);
+        state
+    }
+
+    fn launch(&mut self, then: State) -> State {
+        self.out.ask(Request::Launch);
+        then
+    }
+
+    fn start_probing(&mut self, state: State) -> State {
+        let release = self.restart.release(&self.tracker, &self.net.gate);
+        self.ready.begin(release, &self.out);
+        state
+    }
+
+    /// Lets clients in wherever the release serves, and only then goes on with the checks.
+    fn poll_readiness(&mut self, when_over: fn(&mut Job) -> State) -> Option<State> {
+        let service = self.ready.service();
+        self.net
+            .gate
+            .lift_at(&service.admitted_listeners(), &mut self.out);
+        if service.is_admitted() {
+            self.restart.switch(service, &mut self.out);
+        }
+        if self.out.awaits_reply() {
+            return None;
+        }
+        let is_over = self.ready.advance(&mut self.out)?;
+        Some(if is_over { when_over(self) } else { self.state })
+    }
+
+    fn go_on_beside_the_old(&mut self) -> State {
+        let Some(Ok(_)) = self.ready.end() else {
+            return self.end_early();
+        };
+        self.restart
+            .overlap
+            .note_ready(self.ready.service(), &mut self.out);
+        self.survey_then(Stage::PreStop)
+    }
+
+    fn may_go_back(&self) -> bool {
+        self.restart
+            .overlap
+            .may_go_back(self.targets(), self.ready.service())
+    }
+
+    fn go_back(&mut self) -> State {
+        self.out.journal.go_on();
+        self.restart.go_back(&self.ready, &mut self.out);
+        self.ready.withdraw();
+        self.net.answers().release(&mut self.out);
+        State::Turning
+    }
+
+    fn turn_to_release(&mut self) -> State {
+        self.net.start_over();
+        self.tracker.turn_to_release(&mut self.out);
+        State::SelectingRelease
+    }
+
+    /// One that has had no client needs no drain.
+    fn stop_release(&mut self) -> State {
+        match self.restart.overlap.has_switched() {
+            true => self.survey_then(Stage::Gate),
+            false => self.look_then(Stage::Step(0)),
+        }
+    }
+
+    fn conclude(&mut self) -> State {
+        let overlap = &self.restart.overlap;
+        if !overlap.has_begun() {
+            return self.finish();
+        }
+        overlap.check_paths(self.tracker.targets(), self.ready.service(), &mut self.out);
+        State::Concluding
+    }
+
+    fn finish(&mut self) -> State {
+        if let Some(Ok(_)) = self.ready.end() {
+            self.net
+                .gate
+                .lift_at(self.ready.service().listeners(), &mut self.out);
+            self.net.gate.warn_of_closed_ports(&mut self.out);
+        }
+        self.restart
+            .finish(&self.ready, self.tracker.targets(), &mut self.out);
+        State::Done
     }
 }

@@ -32,10 +32,14 @@ impl Job {
         let mut problems = Vec::from_iter(self.journal().problems());
         problems.extend(self.restart.pidfile_problem());
         problems.extend(self.tracker.unknowns().iter().map(|it| &it.problem));
-        let concerns = match self.plan.stopping() {
+        let mut concerns = match self.plan.stopping() {
             Some(_) => concerns::all(self.targets(), &self.net),
             None => Vec::new(),
         };
+        if self.restart.overlap.has_gone_back() {
+            // How a release that has failed takes its signal is of no interest.
+            concerns.retain(|&(concern, _)| concern == Concern::RequestsCut);
+        }
         let outcomes = self.outcomes(&problems, &concerns);
         let outcome = outcomes.last().copied();
 
@@ -95,6 +99,7 @@ impl Job {
         match target.is_live() {
             false if was_forced => Some(Outcome::Forced),
             false => Some(Outcome::Stopped),
+            true if target.is_kept => None,
             true if target.denied => Some(Outcome::Denied),
             true if self.only_looks() || self.journal().is_cut_short() => None,
             true => Some(Outcome::Survived),
@@ -103,7 +108,7 @@ impl Job {
 
     /// `None` if no release can be said to serve.
     pub fn serving(&self) -> Option<Serving> {
-        let is_old_live = self.targets().roots().any(|(_, root)| root.is_live());
+        let is_old_live = self.targets().old_roots().any(Target::is_live);
         match self.ready.end() {
             _ if !self.plan.is_restart() => None,
             Some(Ok(_)) => Some(Serving::New),

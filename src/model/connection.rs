@@ -1,7 +1,7 @@
 //! What the kernel counts about a TCP connection, from which its requests are inferred.
 
 use super::Socket;
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 /// The server's side of one connection, at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,10 +9,17 @@ pub struct Connection {
     /// No other socket has this number until the machine restarts.
     pub cookie: u64,
     pub socket: Socket,
+    pub peer: IpAddr,
     pub phase: Phase,
     /// It carries MPTCP. The report of its end does not say so.
     pub is_multipath: bool,
     pub counts: Counts,
+    /// All that the server has written. Unlike `counts`, it counts an answer that is held back only once.
+    pub written: u64,
+    /// The part of that which has not left this host.
+    pub unsent: u32,
+    /// How long the kernel waits before it first tries to send something again.
+    pub retry_time: Duration,
     /// The server has yet to read some of what came.
     pub has_unread: bool,
     /// The client has yet to acknowledge some of what the server wrote.
@@ -25,6 +32,24 @@ pub struct Connection {
     pub since_data_in: Duration,
     pub since_data_out: Duration,
     pub since_acknowledgement_in: Duration,
+}
+
+/// What tells the packets of one connection from others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flow {
+    pub port: u16,
+    pub peer: IpAddr,
+    pub peer_port: u16,
+}
+
+impl Connection {
+    pub fn flow(&self) -> Flow {
+        Flow {
+            port: self.socket.port.number,
+            peer: self.peer,
+            peer_port: self.socket.peer_port,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +112,8 @@ pub struct Cuts {
     /// Those that came only just before the close. Even a graceful server has a few, and to their
     /// clients that is the same as being refused.
     pub brief: usize,
+    /// The same on a connection that had been answered before. Its client may not dare to try again.
+    pub crossed: usize,
 }
 
 /// The requests of one stop.
@@ -95,4 +122,6 @@ pub struct Requests {
     /// At the first signal.
     pub in_flight: usize,
     pub cut: usize,
+    /// Those that crossed the close of a kept connection.
+    pub crossed: usize,
 }

@@ -1,6 +1,6 @@
 //! The gate, which keeps new connections from a server, and the drain behind it.
 
-use super::{Port, Socket};
+use super::{Port, Socket, connection::Connection};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -39,13 +39,14 @@ pub struct GatePlan {
 }
 
 /// The targets' connections, at one moment.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Load {
-    pub open: usize,
-    /// Those with a request in flight, or with an answer that has not arrived.
-    pub busy: usize,
+    /// The open TCP connections, each with whether its client waits for an answer.
+    pub connections: Vec<(Connection, bool)>,
+    /// Those whose traffic cannot be seen: on a Unix socket, or in the queue of a listener that shares
+    /// its port.
+    pub unseen: usize,
     /// Those that are not open yet.
     pub handshakes: usize,
-    /// Since an open one has last carried data.
-    pub quiet_for: Option<Duration>,
+    pub is_listening: bool,
 }

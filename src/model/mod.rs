@@ -13,6 +13,7 @@ mod label;
 mod note;
 mod outcome;
 mod output;
+mod overlap;
 mod pattern;
 mod pid;
 mod plan;
@@ -32,7 +33,7 @@ mod unknown;
 
 pub use claim::{Claim, Identity};
 pub use concern::Concern;
-pub use connection::{Connection, Counts, Cuts, Phase, Requests};
+pub use connection::{Connection, Counts, Cuts, Flow, Phase, Requests};
 pub use diagnosis::{Diagnosis, Explanation};
 pub use facts::{
     Activity, CommandLine, Environment, Fact, Fault, Inode, Layout, Masks, Stat, Status, if_known,
@@ -47,6 +48,7 @@ pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
 pub use note::{Code, Note, Problem};
 pub use outcome::{Exit, Outcome, run_status};
 pub use output::{Format, Output, Volume};
+pub use overlap::{OverlapPlan, Side};
 pub use pattern::{Pattern, Style};
 pub use pid::Pid;
 pub use plan::{
@@ -55,7 +57,7 @@ pub use plan::{
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use query::{Containers, Purpose, Query, Role, Selector, Successor, User};
-pub use readiness::{Check, Member, PortState, Readiness, ServiceLook, Url};
+pub use readiness::{Check, Fetch, Member, PortState, Readiness, ServiceLook, Url};
 pub use schedule::{Schedule, Step};
 pub use signal::{Reach, Received, Signal, SignalSet};
 pub use spared::{SpareReason, Spared};

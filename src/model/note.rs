@@ -59,12 +59,14 @@ pub enum Code {
     Command,
     ContextChanged,
     File,
+    NoOverlap,
     NoSubreaper,
     NotListening,
     NotReady,
     OtherUser,
     PortHeld,
     RestartUnderWay,
+    SocketVanished,
     Unmatched,
     User,
 
@@ -93,6 +95,15 @@ impl Note {
             outcome,
             note: self,
         }
+    }
+}
+
+impl Problem {
+    /// `cause` says why two releases cannot run side by side.
+    pub fn no_overlap(cause: impl fmt::Display) -> Problem {
+        let message =
+            format!("--overlap cannot work, since {cause}; use --hold-connections in its place");
+        Note::new(Code::NoOverlap, message).means(Outcome::Refused)
     }
 }
 

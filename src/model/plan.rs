@@ -37,6 +37,7 @@ pub struct Stop {
 pub struct Restart {
     pub stop: Stop,
     pub holds_connections: bool,
+    pub overlaps: bool,
     pub launch: Launch,
     pub readiness: Readiness,
     /// What the command line says about which service this is.
@@ -64,6 +65,8 @@ pub struct Launch {
     pub args: Vec<OsString>,
     pub log: PathBuf,
     pub pidfile: Option<PathBuf>,
+    /// That file and those of `--pidfile`, if the restart may have to put them back as they were.
+    pub saved_files: Vec<PathBuf>,
     /// A name or a number.
     pub user: Option<String>,
     /// The names of `--keep-env`.

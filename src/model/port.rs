@@ -1,11 +1,20 @@
-use super::Inode;
+use super::{Inode, text::Escaped};
 use core::net::{IpAddr, Ipv6Addr};
-use std::{fmt, str::FromStr};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    net::{Ipv4Addr, SocketAddr},
+    path::Path,
+    str::FromStr,
+    sync::Mutex,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {
     Tcp,
     Udp,
+    /// The number of its port is 0.
+    Unix(&'static Path),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,6 +40,8 @@ pub struct Socket {
     pub port: Port,
     /// 0 for a listener.
     pub peer_port: u16,
+    /// Whether it is of that family. Java's are, even on an IPv4 address.
+    pub is_v6: bool,
     /// On `::`, whether it turns IPv4 away.
     pub v6_only: bool,
 }
@@ -44,7 +55,70 @@ impl From<Port> for Endpoint {
     }
 }
 
+impl Port {
+    /// Each path is kept once, and for good, so that a port can be copied.
+    pub fn unix(path: &Path) -> Port {
+        static PATHS: Mutex<BTreeSet<&Path>> = Mutex::new(BTreeSet::new());
+        let mut paths = PATHS.lock().expect("nothing panics under this lock");
+        let path = paths
+            .get(path)
+            .copied()
+            .unwrap_or_else(|| Box::leak(path.into()));
+        paths.insert(path);
+        Port {
+            number: 0,
+            protocol: Protocol::Unix(path),
+        }
+    }
+
+    pub fn path(self) -> Option<&'static Path> {
+        match self.protocol {
+            Protocol::Unix(path) => Some(path),
+            Protocol::Tcp | Protocol::Udp => None,
+        }
+    }
+}
+
 impl Socket {
+    /// A listener on every IPv4 address, which no process holds.
+    pub const fn at(port: Port) -> Socket {
+        Socket {
+            inode: 0,
+            address: IpAddr::V4(Ipv4Addr::UNSPECIFIED),
+            port,
+            peer_port: 0,
+            is_v6: false,
+            v6_only: false,
+        }
+    }
+
+    /// As `bind` takes it.
+    pub fn bound_address(&self) -> SocketAddr {
+        match self.address {
+            IpAddr::V4(address) if self.is_v6 => {
+                (address.to_ipv6_mapped(), self.port.number).into()
+            }
+            address => (address, self.port.number).into(),
+        }
+    }
+
+    /// Whether the kernel would take the two for listeners on one address.
+    pub fn can_share_with(&self, other: &Socket) -> bool {
+        let is_dual_stack = |it: &Socket| it.address == Ipv6Addr::UNSPECIFIED && !it.v6_only;
+        self.port == other.port
+            && self.bound_address() == other.bound_address()
+            && is_dual_stack(self) == is_dual_stack(other)
+    }
+
+    /// All that `can_share_with` compares.
+    pub fn describe_address(&self) -> String {
+        let is_v6_only = self.address == Ipv6Addr::UNSPECIFIED && self.v6_only;
+        format!(
+            "{}{}",
+            self.bound_address(),
+            if is_v6_only { " (IPv6 only)" } else { "" }
+        )
+    }
     pub fn is_tcp(&self) -> bool {
         self.port.protocol == Protocol::Tcp
     }
@@ -97,7 +171,7 @@ impl FromStr for Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.address {
+        match self.address.filter(|_| self.port.path().is_none()) {
             Some(IpAddr::V4(address)) => write!(f, "{address}:{}", self.port),
             Some(IpAddr::V6(address)) => write!(f, "[{address}]:{}", self.port),
             None => self.port.fmt(f),
@@ -127,13 +201,17 @@ impl fmt::Display for Protocol {
         f.write_str(match self {
             Protocol::Tcp => "tcp",
             Protocol::Udp => "udp",
+            Protocol::Unix(_) => "unix",
         })
     }
 }
 
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.number, self.protocol)
+        match self.path() {
+            Some(path) => write!(f, "unix:{}", Escaped::of(path)),
+            None => write!(f, "{}/{}", self.number, self.protocol),
+        }
     }
 }
 

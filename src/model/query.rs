@@ -178,6 +178,14 @@ impl Query {
         endpoints.map_or(&[], Vec::as_slice)
     }
 
+    pub fn pidfiles(&self) -> &[PathBuf] {
+        let paths = self.selectors.iter().find_map(|selector| match selector {
+            Selector::Pidfiles(paths) => Some(paths),
+            _ => None,
+        });
+        paths.map_or(&[], Vec::as_slice)
+    }
+
     /// The same query with one selector left out, or replaced by `other`.
     pub fn replacing(&self, index: usize, other: Option<Selector>) -> Query {
         let mut query = self.clone();

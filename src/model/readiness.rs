@@ -10,6 +10,10 @@ pub struct Readiness {
     pub checks: Vec<Check>,
     /// The service must have some TCP port, whichever that is.
     pub needs_any_port: bool,
+    /// Whether a look is to list all the service's TCP listeners.
+    pub lists_listeners: bool,
+    /// The listeners of an old release that still runs.
+    pub ignored: Vec<Socket>,
     pub timeout: Duration,
     /// For each try at one of `checks`.
     pub check_timeout: Duration,
@@ -34,6 +38,15 @@ pub struct Url {
     pub port: Port,
 }
 
+/// One GET.
+#[derive(Clone, Debug)]
+pub struct Fetch {
+    pub url: String,
+    pub timeout: Duration,
+    /// A URL of another host is passed over.
+    pub only_this_host: bool,
+}
+
 /// The service that is to become ready, at one moment.
 #[derive(Debug, Default)]
 pub struct ServiceLook {
@@ -44,7 +57,7 @@ pub struct ServiceLook {
     pub doubt: Option<Problem>,
     /// For each of `Readiness::ports`.
     pub ports: Vec<PortState>,
-    /// All its TCP listeners, under `Readiness::needs_any_port`.
+    /// All its TCP listeners, under `Readiness::lists_listeners`.
     pub listeners: Vec<Socket>,
 }
 
@@ -71,6 +84,15 @@ pub enum PortState {
     Unknowable(Problem),
 }
 
+impl Check {
+    pub fn port(&self) -> Option<Port> {
+        match self {
+            Check::Url(url) => Some(url.port),
+            _ => None,
+        }
+    }
+}
+
 impl Readiness {
     pub fn has_no_check(&self) -> bool {
         self.ports.is_empty() && self.checks.is_empty()
@@ -78,10 +100,7 @@ impl Readiness {
 
     /// Those of its URLs too.
     pub fn all_ports(&self) -> impl Iterator<Item = Port> {
-        let of_urls = self.checks.iter().filter_map(|check| match check {
-            Check::Url(url) => Some(url.port),
-            Check::Command(_) => None,
-        });
+        let of_urls = self.checks.iter().filter_map(Check::port);
         self.ports
             .iter()
             .map(|endpoint| endpoint.port)

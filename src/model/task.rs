@@ -4,6 +4,8 @@ use super::{
     Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, GatePlan, Jvm,
     Load, Look, LookKind, Port, Readiness, Selection, ServiceLook, Signal, Socket, Surroundings,
     Survey, TargetId,
+    overlap::{OverlapPlan, Side},
+    pid::Pid,
 };
 use std::{
     collections::{BTreeSet, HashMap},
@@ -42,6 +44,12 @@ pub enum Task {
     PlanGate {
         earlier: Vec<Socket>,
     },
+    /// Fails if the new release could not run beside the targets.
+    PlanOverlap,
+    /// COMMAND and its descendants become the targets.
+    SelectRelease,
+    /// The paths of these processes' Unix listeners, as far as they exist.
+    SocketPaths(Side, Vec<Pid>),
     Load {
         shared: Vec<Port>,
     },
@@ -78,6 +86,8 @@ pub enum Finding {
     Surroundings(Surroundings),
 
     GatePlan(GatePlan),
+    OverlapPlan(OverlapPlan),
+    SocketPaths(Side, BTreeSet<PathBuf>),
     Load(Fact<Load>),
     Survey(Option<Survey>),
     Sampled,

@@ -60,6 +60,8 @@ pub struct Situation {
     pub step_began: Option<Moment>,
     /// The COMMAND of a restart, and the moment just before it was started.
     pub launched: Option<(Pid, Moment)>,
+    /// Whether the read is about that new release. Its processes may even be the targets.
+    pub is_about_release: bool,
 }
 
 impl<'a> Context<'a> {
@@ -83,7 +85,7 @@ impl<'a> Context<'a> {
 
     /// The new release has all its descendants, whichever of the old one's were stopped.
     pub fn follows_children(&self) -> bool {
-        self.scope.query.children || self.situation.launched.is_some()
+        self.scope.query.children || self.situation.is_about_release
     }
 
     pub fn all_pids(&self) -> Result<Vec<Pid>, Problem> {

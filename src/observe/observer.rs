@@ -4,14 +4,16 @@ use super::{
     context::{Context, Scope, Situation},
     diagnose,
     managers::Supervision,
-    net::{gate, leftovers, listeners::listeners_on, requests, requests::Watch, rivals},
+    net::{
+        gate, leftovers,
+        listeners::listeners_on,
+        overlap,
+        requests::{self, Watch},
+        rivals,
+    },
     pinned::Pinned,
     ready::{knocks::Knocks, service::Service},
-    select::{
-        final_look::final_look,
-        resolve::resolve,
-        {self},
-    },
+    select::{self, final_look::final_look, resolve::resolve},
     track::{descent::Descent, look, statuses::statuses},
 };
 use crate::{
@@ -75,8 +77,12 @@ impl Observer {
                 warnings,
                 ..Selection::default()
             }),
-            Task::Search => {
-                let selected = select::select(context, warnings)?;
+            Task::Search | Task::SelectRelease => {
+                let selected = match task {
+                    Task::Search => select::select(context, warnings)?,
+                    _ => select::select_release(context),
+                };
+                self.watch = None;
                 self.descent = selected.descent;
                 self.supervisions = selected.supervisions;
                 return Ok((Finding::Selection(selected.selection), selected.pins));
@@ -108,6 +114,10 @@ impl Observer {
                 Finding::Nothing
             }
             Task::PlanGate { earlier } => Finding::GatePlan(gate::plan(context, &earlier)),
+            Task::PlanOverlap => Finding::OverlapPlan(overlap::plan(context)?),
+            Task::SocketPaths(side, pids) => {
+                Finding::SocketPaths(side, overlap::socket_paths(reader, &pids))
+            }
             Task::Load { shared } => Finding::Load(requests::load(context, &shared)),
             Task::Survey => Finding::Survey(requests::survey(context, &mut self.watch)),
             Task::Sample { .. } => {
@@ -137,6 +147,8 @@ impl Observer {
             | Task::Explain
             | Task::CheckPorts(_)
             | Task::PlanGate { .. }
+            | Task::PlanOverlap
+            | Task::SelectRelease
             | Task::CountCuts
             | Task::FinalLook(_) => self.reader.with_timeout(READ_TIMEOUT),
             _ => looking,

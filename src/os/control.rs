@@ -2,8 +2,8 @@
 
 use super::PidRef;
 use crate::model::{
-    Claim, Exit, Fact, Gate, Launch, Mark, Note, Pid, Process, Received, ScriptRole, Signal,
-    Started, Surroundings, TargetId,
+    Claim, Exit, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process, Received,
+    ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
 };
 use std::{
     ffi::{OsStr, OsString},
@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-pub trait Control: EventLoop + Signals + Children + Firewall + Launcher {}
+pub trait Control: EventLoop + Signals + Children + Firewall + Launcher + Overlapping {}
 
 pub trait EventLoop {
     /// The time since gracestop started.
@@ -60,7 +60,7 @@ pub trait Children {
     fn output_of_script(&mut self) -> Vec<u8>;
 
     /// Sends a GET beside all other work, and then gives `Wake::Fetched`.
-    fn fetch(&mut self, url: &str, timeout: Duration);
+    fn fetch(&mut self, fetch: Fetch);
 
     fn kill_group(&mut self, leader: Pid);
 
@@ -74,6 +74,26 @@ pub trait Firewall {
     /// Makes the gate, or moves the one that stands and renews its lease. After an error there is
     /// none.
     fn set_gate(&mut self, gate: &Gate) -> Result<(), String>;
+
+    /// Holds back the answers on these connections, and on no others, for this long at most.
+    fn hold_answers(&mut self, flows: &[Flow], time: Duration) -> Result<(), String>;
+
+    /// Ends that, and returns on how many of them a request has come after the server's close.
+    fn count_crossed(&mut self) -> usize;
+}
+
+/// The new release of a restart, beside the old one. An error says what is in the way.
+pub trait Overlapping {
+    /// It follows `Launcher::rehearse`, and makes `launch` trace COMMAND.
+    fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String>;
+
+    /// The first call is for the old side. `None` leaves the choice to the kernel again.
+    fn steer(&mut self, side: Option<Side>) -> Result<(), String>;
+
+    /// Returns where the release has tried to bind an old port on another address.
+    fn stop_tracing(&mut self) -> Vec<Socket>;
+
+    fn restore_pidfiles(&mut self) -> Result<(), Note>;
 }
 
 /// The new release of a restart.
@@ -103,8 +123,8 @@ pub enum Wake {
     /// These targets are gone.
     Exits(Vec<TargetId>),
     WorkDone,
-    /// The status of the answer, or why there was none.
-    Fetched(Result<u16, String>),
+    /// The status of the answer, or why there was none. `None` if the URL was passed over.
+    Fetched(Result<Option<u16>, String>),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 use super::{
     ChildChange, Control, PidRef, Wake, back_end, child,
     claims::Claims,
-    control::{Children, EventLoop, Firewall, Launcher, Signals},
+    control::{Children, EventLoop, Firewall, Launcher, Overlapping, Signals},
     events::Events,
     http, launch,
     plumbing::failed,
@@ -12,8 +12,8 @@ use super::{
     witness::Witness,
 };
 use crate::model::{
-    Claim, Fact, Gate, Launch, Mark, Note, Pid, Process, Reach, Received, ScriptRole, Signal,
-    Started, Surroundings, TargetId,
+    Claim, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process, Reach, Received,
+    ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
 };
 use anyhow::Context;
 use std::{
@@ -37,7 +37,8 @@ pub struct Host {
     command: Option<Pid>,
     /// They may have come before the command could have had them.
     early_signals: Vec<Wake>,
-    gate: Option<back_end::Table>,
+    gate: Option<back_end::GateTable>,
+    answers: Option<back_end::AnswersTable>,
     release: Option<launch::Release>,
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
@@ -113,6 +114,10 @@ impl Host {
             .collect()
     }
 
+    fn release(&mut self) -> &mut launch::Release {
+        self.release.as_mut().expect("its rehearsal comes first")
+    }
+
     fn new(began: Instant, signals: &[Signal]) -> anyhow::Result<Host> {
         let events = Events::new(signals).context("cannot start: opening descriptors")?;
         Ok(Host {
@@ -125,6 +130,7 @@ impl Host {
             command: None,
             early_signals: Vec::new(),
             gate: None,
+            answers: None,
             release: None,
             claims: None,
             check: None,
@@ -270,12 +276,12 @@ impl Children for Host {
         self.check.take().map_or(Vec::new(), |check| check.end)
     }
 
-    fn fetch(&mut self, url: &str, timeout: Duration) {
+    fn fetch(&mut self, fetch: Fetch) {
         let (sender, fetched) = mpsc::channel();
         self.fetched = Some(fetched);
-        let url = url.to_owned();
+
         let fetch = move || {
-            let _ = sender.send(Wake::Fetched(http::get(&url, timeout)));
+            let _ = sender.send(Wake::Fetched(http::get(&fetch)));
             raw::wake();
         };
         if !start_thread(fetch.clone()) {
@@ -294,15 +300,56 @@ impl Children for Host {
 
 impl Firewall for Host {
     fn rehearse_gate(&mut self, gate: &Gate) -> Result<(), String> {
-        back_end::Table::rehearse(gate)
+        back_end::GateTable::rehearse(gate)
     }
 
     fn set_gate(&mut self, gate: &Gate) -> Result<(), String> {
         self.gate = Some(match self.gate.take() {
             Some(table) => table.update(&gate.places).map(|()| table)?,
-            None => back_end::Table::new(gate)?,
+            None => back_end::GateTable::new(gate)?,
         });
         Ok(())
+    }
+
+    fn hold_answers(&mut self, flows: &[Flow], time: Duration) -> Result<(), String> {
+        let table = self
+            .answers
+            .take()
+            .map_or_else(back_end::AnswersTable::new, Ok)?;
+        table.hold(flows, time)?;
+        self.answers = Some(table);
+        Ok(())
+    }
+
+    fn count_crossed(&mut self) -> usize {
+        self.answers
+            .take()
+            .and_then(|table| table.count_crossed().ok())
+            .unwrap_or(0)
+    }
+}
+
+impl Overlapping for Host {
+    fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {
+        self.release().rehearse_overlap(plan)
+    }
+
+    fn steer(&mut self, side: Option<Side>) -> Result<(), String> {
+        self.release()
+            .steering
+            .as_mut()
+            .map_or(Ok(()), |it| it.steer(side))
+    }
+
+    fn stop_tracing(&mut self) -> Vec<Socket> {
+        self.release()
+            .tracer
+            .take()
+            .map_or(Vec::new(), |it| it.stray_binds())
+    }
+
+    fn restore_pidfiles(&mut self) -> Result<(), Note> {
+        self.release().restore_pidfiles()
     }
 }
 
@@ -323,18 +370,15 @@ impl Launcher for Host {
 
     fn launch(&mut self) -> Result<Pid, Note> {
         self.has_started_a_child = true;
-        let release = self.release.as_mut();
-        release.expect("a launch follows its rehearsal").start()
+        self.release().start()
     }
 
     fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {
-        let release = self.release.as_ref();
-        release.map_or(Ok(()), |release| release.write_pidfile(pid))
+        self.release().write_pidfile(pid)
     }
 
     fn end_of_log(&mut self) -> Vec<u8> {
-        let release = self.release.as_ref();
-        release.map_or(Vec::new(), launch::Release::end_of_log)
+        self.release().end_of_log()
     }
 }
 

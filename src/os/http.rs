@@ -1,23 +1,120 @@
 //! The GET of `--ready`.
 
-use std::time::Duration;
+use super::probe;
+use crate::model::Fetch;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::{
+    io::{self, Read, Write},
+    net::{SocketAddr, TcpStream, UdpSocket},
+    time::Duration,
+};
+use ureq::{
+    Agent, Error,
+    unversioned::{
+        resolver::DefaultResolver,
+        transport::{Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport},
+    },
+};
 
 /// A host that is still starting may drop the first attempts. A new one comes sooner than a retry.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The status of the answer, or why there was none. The body is not read.
-pub fn get(url: &str, timeout: Duration) -> Result<u16, String> {
-    let config = ureq::Agent::config_builder()
+/// The status of the answer, or why there was none. The body is not read. It is `None` for another
+/// host, if only this one was to be asked.
+pub fn get(fetch: &Fetch) -> Result<Option<u16>, String> {
+    let config = Agent::config_builder()
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
-        .timeout_connect(Some(CONNECT_TIMEOUT))
-        .timeout_global(Some(timeout))
+        .timeout_global(Some(fetch.timeout))
         .user_agent(concat!("gracestop/", env!("CARGO_PKG_VERSION")))
         .build();
-    match config.new_agent().get(url).call() {
-        Ok(answer) => Ok(answer.status().as_u16()),
-        Err(ureq::Error::Io(error)) => Err(error.to_string()),
+    let connector = ProbeConnector {
+        only_this_host: fetch.only_this_host,
+    };
+    let agent = Agent::with_parts(config, connector, DefaultResolver::default());
+    match agent.get(&fetch.url).call() {
+        Ok(answer) => Ok(Some(answer.status().as_u16())),
+        Err(Error::ConnectionFailed) if fetch.only_this_host => Ok(None),
+        Err(Error::Io(error)) => Err(error.to_string()),
         Err(error) => Err(error.to_string()),
+    }
+}
+
+/// ureq's own has no way to set an option before it connects.
+#[derive(Debug)]
+struct ProbeConnector {
+    only_this_host: bool,
+}
+
+#[derive(Debug)]
+struct Probe {
+    stream: TcpStream,
+    buffers: LazyBuffers,
+}
+
+impl Connector for ProbeConnector {
+    type Out = Probe;
+
+    fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<Probe>, Error> {
+        let is_of_this_host = |address: &SocketAddr| UdpSocket::bind((address.ip(), 0)).is_ok();
+        let mut result = Err(Error::ConnectionFailed);
+        for address in &details.addrs {
+            if result.is_err() && (!self.only_this_host || is_of_this_host(address)) {
+                result = connect(*address, CONNECT_TIMEOUT.min(*details.timeout.after));
+            }
+        }
+        let config = details.config;
+        let buffers = LazyBuffers::new(config.input_buffer_size(), config.output_buffer_size());
+        Ok(Some(Probe {
+            stream: result?,
+            buffers,
+        }))
+    }
+}
+
+fn connect(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Error> {
+    let stream = TcpStream::from(probe::connect(address)?);
+    wait_for(&stream, PollFlags::OUT, timeout, ureq::Timeout::Connect)?;
+    if let Some(error) = stream.take_error()? {
+        return Err(error.into());
+    }
+    stream.set_nonblocking(false)?;
+    Ok(stream)
+}
+
+fn wait_for(
+    stream: &TcpStream,
+    event: PollFlags,
+    timeout: Duration,
+    reason: ureq::Timeout,
+) -> Result<(), Error> {
+    let timeout = Timespec::try_from(timeout).ok();
+    match poll(&mut [PollFd::new(stream, event)], timeout.as_ref()).map_err(io::Error::from)? {
+        0 => Err(Error::Timeout(reason)),
+        _ => Ok(()),
+    }
+}
+
+impl Transport for Probe {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        &mut self.buffers
+    }
+
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
+        wait_for(&self.stream, PollFlags::OUT, *timeout.after, timeout.reason)?;
+        Ok(self.stream.write_all(&self.buffers.output()[..amount])?)
+    }
+
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
+        wait_for(&self.stream, PollFlags::IN, *timeout.after, timeout.reason)?;
+        let amount = self.stream.read(self.buffers.input_append_buf())?;
+        self.buffers.input_appended(amount);
+        Ok(amount > 0)
+    }
+
+    /// No connection is used twice.
+    fn is_open(&mut self) -> bool {
+        false
     }
 }

@@ -17,6 +17,7 @@ mod pid_ref;
 mod plumbing;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
 mod portable;
+mod probe;
 #[cfg(any(target_os = "macos", test))]
 mod procargs;
 mod raw;

@@ -91,7 +91,14 @@ impl Report<'_> {
         let signal = self.signal_of(server);
         let runs = |program| is_among(&[program], server.process.program());
         let mut targets = self.job.targets().iter();
-        if signal == Signal::KILL {
+        if self
+            .job
+            .requests()
+            .is_some_and(|all| all.crossed == all.cut)
+            && self.job.net.drain.limit().is_some()
+        {
+            "each crossed the close of a kept connection, so let its client retry, or put a proxy in between".into()
+        } else if signal == Signal::KILL {
             "ask with TERM before KILL".into()
         } else if targets.any(|(_, target)| target.was_killed()) {
             "give it more time with -t".into()

@@ -41,6 +41,20 @@ impl Report<'_> {
             &Notice::Draining(limit) => {
                 self.say(format!("draining for up to {}", duration::show(limit)))
             }
+            &Notice::AwaitingBusy(count, limit) => {
+                let (busy, limit) = (plural(count, "busy connection"), duration::show(limit));
+                self.say(format!(
+                    "waiting up to {limit} for {busy}, while new ones still get through"
+                ))
+            }
+            &Notice::HoldingAnswers(count) => self.detail(|| {
+                format!(
+                    "holding back the next answer on {}",
+                    plural(count, "kept connection")
+                )
+            }),
+            Notice::Switched => self.say("new connections go to the new release"),
+            Notice::GoingBack => self.say("going back to the old release"),
             Notice::Question => self.question(width()),
             Notice::DryRun(signal, first) => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
@@ -166,7 +180,13 @@ impl Report<'_> {
             if self.job.targets().is_empty() {
                 plan = "dry run: there is nothing to stop".into();
             }
-            plan += &format!("; then {} is started", launch.name());
+            plan += &match self.job.restart.overlap.plan() {
+                Some(_) => format!(
+                    "; before all that, {} is started beside it, and gets the clients once it is ready",
+                    launch.name()
+                ),
+                None => format!("; then {} is started", launch.name()),
+            };
         }
         self.table(self.output.show_args, width) + &self.say(plan)
     }

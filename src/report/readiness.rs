@@ -9,7 +9,11 @@ const LAST_LINES: usize = 20;
 impl Report<'_> {
     pub(super) fn describe_readiness(&self) -> Option<String> {
         let head = self.job.ready.service().head();
+        let stray_bind = self.job.restart.overlap.stray_bind();
         Some(match (self.job.ready.end()?, head) {
+            (Err(failure), _) if stray_bind.is_some() => {
+                format!("{}; {}", failure.cause, stray_bind?)
+            }
             (Ok(time), Some(head)) => format!("{} in {}", self.name(head), duration::show(*time)),
             (Ok(time), None) => format!("in {}", duration::show(*time)),
             (Err(failure), None) if !self.job.spared().is_empty() => {

@@ -33,8 +33,15 @@ impl Report<'_> {
         self.job.restart.started()?;
         let (volume, colour) = volume_and_colour(outcome);
         let readiness = self.describe_readiness().unwrap_or_default();
+        let is_ready = matches!(self.job.ready.end(), Some(Ok(_)));
         let text = match outcome {
             Outcome::Ready => readiness,
+            Outcome::Survived | Outcome::Respawned | Outcome::Denied if is_ready => {
+                format!("the old release is not gone; ready: {readiness}")
+            }
+            Outcome::NotReady | Outcome::Survived if self.job.restart.overlap.has_begun() => {
+                format!("{readiness}; {}", self.what_runs())
+            }
             Outcome::Forced => format!("the old release took KILL; ready: {readiness}"),
             Outcome::Unclean => format!("the stop was not graceful; ready: {readiness}"),
             Outcome::NotReady if self.job.ready.service().members().is_empty() => {
@@ -55,8 +62,27 @@ impl Report<'_> {
             Some(head) => self.name(head),
             None => self.job.restart.name_of_command().unwrap_or_default(),
         };
-        if self.job.ready.service().is_gone() {
+        let old = self.name_all(
+            Vec::from_iter(self.job.targets().old_roots().map(|it| &*it.process)).into_iter(),
+        );
+        if self.job.restart.overlap.has_gone_back() {
+            let fate = match self.job.serving() {
+                Some(_) => "still serves",
+                None => "has exited, so the service is down",
+            };
+            let left = self
+                .job
+                .targets()
+                .any_live()
+                .then(|| format!(", and {} of the new one is left running", self.name_live()));
+            format!("the old release, {old}, {fate}{}", left.unwrap_or_default())
+        } else if self.job.ready.service().is_gone() {
             "nothing of the new release is running, so the service is down".into()
+        } else if self.job.targets().any_live() {
+            format!(
+                "the new release, {name}, is left running, and so is {} of the old one",
+                self.name_live()
+            )
         } else {
             format!("the new release, {name}, is left running")
         }

@@ -15,13 +15,11 @@ use crate::{
 };
 use polling::Polling;
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     ffi::{OsStr, OsString},
     sync::{
         Arc, Mutex,
-        mpsc::{
-            Receiver, Sender, {self},
-        },
+        mpsc::{self, Receiver, Sender},
     },
 };
 
@@ -39,6 +37,8 @@ pub struct Runtime<'a> {
     /// Only work in the background uses it.
     observer: Arc<Mutex<Observer>>,
     situation: Situation,
+    /// The old release that a restart has gone back to. Its handles still report an exit.
+    kept: BTreeMap<TargetId, Pinned>,
     polling: Polling,
     mark: Mark,
 
@@ -71,6 +71,7 @@ impl<'a> Runtime<'a> {
             reader: reader.with_timeout(LOOK_READ_TIMEOUT),
             observer: Arc::new(Mutex::new(Observer::new(reader, query, mark))),
             situation: Situation::default(),
+            kept: BTreeMap::new(),
             polling: Polling::default(),
             mark,
             command: None,
@@ -121,7 +122,7 @@ impl<'a> Runtime<'a> {
                 return self.start_script(&script, &pids, role);
             }
             Effect::KillScript => self.control.kill_group(self.script.take()?),
-            Effect::Fetch(url, timeout) => self.control.fetch(&url, timeout),
+            Effect::Fetch(fetch) => self.control.fetch(fetch),
             Effect::StartCommand { program, args } => {
                 return Some(self.start_command(&program, &args));
             }
@@ -153,6 +154,14 @@ impl<'a> Runtime<'a> {
             }
             Request::RehearseGate(gate) => Reply::Gated(self.control.rehearse_gate(&gate)),
             Request::SetGate(gate) => Reply::Gated(self.control.set_gate(&gate)),
+            Request::HoldAnswers(flows, time) => {
+                Reply::AnswersHeld(self.control.hold_answers(&flows, time))
+            }
+            Request::CountCrossed => Reply::Crossed(self.control.count_crossed()),
+            Request::RehearseOverlap(plan) => Reply::Steered(self.control.rehearse_overlap(&plan)),
+            Request::Steer(side) => Reply::Steered(self.control.steer(side)),
+            Request::StopTracing => Reply::StrayBinds(self.control.stop_tracing()),
+            Request::RestorePidfiles => Reply::PidfileWritten(self.control.restore_pidfiles()),
             Request::Claim(claim) => {
                 let user_of = |pid| self.reader.at_once(|it| Some(it.status(pid).ok()?.uid));
                 Reply::Claimed(self.control.claim(&claim, &user_of))
@@ -179,8 +188,13 @@ impl<'a> Runtime<'a> {
     /// Reads run in the background, so that the loop keeps its deadlines and answers signals however
     /// slow they are. Returns a finding that is known without one.
     fn read(&mut self, task: Task) -> Option<Finding> {
+        if let Task::SelectRelease = task {
+            self.kept = std::mem::take(&mut self.situation.targets);
+            self.situation.is_about_release = true;
+        }
         let mut situation = self.situation.clone();
         match task {
+            Task::Service(_) => situation.is_about_release = situation.launched.is_some(),
             Task::NoteInheritedChildren if !self.control.has_children() => {
                 return Some(Finding::Nothing);
             }

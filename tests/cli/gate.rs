@@ -292,20 +292,8 @@ fn two_gates_do_not_collide() {
 #[test]
 fn a_held_client_reaches_the_new_release_from_any_host() {
     sandboxed(&[Tool("nft"), Tool("ip"), Tool("bash")], |w| {
-        let host = w.spawn("unshare --net sh -c 'echo made; exec sleep 3600'");
-        host.wait_until_it_says("made");
-        let far = format!("nsenter --net --target {}", host.pid());
-        w.sh(&format!(
-            "set -e
-             ip link add near up type veth peer name far netns {}
-             ip address add 192.0.2.1/24 dev near; ip address add 2001:db8::1/64 dev near nodad
-             {far} ip link set far up
-             {far} ip address add 192.0.2.2/24 dev far; {far} ip address add 2001:db8::2/64 dev far nodad
-             nft 'table inet site {{ chain input {{ type filter hook input priority 0;
-                  ct state invalid drop; }}; }}'",
-            host.pid()
-        ))
-        .exits(0);
+        let far = another_host(w);
+        w.run("nft 'table inet site { chain input { type filter hook input priority 0; ct state invalid drop; }; }'").exits(0);
         let clients = [
             ("", "127.0.0.1"),
             ("", "::1"),
@@ -508,5 +496,48 @@ fn a_release_that_is_down_or_has_no_listener_needs_no_gate() {
         };
         assert_eq!(restart()["warnings"].as_array().unwrap().len(), 0);
         assert!(restart().warning("no_gate").contains("no target listens"));
+    });
+}
+
+#[test]
+fn it_stays_for_a_release_that_does_not_accept_or_whose_url_fails() {
+    sandboxed(NFT, |w| {
+        w.start("./shop listen=127.0.0.1:8080 listen=127.0.0.1:8081");
+        w.script(
+            "start",
+            "./helper listen=127.0.0.1:8080 & until test -e go; do sleep 0.01; done; kill $!; wait
+                           exec ./shop web listen=127.0.0.1:8080 listen=127.0.0.1:8081",
+        );
+        let url = "--ready http://localhost:8080/status/503";
+        let job = w.spawn_restart(&format!(
+            "--name shop --hold-connections {url} -v -- ./start"
+        ));
+        w.ready("helper");
+        assert_eq!(knock("127.0.0.1:8080"), Waits);
+
+        w.write("go", "");
+        job.wait_until_it_says("answered 503");
+        until("the other port", || {
+            (knock("127.0.0.1:8081") == Opens).then_some(())
+        });
+        assert_eq!(knock("127.0.0.1:8080"), Waits);
+        w.open_gate();
+        job.finish().exits(0);
+    });
+}
+
+#[test]
+fn it_closes_again_if_the_listener_does() {
+    sandboxed(NFT, |w| {
+        w.start("./shop listen=127.0.0.1:8080");
+        let job = w.spawn_restart("--name shop --hold-connections --min-uptime 1h -- ./shop id=new serve unlisten gate listen=127.0.0.1:8080");
+        until("the gate to lift", || {
+            (w.events("ready new").len() == 1 && knock("127.0.0.1:8080") == Opens).then_some(())
+        });
+        kill(w.ready("new"), libc::SIGTERM);
+        until("it to close", || {
+            (knock("127.0.0.1:8080") == Waits).then_some(())
+        });
+        end(job, libc::SIGTERM);
     });
 }

@@ -4,6 +4,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod answers;
 mod births;
 mod concerns;
 mod demo;
@@ -21,6 +22,7 @@ mod last_call;
 mod load;
 mod origins;
 mod output;
+mod overlap;
 mod pidfiles;
 mod ports;
 mod readiness;

@@ -4,6 +4,7 @@ use super::until;
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
     net::TcpStream,
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 /// Sends a request to loopback: POST if it has a body, or else GET.
@@ -52,6 +53,16 @@ impl Client {
         self.stream.get_mut().write_all(request.as_bytes()).is_ok()
     }
 
+    /// Whether the server's close has come.
+    pub fn is_closed(&self) -> bool {
+        use rustix::net::{RecvFlags, recv};
+        recv(
+            self.stream.get_ref(),
+            &mut [0],
+            RecvFlags::DONTWAIT | RecvFlags::PEEK,
+        ) != Err(rustix::io::Errno::AGAIN)
+    }
+
     /// Whether the next answer is a success that says `done`.
     pub fn is_answered(&mut self) -> bool {
         let lines = self.stream.by_ref().lines().map_while(Result::ok);
@@ -71,4 +82,46 @@ pub fn wait_for_port(port: u16) {
     until(&format!("port {port}"), || {
         TcpStream::connect(("127.0.0.1", port)).ok()
     });
+}
+
+/// The id of the stand-in that answers a new connection.
+pub fn server_at(address: &str) -> Option<String> {
+    let mut client = Client::connect(address).ok()?;
+    client.send("/");
+    let mut lines = client.stream.lines().map_while(Result::ok);
+    lines.find_map(|line| Some(line.strip_prefix("Server: ")?.to_owned()))
+}
+
+/// Runs `client` again and again, in so many threads, while `action` runs. Returns all its results.
+pub fn during<T: Send, R>(
+    threads: usize,
+    client: impl Fn() -> T + Sync,
+    action: impl FnOnce() -> R,
+) -> (R, Vec<T>) {
+    /// Ends the clients after a panic too, since the scope waits for them.
+    struct Ending<'a>(&'a AtomicBool);
+    impl Drop for Ending<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    let ended = AtomicBool::new(false);
+    let repeat = || {
+        Vec::from_iter(std::iter::from_fn(|| {
+            (!ended.load(Ordering::Relaxed)).then(&client)
+        }))
+    };
+    std::thread::scope(|scope| {
+        let ending = Ending(&ended);
+        let clients = Vec::from_iter((0..threads).map(|_| scope.spawn(repeat)));
+        let result = action();
+        drop(ending);
+        (
+            result,
+            clients
+                .into_iter()
+                .flat_map(|it| it.join().unwrap())
+                .collect(),
+        )
+    })
 }

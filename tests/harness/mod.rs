@@ -468,3 +468,21 @@ impl Job {
         }
     }
 }
+
+/// A second network namespace, at 192.0.2.2 and 2001:db8::2, to which this one is 192.0.2.1 and
+/// 2001:db8::1. Returns a prefix that runs a command there.
+pub fn another_host(w: &World) -> String {
+    let host = w.spawn("unshare --net sh -c 'echo made; exec sleep 3600'");
+    host.wait_until_it_says("made");
+    let far = format!("nsenter --net --target {}", host.pid());
+    w.sh(&format!(
+        "set -e
+         ip link add near up type veth peer name far netns {}
+         ip address add 192.0.2.1/24 dev near; ip address add 2001:db8::1/64 dev near nodad
+         {far} ip link set far up
+         {far} ip address add 192.0.2.2/24 dev far; {far} ip address add 2001:db8::2/64 dev far nodad",
+        host.pid()
+    ))
+    .exits(0);
+    far
+}

@@ -13,6 +13,7 @@
 //! | `exit=N`, `die=N` | after the signal it exits with this status, or dies of this signal |
 //! | `cleanup=LINE` | after the signal it runs this command |
 //! | `listen=ADDR`, `udp=ADDR`, `connect=ADDR` | it holds such a socket |
+//! | `unix=PATH` | it listens there, in the place of any file, and answers as `web` does |
 //! | `then_listen=ADDR` | it listens after it has connected |
 //! | `then_serve=ADDR` | it listens and accepts after its hops |
 //! | `after=FIFO` | it first waits for a byte there |
@@ -21,6 +22,7 @@
 //! | `accept`, `serve`, `reset` | it accepts connections, and keeps, closes or resets them |
 //! | `uring` | it waits for one connection through io_uring |
 //! | `web` | it answers HTTP as `answer_requests` says |
+//! | `unavailable` | each of those answers is 503 |
 //! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
 //! | `forward`, `respawn` | it signals and awaits its workers; it replaces one that exits |
@@ -159,18 +161,15 @@ impl StandIn {
         self.values(key).next().map(|value| value.parse().unwrap())
     }
 
+    fn id(&self) -> String {
+        let name = self.name.file_name().unwrap_or_default().to_string_lossy();
+        self.values("id")
+            .next()
+            .map_or(name.escape_default().to_string(), String::from)
+    }
+
     fn log(&self, event: &str, detail: impl std::fmt::Display) {
-        let name = self
-            .name
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .escape_default()
-            .to_string();
-        let line = format!(
-            "{event} {} {detail}\n",
-            self.values("id").next().unwrap_or(&name)
-        );
+        let line = format!("{event} {} {detail}\n", self.id());
         OpenOptions::new()
             .append(true)
             .open(self.world.join("events"))
@@ -351,7 +350,7 @@ impl StandIn {
             assert_eq!(set, 0);
         }
         sockopt::set_socket_reuseport(&socket, self.has("reuse")).unwrap();
-        if self.has("v6only") {
+        if self.has("v6only") && address.is_ipv6() {
             sockopt::set_ipv6_v6only(&socket, true).unwrap();
         }
         net::bind(&socket, &address).unwrap();
@@ -389,6 +388,17 @@ impl StandIn {
                 });
             }
         }
+        for path in self.values("unix") {
+            let _ = std::fs::remove_file(path);
+            let listener = std::os::unix::net::UnixListener::bind(path).unwrap();
+            let standin = self.clone();
+            thread::spawn(move || {
+                for stream in listener.incoming().map_while(Result::ok) {
+                    let standin = standin.clone();
+                    thread::spawn(move || standin.answer_requests(&stream));
+                }
+            });
+        }
         for address in self.values("udp") {
             let socket = UdpSocket::bind(address).unwrap();
             self.values("peer")
@@ -407,8 +417,9 @@ impl StandIn {
 
     /// It answers at once, except that `/slow` logs `began` and waits for `World::open_gate`, and
     /// `/drop` does the same and then closes the connection with no answer. `/status/N` logs
-    /// `checked`, and has that status until `World::open_gate`.
-    fn answer_requests(&self, mut stream: &TcpStream) {
+    /// `checked`, and has that status until `World::open_gate`. `/work` takes 20 ms, and logs `worked`.
+    /// `/stream` sends a byte every 10 ms until then, `/download` sends 20 MB, and both end in `end`.
+    fn answer_requests(&self, mut stream: impl Read + Write + Copy) {
         let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
         while let Some(request) = lines.next() {
             lines.find(String::is_empty);
@@ -418,15 +429,38 @@ impl StandIn {
                     self.world.join("gate").exists().then_some(())
                 });
             }
-            let mut status = "200";
+            if request.contains("/work") {
+                thread::sleep(Duration::from_millis(20));
+                self.log("worked", std::process::id());
+            }
+            if request.contains("/stream") || request.contains("/download") {
+                while request.contains("/stream") && !self.world.join("gate").exists() {
+                    let _ = stream.write_all(b".");
+                    thread::sleep(Duration::from_millis(10));
+                }
+                let size = if request.contains("/download") {
+                    20 << 20
+                } else {
+                    0
+                };
+                let _ = stream.write_all((".".repeat(size) + "end").as_bytes());
+                return;
+            }
+            let mut status = if self.has("unavailable") {
+                "503"
+            } else {
+                "200"
+            };
             if let Some((_, rest)) = request.split_once("/status/") {
                 if !self.world.join("gate").exists() {
                     status = &rest[..3];
                 }
                 self.log("checked", std::process::id());
             }
-            let answer =
-                format!("HTTP/1.1 {status} OK\r\nLocation: /\r\nContent-Length: 4\r\n\r\ndone");
+            let answer = format!(
+                "HTTP/1.1 {status} OK\r\nServer: {}\r\nLocation: /\r\nContent-Length: 4\r\n\r\ndone",
+                self.id()
+            );
             if request.contains("/drop") || stream.write_all(answer.as_bytes()).is_err() {
                 return;
             }

@@ -34,6 +34,12 @@ pub struct Loss {
     pub of: usize,
 }
 
+impl std::fmt::Display for Loss {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} of {}", self.lost, self.of)
+    }
+}
+
 impl Loss {
     /// From whether each piece of work was done.
     pub fn among(done: impl IntoIterator<Item = bool>) -> Loss {

@@ -58,14 +58,25 @@ impl Requests {
     }
 }
 
-struct Tally {
-    loss: Loss,
+pub struct Tally {
+    pub loss: Loss,
     restarts: usize,
     worst: Duration,
 }
 
+impl Tally {
+    pub fn cells(&self) -> String {
+        format!(
+            "{} | {} | {:.1} s",
+            self.restarts,
+            self.loss,
+            self.worst.as_secs_f64()
+        )
+    }
+}
+
 /// Restarts again and again, until this many requests have been sent.
-fn under_load(count: usize, mut restart: impl FnMut()) -> Tally {
+pub fn under_load(count: usize, mut restart: impl FnMut()) -> Tally {
     // Each client that waits has a descriptor.
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(
@@ -122,22 +133,10 @@ fn prove(w: &World, name: &str, port: u16, command: &str) {
         http::wait_for_port(port);
     });
 
-    let cells = |Tally {
-                     loss,
-                     restarts,
-                     worst,
-                 }: &Tally| {
-        format!(
-            "{restarts} | {} of {} | {:.1} s",
-            loss.lost,
-            loss.of,
-            worst.as_secs_f64()
-        )
-    };
     print(&format!(
         "| {name} | {} | {} |\n",
-        cells(&ours),
-        cells(&control)
+        ours.cells(),
+        control.cells()
     ));
     assert_eq!(ours.loss.lost, 0, "a restart failed a request");
     assert!(
@@ -152,22 +151,6 @@ fn spring(w: &World, name: &str, port: u16, shutdown: &str) {
     prove(w, &format!("{name}, `{shutdown}`"), port, &command);
 }
 
-fn spring_behind_nginx(w: &World, shutdown: &str) {
-    // nginx does not retry, so that each failure shows.
-    let site = "server {
-        listen 127.0.0.1:8080;
-        location / { proxy_pass http://127.0.0.1:8081; proxy_next_upstream off; }
-    }";
-    nginx::install(w, "", site);
-    // Each client that waits takes two of its connections, and a busy machine is slow to start a JVM.
-    let path = "/etc/nginx/nginx.conf";
-    let conf = fs::read_to_string(path).unwrap();
-    let conf = conf.replace("worker_connections 768", "worker_connections 8000");
-    fs::write(path, format!("worker_rlimit_nofile 8000;\n{conf}")).unwrap();
-    nginx::start_nginx(w);
-    spring(w, "Spring Boot behind nginx", 8081, shutdown);
-}
-
 #[test]
 fn spring_graceful() {
     sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "graceful"));
@@ -176,16 +159,6 @@ fn spring_graceful() {
 #[test]
 fn spring_immediate() {
     sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "immediate"));
-}
-
-#[test]
-fn spring_graceful_behind_nginx() {
-    sandboxed(&[Root], |w| spring_behind_nginx(w, "graceful"));
-}
-
-#[test]
-fn spring_immediate_behind_nginx() {
-    sandboxed(&[Root], |w| spring_behind_nginx(w, "immediate"));
 }
 
 #[test]

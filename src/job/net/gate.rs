@@ -30,6 +30,7 @@ enum Phase {
     Rehearsing,
     Closing,
     Standing,
+    Lifted,
 }
 
 impl Gatekeeper {
@@ -61,17 +62,12 @@ impl Gatekeeper {
         ports
     }
 
-    /// The ports at which it stands now.
-    pub fn closed_ports(&self) -> Vec<Port> {
-        ports_of(&self.closed)
+    pub fn stands(&self) -> bool {
+        !self.closed.is_empty()
     }
 
     pub fn shared_ports(&self) -> &[Port] {
         &self.plan.shared
-    }
-
-    pub fn covers(&self, listener: &Socket) -> bool {
-        self.closed.iter().any(|place| place.overlaps(listener))
     }
 
     /// Finds out where it would stand, and whether it could be made.
@@ -95,15 +91,19 @@ impl Gatekeeper {
     }
 
     pub fn lift(&mut self, out: &mut Outbox) {
-        if !self.closed.is_empty() {
+        if self.stands() {
             self.set(Vec::new(), out);
+        }
+        if let Phase::Standing = self.phase {
+            self.phase = Phase::Lifted;
         }
     }
 
+    /// It closes again where it had lifted for a listener that is not among these.
     pub fn lift_at(&mut self, listeners: &[Socket], out: &mut Outbox) {
-        let mut places = self.closed.clone();
+        let mut places = self.plan.places.clone();
         places.retain(|place| !listeners.iter().any(|listener| listener.overlaps(place)));
-        if places != self.closed {
+        if places != self.closed && matches!(self.phase, Phase::Standing) {
             self.set(places, out);
         }
     }
@@ -137,7 +137,7 @@ impl Gatekeeper {
         match self.phase {
             _ if places.is_empty() || out.journal.is_cut_short() => {}
             Phase::Rehearsing => out.ask(Request::RehearseGate(self.gate_at(places))),
-            Phase::Closing | Phase::Standing => self.set(places, out),
+            Phase::Closing | Phase::Standing | Phase::Lifted => self.set(places, out),
         }
     }
 
@@ -153,8 +153,9 @@ impl Gatekeeper {
                 self.plan.places.clear();
                 self.do_without(&cause, out);
             }
-            (Err(cause), Phase::Standing) => {
+            (Err(cause), Phase::Standing | Phase::Lifted) => {
                 self.closed.clear();
+                self.phase = Phase::Lifted;
                 warn_once(&format!("the gate has lifted early: {cause}"), out);
             }
         }

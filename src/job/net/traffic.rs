@@ -46,15 +46,33 @@ impl Traffic {
     }
 
     /// `None` where they could not be counted.
-    pub fn requests(&self, targets: &Targets) -> Option<Requests> {
-        let Cuts { clear, brief } = self.cuts?;
+    pub fn requests(
+        &self,
+        targets: &Targets,
+        came_after_close: usize,
+        was_drained: bool,
+    ) -> Option<Requests> {
+        let cuts = self.cuts.or((came_after_close > 0).then(Cuts::default));
+        let Cuts {
+            clear,
+            brief,
+            crossed,
+        } = cuts?;
+        // The same request may be in both counts.
+        let crossed = crossed.max(came_after_close);
         let server = &targets[self.server(targets)?];
         let was_abrupt = server.was_killed() || matches!(server.exit, Some(Exit::Signal(_)));
         // Brief ones alone raise no alarm about a server that has shut itself down.
         let is_alarming = clear > 0 || was_abrupt;
+        let cut = match (is_alarming, was_drained) {
+            (true, _) => clear + brief + crossed,
+            (false, true) => crossed,
+            (false, false) => 0,
+        };
         Some(Requests {
             in_flight: self.survey?.in_flight,
-            cut: if is_alarming { clear + brief } else { 0 },
+            cut,
+            crossed,
         })
     }
 
@@ -103,7 +121,12 @@ mod tests {
     use crate::job::testing::*;
     use crate::model::Signal;
 
-    fn count(cuts: Cuts, exit: Exit) -> usize {
+    fn count([clear, brief, crossed]: [usize; 3], exit: Exit, was_drained: bool) -> usize {
+        let cuts = Cuts {
+            clear,
+            brief,
+            crossed,
+        };
         let mut tracker = master_with(0);
         tracker.note_statuses(vec![(0, Some(exit))]);
         let mut traffic = Traffic::default();
@@ -115,17 +138,22 @@ mod tests {
             &at(0),
         );
         traffic.note_cuts(Some(cuts));
-        traffic.requests(tracker.targets()).unwrap().cut
+        traffic
+            .requests(tracker.targets(), 0, was_drained)
+            .unwrap()
+            .cut
     }
 
     #[test]
     fn brief_cuts_count_only_beside_a_clear_one_or_an_abrupt_end() {
-        assert_eq!(count(Cuts { clear: 0, brief: 2 }, Exit::Code(0)), 0);
-        assert_eq!(count(Cuts { clear: 1, brief: 2 }, Exit::Code(0)), 3);
-        assert_eq!(
-            count(Cuts { clear: 0, brief: 2 }, Exit::Signal(Signal::TERM)),
-            2
-        );
+        assert_eq!(count([0, 2, 1], Exit::Code(0), false), 0);
+        assert_eq!(count([1, 2, 1], Exit::Code(0), false), 4);
+        assert_eq!(count([0, 2, 1], Exit::Signal(Signal::TERM), false), 3);
+    }
+
+    #[test]
+    fn after_a_drain_a_request_that_has_crossed_counts_as_cut() {
+        assert_eq!(count([0, 2, 1], Exit::Code(0), true), 1);
     }
 
     #[test]
@@ -135,6 +163,6 @@ mod tests {
         traffic.sample_if_due(millis(5000), &mut out);
         traffic.count_cuts(&mut out);
         assert!(out.is_idle());
-        assert_eq!(traffic.requests(master_with(0).targets()), None);
+        assert_eq!(traffic.requests(master_with(0).targets(), 0, false), None);
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     job::{outbox::Outbox, protocol::Effect, stop::hooks},
-    model::{Check, Escaped, Exit, Pid, ScriptRole, duration::FOREVER},
+    model::{Check, Escaped, Exit, Fetch, Pid, Port, ScriptRole, duration::FOREVER},
 };
 use std::{io, time::Duration};
 
@@ -19,6 +19,8 @@ pub struct Checks {
     /// The check that has been started last, and its deadline.
     index: usize,
     ends: Duration,
+    /// The round has only the URLs on this port of this host.
+    only_port: Option<Port>,
     /// Once that has ended.
     result: Option<Result<(), Failure>>,
     /// The last failure of a check that has not passed since, with its index.
@@ -63,12 +65,35 @@ impl Checks {
         Some(self.failure.as_ref()?.1.clone())
     }
 
-    /// False if there is no check with this index. A command is told of the service's `roots`.
-    pub fn start(&mut self, index: usize, roots: Vec<Pid>, out: &mut Outbox) -> bool {
+    /// False if there is no such check. A command is told of the service's `roots`.
+    pub fn begin_round(
+        &mut self,
+        only_port: Option<Port>,
+        roots: Vec<Pid>,
+        out: &mut Outbox,
+    ) -> bool {
+        self.only_port = only_port;
+        self.result = None;
+        self.start(0, roots, out)
+    }
+
+    /// Starts the next check of the round, from this index on.
+    fn start(&mut self, index: usize, roots: Vec<Pid>, out: &mut Outbox) -> bool {
         let timeout = self.timeout;
+        let is_due = |check: &Check| self.only_port.is_none() || check.port() == self.only_port;
+        let index = index
+            + self.list[index..]
+                .iter()
+                .take_while(|check| !is_due(check))
+                .count();
         match self.list.get(index).cloned() {
             Some(Check::Url(url)) => {
-                out.emit(Effect::Fetch(url.text, timeout));
+                let only_this_host = self.only_port.is_some();
+                out.emit(Effect::Fetch(Fetch {
+                    url: url.text,
+                    timeout,
+                    only_this_host,
+                }));
                 self.ends = FOREVER;
             }
             Some(Check::Command(script)) => {
@@ -99,11 +124,13 @@ impl Checks {
         Some(true)
     }
 
-    pub fn note_fetched(&mut self, answer: Result<u16, String>, out: &Outbox) {
+    pub fn note_fetched(&mut self, answer: Result<Option<u16>, String>, out: &Outbox) {
         let cause = match answer {
-            Ok(200..=299) => return self.note_result(Ok(()), out),
-            Ok(status @ 300..=399) => format!("answered {status}, and no redirect is followed"),
-            Ok(status) => format!("answered {status}"),
+            Ok(None | Some(200..=299)) => return self.note_result(Ok(()), out),
+            Ok(Some(status @ 300..=399)) => {
+                format!("answered {status}, and no redirect is followed")
+            }
+            Ok(Some(status)) => format!("answered {status}"),
             Err(cause) => format!("gave no answer: {}", Escaped::of(&cause)),
         };
         self.note_result(Err(cause.into()), out);
@@ -147,7 +174,7 @@ mod tests {
     fn two_commands() -> Checks {
         let list = vec![Check::Command("one".into()), Check::Command("two".into())];
         let mut checks = Checks::new(list, millis(1000), millis(0));
-        assert!(checks.start(0, Vec::new(), &mut at(0)));
+        assert!(checks.begin_round(None, Vec::new(), &mut at(0)));
         checks
     }
 
@@ -168,7 +195,7 @@ mod tests {
             "--ready-cmd 2 exited with status 3"
         );
 
-        checks.start(0, Vec::new(), &mut at(0));
+        checks.begin_round(None, Vec::new(), &mut at(0));
         assert_eq!(
             [end(&mut checks, 0), end(&mut checks, 0)],
             [None, Some(true)]

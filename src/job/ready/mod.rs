@@ -7,7 +7,6 @@ mod reads;
 pub mod service;
 
 use super::{
-    net::gate::Gatekeeper,
     outbox::Outbox,
     protocol::{Effect, Notice},
 };
@@ -26,8 +25,12 @@ const FIRST_ROUND: Duration = Duration::from_secs(1);
 pub struct Ready {
     service: Service,
     reads: Reads,
-    checks: Checks,
+    pub(super) checks: Checks,
     phase: Phase,
+    /// The guarded port whose URLs were tried last.
+    last_tried: Option<Port>,
+    /// How long it took at first, once it is being checked a second time.
+    first_time: Option<Duration>,
     began: Duration,
     last_told: String,
     end: Option<Result<Duration, Failure>>,
@@ -38,6 +41,8 @@ pub enum Phase {
     /// For the service to live and have its ports, and for the pause after a failed check.
     #[default]
     Waiting,
+    /// For the URLs on a port whose clients are kept away until they hold.
+    Admitting(Port),
     Checking,
     /// For a look that shows that the service has outlived its checks.
     Confirming,
@@ -80,8 +85,8 @@ impl Ready {
     }
 
     /// What is missing, if that is known.
-    pub fn last_failure(&self, gate: &Gatekeeper) -> Option<Failure> {
-        let reason = self.service.unready_reason(gate);
+    pub fn last_failure(&self) -> Option<Failure> {
+        let reason = self.service.unready_reason();
         reason.map(Failure::from).or(self.checks.last_failure())
     }
 
@@ -100,15 +105,38 @@ impl Ready {
         self.reads.is_look_wanted = true;
     }
 
-    /// Whether the wait is over.
-    pub fn poll(&mut self, gate: &Gatekeeper, out: &mut Outbox) -> bool {
-        while let Some(phase) = self.next_phase(gate, out) {
-            self.phase = phase;
-        }
-        self.phase == Phase::Over
+    /// The old release may have harmed the new one on its way out.
+    pub fn begin_again(&mut self, out: &Outbox) {
+        self.first_time = self.end.take().and_then(Result::ok);
+        self.phase = Phase::Waiting;
+        self.service.forget_min_uptime();
+        self.begin(None, out);
     }
 
-    fn next_phase(&mut self, gate: &Gatekeeper, out: &mut Outbox) -> Option<Phase> {
+    /// Whether a service that was ready has exited since, or has lost a port.
+    pub fn has_lapsed(&mut self) -> bool {
+        let cause = self
+            .service
+            .how_it_has_ended()
+            .or_else(|| self.service.unready_reason());
+        if let Some(cause) = &cause {
+            self.end = Some(Err(cause.clone().into()));
+        }
+        cause.is_some()
+    }
+
+    /// For a release that is going to be stopped.
+    pub fn withdraw(&mut self) {
+        self.end.take_if(|end| end.is_ok());
+    }
+
+    /// Takes one step, if it can. Then it says whether the wait is over.
+    pub fn advance(&mut self, out: &mut Outbox) -> Option<bool> {
+        self.phase = self.next_phase(out)?;
+        Some(self.phase == Phase::Over)
+    }
+
+    fn next_phase(&mut self, out: &mut Outbox) -> Option<Phase> {
         let is_current = out.is_idle() && !self.reads.is_look_wanted;
         if self.end.is_some() {
             return (self.phase == Phase::PostMortem && out.is_idle()).then_some(Phase::Over);
@@ -119,23 +147,27 @@ impl Ready {
             return is_final.then(|| self.start_post_mortem(cause, out));
         }
 
-        self.tell_what_is_missing(gate, out);
-        let has_its_ports =
-            self.service.was_looked_at() && self.service.unready_reason(gate).is_none();
+        self.tell_what_is_missing(out);
         let next = match self.phase {
             // A look must not run while a command starts, or it could take that for the service.
-            Phase::Waiting if has_its_ports && out.is_idle() => self.begin_round(out),
+            Phase::Waiting if out.is_idle() => self.begin_round(out),
+            Phase::Admitting(port) => self.checks.poll(Vec::new(), out).map(|has_held| {
+                if has_held {
+                    self.service.admit(port);
+                }
+                Phase::Waiting
+            }),
             Phase::Checking => self.go_on_with_round(out),
             Phase::Confirming => return is_current.then_some(Phase::Steadying(out.now())),
-            Phase::Steadying(_) if !has_its_ports => Some(Phase::Waiting),
-            Phase::Steadying(since) => return self.succeed_if_steady(since, gate),
+            Phase::Steadying(_) if !self.service.is_admitted() => Some(Phase::Waiting),
+            Phase::Steadying(since) => return self.succeed_if_steady(since),
             Phase::Waiting | Phase::PostMortem | Phase::Over => None,
         };
-        next.or_else(|| self.time_out_if_due(gate, out))
+        next.or_else(|| self.time_out_if_due(out))
     }
 
-    fn tell_what_is_missing(&mut self, gate: &Gatekeeper, out: &mut Outbox) {
-        let cause = self.last_failure(gate).map(|failure| failure.cause);
+    fn tell_what_is_missing(&mut self, out: &mut Outbox) {
+        let cause = self.last_failure().map(|failure| failure.cause);
         if let Some(cause) = cause.filter(|cause| *cause != self.last_told) {
             self.last_told = cause.clone();
             out.notify(Notice::NotYet(cause));
@@ -143,11 +175,28 @@ impl Ready {
     }
 
     fn begin_round(&mut self, out: &mut Outbox) -> Option<Phase> {
-        if !out.poll_deadline(self.checks.retry_at()) {
+        // They take turns, so that one whose URL fails keeps no other waiting.
+        let ports = self.service.ports_to_admit();
+        let port = ports
+            .iter()
+            .find(|&&port| Some(port) > self.last_tried)
+            .or(ports.first())
+            .copied();
+        if port.is_none() && !self.service.is_admitted()
+            || !out.poll_deadline(self.checks.retry_at())
+        {
             return None;
         }
+        if let Some(port) = port {
+            self.last_tried = Some(port);
+            if self.checks.begin_round(Some(port), Vec::new(), out) {
+                return Some(Phase::Admitting(port));
+            }
+            self.service.admit(port);
+            return Some(Phase::Waiting);
+        }
         // Without a check, the look that has just shown the ports is enough.
-        match self.checks.start(0, self.service.roots(), out) {
+        match self.checks.begin_round(None, self.service.roots(), out) {
             true => Some(Phase::Checking),
             false => Some(Phase::Confirming),
         }
@@ -163,25 +212,25 @@ impl Ready {
 
     /// It must have lived long enough, and the pid file and the warnings about the gate and the
     /// selectors must be right by now.
-    fn succeed_if_steady(&mut self, since: Duration, gate: &Gatekeeper) -> Option<Phase> {
+    fn succeed_if_steady(&mut self, since: Duration) -> Option<Phase> {
         let wait = self.service.time_to_steady();
         let has_lived = wait.is_zero() || self.reads.last_look >= since + wait;
-        let is_gate_current = gate.closed_ports().is_empty() || self.reads.last_listing >= since;
+        let is_gate_current = !self.service.is_guarded() || self.reads.last_listing >= since;
         if !has_lived || !is_gate_current {
             return None;
         }
-        self.end = Some(Ok(since - self.began));
+        self.end = Some(Ok(self.first_time.unwrap_or(since - self.began)));
         Some(Phase::Over)
     }
 
-    fn time_out_if_due(&mut self, gate: &Gatekeeper, out: &mut Outbox) -> Option<Phase> {
+    fn time_out_if_due(&mut self, out: &mut Outbox) -> Option<Phase> {
         if !out.poll_deadline(self.deadline()) {
             return None;
         }
-        let mut failure = match self.last_failure(gate) {
+        let mut failure = match self.last_failure() {
             Some(failure) => failure,
             None if !out.poll_deadline(self.began + FIRST_ROUND) => return None,
-            None if self.phase == Phase::Checking => {
+            None if matches!(self.phase, Phase::Admitting(_) | Phase::Checking) => {
                 format!("{} has not answered", self.checks.name()).into()
             }
             None => String::from("the processes are still being read").into(),
@@ -208,13 +257,16 @@ impl Ready {
         Phase::PostMortem
     }
 
-    fn give_up(&mut self, failure: Failure, out: &mut Outbox) {
+    fn give_up(&mut self, mut failure: Failure, out: &mut Outbox) {
+        if self.first_time.is_some() {
+            failure.cause += ", although it was ready until the old release had gone";
+        }
         out.emit(Effect::KillScript);
         self.end = Some(Err(failure));
     }
 
-    pub fn read_if_due(&mut self, gate: &Gatekeeper, out: &mut Outbox) {
-        self.reads.begin_if_due(&self.service, gate, out);
+    pub fn read_if_due(&mut self, out: &mut Outbox) {
+        self.reads.begin_if_due(&self.service, out);
     }
 
     pub fn note_look(&mut self, look: ServiceLook, out: &mut Outbox) {
@@ -230,7 +282,7 @@ impl Ready {
     pub fn note_listeners(&mut self, listeners: Fact<Vec<Socket>>, out: &mut Outbox) {
         self.reads.end_listing(out);
         match listeners {
-            Ok(listeners) if listeners != self.service.listeners() => {
+            Ok(listeners) if !self.service.has_seen(&listeners) => {
                 self.service.note_listeners(listeners);
                 self.reads.is_look_wanted = true;
                 self.checks.retry_now();
@@ -247,10 +299,6 @@ impl Ready {
 
     pub fn note_knocks(&mut self, answers: Vec<(Socket, Fact<bool>)>, out: &Outbox) {
         self.service.accepting.note(answers, self.reads.began, out);
-    }
-
-    pub fn note_fetched(&mut self, answer: Result<u16, String>, out: &Outbox) {
-        self.checks.note_fetched(answer, out);
     }
 
     pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &Outbox) {

@@ -1,10 +1,7 @@
 //! Which read of the service is due: a listing of its ports, a look at its processes, or a knock.
 
 use super::service::Service;
-use crate::{
-    job::{net::gate::Gatekeeper, outbox::Outbox},
-    model::Task,
-};
+use crate::{job::outbox::Outbox, model::Task};
 use std::time::Duration;
 
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
@@ -25,9 +22,9 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn begin_if_due(&mut self, service: &Service, gate: &Gatekeeper, out: &mut Outbox) {
-        let ports = service.ports_to_list(gate);
-        let untried = service.listeners_to_knock_on(gate);
+    pub fn begin_if_due(&mut self, service: &Service, out: &mut Outbox) {
+        let ports = service.ports_to_list();
+        let untried = service.listeners_to_knock_on();
         self.began = out.now();
         self.follows_command = service.has_command_exited();
         if !ports.is_empty() && out.poll_deadline(self.next_listing) {

@@ -2,13 +2,17 @@
 
 use super::accepting::Accepting;
 use crate::{
-    job::{net::gate::Gatekeeper, outbox::Outbox},
+    job::outbox::Outbox,
     model::{
         Exit, Member, Outcome, Pid, Port, PortState, Problem, Process, Readiness, ServiceLook,
         Socket, Spared,
     },
 };
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 /// One look can miss a daemon in the middle of its forks.
 const EMPTY_LOOKS: usize = 2;
@@ -22,9 +26,17 @@ pub struct Release {
     /// That of COMMAND, with its PID.
     pub name: String,
     pub old_listeners: Vec<Socket>,
-    /// Under `--hold-connections`, those that it cannot do without.
-    pub held_ports: Option<Vec<Port>>,
+    pub guard: Option<Guard>,
     pub writes_pidfile: bool,
+}
+
+/// Where clients are kept from the new release until it serves, by the gate or by steering.
+pub struct Guard {
+    pub ports: Vec<Port>,
+    /// Those that it cannot do without.
+    pub required: Vec<Port>,
+    /// The listeners of an old release that still runs.
+    pub steered: Vec<Socket>,
 }
 
 #[derive(Default)]
@@ -38,8 +50,10 @@ pub struct Service {
     /// The latest.
     look: Option<ServiceLook>,
     /// Those on the ports that matter, whoever holds them.
-    listeners: Vec<Socket>,
+    listeners: Option<Vec<Socket>>,
     pub(super) accepting: Accepting,
+    /// The guarded ports on which it has been seen to serve.
+    admitted: BTreeSet<Port>,
     /// Its topmost process, as last seen.
     head: Option<Arc<Process>>,
     /// Something of it has been seen, so that it has exited once nothing is left.
@@ -61,15 +75,30 @@ impl Service {
     /// else, with no check, on some port.
     pub fn expect(&mut self, release: Release) {
         let readiness = &mut self.readiness;
-        for &port in release.held_ports.iter().flatten() {
-            if readiness.ports.iter().all(|check| check.port != port) {
-                readiness.ports.push(port.into());
+        if let Some(guard) = &release.guard {
+            let mut required = guard.required.clone();
+            required.extend(
+                readiness
+                    .all_ports()
+                    .filter(|port| guard.ports.contains(port)),
+            );
+            for port in required {
+                if readiness.ports.iter().all(|check| check.port != port) {
+                    readiness.ports.push(port.into());
+                }
             }
+            readiness.ignored = guard.steered.clone();
         }
-        let is_held = release.held_ports.is_some();
+        let is_guarded = release.guard.is_some();
         readiness.needs_any_port = release.old_listeners.iter().any(Socket::is_tcp)
-            && (readiness.has_no_check() || is_held && readiness.ports.is_empty());
+            && (readiness.has_no_check() || is_guarded && readiness.ports.is_empty());
+        readiness.lists_listeners = readiness.needs_any_port || is_guarded;
         self.release = Some(release);
+    }
+
+    /// For the checks after the old release has gone.
+    pub fn forget_min_uptime(&mut self) {
+        self.readiness.min_uptime = Duration::ZERO;
     }
 
     pub fn readiness(&self) -> &Readiness {
@@ -77,7 +106,69 @@ impl Service {
     }
 
     pub fn listeners(&self) -> &[Socket] {
-        &self.listeners
+        self.listeners.as_deref().unwrap_or_default()
+    }
+
+    pub fn has_seen(&self, listeners: &[Socket]) -> bool {
+        self.listeners.as_deref() == Some(listeners)
+    }
+
+    pub fn has_seen_close(&self, listener: &Socket) -> bool {
+        self.listeners
+            .as_ref()
+            .is_some_and(|open| !open.contains(listener))
+    }
+
+    /// Whether there is a second listener on the address of this one of the old release.
+    pub fn listens_beside(&self, old: &Socket) -> bool {
+        self.listeners()
+            .iter()
+            .any(|new| new != old && new.can_share_with(old))
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.guarded_ports().next().is_some()
+    }
+
+    /// The guarded ports on which it accepts, and whose clients are still kept away.
+    pub fn ports_to_admit(&self) -> BTreeSet<Port> {
+        let accepts = |it: &Socket| {
+            self.accepting.has_accepted(it)
+                && self.listeners().iter().any(|open| open.inode == it.inode)
+        };
+        let mut ports = BTreeSet::from_iter(self.own_listeners().filter(accepts).map(|it| it.port));
+        ports.retain(|port| {
+            self.is_kept_from(*port) && self.unshared().all(|old| old.port != *port)
+        });
+        ports
+    }
+
+    pub fn admit(&mut self, port: Port) {
+        self.admitted.insert(port);
+    }
+
+    pub fn admitted_listeners(&self) -> Vec<Socket> {
+        let listeners = self.listeners().iter().copied();
+        listeners
+            .filter(|it| self.admitted.contains(&it.port))
+            .collect()
+    }
+
+    /// Whether it has all its ports, and clients may come to each.
+    pub fn is_admitted(&self) -> bool {
+        let mut ports = self.readiness.ports.iter();
+        self.has_its_ports() && !ports.any(|check| self.is_kept_from(check.port))
+    }
+
+    pub fn has_its_ports(&self) -> bool {
+        self.was_looked_at() && self.unready_reason().is_none()
+    }
+
+    pub fn pids(&self) -> Vec<Pid> {
+        self.members()
+            .iter()
+            .map(|member| member.process.pid)
+            .collect()
     }
 
     pub fn head(&self) -> Option<&Process> {
@@ -133,7 +224,7 @@ impl Service {
     }
 
     /// What the latest look shows to be missing.
-    pub fn unready_reason(&self, gate: &Gatekeeper) -> Option<String> {
+    pub fn unready_reason(&self) -> Option<String> {
         let look = self.look.as_ref()?;
         if look.members.is_empty() && !self.readiness.is_for_anyone {
             return Some(match (&look.doubt, &self.release) {
@@ -149,12 +240,10 @@ impl Service {
             return Some(reasons.into_iter().next().unwrap_or_else(no_port));
         }
 
-        // A check would wait at the gate, for a second or more after that has lifted.
-        let mut held = gate.closed_ports();
-        held.retain(|&port| self.listeners.iter().all(|it| it.port != port));
-        if let Some(port) = self.readiness.all_ports().find(|it| held.contains(it)) {
-            return Some(format!("nothing listens on {port}"));
+        if let Some(old) = self.unshared().next() {
+            return Some(format!("it does not listen on {}", old.endpoint()));
         }
+
         let mut ports = self.readiness.ports.iter().zip(&look.ports);
         ports.find_map(|(place, state)| match state {
             PortState::Open(listener) => self.not_accepting(listener),
@@ -187,8 +276,8 @@ impl Service {
         for_its_processes.max(self.readiness.min_uptime)
     }
 
-    pub fn ports_to_list(&self, gate: &Gatekeeper) -> Vec<Port> {
-        let mut ports = Vec::from_iter(self.readiness.all_ports().chain(gate.closed_ports()));
+    pub fn ports_to_list(&self) -> Vec<Port> {
+        let mut ports = Vec::from_iter(self.readiness.all_ports().chain(self.guarded_ports()));
         ports.extend(self.old_ports().filter(|_| self.readiness.needs_any_port));
         ports
     }
@@ -203,23 +292,19 @@ impl Service {
             .collect()
     }
 
-    /// Those that have yet to accept. A connection to one that is behind the gate would wait for a
-    /// second or more after that has lifted.
-    pub fn listeners_to_knock_on(&self, gate: &Gatekeeper) -> Vec<Socket> {
-        let Some(look) = &self.look else {
-            return Vec::new();
-        };
-        let mut listeners = Vec::new();
-        if !look
-            .listeners
-            .iter()
-            .any(|it| self.accepting.has_accepted(it))
-        {
-            listeners.extend(&look.listeners);
-        }
-        listeners.extend(look.open_ports());
-        listeners.retain(|it| self.not_accepting(it).is_some() && !gate.covers(it));
-        listeners
+    /// Those that have yet to accept, and that it takes.
+    pub fn listeners_to_knock_on(&self) -> Vec<Socket> {
+        let has_accepted = self
+            .own_listeners()
+            .any(|it| self.accepting.has_accepted(&it));
+        let is_any_needed = self.readiness.needs_any_port && !has_accepted;
+        let of_checks = Vec::from_iter(self.look.iter().flat_map(ServiceLook::open_ports));
+        let is_needed =
+            |it: &Socket| is_any_needed || of_checks.contains(it) || self.is_kept_from(it.port);
+        let listeners = self
+            .own_listeners()
+            .filter(|it| is_needed(it) && self.not_accepting(it).is_some());
+        Vec::from_iter(HashSet::<Socket>::from_iter(listeners))
     }
 
     /// `follows_command` if the look began after COMMAND had exited. Returns whether it takes
@@ -264,7 +349,10 @@ impl Service {
     }
 
     pub fn note_listeners(&mut self, listeners: Vec<Socket>) {
-        self.listeners = listeners;
+        let is_new = |it: &&Socket| !self.readiness.ignored.contains(it);
+        let open = Vec::from_iter(listeners.iter().filter(is_new).map(|it| it.port));
+        self.admitted.retain(|port| open.contains(port));
+        self.listeners = Some(listeners);
     }
 
     pub fn note_command_exit(&mut self, exit: Exit) {
@@ -275,6 +363,32 @@ impl Service {
     pub fn note_orphan(&mut self) {
         self.was_seen |= self.has_command_exited();
         self.empty_looks = 0;
+    }
+
+    fn own_listeners(&self) -> impl Iterator<Item = Socket> {
+        self.look
+            .iter()
+            .flat_map(|look| look.open_ports().chain(look.listeners.iter().copied()))
+    }
+
+    fn guarded_ports(&self) -> impl Iterator<Item = Port> {
+        let guard = self.release.iter().flat_map(|it| &it.guard);
+        guard.flat_map(|guard| &guard.ports).copied()
+    }
+
+    fn is_kept_from(&self, port: Port) -> bool {
+        self.guarded_ports().any(|it| it == port) && !self.admitted.contains(&port)
+    }
+
+    /// The old release's listeners on the ports of the checks, beside which the new one has none.
+    fn unshared(&self) -> impl Iterator<Item = &Socket> {
+        let is_checked =
+            |old: &&Socket| self.readiness.ports.iter().any(|&check| old.serves(check));
+        self.readiness
+            .ignored
+            .iter()
+            .filter(is_checked)
+            .filter(|old| !self.listens_beside(old))
     }
 
     fn command(&self) -> Option<Pid> {
@@ -315,7 +429,7 @@ mod tests {
             command: pid(200),
             name: "start.sh (200)".into(),
             old_listeners: vec![listener(80)],
-            held_ports: None,
+            guard: None,
             writes_pidfile: false,
         });
         service
@@ -339,20 +453,15 @@ mod tests {
     #[test]
     fn after_a_release_that_listened_the_new_one_has_to_accept() {
         let mut service = started();
-        let gate = Gatekeeper::default();
+
         look(&mut service, &[200], Vec::new());
-        assert!(service.unready_reason(&gate).unwrap().contains("no port"));
+        assert!(service.unready_reason().unwrap().contains("no port"));
         look(&mut service, &[200], vec![listener(81)]);
-        assert!(
-            service
-                .unready_reason(&gate)
-                .unwrap()
-                .contains("accepted no")
-        );
+        assert!(service.unready_reason().unwrap().contains("accepted no"));
         service
             .accepting
             .note(vec![(listener(81), Ok(true))], millis(0), &at(0));
-        assert_eq!(service.unready_reason(&gate), None);
+        assert_eq!(service.unready_reason(), None);
     }
 
     #[test]

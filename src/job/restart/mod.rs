@@ -1,6 +1,7 @@
 //! What a restart adds to a stop: starting COMMAND once the old release is gone, and keeping its pid
 //! file right.
 
+mod overlap;
 mod preflight;
 
 use super::{
@@ -9,16 +10,18 @@ use super::{
     protocol::{Notice, Request},
     ready::{
         Ready,
-        service::{Release, Service},
+        service::{Guard, Release, Service},
     },
-    track::Tracker,
+    track::{Tracker, targets::Targets},
 };
 use crate::model::{Code, Launch, Note, Outcome, Pid, Plan, Problem, Signal};
+use overlap::Overlap;
 use preflight::Preflight;
 
 #[derive(Default)]
 pub struct Restart {
     pub preflight: Preflight,
+    pub overlap: Overlap,
     /// `None` for the other verbs.
     launch: Option<Launch>,
     /// It has come as far as the pre-stop hook, which may stop the service.
@@ -70,7 +73,9 @@ impl Restart {
         let is_denied = tracker.targets().live().any(|(_, target)| target.denied);
         let is_unread = tracker.unknowns().iter().next().is_some();
         let has_problem = out.journal.problems().next().is_some();
-        self.launch.is_some() && (is_denied || is_unread || has_problem)
+        self.launch.is_some()
+            && !self.overlap.has_gone_back()
+            && (is_denied || is_unread || has_problem)
     }
 
     /// A dropped SSH connection must not leave the service down.
@@ -83,13 +88,10 @@ impl Restart {
         self.has_begun = true;
     }
 
-    pub fn launch(&mut self, out: &mut Outbox) {
-        self.note_beginning();
-        out.ask(Request::Launch);
-        out.announce(Notice::OldReleaseGone);
-    }
-
-    pub fn note_launch(&mut self, command: Pid, out: &mut Outbox) {
+    pub fn note_launch(&mut self, command: Pid, is_beside_the_old: bool, out: &mut Outbox) {
+        if is_beside_the_old {
+            self.overlap.note_launch();
+        }
         self.command = Some(command);
         out.announce(Notice::Launched);
         self.write_pidfile(out);
@@ -97,13 +99,40 @@ impl Restart {
 
     /// What the wait for readiness has to know, once COMMAND has been started.
     pub fn release(&self, tracker: &Tracker, gate: &Gatekeeper) -> Option<Release> {
+        let guard = match self.overlap.plan().filter(|_| self.overlap.has_begun()) {
+            Some(plan) => Some(Guard {
+                ports: self.overlap.shared_ports(),
+                required: plan.required.clone(),
+                steered: plan.sockets(),
+            }),
+            None => gate.holds().then(|| Guard {
+                ports: gate.ports(),
+                required: gate.held_ports(),
+                steered: Vec::new(),
+            }),
+        };
         Some(Release {
             command: self.command?,
             name: self.name_of_command()?,
             old_listeners: tracker.listeners().to_vec(),
-            held_ports: gate.holds().then(|| gate.held_ports()),
+            guard,
             writes_pidfile: self.writes_pidfile(),
         })
+    }
+
+    pub fn switch(&mut self, service: &Service, out: &mut Outbox) {
+        if self.overlap.switch(service, out) {
+            self.write_pidfile(out);
+        }
+    }
+
+    pub fn go_back(&mut self, ready: &Ready, out: &mut Outbox) {
+        self.note_beginning();
+        self.overlap.go_back(out);
+        // What it writes while it stops would push the cause out of sight.
+        if let Some(Err(_)) = ready.end() {
+            out.ask(Request::ReadLog);
+        }
     }
 
     pub fn note_service(&mut self, service: &Service, tracker: &Tracker, out: &mut Outbox) {
@@ -130,7 +159,11 @@ impl Restart {
     }
 
     /// After the wait for readiness, however that has ended.
-    pub fn finish(&self, ready: &Ready, out: &mut Outbox) {
+    pub fn finish(&mut self, ready: &Ready, targets: &Targets, out: &mut Outbox) {
+        self.overlap.finish(targets, out);
+        if self.overlap.has_gone_back() {
+            return out.ask(Request::RestorePidfiles);
+        }
         let Some(head) = self.started() else {
             return;
         };
@@ -153,7 +186,14 @@ impl Restart {
     }
 
     fn write_pidfile(&self, out: &mut Outbox) {
-        if let Some(head) = self.started().filter(|_| self.writes_pidfile()) {
+        // It names the release that has the clients.
+        let overlap = &self.overlap;
+        let has_the_clients =
+            !overlap.has_begun() || overlap.has_switched() && !overlap.has_gone_back();
+        if let Some(head) = self
+            .started()
+            .filter(|_| self.writes_pidfile() && has_the_clients)
+        {
             out.ask(Request::WritePidfile(head));
         }
     }

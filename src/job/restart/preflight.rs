@@ -2,7 +2,11 @@
 //! have its ports, and what COMMAND would lose of the old release's surroundings.
 
 use crate::{
-    job::{outbox::Outbox, protocol::Request, track::Tracker},
+    job::{
+        outbox::Outbox,
+        protocol::Request,
+        track::{Tracker, targets::Targets},
+    },
     model::{
         Claim, Code, Consent, Endpoint, Identity, Note, Outcome, Pid, Process, Restart, Socket,
         Surroundings, Task,
@@ -53,7 +57,7 @@ impl Preflight {
     }
 
     /// False if the restart is refused at once.
-    pub fn rehearse(&self, out: &mut Outbox) -> bool {
+    pub fn rehearse(&self, targets: &Targets, out: &mut Outbox) -> bool {
         if let Some(rival) = self.rival {
             let message = format!(
                 "another restart of this service is under way; to wait for it, \
@@ -66,6 +70,9 @@ impl Preflight {
         self.rehearse_launch(out);
         out.read(Task::CheckPorts(self.plan.readiness.ports.clone()));
         out.read(Task::Surroundings);
+        if self.plan.overlaps && !targets.is_empty() {
+            out.read(Task::PlanOverlap);
+        }
         true
     }
 
@@ -129,7 +136,7 @@ mod tests {
         );
 
         preflight.note_claim(Err(pid(7)));
-        assert!(!preflight.rehearse(&mut out));
+        assert!(!preflight.rehearse(&Targets::default(), &mut out));
         assert_eq!(problems(&out), [(Outcome::Refused, Code::RestartUnderWay)]);
     }
 }

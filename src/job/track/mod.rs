@@ -122,6 +122,14 @@ impl Tracker {
         self.is_closed = true;
     }
 
+    /// For a restart that goes back: the new release is to be stopped, and the old one left alone.
+    pub fn turn_to_release(&mut self, out: &mut Outbox) {
+        self.targets.keep_all();
+        self.unknowns = Unknowns::default();
+        self.follows_children = true;
+        out.read(Task::SelectRelease);
+    }
+
     pub fn note_selection(&mut self, selection: Selection, out: &mut Outbox) {
         self.listeners = selection.listeners;
         self.spared = selection.spared;

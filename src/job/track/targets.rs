@@ -32,6 +32,8 @@ pub struct Target {
     pub handling: SignalHandling,
     /// It has to be signalled, and may not be.
     pub denied: bool,
+    /// It belongs to an old release that a restart has gone back to, and is not to be stopped any more.
+    pub is_kept: bool,
     /// The graceful step for which it may be clean-up work.
     pub born_in: Option<usize>,
     /// The last graceful signal that it was sent.
@@ -143,6 +145,14 @@ impl Targets {
         self.iter().filter(|(_, target)| target.above.is_none())
     }
 
+    /// The same, without those of a new release that a restart has turned against.
+    pub fn old_roots(&self) -> impl Iterator<Item = &Target> {
+        let has_turned = self.all.first().is_some_and(|first| first.is_kept);
+        self.roots()
+            .map(|(_, root)| root)
+            .filter(move |root| root.is_kept == has_turned)
+    }
+
     /// Whether one has had a signal, or is gone.
     pub fn any_touched(&self) -> bool {
         self.all.iter().any(Target::is_touched)
@@ -215,6 +225,7 @@ impl Targets {
             rewritten_jar: None,
             handling: found.handling,
             denied,
+            is_kept: false,
             born_in,
             asked: None,
             had_with_group: None,
@@ -241,14 +252,21 @@ impl Targets {
 
     /// False if that was known already.
     pub fn note_exit(&mut self, id: TargetId, now: Duration) -> bool {
-        if !self.live.remove(&id) {
+        if !self.all[id].is_live() {
             return false;
         }
         self.all[id].ended = Some(now);
-        if !self.all[id].denied {
+        if self.live.remove(&id) && !self.all[id].denied {
             self.exited.push(id);
         }
         true
+    }
+
+    /// From now on they are left out of all that is asked about the live ones.
+    pub fn keep_all(&mut self) {
+        self.live.clear();
+        self.exited.clear();
+        self.all.iter_mut().for_each(|target| target.is_kept = true);
     }
 
     pub fn note_step(&mut self, step: usize) {

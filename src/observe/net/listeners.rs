@@ -15,6 +15,15 @@ pub fn all_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
     Ok([tcp_listeners(reader)?, udp].concat())
 }
 
+/// A JVM's socket for `jcmd` has no clients, and is left out. What cannot be read here is too.
+pub fn unix_listeners(reader: &Reader) -> Vec<Socket> {
+    let mut listeners = reader
+        .sockets(Sockets::UnixListeners, None)
+        .unwrap_or_default();
+    listeners.retain(|it| !it.port.to_string().contains("/.java_pid"));
+    listeners
+}
+
 /// Those that serve any of these. The kernel is asked once, however many there are.
 pub fn listeners_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
     let mut sockets = Vec::new();

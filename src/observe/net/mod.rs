@@ -3,6 +3,7 @@
 pub mod gate;
 pub mod leftovers;
 pub mod listeners;
+pub mod overlap;
 pub mod owners;
 pub mod requests;
 pub mod rivals;

@@ -2,16 +2,14 @@
 
 use super::ports::PortChecker;
 use crate::{
-    model::{
-        Endpoint, Fact, Member, Pid, PortState, Process, Readiness, ServiceLook, Socket, Unknown,
-    },
+    model::{Fact, Member, Pid, PortState, Process, Readiness, ServiceLook, Unknown},
     observe::{
         births::Moment,
         context::Context,
         net::listeners::{listeners_of, listeners_on},
         pinned::{Pinned, inspect},
         select::{final_look::matches_of, search::search},
-        track::{descent::Descent, family::Family},
+        track::{descent::Descent, family::Family, release::add_own_children},
     },
 };
 use std::{
@@ -32,19 +30,24 @@ pub struct Service {
 
 impl Service {
     pub fn look(&mut self, context: &Context, readiness: &Readiness) -> ServiceLook {
-        let mut look = self.look_at_ports(context, &readiness.ports);
-        if readiness.needs_any_port {
+        let mut look = self.look_at_ports(context, readiness);
+        if readiness.lists_listeners {
             let pids = Vec::from_iter(look.members.iter().map(|member| member.process.pid));
             look.listeners = listeners_of(context.reader, &pids).unwrap_or_default();
-            look.listeners.retain(Socket::is_tcp);
+            look.listeners
+                .retain(|it| it.is_tcp() && !readiness.ignored.contains(it));
         }
         look
     }
 
-    fn look_at_ports(&mut self, context: &Context, checks: &[Endpoint]) -> ServiceLook {
+    fn look_at_ports(&mut self, context: &Context, readiness: &Readiness) -> ServiceLook {
+        let checks = &readiness.ports;
         let query = &context.scope.query;
         // The listeners come first, so that whoever has opened one is there for the search.
-        let listeners = listeners_on(context.reader, checks);
+        let mut listeners = listeners_on(context.reader, checks);
+        if let Ok(listeners) = &mut listeners {
+            listeners.retain(|it| !readiness.ignored.contains(it));
+        }
 
         // A search of all processes is slow on a crowded host, and what is known may be enough.
         if !self.matches.is_empty() && !query.is_exact() {
@@ -155,30 +158,6 @@ fn drop_older(matches: &mut Vec<Pinned>, launched_at: Moment) {
         }
         is_new
     });
-}
-
-/// Adds COMMAND and the orphans that it has left. One of them may fork and exit before it is
-/// pinned, so this goes on until it has caught one or the list has nothing new.
-fn add_own_children(family: &mut Family) -> Fact<()> {
-    let Some((command, launched_at)) = family.context.situation.launched else {
-        return Ok(());
-    };
-    let known = family.members.len();
-    while family.members.len() == known {
-        let (own, children) = family.new_own_children()?;
-        if children.is_empty() {
-            break;
-        }
-        for child in family.inspect_descendants(&children).into_iter().flatten() {
-            // Hooks and checks stay in gracestop's session, and a shell may have left it older children.
-            let session = child.stat.session;
-            let is_new = launched_at.precedes(child.pid, &child.stat);
-            if session == Some(command) || session != own.stat.session && is_new {
-                family.add(child, None, false);
-            }
-        }
-    }
-    Ok(())
 }
 
 /// A refusal only means that nothing matches yet: a pid file may be stale, or half written.

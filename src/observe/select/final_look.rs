@@ -11,7 +11,7 @@ use crate::{
         unless_gone,
     },
     observe::{
-        context::Context,
+        context::{Context, ancestors},
         managers::{Supervision, origins, successors},
         net::{leftovers::held_ports, listeners::listeners_of},
         pinned::{Pinned, STATE},
@@ -85,7 +85,17 @@ fn matches_now(
             matches.push(successor);
         }
     }
-    if matches.is_empty() {
+    if context.situation.launched.is_some() {
+        // All of a new release that runs already is below gracestop.
+        let pids = Vec::from_iter(matches.iter().map(|it| it.pid));
+        let is_below =
+            |system: &dyn System, pid| Ok(ancestors(system, pid)?.contains(&system.own_pid()));
+        let is_outside = move |system: &dyn System, pid| {
+            Ok(!is_below(system, pid)? && !system.stat(pid)?.gone())
+        };
+        let outside = context.reader.filter("its ancestors", &pids, is_outside);
+        matches.retain(|it| outside.contains(&it.pid));
+    } else if matches.is_empty() {
         unknowns.extend(search.gap);
     }
     Ok(matches)

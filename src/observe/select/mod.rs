@@ -23,7 +23,7 @@ use super::{
     track::{
         descent::{Descent, older_layouts},
         family::{Family, Member},
-        handling,
+        handling, release,
     },
 };
 use crate::model::{
@@ -90,6 +90,28 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
         descent,
         supervisions,
     })
+}
+
+/// For a restart that goes back. What merely matches is no part of this, since that may be the old release.
+pub fn select_release(context: &Context) -> Selected {
+    let mut family = Family::new(context, context.situation.next_id);
+    if let Err(fault) = release::adopt(&mut family) {
+        family.unknowns.push(Unknown::orphans(&fault));
+    }
+    let (found, pins, _) = handling::finish(&family, &[]);
+    let descent = Some(Descent::new(&family, None));
+    let selection = Selection {
+        found,
+        unknowns: family.unknowns,
+        has_sockets: true,
+        ..Selection::default()
+    };
+    Selected {
+        selection,
+        pins,
+        descent,
+        supervisions: Vec::new(),
+    }
 }
 
 /// Completes the family, and notes its sockets. The slow reads come first, so that the lists of

@@ -64,18 +64,15 @@ fn of_a_service_that_is_down(
         Ok(Some(Note::new(Code::OtherUser, message)))
     };
 
-    let mut files = written.to_vec();
-    for selector in &context.scope.query.selectors {
-        match selector {
-            Selector::Pidfiles(paths) => files.extend_from_slice(paths),
-            Selector::Users(users) => {
-                if let Some(&User::Id(uid)) = users.iter().find(|user| **user != User::Id(0)) {
-                    return refusal("--user names".into(), uid);
-                }
+    let query = &context.scope.query;
+    for selector in &query.selectors {
+        if let Selector::Users(users) = selector {
+            if let Some(&User::Id(uid)) = users.iter().find(|user| **user != User::Id(0)) {
+                return refusal("--user names".into(), uid);
             }
-            _ => {}
         }
     }
+    let files = [written, query.pidfiles()].concat();
     for path in files {
         let name = Escaped::of(&path).to_string();
         let owner = context

@@ -1,6 +1,6 @@
 //! Looking again at the targets while they are being stopped or waited for.
 
-use super::{descent::Descent, family::Family, forks, handling};
+use super::{descent::Descent, family::Family, forks, handling, release};
 use crate::{
     model::{Fault, Look, LookKind, Mark, Problem, Process, Purpose, TargetId, Unknown},
     observe::{
@@ -79,7 +79,10 @@ fn adopt_orphans(
     if family.context.scope.query.purpose == Purpose::Run {
         searched = family.adopt_own_children();
     } else if let Some(descent) = descent {
-        searched = descent.adopt_forks(family, known);
+        searched = match family.context.situation.is_about_release {
+            true => release::adopt(family),
+            false => descent.adopt_forks(family, known),
+        };
         if kind == LookKind::AfterKill {
             searched = forks::adopt_marked(family, mark).and(searched);
         }

@@ -1,7 +1,7 @@
 //! The clients of the invented machine, and its gate. Each client makes one request, and then keeps
 //! its connection.
 
-use crate::model::{Connection, Counts, GateMode, Phase, Pid, Port, Protocol, Socket};
+use crate::model::{Connection, Counts, GateMode, Phase, Pid, Port, Protocol, Side, Socket};
 use std::time::Duration;
 
 pub const PORT: Port = Port {
@@ -9,13 +9,13 @@ pub const PORT: Port = Port {
     protocol: Protocol::Tcp,
 };
 
-pub const LISTENER: Socket = Socket {
-    inode: 1,
-    address: std::net::IpAddr::V4(std::net::Ipv4Addr::UNSPECIFIED),
-    port: PORT,
-    peer_port: 0,
-    v6_only: false,
-};
+/// That of a new release has another inode.
+pub fn listener(is_new_release: bool) -> Socket {
+    Socket {
+        inode: 1 + u64::from(is_new_release),
+        ..Socket::at(PORT)
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Client {
@@ -44,6 +44,7 @@ pub struct Network {
     pub clients: Vec<Client>,
     /// Each time the gate was set, and how it then stood.
     pub gate_changes: Vec<(Duration, Option<GateMode>)>,
+    pub steered_to: Option<Side>,
     /// The last counters of the connections that have ended, until gracestop takes them.
     pub ended: Vec<Connection>,
 }
@@ -70,8 +71,12 @@ impl Client {
             socket: Socket {
                 inode: 100 + index as u64,
                 peer_port: 40_000 + index as u16,
-                ..LISTENER
+                ..Socket::at(PORT)
             },
+            peer: [127, 0, 0, 1].into(),
+            written: 100 * u64::from(answers),
+            unsent: 0,
+            retry_time: Duration::from_millis(204),
             phase: Phase::Open,
             is_multipath: false,
             counts: Counts {

@@ -3,12 +3,14 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Claim, Code, Exit, Fact, Fault, Gate, Launch, Mark, Note, Pid, Process, Reach, Received,
-        ScriptRole, Signal, Started, Surroundings, TargetId, duration, duration::FOREVER,
+        Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid,
+        Process, Reach, Received, ScriptRole, Side, Signal, Socket, Started, Surroundings,
+        TargetId,
+        duration::{self, FOREVER},
     },
     os::{
         ChildChange, Control, PidRef, Wake,
-        control::{Children, EventLoop, Firewall, Launcher, Signals},
+        control::{Children, EventLoop, Firewall, Launcher, Overlapping, Signals},
     },
 };
 use std::{
@@ -48,7 +50,10 @@ impl Machine {
         }
         let now = self.now;
         if self.answer_due.take_if(|due| *due <= now).is_some() {
-            let answer = self.listener().map(|_| 200);
+            let answer = self
+                .listeners()
+                .pop()
+                .map(|pid| Some(if self[pid].is_healthy { 200 } else { 503 }));
             wakes.push(Wake::Fetched(answer.ok_or("refused".into())));
         }
         wakes
@@ -181,7 +186,7 @@ impl Children for Fake {
     }
 
     /// Whoever listens answers, a little later.
-    fn fetch(&mut self, _: &str, _: Duration) {
+    fn fetch(&mut self, _: Fetch) {
         let mut machine = self.machine();
         machine.answer_due = Some(machine.now + Duration::from_millis(30));
     }
@@ -215,6 +220,36 @@ impl Firewall for Fake {
         machine.network.gate_changes.push((now, mode));
         Ok(())
     }
+
+    fn hold_answers(&mut self, _: &[Flow], _: Duration) -> Result<(), String> {
+        unreachable!("no invented client asks twice")
+    }
+
+    fn count_crossed(&mut self) -> usize {
+        unreachable!("no invented client asks twice")
+    }
+}
+
+impl Overlapping for Fake {
+    fn rehearse_overlap(&mut self, _: &OverlapPlan) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn steer(&mut self, side: Option<Side>) -> Result<(), String> {
+        self.machine().network.steered_to = side;
+        Ok(())
+    }
+
+    fn stop_tracing(&mut self) -> Vec<Socket> {
+        let now = self.now();
+        self.machine().traced_until = Some(now);
+        Vec::new()
+    }
+
+    fn restore_pidfiles(&mut self) -> Result<(), Note> {
+        self.machine().pidfile = None;
+        Ok(())
+    }
 }
 
 impl Launcher for Fake {
@@ -232,6 +267,7 @@ impl Launcher for Fake {
     fn launch(&mut self) -> Result<Pid, Note> {
         let mut machine = self.machine();
         machine.adopts_orphans = true;
+        machine.traced_until = machine.network.steered_to.map(|_| FOREVER);
         let command = Pid::new(machine.processes.len() + 1).unwrap();
         let mut parent = machine.own;
         for process in machine.release.clone() {

@@ -1,7 +1,9 @@
 //! The processes of the invented machine, and how they behave.
 
 use super::clients::Network;
-use crate::model::{Exit, Fault, Inode, Layout, Mark, Pid, Signal, TargetId, duration::FOREVER};
+use crate::model::{
+    Exit, Fault, Inode, Layout, Mark, Pid, Side, Signal, TargetId, duration::FOREVER,
+};
 use std::{
     collections::VecDeque,
     ops::{Index, IndexMut},
@@ -50,6 +52,8 @@ pub struct FakeProcess {
     pub listens_after: Duration,
     /// If not, it is a master whose workers have not loaded.
     pub accepts: bool,
+    /// If not, it answers a check with 503.
+    pub is_healthy: bool,
     pub reads: Option<Inode>,
     pub writes: Option<Inode>,
 
@@ -92,6 +96,7 @@ impl FakeProcess {
             listens: false,
             listens_after: Duration::ZERO,
             accepts: true,
+            is_healthy: true,
             reads: None,
             writes: None,
             reaction: Reaction::Dies,
@@ -112,6 +117,10 @@ impl FakeProcess {
 
     pub fn is_live(&self) -> bool {
         self.life == Life::Live
+    }
+
+    pub fn is_new_release(&self) -> bool {
+        self.session.is_some()
     }
 
     pub fn program(&self) -> &str {
@@ -160,6 +169,8 @@ pub struct Machine {
     pub sent: Vec<Sent>,
     pub pidfile: Option<Pid>,
     pub network: Network,
+    /// Once a release has been traced.
+    pub traced_until: Option<Duration>,
     pub reads: usize,
     pub broken_reads: Vec<(&'static str, Pid, Fault)>,
     pub adopts_orphans: bool,
@@ -191,6 +202,7 @@ impl Machine {
             sent: Vec::new(),
             pidfile: None,
             network: Network::default(),
+            traced_until: None,
             reads: 0,
             broken_reads: Vec::new(),
             adopts_orphans: false,
@@ -223,13 +235,24 @@ impl Machine {
         (1..).filter_map(Pid::new).zip(&self.processes)
     }
 
-    /// A process that listens on `PORT` now.
+    /// The processes that listen on `PORT` now, the older first. A second one has to be traced when it
+    /// binds.
+    pub fn listeners(&self) -> Vec<Pid> {
+        let mut listeners = Vec::new();
+        for (pid, process) in self.all().filter(|(_, it)| it.listens && it.is_live()) {
+            let binds_at = (process.start + process.listens_after).saturating_sub(Machine::UPTIME);
+            let may_bind = listeners.is_empty() || self.traced_until >= Some(binds_at);
+            listeners.extend((binds_at <= self.now && may_bind).then_some(pid));
+        }
+        listeners
+    }
+
+    /// The one that a client reaches.
     pub fn listener(&self) -> Option<Pid> {
-        let listens = |process: &FakeProcess| {
-            let has_begun = process.start + process.listens_after <= Machine::UPTIME + self.now;
-            process.listens && process.is_live() && has_begun
-        };
-        Some(self.all().find(|(_, process)| listens(process))?.0)
+        match self.network.steered_to {
+            Some(Side::Old) => self.listeners().first().copied(),
+            Some(Side::New) | None => self.listeners().pop(),
+        }
     }
 
     /// Zombies among them.

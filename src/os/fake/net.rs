@@ -1,6 +1,6 @@
 //! Reading the sockets of the invented machine.
 
-use super::{Fake, clients::LISTENER};
+use super::{Fake, clients::listener};
 use crate::{
     model::{Connection, Fact, Inode, Pid, Protocol, Socket},
     os::system::net::{Closed, Closings, Knock, Net, Sockets},
@@ -12,9 +12,11 @@ impl Net for Fake {
         let machine = self.begin_read("list", Pid::INIT)?;
         let connections = machine.network.connections(None, machine.now);
         Ok(match kind {
-            Sockets::Listeners(Protocol::Tcp) => {
-                Vec::from_iter(machine.listener().map(|_| LISTENER))
-            }
+            Sockets::Listeners(Protocol::Tcp) => machine
+                .listeners()
+                .iter()
+                .map(|&pid| listener(machine[pid].is_new_release()))
+                .collect(),
             Sockets::Connections => connections.iter().map(|it| it.socket).collect(),
             _ => Vec::new(),
         })
@@ -25,7 +27,9 @@ impl Net for Fake {
     }
 
     fn sockets(&self, pid: Pid, among: Option<&HashSet<Inode>>) -> Fact<HashSet<Inode>> {
-        let listener = self.read("sockets", pid, |it| it.listens.then_some(LISTENER.inode))?;
+        let listener = self.read("sockets", pid, |it| {
+            it.listens.then(|| listener(it.is_new_release()).inode)
+        })?;
         let machine = self.machine();
         let connections = machine.network.connections(Some(pid), machine.now);
         let held = connections.iter().map(|it| it.socket.inode).chain(listener);
@@ -70,6 +74,9 @@ impl Closings for Fake {
 impl Knock for Fake {
     fn is_accepted(&mut self) -> Fact<bool> {
         let machine = self.begin_read("is_accepted", Pid::INIT)?;
-        Ok(machine.listener().is_some_and(|pid| machine[pid].accepts))
+        Ok(machine
+            .listeners()
+            .pop()
+            .is_some_and(|pid| machine[pid].accepts))
     }
 }

@@ -52,6 +52,10 @@ impl Account {
         Ok(account)
     }
 
+    pub fn uid(&self) -> u32 {
+        self.ids.as_ref().map_or(users::own(), |ids| ids.user)
+    }
+
     pub fn ids(&self) -> Option<Ids> {
         self.ids.clone()
     }

@@ -5,18 +5,19 @@ mod links;
 mod log;
 mod pidfile;
 mod program;
+mod saved;
 
-use super::{back_end, null_input, raw};
-use crate::model::{Code, Escaped, Launch, Note, Pid, Surroundings, redact};
+use super::{back_end, null_input, raw, users};
+use crate::model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Surroundings, redact};
 use account::Account;
 use log::Log;
+use saved::Saved;
+use std::os::unix::ffi::OsStrExt;
 use std::{
     collections::BTreeMap,
     env,
-    ffi::OsString,
-    fs::{
-        File, {self},
-    },
+    ffi::{OsStr, OsString},
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
     process::Command,
@@ -32,6 +33,10 @@ pub struct Release {
     log: Option<Arc<Log>>,
     /// Where its part of the log begins, once it has been started.
     log_start: Option<u64>,
+    saved: Vec<Saved>,
+    /// These two are for `--overlap`.
+    pub steering: Option<back_end::Steering>,
+    pub tracer: Option<back_end::Tracer>,
 }
 
 impl Release {
@@ -45,6 +50,9 @@ impl Release {
             stdin: null_input().map_err(|error| cannot_run(program, error))?,
             log: None,
             log_start: None,
+            saved: Vec::new(),
+            steering: None,
+            tracer: None,
         })
     }
 
@@ -73,6 +81,42 @@ impl Release {
         })
     }
 
+    /// The error says why it cannot run beside the old release.
+    pub fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {
+        let is_traced_by_a_user = !plan.listeners.is_empty() && users::own() != 0;
+        for words in self
+            .launch
+            .commands()
+            .iter()
+            .filter(|_| is_traced_by_a_user)
+        {
+            let name = OsStr::from_bytes(words[0]).to_owned();
+            if self
+                .account
+                .act(move || program::is_privileged(&name))
+                .unwrap_or(false)
+            {
+                return Err("COMMAND is setuid or has capabilities, and would lose them under a tracer that is not root".into());
+            }
+        }
+        self.steering = Some(back_end::Steering::new(plan, self.account.uid())?);
+        let paths = self.launch.saved_files.clone();
+        let saved = self
+            .account
+            .act(|| Ok(paths.into_iter().flat_map(Saved::read).collect()));
+        self.saved = saved.unwrap_or_default();
+        Ok(())
+    }
+
+    pub fn restore_pidfiles(&self) -> Result<(), Note> {
+        let restore = |saved: &Saved| {
+            let owned = saved.clone();
+            let result = self.account.act(move || owned.restore());
+            result.map_err(|error| cannot_write("pidfile", &saved.path, error))
+        };
+        self.saved.iter().try_for_each(restore)
+    }
+
     fn rehearse_command(&self, words: &[&[u8]]) -> io::Result<()> {
         let words = Vec::from_iter(words.iter().map(|word| word.to_vec()));
         let find = move || program::find(&Vec::from_iter(words.iter().map(Vec::as_slice)));
@@ -91,24 +135,30 @@ impl Release {
         let log_start = self.with_log(Log::size).unwrap_or(0);
         // Where orphans cannot be adopted, a daemon is found only if it matches.
         let _ = back_end::adopt_orphans();
-        let program = self.launch.program.as_encoded_bytes();
-        let pid = self.spawn().map_err(|error| cannot_run(program, error))?;
+        let pid = self.spawn();
+        let pid = pid.map_err(|error| cannot_run(self.launch.program.as_encoded_bytes(), error))?;
         self.log_start = Some(log_start);
         Ok(pid)
     }
 
-    fn spawn(&self) -> io::Result<Pid> {
+    fn spawn(&mut self) -> io::Result<Pid> {
+        let shared = self.steering.as_ref().map_or(Vec::new(), |it| it.sockets());
+        if !shared.is_empty() {
+            self.tracer = Some(back_end::Tracer::start(&shared)?);
+        }
+        let handshake = self.tracer.as_ref().map(|tracer| tracer.handshake());
+        let meet_tracer = move || handshake.as_ref().map_or(Ok(()), |handshake| handshake());
         let log = &self.log.as_ref().ok_or(io::ErrorKind::NotFound)?.writer;
         let mut command = Command::new(&self.launch.program);
         command.args(&self.launch.args);
         command.env_clear().envs(&self.variables);
         command.stdin(self.stdin.try_clone()?);
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
-        raw::spawn_detached(&mut command, self.account.ids())
+        raw::spawn_detached(&mut command, self.account.ids(), meet_tracer)
     }
 
     pub fn write_pidfile(&self, pid: Pid) -> Result<(), Note> {
-        self.with_pidfile(move |path| pidfile::write(path, pid))
+        self.with_pidfile(move |path| pidfile::write(path, format!("{pid}\n").as_bytes()))
     }
 
     /// What cannot be read here only costs a hint.

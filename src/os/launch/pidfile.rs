@@ -1,27 +1,29 @@
 //! The file of `--write-pidfile`. It is replaced in one step, so a reader never sees half of it.
 
 use super::links;
-use crate::{
-    model::Pid,
-    os::{
-        paths::{Entry, is_regular},
-        random, users,
-    },
+use crate::os::{
+    paths::{Entry, is_regular},
+    random, users,
 };
-use rustix::fs::{
-    AtFlags, Mode, OFlags, {self},
-};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use std::{
     fs::File,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::Path,
 };
 
-pub fn write(path: &Path, pid: Pid) -> io::Result<()> {
+pub fn remove(path: &Path) -> io::Result<()> {
     let entry = links::find(path)?;
-    let draft = Draft::beside(&entry, pid)?;
+    Ok(fs::unlinkat(
+        &entry.directory,
+        &entry.name,
+        AtFlags::empty(),
+    )?)
+}
+
+pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
+    let entry = links::find(path)?;
+    let draft = Draft::beside(&entry, content)?;
     Ok(fs::renameat(
         &entry.directory,
         &draft.name,
@@ -33,7 +35,7 @@ pub fn write(path: &Path, pid: Pid) -> io::Result<()> {
 /// Tries all of `write` but its last step.
 pub fn rehearse(path: &Path) -> io::Result<()> {
     let entry = links::find(path)?;
-    Draft::beside(&entry, Pid::HIGHEST)?;
+    Draft::beside(&entry, b"4194304\n")?;
 
     let directory = fs::fstat(&entry.directory)?;
     let is_sticky = Mode::from_raw_mode(directory.st_mode).contains(Mode::SVTX);
@@ -51,7 +53,7 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    fn beside(entry: &Entry, pid: Pid) -> io::Result<Draft<'_>> {
+    fn beside<'a>(entry: &'a Entry, content: &[u8]) -> io::Result<Draft<'a>> {
         // Renaming over it would replace a device such as /dev/null.
         if entry.stat()?.is_some_and(|old| !is_regular(&old)) {
             return Err(io::Error::other("it is not a regular file"));
@@ -61,7 +63,7 @@ impl Draft<'_> {
         let mode = Mode::from_raw_mode(0o644);
         let mut file = File::from(fs::openat(&entry.directory, &name, flags, mode)?);
         let draft = Draft { entry, name };
-        file.write_all(format!("{pid}\n").as_bytes())?;
+        file.write_all(content)?;
         // The umask has no say in who may read it.
         fs::fchmod(&file, mode)?;
         Ok(draft)

@@ -15,6 +15,7 @@ use rustix::{
     fs::{Access, AtFlags, CWD, accessat},
     io::Errno,
 };
+use std::os::unix::fs::MetadataExt;
 use std::{
     env,
     ffi::OsStr,
@@ -99,6 +100,14 @@ pub fn try_to_load(path: &Path, ids: Option<Ids>) -> io::Result<()> {
         )),
         _ => Err(error),
     }
+}
+
+/// Whether it has a user, a group or capabilities of its own, which only root's tracer leaves it.
+pub fn is_privileged(name: &OsStr) -> io::Result<bool> {
+    let path = executable(name)?;
+    let has_capabilities =
+        rustix::fs::getxattr(&path, "security.capability", &mut [0u8; 0]).is_ok();
+    Ok(has_capabilities || fs::metadata(path)?.mode() & 0o6000 != 0)
 }
 
 fn executable(name: &OsStr) -> io::Result<PathBuf> {

@@ -55,8 +55,21 @@ pub fn open() -> rustix::io::Result<OwnedFd> {
 
 /// Calls `read` for each socket. `None` if the kernel refuses, or `read` fails.
 pub fn dump<T>(filter: &Filter, read: impl Fn(Message) -> Option<T>) -> Option<Vec<T>> {
+    ask(&request(filter), read)
+}
+
+/// The same for a request of any family.
+pub fn ask<T>(request: &[u8], read: impl Fn(Message) -> Option<T>) -> Option<Vec<T>> {
+    let flags = (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16;
+    let message = [
+        &((HEADER + request.len()) as u32).to_ne_bytes()[..],
+        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
+        &flags.to_ne_bytes(),
+        &[0; 8],
+        request,
+    ];
     let link = open().ok()?;
-    net::send(&link, &request(filter), SendFlags::empty()).ok()?;
+    net::send(&link, &message.concat(), SendFlags::empty()).ok()?;
     let mut found = Vec::new();
     let mut buffer = vec![0; 32 * 1024];
     loop {
@@ -67,30 +80,27 @@ pub fn dump<T>(filter: &Filter, read: impl Fn(Message) -> Option<T>) -> Option<V
     }
 }
 
-/// An `nlmsghdr` and an `inet_diag_req_v2`.
+/// An `inet_diag_req_v2`.
 fn request(filter: &Filter) -> Vec<u8> {
-    let mut request = vec![0; 72];
-    request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_ne_bytes());
-    request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_ne_bytes());
-    request[16] = filter.family as u8;
+    let mut request = vec![0; 56];
+    request[0] = filter.family as u8;
     match u8::try_from(filter.protocol) {
-        Ok(protocol) => request[17] = protocol,
+        Ok(protocol) => request[1] = protocol,
         Err(_) => {
             request.extend([8, INET_DIAG_REQ_PROTOCOL].map(u16::to_ne_bytes).concat());
             request.extend(filter.protocol.to_ne_bytes());
         }
     }
-    request[18] = u8::from(filter.with_tcp_info) << (INET_DIAG_INFO - 1);
-    request[20..24].copy_from_slice(&filter.states.to_ne_bytes());
+    request[2] = u8::from(filter.with_tcp_info) << (INET_DIAG_INFO - 1);
+    request[4..8].copy_from_slice(&filter.states.to_ne_bytes());
     match &filter.ports {
         Some(ports) if ports.start() == ports.end() => {
-            request[24..26].copy_from_slice(&ports.start().to_be_bytes());
+            request[8..10].copy_from_slice(&ports.start().to_be_bytes());
         }
         Some(ports) => request.extend(port_range(ports)),
         None => {}
     }
-    let length = request.len() as u32;
-    request[0..4].copy_from_slice(&length.to_ne_bytes());
+
     request
 }
 
@@ -145,11 +155,10 @@ pub fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
 
 impl<'a> Message<'a> {
     pub fn socket(self, protocol: Protocol) -> Option<Socket> {
-        let is_v6 = i32::from(*self.0.first()?) == libc::AF_INET6;
-        let address_length = if is_v6 { 16 } else { 4 };
         Some(Socket {
             inode: u32::from_ne_bytes(at(self.0, 68)?).into(),
-            address: address(self.0.get(8..8 + address_length)?)?,
+            address: self.address_at(8)?,
+            is_v6: self.is_v6(),
             port: Port {
                 number: u16::from_be_bytes(at(self.0, 4)?),
                 protocol,
@@ -163,17 +172,47 @@ impl<'a> Message<'a> {
         self.attribute(INET_DIAG_INFO)
     }
 
-    fn attribute(self, wanted: u16) -> Option<&'a [u8]> {
-        let mut attributes = self.0.get(MESSAGE..)?;
-        loop {
-            let length = usize::from(u16::from_ne_bytes(at(attributes, 0)?));
-            let value = attributes.get(4..length)?;
-            if u16::from_ne_bytes(at(attributes, 2)?) == wanted {
-                return Some(value);
-            }
-            attributes = attributes.get(length.next_multiple_of(4)..)?;
-        }
+    pub fn peer(self) -> Option<IpAddr> {
+        self.address_at(24)
     }
+
+    /// What has yet to be read, or for a listener to be accepted, and what has yet to be acknowledged.
+    pub fn queues(self) -> Option<(u32, u32)> {
+        Some((
+            u32::from_ne_bytes(at(self.0, 56)?),
+            u32::from_ne_bytes(at(self.0, 60)?),
+        ))
+    }
+
+    fn is_v6(self) -> bool {
+        self.0.first() == Some(&(libc::AF_INET6 as u8))
+    }
+
+    fn address_at(self, offset: usize) -> Option<IpAddr> {
+        address(
+            self.0
+                .get(offset..offset + if self.is_v6() { 16 } else { 4 })?,
+        )
+    }
+
+    fn attribute(self, wanted: u16) -> Option<&'a [u8]> {
+        attribute(self.0.get(MESSAGE..)?, wanted)
+    }
+}
+
+/// The kind and the value of each attribute of a netlink message.
+pub fn attributes(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+    std::iter::from_fn(move || {
+        let length = usize::from(u16::from_ne_bytes(at(rest, 0)?));
+        let kind = u16::from_ne_bytes(at(rest, 2)?) & libc::NLA_TYPE_MASK as u16;
+        let value = rest.get(4..length)?;
+        rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+        Some((kind, value))
+    })
+}
+
+pub fn attribute(all: &[u8], wanted: u16) -> Option<&[u8]> {
+    Some(attributes(all).find(|&(kind, _)| kind == wanted)?.1)
 }
 
 pub fn address(bytes: &[u8]) -> Option<IpAddr> {
@@ -216,7 +255,7 @@ mod tests {
         fn a_socket_round_trips(number: u16, inode: u32) {
             let port = Port { number, protocol: Protocol::Tcp };
             let address = [127, 0, 0, 1];
-            let socket = Socket { port, inode: inode.into(), address: address.into(), peer_port: 0, v6_only: false };
+            let socket = Socket { port, inode: inode.into(), address: address.into(), peer_port: 0, is_v6: false, v6_only: false };
             let local = [&number.to_be_bytes()[..], &[0; 2], &address].concat();
             let body = [&[0; 4][..], &local, &[0; 56], &inode.to_ne_bytes()];
             let datagram = message(SOCK_DIAG_BY_FAMILY, &body.concat()).repeat(2);

@@ -1,115 +1,96 @@
-//! The gate, as a table of nf_tables. The table belongs to a netlink socket, so no other program can
-//! change it, and the kernel removes it when that socket closes, however gracestop ends.
+//! The gate, as a table of nf_tables. Its rules never change. They act on the first packet of a
+//! connection to a place in one of four sets, whose elements expire unless they are renewed.
+//! `nft list ruleset` shows one of them as:
 //!
-//! Its rules never change. They act on the first packet of a connection to a place in one of four
-//! sets, whose elements expire unless they are renewed.
+//! ```text
+//! ip ttl != 199 tcp flags syn / syn,ack ip daddr . tcp dport @addresses4 drop
+//! ```
 
 use super::{
-    diag::at,
-    nftables::{Batch, Set},
+    nftables::{Batch, Bytes},
+    rules::{self, Field, Rule},
+    table::Table,
 };
 use crate::{
-    model::{Gate, Socket},
-    os::random,
+    model::{Gate, GateMode, Socket},
+    os::probe,
 };
-use rustix::{
-    io::Errno,
-    net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink},
-};
-use std::{collections::BTreeSet, net::IpAddr, os::fd::OwnedFd};
+use std::{collections::BTreeSet, net::IpAddr};
 
-const SETS: [Set; 4] = [
-    Set::new("ports4", false, false),
-    Set::new("ports6", true, false),
-    Set::new("addresses4", false, true),
-    Set::new("addresses6", true, true),
+/// The name of a set, whether it is for IPv6, and whether its keys have an address before the port.
+type Kind = (&'static str, bool, bool);
+
+const SETS: [Kind; 4] = [
+    ("ports4", false, false),
+    ("ports6", true, false),
+    ("addresses4", false, true),
+    ("addresses6", true, true),
 ];
 
-pub struct Table {
-    link: OwnedFd,
-    name: String,
-}
+const CHAIN: &str = "gate";
 
-impl Table {
+/// After the usual filters and address translation, so that what they drop stays dropped.
+const PRIORITY: i32 = 200;
+
+pub struct GateTable(Table);
+
+impl GateTable {
     /// Lets the kernel check all of `new`, and changes nothing.
     pub fn rehearse(gate: &Gate) -> Result<(), String> {
         let table = Table::connect()?;
-        table.send(&table.create_batch(gate).without_commit())
+        table
+            .send(&create_batch(&table, gate).without_commit())
+            .map(drop)
     }
 
-    pub fn new(gate: &Gate) -> Result<Table, String> {
+    pub fn new(gate: &Gate) -> Result<GateTable, String> {
         let table = Table::connect()?;
-        table.send(&table.create_batch(gate).finish())?;
-        Ok(table)
+        table.send(&create_batch(&table, gate).finish())?;
+        Ok(GateTable(table))
     }
 
     /// Replaces the places in one step, which also renews their lease.
     pub fn update(&self, places: &[Socket]) -> Result<(), String> {
-        let mut batch = Batch::new(&self.name);
-        for set in SETS {
-            batch.empty_set(set);
-            batch.add_keys(set, &keys(set, places));
+        let mut batch = self.0.batch();
+        for kind in SETS {
+            batch.replace_keys(kind.0, &keys(kind, places), Gate::LEASE);
         }
-        self.send(&batch.finish())
-    }
-
-    fn connect() -> Result<Table, String> {
-        let link = net::socket_with(
-            AddressFamily::NETLINK,
-            SocketType::RAW,
-            SocketFlags::CLOEXEC,
-            Some(netlink::NETFILTER),
-        );
-        // Containers that share a network have PIDs of their own.
-        let name = format!("gracestop-{}-{:08x}", std::process::id(), random() as u32);
-        Ok(Table {
-            link: link.map_err(explain)?,
-            name,
-        })
-    }
-
-    fn create_batch(&self, gate: &Gate) -> Batch<'_> {
-        let mut batch = Batch::new(&self.name);
-        batch.add_table();
-        batch.add_chain();
-        for set in SETS {
-            batch.add_set(set, Gate::LEASE);
-            batch.add_rule(set, gate.mode);
-            batch.add_keys(set, &keys(set, &gate.places));
-        }
-        batch
-    }
-
-    /// The kernel works through a batch within the call, so all its answers are there afterwards.
-    fn send(&self, batch: &[u8]) -> Result<(), String> {
-        net::send(&self.link, batch, SendFlags::empty()).map_err(explain)?;
-        let mut errors = Vec::new();
-        let mut answer = [0; 64];
-        loop {
-            match net::recv(&self.link, &mut answer, RecvFlags::DONTWAIT) {
-                Err(Errno::AGAIN) => break,
-                received => received.map_err(explain)?,
-            };
-            // An `nlmsghdr`, and then an error number or 0.
-            errors.extend(at(&answer, 16).map(i32::from_ne_bytes));
-        }
-        match errors.iter().find(|&&error| error != 0) {
-            Some(error) => Err(explain(Errno::from_raw_os_error(-error))),
-            None if errors.is_empty() => Err(explain(Errno::NOSYS)),
-            None => Ok(()),
-        }
+        self.0.send(&batch.finish()).map(drop)
     }
 }
 
-fn keys(set: Set, places: &[Socket]) -> Vec<Vec<u8>> {
+fn create_batch<'a>(table: &'a Table, gate: &Gate) -> Batch<'a> {
+    let mut batch = table.batch();
+    batch.add_table();
+    batch.add_chain(CHAIN, libc::NF_INET_LOCAL_IN, PRIORITY);
+    for kind @ (set, is_v6, has_addresses) in SETS {
+        let address = has_addresses.then(|| Field::destination(is_v6));
+        let key = Vec::from_iter(address.into_iter().chain([Field::DESTINATION_PORT]));
+        batch.add_set(set, rules::key_type(&key), None);
+        batch.replace_keys(set, &keys(kind, &gate.places), Gate::LEASE);
+
+        let rule = Rule::for_tcp(is_v6)
+            .unless_ttl_is(probe::TTL)
+            .with_flags(rules::SYN, rules::ACK)
+            .with_key_in(&key, set);
+        let steps = match gate.mode {
+            GateMode::Refuse => rule.reset(),
+            GateMode::Hold => rule.drop(),
+        };
+        batch.add_rule(CHAIN, &steps);
+    }
+    batch
+}
+
+fn keys((_, is_v6, has_addresses): Kind, places: &[Socket]) -> Vec<Bytes> {
     let key = |place: &Socket| {
         let port = place.port.number.to_be_bytes();
         // Each part of a key with several is padded to four bytes.
         let with_port = |address: &[u8]| [address, &port, &[0; 2]].concat();
         let is_wildcard = place.address.is_unspecified();
         let takes_v4_too = is_wildcard && place.address.is_ipv6() && !place.v6_only;
-        let has_family = place.address.is_ipv6() == set.is_v6 || takes_v4_too;
-        let belongs = has_family && is_wildcard != set.has_addresses;
+        let has_family = place.address.is_ipv6() == is_v6 || takes_v4_too;
+        let belongs = has_family && is_wildcard != has_addresses;
         belongs.then(|| match place.address {
             _ if is_wildcard => port.to_vec(),
             IpAddr::V4(address) => with_port(&address.octets()),
@@ -117,21 +98,6 @@ fn keys(set: Set, places: &[Socket]) -> Vec<Vec<u8>> {
         })
     };
     Vec::from_iter(BTreeSet::from_iter(places.iter().filter_map(key)))
-}
-
-fn explain(errno: Errno) -> String {
-    match errno {
-        Errno::PERM | Errno::ACCESS => "it needs CAP_NET_ADMIN, which root has".into(),
-        Errno::PROTONOSUPPORT
-        | Errno::AFNOSUPPORT
-        | Errno::OPNOTSUPP
-        | Errno::INVAL
-        | Errno::NOENT
-        | Errno::NOSYS => {
-            format!("it needs Linux 5.15 with nf_tables, and this kernel says: {errno}")
-        }
-        _ => format!("nf_tables says: {errno}"),
-    }
 }
 
 #[cfg(test)]
@@ -188,17 +154,16 @@ mod tests {
                 protocol: Protocol::Tcp,
             },
             peer_port: 0,
+            is_v6: true,
             v6_only: false,
         };
         let gate = Gate {
             places: (1..3000).map(place).collect(),
             mode: GateMode::Hold,
         };
-        let table = Table {
-            name: "test".into(),
-            ..Table::connect().unwrap()
-        };
-        let create = || table.send(&table.create_batch(&gate).finish());
+        let mut table = Table::connect().unwrap();
+        table.name = "test".into();
+        let create = || table.send(&create_batch(&table, &gate).finish()).map(drop);
         if env::var_os(OWNER).is_some() {
             create().unwrap();
             io::stderr().write_all(b"!").unwrap();

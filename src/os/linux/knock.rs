@@ -4,15 +4,15 @@
 use super::sockets;
 use crate::{
     model::{Fact, Fault, Socket},
-    os::{Knock, system::net::Sockets},
+    os::{Knock, probe, system::net::Sockets},
 };
 use rustix::{
     io::Errno,
-    net::{self, AddressFamily, RecvFlags, Shutdown, SocketFlags, SocketType},
+    net::{self, RecvFlags, Shutdown},
 };
 use std::{
     io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     os::fd::OwnedFd,
 };
 
@@ -31,20 +31,12 @@ impl Connection {
             any if any.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
             address => address,
         };
-        let family = match address {
-            IpAddr::V4(_) => AddressFamily::INET,
-            IpAddr::V6(_) => AddressFamily::INET6,
-        };
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let socket = net::socket_with(family, SocketType::STREAM, flags, None).map_err(failed)?;
-        match net::connect(&socket, &SocketAddr::new(address, listener.port.number)) {
-            Ok(()) | Err(Errno::INPROGRESS) => Ok(Connection {
-                socket,
-                listener,
-                is_half_closed: false,
-            }),
-            Err(errno) => Err(failed(errno)),
-        }
+        let socket = probe::connect((address, listener.port.number).into()).map_err(failed)?;
+        Ok(Connection {
+            socket,
+            listener,
+            is_half_closed: false,
+        })
     }
 
     /// A server that has accepted it may also keep it open, and never read it.
@@ -83,6 +75,6 @@ impl Knock for Connection {
     }
 }
 
-fn failed(errno: Errno) -> Fault {
-    Fault::Failed(io::Error::from(errno).to_string())
+fn failed(error: impl Into<io::Error>) -> Fault {
+    Fault::Failed(error.into().to_string())
 }

@@ -1,10 +1,12 @@
 //! Linux: /proc, pidfds and sock_diag.
 
+mod answers;
 mod diag;
 mod gate;
 mod jars;
 mod knock;
 mod marking;
+mod memory;
 mod net;
 mod nftables;
 mod pidfd;
@@ -12,12 +14,20 @@ mod procfs;
 mod procs;
 mod quickack;
 mod records;
+mod rules;
+mod sharing;
 mod sockets;
+mod steering;
 mod systemd;
+mod table;
 mod traffic;
+mod unix;
 
-pub use gate::Table;
+pub use answers::AnswersTable;
+pub use gate::GateTable;
 pub use marking::mark;
+pub use sharing::Tracer;
+pub use steering::Steering;
 
 use super::{System, raw, system::files::Files};
 use crate::model::Limit;

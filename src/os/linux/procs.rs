@@ -1,7 +1,7 @@
 //! The facts about processes, from /proc.
 
 use super::{
-    jars, pidfd,
+    jars, memory, pidfd,
     procfs::{Dir, Proc, SystemFile},
     records,
 };
@@ -206,6 +206,17 @@ impl Procs for Linux {
 
     fn limits(&self, pid: Pid) -> Fact<Vec<Limit>> {
         Ok(records::limits(&self.proc.read(pid.into(), "limits")?))
+    }
+
+    fn memory(&self, pid: Pid) -> Fact<u64> {
+        Ok(records::memory(
+            &self.proc.read(pid.into(), "smaps_rollup")?,
+        ))
+    }
+
+    fn available_memory(&self) -> Fact<u64> {
+        let cgroups = self.proc.read(self.own_pid().into(), "cgroup")?;
+        Ok(memory::available(&cgroups))
     }
 
     fn hides_processes(&self) -> Fact<bool> {

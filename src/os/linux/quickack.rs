@@ -4,17 +4,14 @@
 use super::{
     procfs::{Dir, Proc},
     records,
+    sharing::duplicate_socket,
 };
 use crate::{
     model::{Fact, Fault, Inode, Pid},
-    os::{fault, inode},
+    os::inode,
 };
 use rustix::{
-    fs::fstat,
     net::sockopt::tcp_quickack,
-    process::{
-        PidfdFlags, PidfdGetfdFlags, {self},
-    },
     thread::{SecureComputingMode, secure_computing_mode},
 };
 use std::collections::HashSet;
@@ -30,16 +27,11 @@ pub fn read(proc: &Proc, pid: Pid, among: &HashSet<Inode>) -> Fact<Vec<(Inode, b
         return Err(Fault::Hidden);
     }
 
-    let raw_pid = process::Pid::from_raw(pid.get()).ok_or(Fault::Gone)?;
-    let pidfd = process::pidfd_open(raw_pid, PidfdFlags::empty());
-    let pidfd = pidfd.map_err(|errno| fault(errno, "pidfd_open"))?;
     // A duplicate keeps a connection open, so each is closed at once.
     let read_one = |number: &str, link: &[u8]| {
         let socket = inode("socket", link).filter(|socket| among.contains(socket))?;
-        let flags = PidfdGetfdFlags::empty();
-        let copy = process::pidfd_getfd(&pidfd, number.parse().ok()?, flags).ok()?;
-        let is_same = fstat(&copy).ok()?.st_ino == socket;
-        is_same.then_some((socket, tcp_quickack(&copy).ok()?))
+        let copy = duplicate_socket(pid, number.parse().ok()?, socket).ok()?;
+        Some((socket, tcp_quickack(&copy).ok()?))
     };
     let mut answers = Vec::new();
     proc.descriptors_in_full(pid.into(), |number, link| {

@@ -117,6 +117,17 @@ pub fn limits(record: &[u8]) -> Vec<Limit> {
     lines(record).filter_map(limit).collect()
 }
 
+/// From `smaps_rollup`, in bytes.
+pub fn memory(record: &[u8]) -> u64 {
+    let kilobytes = |line: &[u8]| {
+        let value = line
+            .strip_prefix(b"Pss_Anon:")
+            .or(line.strip_prefix(b"Pss_Shmem:"))?;
+        decimal::<u64>(words(value).next()?)
+    };
+    lines(record).filter_map(kilobytes).sum::<u64>() * 1024
+}
+
 /// Whether the topmost mount on /proc has `hidepid`. The kernel lists the option only when it is
 /// on.
 pub fn has_hidepid(mountinfo: &[u8]) -> bool {

@@ -1,6 +1,7 @@
 //! The sockets of this network namespace: from sock_diag, which filters in the kernel, or from
 //! /proc/net where that is refused.
 
+use super::unix;
 use super::{
     diag::{self, Filter, states},
     records::{decimal, hex, lines, words},
@@ -15,6 +16,20 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
     let (protocol, states) = match kind {
         Sockets::Listeners(Protocol::Tcp) => (Protocol::Tcp, states::LISTEN),
         Sockets::Listeners(Protocol::Udp) => (Protocol::Udp, states::CLOSE),
+        Sockets::Listeners(protocol @ Protocol::Unix(path)) => {
+            return unix::listeners_at(
+                Port {
+                    number: 0,
+                    protocol,
+                },
+                path,
+            );
+        }
+        Sockets::UnixListeners => {
+            return Ok(unix::listeners()?.iter().map(|it| it.socket).collect());
+        }
+        Sockets::UnixConnections => return unix::connections(),
+        Sockets::Backlogged => return Ok(backlogged()),
         Sockets::Connections => (Protocol::Tcp, states::ESTABLISHED | states::CLOSE_WAIT),
         Sockets::Handshakes => (Protocol::Tcp, states::SYN_RECV),
         Sockets::Closed => (Protocol::Tcp, states::TIME_WAIT | states::FIN_WAIT2),
@@ -24,8 +39,8 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
         let filter = Filter {
             family,
             protocol: match protocol {
-                Protocol::Tcp => libc::IPPROTO_TCP,
                 Protocol::Udp => libc::IPPROTO_UDP,
+                _ => libc::IPPROTO_TCP,
             },
             states,
             ports: port.map(|port| port..=port),
@@ -48,6 +63,26 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
     Ok(sockets)
 }
 
+fn backlogged() -> Vec<Socket> {
+    let unix = unix::listeners().unwrap_or_default().into_iter();
+    let mut listeners = Vec::from_iter(unix.map(|it| (it.socket, it.backlog)));
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let filter = Filter {
+            family,
+            protocol: libc::IPPROTO_TCP,
+            states: states::LISTEN,
+            ports: None,
+            with_tcp_info: false,
+        };
+        let found = diag::dump(&filter, |it| {
+            Some((it.socket(Protocol::Tcp)?, it.queues()?.0))
+        });
+        listeners.extend(found.unwrap_or_default());
+    }
+    listeners.retain(|&(_, backlog)| backlog > 0);
+    listeners.into_iter().map(|(socket, _)| socket).collect()
+}
+
 /// The table does not say whether a socket on `::` takes IPv4, as most do.
 fn table_row(row: &[u8], protocol: Protocol, states: u32) -> Option<Socket> {
     let columns: Vec<&[u8]> = words(row).collect();
@@ -65,6 +100,7 @@ fn table_row(row: &[u8], protocol: Protocol, states: u32) -> Option<Socket> {
         address: diag::address(&bytes)?,
         port: Port { number, protocol },
         peer_port: hex(peer_port)?.try_into().ok()?,
+        is_v6: bytes.len() > 4,
         v6_only: false,
     })
 }
@@ -84,7 +120,7 @@ mod tests {
                 inode: inode.into(),
                 address: [127, 0, 0, 1].into(),
                 peer_port: 0,
-                v6_only: false,
+                is_v6: false, v6_only: false,
             };
             let row =
                 format!("  0: 0100007F:{number:04X} 00000000:0000 0A 0:0 00:0 0 1000 0 {inode} 1");

@@ -111,6 +111,7 @@ fn connection(message: Message) -> Option<Option<Connection>> {
     let time = |offset| Some(Duration::from_millis(word(offset)?.into()));
 
     // The offsets are those of the kernel's `tcp_info`, whose names these are.
+    let rto = word(8)?;
     let unacked = word(24)?;
     let bytes_acked = long(120)?;
     let segs_out = word(136)?;
@@ -122,6 +123,7 @@ fn connection(message: Message) -> Option<Option<Connection>> {
     let bytes_retrans = long(208)?;
 
     let [_, _, timer] = at(message.0, 0)?;
+    let (unread, unacknowledged) = message.queues()?;
     let end = if segs_in == 0 {
         Phase::Aborted
     } else {
@@ -141,7 +143,11 @@ fn connection(message: Message) -> Option<Option<Connection>> {
             non_data_segs_in: segs_in.wrapping_sub(data_segs_in),
             non_data_segs_out: segs_out.wrapping_sub(data_segs_out),
         },
-        has_unread: at(message.0, 56)? != [0; 4],
+        peer: message.peer()?,
+        written: bytes_acked + u64::from(unacknowledged),
+        unsent: notsent_bytes,
+        retry_time: Duration::from_micros(rto.into()),
+        has_unread: unread > 0,
         has_unacknowledged: unacked > 0 || notsent_bytes > 0,
         // A close counts as one byte.
         close_is_acknowledged: bytes_acked > bytes_out,

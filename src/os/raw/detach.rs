@@ -15,17 +15,22 @@ pub struct Ids {
 }
 
 /// Starts `command` in a session of its own, with the standard streams alone, and with every signal
-/// at its default and unblocked.
-pub fn spawn_detached(command: &mut Command, ids: Option<Ids>) -> io::Result<Pid> {
+/// at its default and unblocked. The child calls `first` before all else.
+pub fn spawn_detached(
+    command: &mut Command,
+    ids: Option<Ids>,
+    first: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Pid> {
     let descriptors = open_descriptors()?;
     let prepare = move || {
+        first()?;
         for &descriptor in &descriptors {
             // SAFETY: it takes no pointer, and any number may be given.
             unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
         detach(ids.as_ref())
     };
-    // SAFETY: `prepare` makes system calls alone.
+    // SAFETY: `prepare` makes system calls alone, and so does the tracer's handshake.
     unsafe { spawn_with(command, prepare) }
 }
 

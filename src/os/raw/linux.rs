@@ -3,10 +3,13 @@
 use super::kill::checked;
 use crate::{
     model::{Fact, Pid, Signal},
-    os::{fault, with_mask},
+    os::{fault, pipe, with_mask},
 };
 use nix::sys::signal::SigSet;
-use rustix::process::{self, WaitOptions};
+use rustix::{
+    io::Errno,
+    process::{self, WaitOptions},
+};
 use std::{
     io, mem,
     os::fd::{AsRawFd, OwnedFd},
@@ -56,6 +59,60 @@ pub fn prlimit_locks(pid: Pid, new: Option<[u64; 2]>) -> rustix::io::Result<[u64
         )
     };
     checked(result as _).map(|()| old)
+}
+
+pub fn set_option(socket: &OwnedFd, level: i32, name: i32, value: i32) -> rustix::io::Result<()> {
+    // SAFETY: the value outlives the call, which is given its size.
+    let result = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            level,
+            name,
+            (&raw const value).cast(),
+            4,
+        )
+    };
+    checked(result.into())
+}
+
+pub fn attach_reuseport_program(
+    socket: &OwnedFd,
+    program: &[libc::sock_filter],
+) -> rustix::io::Result<()> {
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_ptr().cast_mut(),
+    };
+    let (level, name) = (libc::SOL_SOCKET, libc::SO_ATTACH_REUSEPORT_CBPF);
+    // SAFETY: the program outlives the call, which is given its size and only reads it.
+    let result = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            level,
+            name,
+            (&raw const program).cast(),
+            size_of_val(&program) as _,
+        )
+    };
+    checked(result.into())
+}
+
+/// For a call that a seccomp filter may answer by killing the caller, as systemd's usual one does.
+/// That counts as EPERM.
+pub fn try_in_fork(work: impl FnOnce() -> rustix::io::Result<()>) -> rustix::io::Result<()> {
+    let errno_of = |error: io::Error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
+    let (reading, writing) = pipe().map_err(errno_of)?;
+    let report = || {
+        let errno = work().map_or_else(Errno::raw_os_error, |()| 0);
+        let _ = rustix::io::write(&writing, &[errno as u8]);
+    };
+    run_in_fork(report).map_err(errno_of)?;
+    let mut errno = [libc::EPERM as u8];
+    let _ = rustix::io::read(reading, &mut errno);
+    match errno {
+        [0] => Ok(()),
+        [errno] => Err(Errno::from_raw_os_error(errno.into())),
+    }
 }
 
 /// Does `work`, which must make system calls alone, in a fork. One that is suspended is killed.

@@ -12,6 +12,8 @@ pub mod linux;
 #[cfg(target_os = "macos")]
 pub mod macos;
 mod spawn;
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+pub mod tracer;
 mod witness;
 
 pub use arguments::hide_arguments_of_restart;

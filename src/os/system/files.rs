@@ -84,7 +84,7 @@ pub struct SmallFile {
 
 /// Anything but a regular file is not even opened: a FIFO would block, and opening a device can act
 /// on it.
-fn read_small(path: &Path, limit: u64) -> io::Result<SmallFile> {
+pub fn read_small(path: &Path, limit: u64) -> io::Result<SmallFile> {
     let mut owners = vec![fs::symlink_metadata(path)?.uid()];
     let entry = Entry::find(path, |link| {
         if users::own() == 0 {

@@ -7,6 +7,12 @@ use std::{collections::HashSet, ops::RangeInclusive, sync::Arc};
 pub enum Sockets {
     /// For UDP, those that are bound and not connected.
     Listeners(Protocol),
+    /// Those of all paths.
+    UnixListeners,
+    /// The TCP and Unix listeners at which a connection waits to be accepted.
+    Backlogged,
+    /// The server's side of each.
+    UnixConnections,
     /// TCP connections that are open on this side.
     Connections,
     /// Those that a client has begun to make.

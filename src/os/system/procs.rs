@@ -61,6 +61,16 @@ pub trait Procs {
         Err(Fault::Unsupported("reading limits"))
     }
 
+    /// The bytes of memory that are its own, or its share of them. Files in the cache are left out.
+    fn memory(&self, _: Pid) -> Fact<u64> {
+        Err(Fault::Unsupported("reading the use of memory"))
+    }
+
+    /// What a new process of gracestop's could get, of the host and of its cgroup.
+    fn available_memory(&self) -> Fact<u64> {
+        Err(Fault::Unsupported("reading the use of memory"))
+    }
+
     fn may_signal(&self, pid: Pid) -> bool {
         raw::kill(pid, None) != Err(Fault::Hidden)
     }

@@ -1,6 +1,7 @@
 //! The real runtime, job and selection, on the invented machine.
 
 mod clients;
+mod overlaps;
 mod properties;
 mod restarts;
 mod scenarios;

@@ -63,6 +63,7 @@ fn restart_plan(stop: Stop, holds_connections: bool, has_checks: bool) -> Plan {
     Plan::Restart(Box::new(Restart {
         stop,
         holds_connections,
+        overlaps: false,
         launch,
         readiness: readiness(has_checks),
         identities: Vec::new(),
@@ -70,7 +71,7 @@ fn restart_plan(stop: Stop, holds_connections: bool, has_checks: bool) -> Plan {
 }
 
 prop_compose! {
-    fn restart()(
+    pub fn restart()(
         mut scenario in scenario().prop_filter("a stop", |it| it.plan.stop().is_some()),
         [has_script, has_checks, holds, drains, fails]: [bool; 5],
         accepts in prop::bool::weighted(0.85),
@@ -123,7 +124,7 @@ proptest! {
 }
 
 /// Its way leads through every state in which a restart can wait.
-fn longest_restart(has_checks: bool) -> Scenario {
+pub fn longest_restart(has_checks: bool) -> Scenario {
     let java = FakeProcess {
         reaction: Reaction::Stays,
         listens: true,

@@ -57,6 +57,7 @@ impl Ledger {
                 turn: turn.unwrap_or_else(|| turn::guess(connection)),
                 counts: connection.counts,
                 predates_signal,
+                had_unsent: connection.unsent > 0,
                 was_read: connection.socket.inode != 0 && !connection.has_unread,
                 is_multipath: connection.is_multipath || earlier.is_some_and(|it| it.is_multipath),
             },

@@ -8,10 +8,11 @@ use super::{
     turn::{self, Turn},
 };
 use crate::{
-    model::{Connection, Fact, Fault, Load, Phase, Port},
+    model::{Connection, Fact, Fault, Load, Phase, Port, Socket},
     observe::{context::Context, net::owners::Owners},
     os::Sockets,
 };
+use std::collections::HashSet;
 
 /// On a `shared` port, only what a target is seen to hold counts. Elsewhere all does, since a
 /// server may hand a connection to a child that no look has shown yet.
@@ -26,8 +27,12 @@ pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
 
     // In this order, a connection that is made meanwhile is in one list or the other.
     let mut handshakes = reader.sockets(Sockets::Handshakes, None)?;
-    handshakes
-        .retain(|socket| served.server_of(socket).is_some() && !shared.contains(&socket.port));
+    handshakes.retain(|socket| served.server_of(socket).is_some());
+    let backlogged = match shared {
+        [] => Vec::new(),
+        _ => reader.sockets(Sockets::Backlogged, None)?,
+    };
+    let is_unseen = |listener: &&Socket| shared.contains(&listener.port) && owners.has(listener);
     let mut connections = served.connections(reader, "the traffic")?;
     let holders_now = (!shared.is_empty()).then(|| Owners::read(reader, &context.targets()));
     connections.retain(|Connection { socket, phase, .. }| match &holders_now {
@@ -37,20 +42,22 @@ pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
     });
 
     let hints = break_ties(reader, &owners, &connections, &Ledger::default());
-    let is_busy = |connection: &&Connection| {
+    let awaits_answer = |connection: &&Connection| {
         let hint = || hints.get(&connection.socket.inode).copied();
         let turn = turn::turn(connection, None).or_else(hint);
         let is_asked = turn.unwrap_or_else(|| turn::guess(connection)) == Turn::Server;
-        is_asked && connection.phase != Phase::ClosedByServer || connection.has_unacknowledged
+        is_asked && connection.phase != Phase::ClosedByServer
     };
-    let quiet_for =
-        |connection: &Connection| connection.since_data_in.min(connection.since_data_out);
-    let mut busy = Vec::from_iter(connections.iter().filter(is_busy).copied());
-    take_own(reader, &owners, &mut busy);
+    let mut waiting = Vec::from_iter(connections.iter().filter(awaits_answer).copied());
+    take_own(reader, &owners, &mut waiting);
+    let waiting = HashSet::<u64>::from_iter(waiting.iter().map(|it| it.cookie));
     Ok(Load {
-        open: connections.len(),
-        busy: busy.len(),
+        connections: connections
+            .iter()
+            .map(|it| (*it, waiting.contains(&it.cookie)))
+            .collect(),
+        unseen: backlogged.iter().filter(is_unseen).count(),
         handshakes: handshakes.len(),
-        quiet_for: connections.iter().map(quiet_for).min(),
+        is_listening: served.listeners.iter().any(|listener| owners.has(listener)),
     })
 }

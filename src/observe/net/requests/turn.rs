@@ -31,6 +31,8 @@ pub struct Earlier {
     pub predates_signal: bool,
     /// The server had accepted the connection, and read all that came.
     pub was_read: bool,
+    /// Some of an answer had not left the host.
+    pub had_unsent: bool,
     pub is_multipath: bool,
 }
 
@@ -39,6 +41,7 @@ pub struct Earlier {
 pub enum Cut {
     Clear,
     Brief,
+    Crossed,
 }
 
 impl Earlier {
@@ -47,6 +50,7 @@ impl Earlier {
         counts: Counts::AFTER_HANDSHAKE,
         predates_signal: false,
         was_read: false,
+        had_unsent: false,
         is_multipath: false,
     };
 }
@@ -103,11 +107,17 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
     let was_waiting = earlier.turn == Turn::Server;
     let was_at_work = earlier.predates_signal && earlier.was_read;
+    let was_kept = earlier.counts.bytes_out > 0 || end.counts.bytes_out > 0;
+    if end.phase == Phase::Aborted && earlier.had_unsent {
+        // A reset throws away what is left to send, such as an answer that was held back.
+        return Some(Cut::Clear);
+    }
     if end.phase == Phase::Aborted {
         // Only the time of the last data is left, and an answer would have come just before.
         let is_unanswered =
             earlier.counts.bytes_out == 0 && earlier.predates_signal || end.since_data_out >= TICK;
-        return (was_waiting && is_unanswered).then(|| kind(was_at_work, end.since_data_out));
+        return (was_waiting && is_unanswered)
+            .then(|| kind(was_at_work, was_kept, end.since_data_out));
     }
     let news = end.counts.since(earlier.counts);
     let sent_close_notify =
@@ -126,13 +136,15 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     let has_given_up = !is_multipath && news.non_data_segs_in > replies.map(u32::from).iter().sum();
 
     let is_cut = (is_same_request || is_new_request) && !has_given_up;
-    is_cut.then(|| kind(is_same_request && was_at_work, time_waited(end)))
+    is_cut.then(|| kind(is_same_request && was_at_work, was_kept, time_waited(end)))
 }
 
 /// `was_at_work` says that the server had taken the request up before the first signal.
-fn kind(was_at_work: bool, waited: Duration) -> Cut {
+fn kind(was_at_work: bool, was_kept: bool, waited: Duration) -> Cut {
     if was_at_work || waited >= BRIEF {
         Cut::Clear
+    } else if was_kept {
+        Cut::Crossed
     } else {
         Cut::Brief
     }
@@ -166,8 +178,13 @@ mod tests {
                 address: [127, 0, 0, 1].into(),
                 port,
                 peer_port: 1,
+                is_v6: false,
                 v6_only: false,
             },
+            peer: [0; 4].into(),
+            written: 0,
+            unsent: 0,
+            retry_time: Duration::ZERO,
             phase: Phase::Open,
             is_multipath: false,
             counts: Counts {
@@ -192,6 +209,7 @@ mod tests {
             turn: turn(&connection, None).unwrap(),
             counts: connection.counts,
             predates_signal: false,
+            had_unsent: false,
             was_read: false,
             is_multipath: false,
         })
@@ -229,12 +247,12 @@ mod tests {
     #[test]
     fn a_request_that_only_crosses_the_close_is_brief() {
         let idle = seen(after((1, 900), (1, 800)));
-        assert_eq!(cut(&after((2, 40), (1, 900)), idle), Some(Cut::Brief));
+        assert_eq!(cut(&after((2, 40), (1, 900)), idle), Some(Cut::Crossed));
         assert_eq!(cut(&after((2, 52), (1, 900)), idle), Some(Cut::Clear));
 
         let mut held_after_the_close = after((2, 140), (1, 900));
         held_after_the_close.close_is_acknowledged = true;
-        assert_eq!(cut(&held_after_the_close, idle), Some(Cut::Brief));
+        assert_eq!(cut(&held_after_the_close, idle), Some(Cut::Crossed));
 
         let fresh = after((1, 0), (0, 0));
         let mut earlier = seen(fresh).unwrap();

@@ -125,6 +125,7 @@ impl Watch {
                 _ if shared.contains(&loss.port) && !self.held.contains(&loss.inode) => {}
                 Cut::Clear => cuts.clear += 1,
                 Cut::Brief => cuts.brief += 1,
+                Cut::Crossed => cuts.crossed += 1,
             }
         }
         cuts

@@ -1,5 +1,7 @@
 //! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
 
+mod unsupported;
+
 use super::system::{System, files::Files, net::Net, procs::Procs, systemd::Systemd};
 use crate::model::{CommandLine, Environment, Fact, Fault, Gate, Mark, Pid, Socket, Stat, Status};
 use nix::unistd;
@@ -47,22 +49,7 @@ pub fn inherited_limits() -> Vec<crate::model::Limit> {
     Vec::new()
 }
 
-/// No gate can be made here.
-pub enum Table {}
-
-impl Table {
-    pub fn rehearse(gate: &Gate) -> Result<(), String> {
-        Table::new(gate).map(drop)
-    }
-
-    pub fn new(_: &Gate) -> Result<Table, String> {
-        Err("it needs Linux 5.15".into())
-    }
-
-    pub fn update(&self, _: &[Socket]) -> Result<(), String> {
-        match *self {}
-    }
-}
+pub use unsupported::{AnswersTable, GateTable, Steering, Tracer};
 
 fn ask(
     call: fn(Option<unistd::Pid>) -> nix::Result<unistd::Pid>,
@@ -94,10 +81,7 @@ fn nothing() -> ProcessRefreshKind {
 impl Portable {
     fn with_reader<T>(&self, read: impl FnOnce(&mut sysinfo::System) -> Fact<T>) -> Fact<T> {
         let idle = || self.0.lock().expect("nothing panics under this lock");
-        let reader = idle().pop();
-        let mut reader = reader
-            .map_or_else(sysinfo::System::new, Ok)
-            .map_err(|error| Fault::Failed(error.to_string()))?;
+        let mut reader = idle().pop().unwrap_or_default();
         let result = read(&mut reader);
         idle().push(reader);
         result

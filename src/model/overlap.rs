@@ -1,0 +1,27 @@
+//! Two releases on one port.
+
+use super::{Pid, Port, Socket};
+
+/// Which release gets the new connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Old,
+    New,
+}
+
+/// What the new release has to share with the old one.
+#[derive(Clone, Debug, Default)]
+pub struct OverlapPlan {
+    /// The old release's TCP listeners, each with a process that holds it.
+    pub listeners: Vec<(Socket, Pid)>,
+    /// Those of their ports that the new release cannot do without.
+    pub required: Vec<Port>,
+    /// The user of the old release's main process.
+    pub user: u32,
+}
+
+impl OverlapPlan {
+    pub fn sockets(&self) -> Vec<Socket> {
+        self.listeners.iter().map(|&(socket, _)| socket).collect()
+    }
+}
