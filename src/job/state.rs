@@ -95,7 +95,7 @@ pub enum State {
     /// Waiting for the last read about the old release, and then for the search for the new one.
     Turning,
     SelectingRelease,
-    /// Waiting to hear what the release that has gone has taken with it.
+    /// Waiting for the last answers to leave, and to hear what a release has taken with it.
     Concluding,
     Done,
 }

@@ -97,10 +97,7 @@ impl Job {
             Watching(_) | Killed(_) => None,
             Diagnosing => out.is_idle().then(|| self.account()),
 
-            Accounting => {
-                let is_counted = self.net.answers().poll_count(out);
-                (is_counted && out.is_idle()).then(|| self.settle())
-            }
+            Accounting => out.is_idle().then(|| self.settle()),
             Settling { ends } => out.poll_deadline(ends).then(|| self.start_final_look()),
             FinalLook => out.is_idle().then(|| self.go_on_after_final_look()),
             Launching => Some(self.start_probing(Probing)),
@@ -110,7 +107,10 @@ impl Job {
             Overlapping => self.poll_readiness(Job::go_on_beside_the_old),
             Turning => out.is_idle().then(|| self.turn_to_release()),
             SelectingRelease => out.is_idle().then(|| self.stop_release()),
-            Concluding => out.is_idle().then(|| self.finish()),
+            Concluding => {
+                let is_counted = self.net.answers().poll_count(out);
+                (is_counted && out.is_idle()).then(|| self.finish())
+            }
         }
     }
 
@@ -355,6 +355,7 @@ impl Job {
     }
 
     fn account(&mut self) -> State {
+        self.net.answers().release(&mut self.out);
         self.tracker.read_statuses(&mut self.out);
         self.net.traffic.count_cuts(&mut self.out);
         State::Accounting
@@ -409,7 +410,7 @@ impl Job {
         let is_gone = !self.targets().any_live() && self.ending.respawns().is_empty();
         if !self.plan.is_restart() || !is_gone || self.restart.would_fail(&self.tracker, &self.out)
         {
-            return State::Done;
+            return self.conclude();
         }
         self.restart.note_beginning();
         let state = self.launch(State::Launching);
@@ -484,20 +485,20 @@ impl Job {
 
     fn conclude(&mut self) -> State {
         let overlap = &self.restart.overlap;
-        if !overlap.has_begun() {
-            return self.finish();
+        if overlap.has_begun() {
+            overlap.check_paths(self.tracker.targets(), self.ready.service(), &mut self.out);
         }
-        overlap.check_paths(self.tracker.targets(), self.ready.service(), &mut self.out);
-        State::Concluding
-    }
-
-    fn finish(&mut self) -> State {
         if let Some(Ok(_)) = self.ready.end() {
             self.net
                 .gate
                 .lift_at(self.ready.service().listeners(), &mut self.out);
             self.net.gate.warn_of_closed_ports(&mut self.out);
         }
+        self.net.gate.lift(&mut self.out);
+        State::Concluding
+    }
+
+    fn finish(&mut self) -> State {
         self.restart
             .finish(&self.ready, self.tracker.targets(), &mut self.out);
         State::Done

@@ -25,6 +25,17 @@ pub const SCREEN: &[&str] = &["screen", "SCREEN"];
 /// They suspend themselves when their child is suspended.
 pub const MIRROR_STOP: &[&str] = &["su", "runuser", "sudo", "doas", "script", "nsenter"];
 
+/// How the names of a JVM's own threads begin. They make most of its system calls while it starts,
+/// and none of them opens a port or starts anything that does.
+pub const INTERNAL_THREADS: &[&str] = &[
+    "C1 CompilerThre",
+    "C2 CompilerThre",
+    "GC Thread#",
+    "G1 ",
+    "VM Periodic Tas",
+    "VM Thread",
+];
+
 /// One executable for many programs.
 pub const MULTI_CALL: &[&str] = &["busybox", "toybox", "coreutils"];
 

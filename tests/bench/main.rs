@@ -5,6 +5,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod overlaps;
 mod races;
 mod restarts;
 
@@ -17,13 +18,14 @@ use std::{
 type Workload = (&'static str, fn(&World));
 
 /// The short ones come first. `port` and `explain` leave tens of thousands of closed sockets behind.
-const WORKLOADS: [Workload; 12] = [
+const WORKLOADS: [Workload; 13] = [
     ("run", run),
     ("one", one),
     ("find", find),
     ("many", many),
     ("exe", exe),
     ("restart", restarts::all),
+    ("overlap", overlaps::all),
     ("port", port),
     ("explain", explain),
     ("crowded", crowded),

@@ -214,6 +214,29 @@ fn a_roll_with_restart_refuses_no_connection() {
 }
 
 #[test]
+fn a_roll_with_overlap_leaves_the_old_release_where_the_new_one_fails() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        let roll = |words: &[&str]| {
+            let roll = restarts(w, words);
+            w.write(
+                "restart.json",
+                w.read("restart.json")
+                    .replace("--hold-connections", "--overlap"),
+            );
+            with_fewest_serving(|| play(w, &roll))
+        };
+        let (done, fewest) = roll(&["listen=nowhere"]);
+        assert!(done.exits(2).out.contains("still serves"));
+        assert_eq!((fewest, starts(w)), (3, [1; 3]));
+
+        let (done, fewest) = roll(&["listen=0.0.0.0:8080", "serve"]);
+        done.exits(0);
+        assert_eq!((fewest, starts(w)), (3, [2; 3]));
+    });
+}
+
+#[test]
 fn a_roll_fails_no_request_behind_nginx_with_its_default_settings() {
     sandboxed(&[Root], |w| {
         fleet(w, "");

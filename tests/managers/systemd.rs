@@ -282,6 +282,40 @@ fn as_works_on_an_older_kernel() {
     });
 }
 
+/// With Yama's `ptrace_scope` at 1, only root may reach the socket of a process that is not its child.
+#[test]
+#[ignore = "runs in the guest"]
+fn overlap_works_on_an_older_kernel_as_far_as_yama_lets_it() {
+    in_guest(|w| {
+        w.run("busybox ip link set lo up").exits(0);
+        let shop = |id: &str| format!("./shop id={id} web listen=127.0.0.1:8084");
+        for (scope, user, code) in [(0, "", 0), (0, NOBODY, 0), (1, "", 0), (1, NOBODY, 7)] {
+            fs::write("/proc/sys/kernel/yama/ptrace_scope", scope.to_string()).unwrap();
+            let restart = |id: &str| {
+                let log = format!("log{}", user.len());
+                let options = format!("--port 8084 --overlap --min-uptime 0 --log {log}");
+                w.run(&format!(
+                    "{user} gracestop restart {options} -- {}",
+                    shop(id)
+                ))
+            };
+            restart("first").exits(0);
+            let client = || http::server_at("127.0.0.1:8084");
+            let (done, reached) = http::during(1, client, || restart("second").exits(code));
+            assert!(!reached.contains(&None));
+            assert_eq!(
+                client().unwrap(),
+                if code == 0 { "second" } else { "first" }
+            );
+            if code != 0 {
+                done.says("ptrace_scope").says("--hold-connections");
+            }
+            w.json("stop --port 8084", 0);
+        }
+        fs::write("/proc/sys/kernel/yama/ptrace_scope", "0").unwrap();
+    });
+}
+
 /// It comes after the test that loads the modules of the gate.
 #[test]
 #[ignore = "runs in the guest"]
@@ -313,7 +347,7 @@ fn an_older_kernel_makes_the_gate_once_it_has_its_modules() {
         let restart = "--port 8080 --hold-connections -- ./shop serve listen=127.0.0.1:8080";
         assert!(w.restart(restart, 1).error().contains("nf_tables"));
 
-        let modules = "inet_diag tcp_diag libcrc32c nfnetlink nf_tables nf_reject_ipv4 nf_reject_ipv6 \
+        let modules = "inet_diag tcp_diag unix_diag libcrc32c nfnetlink nf_tables nf_reject_ipv4 nf_reject_ipv6 \
                        nft_reject nft_reject_inet";
         w.sh(&format!(
             "for name in {modules}; do busybox insmod /modules/$name.ko; done"

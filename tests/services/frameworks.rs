@@ -14,6 +14,15 @@ fn add_address(w: &World) {
         .exits(0);
 }
 
+fn start_zookeeper(w: &World) {
+    let zookeeper = "-Dzookeeper.admin.enableServer=false \
+                     org.apache.zookeeper.server.ZooKeeperServerMain 2181 zookeeper";
+    w.spawn(&format!(
+        "{JAVA} -cp /usr/share/java/zookeeper.jar {zookeeper}"
+    ));
+    http::wait_for_port(2181);
+}
+
 #[test]
 fn quartz() {
     sandboxed(&[], |w| {
@@ -40,12 +49,7 @@ fn quartz() {
 fn dubbo() {
     sandboxed(&[], |w| {
         add_address(w);
-        let zookeeper = "-Dzookeeper.admin.enableServer=false \
-                         org.apache.zookeeper.server.ZooKeeperServerMain 2181 zookeeper";
-        w.spawn(&format!(
-            "{JAVA} -cp /usr/share/java/zookeeper.jar {zookeeper}"
-        ));
-        http::wait_for_port(2181);
+        start_zookeeper(w);
         let recipe = Recipe::titled("Dubbo");
         let shop = recipe.boot(w, "dubbo");
         let shop = format!("{shop} --spring.profiles.active=provider");
@@ -151,6 +155,74 @@ fn rocketmq() {
                 of: 12,
             }
         });
+    });
+}
+
+fn overlap(w: &World, options: &str, command: &str) -> Done {
+    w.spawn_restart(&format!(
+        "--word shop.jar -t 45s --overlap {options} -- {command}"
+    ))
+    .finish()
+}
+
+#[test]
+#[ignore = "it shows what the manual says of other programs"]
+fn quartz_under_overlap_cannot_open_its_embedded_database() {
+    sandboxed(&[], |w| {
+        let command = Recipe::titled("Quartz").boot(w, "quartz");
+        let old = w.spawn(&command);
+        wait_for(&old, 1, "started");
+        let check = "--ready-cmd 'grep -q invoices log'";
+        overlap(w, check, &command).exits(10).says("still serves");
+        assert!(w.read("log").contains("already in use"));
+        assert!(alive(old.pid()));
+    });
+}
+
+#[test]
+#[ignore = "it shows what the manual says of other programs"]
+fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
+    sandboxed(&[], |w| {
+        add_address(w);
+        start_zookeeper(w);
+        let command =
+            Recipe::titled("Dubbo").boot(w, "dubbo") + " --spring.profiles.active=provider";
+        start(w, &command);
+        let providers = || {
+            let list = "org.apache.zookeeper.ZooKeeperMain ls -R /services";
+            w.run(&format!(
+                "{JAVA} -cp /usr/share/java/zookeeper.jar:/usr/share/java/commons-cli.jar {list}"
+            ))
+            .out
+        };
+        until("registration", || {
+            providers().contains("192.0.2.1:").then_some(())
+        });
+        let done = overlap(
+            w,
+            "--ready 20880 --ready 22301 --ready-cmd 'grep -q ready log'",
+            &command,
+        )
+        .exits(0);
+        print(&format!("{}\n{}", done.err, providers()));
+        std::thread::sleep(std::time::Duration::from_secs(20));
+        print(&providers());
+    });
+}
+
+#[test]
+#[ignore = "it shows what the manual says of other programs"]
+fn xxl_job_under_overlap_is_withdrawn_until_its_next_heartbeat() {
+    sandboxed(&[], |w| {
+        let calls = xxl_job_admin();
+        let last_call = || calls.lock().unwrap().last().cloned().unwrap_or_default();
+        let command = Recipe::titled("XXL-Job").boot(w, "xxljob");
+        let is_registered = || last_call().contains("/api/registry ").then_some(());
+        w.spawn(&command);
+        until("registration", is_registered);
+        overlap(w, "--ready 9999", &command).exits(0);
+        assert!(last_call().contains("/api/registryRemove "));
+        until("the next heartbeat", is_registered);
     });
 }
 

@@ -293,6 +293,40 @@ fn uvicorn_redis_postgresql_and_etcd_accept_the_check() {
 }
 
 #[test]
+fn a_deploy_that_overlaps() {
+    sandboxed(&[], |w| {
+        let home = w.path("home").display().to_string();
+        let recipe = Recipe::titled("A deploy that overlaps").with("/opt/shop", &home);
+        w.script("deploy", recipe.block("sh"));
+        let jar = jar("web");
+        w.sh(&format!(
+            "mkdir -p home/releases && cd home/releases && mkdir 1 2 broken && cp {jar} 1 && cp {jar} 2 &&
+             jar cfe broken/shop.jar NoMain ../../deploy"
+        ))
+        .exits(0);
+        let options = JAVA.strip_prefix("java ").unwrap();
+        let deploy = |release: &str| {
+            w.run(&format!(
+                "env 'JAVA_TOOL_OPTIONS={options}' ./deploy {release}"
+            ))
+        };
+
+        deploy("1").exits(0);
+        let tally = under_load(0, || {
+            deploy("2").exits(0);
+            let good = running("java");
+            deploy("broken").exits(10).says("still serves");
+            assert_eq!(running("java"), good);
+        });
+        assert_eq!(tally.loss.lost, 0);
+        assert_eq!(
+            w.path("home/current").canonicalize().unwrap(),
+            w.path("home/releases/2")
+        );
+    });
+}
+
+#[test]
 fn a_whole_deploy() {
     sandboxed(&[Root], |w| {
         let home = w.path("home").display().to_string();

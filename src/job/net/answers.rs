@@ -1,8 +1,9 @@
 //! When answers are held back.
 //!
 //! A client that keeps its connection sends one request after another, and no gate stops that. If its
-//! next answer is held back, it waits. Once all do, the server is asked to stop, and each answer
-//! leaves together with the close of its connection.
+//! next answer is held back, it waits. Once all do, the server is asked to stop. When that has closed
+//! every connection, the answers are let go, and each leaves together with its close. Any sooner, and
+//! a client with a pool would send its next request on one that is about to be closed.
 
 use super::clients::{Client, Clients};
 use crate::{
@@ -30,8 +31,8 @@ const MOST_TRIES: usize = 3;
 /// More do not fit into one message to the kernel.
 const MOST_HELD: usize = 2000;
 
-/// After the last exit, a request that crosses a close gets this long to arrive.
-const TIME_TO_CROSS: Duration = Duration::from_millis(200);
+/// The kernel's first pause, and the time that a request gets to cross a close.
+const TIME_TO_CROSS: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
 pub struct Answers {
@@ -41,7 +42,8 @@ pub struct Answers {
     since: Duration,
     tries: usize,
     has_failed: bool,
-    count_at: Option<Duration>,
+    /// By then, all that has been let go has left.
+    count_at: Duration,
     crossed: Option<usize>,
 }
 
@@ -103,13 +105,24 @@ impl Answers {
             .collect()
     }
 
-    /// Lets go of those that have closed, or have turned out to be harmed by it.
-    pub fn follow(&mut self, clients: &Clients, out: &mut Outbox) {
-        let harmless = clients
-            .all()
-            .filter(|it| !it.is_unholdable && out.now() < self.began + LONGEST_HOLD);
-        let flows = harmless.map(|it| it.connection.flow());
-        self.set(flows.filter(|flow| self.held.contains(flow)).collect(), out);
+    /// Lets go of those that have turned out to be harmed by it, and of those that the server has
+    /// closed. While it `is_stopping`, those wait for the others.
+    pub fn follow(&mut self, clients: &Clients, is_stopping: bool, out: &mut Outbox) {
+        let flows = |is_wanted: fn(&&Client) -> bool| {
+            BTreeSet::from_iter(
+                clients
+                    .all()
+                    .filter(is_wanted)
+                    .map(|it| it.connection.flow()),
+            )
+        };
+        let open = &self.held & &flows(|it| !it.is_unholdable);
+        let held = match is_stopping && !open.is_empty() {
+            _ if out.now() >= self.began + LONGEST_HOLD => BTreeSet::new(),
+            true => &self.held - &flows(|it| it.is_unholdable),
+            false => open,
+        };
+        self.set(held, out);
     }
 
     pub fn release(&mut self, out: &mut Outbox) {
@@ -117,13 +130,12 @@ impl Answers {
         self.set(BTreeSet::new(), out);
     }
 
-    /// For when the targets are gone. Whether the requests that have crossed are counted by now.
+    /// For when nothing is held any more. Whether the requests that have crossed are counted by now.
     pub fn poll_count(&mut self, out: &mut Outbox) -> bool {
         if self.tries == 0 || self.has_failed || self.crossed.is_some() {
             return true;
         }
-        self.release(out);
-        if out.poll_deadline(*self.count_at.get_or_insert(out.now() + TIME_TO_CROSS)) {
+        if out.poll_deadline(self.count_at) {
             out.ask(Request::CountCrossed);
         }
         false
@@ -152,6 +164,9 @@ impl Answers {
                 time_left,
             ));
             self.held = flows;
+            // The pause before the next try is no longer than all before it.
+            let held_for = LONGEST_HOLD - time_left;
+            self.count_at = (out.now() + held_for + TIME_TO_CROSS).min(self.began + LONGEST_STALL);
         }
     }
 }

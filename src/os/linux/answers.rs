@@ -1,12 +1,13 @@
 //! Holding answers back, as a table of nf_tables.
 //!
 //! The last segment of an answer has the flag PSH. Dropped on its way out, it stays in the socket's
-//! queue, and when the server closes the connection, the kernel adds the FIN to it and sends it again.
-//! The rules for each version of IP are:
+//! queue, and when the server closes the connection, the kernel adds the FIN to it. Once that is let
+//! go, the kernel's next try delivers both at once. The rules for each version of IP are:
 //!
 //! ```text
-//! output  PSH and no FIN, on a connection in `held`      drop
-//! output  FIN, on a connection in `held`                 add it to `closed`
+//! output  anything, on a connection in `held`            add it to `watched`
+//! output  PSH, on a connection in `held`                 drop
+//! output  FIN, on a connection in `watched`              add it to `closed`
 //! input   a request, on a connection in `closed`         add it to `crossed`
 //! ```
 
@@ -25,6 +26,8 @@ const INPUT_PRIORITY: i32 = 200;
 
 /// A request that crosses a close comes within a round trip. Later, its port may be in use again.
 const CLOSED_FOR: Duration = Duration::from_secs(1);
+/// It is longer than an answer can be stalled.
+const WATCHED_FOR: Duration = Duration::from_secs(6);
 const CROSSED_FOR: Duration = Duration::from_secs(86_400);
 
 /// The usual TCP header, and the close_notify of TLS, which is no request.
@@ -40,7 +43,8 @@ impl AnswersTable {
         batch.add_chain("output", libc::NF_INET_LOCAL_OUT, OUTPUT_PRIORITY);
         batch.add_chain("input", libc::NF_INET_LOCAL_IN, INPUT_PRIORITY);
         for is_v6 in [false, true] {
-            let [held, closed, crossed] = ["held", "closed", "crossed"].map(|set| name(set, is_v6));
+            let [held, watched, closed, crossed] =
+                ["held", "watched", "closed", "crossed"].map(|set| name(set, is_v6));
             let sent = [
                 Field::destination(is_v6),
                 Field::DESTINATION_PORT,
@@ -52,15 +56,18 @@ impl AnswersTable {
                 Field::DESTINATION_PORT,
             ];
             batch.add_set(&held, rules::key_type(&sent), None);
+            batch.add_set(&watched, rules::key_type(&sent), Some(WATCHED_FOR));
             batch.add_set(&closed, rules::key_type(&sent), Some(CLOSED_FOR));
             batch.add_set(&crossed, rules::key_type(&sent), Some(CROSSED_FOR));
 
             let rule = || Rule::for_tcp(is_v6);
-            let answer = rule().with_flags(PSH, FIN).with_key_in(&sent, &held);
-            let close = rule().with_flags(FIN, 0).with_key_in(&sent, &held);
+            let any = rule().with_key_in(&sent, &held);
+            let answer = rule().with_flags(PSH, 0).with_key_in(&sent, &held);
+            let close = rule().with_flags(FIN, 0).with_key_in(&sent, &watched);
             let request = rule()
                 .longer_than(LONGEST_WITHOUT_REQUEST)
                 .with_key_in(&received, &closed);
+            batch.add_rule("output", &any.add_key_to(&sent, &watched));
             batch.add_rule("output", &answer.drop());
             batch.add_rule("output", &close.add_key_to(&sent, &closed));
             batch.add_rule("input", &request.add_key_to(&received, &crossed));

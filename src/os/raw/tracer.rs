@@ -5,7 +5,7 @@
 //! tracee, with any signal that was on its way. It gets KILL too if gracestop dies.
 
 use super::kill::checked;
-use crate::{model::Pid, os::with_mask};
+use crate::{model::Pid, os::with_mask, programs::kinds::INTERNAL_THREADS};
 use libc::c_int;
 use nix::sys::signal::SigSet;
 use rustix::{
@@ -17,9 +17,6 @@ use std::{
     io, mem,
     os::fd::{AsRawFd, OwnedFd},
 };
-
-/// The largest address of a TCP socket, in words.
-const ADDRESS_WORDS: usize = size_of::<libc::sockaddr_in6>().div_ceil(size_of::<usize>());
 
 const PTRACE_GET_SYSCALL_INFO: c_int = 0x420e;
 
@@ -130,10 +127,8 @@ fn resume_next(on_bind: impl Fn(Bind)) -> Result<(), Errno> {
         return Ok(());
     }
     let (request, signal) = match (status >> 8, status & 0xff) {
-        (0, SYSCALL) => {
-            show_if_bind(thread, on_bind);
-            (libc::PTRACE_SYSCALL, 0)
-        }
+        (0, SYSCALL) if examine_call(thread, on_bind) => (libc::PTRACE_SYSCALL, 0),
+        (0, SYSCALL) => (libc::PTRACE_DETACH, 0),
         (0, signal) => (libc::PTRACE_SYSCALL, signal),
         // Job control has suspended it, and it stays so until CONT.
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => (libc::PTRACE_LISTEN, 0),
@@ -161,7 +156,8 @@ fn wait(kind: libc::idtype_t, id: c_int, options: c_int) -> Result<(c_int, c_int
     }
 }
 
-fn show_if_bind(thread: c_int, on_bind: impl Fn(Bind)) -> Option<()> {
+/// Whether the thread is worth tracing any further.
+fn examine_call(thread: c_int, on_bind: impl Fn(Bind)) -> bool {
     const ENTRY: u8 = 1;
     // The start of a `ptrace_syscall_info`.
     #[repr(C)]
@@ -173,22 +169,36 @@ fn show_if_bind(thread: c_int, on_bind: impl Fn(Bind)) -> Option<()> {
         arguments: [u64; 2],
     }
     let mut call = Call::default();
-    ptrace(
+    let _ = ptrace(
         PTRACE_GET_SYSCALL_INFO,
         thread,
         size_of::<Call>(),
         &raw mut call as usize,
-    )
-    .ok()?;
-    if call.op != ENTRY || call.number != libc::SYS_bind as u64 {
-        return None;
+    );
+    let [first, pointer] = call.arguments;
+    match (call.op, call.number as libc::c_long, Pid::new(thread)) {
+        (ENTRY, libc::SYS_bind, Some(pid)) => on_bind(Bind {
+            thread: pid,
+            descriptor: first as c_int,
+            address: &peek(thread, pointer),
+        }),
+        (ENTRY, libc::SYS_prctl, _) if first as c_int == libc::PR_SET_NAME => {
+            let name = peek(thread, pointer);
+            return !INTERNAL_THREADS
+                .iter()
+                .any(|start| name.starts_with(start.as_bytes()));
+        }
+        _ => {}
     }
+    true
+}
 
-    let [descriptor, pointer] = call.arguments;
-    let mut address = [0; ADDRESS_WORDS * size_of::<usize>()];
-    for (index, word) in address.chunks_mut(size_of::<usize>()).enumerate() {
+/// Enough for the address of a TCP socket, or the name of a thread.
+fn peek(thread: c_int, pointer: u64) -> [u8; 32] {
+    let mut bytes = [0; 32];
+    for (index, word) in bytes.chunks_mut(size_of::<usize>()).enumerate() {
         let from = (pointer as usize).wrapping_add(index * word.len());
-        // A shorter address may lie at the end of its page.
+        // A shorter value may lie at the end of its page.
         let _ = ptrace(
             libc::PTRACE_PEEKDATA as _,
             thread,
@@ -196,12 +206,7 @@ fn show_if_bind(thread: c_int, on_bind: impl Fn(Bind)) -> Option<()> {
             word.as_mut_ptr() as usize,
         );
     }
-    on_bind(Bind {
-        thread: Pid::new(thread)?,
-        descriptor: descriptor as c_int,
-        address: &address,
-    });
-    Some(())
+    bytes
 }
 
 fn ptrace(request: c_int, thread: c_int, address: usize, data: usize) -> Result<(), Errno> {

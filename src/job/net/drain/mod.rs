@@ -26,7 +26,7 @@ pub struct Drain {
     tell_at: Option<Duration>,
     /// When new connections were turned away.
     began: Duration,
-    is_finished: bool,
+    is_over: bool,
     has_timed_out: bool,
 }
 
@@ -43,7 +43,7 @@ impl Drain {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.is_finished && !self.has_timed_out
+        self.is_over && !self.has_timed_out
     }
 
     /// How many connections are open, if that is known.
@@ -107,7 +107,7 @@ impl Drain {
         let what = match &self.load {
             None => return false,
             Some(Ok(load)) if self.is_done_with(load) => {
-                self.is_finished = true;
+                self.is_over = true;
                 return true;
             }
             Some(_) if !out.poll_deadline(ends) => {
@@ -120,6 +120,7 @@ impl Drain {
             Some(Err(fault)) => format!("no way to see the connections ({fault})"),
         };
         self.time_out(&what, out);
+        self.is_over = true;
         true
     }
 
@@ -158,7 +159,7 @@ impl Drain {
                 out.now(),
             );
         }
-        self.answers.follow(&self.clients, out);
+        self.answers.follow(&self.clients, self.is_over, out);
         self.load = Some(load);
     }
 }
