@@ -1,9 +1,9 @@
 ---
 # Runs `gracestop restart` on one host at a time. A host that fails halts the roll.
-# It takes the role's variables, with `gracestop_start`.
+# It takes the role's variables, with `gracestop_start` or `gracestop_service`.
 #
-# For a service that a manager starts, give `service_start` (a list of arguments) and `service_port`
-# instead. The role then only stops it.
+# For a service that something else starts, give `service_start` (a list of arguments) and
+# `service_port` instead. The role then only stops it.
 #
 # Between two hosts it pauses for `gracestop_pause` seconds, 15 by default. A balancer leaves a host
 # that has refused a connection alone for a while, nginx for 10 s, and must have it back before the
@@ -19,9 +19,9 @@
         that:
           - service_start is defined and service_start is not string and service_start | length > 0
           - service_port is defined and service_port | int > 0
-        fail_msg: Set gracestop_start to a list of arguments; or service_start to one, and service_port to a number.
+        fail_msg: Set gracestop_service; or gracestop_start to a list of arguments; or service_start to one, and service_port to a number.
         quiet: true
-      when: gracestop_start is not defined
+      when: gracestop_start is not defined and gracestop_service is not defined
 
     - name: Check the pause
       ansible.builtin.assert:
@@ -32,7 +32,7 @@
     - gracestop
   tasks:
     - name: Start what the role has only stopped
-      when: gracestop_start is not defined
+      when: gracestop_start is not defined and gracestop_service is not defined
       block:
         - name: Start it
           ansible.builtin.command:

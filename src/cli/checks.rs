@@ -1,7 +1,7 @@
 //! The values of `--ready` and `--ready-cmd`.
 
-use super::definitions::CheckArgs;
-use crate::model::{Check, Escaped, Port, Protocol, Readiness, Url, redact};
+use super::definitions::{CheckArgs, endpoints};
+use crate::model::{Check, Escaped, Port, Protocol, Readiness, Statuses, Url, redact};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::time::Duration;
 use ureq::http::Uri;
@@ -10,7 +10,7 @@ const FORMS: &str = "It is written like: --ready 8080, or --ready http://127.0.0
 
 impl CheckArgs {
     pub fn is_empty(&self) -> bool {
-        self.ready.is_empty() && self.ready_cmd.is_empty()
+        self.ready.is_empty() && self.ready_cmd.is_empty() && self.ready_status.is_none()
     }
 
     pub fn validate(self, timeout: Duration) -> Result<Readiness> {
@@ -19,34 +19,43 @@ impl CheckArgs {
             ..Readiness::default()
         };
         for value in &self.ready {
-            add(&mut readiness, value.trim())
-                .map_err(|cause| anyhow!("cannot use --ready: {cause:#}\n\n{FORMS}"))?;
+            add(
+                &mut readiness,
+                value.trim(),
+                self.ready_status.clone().unwrap_or_default(),
+            )
+            .map_err(|cause| anyhow!("cannot use --ready: {cause:#}\n\n{FORMS}"))?;
         }
+        ensure!(
+            self.ready_status.is_none() || !readiness.checks.is_empty(),
+            "--ready-status is for a URL; add one, such as --ready http://127.0.0.1:8080/health"
+        );
         let commands = self.ready_cmd.into_iter().map(Check::Command);
         readiness.checks.extend(commands);
         Ok(readiness)
     }
 }
 
-fn add(readiness: &mut Readiness, value: &str) -> Result<()> {
+fn add(readiness: &mut Readiness, value: &str, statuses: Statuses) -> Result<()> {
     ensure!(
         !value.is_empty(),
         "the value is empty; is a variable unset?"
     );
-    if value.contains("://") {
-        readiness.checks.push(Check::Url(url(value)?));
+    if value.contains("://") && !value.starts_with("unix:") {
+        readiness.checks.push(Check::Url(url(value, statuses)?));
         return Ok(());
     }
-    for port in value.split(',') {
-        let endpoint = port.parse().map_err(anyhow::Error::msg);
-        let quoted = || format!("'{}'", redact::word(value.as_bytes()));
-        readiness.ports.push(endpoint.with_context(quoted)?);
-    }
+    let quoted = || format!("'{}'", redact::word(value.as_bytes()));
+    readiness.ports.extend(
+        endpoints(value)
+            .map_err(anyhow::Error::msg)
+            .with_context(quoted)?,
+    );
     Ok(())
 }
 
 /// The messages do not quote it, since it may hold a password.
-fn url(text: &str) -> Result<Url> {
+fn url(text: &str, statuses: Statuses) -> Result<Url> {
     let uri: Uri = text.parse().context("the URL is malformed")?;
     match uri.scheme_str() {
         Some("http") => {}
@@ -65,6 +74,7 @@ fn url(text: &str) -> Result<Url> {
     };
     Ok(Url {
         text: text.into(),
+        statuses,
         shown: Escaped::of(&format!("http://{place}{}", uri.path())).to_string(),
         port: Port {
             number,
@@ -85,7 +95,7 @@ mod tests {
             ("http://me:pw@shop:82/up?key=pw#x", "http://shop:82/up", 82),
         ];
         for (text, shown, port) in cases {
-            let url = url(text).unwrap();
+            let url = url(text, Default::default()).unwrap();
             assert_eq!((url.shown.as_str(), url.port.number), (shown, port));
         }
     }
@@ -103,7 +113,7 @@ mod tests {
             "https://shop/",
             "tcp://shop:80",
         ] {
-            assert!(url(text).is_err(), "{text}");
+            assert!(url(text, Default::default()).is_err(), "{text}");
         }
     }
 }

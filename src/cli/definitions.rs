@@ -2,7 +2,10 @@
 //! fits on one line at 80 columns.
 
 use crate::{
-    model::{Accepted, Concern, Endpoint, Outcome, Pid, Schedule, Signal, User, duration},
+    model::{
+        Accepted, Concern, Endpoint, Outcome, Pid, Port, Schedule, ServiceName, Signal, Statuses,
+        User, duration,
+    },
     programs::variables,
 };
 use clap::{
@@ -31,7 +34,8 @@ pub enum Verb {
     Stop(StopArgs),
     /// Stop a service, start a command, and wait until that is ready
     #[command(
-        override_usage = "gracestop restart [PATTERN] [OPTIONS] --log FILE -- COMMAND [ARG...]"
+        override_usage = "gracestop restart [PATTERN] [OPTIONS] --log FILE -- COMMAND [ARG...]\n       \
+        gracestop restart --service NAME [OPTIONS]"
     )]
     Restart(Box<RestartArgs>),
     /// Show what `stop` would act on, and what it would spare
@@ -90,7 +94,7 @@ pub struct RestartArgs {
     /// Append the output of COMMAND to this file
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Starting")]
-    pub log: PathBuf,
+    pub log: Option<PathBuf>,
     /// Write the PID of the new release to this file
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Starting")]
@@ -108,10 +112,15 @@ pub struct RestartArgs {
     #[arg(long, help_heading = "Starting")]
     pub hold_connections: bool,
     /// Start it beside the old release, and then switch
-    #[arg(long, conflicts_with = "hold_connections", help_heading = "Starting")]
+    #[arg(long, conflicts_with_all = ["hold_connections", "stop_cmd"], help_heading = "Starting")]
     pub overlap: bool,
     #[command(flatten)]
     pub checks: CheckArgs,
+    /// The release writes this text to the file of --log
+    #[arg(long, value_name = "TEXT", value_parser = filled(), requires = "log")]
+    #[arg(allow_hyphen_values = true, help_heading = READINESS)]
+    pub ready_log: Option<OsString>,
+
     /// Give up waiting after this long
     #[arg(long, value_name = "D", default_value = "2m", value_parser = duration::parse_limit)]
     #[arg(
@@ -129,9 +138,8 @@ pub struct RestartArgs {
     pub min_uptime: Duration,
     #[command(flatten)]
     pub stop: StopArgs,
-    /// The program to start, and its arguments
-    #[arg(required = true, last = true)]
-    #[arg(help_heading = None)]
+    /// The program to start, unless a manager does that
+    #[arg(last = true, help_heading = None)]
     pub command: Vec<OsString>,
 }
 
@@ -216,7 +224,11 @@ pub struct SelectorArgs {
     /// This file names it
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     pub pidfile: Vec<PathBuf>,
-    /// It listens on this port: 8080, 53/udp, [::1]:80
+    /// It is this service of systemd or another manager
+    #[arg(long, value_name = "NAME")]
+    pub service: Option<ServiceName>,
+
+    /// It listens here: 8080, 53/udp, unix:PATH
     #[arg(long, value_name = "[ADDR:]N", value_parser = endpoints, allow_negative_numbers = true)]
     pub port: Vec<Box<[Endpoint]>>,
     /// Its program, script or title has this name
@@ -274,13 +286,13 @@ pub struct SelectorArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Stopping")]
 pub struct StoppingArgs {
-    /// The first signal [default: TERM]
+    /// The first signal, or 0 to wait [default: TERM]
     #[arg(short, long, value_name = "SIG", allow_negative_numbers = true)]
     pub signal: Option<Signal>,
-    /// The grace period, or forever
-    #[arg(short, long, value_name = "D", default_value = "30s")]
+    /// The grace period, or forever [default: 30s]
+    #[arg(short, long, value_name = "D")]
     #[arg(value_parser = duration::parse_limit, allow_negative_numbers = true)]
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
     /// How long to wait after KILL
     #[arg(long, value_name = "D", default_value = "5s", value_parser = duration::parse)]
     #[arg(allow_negative_numbers = true)]
@@ -298,6 +310,10 @@ pub struct StoppingArgs {
     /// Run this shell command before the first signal
     #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
     pub pre_stop: Option<OsString>,
+    /// Ask with this shell command, not with the signal
+    #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
+    pub stop_cmd: Option<OsString>,
+
     /// Run this shell command before KILL
     #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
     pub before_kill: Option<OsString>,
@@ -318,6 +334,10 @@ pub struct CheckArgs {
     /// It listens on this port, or answers a GET with 2xx
     #[arg(long, value_name = "PORT|URL", allow_negative_numbers = true)]
     pub ready: Vec<String>,
+    /// The statuses that count for a URL: 200-399,401
+    #[arg(long, value_name = "LIST", allow_negative_numbers = true)]
+    pub ready_status: Option<Statuses>,
+
     /// This shell command exits 0
     #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
     pub ready_cmd: Vec<OsString>,
@@ -372,8 +392,16 @@ fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
 }
 
 /// It is split here, so that an error quotes the whole, in which a password can be recognised.
-fn endpoints(text: &str) -> Result<Box<[Endpoint]>, &'static str> {
-    text.split(',').map(str::parse).collect()
+pub fn endpoints(text: &str) -> Result<Box<[Endpoint]>, &'static str> {
+    let one = |text: &str| match text.trim().strip_prefix("unix:") {
+        Some(path) => {
+            let path = std::path::absolute(path)
+                .map_err(|_| "a Unix socket is written like unix:/run/shop.sock")?;
+            Ok(Port::unix(&PathBuf::from_iter(path.components())).into())
+        }
+        None => text.parse(),
+    };
+    text.split(',').map(one).collect()
 }
 
 fn variable_names(text: &str) -> Result<Box<[String]>, &'static str> {

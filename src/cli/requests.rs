@@ -4,16 +4,19 @@ use super::definitions::{
     ListArgs, OutputArgs, RestartArgs, RunArgs, SelectorArgs, StopArgs, StoppingArgs, WaitArgs,
 };
 use crate::model::{
-    Accepted, Consent, Containers, Escaped, Format, Identity, Launch, Outcome, Output, Pattern,
-    Plan, Purpose, Query, Readiness, Restart, Role, Run, Schedule, Selector, Signal, Step, Stop,
-    Stopping, Style, Successor, Volume, duration::FOREVER,
+    Accepted, Check, ClientCommand, Consent, Containers, Escaped, Format, Identity, Launch,
+    Outcome, Output, Pattern, Plan, Purpose, Query, Readiness, Restart, Role, Run, Schedule,
+    Selector, Signal, Step, Stop, Stopping, Style, Successor, Volume, duration::FOREVER,
 };
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::{ffi::OsString, io::IsTerminal, path::PathBuf, time::Duration};
 
-const NO_SELECTOR: &str = "say which processes: a PATTERN, --pid, --pidfile, --port, --name, --exe, \
+const NO_SELECTOR: &str = "say which processes: a PATTERN, --pid, --pidfile, --port, --service, --name, --exe, \
                            --env or --parent\n\nFor example: gracestop stop shop.jar";
 const DRAIN_OF_OVERLAP: Duration = Duration::from_secs(30);
+const GRACE_PERIOD: Duration = Duration::from_secs(30);
+/// systemd sends its KILL after 90 s.
+const TIME_FOR_A_MANAGER: Duration = Duration::from_secs(120);
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What to do, to which processes, and what to show of it.
@@ -21,11 +24,12 @@ pub type Order = (Plan, Query, Output);
 
 impl StopArgs {
     pub fn validate(self) -> Result<Order> {
-        let (stop, query, output) = self.validate_parts()?;
+        let asks_manager = self.selectors.service.is_some();
+        let (stop, query, output) = self.validate_parts(asks_manager)?;
         Ok((Plan::Stop(stop), query, output))
     }
 
-    fn validate_parts(self) -> Result<(Stop, Query, Output)> {
+    fn validate_parts(self, asks_manager: bool) -> Result<(Stop, Query, Output)> {
         let consent = if self.dry_run {
             Consent::DryRun
         } else if self.confirm {
@@ -42,11 +46,18 @@ impl StopArgs {
             true => Purpose::Show,
             false => Purpose::Stop,
         };
-        let query = self
-            .selectors
-            .validate(purpose, output.show_args || self.confirm)?;
+        let query = Query {
+            asks_manager,
+            ..self
+                .selectors
+                .validate(purpose, output.show_args || self.confirm)?
+        };
+        let stopping = match asks_manager {
+            true => self.stopping.validate_for_a_manager()?,
+            false => self.stopping.validate()?,
+        };
         let stop = Stop {
-            stopping: self.stopping.validate()?,
+            stopping,
             consent,
             drain: self.drain,
             settle: self.settle,
@@ -58,69 +69,127 @@ impl StopArgs {
 }
 
 impl RestartArgs {
-    pub fn validate(mut self) -> Result<Order> {
-        let (mut stop, mut query, output) = self.stop.validate_parts()?;
-        let mut launch = Launch {
-            saved_files: Vec::new(),
-            kept_variables: self.keep_env.concat(),
-            program: self.command.remove(0),
-            args: self.command,
-            log: self.log,
-            pidfile: self.write_pidfile,
-            user: (self.as_user).map(|user| user.to_string_lossy().trim().into()),
+    pub fn validate(self) -> Result<Order> {
+        let client_command = ClientCommand::parse(&self.command);
+        let asks_manager = self.command.is_empty() || client_command.is_some();
+        let mut launch = if asks_manager {
+            self.check_for_a_manager().map(|()| None)?
+        } else {
+            Some(self.launch()?)
         };
-        ensure!(
-            !launch.program.is_empty(),
-            "COMMAND is empty; is a variable unset?"
-        );
-        ensure!(
-            launch.pidfile.as_ref().map(absolute) != Some(absolute(&launch.log)),
-            "--log and --write-pidfile name the same file"
-        );
+        let (mut stop, mut query, output) = self.stop.validate_parts(asks_manager)?;
 
         let mut readiness = self.checks.validate(self.ready_timeout)?;
+        readiness.checks.extend(
+            self.ready_log
+                .map(|text| Check::Log(text.into_encoded_bytes())),
+        );
         readiness.min_uptime = self.min_uptime;
         readiness.check_timeout = stop.stopping.hook_timeout;
         if readiness.has_no_check() {
             readiness.ports = query.endpoints().to_vec();
         }
-        // One COMMAND does not replace three instances.
-        query.most_roots.get_or_insert(1);
-        let files = Vec::from_iter(launch.pidfile.iter().chain([&launch.log]).cloned());
-        query.successor = match launch.user {
-            Some(_) => Successor::AsChosenUser,
-            None => Successor::AsCaller(files),
+
+        query.successor = match &launch {
+            None => Successor::Manager(client_command),
+            Some(Launch { user: Some(_), .. }) => Successor::AsChosenUser,
+            Some(launch) => Successor::AsCaller(
+                launch
+                    .pidfile
+                    .iter()
+                    .chain([&launch.log])
+                    .cloned()
+                    .collect(),
+            ),
         };
-        if self.overlap {
-            stop.drain.get_or_insert(DRAIN_OF_OVERLAP);
-            launch.saved_files =
-                Vec::from_iter(launch.pidfile.iter().chain(query.pidfiles()).cloned());
+        query.overlaps = self.overlap; query.checked_ports = readiness.all_ports().collect();
+        if let Some(launch) = &mut launch {
+            // One COMMAND does not replace three instances.
+            query.most_roots.get_or_insert(1);
+            if self.overlap {
+                stop.drain.get_or_insert(DRAIN_OF_OVERLAP);
+                launch.saved_files = launch
+                    .pidfile
+                    .iter()
+                    .chain(query.pidfiles())
+                    .cloned()
+                    .collect();
+            }
         }
         stop.ok.push(Accepted::Outcome(Outcome::Absent));
+
         let restart = Restart {
             stop,
             holds_connections: self.hold_connections,
             overlaps: self.overlap,
-            identities: identities(&launch, &query, &readiness),
+            identities: identities(launch.as_ref(), &query, &readiness),
             launch,
+            log: self.log,
             readiness,
         };
         Ok((Plan::Restart(Box::new(restart)), query, output))
     }
+
+    fn launch(&self) -> Result<Launch> {
+        ensure!(
+            !self.command[0].is_empty(),
+            "COMMAND is empty; is a variable unset?"
+        );
+        let log = self
+            .log
+            .clone()
+            .context("COMMAND needs a file for its output; add --log FILE, or --log /dev/null")?;
+        ensure!(
+            self.write_pidfile.as_ref().map(absolute) != Some(absolute(&log)),
+            "--log and --write-pidfile name the same file"
+        );
+        Ok(Launch {
+            program: self.command[0].clone(),
+            args: self.command[1..].to_vec(),
+            log,
+            pidfile: self.write_pidfile.clone(),
+            saved_files: Vec::new(),
+            user: self
+                .as_user
+                .as_ref()
+                .map(|user| user.to_string_lossy().trim().into()),
+            kept_variables: self.keep_env.concat(),
+        })
+    }
+
+    fn check_for_a_manager(&self) -> Result<()> {
+        let options = [
+            ("--as", self.as_user.is_some()),
+            ("--keep-env", !self.keep_env.is_empty()),
+            ("--write-pidfile", self.write_pidfile.is_some()),
+        ];
+        match options.iter().find(|(_, is_given)| *is_given) {
+            Some((option, _)) => bail!(
+                "{option} is for a COMMAND that gracestop starts; add -- COMMAND, or leave it to the manager"
+            ),
+            None => Ok(()),
+        }
+    }
 }
 
 /// Two restarts are of one service if they agree in any of these.
-fn identities(launch: &Launch, query: &Query, readiness: &Readiness) -> Vec<Identity> {
-    let directory = absolute(&".".into());
-    let log = absolute(&launch.log);
-    let start = (&launch.program, &launch.args, directory, log);
-    let mut texts = vec![query.fingerprint(absolute), format!("{start:?}")];
-    texts.extend(
-        launch
-            .pidfile
-            .iter()
-            .map(|it| format!("{:?}", absolute(it))),
-    );
+fn identities(launch: Option<&Launch>, query: &Query, readiness: &Readiness) -> Vec<Identity> {
+    let mut texts = vec![query.fingerprint(absolute)];
+    if let Some(launch) = launch {
+        let start = (
+            &launch.program,
+            &launch.args,
+            absolute(&".".into()),
+            absolute(&launch.log),
+        );
+        texts.push(format!("{start:?}"));
+        texts.extend(
+            launch
+                .pidfile
+                .iter()
+                .map(|it| format!("{:?}", absolute(it))),
+        );
+    }
 
     let ports = readiness.ports.iter().chain(query.endpoints());
     let ports = ports.copied().map(Identity::Port);
@@ -231,6 +300,7 @@ impl SelectorArgs {
                 .map(Selector::Pattern),
             given(self.pid.concat()).map(Selector::Pids),
             given(self.pidfile).map(Selector::Pidfiles),
+            self.service.map(Selector::Service),
             given(self.port.concat()).map(Selector::Ports),
             given(self.name.into_iter().map(Vec::from).collect()).map(Selector::Names),
             given(self.exe).map(Selector::Exes),
@@ -256,7 +326,6 @@ impl SelectorArgs {
         Ok(Query {
             selectors,
             purpose,
-            successor: Successor::None,
             containers,
             most_roots: self.max,
             children: !self.no_children,
@@ -265,9 +334,7 @@ impl SelectorArgs {
                 .into_iter()
                 .map(OsString::into_encoded_bytes)
                 .collect(),
-            shows_commands,
-        })
-    }
+            shows_commands, ..Query::default() }) }
 }
 
 fn given<T>(values: Vec<T>) -> Option<Vec<T>> {
@@ -302,6 +369,31 @@ fn variable(entry: OsString) -> Result<Vec<u8>> {
 }
 
 impl StoppingArgs {
+    /// The manager sends the signals, and gracestop only waits.
+    fn validate_for_a_manager(self) -> Result<Stopping> {
+        let options = [
+            ("-s", self.signal.is_some()),
+            ("--schedule", self.schedule.is_some()),
+            ("--no-kill", self.no_kill),
+            ("--signal-all", self.signal_all),
+            ("--stop-cmd", self.stop_cmd.is_some()),
+            ("--before-kill", self.before_kill.is_some()),
+        ];
+        if let Some((option, _)) = options.iter().find(|(_, is_given)| *is_given) {
+            bail!(
+                "{option} has no effect with --service, or without a COMMAND of your own: the manager sends the signals"
+            );
+        }
+
+        let waiting = StoppingArgs {
+            signal: Some(Signal::NONE),
+            timeout: self.timeout.or(Some(TIME_FOR_A_MANAGER)),
+            no_kill: true,
+            ..self
+        };
+        waiting.validate()
+    }
+
     fn validate(self) -> Result<Stopping> {
         let signal = self.signal.unwrap_or(Signal::TERM);
         ensure!(
@@ -315,11 +407,17 @@ impl StoppingArgs {
         if signal != Signal::KILL {
             from_flags.steps.push(Step {
                 signal,
-                wait: self.timeout,
+                wait: self.timeout.unwrap_or(GRACE_PERIOD),
             });
         }
+        let schedule = self.schedule.unwrap_or(from_flags);
+        ensure!(
+            self.stop_cmd.is_none() || !schedule.steps.is_empty(),
+            "--stop-cmd would get no time before KILL; leave KILL out of -s or --schedule"
+        );
         Ok(Stopping {
-            schedule: self.schedule.unwrap_or(from_flags),
+            schedule,
+            stop_cmd: self.stop_cmd,
             signal_all: self.signal_all,
             thread_dump: self.thread_dump,
             poll_interval: self.polling.poll_interval,

@@ -9,7 +9,7 @@ use super::{
         targets::{Target, Targets},
     },
 };
-use crate::model::{Code, Concern, Escaped, Exit, Note, TargetId, Task};
+use crate::model::{Code, Concern, Escaped, Exit, Note, Signal, TargetId, Task};
 use std::path::PathBuf;
 
 /// Each with the target that it is about, the most telling first.
@@ -77,9 +77,16 @@ fn has_crashed(target: &Target) -> bool {
         return false;
     }
     // A shell or launcher only passes on the status of what it ran.
-    let was_asked = target.last_graceful_signal().is_some();
+    let was_asked = target.last_graceful_signal().is_some()
+        || target.was_asked_without_a_signal() && !is_from_a_signal(exit);
     matches!(exit, Exit::Signal(signal) if signal.means_a_crash())
         || was_asked && !target.process.is_shell_or_launcher()
+}
+
+/// Whoever has asked in gracestop's place may have sent any signal.
+fn is_from_a_signal(exit: Exit) -> bool {
+    let mut usual = [Signal::TERM, Signal::INT, Signal::QUIT, Signal::HUP].into_iter();
+    usual.any(|signal| Exit::Signal(signal).code() == exit.code())
 }
 
 fn ended_by_last_call(target: &Target) -> bool {
@@ -95,11 +102,15 @@ fn had_no_handler(target: &Target) -> bool {
             || process.is_bystander()
             || process.goes_by_one_of(&["sleep"])
     };
-    target.asked.is_some_and(|asked| {
-        asked.reason == SendReason::Step
-            && target.last_graceful_signal().is_some()
-            && !asked.handling.may_handle(asked.signal)
-            && target.exit == Some(Exit::Signal(asked.signal))
-            && !has_no_work()
-    })
+    let (Some(asked), Some(Exit::Signal(signal))) = (target.asked, target.exit) else {
+        return false;
+    };
+    let is_what_asked = match asked.is_sent {
+        true => target.last_graceful_signal() == Some(signal),
+        false => is_from_a_signal(Exit::Signal(signal)),
+    };
+    asked.reason == SendReason::Step
+        && is_what_asked
+        && !asked.handling.may_handle(signal)
+        && !has_no_work()
 }

@@ -23,7 +23,9 @@ mod track;
 mod transitions;
 mod verdict;
 
-pub use protocol::{Countdown, Effect, Event, Notice, Reply, Request, SendReason, StopCause};
+pub use protocol::{
+    Asker, Countdown, Effect, Event, Notice, Reply, Request, SendReason, StopCause,
+};
 pub use state::Waiting;
 pub use stop::round::last_call_time;
 pub use track::targets::Target;
@@ -99,7 +101,10 @@ impl Job {
             self.targets().any_live().then_some(waiting)
         };
         match self.state {
-            State::Asking(round) => targets(Some(round.signal), round.countdown),
+            State::Asking(round) => targets(
+                Some(round.signal).filter(|_| round.is_sent()),
+                round.countdown,
+            ),
             State::Watching(countdown) => targets(None, countdown),
             State::Killed(countdown) => targets(Some(Signal::KILL), countdown),
             State::Draining { ends } | State::AwaitingBusy { ends } => {

@@ -1,11 +1,11 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Launch, Note, OverlapPlan, Pid, Problem,
-    Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId, Task,
+    Call, Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Launch, Note, OverlapPlan, Pid,
+    Problem, Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId, Task,
     duration::FOREVER,
 };
-use std::{ffi::OsString, io, time::Duration};
+use std::{ffi::OsString, io, path::PathBuf, time::Duration};
 
 #[derive(Debug)]
 pub enum Event {
@@ -23,6 +23,8 @@ pub enum Event {
     Read(Finding),
     /// A hook or a check, with the end of what a check has written.
     ScriptEnded(io::Result<Exit>, Vec<u8>),
+    /// With the end of what a client has written.
+    AskerEnded(io::Result<Exit>, Vec<u8>),
     /// The status of the answer, or why there was none. `None` if the URL was passed over.
     Fetched(Result<Option<u16>, String>),
     CommandStarted(io::Result<Started>),
@@ -42,6 +44,8 @@ pub enum Effect {
     /// With the PIDs that it is told of.
     StartScript(ScriptRole, OsString, Vec<Pid>),
     KillScript,
+    StartAsker(Asker),
+    KillAsker,
     Fetch(Fetch),
     StartCommand {
         program: OsString,
@@ -51,6 +55,14 @@ pub enum Effect {
     Forward(Signal),
     SuspendSelf,
     Notify(Notice),
+}
+
+/// What asks the targets to exit, in the place of a signal. It may run beside a hook or a check.
+#[derive(Debug)]
+pub enum Asker {
+    /// That of `--stop-cmd`, with the PIDs that it is told of.
+    Script(OsString, Vec<Pid>),
+    Client(Call),
 }
 
 /// An effect whose `Reply` comes before any other event.
@@ -73,6 +85,9 @@ pub enum Request {
     Launch,
     WritePidfile(Pid),
     ReadLog,
+    /// These two are for `--ready-log`.
+    MarkLog(PathBuf),
+    SearchLog(Vec<u8>),
 }
 
 #[derive(Debug)]
@@ -89,6 +104,8 @@ pub enum Reply {
     Launched(Result<Pid, Note>),
     PidfileWritten(Result<(), Note>),
     EndOfLog(Vec<u8>),
+    LogMarked(io::Result<()>),
+    LogSearched(io::Result<bool>),
 }
 
 /// One signal for some targets, in this order.
@@ -125,6 +142,10 @@ pub enum Notice {
     /// By its index in `Journal::warnings`.
     Warning(usize),
     HookStarts(Hook),
+    StopCmdStarts,
+    AsksManager,
+    /// A step begins that sends nothing.
+    OnlyWaiting(Option<Countdown>),
     Gated,
     /// For this long at most.
     Draining(Duration),

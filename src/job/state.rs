@@ -6,6 +6,7 @@
 //! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Asking...  Hook  Dumping
 //!          Fencing  Killed  Accounting  Settling  FinalLook
 //! restart  as stop, with Claiming after the search, and then Launching  Probing
+//! managed  as stop or restart, with one Asking that sends nothing, and no Launching
 //! overlap  Searching  Claiming  Rehearsing  Confirming  Steering  Starting  Overlapping, and then as stop
 //!          from the first Hook, with Probing  Concluding at the end
 //!          or to go back: Turning  SelectingRelease, and then as stop from Draining, with Concluding
@@ -78,6 +79,10 @@ pub enum State {
     Diagnosing,
     /// Waiting for the exit statuses, and for the count of cut requests.
     Accounting,
+    /// Waiting for `--stop-cmd` or a manager's client to end, since the targets did at this time.
+    AwaitingAsker {
+        since: Duration,
+    },
     /// Waiting for a supervisor to restart the service, or for a doubt to clear up.
     Settling {
         ends: Duration,
@@ -111,6 +116,8 @@ pub enum Stage {
     AwaitBusy,
     Gate,
     Step(usize),
+    /// The manager's client has failed.
+    ClientFailed,
     BeforeKill,
     Force,
     Fence,
@@ -144,9 +151,14 @@ impl State {
             | Overlapping
             | Turning
             | SelectingRelease => false,
-            Accounting | Settling { .. } | FinalLook | Launching | Probing | Concluding | Done => {
-                false
-            }
+            Accounting
+            | AwaitingAsker { .. }
+            | Settling { .. }
+            | FinalLook
+            | Launching
+            | Probing
+            | Concluding
+            | Done => false,
         }
     }
 
@@ -159,7 +171,14 @@ impl State {
         use State::*;
         matches!(
             self,
-            Accounting | Settling { .. } | FinalLook | Launching | Probing | Concluding | Done
+            Accounting
+                | AwaitingAsker { .. }
+                | Settling { .. }
+                | FinalLook
+                | Launching
+                | Probing
+                | Concluding
+                | Done
         )
     }
 

@@ -61,6 +61,10 @@ impl Job {
                 State::Hook { hook, .. } => self.stop.hooks.note_end(hook, exit, out),
                 _ => self.ready.note_script_end(exit, output, out),
             },
+            Event::AskerEnded(exit, output) => match self.stop.manager.was_asked() {
+                true => self.stop.manager.note_end(exit, &output, out),
+                false => self.stop.stop_cmd.note_end(exit),
+            },
             Event::Fetched(answer) => self.ready.checks.note_fetched(answer, out),
 
             Event::CommandStarted(result) => self.run.note_start(result, out),
@@ -99,6 +103,8 @@ impl Job {
             }
             Reply::Launched(Err(note)) => out.journal.abort(note.means(Outcome::Error)),
             Reply::PidfileWritten(result) => self.restart.note_pidfile(result),
+            Reply::LogMarked(result) => self.restart.preflight.note_log_mark(result, out),
+            Reply::LogSearched(result) => self.ready.checks.note_log_search(result, out),
             Reply::EndOfLog(end) => self.restart.note_end_of_log(end),
         }
     }
@@ -110,6 +116,7 @@ impl Job {
             Finding::Nothing => {}
             Finding::Selection(selection) => {
                 self.ending.note_selection(&selection);
+                self.stop.manager.note_service(selection.managed.clone());
                 self.net.traffic.expect(selection.has_sockets);
                 tracker.note_selection(selection, out);
             }

@@ -6,8 +6,11 @@ use super::{
     run::LINGER,
     state::{Stage, State},
     stop::round::Round,
+    track::targets::Target,
 };
-use crate::model::{Code, Consent, Hook, Note, Outcome, Plan, Signal, Task, duration::FOREVER};
+use crate::model::{
+    Action, Code, Consent, Hook, Note, Outcome, Plan, Signal, Task, duration::FOREVER,
+};
 use std::time::Duration;
 
 /// The longest that a step waits for the look before it.
@@ -81,9 +84,18 @@ impl Job {
                 let is_over = self.net.drain.poll(ends, is_gated, out);
                 is_over.then(|| self.survey_then(Stage::Step(0)))
             }
+            Asking(_) if self.stop.manager.has_failed() => {
+                Some(self.look_then(Stage::ClientFailed))
+            }
+            Asking(_) if self.stop.manager.has_left_the_rest(tracker.targets(), out) => {
+                Some(self.look_then(Stage::GiveUp))
+            }
             Asking(round) => {
-                let is_over = self.stop.ladder.poll(round, tracker, out);
-                is_over.then(|| self.go_on_after_step(round))
+                if self.stop.ladder.poll(round, tracker, out) {
+                    return Some(self.go_on_after_step(round));
+                }
+                let must_signal = round.has_stop_cmd && self.stop.stop_cmd.poll_failure(out);
+                must_signal.then(|| Asking(self.stop.ladder.send_after_all(round, tracker, out)))
             }
             Dumping { then, ends } => out.poll_deadline(ends).then(|| self.look_then(then)),
             Fencing { after } => {
@@ -97,7 +109,12 @@ impl Job {
             Watching(_) | Killed(_) => None,
             Diagnosing => out.is_idle().then(|| self.account()),
 
-            Accounting => out.is_idle().then(|| self.settle()),
+            Accounting => out.is_idle().then(|| self.await_asker()),
+            AwaitingAsker { since } => {
+                let is_over =
+                    self.stop.stop_cmd.poll_end(since, out) && self.stop.manager.poll_end(out);
+                is_over.then(|| self.settle())
+            }
             Settling { ends } => out.poll_deadline(ends).then(|| self.start_final_look()),
             FinalLook => out.is_idle().then(|| self.go_on_after_final_look()),
             Launching => Some(self.start_probing(Probing)),
@@ -159,10 +176,21 @@ impl Job {
             Stage::Gate => self.enter(Stage::Step(0)),
             Stage::Step(index) => {
                 self.restart.overlap.note_first_signal();
-                match self.stop.ladder.begin_step(index, tracker, out) {
+                let has_stop_cmd = self.stop.stop_cmd.start(tracker.targets(), out);
+                self.ask_manager();
+                match self.stop.ladder.begin_step(
+                    index,
+                    has_stop_cmd,
+                    &mut self.tracker,
+                    &mut self.out,
+                ) {
                     Some(round) => State::Asking(round),
                     None => self.enter(Stage::BeforeKill),
                 }
+            }
+            Stage::ClientFailed => {
+                self.stop.manager.abort_if_failed(out);
+                self.end_early()
             }
             Stage::BeforeKill => self.start_hook(Hook::BeforeKill, Stage::Force),
             Stage::Force => {
@@ -229,10 +257,13 @@ impl Job {
         let out = &mut self.out;
         match self.plan {
             Plan::WaitUntilReady(_) => self.start_probing(State::Probing),
+            _ if self.stop.manager.lacks_a_service() => State::Done,
             Plan::Restart(_) => {
                 self.restart.preflight.claim(&self.tracker, None, out);
                 State::Claiming
             }
+            // A manager may be about to start a service that is down.
+            Plan::Stop(_) if self.stop.manager.service().is_some() => self.rehearse(),
             _ if self.tracker.targets().is_empty() => State::Done,
             Plan::Stop(_) => self.rehearse(),
             Plan::List { explain: true } => self.read_in(State::Explaining, Task::Explain),
@@ -266,6 +297,7 @@ impl Job {
                 self.out.announce(Notice::Question);
                 State::Confirming { yes: None }
             }
+            _ if targets.is_empty() && self.stop.manager.service().is_some() => self.await_asker(),
             _ if targets.is_empty() => self.go_on_after_stop(),
             _ if self.restart.overlap.is_due() => self.look_then(Stage::Overlap),
             // The search counts as the look, unless something in it could not be read.
@@ -361,6 +393,32 @@ impl Job {
         State::Accounting
     }
 
+    fn ask_manager(&mut self) {
+        if self.stop.manager.service().is_some() && !self.stop.manager.was_asked() {
+            self.restart.note_beginning();
+            self.restart.preflight.mark_log(&mut self.out);
+            self.stop.manager.ask(&mut self.out);
+        }
+    }
+
+    /// A manager is asked even if its service has gone without that.
+    fn await_asker(&mut self) -> State {
+        self.ask_manager();
+        self.stop.manager.infer_kills(self.tracker.targets_mut());
+        if self.stop.manager.action() != Some(Action::Restart) {
+            return State::AwaitingAsker {
+                since: self.out.now(),
+            };
+        }
+
+        // The new release may serve long before the client returns.
+        if self.targets().old_roots().any(Target::is_live) {
+            return self.conclude();
+        }
+        self.out.announce(Notice::OldReleaseGone);
+        self.start_probing(State::Probing)
+    }
+
     fn settle(&mut self) -> State {
         if self.restart.overlap.has_gone_back() {
             return self.conclude();
@@ -392,6 +450,7 @@ impl Job {
         ) {
             self.out.emit(Effect::KillScript);
         }
+        self.stop.stop_cmd.kill(&mut self.out);
         if self.stop.fence.has_suspended_one(self.tracker.targets()) {
             self.kill(None);
         }
@@ -419,18 +478,24 @@ impl Job {
     }
 
     fn launch(&mut self, then: State) -> State {
+        self.restart.preflight.mark_log(&mut self.out);
         self.out.ask(Request::Launch);
         then
     }
 
     fn start_probing(&mut self, state: State) -> State {
-        let release = self.restart.release(&self.tracker, &self.net.gate);
+        let release =
+            self.restart
+                .release(&self.tracker, &self.net.gate, self.stop.manager.service());
         self.ready.begin(release, &self.out);
         state
     }
 
     /// Lets clients in wherever the release serves, and only then goes on with the checks.
     fn poll_readiness(&mut self, when_over: fn(&mut Job) -> State) -> Option<State> {
+        if let Some(result) = self.stop.manager.result() {
+            self.ready.note_client_result(result, &self.out);
+        }
         let service = self.ready.service();
         self.net
             .gate

@@ -94,8 +94,10 @@ impl Job {
     /// What has become of a target. `None` for one that runs, and that nobody has waited out.
     pub fn fate(&self, target: &Target) -> Option<Outcome> {
         let is_stopping = !matches!(self.plan, Plan::Wait { .. });
-        let is_killed_root = target.above.is_none() && target.was_killed_by_another();
-        let was_forced = target.was_killed() || is_stopping && is_killed_root;
+        // A manager's KILL stands for gracestop's own, and a master's does not.
+        let counts_any_kill = target.above.is_none() || self.stop.manager.was_asked();
+        let was_forced =
+            target.was_killed() || is_stopping && counts_any_kill && target.was_killed_by_another();
         match target.is_live() {
             false if was_forced => Some(Outcome::Forced),
             false => Some(Outcome::Stopped),

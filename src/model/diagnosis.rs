@@ -15,7 +15,7 @@ pub struct Diagnosis {
     /// CPU time used since it became a target.
     pub cpu_ms: u64,
     pub listening: Option<Vec<Port>>,
-    /// Open TCP connections.
+    /// Open TCP connections, and those that it has accepted on a Unix socket.
     pub connections: Option<usize>,
     /// What its stdout is open on.
     #[serde(skip)]

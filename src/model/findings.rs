@@ -1,7 +1,8 @@
 //! What a search or a look has found. `observe` makes these, and the job takes them in.
 
 use super::{
-    Activity, Endpoint, Note, Pid, Process, SignalHandling, Socket, Spared, TargetId, Unknown,
+    Activity, Endpoint, Managed, Note, Pid, Process, SignalHandling, Socket, Spared, TargetId,
+    Unknown,
 };
 use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
@@ -28,6 +29,8 @@ pub struct Selection {
     pub warnings: Vec<Note>,
     /// Whether a manager would restart a target.
     pub is_supervised: bool,
+    /// The service that is selected, if its manager knows it.
+    pub managed: Option<Arc<Managed>>,
     /// The sockets on which the targets were seen to listen.
     pub listeners: Vec<Socket>,
     /// Whether a target was seen to hold a socket of any kind.
@@ -119,10 +122,12 @@ pub struct Newcomer {
 /// What may have started a process.
 #[derive(Debug)]
 pub enum Origin {
-    /// With the command that stops the service through it.
     Manager {
         name: &'static str,
+        /// The command of its own client that stops the service.
         command: String,
+        /// That of gracestop, where there is one.
+        advice: String,
     },
     /// It lives in this unit, and systemd could not be asked about that.
     SystemdUnit(Vec<u8>),

@@ -34,6 +34,8 @@ pub struct GatePlan {
     pub unused: Vec<Port>,
     /// The targets' ports that another process serves too.
     pub shared: Vec<Port>,
+    /// The targets' Unix sockets, which no gate can cover.
+    pub unix: Vec<Port>,
     /// Why some listener cannot be covered.
     pub obstacle: Option<String>,
 }

@@ -10,6 +10,7 @@ mod findings;
 mod gate;
 mod handling;
 mod label;
+mod managed;
 mod note;
 mod outcome;
 mod output;
@@ -45,6 +46,7 @@ pub use findings::{
 };
 pub use gate::{Gate, GateMode, GatePlan, Load};
 pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
+pub use managed::{Action, Call, ClientCommand, Complaint, Instance, Managed, ServiceName};
 pub use note::{Code, Note, Problem};
 pub use outcome::{Exit, Outcome, run_status};
 pub use output::{Format, Output, Volume};
@@ -57,7 +59,7 @@ pub use plan::{
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use query::{Containers, Purpose, Query, Role, Selector, Successor, User};
-pub use readiness::{Check, Fetch, Member, PortState, Readiness, ServiceLook, Url};
+pub use readiness::{Check, Fetch, Member, PortState, Readiness, ServiceLook, Statuses, Url};
 pub use schedule::{Schedule, Step};
 pub use signal::{Reach, Received, Signal, SignalSet};
 pub use spared::{SpareReason, Spared};

@@ -25,6 +25,7 @@ pub enum Code {
     Unsupported,
 
     // The selection.
+    AmbiguousService,
     BroadParent,
     BroadPattern,
     Cwd,
@@ -40,6 +41,7 @@ pub enum Code {
     Supervised,
     TooMany,
     UnknownUser,
+    Unmanaged,
     UntrustedPidfile,
 
     // The stop.
@@ -47,6 +49,7 @@ pub enum Code {
     DrainTimeout,
     HookFailed,
     HookTimeout,
+    Manager,
     Newcomer,
     NoGate,
     NoThreadDump,

@@ -38,7 +38,10 @@ pub struct Restart {
     pub stop: Stop,
     pub holds_connections: bool,
     pub overlaps: bool,
-    pub launch: Launch,
+    /// `None` if a manager starts the new release.
+    pub launch: Option<Launch>,
+    /// That of `--log`.
+    pub log: Option<PathBuf>,
     pub readiness: Readiness,
     /// What the command line says about which service this is.
     pub identities: Vec<Identity>,
@@ -96,6 +99,7 @@ pub struct Stopping {
     pub signal_all: bool,
     pub thread_dump: bool,
     pub pre_stop: Option<OsString>,
+    pub stop_cmd: Option<OsString>,
     pub before_kill: Option<OsString>,
     pub hook_timeout: Duration,
     pub poll_interval: Duration,

@@ -28,6 +28,8 @@ pub struct Port {
 pub struct Endpoint {
     pub address: Option<IpAddr>,
     pub port: Port,
+    /// It was given as `localhost`, so `::1` will do as well as its address.
+    pub is_localhost: bool,
 }
 
 /// A socket and its local side.
@@ -51,7 +53,21 @@ impl From<Port> for Endpoint {
         Endpoint {
             address: None,
             port,
+            is_localhost: false,
         }
+    }
+}
+
+impl Endpoint {
+    /// Those of its addresses at which this listener can be reached. `None` stands for any.
+    pub fn addresses_at(self, listener: &Socket) -> impl Iterator<Item = Option<IpAddr>> {
+        let also = self
+            .is_localhost
+            .then_some(Some(Ipv6Addr::LOCALHOST.into()));
+        let all = [self.address].into_iter().chain(also);
+        all.filter(move |address| {
+            listener.port == self.port && address.is_none_or(|it| listener.takes(it))
+        })
     }
 }
 
@@ -123,14 +139,21 @@ impl Socket {
         self.port.protocol == Protocol::Tcp
     }
 
+    pub fn is_unix(&self) -> bool {
+        self.port.path().is_some()
+    }
+
     /// Whether what is sent to the endpoint could reach this socket.
     pub fn serves(&self, endpoint: Endpoint) -> bool {
-        let takes = |address: IpAddr| match self.address {
+        endpoint.addresses_at(self).next().is_some()
+    }
+
+    fn takes(&self, address: IpAddr) -> bool {
+        match self.address {
             own if !own.is_unspecified() => own == address,
             IpAddr::V4(_) => address.is_ipv4(),
             IpAddr::V6(_) => address.is_ipv6() || !self.v6_only,
-        };
-        self.port == endpoint.port && endpoint.address.is_none_or(takes)
+        }
     }
 
     /// Whether what is sent to the other socket's address could reach this one.
@@ -145,7 +168,7 @@ impl Socket {
     pub fn endpoint(&self) -> Endpoint {
         Endpoint {
             address: Some(self.address),
-            port: self.port,
+            ..self.port.into()
         }
     }
 }
@@ -154,24 +177,32 @@ impl FromStr for Endpoint {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Endpoint, Self::Err> {
-        const FORM: &str = "an address is written in numbers, such as 127.0.0.1:8080 or [::1]:8080";
+        const FORM: &str =
+            "an address is localhost, or in numbers, such as 127.0.0.1:8080 or [::1]:8080";
         let (host, port) = text.trim().rsplit_once(':').unwrap_or(("", text));
         let bracketed = host
             .strip_prefix('[')
             .and_then(|host| host.strip_suffix(']'));
+        let is_localhost = host.eq_ignore_ascii_case("localhost");
         let address = match (host, bracketed) {
+            _ if is_localhost => Some(Ipv4Addr::LOCALHOST.into()),
             ("" | "*", _) => None,
             (_, Some(inner)) => Some(inner.parse::<Ipv6Addr>().map_err(|_| FORM)?.to_canonical()),
             (_, None) => Some(IpAddr::V4(host.parse().map_err(|_| FORM)?)),
         };
         let port = port.parse()?;
-        Ok(Endpoint { address, port })
+        Ok(Endpoint {
+            address,
+            port,
+            is_localhost,
+        })
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.address.filter(|_| self.port.path().is_none()) {
+            _ if self.is_localhost => write!(f, "localhost:{}", self.port),
             Some(IpAddr::V4(address)) => write!(f, "{address}:{}", self.port),
             Some(IpAddr::V6(address)) => write!(f, "[{address}]:{}", self.port),
             None => self.port.fmt(f),
@@ -251,7 +282,7 @@ mod tests {
         for text in [
             "",
             ":",
-            "localhost:80",
+            "example.org:80",
             "::1:80",
             "[::1]",
             "[1.2.3.4]:80",

@@ -1,6 +1,6 @@
 //! The selectors: which processes are wanted.
 
-use super::{Endpoint, Pattern, Pid};
+use super::{ClientCommand, Endpoint, Pattern, Pid, ServiceName};
 use std::{path::PathBuf, time::Duration};
 
 /// One kind of selector, with all its values. It holds if any of them does.
@@ -11,6 +11,7 @@ pub enum Selector {
     Pidfiles(Vec<PathBuf>),
     Ports(Vec<Endpoint>),
     Parents(Vec<Pid>),
+    Service(ServiceName),
     Names(Vec<Vec<u8>>),
     /// `resolve` adds each path with its links resolved.
     Exes(Vec<PathBuf>),
@@ -59,6 +60,8 @@ pub enum Successor {
     /// With the files that it writes.
     AsCaller(Vec<PathBuf>),
     AsChosenUser,
+    /// Whatever their manager starts, with the COMMAND that asks it to.
+    Manager(Option<ClientCommand>),
 }
 
 /// Which processes are wanted. All the selectors must hold.
@@ -67,6 +70,12 @@ pub struct Query {
     pub selectors: Vec<Selector>,
     pub purpose: Purpose,
     pub successor: Successor,
+    /// Whether the targets' manager is to stop them, and gracestop sends no signal.
+    pub asks_manager: bool,
+    /// Whether their successor is to start while they still run.
+    pub overlaps: bool,
+    /// Those on which their successor is to be checked.
+    pub checked_ports: Vec<Port>,
     pub containers: Containers,
     pub most_roots: Option<usize>,
     /// Whether descendants are targets.
@@ -93,7 +102,7 @@ impl Selector {
     pub fn role(&self) -> Role {
         use Selector::*;
         match self {
-            Pids(_) | Pidfiles(_) | Ports(_) | Parents(_) => Role::Picks,
+            Pids(_) | Pidfiles(_) | Ports(_) | Parents(_) | Service(_) => Role::Picks,
             Pattern(_) | Names(_) | Exes(_) | Variables(_) => Role::Describes,
             Users(_) | Dirs(_) | Older { .. } => Role::Narrows,
         }
@@ -104,7 +113,7 @@ impl Selector {
         use Selector::*;
         matches!(
             self,
-            Pattern(_) | Names(_) | Exes(_) | Pids(_) | Pidfiles(_)
+            Pattern(_) | Names(_) | Exes(_) | Pids(_) | Pidfiles(_) | Service(_)
         )
     }
 
@@ -167,6 +176,20 @@ impl Query {
             Selector::Pattern(pattern) => Some(pattern),
             _ => None,
         })
+    }
+
+    pub fn service(&self) -> Option<&ServiceName> {
+        self.selectors.iter().find_map(|selector| match selector {
+            Selector::Service(name) => Some(name),
+            _ => None,
+        })
+    }
+
+    pub fn client_command(&self) -> Option<&ClientCommand> {
+        match &self.successor {
+            Successor::Manager(command) => command.as_ref(),
+            _ => None,
+        }
     }
 
     /// The values of `--port`.

@@ -1,7 +1,7 @@
 //! What makes a service ready, and what a look at it has found.
 
 use super::{Endpoint, Pid, Port, Problem, Process, Socket, Spared};
-use std::{ffi::OsString, sync::Arc, time::Duration};
+use std::{ffi::OsString, ops::RangeInclusive, sync::Arc, time::Duration};
 
 #[derive(Clone, Debug, Default)]
 pub struct Readiness {
@@ -10,7 +10,9 @@ pub struct Readiness {
     pub checks: Vec<Check>,
     /// The service must have some TCP port, whichever that is.
     pub needs_any_port: bool,
-    /// Whether a look is to list all the service's TCP listeners.
+    /// A Unix socket will do for that, since the old release had nothing else.
+    pub counts_unix_sockets: bool,
+    /// Whether a look is to list all the service's listeners.
     pub lists_listeners: bool,
     /// The listeners of an old release that still runs.
     pub ignored: Vec<Socket>,
@@ -28,6 +30,8 @@ pub struct Readiness {
 pub enum Check {
     Url(Url),
     Command(OsString),
+    /// The text of `--ready-log`.
+    Log(Vec<u8>),
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +40,44 @@ pub struct Url {
     /// Without the user, password and query, which may be secret.
     pub shown: String,
     pub port: Port,
+    pub statuses: Statuses,
+}
+
+/// The statuses of an answer that count as ready.
+#[derive(Clone, Debug)]
+pub struct Statuses(Vec<RangeInclusive<u16>>);
+
+impl Statuses {
+    pub fn has(&self, status: u16) -> bool {
+        self.0.iter().any(|range| range.contains(&status))
+    }
+}
+
+impl Default for Statuses {
+    fn default() -> Statuses {
+        Statuses(vec![200..=299])
+    }
+}
+
+impl std::str::FromStr for Statuses {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Statuses, Self::Err> {
+        let status = |text: &str| {
+            text.trim()
+                .parse()
+                .ok()
+                .filter(|it| (100..=599).contains(it))
+        };
+        let range = |text: &str| {
+            let (first, last) = text.split_once('-').unwrap_or((text, text));
+            Some(status(first)?..=status(last)?).filter(|range| !range.is_empty())
+        };
+        let ranges = Option::from_iter(text.split(',').map(range));
+        ranges
+            .map(Statuses)
+            .ok_or("list statuses from 100 to 599, such as 200-399,401")
+    }
 }
 
 /// One GET.
@@ -57,7 +99,7 @@ pub struct ServiceLook {
     pub doubt: Option<Problem>,
     /// For each of `Readiness::ports`.
     pub ports: Vec<PortState>,
-    /// All its TCP listeners, under `Readiness::lists_listeners`.
+    /// All its listeners, under `Readiness::lists_listeners`.
     pub listeners: Vec<Socket>,
 }
 

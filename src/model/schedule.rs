@@ -17,6 +17,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub const MOST_STEPS: usize = 16;
+    pub const USUAL_KILL_WAIT: Duration = Duration::from_secs(5);
     /// What the options give when none is set.
     pub const USUAL: &str = "TERM/30s/KILL/5s";
 }
@@ -27,7 +28,11 @@ impl FromStr for Schedule {
     fn from_str(text: &str) -> Result<Schedule, String> {
         let wrong =
             |why: &str| format!("{why}; a schedule is written like TERM/20s/INT/10s/KILL/5s");
-        let words: Vec<&str> = text.split('/').collect();
+        let mut words: Vec<&str> = text.split('/').collect();
+        let usual_wait = duration::show(Schedule::USUAL_KILL_WAIT);
+        if words.len() % 2 == 1 && words[words.len() - 1].parse() == Ok(Signal::KILL) {
+            words.push(&usual_wait);
+        }
         let pairs = words.chunks_exact(2);
         if !pairs.remainder().is_empty() {
             return Err(wrong("each signal needs one duration"));

@@ -11,6 +11,8 @@ pub struct Signal(i32);
 const REAL_TIME: RangeInclusive<i32> = 34..=64;
 
 impl Signal {
+    /// The signal 0. A step with it sends nothing, and only waits.
+    pub const NONE: Signal = Signal(0);
     pub const HUP: Signal = Signal(libc::SIGHUP);
     pub const INT: Signal = Signal(libc::SIGINT);
     pub const QUIT: Signal = Signal(libc::SIGQUIT);
@@ -115,6 +117,7 @@ impl FromStr for Signal {
                 Err("STOP and CONT do not ask a process to exit; use one such as TERM or INT")
             }
             Some(signal) => Ok(signal),
+            None if name == "0" => Ok(Signal::NONE),
             None => Err("a signal is written like TERM, SIGTERM, 15 or RTMIN+3"),
         }
     }
@@ -124,6 +127,7 @@ impl fmt::Display for Signal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.name(), self.0 - REAL_TIME.start()) {
             (Some(name), _) => f.write_str(name),
+            _ if *self == Signal::NONE => f.write_str("0"),
             (None, 0) => f.write_str("RTMIN"),
             (None, offset) => write!(f, "RTMIN{offset:+}"),
         }
@@ -142,7 +146,7 @@ pub struct SignalSet(pub u64);
 
 impl SignalSet {
     pub fn has(self, signal: Signal) -> bool {
-        self.0 >> (signal.0 - 1) & 1 == 1
+        signal != Signal::NONE && self.0 >> (signal.0 - 1) & 1 == 1
     }
 }
 
@@ -156,7 +160,7 @@ mod tests {
             assert_eq!(text.parse(), Ok(Signal::TERM), "{text}");
         }
         for text in [
-            "", "0", "-9", "STOP", "cont", "32", "65", "SIG", "RTMIN-1", "RTMIN3", "RTMAX+1",
+            "", "-9", "STOP", "cont", "32", "65", "SIG", "RTMIN-1", "RTMIN3", "RTMAX+1",
         ] {
             assert!(text.parse::<Signal>().is_err(), "{text}");
         }
@@ -175,7 +179,7 @@ mod tests {
         // glibc keeps 32 and 33 for itself.
         let unusable = [libc::SIGCONT, libc::SIGSTOP, 32, 33];
         for number in -70..300 {
-            let is_usable = (1..=64).contains(&number) && !unusable.contains(&number);
+            let is_usable = (0..=64).contains(&number) && !unusable.contains(&number);
             let expected = is_usable.then_some(Signal(number));
             assert_eq!(number.to_string().parse().ok(), expected);
             if let Some(signal) = expected {

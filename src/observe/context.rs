@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     model::{
-        Exit, Fact, Fault, Inode, Pid, Problem, Process, Purpose, Query, Selector, TargetId,
-        if_known,
+        Exit, Fact, Fault, Inode, Managed, Pid, Problem, Process, Purpose, Query, Selector,
+        TargetId, if_known,
     },
     os::{Reader, System},
     programs::kinds::file_name,
@@ -30,6 +30,8 @@ pub struct Context<'a> {
 #[derive(Clone, Default)]
 pub struct Scope {
     pub query: Arc<Query>,
+    /// The service that the query names, if a manager knows it.
+    pub managed: Option<Arc<Managed>>,
     pub began: Moment,
     /// Those of gracestop, nearest first.
     pub ancestors: Vec<Pid>,
@@ -60,7 +62,9 @@ pub struct Situation {
     pub step_began: Option<Moment>,
     /// The COMMAND of a restart, and the moment just before it was started.
     pub launched: Option<(Pid, Moment)>,
-    /// Whether the read is about that new release. Its processes may even be the targets.
+    /// Just before a manager was asked to stop or restart the targets.
+    pub manager_asked: Option<Moment>,
+    /// Whether the read is about the new release of COMMAND. Its processes may even be the targets.
     pub is_about_release: bool,
 }
 

@@ -4,7 +4,7 @@ use super::{
     context::Context,
     managers::origins,
     net::{
-        listeners::all_listeners,
+        listeners::{all_listeners, unix_listeners},
         owners::{Owners, by_inode},
         requests,
     },
@@ -44,10 +44,14 @@ fn diagnoses_and_owners(
     let quick = reader.each("its signal masks", targets, |system, (target, signal)| {
         quick_facts(system, target, *signal)
     });
-    let listeners = all_listeners(reader).map(|all| by_inode(&all));
+    let listeners =
+        all_listeners(reader).map(|all| by_inode(&[all, unix_listeners(reader)].concat()));
+    let on_unix_sockets = reader
+        .sockets(Sockets::UnixConnections, None)
+        .unwrap_or_default();
     let connections = reader
         .sockets(Sockets::Connections, None)
-        .map(|all| by_inode(&all));
+        .map(|all| by_inode(&[all, on_unix_sockets].concat()));
     let owners = Owners::read(reader, targets);
 
     let complete = |(quick, (target, _)): (Fact<Diagnosis>, &(Pinned, _))| {

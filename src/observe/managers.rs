@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     model::{
-        Code, CommandLine, Environment, Fact, Note, Origin, Pid, Port, Process, Unit, UnitState,
-        shell_word,
+        Action, Code, CommandLine, Environment, Fact, Note, Origin, Pid, Port, Process,
+        ServiceName, Unit, UnitState, shell_word,
     },
     os::{Reader, System},
     programs::{
@@ -32,8 +32,10 @@ pub struct Supervision {
     pub manager: &'static Manager,
     /// The manager's own process.
     pub above: Pinned,
-    /// The command that stops the service through the manager.
+    /// The command of the manager's client that stops the service.
     pub command: String,
+    /// `None` if its name could not be read.
+    pub service: Option<ServiceName>,
     pub restarts: Restarts,
     /// The arguments of the manager's child, which is the process or a wrapper of it.
     child_command: Fact<CommandLine>,
@@ -106,6 +108,14 @@ impl<'a> Managers<'a> {
     fn supervision(&mut self, pid: Pid, chain: Chain, child: Child) -> Option<Supervision> {
         let scope = self.context.scope;
         let mut command = stop_command(chain.manager, child.name.as_slice());
+        let name = child
+            .name
+            .as_ref()
+            .or(child.unit.as_ref().map(|unit| &unit.name));
+        let service = name.map(|name| ServiceName {
+            manager: chain.manager.client.as_ref().map(|client| client.key),
+            name: String::from_utf8_lossy(name).into(),
+        });
         let restarts = match chain.naming {
             Naming::Unit => {
                 let unit = child.unit?;
@@ -121,6 +131,7 @@ impl<'a> Managers<'a> {
             manager: chain.manager,
             above: chain.above,
             command,
+            service,
             restarts,
             child_command: child.command,
         })
@@ -198,7 +209,14 @@ pub fn for_port(
 ) -> Option<(&'static Manager, String)> {
     let manager = port_manager(holder)?;
     if manager.restarts != Some(Naming::Unit) {
-        return Some((manager, stop_command(manager, &[])));
+        let of_gracestop = manager
+            .client
+            .as_ref()
+            .map(|client| format!("gracestop stop --service {}:NAME", client.key));
+        return Some((
+            manager,
+            of_gracestop.unwrap_or_else(|| stop_command(manager, &[])),
+        ));
     }
     let user = (holder.pid != Pid::INIT).then_some(holder.status.uid);
     let reader = reader.with_timeout(SYSTEMD_TIMEOUT);
@@ -210,6 +228,15 @@ pub fn for_port(
 }
 
 impl Supervision {
+    /// The command of gracestop's that goes through the manager.
+    pub fn advice(&self, action: Action) -> String {
+        let name = self
+            .service
+            .as_ref()
+            .map_or("NAME".into(), ServiceName::to_string);
+        format!("gracestop {action} --service {name}")
+    }
+
     pub fn warning(&self, process: &Process) -> Note {
         let name = self.manager.name;
         let what = match self.restarts {
@@ -220,7 +247,11 @@ impl Supervision {
                 format!("{name} is likely to restart {process}; to stop it for good,")
             }
         };
-        Note::new(Code::Supervised, format!("{what} use {}", self.command)).about(process.pid)
+        Note::new(
+            Code::Supervised,
+            format!("{what} use {}", self.advice(Action::Stop)),
+        )
+        .about(process.pid)
     }
 }
 
@@ -362,6 +393,7 @@ pub fn origins(context: &Context, processes: &[Pinned]) -> Vec<Origin> {
         origins.push(match (supervision, unit, parent) {
             (Some(supervision), ..) => Origin::Manager {
                 name: supervision.manager.name,
+                advice: supervision.advice(Action::Stop),
                 command: supervision.command,
             },
             (_, Ok(Some(unit)), _) if managers.unit_state(&unit).is_err() => {

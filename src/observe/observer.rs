@@ -13,7 +13,7 @@ use super::{
     },
     pinned::Pinned,
     ready::{knocks::Knocks, service::Service},
-    select::{self, final_look::final_look, resolve::resolve},
+    select::{self, Selected, final_look::final_look, resolve::resolve, service},
     track::{descent::Descent, look, statuses::statuses},
 };
 use crate::{
@@ -69,6 +69,12 @@ impl Observer {
         if matches!(task, Task::Search | Task::Resolve) {
             let query = resolve(reader, &self.scope.query, &mut warnings)?;
             self.scope = Scope::read(reader, query)?;
+            service::resolve_service(reader, &mut self.scope, &mut warnings)?;
+            if self.scope.query.asks_manager && self.scope.query.service().is_none() {
+                let selected =
+                    service::select_service_of_matches(reader, &mut self.scope, warnings)?;
+                return Ok(self.keep(selected));
+            }
         }
 
         let context = &Context::new(reader, &self.scope, situation);
@@ -82,10 +88,7 @@ impl Observer {
                     Task::Search => select::select(context, warnings)?,
                     _ => select::select_release(context),
                 };
-                self.watch = None;
-                self.descent = selected.descent;
-                self.supervisions = selected.supervisions;
-                return Ok((Finding::Selection(selected.selection), selected.pins));
+                return Ok(self.keep(selected));
             }
             Task::Look(kind) => {
                 let (look, pins) = look::look(context, self.descent.as_mut(), kind, self.mark);
@@ -134,6 +137,13 @@ impl Observer {
             Task::TimeWait(ports) => Finding::TimeWait(leftovers::in_time_wait(reader, &ports)),
         };
         Ok((finding, Vec::new()))
+    }
+
+    fn keep(&mut self, selected: Selected) -> (Finding, Vec<Pinned>) {
+        self.watch = None;
+        self.descent = selected.descent;
+        self.supervisions = selected.supervisions;
+        (Finding::Selection(selected.selection), selected.pins)
     }
 
     fn reader_for(&self, task: &Task) -> Reader {

@@ -80,6 +80,11 @@ pub fn kill_group(leader: Pid) {
     }
 }
 
+/// For another thread than that of the main loop, which may come first.
+pub fn wait_for(child: Pid) {
+    let _ = process::waitpid(process::Pid::from_raw(child.get()), WaitOptions::empty());
+}
+
 /// A signal to gracestop's process group has had this reach.
 pub fn own_group(command: Option<Pid>) -> Reach {
     // Not rustix here: it takes a group for granted, and one outside the PID namespace is 0.

@@ -2,12 +2,13 @@
 
 use super::PidRef;
 use crate::model::{
-    Claim, Exit, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process, Received,
-    ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
+    Call, Claim, Exit, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process,
+    Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
 };
 use std::{
     ffi::{OsStr, OsString},
     io,
+    path::Path,
     time::Duration,
 };
 
@@ -58,6 +59,12 @@ pub trait Children {
 
     /// The end of what the latest script has written, if it is a check.
     fn output_of_script(&mut self) -> Vec<u8>;
+
+    /// Starts a manager's client so that it outlives gracestop.
+    fn start_client(&mut self, call: &Call) -> io::Result<Pid>;
+
+    /// The end of what the latest client has written.
+    fn output_of_client(&mut self) -> Vec<u8>;
 
     /// Sends a GET beside all other work, and then gives `Wake::Fetched`.
     fn fetch(&mut self, fetch: Fetch);
@@ -111,6 +118,11 @@ pub trait Launcher {
     fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note>;
 
     fn end_of_log(&mut self) -> Vec<u8>;
+
+    /// What this log holds by now does not count for `log_has`.
+    fn mark_log(&mut self, path: &Path) -> io::Result<()>;
+
+    fn log_has(&mut self, text: Vec<u8>) -> io::Result<bool>;
 }
 
 #[derive(Debug)]

@@ -12,13 +12,14 @@ use super::{
     witness::Witness,
 };
 use crate::model::{
-    Claim, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process, Reach, Received,
-    ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
+    Call, Claim, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process, Reach,
+    Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
 };
 use anyhow::Context;
 use std::{
     ffi::{OsStr, OsString},
     io,
+    path::Path,
     sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
@@ -43,6 +44,8 @@ pub struct Host {
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
     check: Option<child::Captured>,
+    client: Option<launch::client::Transcript>,
+    log_search: Option<launch::log_search::LogSearch>,
     fetched: Option<Receiver<Wake>>,
 }
 
@@ -134,6 +137,8 @@ impl Host {
             release: None,
             claims: None,
             check: None,
+            client: None,
+            log_search: None,
             fetched: None,
         })
     }
@@ -276,6 +281,19 @@ impl Children for Host {
         self.check.take().map_or(Vec::new(), |check| check.end)
     }
 
+    fn start_client(&mut self, call: &Call) -> io::Result<Pid> {
+        self.has_started_a_child = true;
+        let (pid, transcript) = launch::client::start(call)?;
+        self.client = Some(transcript);
+        Ok(pid)
+    }
+
+    fn output_of_client(&mut self) -> Vec<u8> {
+        self.client
+            .take()
+            .map_or(Vec::new(), |transcript| transcript.end())
+    }
+
     fn fetch(&mut self, fetch: Fetch) {
         let (sender, fetched) = mpsc::channel();
         self.fetched = Some(fetched);
@@ -379,6 +397,18 @@ impl Launcher for Host {
 
     fn end_of_log(&mut self) -> Vec<u8> {
         self.release().end_of_log()
+    }
+
+    fn mark_log(&mut self, path: &Path) -> io::Result<()> {
+        self.log_search = Some(launch::log_search::LogSearch::from_its_end(path)?);
+        Ok(())
+    }
+
+    fn log_has(&mut self, text: Vec<u8>) -> io::Result<bool> {
+        self.log_search
+            .as_mut()
+            .expect("it was marked in the rehearsal")
+            .has_found(text)
     }
 }
 

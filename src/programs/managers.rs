@@ -1,4 +1,6 @@
-//! The programs that restart a service or hold its port, and how to stop it through each.
+//! The programs that restart a service or hold its port, and how to act through each.
+
+use super::clients::{Client, Services, answers, routes};
 
 #[derive(Debug)]
 pub struct Manager {
@@ -15,6 +17,8 @@ pub struct Manager {
     pub stop: &'static str,
     /// Stands for a name that could not be found.
     pub placeholder: &'static str,
+    /// `None` if `--service` cannot go through it.
+    pub client: Option<Client>,
 }
 
 /// Where the name of a service is found.
@@ -38,6 +42,28 @@ pub const MANAGERS: &[Manager] = &[
         holds_ports: true,
         stop: "systemctl stop",
         placeholder: "UNIT",
+        client: Some(Client {
+            key: "systemd",
+            route: routes::systemd,
+            services: Services::Listed {
+                words: answers::systemd_question,
+                read: answers::systemd_units,
+            },
+            pids: &["systemctl", "show", "--value", "--property=MainPID", "--"],
+            lists_all_pids: false,
+            read_pids: answers::numbers,
+            stop: &[&["systemctl", "stop", "--"]],
+            // A unit that has started too often would be stopped, and not started.
+            restart: &[
+                &["systemctl", "reset-failed", "--"],
+                &["systemctl", "restart", "--"],
+            ],
+            restart_verbs: &["restart"],
+            log: |route, id| match route.variables.is_empty() {
+                true => format!("journalctl -u {id}"),
+                false => format!("journalctl --user -u {id}"),
+            },
+        }),
     },
     Manager {
         name: "supervisord",
@@ -47,6 +73,22 @@ pub const MANAGERS: &[Manager] = &[
         holds_ports: true,
         stop: "supervisorctl stop",
         placeholder: "NAME",
+        client: Some(Client {
+            key: "supervisord",
+            route: routes::supervisord,
+            services: Services::Listed {
+                words: |_| vec!["supervisorctl".into(), "status".into()],
+                read: answers::supervisord_programs,
+            },
+            // `status` shows no PID until `startsecs` have passed.
+            pids: &["supervisorctl", "pid"],
+            lists_all_pids: false,
+            read_pids: answers::numbers,
+            stop: &[&["supervisorctl", "stop"]],
+            restart: &[&["supervisorctl", "restart"]],
+            restart_verbs: &["restart"],
+            log: |_, id| format!("supervisorctl tail {id} stderr"),
+        }),
     },
     Manager {
         name: "pm2",
@@ -56,6 +98,21 @@ pub const MANAGERS: &[Manager] = &[
         holds_ports: true,
         stop: "pm2 stop",
         placeholder: "NAME",
+        client: Some(Client {
+            key: "pm2",
+            route: routes::pm2,
+            services: Services::Listed {
+                words: |_| vec!["pm2".into(), "jlist".into()],
+                read: answers::pm2_apps,
+            },
+            pids: &["pm2", "jlist"],
+            lists_all_pids: true,
+            read_pids: answers::pm2_pids,
+            stop: &[&["pm2", "stop"]],
+            restart: &[&["pm2", "restart"]],
+            restart_verbs: &["restart"],
+            log: |_, id| format!("pm2 logs --nostream {id}"),
+        }),
     },
     Manager {
         name: "runsv",
@@ -65,6 +122,19 @@ pub const MANAGERS: &[Manager] = &[
         holds_ports: false,
         stop: "sv stop",
         placeholder: "SERVICE",
+        client: Some(Client {
+            key: "runit",
+            route: routes::service_directory,
+            services: Services::OneInItsDirectory,
+            pids: &["sv", "status"],
+            lists_all_pids: false,
+            read_pids: answers::runit_pid,
+            stop: &[&["sv", "down"]],
+            // `sv restart` gives up after 7 s, or never sees a release that crashes at once.
+            restart: &[&["sv", "term"], &["sv", "up"]],
+            restart_verbs: &["restart"],
+            log: |_, id| format!("the logger in {id}/log, or else the output of runsv"),
+        }),
     },
     Manager {
         name: "s6-supervise",
@@ -74,6 +144,19 @@ pub const MANAGERS: &[Manager] = &[
         holds_ports: false,
         stop: "s6-svc -d",
         placeholder: "DIRECTORY",
+        client: Some(Client {
+            key: "s6",
+            route: routes::service_directory,
+            services: Services::OneInItsDirectory,
+            pids: &["s6-svstat", "-o", "pid"],
+            lists_all_pids: false,
+            read_pids: answers::numbers,
+            stop: &[&["s6-svc", "-d"]],
+            // `-r` does not heed `timeout-kill`.
+            restart: &[&["s6-svc", "-du"]],
+            restart_verbs: &["-r", "-ru", "-t", "-du"],
+            log: |_, id| format!("the logger in {id}/log, or else the output of s6-supervise"),
+        }),
     },
     Manager::of_containers("docker-proxy", &["docker-proxy"], "docker stop"),
     Manager::of_containers("dockerd", &["dockerd"], "docker stop"),
@@ -103,6 +186,7 @@ impl Manager {
             holds_ports: true,
             stop,
             placeholder: "CONTAINER",
+            client: None,
         }
     }
 }

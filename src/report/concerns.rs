@@ -3,7 +3,7 @@
 use super::Report;
 use crate::{
     job::{Target, Verdict},
-    model::{Code, Concern, Note, Signal, TargetId, Volume},
+    model::{Code, Concern, Exit, Note, Signal, TargetId, Volume},
     programs::kinds::is_among,
 };
 
@@ -81,6 +81,9 @@ impl Report<'_> {
             Concern::LastCall => {
                 "raise -t if its master was waiting for it, or else use --signal-all".into()
             }
+            Concern::NoHandler if self.job.stop.manager.was_asked() => {
+                "if it has work to finish, give it one, or use --drain".into()
+            }
             Concern::NoHandler => {
                 "if it has work to finish, give it one, or choose another signal with -s".into()
             }
@@ -120,7 +123,14 @@ impl Report<'_> {
     /// A worker gets its signal from its master, and that is taken to be the first of the stop.
     fn signal_of(&self, target: &Target) -> Signal {
         let first_step = self.job.stop.ladder.schedule().steps.first();
-        let first = first_step.map_or(Signal::KILL, |step| step.signal);
+        let first = match (
+            first_step.map_or(Signal::KILL, |step| step.signal),
+            target.exit,
+        ) {
+            (Signal::NONE, Some(Exit::Signal(signal))) if signal != Signal::KILL => signal,
+            (Signal::NONE, _) => Signal::TERM,
+            (signal, _) => signal,
+        };
         target.last_graceful_signal().unwrap_or(first)
     }
 }

@@ -47,7 +47,7 @@ fn paragraph(target: &Target) -> Option<String> {
 
 fn origin(origin: &Origin) -> (&'static str, Option<String>) {
     match origin {
-        Origin::Manager { name, command } => ("manager", Some(format!("{name}: use {command}"))),
+        Origin::Manager { name, advice, .. } => ("manager", Some(format!("{name}: use {advice}"))),
         Origin::SystemdUnit(unit) => ("manager", Some(format!("systemd, as {}", Escaped(unit)))),
         Origin::Parent(parent) => ("parent", Some(parent.to_string())),
         Origin::Unseen => ("parent", None),

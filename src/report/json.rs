@@ -193,7 +193,7 @@ fn diagnosed(diagnosis: &Diagnosis) -> Diagnosed<'_> {
 
 fn explained(explanation: &Explanation) -> Explained<'_> {
     let manager = match &explanation.origin {
-        Origin::Manager { name, command } => Some(Manager {
+        Origin::Manager { name, command, .. } => Some(Manager {
             name,
             stop: command,
         }),

@@ -129,7 +129,18 @@ impl Report<'_> {
     }
 
     fn launch(&self) -> Option<&Launch> {
-        Some(&self.job.plan().restart()?.launch)
+        self.job.plan().restart()?.launch.as_ref()
+    }
+
+    /// `supervisord to restart shop`, if the command goes through a manager.
+    fn request_to_manager(&self) -> Option<String> {
+        let manager = &self.job.stop.manager;
+        let service = manager.service()?;
+        Some(format!(
+            "{} to {} {service}",
+            service.manager.name,
+            manager.action()?
+        ))
     }
 
     fn with_fate(&self, fate: Outcome) -> Vec<TargetId> {
@@ -177,7 +188,7 @@ impl Report<'_> {
 /// Says what restarted the service, which is the one to stop instead.
 fn advice(origin: &Origin) -> String {
     match origin {
-        Origin::Manager { name, command } => format!("{name} has started it: use {command}"),
+        Origin::Manager { name, advice, .. } => format!("{name} has started it: use {advice}"),
         Origin::SystemdUnit(unit) => {
             let unit = shell_word(unit);
             format!(

@@ -37,6 +37,16 @@ impl Report<'_> {
             Notice::Sent(signal, to, countdown) => self.sent(*signal, to, *countdown),
             &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings()[..=index]),
             Notice::HookStarts(hook) => self.say(format!("running the {} hook", hook.name())),
+            Notice::StopCmdStarts => self.say("running --stop-cmd"),
+            Notice::AsksManager => self.say(format!(
+                "asking {}",
+                self.request_to_manager().unwrap_or_default()
+            )),
+            &Notice::OnlyWaiting(countdown) => self.say(format!(
+                "waiting for {}{}",
+                self.name_live(),
+                next_in(countdown)
+            )),
             Notice::Gated => self.say(self.gate()),
             &Notice::Draining(limit) => {
                 self.say(format!("draining for up to {}", duration::show(limit)))
@@ -134,7 +144,9 @@ impl Report<'_> {
         };
         let stop = format!("Stop {these} ({})", self.job.stop.ladder.schedule());
         let what = match self.launch() {
-            None => stop,
+            None => self
+                .request_to_manager()
+                .map_or(stop, |request| format!("Ask {request}")),
             Some(launch) if self.job.targets().is_empty() => format!("Start {}", launch.name()),
             Some(launch) => format!("{stop}, and start {}", launch.name()),
         };
@@ -149,7 +161,14 @@ impl Report<'_> {
         else {
             return String::new();
         };
-        let mut plan = format!("dry run: the plan is {}", stopping.schedule);
+        let request = self
+            .request_to_manager()
+            .map(|request| format!("to ask {request}"));
+        let sends_signals = request.is_none();
+        let mut plan = format!(
+            "dry run: the plan is {}",
+            request.unwrap_or(stopping.schedule.to_string())
+        );
         if stopping.pre_stop.is_some() {
             plan += ", after the pre-stop hook";
         }
@@ -165,10 +184,15 @@ impl Report<'_> {
         if stopping.thread_dump {
             plan += ", with a thread dump";
         }
-        if self.job.targets().any_in_reach() {
+        if stopping.stop_cmd.is_some() {
+            plan += &format!(
+                "; --stop-cmd takes the place of {signal} for {}",
+                self.name_targets(first)
+            );
+        } else if self.job.targets().any_in_reach() && signal != Signal::NONE {
             plan += &format!("; {signal} goes first to {}", self.name_targets(first));
         }
-        let last_step = stopping.schedule.steps.last();
+        let last_step = stopping.schedule.steps.last().filter(|_| sends_signals);
         if let Some((time, step)) = last_call_time(&stopping.schedule).zip(last_step) {
             plan += &format!(
                 "; the last call, for targets not yet asked, begins {} after {}",

@@ -31,7 +31,9 @@ impl Report<'_> {
         outcome: Outcome,
         verdict: &Verdict,
     ) -> Option<String> {
-        self.job.restart.started()?;
+        if !self.has_a_release() {
+            return None;
+        }
         let (volume, colour) = volume_and_colour(outcome);
         let readiness = self.describe_readiness().unwrap_or_default();
         let is_ready = matches!(self.job.ready.end(), Some(Ok(_)));
@@ -45,6 +47,9 @@ impl Report<'_> {
             }
             Outcome::Forced => format!("the old release took KILL; ready: {readiness}"),
             Outcome::Unclean => format!("the stop was not graceful; ready: {readiness}"),
+            Outcome::NotReady if self.job.stop.manager.was_asked() => {
+                format!("{readiness}; {}", self.where_the_log_is()?)
+            }
             Outcome::NotReady if self.job.ready.service().members().is_empty() => {
                 format!("{readiness}; the service is down")
             }
@@ -63,7 +68,25 @@ impl Report<'_> {
         Some(warning.unwrap_or_default() + &self.labelled(volume, colour, outcome.name(), &text))
     }
 
+    /// Whether COMMAND has been started, or a manager has come as far as that.
+    fn has_a_release(&self) -> bool {
+        self.job.restart.started().is_some() || self.job.ready.service().is_a_release()
+    }
+
+    fn where_the_log_is(&self) -> Option<String> {
+        let service = self.job.stop.manager.service()?;
+        let given = self.job.plan().restart()?.log.as_ref();
+        let log = given.map_or(service.log(), |path| Escaped::of(path).to_string());
+        Some(format!(
+            "{} may go on trying; for the log, see {log}",
+            service.manager.name
+        ))
+    }
+
     fn what_runs(&self) -> String {
+        if let Some(request) = self.request_to_manager() {
+            return format!("gracestop has asked {request}, and that goes on");
+        }
         let name = match self.job.ready.service().head() {
             Some(head) => self.name(head),
             None => self.job.restart.name_of_command().unwrap_or_default(),
@@ -97,8 +120,13 @@ impl Report<'_> {
     /// For the last line of a restart that has not come that far.
     pub(super) fn not_started(&self) -> &'static str {
         let plan = self.job.plan();
-        if !plan.is_restart() || plan.is_dry_run() || self.job.restart.started().is_some() {
+        let manager = &self.job.stop.manager;
+        if !plan.is_restart() || plan.is_dry_run() || self.has_a_release() {
             ""
+        } else if manager.has_failed() && self.job.serving().is_some() {
+            "; the old release is left running"
+        } else if manager.was_asked() {
+            "; the manager has been asked, and may yet finish the restart"
         } else if self.job.targets().any_touched() {
             if self.job.serving().is_some() {
                 "; COMMAND was not started, so the service is down once the old release exits"

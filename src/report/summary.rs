@@ -4,7 +4,8 @@ use super::{FEW, Report};
 use crate::{
     job::Verdict,
     model::{
-        Code, Escaped, Format, Note, Outcome, Pid, Plan, Schedule, TargetId, Volume, duration,
+        Code, Escaped, Format, Note, Outcome, Pid, Plan, Schedule, Signal, TargetId, Volume,
+        duration,
     },
 };
 use anstyle::AnsiColor;
@@ -121,6 +122,7 @@ impl Report<'_> {
             Outcome::Matched => return None,
             Outcome::Ready | Outcome::NotReady => self.describe_readiness()?,
             Outcome::Refused | Outcome::Error => verdict.error.as_ref()?.message.clone(),
+            Outcome::Absent if self.job.stop.manager.was_asked() => "it was not running".into(),
             Outcome::Absent if spared.is_empty() || self.output.format == Format::Table => {
                 "no target matches".into()
             }
@@ -138,9 +140,15 @@ impl Report<'_> {
                 let newcomers = self.name_all(self.job.ending.newcomers().into_iter());
                 format!("the targets are gone, but now there is {newcomers}")
             }
+            Outcome::Survived if ids.is_empty() => {
+                "the targets are gone, but their manager has not finished".into()
+            }
             Outcome::Survived => format!("{those} still running after {time}{others}"),
             Outcome::Denied if self.job.ready.service().head().is_some() => {
                 "it cannot be told whether the service is ready".into()
+            }
+            Outcome::Denied if self.job.stop.manager.has_failed() => {
+                "the manager does not let this user do that".into()
             }
             Outcome::Denied if ids.is_empty() => {
                 format!("the service may be running unseen{others}")
@@ -160,6 +168,16 @@ impl Report<'_> {
         })
     }
 
+    /// The step that has begun only waits, since a second TERM makes many workers drop their job.
+    fn rest_of_schedule(&self) -> Schedule {
+        let mut schedule = self.job.stop.ladder.schedule().clone();
+        if let Some(begun) = self.job.targets().step() {
+            schedule.steps.drain(..begun);
+            schedule.steps[0].signal = Signal::NONE;
+        }
+        schedule
+    }
+
     /// A server that is draining may have closed its port and removed its pid file, so the same
     /// selectors may not find it again.
     fn way_to_resume(&self) -> Option<String> {
@@ -172,11 +190,12 @@ impl Report<'_> {
             options += " --no-children";
             targets.live_pids().collect()
         };
-        let schedule = self.job.stop.ladder.schedule().to_string();
+        let schedule = self.rest_of_schedule().to_string();
         let verb = match plan {
+            _ if self.job.stop.manager.was_asked() => "wait",
+            _ if self.job.stop.manager.action().is_some() => return None,
             Plan::Restart(_) if !targets.any_touched() => return None,
             Plan::Stop(_) | Plan::Restart(_) if !plan.is_dry_run() => {
-                // Another signal could cut short what the first has begun.
                 if schedule != Schedule::USUAL {
                     options += &format!(" --schedule {schedule}");
                 }

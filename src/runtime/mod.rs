@@ -8,7 +8,7 @@ mod polling;
 mod tests;
 
 use crate::{
-    job::{Effect, Event, Job, Notice, Reply, Request, SendReason},
+    job::{Asker, Effect, Event, Job, Notice, Reply, Request, SendReason},
     model::{Exit, Finding, Mark, Pid, Problem, Query, ScriptRole, TargetId, Task},
     observe::{LOOK_READ_TIMEOUT, Moment, Observer, Pinned, Situation},
     os::{ChildChange, Control, Reader, Wake, random},
@@ -45,6 +45,7 @@ pub struct Runtime<'a> {
     /// These have not been reaped, so their PIDs are still theirs. A script is a hook or a check.
     command: Option<Pid>,
     script: Option<Pid>,
+    asker: Option<Pid>,
     /// Whether `run` had a child before its command.
     had_children: bool,
     /// The statuses of the children that have been reaped, which may be targets.
@@ -76,6 +77,7 @@ impl<'a> Runtime<'a> {
             mark,
             command: None,
             script: None,
+            asker: None,
             had_children: false,
             reaped: HashMap::new(),
             events: VecDeque::from([Event::Time]),
@@ -122,6 +124,8 @@ impl<'a> Runtime<'a> {
                 return self.start_script(&script, &pids, role);
             }
             Effect::KillScript => self.control.kill_group(self.script.take()?),
+            Effect::StartAsker(asker) => return self.start_asker(asker),
+            Effect::KillAsker => self.control.kill_group(self.asker.take()?),
             Effect::Fetch(fetch) => self.control.fetch(fetch),
             Effect::StartCommand { program, args } => {
                 return Some(self.start_command(&program, &args));
@@ -175,6 +179,8 @@ impl<'a> Runtime<'a> {
                 Reply::Launched(launched)
             }
             Request::WritePidfile(pid) => Reply::PidfileWritten(self.control.write_pidfile(pid)),
+            Request::MarkLog(path) => Reply::LogMarked(self.control.mark_log(&path)),
+            Request::SearchLog(text) => Reply::LogSearched(self.control.log_has(text)),
             Request::ReadLog => Reply::EndOfLog(self.control.end_of_log()),
         }
     }
@@ -240,6 +246,24 @@ impl<'a> Runtime<'a> {
         self.situation.scripts.push(leader);
         self.script = Some(leader);
         None
+    }
+
+    fn start_asker(&mut self, asker: Asker) -> Option<Event> {
+        let started = match asker {
+            Asker::Script(script, targets) => {
+                self.control
+                    .start_script(&script, &targets, ScriptRole::Hook)
+            }
+            Asker::Client(call) => {
+                self.situation
+                    .manager_asked
+                    .get_or_insert(self.reader.at_once(Moment::now));
+                self.control.start_client(&call)
+            }
+        };
+        self.asker = started.as_ref().ok().copied();
+        self.situation.scripts.extend(self.asker);
+        Some(Event::AskerEnded(Err(started.err()?), Vec::new()))
     }
 
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> Event {
@@ -330,6 +354,8 @@ impl<'a> Runtime<'a> {
             Event::CommandEnded(exit)
         } else if self.script.take_if(|script| *script == pid).is_some() {
             Event::ScriptEnded(Ok(exit), self.control.output_of_script())
+        } else if self.asker.take_if(|asker| *asker == pid).is_some() {
+            Event::AskerEnded(Ok(exit), self.control.output_of_client())
         } else {
             Event::OrphanReaped
         }

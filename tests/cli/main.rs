@@ -5,6 +5,7 @@
 mod harness;
 
 mod answers;
+mod asking;
 mod births;
 mod concerns;
 mod demo;
@@ -26,6 +27,7 @@ mod overlap;
 mod pidfiles;
 mod ports;
 mod readiness;
+mod ready_log;
 mod requests;
 mod restart;
 mod restart_failures;
@@ -39,5 +41,6 @@ mod selectors;
 mod sparing;
 mod stopping;
 mod terminal;
+mod unix;
 mod usage;
 mod verdict;

@@ -361,6 +361,8 @@ fn under_the_tracer_signals_job_control_and_exit_statuses_are_as_ever() {
         for _ in 0..50 {
             kill(new, 37);
         }
+        // Another thread may answer a probe while one is still in the tracer's hands.
+        until("every signal", || (w.got("new").len() >= 51).then_some(()));
         assert_eq!(w.signals_caught(new), 51);
         kill(new, libc::SIGUSR2);
         job.finish().exits(10).says("exited with status 5");

@@ -125,7 +125,7 @@ fn a_server_that_drains_is_not_absent_and_the_stop_can_be_resumed() {
         let first = w.spawn("gracestop stop --port 8080");
         w.wait_for("events", "unlistened");
         kill(first.pid(), libc::SIGINT);
-        let resume = format!("gracestop stop --pid {pid}");
+        let resume = format!("gracestop stop --pid {pid} --schedule 0/30s/KILL/5s");
         first
             .finish()
             .dies_of(libc::SIGINT)
@@ -145,7 +145,7 @@ fn a_server_that_drains_is_not_absent_and_the_stop_can_be_resumed() {
         assert_eq!(w.got("shop"), ["TERM"]);
 
         let second = w.spawn(&resume);
-        second.wait_until_it_says("sent TERM");
+        second.wait_until_it_says("waiting for");
         w.open_gate();
         second.finish().exits(0);
         // The connection lingers in the kernel, but no process holds it.

@@ -8,8 +8,7 @@ fn wrong_usage_shows_a_valid_form() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop");
         let cases = [
-            ("shop -- ./shop", "--log <FILE>"),
-            ("shop --log log", "COMMAND"),
+            ("shop -- ./shop", "--log FILE"),
             ("shop --log log ./shop", "-- COMMAND"),
             ("--log log -- ./shop", "say which processes"),
             ("shop --log '' -- ./shop", "empty"),
@@ -300,7 +299,7 @@ fn one_command_does_not_replace_two_instances_or_a_supervised_one() {
         w.program("runsv");
         w.start("./runsv worker=./helper");
         let json = w.restart("--name helper -- ./helper", 7);
-        assert!(json.error().contains("sv stop"));
+        assert!(json.error().contains("restart --service runit:"));
         w.assert_untouched(w.ready("helper"));
     });
 }

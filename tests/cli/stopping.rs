@@ -418,7 +418,7 @@ fn the_drop_in_script_fails_only_when_the_service_may_still_run() {
 }
 
 #[test]
-fn the_command_that_resumes_keeps_the_signal_and_leaves_out_what_was_excluded() {
+fn the_command_that_resumes_sends_no_second_signal_and_leaves_out_what_was_excluded() {
     sandboxed(&[], |w| {
         w.script("admin", "exec ./helper canary");
         w.start("./shop gate worker=./admin");
@@ -428,7 +428,8 @@ fn the_command_that_resumes_keeps_the_signal_and_leaves_out_what_was_excluded() 
         kill(first.pid(), libc::SIGTERM);
         let said = first.finish().dies_of(libc::SIGTERM).err;
         let second = w.spawn(said.rsplit_once("use ").unwrap().1);
-        second.wait_until_it_says("sent INT");
+        second.wait_until_it_says("waiting for");
+        assert_eq!(w.signals_caught(shop), 1);
         w.open_gate();
         second.finish().exits(0);
         assert!(!alive(shop));

@@ -75,9 +75,12 @@ fn isolate(needs: &[Need], test: impl FnOnce(&World)) {
     } else {
         Command::new("env")
     };
-    command
-        .arg(env::current_exe().unwrap())
-        .args(["--exact", &name, "--nocapture"]);
+    command.arg(env::current_exe().unwrap()).args([
+        "--exact",
+        &name,
+        "--include-ignored",
+        "--nocapture",
+    ]);
     let output = command
         .env(INSIDE, NAMESPACES.to_string())
         .env("RUST_BACKTRACE", "0")

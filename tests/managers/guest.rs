@@ -59,6 +59,12 @@ fn systemd() {
         let mut qemu = qemu.stdout(Stdio::piped()).spawn().unwrap();
         let console = io::read_to_string(qemu.stdout.take().unwrap()).unwrap();
         assert!(qemu.wait().unwrap().success(), "{console}");
+        for row in console
+            .lines()
+            .filter_map(|line| line.find("| systemd").map(|start| &line[start..]))
+        {
+            print(&format!("{row}\n"));
+        }
         let all = include_str!("systemd.rs").matches("#[test]").count();
         assert!(console.contains(&format!("ok. {all} passed")), "{console}");
     });

@@ -3,10 +3,12 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod clients;
 mod docker;
 mod guest;
 mod gvisor;
 mod pm2;
+mod services;
 mod supervisors;
 mod systemd;
 
@@ -65,7 +67,13 @@ fn stop_in_vain(w: &World) -> String {
 /// Runs the advice, and checks that the service has gone without help.
 #[track_caller]
 fn follow(w: &World, command: &str) {
-    w.sh(command).exits(0);
+    // Its manager may be between two starts.
+    let is_ours = command.contains("gracestop");
+    w.sh(&format!(
+        "{command} {}",
+        if is_ours { "--ok absent" } else { "" }
+    ))
+    .exits(0);
     w.json("wait --name shop", 0);
     assert_eq!(running("shop"), [0; 0]);
 }

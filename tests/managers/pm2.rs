@@ -1,6 +1,11 @@
 //! pm2, in fork mode and in cluster mode.
 
-use crate::{advice, follow, harness::*, stop_in_vain, tool};
+use crate::{
+    advice, follow,
+    harness::*,
+    services::{Setup, fails_no_request, prove, release},
+    stop_in_vain, tool,
+};
 
 const SERVER: &str =
     "require('http').createServer((_, answer) => answer.end('done')).listen(process.env.PORT)";
@@ -27,12 +32,67 @@ fn answers(port: u16) -> bool {
 }
 
 #[test]
+fn a_service_of_pm2() {
+    sandboxed(&[Root], |w| {
+        install(w);
+        w.json("stop --service pm2:orders", 3);
+        assert!(!w.path("pm2").exists(), "the client has started a daemon");
+
+        release(w, "");
+        w.run("pm2 start ./start --name orders --interpreter none")
+            .exits(0);
+        prove(
+            w,
+            &Setup {
+                name: "pm2",
+                restart: "pm2 restart orders",
+                log: "pm2 logs",
+                kills: true,
+            },
+        );
+    });
+}
+
+/// The daemon holds the port, and hands each connection to a worker.
+#[test]
+fn a_cluster_of_pm2() {
+    sandboxed(&[Root], |w| {
+        install(w);
+        w.write(
+            "orders.js",
+            "process.on('SIGINT', () => process.exit());
+            require('http').createServer((_, answer) => setTimeout(() => {
+                require('fs').appendFileSync('events', 'worked 0\\n');
+                answer.end('done');
+            }, 20)).listen(8080)",
+        );
+        w.run("pm2 start orders.js -i 2").exits(0);
+        http::wait_for_port(8080);
+        let one = w.json("list --service orders", 0).targets()[0];
+        assert!(
+            w.json(&format!("restart --pid {one}"), 7)
+                .error()
+                .contains("would restart")
+        );
+        fails_no_request(
+            w,
+            &Setup {
+                name: "pm2, a cluster of two",
+                restart: "pm2 restart orders",
+                log: "",
+                kills: true,
+            },
+        );
+    });
+}
+
+#[test]
 fn fork_mode() {
     sandboxed(&[], |w| {
         install(w);
         w.run("pm2 start ./shop --name orders").exits(0);
         let command = stop_in_vain(w);
-        assert_eq!(command, "pm2 stop orders");
+        assert_eq!(command, "gracestop stop --service pm2:orders");
         follow(w, &command);
     });
 }
@@ -61,14 +121,17 @@ fn cluster_mode() {
         let json = w.json("stop --port 3000 --ok absent", 7);
         assert_eq!(json.spared(daemon), "manager");
         assert!(json.targets().is_empty());
-        assert!(json.error().contains("3000/tcp") && advice(json.error()).starts_with("pm2 stop"));
+        assert!(
+            json.error().contains("3000/tcp")
+                && advice(json.error()).starts_with("gracestop stop --service pm2:")
+        );
         w.json("stop --port 3001,3000 --user root", 7);
         assert!(answers(3000) && answers(3001));
         w.json("wait web.js --ready 3000", 0);
 
         for (selectors, command) in [
-            ("web.js", "pm2 stop web"),
-            ("--port 3001", "pm2 stop billing"),
+            ("web.js", "gracestop stop --service pm2:web"),
+            ("--port 3001", "gracestop stop --service pm2:billing"),
         ] {
             let json = w.json(&format!("stop {selectors} --settle 1h"), 8);
             assert_eq!(advice(json.warning("supervised")), command);

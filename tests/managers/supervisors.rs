@@ -1,9 +1,14 @@
 //! supervisord, runit and s6.
 
-use crate::{advice, follow, harness::*, stop_in_vain};
+use crate::{
+    advice, follow,
+    harness::*,
+    services::{Setup, prove, release},
+    stop_in_vain,
+};
 
 /// `program` is its section of the configuration.
-fn start_supervisord(w: &World, program: &str) {
+pub fn start_supervisord(w: &World, program: &str) {
     w.write(
         "supervisord.conf",
         format!(
@@ -15,7 +20,70 @@ fn start_supervisord(w: &World, program: &str) {
              {program}\nautorestart=true\nstartsecs=0\n"
         ),
     );
-    w.spawn("supervisord -c supervisord.conf");
+    w.spawn("supervisord -c supervisord.conf")
+        .wait_until_it_says("spawned");
+}
+
+#[test]
+fn a_service_of_supervisord() {
+    sandboxed(&[Root], |w| {
+        release(w, "");
+        start_supervisord(w, "[program:orders]\ncommand=./start\nstopwaitsecs=1");
+        prove(
+            w,
+            &Setup {
+                name: "supervisord",
+                restart: "supervisorctl restart orders",
+                log: "supervisorctl tail",
+                kills: true,
+            },
+        );
+    });
+}
+
+#[test]
+fn a_service_of_runit() {
+    sandboxed(&[Root], |w| {
+        release(w, "");
+        w.script("orders/run", "exec ../start");
+        w.script("orders/log/run", "exec svlogd .");
+        w.spawn("runsv orders");
+        prove(
+            w,
+            &Setup {
+                name: "runit",
+                restart: "sv restart ./orders",
+                log: "orders/log",
+                kills: false,
+            },
+        );
+
+        std::fs::remove_file(w.path("orders/run")).unwrap();
+        assert!(
+            w.json("restart --service ./orders/", 7)
+                .error()
+                .contains("run is missing")
+        );
+    });
+}
+
+#[test]
+fn a_service_of_s6() {
+    sandboxed(&[Root], |w| {
+        release(w, "");
+        w.script("orders/run", "exec ../start");
+        w.write("orders/timeout-kill", "1000");
+        w.spawn("s6-supervise orders");
+        prove(
+            w,
+            &Setup {
+                name: "s6",
+                restart: "s6-svc -r orders",
+                log: "orders/log",
+                kills: true,
+            },
+        );
+    });
 }
 
 #[test]
@@ -23,7 +91,7 @@ fn supervisord() {
     sandboxed(&[], |w| {
         start_supervisord(w, "[program:orders]\ncommand=./shop");
         let command = stop_in_vain(w);
-        assert_eq!(command, "supervisorctl stop orders");
+        assert_eq!(command, "gracestop stop --service supervisord:orders");
         follow(w, &command);
     });
 }
@@ -37,7 +105,7 @@ fn supervisord_with_a_group_and_a_start_script() {
             "[group:web]\nprograms=orders\n[program:orders]\ncommand=./start.sh\nstopasgroup=true",
         );
         let command = stop_in_vain(w);
-        assert_eq!(command, "supervisorctl stop web:orders");
+        assert_eq!(command, "gracestop stop --service supervisord:web:orders");
         follow(w, &command);
     });
 }
@@ -74,7 +142,7 @@ fn supervisord_holds_the_socket_of_an_fcgi_program() {
         let pids = ["shop", "helper"].map(|id| w.ready(id));
         let json = w.json("stop --port 9000", 7);
         assert_eq!(json.spared(parent(pids[0])), "manager");
-        assert!(advice(json.error()).starts_with("supervisorctl stop"));
+        assert!(advice(json.error()).starts_with("gracestop stop --service supervisord:"));
         pids.into_iter().for_each(|pid| w.assert_untouched(pid));
     });
 }
@@ -106,7 +174,10 @@ fn runit() {
         let command = stop_in_vain(w);
         assert_eq!(
             command,
-            format!("sv stop '{}'", w.path("the shop").display())
+            format!(
+                "gracestop stop --service 'runit:{}'",
+                w.path("the shop").display()
+            )
         );
         follow(w, &command);
     });
@@ -131,7 +202,10 @@ fn s6() {
         let command = stop_in_vain(w);
         assert_eq!(
             command,
-            format!("s6-svc -d '{}'", w.path("the shop").display())
+            format!(
+                "gracestop stop --service 's6:{}'",
+                w.path("the shop").display()
+            )
         );
         follow(w, &command);
     });

@@ -1,6 +1,12 @@
 //! systemd as PID 1. `guest` boots a machine and runs these there, one at a time.
 
-use crate::{advice, follow, guest::in_guest, harness::*, stop_in_vain};
+use crate::{
+    advice, follow,
+    guest::in_guest,
+    harness::*,
+    services::{Setup, prove, release},
+    stop_in_vain,
+};
 use std::fs;
 
 /// The lines of a unit that make the stand-in work.
@@ -41,7 +47,7 @@ fn a_unit_that_restarts() {
         );
         w.run("systemctl start always").exits(0);
         let command = stop_in_vain(w);
-        assert_eq!(command, "systemctl stop always.service");
+        assert_eq!(command, "gracestop stop --service systemd:always.service");
         follow(w, &command);
     });
 }
@@ -93,18 +99,102 @@ fn a_user_unit() {
         w.run(&format!("{as_user} systemctl --user start mine"))
             .exits(0);
         let command = stop_in_vain(w);
-        assert_eq!(
-            command,
-            "systemctl --user stop mine.service (as user 65534)"
+        assert_eq!(command, "gracestop stop --service systemd:mine.service");
+        follow(w, &format!("{NOBODY} {command}"));
+    });
+}
+
+/// `kind` is `system` or `user`.
+fn prove_unit(w: &World, kind: &str, systemctl: &str, log: &str) {
+    w.run("busybox ip link set lo up").exits(0);
+    release(w, "");
+    // It keeps the limit on starts, which these restarts exceed.
+    let unit = format!("/etc/systemd/{kind}/orders.service");
+    fs::write(
+        &unit,
+        format!(
+            "[Service]\nExecStart={}\nRestart=always\nTimeoutStopSec=2",
+            w.path("start").display()
+        ),
+    )
+    .unwrap();
+    w.sh(&format!("{systemctl} start orders")).exits(0);
+    let restart = format!("{systemctl} reset-failed; {systemctl} restart orders");
+    prove(
+        w,
+        &Setup {
+            name: &format!("systemd, a {kind} unit"),
+            restart: &restart,
+            log,
+            kills: true,
+        },
+    );
+
+    release(w, "");
+    let shop = w
+        .json("restart --service orders --ready 8080 --min-uptime 0", 0)
+        .started();
+    w.sh(&format!(
+        "busybox ln -sf /dev/null {unit}; {systemctl} daemon-reload"
+    ))
+    .exits(0);
+    assert!(
+        w.json("restart --service orders", 7)
+            .error()
+            .contains("masked")
+    );
+    w.assert_untouched(shop);
+    w.json("stop --service orders", 0);
+    w.sh(&format!("busybox rm {unit}; {systemctl} daemon-reload"))
+        .exits(0);
+}
+
+/// These two come after the test that loads the modules of the gate.
+#[test]
+#[ignore = "runs in the guest"]
+fn service_of_the_system() {
+    in_guest(|w| prove_unit(w, "system", "systemctl", "journalctl -u orders.service"));
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn service_of_a_user() {
+    in_guest(|w| {
+        w.run("systemctl start user@65534").exits(0);
+        let systemctl = format!("{NOBODY} env XDG_RUNTIME_DIR=/run/user/65534 systemctl --user");
+        prove_unit(w, "user", &systemctl, "journalctl --user -u orders.service");
+    });
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn service_that_cannot_be_watched_started_or_touched() {
+    in_guest(|w| {
+        write_service(
+            w,
+            "system",
+            "oneshot",
+            "Type=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sleep 0",
+        );
+        write_service(w, "system", "guarded", &run_shop(w));
+        w.run("systemctl start dbus oneshot guarded").exits(0);
+        assert!(
+            w.json("stop --service oneshot", 7)
+                .error()
+                .contains("no main process")
         );
 
-        let json = w
-            .run(&format!("{NOBODY} gracestop list --name shop --json"))
-            .exits(0)
-            .json();
-        let command = advice(json.warning("supervised"));
-        assert_eq!(command, "systemctl --user stop mine.service");
-        follow(w, &format!("{as_user} {command}"));
+        let shop = w.ready("shop");
+        w.run(&format!("{NOBODY} gracestop restart --service guarded"))
+            .exits(6);
+        fs::remove_file(w.path("shop")).unwrap();
+        assert!(
+            w.json("restart --service guarded", 7)
+                .error()
+                .contains("shop is missing")
+        );
+        w.assert_untouched(shop);
+        w.json("stop --service guarded", 0);
     });
 }
 
@@ -259,7 +349,9 @@ fn restart_goes_through_a_unit_unless_that_restarts_by_itself() {
         write_service(w, "system", "eager", &format!("{shop}\nRestart=always"));
         w.run("systemctl start eager").exits(0);
         w.json("wait --name shop --ready 8080", 0);
-        follow(w, advice(w.restart("--port 8080 -- ./shop", 7).error()));
+        w.sh(advice(w.restart("--port 8080 -- ./shop", 7).error()))
+            .exits(0);
+        w.json("stop --service eager", 0);
     });
 }
 

@@ -172,9 +172,9 @@ fn quartz_under_overlap_cannot_open_its_embedded_database() {
         let command = Recipe::titled("Quartz").boot(w, "quartz");
         let old = w.spawn(&command);
         wait_for(&old, 1, "started");
-        let check = "--ready-cmd 'grep -q invoices log'";
+        let check = "--ready-log invoices";
         overlap(w, check, &command).exits(10).says("still serves");
-        assert!(w.read("log").contains("already in use"));
+        assert!(w.read("shop.log").contains("The file is locked"));
         assert!(alive(old.pid()));
     });
 }
@@ -185,9 +185,8 @@ fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
     sandboxed(&[], |w| {
         add_address(w);
         start_zookeeper(w);
-        let command =
-            Recipe::titled("Dubbo").boot(w, "dubbo") + " --spring.profiles.active=provider";
-        start(w, &command);
+        let settings = " --spring.profiles.active=provider --dubbo.protocol.port=20880";
+let command = Recipe::titled("Dubbo").boot(w, "dubbo") + settings; start(w, &command);
         let providers = || {
             let list = "org.apache.zookeeper.ZooKeeperMain ls -R /services";
             w.run(&format!(
@@ -200,7 +199,7 @@ fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
         });
         let done = overlap(
             w,
-            "--ready 20880 --ready 22301 --ready-cmd 'grep -q ready log'",
+            "--ready 20880 --ready-log '> ready'",
             &command,
         )
         .exits(0);

@@ -15,6 +15,7 @@ mod node;
 mod overlaps;
 mod python;
 mod queues;
+mod really_run;
 mod recipe;
 mod restarts;
 mod snippets;

@@ -99,7 +99,44 @@ fn mid_job(w: &World, kind: &Kind) {
 }
 
 #[test]
-fn celery() {
+fn rq_finishes_its_job_when_an_interrupted_stop_is_resumed() {
+    sandboxed(&[], |w| {
+        w.spawn("redis-server --bind 127.0.0.1 --save ''").wait_until_it_says("Ready to accept connections");
+        let worker = RQ.busy_worker(w);
+        let first = w.spawn("gracestop stop --pidfile orders.pid -t 10m --no-kill");
+        worker.wait_until_it_says("arm shut");
+        kill(first.pid(), libc::SIGINT);
+        let said = first.finish().err;
+
+        let second = w.spawn(said.rsplit_once("use ").unwrap().1);
+        second.wait_until_it_says("waiting for");
+        release(w);
+        second.finish().exits(0);
+        assert_eq!(RQ.loss(w, &worker).lost, 0);
+    });
+}
+
+#[test]
+fn a_worker_that_cannot_reach_its_queue_is_not_ready_by_its_log() {
+    sandboxed(&[], |w| {
+        let restart = |recipe: &Recipe| {
+            w.sh(&format!("{} PIDFILE=orders.pid\n{}", crate::really_run::python_setup(), recipe.block("sh")))
+        };
+        let recipe = Recipe::titled("A worker with no port");
+        let redis = w.spawn("redis-server --bind 127.0.0.1 --save ''");
+        redis.wait_until_it_says("Ready to accept connections");
+        restart(&recipe).exits(0);
+        restart(&recipe).exits(0);
+
+        // It tries for ever to connect, so without the check it looks well.
+        w.json("stop --port 6379", 0);
+        let unchecked = Recipe::titled("A worker with no port").with("--ready-log ' ready.'", "--ok forced");
+        restart(&unchecked.with("-t 10m --no-kill", "-t 1s")).exits(0);
+        restart(&recipe.with("-t 10m --no-kill", "-t 1s --ready-timeout 3s")).exits(10).says("--ready-log has not found");
+    });
+}
+
+#[test] fn celery() {
     sandboxed(&[], |w| mid_job(w, &CELERY));
 }
 

@@ -6,7 +6,7 @@ use std::{
     thread,
 };
 
-const PAGES: [&str; 6] = [
+const PAGES: [&str; 7] = [ include_str!("../../docs/guide.md"),
     include_str!("../../docs/recipes/java.md"),
     include_str!("../../docs/recipes/python.md"),
     include_str!("../../docs/recipes/servers.md"),
@@ -103,18 +103,7 @@ impl Recipe {
 
     /// Runs the scenario in both ways, and prints the row for the table.
     pub fn prove(&self, mut scenario: impl FnMut(Way) -> Loss) {
-        let ours = scenario(Way::Recipe);
-        let control = scenario(Way::Kill);
-        print(&format!(
-            "| {} | {} of {} | {} of {} |\n",
-            self.title, ours.lost, ours.of, control.lost, control.of
-        ));
-        assert_eq!(ours.lost, 0, "the recipe lost work");
-        assert!(ours.of > 0, "there was no work to lose");
-        assert!(
-            control.lost > 0,
-            "KILL lost nothing, so the scenario proves nothing"
-        );
+        compare(&self.title, scenario(Way::Recipe), scenario(Way::Kill));
     }
 
     /// Starts its commands, the last of them with `--json`. `setup` is shell code that they rely
@@ -155,6 +144,14 @@ impl Recipe {
         w.write("application.properties", settings.concat());
         format!("{JAVA} -jar {}", jar(fixture))
     }
+}
+
+/// Prints the row for the table.
+pub fn compare(title: &str, ours: Loss, control: Loss) {
+    print(&format!("| {title} | {ours} | {control} |\n"));
+    assert_eq!(ours.lost, 0, "the recipe lost work");
+    assert!(ours.of > 0, "there was no work to lose");
+    assert!(control.lost > 0, "the control lost nothing, so the scenario proves nothing");
 }
 
 pub fn jar(fixture: &str) -> String {

@@ -6,7 +6,7 @@ use crate::{
         protocol::{Notice, Request},
         track::targets::Targets,
     },
-    model::{Code, Gate, GateMode, GatePlan, Note, Outcome, Port, Socket, Task},
+    model::{Code, Gate, GateMode, GatePlan, Note, Outcome, Port, Socket, Task, name_some},
 };
 use std::{collections::BTreeSet, time::Duration};
 
@@ -122,8 +122,21 @@ impl Gatekeeper {
 
     pub fn note_plan(&mut self, plan: GatePlan, out: &mut Outbox) {
         let places = plan.places.clone();
+        let unix = name_some(plan.unix.iter());
         match &plan.obstacle {
             Some(obstacle) => self.do_without(obstacle, out),
+            None if places.is_empty() && !plan.unix.is_empty() => {
+                self.do_without(
+                    &format!("the service listens only on {unix}, and a gate needs a TCP port"),
+                    out,
+                );
+            }
+            None if self.holds() && !plan.unix.is_empty() => {
+                warn_once(
+                    &format!("connections to {unix} are not held, since a gate needs a TCP port"),
+                    out,
+                );
+            }
             // No error, or a release that has hung before it listens could never be replaced.
             None if places.is_empty() => {
                 warn_once(

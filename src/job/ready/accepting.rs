@@ -2,7 +2,7 @@
 
 use crate::{
     job::outbox::Outbox,
-    model::{Fact, Fault, Socket},
+    model::{Fact, Fault, Protocol, Socket},
 };
 use std::{
     collections::{HashMap, HashSet},
@@ -33,7 +33,7 @@ impl Accepting {
 
     /// `None` once the listener has accepted, and for UDP, which has no connections.
     pub fn unready_reason(&self, listener: &Socket) -> Option<String> {
-        if !listener.is_tcp() || self.has_accepted(listener) {
+        if listener.port.protocol == Protocol::Udp || self.has_accepted(listener) {
             return None;
         }
         let port = listener.port;

@@ -1,7 +1,11 @@
 //! The checks that the service may take its time to answer. A round tries each in turn.
 
 use crate::{
-    job::{outbox::Outbox, protocol::Effect, stop::hooks},
+    job::{
+        outbox::Outbox,
+        protocol::{Effect, Request},
+        stop::hooks,
+    },
     model::{Check, Escaped, Exit, Fetch, Pid, Port, ScriptRole, duration::FOREVER},
 };
 use std::{io, time::Duration};
@@ -100,6 +104,10 @@ impl Checks {
                 out.emit(Effect::StartScript(ScriptRole::Check, script, roots));
                 self.ends = out.now() + timeout;
             }
+            Some(Check::Log(text)) => {
+                out.ask(Request::SearchLog(text));
+                self.ends = FOREVER;
+            }
             None => return false,
         }
         self.index = index;
@@ -125,8 +133,11 @@ impl Checks {
     }
 
     pub fn note_fetched(&mut self, answer: Result<Option<u16>, String>, out: &Outbox) {
+        let is_good =
+            |status| matches!(&self.list[self.index], Check::Url(url) if url.statuses.has(status));
         let cause = match answer {
-            Ok(None | Some(200..=299)) => return self.note_result(Ok(()), out),
+            Ok(None) => return self.note_result(Ok(()), out),
+            Ok(Some(status)) if is_good(status) => return self.note_result(Ok(()), out),
             Ok(Some(status @ 300..=399)) => {
                 format!("answered {status}, and no redirect is followed")
             }
@@ -134,6 +145,15 @@ impl Checks {
             Err(cause) => format!("gave no answer: {}", Escaped::of(&cause)),
         };
         self.note_result(Err(cause.into()), out);
+    }
+
+    pub fn note_log_search(&mut self, is_found: io::Result<bool>, out: &Outbox) {
+        let cause = match is_found {
+            Ok(true) => return self.note_result(Ok(()), out),
+            Ok(false) => "has not found its text among the new lines of the log".into(),
+            Err(error) => format!("cannot read the log: {error}"),
+        };
+        self.note_result(Err(Failure::from(cause)), out);
     }
 
     pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &Outbox) {
@@ -160,6 +180,7 @@ impl Checks {
         let number = commands_among(&self.list[..=self.index]);
         match &self.list[self.index] {
             Check::Url(url) => url.shown.clone(),
+            Check::Log(_) => "--ready-log".into(),
             Check::Command(_) if commands_among(&self.list) == 1 => "--ready-cmd".into(),
             Check::Command(_) => format!("--ready-cmd {number}"),
         }

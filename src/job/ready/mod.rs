@@ -3,6 +3,7 @@
 
 mod accepting;
 mod checks;
+mod mains;
 mod reads;
 pub mod service;
 
@@ -87,7 +88,11 @@ impl Ready {
     /// What is missing, if that is known.
     pub fn last_failure(&self) -> Option<Failure> {
         let reason = self.service.unready_reason();
-        reason.map(Failure::from).or(self.checks.last_failure())
+        let of_manager = self.service.unfinished_start().map(Failure::from);
+        reason
+            .map(Failure::from)
+            .or(self.checks.last_failure())
+            .or(of_manager)
     }
 
     /// `wait` has no `release`.
@@ -158,6 +163,7 @@ impl Ready {
                 Phase::Waiting
             }),
             Phase::Checking => self.go_on_with_round(out),
+            Phase::Confirming if self.service.unfinished_start().is_some() => None,
             Phase::Confirming => return is_current.then_some(Phase::Steadying(out.now())),
             Phase::Steadying(_) if !self.service.is_admitted() => Some(Phase::Waiting),
             Phase::Steadying(since) => return self.succeed_if_steady(since),
@@ -271,9 +277,13 @@ impl Ready {
 
     pub fn note_look(&mut self, look: ServiceLook, out: &mut Outbox) {
         self.reads.end_look(out);
+        if let Some(mains) = &mut self.service.mains {
+            mains.note_look(&look, self.reads.last_look);
+        }
         if self
             .service
             .note_look(look, self.reads.follows_command, out)
+            && self.service.mains.is_none()
         {
             self.reads.is_look_wanted = true;
         }
@@ -312,9 +322,17 @@ impl Ready {
         self.reads.is_look_wanted = true;
     }
 
+    /// That of the manager's client, as often as the caller likes.
+    pub fn note_client_result(&mut self, result: &Result<(), String>, out: &Outbox) {
+        if let Some(mains) = &mut self.service.mains {
+            self.reads.is_look_wanted |= mains.note_result(result, out.now());
+        }
+    }
+
     pub fn note_orphan(&mut self) {
         self.service.note_orphan();
-        self.reads.is_look_wanted = true;
+        // Under a manager, it is only the client of the last look.
+        self.reads.is_look_wanted |= self.service.mains.is_none();
     }
 
     pub fn note_time_wait(&mut self, ports: &BTreeSet<Port>) {

@@ -1,11 +1,11 @@
 //! What is known of the service that is to become ready.
 
-use super::accepting::Accepting;
+use super::{accepting::Accepting, mains::Mains};
 use crate::{
     job::outbox::Outbox,
     model::{
-        Exit, Member, Outcome, Pid, Port, PortState, Problem, Process, Readiness, ServiceLook,
-        Socket, Spared,
+        Exit, Managed, Member, Outcome, Pid, Port, PortState, Problem, Process, Readiness,
+        ServiceLook, Socket, Spared,
     },
 };
 use std::{
@@ -22,12 +22,16 @@ const TIME_TO_MATCH: Duration = Duration::from_secs(1);
 
 /// The service that a restart has started.
 pub struct Release {
-    pub command: Pid,
-    /// That of COMMAND, with its PID.
-    pub name: String,
+    pub starter: Starter,
     pub old_listeners: Vec<Socket>,
     pub guard: Option<Guard>,
     pub writes_pidfile: bool,
+}
+
+pub enum Starter {
+    /// With its name and PID, for messages.
+    Command(Pid, String),
+    Manager(Arc<Managed>),
 }
 
 /// Where clients are kept from the new release until it serves, by the gate or by steering.
@@ -46,6 +50,8 @@ pub struct Service {
     may_come_to_match: bool,
     release: Option<Release>,
     command_exit: Option<Exit>,
+    /// For a release that a manager has started.
+    pub(super) mains: Option<Mains>,
 
     /// The latest.
     look: Option<ServiceLook>,
@@ -90,15 +96,25 @@ impl Service {
             readiness.ignored = guard.steered.clone();
         }
         let is_guarded = release.guard.is_some();
-        readiness.needs_any_port = release.old_listeners.iter().any(Socket::is_tcp)
+        let had_tcp = release.old_listeners.iter().any(Socket::is_tcp);
+        readiness.counts_unix_sockets =
+            !had_tcp && release.old_listeners.iter().any(Socket::is_unix);
+        readiness.needs_any_port = (had_tcp || readiness.counts_unix_sockets)
             && (readiness.has_no_check() || is_guarded && readiness.ports.is_empty());
         readiness.lists_listeners = readiness.needs_any_port || is_guarded;
+        if let Starter::Manager(service) = &release.starter {
+            self.mains = Some(Mains::new(Arc::clone(service)));
+        }
         self.release = Some(release);
     }
 
     /// For the checks after the old release has gone.
     pub fn forget_min_uptime(&mut self) {
         self.readiness.min_uptime = Duration::ZERO;
+    }
+
+    pub fn is_a_release(&self) -> bool {
+        self.release.is_some()
     }
 
     pub fn readiness(&self) -> &Readiness {
@@ -212,13 +228,16 @@ impl Service {
 
     /// `None` while it may still become ready.
     pub fn how_it_has_ended(&self) -> Option<String> {
+        if let Some(mains) = &self.mains {
+            return mains.failure().cloned();
+        }
         let head = self.head().filter(|head| Some(head.pid) != self.command());
         let failure = self.command_exit.filter(|&exit| exit != Exit::Code(0));
-        Some(match (&self.release, failure, head) {
-            (Some(release), Some(exit), _) => format!("{} {exit}", release.name),
+        Some(match (self.name_of_command(), failure, head) {
+            (Some(name), Some(exit), _) => format!("{name} {exit}"),
             _ if !self.has_exited() => return None,
             (.., Some(head)) => format!("{head} has exited"),
-            (Some(release), ..) => format!("all that {} started has exited", release.name),
+            (Some(name), ..) => format!("all that {name} started has exited"),
             (None, ..) => "no process matches, and a PID has no successor".into(),
         })
     }
@@ -227,9 +246,10 @@ impl Service {
     pub fn unready_reason(&self) -> Option<String> {
         let look = self.look.as_ref()?;
         if look.members.is_empty() && !self.readiness.is_for_anyone {
-            return Some(match (&look.doubt, &self.release) {
+            return Some(match (&look.doubt, self.name_of_command()) {
                 (Some(doubt), _) => doubt.note.message.clone(),
-                (None, Some(it)) => format!("{} has exited, and no process matches", it.name),
+                (None, Some(name)) => format!("{name} has exited, and no process matches"),
+                (None, None) if self.mains.is_some() => "its manager shows no new process".into(),
                 (None, None) => "no process matches".into(),
             });
         }
@@ -253,6 +273,11 @@ impl Service {
             }
             PortState::Unread(it) | PortState::Unknowable(it) => Some(it.note.message.clone()),
         })
+    }
+
+    /// What its manager has yet to do. Clients do not wait for that.
+    pub fn unfinished_start(&self) -> Option<String> {
+        self.mains.as_ref()?.unready_reason()
     }
 
     /// `wait` makes no connection.
@@ -392,7 +417,17 @@ impl Service {
     }
 
     fn command(&self) -> Option<Pid> {
-        self.release.as_ref().map(|release| release.command)
+        match self.release.as_ref()?.starter {
+            Starter::Command(pid, _) => Some(pid),
+            Starter::Manager(_) => None,
+        }
+    }
+
+    fn name_of_command(&self) -> Option<&str> {
+        match &self.release.as_ref()?.starter {
+            Starter::Command(_, name) => Some(name),
+            Starter::Manager(_) => None,
+        }
     }
 
     fn old_ports(&self) -> impl Iterator<Item = Port> {
@@ -426,8 +461,7 @@ mod tests {
     fn started() -> Service {
         let mut service = Service::new(Readiness::default(), true);
         service.expect(Release {
-            command: pid(200),
-            name: "start.sh (200)".into(),
+            starter: Starter::Command(pid(200), "start.sh (200)".into()),
             old_listeners: vec![listener(80)],
             guard: None,
             writes_pidfile: false,

@@ -10,19 +10,21 @@ use super::{
     protocol::{Notice, Request},
     ready::{
         Ready,
-        service::{Guard, Release, Service},
+        service::{Guard, Release, Service, Starter},
     },
     track::{Tracker, targets::Targets},
 };
-use crate::model::{Code, Launch, Note, Outcome, Pid, Plan, Problem, Signal};
+use crate::model::{Code, Launch, Managed, Note, Outcome, Pid, Plan, Problem, Signal};
 use overlap::Overlap;
 use preflight::Preflight;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Restart {
     pub preflight: Preflight,
     pub overlap: Overlap,
-    /// `None` for the other verbs.
+    is_wanted: bool,
+    /// `None` for the other verbs, and under a manager.
     launch: Option<Launch>,
     /// It has come as far as the pre-stop hook, which may stop the service.
     has_begun: bool,
@@ -41,7 +43,8 @@ impl Restart {
         };
         Restart {
             preflight: Preflight::new(restart.clone()),
-            launch: Some(restart.launch.clone()),
+            is_wanted: true,
+            launch: restart.launch.clone(),
             ..Restart::default()
         }
     }
@@ -73,15 +76,13 @@ impl Restart {
         let is_denied = tracker.targets().live().any(|(_, target)| target.denied);
         let is_unread = tracker.unknowns().iter().next().is_some();
         let has_problem = out.journal.problems().next().is_some();
-        self.launch.is_some()
-            && !self.overlap.has_gone_back()
-            && (is_denied || is_unread || has_problem)
+        self.is_wanted && !self.overlap.has_gone_back() && (is_denied || is_unread || has_problem)
     }
 
     /// A dropped SSH connection must not leave the service down.
     pub fn ignores(&self, signal: Signal, tracker: &Tracker) -> bool {
         let has_begun = self.has_begun || tracker.targets().any_touched();
-        self.launch.is_some() && signal == Signal::HUP && has_begun
+        self.is_wanted && signal == Signal::HUP && has_begun
     }
 
     pub fn note_beginning(&mut self) {
@@ -97,8 +98,17 @@ impl Restart {
         self.write_pidfile(out);
     }
 
-    /// What the wait for readiness has to know, once COMMAND has been started.
-    pub fn release(&self, tracker: &Tracker, gate: &Gatekeeper) -> Option<Release> {
+    /// What the wait for readiness has to know, once COMMAND has been started or the manager asked.
+    pub fn release(
+        &self,
+        tracker: &Tracker,
+        gate: &Gatekeeper,
+        managed: Option<&Arc<Managed>>,
+    ) -> Option<Release> {
+        let starter = match managed {
+            Some(service) => Starter::Manager(Arc::clone(service)),
+            None => Starter::Command(self.command?, self.name_of_command()?),
+        };
         let guard = match self.overlap.plan().filter(|_| self.overlap.has_begun()) {
             Some(plan) => Some(Guard {
                 ports: self.overlap.shared_ports(),
@@ -112,8 +122,7 @@ impl Restart {
             }),
         };
         Some(Release {
-            command: self.command?,
-            name: self.name_of_command()?,
+            starter,
             old_listeners: tracker.listeners().to_vec(),
             guard,
             writes_pidfile: self.writes_pidfile(),
@@ -136,7 +145,7 @@ impl Restart {
     }
 
     pub fn note_service(&mut self, service: &Service, tracker: &Tracker, out: &mut Outbox) {
-        let Some(head) = service.head().filter(|_| self.command.is_some()) else {
+        let Some(head) = service.head().filter(|_| self.is_wanted) else {
             return;
         };
         let in_pidfile = self.started();
@@ -164,7 +173,7 @@ impl Restart {
         if self.overlap.has_gone_back() {
             return out.ask(Request::RestorePidfiles);
         }
-        let Some(head) = self.started() else {
+        let Some(head) = self.started().filter(|_| self.launch.is_some()) else {
             return;
         };
         if let Some(Err(_)) = ready.end() {

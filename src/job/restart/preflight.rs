@@ -8,11 +8,12 @@ use crate::{
         track::{Tracker, targets::Targets},
     },
     model::{
-        Claim, Code, Consent, Endpoint, Identity, Note, Outcome, Pid, Process, Restart, Socket,
-        Surroundings, Task,
+        Check, Claim, Code, Consent, Endpoint, Identity, Note, Outcome, Pid, Process, Restart,
+        Socket, Surroundings, Task,
     },
     programs::kinds::{MANAGER_CLIENTS, is_among},
 };
+use std::io;
 
 #[derive(Default)]
 pub struct Preflight {
@@ -47,7 +48,7 @@ impl Preflight {
         out.ask(Request::Claim(Claim {
             identities,
             users,
-            chosen_user: self.plan.launch.user.clone(),
+            chosen_user: self.plan.launch.as_ref().and_then(|it| it.user.clone()),
             only_asks: self.plan.stop.consent == Consent::DryRun,
         }));
     }
@@ -69,7 +70,9 @@ impl Preflight {
         }
         self.rehearse_launch(out);
         out.read(Task::CheckPorts(self.plan.readiness.ports.clone()));
-        out.read(Task::Surroundings);
+        if self.plan.launch.is_some() {
+            out.read(Task::Surroundings);
+        }
         if self.plan.overlaps && !targets.is_empty() {
             out.read(Task::PlanOverlap);
         }
@@ -77,7 +80,33 @@ impl Preflight {
     }
 
     pub fn rehearse_launch(&self, out: &mut Outbox) {
-        out.ask(Request::Rehearse(self.plan.launch.clone()));
+        if let Some(launch) = self.plan.launch.clone() {
+            out.ask(Request::Rehearse(launch));
+        }
+        self.mark_log(out);
+    }
+
+    /// `--ready-log` looks only at what is written after the last call of this.
+    pub fn mark_log(&self, out: &mut Outbox) {
+        let is_searched = self
+            .plan
+            .readiness
+            .checks
+            .iter()
+            .any(|it| matches!(it, Check::Log(_)));
+        if let Some(log) = self.plan.log.clone().filter(|_| is_searched) {
+            out.ask(Request::MarkLog(log));
+        }
+    }
+
+    /// After the first signal, a failure must not keep the new release from starting.
+    pub fn note_log_mark(&self, result: io::Result<()>, out: &mut Outbox) {
+        if let (Err(error), None, false) = (result, out.first_signal(), out.journal.is_cut_short())
+        {
+            let message = format!("--ready-log cannot read the file of --log: {error}");
+            out.journal
+                .abort(Note::new(Code::File, message).means(Outcome::Error));
+        }
     }
 
     pub fn note_rehearsal(&mut self, result: Result<Surroundings, Note>, out: &mut Outbox) {
@@ -93,7 +122,11 @@ impl Preflight {
         };
         let process = &root.process;
         let losses = old.losses(process, &self.surroundings);
-        let is_a_client = is_among(MANAGER_CLIENTS, self.plan.launch.name().0);
+        let is_a_client = self
+            .plan
+            .launch
+            .iter()
+            .any(|it| is_among(MANAGER_CLIENTS, it.name().0));
         if losses.is_empty() || is_a_client || out.journal.is_cut_short() {
             return;
         }

@@ -57,16 +57,38 @@ impl Ladder {
     pub fn begin_step(
         &self,
         index: usize,
+        has_stop_cmd: bool,
         tracker: &mut Tracker,
         out: &mut Outbox,
     ) -> Option<Round> {
         let mut round = Round::new(&self.schedule, index, out.now())?;
         round.falls_back_on_term = self.falls_back_on_term;
+        if has_stop_cmd {
+            round.has_stop_cmd = true;
+            // What runs below a script has been asked too.
+            round.traps_end = round.last_call;
+        }
         tracker.targets_mut().note_step(index);
         out.note_first_signal();
         let holds = Holds::new(tracker.targets(), round, out.now(), self.signal_all);
         send(round, holds.released(), SendReason::Step, tracker, out);
         Some(round)
+    }
+
+    /// For a step whose `--stop-cmd` has failed. Its deadline stays.
+    pub fn send_after_all(
+        &self,
+        mut round: Round,
+        tracker: &mut Tracker,
+        out: &mut Outbox,
+    ) -> Round {
+        round.has_stop_cmd = false;
+        if round.countdown.if_it_ends().is_some() {
+            round.countdown.length = round.countdown.ends.saturating_sub(out.now());
+        }
+        let unsignalled = asked_in(round, tracker.targets(), |asked, _| !asked.is_sent);
+        send(round, unsignalled, SendReason::Step, tracker, out);
+        round
     }
 
     /// Sends what is due in this step, and says whether the step is over.
@@ -107,6 +129,8 @@ fn send(
     out: &mut Outbox,
 ) {
     let targets = tracker.targets_mut();
+    let is_sent = round.is_sent()
+        || round.has_stop_cmd && round.signal != Signal::NONE && reason != SendReason::Step;
     let mut usual = Vec::new();
     let mut fallback = Vec::new();
     for &id in &to {
@@ -121,6 +145,7 @@ fn send(
             step: round.index,
             signal,
             reason,
+            is_sent,
             handling,
             resumed: false,
         };
@@ -131,6 +156,12 @@ fn send(
         tracker.look_by(out.now() + pause);
     }
 
+    if !is_sent {
+        if reason == SendReason::Step {
+            out.announce(Notice::OnlyWaiting(round.countdown.if_it_ends()));
+        }
+        return;
+    }
     if reason == SendReason::Step && !to.is_empty() && usual.is_empty() && fallback.is_empty() {
         let countdown = round.countdown.if_it_ends();
         return out.announce(Notice::SentByOther(round.signal, countdown));
@@ -146,7 +177,7 @@ fn send(
 /// CONT lets a suspended target act on the signal that it got.
 fn resume_suspended(round: Round, targets: &mut Targets, out: &mut Outbox) {
     let suspended = asked_in(round, targets, |asked, it| {
-        it.handling.suspended && !asked.resumed
+        it.handling.suspended && asked.is_sent && !asked.resumed
     });
     for &id in &suspended {
         if let Some(asked) = &mut targets[id].asked {
@@ -177,7 +208,7 @@ mod tests {
         let ladder = Ladder::new("TERM/10s/KILL/1s".parse().unwrap(), signal_all);
         let mut tracker = master_with(2);
         let mut out = at(0);
-        let round = ladder.begin_step(0, &mut tracker, &mut out).unwrap();
+        let round = ladder.begin_step(0, false, &mut tracker, &mut out).unwrap();
         (ladder, round, tracker, out)
     }
 
@@ -199,6 +230,10 @@ mod tests {
         assert_eq!(signals(&mut out), [(Signal::TERM, vec![0, 1, 2])]);
         assert!(!ladder.poll(round, &mut tracker, &mut at(9999)));
         assert!(ladder.poll(round, &mut tracker, &mut at(10_000)));
-        assert!(ladder.begin_step(1, &mut tracker, &mut out).is_none());
+        assert!(
+            ladder
+                .begin_step(1, false, &mut tracker, &mut out)
+                .is_none()
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! The signals of a stop, and the hooks between them.
+//! The signals of a stop, the hooks between them, and the other ways to ask.
 
 pub mod deliveries;
 pub mod dump;
@@ -6,17 +6,23 @@ mod fence;
 mod holds;
 pub mod hooks;
 mod ladder;
+mod manager;
 pub mod round;
+mod stop_cmd;
 
 use crate::model::{Plan, Query};
 use fence::Fence;
 use hooks::Hooks;
 use ladder::Ladder;
+use manager::Manager;
+use stop_cmd::StopCmd;
 
 pub struct Stop {
     pub hooks: Hooks,
     pub ladder: Ladder,
     pub fence: Fence,
+    pub stop_cmd: StopCmd,
+    pub manager: Manager,
 }
 
 impl Stop {
@@ -27,6 +33,8 @@ impl Stop {
         let may_lose_children = query.children && !plan.is_run();
         Stop {
             hooks: Hooks::new(&stopping, requires_grace),
+            stop_cmd: StopCmd::new(&stopping),
+            manager: Manager::new(plan, query),
             fence: Fence::new(
                 may_lose_children,
                 stopping.schedule.kill.unwrap_or_default(),

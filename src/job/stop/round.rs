@@ -18,6 +18,8 @@ pub struct Round {
     pub signal: Signal,
     /// Whether a target that ignores the signal gets TERM in its place.
     pub falls_back_on_term: bool,
+    /// Whether `--stop-cmd` stands for the signal, to those whose turn comes at once.
+    pub has_stop_cmd: bool,
     pub countdown: Countdown,
     pub traps_end: Duration,
     /// `FOREVER` in a step that has none.
@@ -46,11 +48,17 @@ impl Round {
             index,
             signal: step.signal,
             falls_back_on_term: false,
+            has_stop_cmd: false,
             countdown,
             traps_end: now + TRAP_HOLD.min(step.wait / 3),
             last_call,
             late_call: last_call.max(countdown.ends.saturating_sub(LATE_CALL)),
         })
+    }
+
+    /// Whether the step has begun with a signal.
+    pub fn is_sent(&self) -> bool {
+        self.signal != Signal::NONE && !self.has_stop_cmd
     }
 
     pub fn signal_for(&self, handling: SignalHandling) -> Signal {

@@ -39,7 +39,7 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(plan: &Plan, query: &Query) -> Tracker {
         Tracker {
-            sends_signals: !matches!(plan, Plan::Wait { .. }),
+            sends_signals: !matches!(plan, Plan::Wait { .. }) && !query.asks_manager,
             follows_children: query.children,
             looks: Looks::new(plan.poll_interval()),
             ..Tracker::default()

@@ -30,6 +30,8 @@ pub struct Target {
     pub rewritten_jar: Option<PathBuf>,
 
     pub handling: SignalHandling,
+    /// Its status was not seen, and it has ended only when its manager's time was up.
+    pub outlasted_its_manager: bool,
     /// It has to be signalled, and may not be.
     pub denied: bool,
     /// It belongs to an old release that a restart has gone back to, and is not to be stopped any more.
@@ -47,6 +49,8 @@ pub struct Asked {
     pub step: usize,
     pub signal: Signal,
     pub reason: SendReason,
+    /// False if the step only waits, or asks in another way.
+    pub is_sent: bool,
     /// As it was then. A handler often resets itself, and is still at work.
     pub handling: SignalHandling,
     /// CONT has followed.
@@ -70,11 +74,16 @@ impl Target {
     /// By its master, its manager, or the kernel when memory ran out.
     pub fn was_killed_by_another(&self) -> bool {
         self.exit == Some(Exit::Signal(Signal::KILL)) && !self.was_killed()
+            || self.outlasted_its_manager
     }
 
-    /// Whether it has had a signal, or is gone.
+    pub fn was_asked_without_a_signal(&self) -> bool {
+        self.asked.is_some_and(|asked| !asked.is_sent)
+    }
+
+    /// Whether it has been asked to exit, or is gone.
     pub fn is_touched(&self) -> bool {
-        !self.signals.is_empty() || !self.is_live()
+        !self.signals.is_empty() || self.was_asked_without_a_signal() || !self.is_live()
     }
 
     pub fn asked_in(&self, step: usize) -> Option<Asked> {
@@ -226,6 +235,7 @@ impl Targets {
             handling: found.handling,
             denied,
             is_kept: false,
+            outlasted_its_manager: false,
             born_in,
             asked: None,
             had_with_group: None,
@@ -246,7 +256,8 @@ impl Targets {
         let Asked {
             handling, signal, ..
         } = asked;
-        self.is_step_handled |= handling.may_handle(signal) || handling.ignores(signal);
+        self.is_step_handled |=
+            !asked.is_sent || handling.may_handle(signal) || handling.ignores(signal);
         self.all[id].asked = Some(asked);
     }
 
@@ -267,6 +278,11 @@ impl Targets {
         self.live.clear();
         self.exited.clear();
         self.all.iter_mut().for_each(|target| target.is_kept = true);
+    }
+
+    /// The graceful step that began last.
+    pub fn step(&self) -> Option<usize> {
+        self.step
     }
 
     pub fn note_step(&mut self, step: usize) {

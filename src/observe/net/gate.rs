@@ -1,6 +1,10 @@
 //! Where a gate may stand: before the targets' listeners, and never before another process's.
 
-use super::{listeners::tcp_listeners, owners::Owners, rivals::foreign_listeners};
+use super::{
+    listeners::{tcp_listeners, unix_listeners_among},
+    owners::Owners,
+    rivals::foreign_listeners,
+};
 use crate::{
     model::{Endpoint, Fault, GatePlan, Port, Problem, Socket},
     observe::context::Context,
@@ -27,9 +31,15 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
         .map_err(unknown)?;
     let targets = context.targets();
     let owners = Owners::read(reader, &targets);
-    let is_own = |listener: &&Socket| owners.has(listener);
+    let of_manager = listeners_of_manager(context, &listeners, &owners)?;
+    let is_own = |listener: &&Socket| owners.has(listener) || of_manager.contains(listener);
     let own = Vec::from_iter(listeners.iter().filter(is_own).chain(earlier).copied());
-    let mut plan = GatePlan::default();
+    let endpoints = context.scope.query.endpoints();
+    let unix = narrowed(&unix_listeners_among(reader, &owners), endpoints);
+    let mut plan = GatePlan {
+        unix: unix.iter().map(|it| it.port).collect(),
+        ..GatePlan::default()
+    };
     if own.is_empty() {
         let unread = owners.unread().next();
         let unseen = unread.and_then(|(pid, _)| targets.iter().find(|target| target.pid == pid));
@@ -42,9 +52,10 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
 
     let mut nearby = listeners;
     nearby.retain(|listener| own.iter().any(|own| own.overlaps(listener)));
+    nearby.retain(|listener| !of_manager.contains(listener));
     let foreign = foreign_listeners(context, &nearby, &owners)?;
     plan.shared = foreign.iter().map(|other| other.listener.port).collect();
-    for place in narrowed(&own, context.scope.query.endpoints()) {
+    for place in narrowed(&own, endpoints) {
         if let Some(other) = foreign.iter().find(|other| other.listener.overlaps(&place)) {
             let (port, holder) = (place.port, other.name());
             plan.obstacle = Some(format!(
@@ -64,6 +75,29 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
     Ok(plan)
 }
 
+/// Those that the manager of `--service` holds for it, as for a socket unit or a cluster of pm2.
+fn listeners_of_manager(context: &Context, all: &[Socket], owners: &Owners) -> Result<Vec<Socket>, Problem> {
+    let Some(service) = &context.scope.managed else {
+        return Ok(Vec::new());
+    };
+    let manager = Owners::of(context.reader, all, &[service.manager.process.pid]);
+    let mut held = Vec::from_iter(all.iter().copied().filter(|it| manager.has(it)));
+    if !service.entries.iter().any(|entry| entry.has_no_listener) {
+        held.retain(|listener| owners.has(listener));
+        return Ok(held);
+    }
+
+    // Nothing shows for which of its services the manager listens.
+    let checked = &context.scope.query.checked_ports;
+    if held.iter().any(|listener| checked.contains(&listener.port)) {
+        held.retain(|listener| checked.contains(&listener.port));
+    } else if held.iter().any(|listener| listener.port != held[0].port) {
+        let message = format!("{} listens on several ports; name that of {service} with restart --ready", service.manager);
+        return Err(Note::new(Code::NoGate, message).means(Outcome::Error));
+    }
+    Ok(held)
+}
+
 fn has_clients(reader: &Reader, port: Port) -> bool {
     let connections = reader.sockets(Sockets::Connections, Some(port.number));
     connections.is_ok_and(|connections| !connections.is_empty())
@@ -76,8 +110,8 @@ fn narrowed(listeners: &[Socket], endpoints: &[Endpoint]) -> Vec<Socket> {
     }
     let mut places = Vec::new();
     for listener in listeners {
-        for endpoint in endpoints.iter().filter(|&&it| listener.serves(it)) {
-            let address = endpoint.address.unwrap_or(listener.address);
+        for address in endpoints.iter().flat_map(|it| it.addresses_at(listener)) {
+            let address = address.unwrap_or(listener.address);
             places.push(Socket {
                 address,
                 ..*listener

@@ -2,14 +2,16 @@
 
 use super::owners::Owners;
 use crate::{
-    model::{Endpoint, Fact, Protocol, Socket},
-    os::{About, Reader, Sockets},
+    model::{Endpoint, Fact, Pid, Port, Protocol, Socket},
+    os::{About, Reader, Sockets, System},
 };
+use std::collections::BTreeSet;
 
 pub fn tcp_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
     reader.sockets(Sockets::Listeners(Protocol::Tcp), None)
 }
 
+/// Those of TCP and UDP.
 pub fn all_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
     let udp = reader.sockets(Sockets::Listeners(Protocol::Udp), None)?;
     Ok([tcp_listeners(reader)?, udp].concat())
@@ -24,13 +26,39 @@ pub fn unix_listeners(reader: &Reader) -> Vec<Socket> {
     listeners
 }
 
+/// Each has the path at which a client finds it. One that no path leads to any more is left out.
+pub fn unix_listeners_among(reader: &Reader, owners: &Owners) -> Vec<Socket> {
+    let listeners = if owners.is_empty() {
+        Vec::new()
+    } else {
+        unix_listeners(reader)
+    };
+    let own = Vec::from_iter(
+        listeners
+            .into_iter()
+            .filter_map(|it| Some((owners.owner(&it)?, it))),
+    );
+    let with_path = |system: &dyn System, &(pid, listener): &(Pid, Socket)| {
+        let port = match listener.port.path() {
+            Some(name) if name.is_relative() => Port::unix(&system.cwd(pid)?.join(name)),
+            _ => listener.port,
+        };
+        let there = system.list(Sockets::Listeners(port.protocol), None)?;
+        Ok(there.into_iter().find(|it| it.inode == listener.inode))
+    };
+    reader
+        .each("its sockets' paths", &own, with_path)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
+
 /// Those that serve any of these. The kernel is asked once, however many there are.
 pub fn listeners_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
     let mut sockets = Vec::new();
-    for protocol in [Protocol::Tcp, Protocol::Udp] {
-        if endpoints.iter().any(|it| it.port.protocol == protocol) {
-            sockets.extend(reader.sockets(Sockets::Listeners(protocol), only_port(endpoints))?);
-        }
+    for protocol in BTreeSet::from_iter(endpoints.iter().map(|it| it.port.protocol)) {
+        sockets.extend(reader.sockets(Sockets::Listeners(protocol), only_port(endpoints))?);
     }
     sockets.retain(|socket| endpoints.iter().any(|&endpoint| socket.serves(endpoint)));
     Ok(sockets)
@@ -51,7 +79,7 @@ pub fn still_open(reader: &Reader, listeners: &[Socket]) -> Fact<Vec<Socket>> {
     Ok(open)
 }
 
-/// Those that any of these processes can be seen to hold, from the lowest port up.
+/// Those that any of these processes can be seen to hold, from the lowest port up. Unix sockets come last.
 pub fn listeners_of(reader: &Reader, processes: &[impl About]) -> Fact<Vec<Socket>> {
     let owners = Owners::read(reader, processes);
     if let Some((_, fault)) = owners.unread().find(|(_, fault)| fault.is_failure()) {
@@ -67,5 +95,6 @@ pub fn listeners_among(reader: &Reader, owners: &Owners) -> Fact<Vec<Socket>> {
     let mut listeners = all_listeners(reader)?;
     listeners.retain(|listener| owners.has(listener));
     listeners.sort_by_key(|listener| listener.port);
+    listeners.extend(unix_listeners_among(reader, owners));
     Ok(listeners)
 }

@@ -1,7 +1,7 @@
 //! The processes that would keep the new release from its ports, since they outlive the stop.
 
 use super::{
-    listeners::all_listeners,
+    listeners::{all_listeners, listeners_on},
     owners::{Owners, by_inode},
 };
 use crate::{
@@ -32,7 +32,15 @@ impl Foreign {
 
 /// Refuses if such a process holds the port of a check, or shares a listener with a target.
 pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem> {
-    let list = || match all_listeners(context.reader) {
+    let unix = Vec::from_iter(checks.iter().copied().filter(|it| it.port.path().is_some()));
+    let read = || {
+        Ok([
+            all_listeners(context.reader)?,
+            listeners_on(context.reader, &unix)?,
+        ]
+        .concat())
+    };
+    let list = || match read() {
         Err(Fault::Unsupported(_)) if checks.is_empty() => Ok(Vec::new()),
         listeners => listeners.map_err(|fault| Problem::unknown("check a port", &fault)),
     };

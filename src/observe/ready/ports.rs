@@ -88,7 +88,10 @@ impl PortChecker {
 }
 
 fn open(listener: Socket, check: Endpoint) -> PortState {
-    let address = check.address.filter(|address| !address.is_unspecified());
+    let address = check
+        .addresses_at(&listener)
+        .flatten()
+        .find(|address| !address.is_unspecified());
     PortState::Open(Socket {
         address: address.unwrap_or(listener.address),
         ..listener

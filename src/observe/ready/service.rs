@@ -2,10 +2,11 @@
 
 use super::ports::PortChecker;
 use crate::{
-    model::{Fact, Member, Pid, PortState, Process, Readiness, ServiceLook, Unknown},
+    model::{Fact, Managed, Member, Pid, PortState, Process, Readiness, ServiceLook, Unknown},
     observe::{
         births::Moment,
         context::Context,
+        managed::main_pids,
         net::listeners::{listeners_of, listeners_on},
         pinned::{Pinned, inspect},
         select::{final_look::matches_of, search::search},
@@ -35,7 +36,8 @@ impl Service {
             let pids = Vec::from_iter(look.members.iter().map(|member| member.process.pid));
             look.listeners = listeners_of(context.reader, &pids).unwrap_or_default();
             look.listeners
-                .retain(|it| it.is_tcp() && !readiness.ignored.contains(it));
+                .retain(|it| it.is_tcp() || it.is_unix() && readiness.counts_unix_sockets);
+            look.listeners.retain(|it| !readiness.ignored.contains(it));
         }
         look
     }
@@ -47,6 +49,12 @@ impl Service {
         let mut listeners = listeners_on(context.reader, checks);
         if let Ok(listeners) = &mut listeners {
             listeners.retain(|it| !readiness.ignored.contains(it));
+        }
+
+        if let Some(service) = &context.scope.managed {
+            let mut look = self.find_managed(context, service);
+            look.ports = self.ports.states(context, checks, &listeners, &look);
+            return look;
         }
 
         // A search of all processes is slow on a crowded host, and what is known may be enough.
@@ -72,6 +80,37 @@ impl Service {
             look.doubt = look.doubt.or(found.doubt);
         }
         look.ports = self.ports.states(context, checks, &listeners, &look);
+        look
+    }
+
+    /// A client takes up to a second to answer, so it is asked only while a main process is missing.
+    fn find_managed(&mut self, context: &Context, service: &Managed) -> ServiceLook {
+        let mut mains = Vec::new();
+        let mut doubt = None;
+        if self.matches.len() < service.entries.len() {
+            match main_pids(context.reader, service) {
+                Ok(pids) => mains = context.readable(&pids),
+                Err(problem) => doubt = Some(problem),
+            }
+        }
+        if let Some(asked) = context.situation.manager_asked {
+            drop_older(&mut mains, asked);
+        }
+        self.matches
+            .retain(|known| !mains.iter().any(|main| main.is_same(known)));
+        self.matches
+            .extend(mains.iter().map(|main| Arc::clone(&main.process)));
+
+        let mut look = self.find_members(context, mains);
+        for member in &mut look.members {
+            member.matched = self
+                .matches
+                .iter()
+                .any(|main| main.is_same(&member.process));
+        }
+        self.matches
+            .retain(|main| self.known.iter().any(|known| known.is_same(main)));
+        look.doubt = doubt.or(look.doubt);
         look
     }
 

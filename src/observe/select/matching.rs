@@ -40,7 +40,10 @@ impl Selector {
             }
             Selector::Older { age, at } => Ok(process.stat.start + *age < *at),
             // The search has made candidates only of the processes that these pick.
-            Selector::Pids(_) | Selector::Pidfiles(_) | Selector::Ports(_) => Ok(true),
+            Selector::Pids(_)
+            | Selector::Pidfiles(_)
+            | Selector::Ports(_)
+            | Selector::Service(_) => Ok(true),
         }
     }
 }

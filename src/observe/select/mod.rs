@@ -11,9 +11,11 @@ pub mod ports;
 pub mod resolve;
 pub mod scan;
 pub mod search;
+pub mod service;
 pub mod successor;
 #[cfg(test)]
 mod tests;
+mod through_manager;
 
 use super::{
     context::Context,
@@ -64,11 +66,13 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
         untouchable,
         port_refusals::draining(context, &search, &pins)?,
         too_many(query, roots.len()),
+        through_manager::refusal(context, &search.mains, &roots),
         supervised,
         successor::of_another_user(context, &roots)?,
     ];
 
     selection.found = found;
+    selection.managed = context.scope.managed.clone();
     selection.spared = family.spared;
     selection.unknowns = [&search.unknowns[..], &family.unknowns].concat();
     selection.refusal = refusals.into_iter().flatten().next();
@@ -145,7 +149,8 @@ fn supervisions(
 ) -> (Vec<Supervision>, Option<Note>) {
     let mut restarted = Vec::new();
     let mut refusal = None;
-    if context.scope.query.purpose == Purpose::Wait {
+    let query = &context.scope.query;
+    if query.purpose == Purpose::Wait || query.asks_manager || query.service().is_some() {
         return (restarted, refusal);
     }
     for (root, supervision) in roots.iter().zip(Managers::new(context).of(roots)) {

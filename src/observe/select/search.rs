@@ -14,6 +14,7 @@ use crate::{
     observe::{
         births::Births,
         context::{Context, not_listed},
+        managed::main_pids,
         net::owners::inodes,
         pinned::{Pinned, inspect, inspect_one},
     },
@@ -27,7 +28,9 @@ pub struct Search {
     pub candidates: Vec<Candidate>,
     /// Those that came close, for the hints.
     pub near_misses: Vec<Pid>,
-    /// Those that `--pid`, `--pidfile` and `--parent` allow, if any is given.
+    /// The main processes of `--service`.
+    pub mains: Vec<Pid>,
+    /// Those that `--pid`, `--pidfile`, `--parent` and `--service` allow, if any is given.
     picked: Option<HashSet<Pid>>,
     /// The ports of `--port` on which nothing listens.
     pub idle_ports: Vec<Endpoint>,
@@ -56,6 +59,12 @@ pub fn search(context: &Context, near: &[Pattern]) -> Result<Search, Problem> {
                     files.extend(Pidfile::read(context, path, &mut search.warnings)?);
                 }
                 search.pick(files.iter().flat_map(Pidfile::pids));
+            }
+            Selector::Service(_) => {
+                if let Some(service) = &context.scope.managed {
+                    search.mains = main_pids(reader, service)?;
+                }
+                search.pick(search.mains.clone());
             }
             Selector::Parents(parents) => search.pick(children_of(context, parents)?),
             Selector::Ports(endpoints) => listeners = Some(Listeners::on(reader, endpoints)?),

@@ -1,7 +1,7 @@
 //! The roots that `restart` refuses to replace.
 
 use crate::{
-    model::{Code, Escaped, Note, Problem, Selector, Successor, User},
+    model::{Action, Code, Escaped, Note, Problem, Selector, Successor, User},
     observe::{
         context::Context,
         managers::{Restarts, Supervision},
@@ -16,12 +16,16 @@ pub fn supervised(context: &Context, root: &Pinned, supervision: &Supervision) -
     if context.scope.query.successor == Successor::None || supervision.restarts != Restarts::Yes {
         return None;
     }
+    let hold = if context.scope.query.overlaps {
+        " --hold-connections"
+    } else {
+        ""
+    };
     let message = format!(
-        "{name} would restart {} beside COMMAND; restart it through {name} and use gracestop wait \
-         --ready, or first use {}",
+        "{} would restart {} beside COMMAND; use {}{hold}",
+        supervision.manager.name,
         root.process,
-        supervision.command,
-        name = supervision.manager.name,
+        supervision.advice(Action::Restart)
     );
     Some(Note::new(Code::Supervised, message).about(root.pid))
 }

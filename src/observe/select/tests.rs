@@ -84,6 +84,7 @@ fn query() -> impl Strategy<Value = Query> {
         Just(vec![shop()]),
         Just(vec![Selector::Names(vec!["worker".into(), "tail".into()])]),
         Just(vec![Selector::Ports(vec![Endpoint {
+            is_localhost: false,
             address: None,
             port: crate::os::fake::PORT
         }])]),

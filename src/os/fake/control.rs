@@ -3,8 +3,8 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid,
-        Process, Reach, Received, ScriptRole, Side, Signal, Socket, Started, Surroundings,
+        Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan,
+        Pid, Process, Reach, Received, ScriptRole, Side, Signal, Socket, Started, Surroundings,
         TargetId,
         duration::{self, FOREVER},
     },
@@ -16,6 +16,7 @@ use crate::{
 use std::{
     ffi::{OsStr, OsString},
     io,
+    path::Path,
     time::Duration,
 };
 
@@ -185,6 +186,14 @@ impl Children for Fake {
         Vec::new()
     }
 
+    fn start_client(&mut self, _: &Call) -> io::Result<Pid> {
+        unreachable!("the invented machine has no manager")
+    }
+
+    fn output_of_client(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
     /// Whoever listens answers, a little later.
     fn fetch(&mut self, _: Fetch) {
         let mut machine = self.machine();
@@ -289,6 +298,14 @@ impl Launcher for Fake {
 
     fn end_of_log(&mut self) -> Vec<u8> {
         Vec::new()
+    }
+
+    fn mark_log(&mut self, _: &Path) -> io::Result<()> {
+        unreachable!("the invented machine has no log")
+    }
+
+    fn log_has(&mut self, _: Vec<u8>) -> io::Result<bool> {
+        unreachable!("the invented machine has no log")
     }
 }
 

@@ -11,8 +11,8 @@ use crate::{
         system::{
             System,
             files::Files,
+            managers::Managers,
             procs::{Handle, Procs},
-            systemd::Systemd,
         },
     },
 };
@@ -217,7 +217,7 @@ impl Files for Fake {
     }
 }
 
-impl Systemd for Fake {}
+impl Managers for Fake {}
 
 impl System for Fake {}
 

@@ -52,6 +52,22 @@ impl Account {
         Ok(account)
     }
 
+    /// That of a process with these ids, if gracestop is root, or else its own.
+    pub fn nearest_to(uid: u32, gid: u32) -> Account {
+        if users::own() != 0 || uid == 0 {
+            return Account::default();
+        }
+        // In a container, a user often has no entry in the database.
+        Account::find(Some(&uid.to_string())).unwrap_or(Account {
+            ids: Some(Ids {
+                user: uid,
+                group: gid,
+                groups: Vec::new(),
+            }),
+            ..Account::default()
+        })
+    }
+
     pub fn uid(&self) -> u32 {
         self.ids.as_ref().map_or(users::own(), |ids| ids.user)
     }

@@ -1,8 +1,10 @@
 //! Starting the new release, and the files that go with it.
 
 mod account;
+pub mod client;
 mod links;
 mod log;
+pub mod log_search;
 mod pidfile;
 mod program;
 mod saved;

@@ -14,6 +14,7 @@ use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     os::fd::OwnedFd,
+    path::Path,
 };
 
 pub struct Connection {
@@ -25,22 +26,34 @@ pub struct Connection {
 impl Connection {
     /// It does not wait for the handshake.
     pub fn to(listener: Socket) -> Fact<Connection> {
+        let socket = match listener.port.path() {
+            Some(path) => connect_to_path(path),
+            None => probe::connect(Connection::address_of(listener)),
+        };
+        Ok(Connection {
+            socket: socket.map_err(failed)?,
+            listener,
+            is_half_closed: false,
+        })
+    }
+
+    fn address_of(listener: Socket) -> SocketAddr {
         // IPv6 is often turned off, even for loopback.
         let address = match listener.address {
             any if any.is_unspecified() && listener.v6_only => Ipv6Addr::LOCALHOST.into(),
             any if any.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
             address => address,
         };
-        let socket = probe::connect((address, listener.port.number).into()).map_err(failed)?;
-        Ok(Connection {
-            socket,
-            listener,
-            is_half_closed: false,
-        })
+        (address, listener.port.number).into()
     }
 
     /// A server that has accepted it may also keep it open, and never read it.
     fn is_held_by_a_process(&self) -> Fact<bool> {
+        if self.listener.is_unix() {
+            let backlogged = sockets::list(Sockets::Backlogged, None)?;
+            let is_queued = backlogged.iter().any(|it| it.inode == self.listener.inode);
+            return Ok(!is_queued && self.listener_is_open()?);
+        }
         let own = net::getsockname(&self.socket).and_then(SocketAddr::try_from);
         let own_port = own.map_err(failed)?.port();
         let all = sockets::list(Sockets::Connections, Some(self.listener.port.number))?;
@@ -73,6 +86,18 @@ impl Knock for Connection {
             Err(errno) => Err(failed(errno)),
         }
     }
+}
+
+fn connect_to_path(path: &Path) -> io::Result<OwnedFd> {
+    let flags = net::SocketFlags::CLOEXEC | net::SocketFlags::NONBLOCK;
+    let socket = net::socket_with(
+        net::AddressFamily::UNIX,
+        net::SocketType::STREAM,
+        flags,
+        None,
+    )?;
+    net::connect(&socket, &net::SocketAddrUnix::new(path)?)?;
+    Ok(socket)
 }
 
 fn failed(error: impl Into<io::Error>) -> Fault {

@@ -2,7 +2,7 @@
 
 mod unsupported;
 
-use super::system::{System, files::Files, net::Net, procs::Procs, systemd::Systemd};
+use super::system::{System, files::Files, managers::Managers, net::Net, procs::Procs};
 use crate::model::{CommandLine, Environment, Fact, Fault, Gate, Mark, Pid, Socket, Stat, Status};
 use nix::unistd;
 use std::{
@@ -223,7 +223,7 @@ impl Net for Portable {}
 
 impl Files for Portable {}
 
-impl Systemd for Portable {}
+impl Managers for Portable {}
 
 impl System for Portable {}
 

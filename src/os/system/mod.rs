@@ -3,8 +3,11 @@
 //! answer.
 
 pub mod files;
+pub mod managers;
 pub mod net;
 pub mod procs;
-pub mod systemd;
 
-pub trait System: procs::Procs + net::Net + files::Files + systemd::Systemd + Send + Sync {}
+pub trait System:
+    procs::Procs + net::Net + files::Files + managers::Managers + Send + Sync
+{
+}

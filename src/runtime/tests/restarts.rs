@@ -15,6 +15,7 @@ use proptest::prelude::*;
 use std::collections::BTreeSet;
 
 const PORT: Endpoint = Endpoint {
+    is_localhost: false,
     address: None,
     port: fake::PORT,
 };
@@ -40,6 +41,7 @@ fn release(has_script: bool, life: Duration) -> Vec<FakeProcess> {
 
 fn readiness(has_checks: bool) -> Readiness {
     let url = Url {
+        statuses: Default::default(),
         text: "http://shop/".into(),
         shown: "http://shop/".into(),
         port: fake::PORT,
@@ -61,10 +63,11 @@ fn restart_plan(stop: Stop, holds_connections: bool, has_checks: bool) -> Plan {
         ..Launch::default()
     };
     Plan::Restart(Box::new(Restart {
+        log: None,
         stop,
         holds_connections,
         overlaps: false,
-        launch,
+        launch: Some(launch),
         readiness: readiness(has_checks),
         identities: Vec::new(),
     }))

@@ -8,6 +8,10 @@
 # With a command, the role runs `gracestop restart`. gracestop_args then needs --log too.
 # gracestop_start: [java, -jar, /opt/shop/shop.jar]
 
+# With the name of a systemd unit, or of another manager's service, the role restarts that through its
+# manager. gracestop_args then needs no selector, and may be left out.
+# gracestop_service: shop
+
 # The directory in which gracestop runs, and so the one in which the new release starts.
 # gracestop_chdir: /opt/shop
 

@@ -7,7 +7,8 @@
   ansible.builtin.assert:
     that:
       - gracestop_binary is defined
-      - gracestop_args is defined and gracestop_args is not string
+      - gracestop_args is defined or gracestop_service is defined
+      - gracestop_args | default([]) is not string
     fail_msg: Set gracestop_binary to the static binary, and gracestop_args to a list such as [--port, 8080].
     quiet: true
 
@@ -15,7 +16,7 @@
   ansible.builtin.assert:
     that:
       - gracestop_start is not string and gracestop_start | length > 0
-      - "'--' not in gracestop_args"
+      - "'--' not in gracestop_args | default([])"
     fail_msg: Set gracestop_start to a list of arguments, and write --pattern in place of -- in gracestop_args.
     quiet: true
   when: gracestop_start is defined
@@ -29,8 +30,11 @@
 
 - name: Stop or restart the service
   vars:
-    gracestop_verb: "{{ 'restart' if gracestop_start is defined else 'stop' }}"
-    gracestop_words: "{{ gracestop_args + (['--'] + gracestop_start if gracestop_start is defined else []) }}"
+    gracestop_verb: "{{ 'restart' if gracestop_start is defined or gracestop_service is defined else 'stop' }}"
+    gracestop_words: >-
+      {{ (['--service=' ~ gracestop_service] if gracestop_service is defined else [])
+         + gracestop_args | default([])
+         + (['--'] + gracestop_start if gracestop_start is defined else []) }}
     gracestop_program: "{{ gracestop_scratch.path ~ '/gracestop' if gracestop_probe is skipped else gracestop_path }}"
     gracestop_options: >-
       {{ ['--json'] + (['--ok', gracestop_ok | join(',')] if gracestop_ok else [])
@@ -69,7 +73,7 @@
           check_mode: false
           changed_when: >-
             gracestop_command.rc == 0
-            and (gracestop_start is defined or (gracestop_command.stdout | from_json).outcome != 'absent')
+            and (gracestop_verb == 'restart' or (gracestop_command.stdout | from_json).outcome != 'absent')
       always:
         - name: Keep the result
           ansible.builtin.set_fact:

@@ -9,7 +9,13 @@ use super::{
 };
 use crate::{
     model::{Connection, Fact, Fault, Load, Phase, Port, Socket},
-    observe::{context::Context, net::owners::Owners},
+    observe::{
+        context::Context,
+        net::{
+            listeners::{listeners_on, unix_listeners},
+            owners::{Owners, inodes},
+        },
+    },
     os::Sockets,
 };
 use std::collections::HashSet;
@@ -20,9 +26,13 @@ pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
     let reader = context.reader;
     let owners = Owners::read(reader, &context.targets());
     let served = Served::read(reader, &owners)?;
+    let on_unix_sockets = unix_connections(context, &owners)?;
     if served.ports().is_none() {
-        let is_known = owners.is_complete();
-        return is_known.then(Load::default).ok_or(Fault::Hidden);
+        let load = Load {
+            unseen: on_unix_sockets,
+            ..Load::default()
+        };
+        return owners.is_complete().then_some(load).ok_or(Fault::Hidden);
     }
 
     // In this order, a connection that is made meanwhile is in one list or the other.
@@ -56,8 +66,36 @@ pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
             .iter()
             .map(|it| (*it, waiting.contains(&it.cookie)))
             .collect(),
-        unseen: backlogged.iter().filter(is_unseen).count(),
+        unseen: backlogged.iter().filter(is_unseen).count() + on_unix_sockets,
         handshakes: handshakes.len(),
         is_listening: served.listeners.iter().any(|listener| owners.has(listener)),
     })
+}
+
+/// Those on the targets' Unix listeners, as far as `--port` leaves these. A queue counts as one.
+fn unix_connections(context: &Context, owners: &Owners) -> Fact<usize> {
+    let reader = context.reader;
+    let endpoints = context.scope.query.endpoints();
+    let mut listeners = unix_listeners(reader);
+    listeners.retain(|listener| owners.has(listener));
+    if !endpoints.is_empty() && !listeners.is_empty() {
+        let wanted = inodes(&listeners_on(reader, endpoints)?);
+        listeners.retain(|listener| wanted.contains(&listener.inode));
+    }
+    if listeners.is_empty() {
+        return Ok(0);
+    }
+
+    // A connection has the name of its listener, and moves from the first list to the second.
+    let backlogged = reader.sockets(Sockets::Backlogged, None)?;
+    let all = backlogged
+        .into_iter()
+        .chain(reader.sockets(Sockets::UnixConnections, None)?);
+    Ok(all
+        .filter(|socket| {
+            listeners
+                .iter()
+                .any(|listener| listener.port == socket.port)
+        })
+        .count())
 }

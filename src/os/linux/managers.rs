@@ -1,12 +1,13 @@
-//! Questions to systemd, through `systemctl`. No file shows a unit's settings as they are in force.
+//! Questions to managers. Those about a unit that gracestop merely comes across go through the system's
+//! own `systemctl`, since no file shows a unit's settings as they are in force.
 
 use super::{
     procs::Linux,
     records::{self, decimal, lines, words},
 };
 use crate::{
-    model::{Fact, Fault, Pid, Unit, UnitState},
-    os::{child::SPAWNING, failed, raw, system::systemd::Systemd, users, with_mask},
+    model::{Call, Fact, Fault, Pid, Unit, UnitState},
+    os::{child::SPAWNING, failed, raw, system::managers::Managers, users, with_mask},
 };
 use nix::sys::signal::SigSet;
 use std::{
@@ -21,7 +22,11 @@ const PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 /// The group that a user's systemd is asked with. It lets its user in whatever the group.
 const NO_GROUP: u32 = 65_534;
 
-impl Systemd for Linux {
+impl Managers for Linux {
+    fn ask_client(&self, call: &Call) -> Fact<(Vec<u8>, Vec<u8>)> {
+        crate::os::launch::client::ask(call)
+    }
+
     fn unit(&self, pid: Pid) -> Option<Unit> {
         records::unit(&self.proc.read(pid.into(), "cgroup").ok()?)
     }

@@ -1,8 +1,13 @@
-//! What systemd can be asked.
+//! What systemd and the other managers can be asked.
 
-use crate::model::{Fact, Fault, Pid, Unit, UnitState};
+use crate::model::{Call, Fact, Fault, Pid, Unit, UnitState};
 
-pub trait Systemd {
+pub trait Managers {
+    /// Runs a manager's client to its end. Returns its stdout, and the end of its stderr.
+    fn ask_client(&self, _: &Call) -> Fact<(Vec<u8>, Vec<u8>)> {
+        Err(Fault::Unsupported("asking a manager"))
+    }
+
     /// The systemd service that the process belongs to.
     fn unit(&self, _: Pid) -> Option<Unit> {
         None

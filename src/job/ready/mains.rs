@@ -1,0 +1,85 @@
+//! Whether a release that a manager has started stays up. The manager replaces a main process that
+//! crashes, so it is not enough that there always is one.
+
+use crate::model::{Managed, Process, ServiceLook};
+use std::{sync::Arc, time::Duration};
+
+/// Some clients do not wait for the start, and runit and s6 pause for a second before one.
+const TIME_TO_START: Duration = Duration::from_secs(3);
+
+pub struct Mains {
+    service: Arc<Managed>,
+    /// When the client was known to have succeeded.
+    asked: Option<Duration>,
+    /// Those that have been seen since.
+    seen: Vec<Arc<Process>>,
+    failure: Option<String>,
+}
+
+impl Mains {
+    pub fn new(service: Arc<Managed>) -> Mains {
+        Mains {
+            service,
+            asked: None,
+            seen: Vec::new(),
+            failure: None,
+        }
+    }
+
+    pub fn failure(&self) -> Option<&String> {
+        self.failure.as_ref()
+    }
+
+    /// `None` once the client has finished, and every main process has been seen.
+    pub fn unready_reason(&self) -> Option<String> {
+        let Managed {
+            manager, entries, ..
+        } = &*self.service;
+        match (self.asked, self.seen.len()) {
+            (None, _) => Some(format!("{} has not finished", manager.client.program())),
+            (_, 0) => Some(format!(
+                "{} shows no process of {}",
+                manager.name, self.service
+            )),
+            (_, seen) if seen < entries.len() => Some(format!(
+                "only {seen} of the {} processes of {} run",
+                entries.len(),
+                self.service
+            )),
+            _ => None,
+        }
+    }
+
+    /// False if that was known already.
+    pub fn note_result(&mut self, result: &Result<(), String>, now: Duration) -> bool {
+        if let Err(failure) = result {
+            self.failure = Some(failure.clone());
+        }
+        let is_news = self.asked.is_none();
+        self.asked.get_or_insert(now);
+        is_news
+    }
+
+    /// For a look that `began` at that time.
+    pub fn note_look(&mut self, look: &ServiceLook, began: Duration) {
+        let Some(asked) = self
+            .asked
+            .filter(|&asked| asked <= began && look.doubt.is_none() && self.failure.is_none())
+        else {
+            return;
+        };
+        let mains = look.members.iter().filter(|member| member.matched);
+        let mains = Vec::from_iter(mains.map(|member| Arc::clone(&member.process)));
+        let is_lost = |old: &&Arc<Process>| !mains.iter().any(|main| main.is_same(old));
+        self.failure = self
+            .seen
+            .iter()
+            .find(is_lost)
+            .map(|lost| format!("{lost} has exited"));
+
+        self.seen = mains;
+        if self.failure.is_none() && began >= asked + TIME_TO_START {
+            self.failure = self.unready_reason();
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The managers that run on this host, and the way to each.
+
+use crate::{
+    model::{Fact, Fault, Instance, Pid, Problem},
+    observe::{
+        context::Context,
+        net::{listeners::unix_listeners, owners::Owners},
+        pinned::{ARGUMENTS, Pinned},
+        select::resolve::resolve_path,
+    },
+    os::{FileKind, System},
+    programs::{
+        clients::Clues,
+        managers::{MANAGERS, Manager},
+    },
+};
+use std::sync::Arc;
+
+/// `key` leaves out the other kinds. One that this user has no way to is an error.
+pub fn instances(
+    context: &Context,
+    key: Option<&str>,
+) -> Result<Vec<Result<Instance, Problem>>, Problem> {
+    let reader = context.reader;
+    let mut processes =
+        context.readable(&reader.filter(ARGUMENTS, &context.all_pids()?, may_be_a_manager));
+    processes.retain(|process| !process.status.contained);
+    processes.sort_by_key(|process| (process.stat.start, process.pid));
+
+    let owners = Owners::read(reader, &processes);
+    let listeners = unix_listeners(reader);
+    let mut found: Vec<Result<Instance, Problem>> = Vec::new();
+    for process in &processes {
+        let Ok(Some(Manager {
+            name,
+            client: Some(client),
+            ..
+        })) = Manager::of(process)
+        else {
+            continue;
+        };
+        if key.is_some_and(|key| key != client.key) {
+            continue;
+        }
+
+        let own = listeners
+            .iter()
+            .filter(|it| owners.owner(it) == Some(process.pid));
+        let sockets = own.filter_map(|it| Some(it.port.path()?.into())).collect();
+        let clues = Clues {
+            sockets,
+            ..clues(context, process)
+        };
+        let Some(mut route) = (client.route)(&clues) else {
+            let is_hidden = clues.directory.is_none();
+            found.extend(is_hidden.then(|| {
+                Err(Problem::unknown(
+                    format_args!("ask {name} ({})", process.pid),
+                    &Fault::Hidden,
+                ))
+            }));
+            continue;
+        };
+        route
+            .settings
+            .take_if(|(_, path)| !matches!(resolve_path(reader, path), Ok((_, FileKind::Other))));
+
+        // A fork that has yet to run its program looks like its parent.
+        let is_its_parent = |other: &Instance| {
+            Some(other.process.pid) == process.stat.parent && other.route == route
+        };
+        if !found.iter().flatten().any(is_its_parent) {
+            found.push(Ok(Instance {
+                name,
+                client,
+                process: Arc::clone(&process.process),
+                route,
+            }));
+        }
+    }
+
+    if reader.one("the list", |system| system.hides_processes()) == Ok(true) {
+        found.push(Err(Problem::unknown(
+            "see the managers of other users (hidepid)",
+            &Fault::Hidden,
+        )));
+    }
+    Ok(found)
+}
+
+/// It runs for every process. systemd is started as `init`.
+fn may_be_a_manager(system: &dyn System, pid: Pid) -> Fact<bool> {
+    let line = system.command(pid)?.joined();
+    let mut programs = MANAGERS.iter().flat_map(|manager| manager.programs);
+    Ok(pid == Pid::INIT
+        || programs.any(|program| memchr::memmem::find(&line, program.as_bytes()).is_some()))
+}
+
+/// All but its sockets.
+fn clues(context: &Context, process: &Pinned) -> Clues {
+    let args = process.command.iter().flat_map(|command| command.args());
+    Clues {
+        args: args
+            .map(|arg| String::from_utf8_lossy(arg).into_owned())
+            .collect(),
+        directory: context
+            .reader
+            .about("its directory", process.pid, |system, pid| system.cwd(pid))
+            .ok(),
+        sockets: Vec::new(),
+        user: process.status.uid,
+        is_init: process.pid == Pid::INIT,
+    }
+}

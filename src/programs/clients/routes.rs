@@ -1,0 +1,89 @@
+//! From what a manager's process shows to the way in which its client reaches that very process.
+
+use super::{Clues, Entry, Route};
+use std::path::Path;
+
+pub fn systemd(clues: &Clues) -> Option<Route> {
+    let mut route = Route::default();
+    route.options.push("--no-ask-password".into());
+    if !clues.is_init {
+        clues.args.iter().find(|arg| *arg == "--user")?;
+        route.options.push("--user".into());
+        route
+            .variables
+            .push(("XDG_RUNTIME_DIR", format!("/run/user/{}", clues.user)));
+    }
+    Some(route)
+}
+
+/// The configuration has the password, and the address of a server that has no Unix socket.
+pub fn supervisord(clues: &Clues) -> Option<Route> {
+    let directory = clues.directory.clone().unwrap_or_default();
+    let configuration =
+        value_of(&clues.args, "-c", "--configuration").unwrap_or("supervisord.conf");
+    let mut route = Route {
+        settings: Some(("-c", directory.join(configuration))),
+        ..Route::default()
+    };
+
+    // It binds `supervisor.sock.PID`, and then gives that its final name.
+    let has_a_pid = |path: &&std::path::PathBuf| {
+        path.extension()
+            .is_some_and(|pid| pid.to_string_lossy().parse::<u32>().is_ok())
+    };
+    if let Some(socket) = clues.sockets.iter().find(has_a_pid) {
+        let url = format!(
+            "unix://{}",
+            directory.join(socket).with_extension("").display()
+        );
+        route.options = vec!["-s".into(), url];
+    }
+    Some(route)
+}
+
+/// In a home where no daemon listens, the client would start one.
+pub fn pm2(clues: &Clues) -> Option<Route> {
+    let socket = clues
+        .sockets
+        .iter()
+        .find(|path| path.ends_with("rpc.sock"))?;
+    let home = clues.directory.as_ref()?.join(socket.parent()?);
+    Some(Route {
+        variables: vec![("PM2_HOME", home.display().to_string())],
+        ..Route::default()
+    })
+}
+
+/// For runit and s6. The argument is often a link, under another name than the directory's own.
+pub fn service_directory(clues: &Clues) -> Option<Route> {
+    let directory = clues.directory.as_ref()?;
+    let id = directory.display().to_string();
+    let paths = [Path::new(clues.args.last()?), directory];
+    let mut names = Vec::from_iter(
+        paths
+            .iter()
+            .filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned())),
+    );
+    names.push(id.clone());
+
+    let service = Entry {
+        id,
+        names,
+        program: Some(directory.join("run")),
+        ..Entry::default()
+    };
+    Some(Route {
+        service: Some(service),
+        ..Route::default()
+    })
+}
+
+/// As in `-c FILE`, `-cFILE`, `--configuration FILE` and `--configuration=FILE`.
+fn value_of<'a>(args: &'a [String], short: &str, long: &str) -> Option<&'a str> {
+    let mut args = args.iter();
+    let rest = args.find_map(|arg| arg.strip_prefix(long).or(arg.strip_prefix(short)))?;
+    match rest {
+        "" => args.next().map(String::as_str),
+        _ => Some(rest.trim_start_matches('=')),
+    }
+}
