@@ -102,7 +102,8 @@ impl RestartArgs {
                     .collect(),
             ),
         };
-        query.overlaps = self.overlap; query.checked_ports = readiness.all_ports().collect();
+        query.overlaps = self.overlap;
+        query.checked_ports = readiness.all_ports().collect();
         if let Some(launch) = &mut launch {
             // One COMMAND does not replace three instances.
             query.most_roots.get_or_insert(1);
@@ -334,7 +335,10 @@ impl SelectorArgs {
                 .into_iter()
                 .map(OsString::into_encoded_bytes)
                 .collect(),
-            shows_commands, ..Query::default() }) }
+            shows_commands,
+            ..Query::default()
+        })
+    }
 }
 
 fn given<T>(values: Vec<T>) -> Option<Vec<T>> {

@@ -33,6 +33,9 @@ impl Job {
         if is_done {
             self.net.answers().release(&mut self.out);
         }
+        self.net
+            .gate
+            .follow_stop_cmd(self.stop.stop_cmd.is_running(), &mut self.out);
         self.net.gate.renew_if_due(&mut self.out);
         self.out.end_step(is_done)
     }
@@ -142,6 +145,7 @@ impl Job {
             Finding::Leftovers(any) => self.run.note_leftovers(any),
 
             Finding::GatePlan(plan) => self.net.gate.note_plan(plan, out),
+            Finding::Callers(ports) => self.net.gate.note_callers(ports, out),
             Finding::Load(load) => self.net.drain.note_load(load, out),
             Finding::Survey(survey) => self.net.traffic.note_survey(survey, out),
             Finding::Sampled => self.net.traffic.note_sample(out),
@@ -189,6 +193,7 @@ impl Job {
             let shared = [self.net.gate.shared_ports(), &overlap.shared_ports()].concat();
             self.net.drain.read_if_due(shared, out);
         }
+        self.net.gate.find_callers_if_due(out);
         let is_fencing = matches!(self.state, State::Fencing { .. });
         self.tracker
             .look_if_due(self.stop.fence.kind_of_look(is_fencing), out);

@@ -176,6 +176,9 @@ impl Job {
             Stage::Gate => self.enter(Stage::Step(0)),
             Stage::Step(index) => {
                 self.restart.overlap.note_first_signal();
+                self.net
+                    .gate
+                    .follow_stop_cmd(self.stop.stop_cmd.is_due(), out);
                 let has_stop_cmd = self.stop.stop_cmd.start(tracker.targets(), out);
                 self.ask_manager();
                 match self.stop.ladder.begin_step(

@@ -9,6 +9,9 @@ pub struct Gate {
     pub places: Vec<Socket>,
     #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
     pub mode: GateMode,
+    /// The source ports of the connections that pass it.
+    #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
+    pub passing: Vec<u16>,
 }
 
 impl Gate {

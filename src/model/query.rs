@@ -1,6 +1,6 @@
 //! The selectors: which processes are wanted.
 
-use super::{ClientCommand, Endpoint, Pattern, Pid, ServiceName};
+use super::{ClientCommand, Endpoint, Pattern, Pid, Port, ServiceName};
 use std::{path::PathBuf, time::Duration};
 
 /// One kind of selector, with all its values. It holds if any of them does.

@@ -44,6 +44,8 @@ pub enum Task {
     PlanGate {
         earlier: Vec<Socket>,
     },
+    /// The local ports from which `--stop-cmd` is trying to connect.
+    FindCallers,
     /// Fails if the new release could not run beside the targets.
     PlanOverlap,
     /// COMMAND and its descendants become the targets.
@@ -86,6 +88,7 @@ pub enum Finding {
     Surroundings(Surroundings),
 
     GatePlan(GatePlan),
+    Callers(Vec<u16>),
     OverlapPlan(OverlapPlan),
     SocketPaths(Side, BTreeSet<PathBuf>),
     Load(Fact<Load>),

@@ -5,7 +5,7 @@ use super::{
     diagnose,
     managers::Supervision,
     net::{
-        gate, leftovers,
+        callers, gate, leftovers,
         listeners::listeners_on,
         overlap,
         requests::{self, Watch},
@@ -117,6 +117,7 @@ impl Observer {
                 Finding::Nothing
             }
             Task::PlanGate { earlier } => Finding::GatePlan(gate::plan(context, &earlier)),
+            Task::FindCallers => Finding::Callers(callers::ports_of_stop_cmd(context)),
             Task::PlanOverlap => Finding::OverlapPlan(overlap::plan(context)?),
             Task::SocketPaths(side, pids) => {
                 Finding::SocketPaths(side, overlap::socket_paths(reader, &pids))

@@ -323,7 +323,7 @@ impl Firewall for Host {
 
     fn set_gate(&mut self, gate: &Gate) -> Result<(), String> {
         self.gate = Some(match self.gate.take() {
-            Some(table) => table.update(&gate.places).map(|()| table)?,
+            Some(table) => table.update(gate)?,
             None => back_end::GateTable::new(gate)?,
         });
         Ok(())

@@ -69,16 +69,26 @@ fn the_new_release_waits_for_a_stop_cmd_that_clears_up() {
 
 #[test]
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
-fn a_stop_cmd_runs_behind_the_gate_and_its_service_is_judged_as_ever() {
-    sandboxed(&[Root], |w| {
-        w.start("./shop exit=3 web listen=127.0.0.1:8080");
-        let stop = "--stop-cmd 'nft list ruleset >rules; kill $GRACESTOP_PIDS'";
-        let json = w.json(
-            &format!("stop --port 8080 --drain 5s --require-graceful {stop}"),
-            9,
+fn the_gate_lets_only_the_stop_cmd_pass_and_its_service_is_judged_as_ever() {
+    sandboxed(&[Root, Tool("busybox")], |w| {
+        w.start("./shop exit=3 gate web listen=127.0.0.1:8080");
+        w.script(
+            "down",
+            "setsid -w busybox wget -qO answer http://127.0.0.1:8080/ && kill $GRACESTOP_PIDS",
         );
-        assert_eq!(json.concerns(), ["crashed"]);
-        assert!(w.read("rules").contains("table"));
+        let stop = w.spawn(
+            "gracestop stop --port 8080 --drain 5s --require-graceful --stop-cmd ./down --json",
+        );
+        stop.wait_until_it_says("running --stop-cmd");
+        assert_eq!(http::server_at("127.0.0.1:8080"), None);
+        assert_eq!(w.read("answer"), "done");
+
+        w.open_gate();
+        let json = stop.finish().exits(9).json();
+        assert_eq!(
+            (json.concerns(), json.warnings()),
+            (vec!["crashed"], vec![])
+        );
     });
 }
 

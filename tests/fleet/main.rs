@@ -221,20 +221,32 @@ fn a_roll_through_a_manager_refuses_no_connection() {
         let dir = w.path("").display().to_string();
         for n in HOSTS {
             let shop = service_on(w, n);
-            w.script(&format!("host{n}/orders/run"), &format!("{WORLD}={dir} exec {dir}shop id=host{n} web listen=0.0.0.0:8080"));
-            let on_host = format!("nsenter --target {} --net --pid --mount --wd={dir}", parent(shop));
+            w.script(
+                &format!("host{n}/orders/run"),
+                &format!("{WORLD}={dir} exec {dir}shop id=host{n} web listen=0.0.0.0:8080"),
+            );
+            let on_host = format!(
+                "nsenter --target {} --net --pid --mount --wd={dir}",
+                parent(shop)
+            );
             w.run(&format!("gracestop stop --pid {shop}")).exits(0);
             w.start(&format!("{on_host} runsv host{n}/orders"));
         }
 
         let variables = json!({"gracestop_service": "orders", "gracestop_args": ["--drain", 5, "--hold-connections"]});
         w.write("restart.json", variables.to_string());
-        let (done, fewest) = with_fewest_serving(|| play(w, &format!("{PROJECT}/ansible/rolling-restart.yml -e @restart.json")));
+        let (done, fewest) = with_fewest_serving(|| {
+            play(
+                w,
+                &format!("{PROJECT}/ansible/rolling-restart.yml -e @restart.json"),
+            )
+        });
         assert_eq!((changed(done), fewest, starts(w)), (vec![2; 3], 3, [3; 3]));
     });
 }
 
-#[test] fn a_roll_with_overlap_leaves_the_old_release_where_the_new_one_fails() {
+#[test]
+fn a_roll_with_overlap_leaves_the_old_release_where_the_new_one_fails() {
     sandboxed(&[Root], |w| {
         fleet(w, "");
         let roll = |words: &[&str]| {

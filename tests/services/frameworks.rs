@@ -186,7 +186,8 @@ fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
         add_address(w);
         start_zookeeper(w);
         let settings = " --spring.profiles.active=provider --dubbo.protocol.port=20880";
-let command = Recipe::titled("Dubbo").boot(w, "dubbo") + settings; start(w, &command);
+        let command = Recipe::titled("Dubbo").boot(w, "dubbo") + settings;
+        start(w, &command);
         let providers = || {
             let list = "org.apache.zookeeper.ZooKeeperMain ls -R /services";
             w.run(&format!(
@@ -197,12 +198,7 @@ let command = Recipe::titled("Dubbo").boot(w, "dubbo") + settings; start(w, &com
         until("registration", || {
             providers().contains("192.0.2.1:").then_some(())
         });
-        let done = overlap(
-            w,
-            "--ready 20880 --ready-log '> ready'",
-            &command,
-        )
-        .exits(0);
+        let done = overlap(w, "--ready 20880 --ready-log '> ready'", &command).exits(0);
         print(&format!("{}\n{}", done.err, providers()));
         std::thread::sleep(std::time::Duration::from_secs(20));
         print(&providers());

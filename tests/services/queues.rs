@@ -101,7 +101,8 @@ fn mid_job(w: &World, kind: &Kind) {
 #[test]
 fn rq_finishes_its_job_when_an_interrupted_stop_is_resumed() {
     sandboxed(&[], |w| {
-        w.spawn("redis-server --bind 127.0.0.1 --save ''").wait_until_it_says("Ready to accept connections");
+        w.spawn("redis-server --bind 127.0.0.1 --save ''")
+            .wait_until_it_says("Ready to accept connections");
         let worker = RQ.busy_worker(w);
         let first = w.spawn("gracestop stop --pidfile orders.pid -t 10m --no-kill");
         worker.wait_until_it_says("arm shut");
@@ -120,7 +121,11 @@ fn rq_finishes_its_job_when_an_interrupted_stop_is_resumed() {
 fn a_worker_that_cannot_reach_its_queue_is_not_ready_by_its_log() {
     sandboxed(&[], |w| {
         let restart = |recipe: &Recipe| {
-            w.sh(&format!("{} PIDFILE=orders.pid\n{}", crate::really_run::python_setup(), recipe.block("sh")))
+            w.sh(&format!(
+                "{} PIDFILE=orders.pid\n{}",
+                crate::really_run::python_setup(),
+                recipe.block("sh")
+            ))
         };
         let recipe = Recipe::titled("A worker with no port");
         let redis = w.spawn("redis-server --bind 127.0.0.1 --save ''");
@@ -130,13 +135,17 @@ fn a_worker_that_cannot_reach_its_queue_is_not_ready_by_its_log() {
 
         // It tries for ever to connect, so without the check it looks well.
         w.json("stop --port 6379", 0);
-        let unchecked = Recipe::titled("A worker with no port").with("--ready-log ' ready.'", "--ok forced");
+        let unchecked =
+            Recipe::titled("A worker with no port").with("--ready-log ' ready.'", "--ok forced");
         restart(&unchecked.with("-t 10m --no-kill", "-t 1s")).exits(0);
-        restart(&recipe.with("-t 10m --no-kill", "-t 1s --ready-timeout 3s")).exits(10).says("--ready-log has not found");
+        restart(&recipe.with("-t 10m --no-kill", "-t 1s --ready-timeout 3s"))
+            .exits(10)
+            .says("--ready-log has not found");
     });
 }
 
-#[test] fn celery() {
+#[test]
+fn celery() {
     sandboxed(&[], |w| mid_job(w, &CELERY));
 }
 

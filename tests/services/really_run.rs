@@ -10,7 +10,9 @@ pub fn python_setup() -> String {
 }
 
 fn send_slow_requests(count: usize) -> Vec<TcpStream> {
-    (0..count).map(|_| http::send(8080, "/work?ms=4000", "").unwrap()).collect()
+    (0..count)
+        .map(|_| http::send(8080, "/work?ms=4000", "").unwrap())
+        .collect()
 }
 
 fn loss(requests: Vec<TcpStream>) -> Loss {
@@ -18,7 +20,9 @@ fn loss(requests: Vec<TcpStream>) -> Loss {
 }
 
 fn wait_for_count(w: &World, file: &str, text: &str, count: usize) {
-    until(text, || (w.read(file).matches(text).count() >= count).then_some(()));
+    until(text, || {
+        (w.read(file).matches(text).count() >= count).then_some(())
+    });
 }
 
 /// The control is `shutdown.sh` alone.
@@ -29,12 +33,15 @@ fn tomcat() {
             <Engine name="Catalina" defaultHost="localhost"><Host name="localhost" appBase="webapps"/></Engine></Service></Server>"#);
         w.write("webapps/ROOT/WEB-INF/web.xml", "<web-app><servlet><servlet-name>work</servlet-name><servlet-class>Work</servlet-class></servlet>
             <servlet-mapping><servlet-name>work</servlet-name><url-pattern>/work</url-pattern></servlet-mapping></web-app>");
-        let compile = format!("javac -Xlint:all -Werror -cp /usr/share/tomcat10/lib/servlet-api.jar -d webapps/ROOT/WEB-INF/classes {PLAIN}/Work.java");
+        let compile = format!(
+            "javac -Xlint:all -Werror -cp /usr/share/tomcat10/lib/servlet-api.jar -d webapps/ROOT/WEB-INF/classes {PLAIN}/Work.java"
+        );
         w.sh(&format!("mkdir logs temp && {compile}")).exits(0);
         let setup = "export CATALINA_HOME=/usr/share/tomcat10 CATALINA_BASE=$PWD CATALINA_OPTS=-XX:TieredStopAtLevel=1";
         let busy_tomcat = || {
             w.sh(&format!("{setup}; rm -f logs/*; gracestop restart --port 8080 --min-uptime 0 --log shop.log -- $CATALINA_HOME/bin/startup.sh")).exits(0);
-            let requests = Vec::from_iter((0..8).map(|_| http::send(8080, "/work?ms=8000", "").unwrap()));
+            let requests =
+                Vec::from_iter((0..8).map(|_| http::send(8080, "/work?ms=8000", "").unwrap()));
             wait_for_count(w, "logs/catalina.out", "> started", 8);
             (running("java")[0], requests)
         };
@@ -45,7 +52,8 @@ fn tomcat() {
         let ours = loss(requests);
 
         let (_, requests) = busy_tomcat();
-        w.sh(&format!("{setup}; $CATALINA_HOME/bin/shutdown.sh")).exits(0);
+        w.sh(&format!("{setup}; $CATALINA_HOME/bin/shutdown.sh"))
+            .exits(0);
         compare("Tomcat", ours, loss(requests));
     });
 }
@@ -66,7 +74,11 @@ fn uwsgi() {
         let ours = loss(requests);
 
         let (_, requests) = busy_uwsgi();
-        assert!(w.json("stop --pidfile shop.pid -s INT", 0).concerns().contains(&"requests_cut"));
+        assert!(
+            w.json("stop --pidfile shop.pid -s INT", 0)
+                .concerns()
+                .contains(&"requests_cut")
+        );
         compare("uWSGI", ours, loss(requests));
 
         busy_uwsgi();
@@ -79,10 +91,22 @@ fn uwsgi() {
 fn gunicorn_on_a_unix_socket() {
     sandboxed(&[Root], |w| {
         let socket = w.path("shop.sock").display().to_string();
-        nginx::install(w, "", &format!("server {{ listen 127.0.0.1:8080; location / {{ proxy_pass http://unix:{socket}; }} }}"));
+        nginx::install(
+            w,
+            "",
+            &format!(
+                "server {{ listen 127.0.0.1:8080; location / {{ proxy_pass http://unix:{socket}; }} }}"
+            ),
+        );
         nginx::start_nginx(w);
         let titled = || Recipe::titled("gunicorn on a Unix socket");
-        let restart = |recipe: &Recipe| w.sh(&format!("{} SOCKET={socket}\n{}", python_setup(), recipe.block("sh")));
+        let restart = |recipe: &Recipe| {
+            w.sh(&format!(
+                "{} SOCKET={socket}\n{}",
+                python_setup(),
+                recipe.block("sh")
+            ))
+        };
         restart(&titled()).exits(0);
 
         let under_load = |recipe: Recipe| {
@@ -91,13 +115,24 @@ fn gunicorn_on_a_unix_socket() {
             wait_for_count(w, "shop.log", "> started", before + 2);
             let explained = w.json(&format!("list --port unix:{socket} --explain"), 0);
             let processes = explained["processes"].as_array().unwrap().iter();
-            assert_eq!(processes.filter_map(|it| it["diagnosis"]["connections"].as_u64()).sum::<u64>(), 2);
+            assert_eq!(
+                processes
+                    .filter_map(|it| it["diagnosis"]["connections"].as_u64())
+                    .sum::<u64>(),
+                2
+            );
             restart(&recipe).exits(0);
             loss(requests)
         };
-        compare("gunicorn on a Unix socket", under_load(titled()), under_load(titled().with("--drain 30s", "")));
+        compare(
+            "gunicorn on a Unix socket",
+            under_load(titled()),
+            under_load(titled().with("--drain 30s", "")),
+        );
 
-        restart(&titled().with("--drain 30s", "--hold-connections")).exits(1).says("listens only on unix:");
+        restart(&titled().with("--drain 30s", "--hold-connections"))
+            .exits(1)
+            .says("listens only on unix:");
         fs::write(w.path("broken"), "").unwrap();
         restart(&titled()).exits(10);
     });
@@ -108,7 +143,10 @@ fn gunicorn_on_a_unix_socket() {
 fn websocket_clients() {
     sandboxed(&[Root], |w| {
         let titled = || Recipe::titled("A server with WebSocket clients");
-        let restart = |recipe: Recipe| w.sh(&format!("{}\n{}", python_setup(), recipe.block("sh"))).exits(0);
+        let restart = |recipe: Recipe| {
+            w.sh(&format!("{}\n{}", python_setup(), recipe.block("sh")))
+                .exits(0)
+        };
         restart(titled());
 
         let with_clients = |recipe: Recipe| {
@@ -120,6 +158,10 @@ fn websocket_clients() {
             clients.kill_group();
             Loss::among(ends.iter().map(|status| status == "1012"))
         };
-        compare("WebSocket clients", with_clients(titled()), with_clients(titled().with("--drain 5s --hold-connections", "")));
+        compare(
+            "WebSocket clients",
+            with_clients(titled()),
+            with_clients(titled().with("--drain 5s --hold-connections", "")),
+        );
     });
 }

@@ -6,7 +6,8 @@ use std::{
     thread,
 };
 
-const PAGES: [&str; 7] = [ include_str!("../../docs/guide.md"),
+const PAGES: [&str; 7] = [
+    include_str!("../../docs/guide.md"),
     include_str!("../../docs/recipes/java.md"),
     include_str!("../../docs/recipes/python.md"),
     include_str!("../../docs/recipes/servers.md"),
@@ -151,7 +152,10 @@ pub fn compare(title: &str, ours: Loss, control: Loss) {
     print(&format!("| {title} | {ours} | {control} |\n"));
     assert_eq!(ours.lost, 0, "the recipe lost work");
     assert!(ours.of > 0, "there was no work to lose");
-    assert!(control.lost > 0, "the control lost nothing, so the scenario proves nothing");
+    assert!(
+        control.lost > 0,
+        "the control lost nothing, so the scenario proves nothing"
+    );
 }
 
 pub fn jar(fixture: &str) -> String {

@@ -62,16 +62,25 @@ fn actuator_under_a_hold() {
         start(w, &command);
         let restart = |recipe: Recipe| {
             let options = "restart --drain 30s --hold-connections --min-uptime 0 --log shop.log";
-            let line = recipe.with("gracestop stop", &format!("gracestop {options}")).block("sh").trim_end().to_owned();
+            let line = recipe
+                .with("gracestop stop", &format!("gracestop {options}"))
+                .block("sh")
+                .trim_end()
+                .to_owned();
             under_load(0, || drop(w.sh(&format!("{line} -- {command}")).exits(0))).loss
         };
         let ours = restart(recipe);
-        let control = restart(Recipe::titled("Spring Boot by its actuator").with("--stop-cmd", "--pre-stop").with("\"Shutting down\"", "\"Shutting down\"; sleep 1"));
+        let control = restart(
+            Recipe::titled("Spring Boot by its actuator")
+                .with("--stop-cmd", "--pre-stop")
+                .with("\"Shutting down\"", "\"Shutting down\"; sleep 1"),
+        );
         compare("by its actuator, under a hold", ours, control);
     });
 }
 
-#[test] fn actuator_on_2_7() {
+#[test]
+fn actuator_on_2_7() {
     sandboxed(&[], |w| {
         let recipe = Recipe::titled("Spring Boot by its actuator").with_second("properties");
         requests_in_flight(w, recipe.row("2.7"), "web-2.7");

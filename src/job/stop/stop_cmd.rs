@@ -33,6 +33,14 @@ impl StopCmd {
         }
     }
 
+    pub fn is_due(&self) -> bool {
+        self.script.is_some()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.ends.is_some()
+    }
+
     /// False if the user has given none.
     pub fn start(&mut self, targets: &Targets, out: &mut Outbox) -> bool {
         let Some(script) = self.script.take() else {

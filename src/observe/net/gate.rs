@@ -6,7 +6,7 @@ use super::{
     rivals::foreign_listeners,
 };
 use crate::{
-    model::{Endpoint, Fault, GatePlan, Port, Problem, Socket},
+    model::{Code, Endpoint, Fault, GatePlan, Note, Outcome, Port, Problem, Socket},
     observe::context::Context,
     os::{Reader, Sockets},
 };
@@ -76,7 +76,11 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
 }
 
 /// Those that the manager of `--service` holds for it, as for a socket unit or a cluster of pm2.
-fn listeners_of_manager(context: &Context, all: &[Socket], owners: &Owners) -> Result<Vec<Socket>, Problem> {
+fn listeners_of_manager(
+    context: &Context,
+    all: &[Socket],
+    owners: &Owners,
+) -> Result<Vec<Socket>, Problem> {
     let Some(service) = &context.scope.managed else {
         return Ok(Vec::new());
     };
@@ -92,7 +96,10 @@ fn listeners_of_manager(context: &Context, all: &[Socket], owners: &Owners) -> R
     if held.iter().any(|listener| checked.contains(&listener.port)) {
         held.retain(|listener| checked.contains(&listener.port));
     } else if held.iter().any(|listener| listener.port != held[0].port) {
-        let message = format!("{} listens on several ports; name that of {service} with restart --ready", service.manager);
+        let message = format!(
+            "{} listens on several ports; name that of {service} with restart --ready",
+            service.manager
+        );
         return Err(Note::new(Code::NoGate, message).means(Outcome::Error));
     }
     Ok(held)

@@ -117,6 +117,18 @@ impl Rule {
             .step("lookup", &[text(SET, set), number(SREG, FIRST_REGISTER)])
     }
 
+    pub fn unless_key_in(self, key: &[Field], set: &str) -> Rule {
+        const SET: u16 = 1;
+        const SREG: u16 = 2;
+        const FLAGS: u16 = 5;
+        let attributes = [
+            text(SET, set),
+            number(SREG, FIRST_REGISTER),
+            number(FLAGS, libc::NFT_LOOKUP_F_INV),
+        ];
+        self.load(key).step("lookup", &attributes)
+    }
+
     pub fn add_key_to(self, key: &[Field], set: &str) -> Vec<Bytes> {
         const SET_NAME: u16 = 1;
         const OP: u16 = 3;

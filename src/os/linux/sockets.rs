@@ -31,6 +31,7 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
         Sockets::UnixConnections => return unix::connections(),
         Sockets::Backlogged => return Ok(backlogged()),
         Sockets::Connections => (Protocol::Tcp, states::ESTABLISHED | states::CLOSE_WAIT),
+        Sockets::Connecting => (Protocol::Tcp, states::SYN_SENT),
         Sockets::Handshakes => (Protocol::Tcp, states::SYN_RECV),
         Sockets::Closed => (Protocol::Tcp, states::TIME_WAIT | states::FIN_WAIT2),
     };

@@ -19,8 +19,8 @@ impl GateTable {
         Err(NEEDS_LINUX.into())
     }
 
-    pub fn update(&self, _: &[Socket]) -> Result<(), String> {
-        match *self {}
+    pub fn update(self, _: &Gate) -> Result<GateTable, String> {
+        match self {}
     }
 }
 

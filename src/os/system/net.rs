@@ -15,6 +15,8 @@ pub enum Sockets {
     UnixConnections,
     /// TCP connections that are open on this side.
     Connections,
+    /// Those that a process of this host is trying to make.
+    Connecting,
     /// Those that a client has begun to make.
     Handshakes,
     /// What remains of those that this side has closed, mostly in TIME_WAIT.

@@ -74,7 +74,8 @@ pub fn systemd_units(text: &str) -> Option<Vec<Entry>> {
                 .map(Into::into),
             cannot_start,
             has_no_main_process: !has_main_process && value("ActiveState") == Some("active"),
-            has_no_listener: false, kills_after: value("TimeoutStopUSec")
+            has_no_listener: false,
+            kills_after: value("TimeoutStopUSec")
                 .and_then(|time| humantime::parse_duration(time).ok()),
         });
     }
@@ -111,7 +112,8 @@ pub fn pm2_apps(text: &str) -> Option<Vec<Entry>> {
             id: app["pm_id"].to_string(),
             names: vec![app["name"].as_str()?.into()],
             program: settings["pm_exec_path"].as_str().map(Into::into),
-            has_no_listener: settings["exec_mode"] == "cluster_mode", kills_after: Some(Duration::from_millis(kill_timeout)),
+            has_no_listener: settings["exec_mode"] == "cluster_mode",
+            kills_after: Some(Duration::from_millis(kill_timeout)),
             ..Entry::default()
         })
     };
