@@ -198,10 +198,9 @@ fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
         until("registration", || {
             providers().contains("192.0.2.1:").then_some(())
         });
-        let done = overlap(w, "--ready 20880 --ready-log '> ready'", &command).exits(0);
-        print(&format!("{}\n{}", done.err, providers()));
-        std::thread::sleep(std::time::Duration::from_secs(20));
-        print(&providers());
+        overlap(w, "--ready 20880 --ready-log '> ready'", &command).exits(0);
+        let left = providers();
+        assert!(left.contains("/services") && !left.contains("192.0.2.1:"), "{left}");
     });
 }
 
