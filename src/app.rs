@@ -4,7 +4,7 @@ use crate::{
     cli::{
         Order, Page, Request, {self},
     },
-    job::{Event, Job, Notice},
+    job::{Event, Job, Notice, Waiting},
     model::{Code, Exit, Note, Outcome, Output, Query},
     os::{
         Host, Reader,
@@ -41,7 +41,7 @@ pub fn main() -> ExitCode {
 fn print(page: &Page) -> Exit {
     let written = match page {
         Page::Help(help) => console::ignore_closed_pipe(help.print()),
-        Page::Script(script) => console::write_stdout(script),
+        Page::Script(script) => console::write_stdout(script.as_bytes()),
     };
     if let Err(error) = written {
         console::write_stderr(&format!(
@@ -160,7 +160,7 @@ impl Progress for Screen {
                 report.notice(notice, || terminal::width(io::stderr()))
             })),
         }
-        if let Notice::HookStarts(_) = notice {
+        if let Notice::HookStarts(_) | Notice::StopCmdStarts = notice {
             // The hook writes to stderr too, and should come after this line.
             self.console.set_status(None);
             self.console.flush(Duration::from_millis(20));
@@ -168,7 +168,12 @@ impl Progress for Screen {
     }
 
     fn idle(&mut self, job: &Job) {
-        let status = self.render(job, |report| report.status());
+        // A hook writes to the terminal too, and a line that is redrawn would garble that.
+        let is_hook =
+            matches!(job.waiting(), Some(Waiting::Hook(..))) || job.stop.stop_cmd.is_running();
+        let status = self
+            .render(job, |report| report.status())
+            .filter(|_| !is_hook || !self.console.redraws());
         let status = status.map(|(text, countdown)| Status {
             text,
             countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),

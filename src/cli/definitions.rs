@@ -90,8 +90,14 @@ pub struct StopArgs {
 }
 
 #[derive(Args)]
+#[command(mut_arg("drain", |it| it.help("Keep new connections out, and let open ones end")))]
+#[command(mut_arg("timeout", |it| it.help("The grace period [default: 30s; 2m if managed]")))]
+#[command(mut_arg("settle", |it| it.help("Wait for a respawn before COMMAND starts")))]
+#[command(mut_arg("dry_run", |it| it.help("Check COMMAND and show the plan; change nothing")))]
+#[command(mut_arg("max", |it| it.help("Refuse more than N separate trees [default: 1]")))]
+#[command(mut_arg("ok", |it| it.help("Once it is ready, exit 0 on forced or a concern")))]
 pub struct RestartArgs {
-    /// Append the output of COMMAND to this file
+    /// The file to which the new release writes
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Starting")]
     pub log: Option<PathBuf>,

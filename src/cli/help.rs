@@ -17,10 +17,16 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
                 "a JVM that may hang",
             ),
         ],
-        "restart" => &[(
-            "gracestop restart --port 80 --log shop.log -- ./start.sh",
-            "until it listens",
-        )],
+        "restart" => &[
+            (
+                "gracestop restart shop.jar --log log --overlap -- ./run",
+                "no client waits",
+            ),
+            (
+                "gracestop restart --service shop --drain 30s",
+                "under systemd",
+            ),
+        ],
         "list" => &[
             ("gracestop list shop.jar", "look before you stop"),
             ("gracestop list --port 8080 --pids", "who holds a port"),
@@ -86,7 +92,7 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
             NotReady,
         ],
         "stop" => &[Ready, NotReady],
-        "restart" => &[Stopped, Absent],
+        "restart" => &[Stopped],
         "wait" => &[Matched, Forced, Respawned, Unclean],
         _ => &[],
     };
@@ -94,7 +100,10 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     for outcome in Outcome::ALL.into_iter().filter(|it| !never.contains(it)) {
         let is_success = verb == "wait" && outcome == Absent;
         let code = if is_success { 0 } else { outcome.code() };
-        codes.push((code, format!("{}: {}", outcome.name(), outcome.meaning())));
+        codes.push((
+            code,
+            format!("{}: {}", outcome.name(), meaning(verb, outcome)),
+        ));
     }
     codes.push((Outcome::USAGE_CODE, "wrong usage".into()));
     codes.sort_by_key(|&(code, _)| code);
@@ -105,30 +114,76 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     codes.into_iter().map(shown).collect()
 }
 
-/// The options that `-h` leaves out.
-const RARE: [&str; 21] = [
-    "keep_env",
-    "min_uptime",
-    "exe",
-    "env",
-    "parent",
-    "older",
-    "ignore_case",
-    "exclude",
-    "no_children",
-    "containers",
-    "no_containers",
-    "max",
-    "kill_wait",
-    "schedule",
-    "signal_all",
-    "before_kill",
-    "hook_timeout",
-    "poll_interval",
-    "settle",
-    "confirm",
-    "show_args",
-];
+fn meaning(verb: &str, outcome: Outcome) -> &'static str {
+    match (verb, outcome) {
+        ("restart", Outcome::Matched) => "--dry-run has found nothing in the way",
+        ("restart", Outcome::Absent) => "no manager knows the service",
+        ("restart", Outcome::Forced) => "the new release is ready, but the old one took KILL",
+        ("restart", Outcome::Survived) => "a part of the old release is still running",
+        ("restart", Outcome::Respawned) => "something else has started the service again",
+        ("restart", Outcome::Unclean) => "ready, but the stop had a concern (--require-graceful)",
+        _ => outcome.meaning(),
+    }
+}
+
+/// The options that `-h` shows, in this order. They have to fit a screen of 24 lines.
+fn common_options(verb: &str) -> &'static [&'static str] {
+    match verb {
+        "stop" => &[
+            "pattern", "pid", "pidfile", "port", "name", "service", "timeout", "signal", "drain",
+            "dry_run", "ok", "json",
+        ],
+        "restart" => &[
+            "pattern",
+            "command",
+            "port",
+            "service",
+            "log",
+            "as_user",
+            "ready",
+            "overlap",
+            "drain",
+            "hold_connections",
+            "timeout",
+        ],
+        "list" => &[
+            "pattern",
+            "pid",
+            "pidfile",
+            "port",
+            "name",
+            "service",
+            "user",
+            "regex",
+            "explain",
+            "only_pids",
+            "json",
+        ],
+        "wait" => &[
+            "pattern",
+            "pid",
+            "pidfile",
+            "port",
+            "name",
+            "service",
+            "ready",
+            "ready_cmd",
+            "timeout",
+            "json",
+        ],
+        "run" => &[
+            "command",
+            "limit",
+            "timeout",
+            "signal",
+            "pre_stop",
+            "stop_cmd",
+            "ok_status",
+            "quiet",
+        ],
+        _ => &["shell"],
+    }
+}
 
 const LAYOUT: &str = "{about}\n\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}";
 
@@ -162,8 +217,13 @@ pub fn documented(length: Length) -> Command {
 
 fn shortened(verb: Command, name: &str) -> Command {
     let hide_if_rare = |option: Arg| {
-        let is_hidden = option.is_hide_set() || RARE.contains(&option.get_id().as_str());
-        option.hide(is_hidden)
+        let place = common_options(name)
+            .iter()
+            .position(|id| option.get_id() == id);
+        option
+            .hide(place.is_none())
+            .display_order(place.unwrap_or(0))
+            .help_heading("Options")
     };
     let pointer = format!("gracestop {name} --help has every option, and the exit codes.");
     verb.mut_args(hide_if_rare).after_help(pointer)
@@ -175,7 +235,8 @@ fn after(verb: &str) -> String {
         notes += "D is a duration: 30, 0.5, 500ms, 1m30s, 1d.\n";
     }
     if verb == "restart" {
-        notes += "--max defaults to 1. A port holds once the release has accepted a connection.\n\
+        notes += "Without COMMAND, the service's manager restarts it. COMMAND needs --log.\n\
+                  A port holds once the release has accepted a connection.\n\
                   With no check, that is a port of --port, or any if the old release had one.\n\
                   A PATTERN that starts with a dash follows --pattern.\n";
     }

@@ -1,7 +1,9 @@
 //! From the command line to a finished request. Nothing is run here.
 
 mod checks;
+mod completions;
 mod definitions;
+mod habits;
 mod help;
 #[cfg(test)]
 mod manual;
@@ -11,7 +13,7 @@ pub use requests::Order;
 
 use crate::model::{Escaped, Outcome, redact, run_status};
 use clap::{
-    CommandFactory, Parser,
+    Parser,
     error::{ContextKind, ContextValue, ErrorKind},
 };
 use definitions::{Cli, Verb};
@@ -32,7 +34,7 @@ pub enum Request {
 pub enum Page {
     /// clap gives help and the version as an error that prints itself.
     Help(clap::Error),
-    Script(Vec<u8>),
+    Script(String),
 }
 
 pub fn parse(args: Vec<OsString>) -> Request {
@@ -40,7 +42,7 @@ pub fn parse(args: Vec<OsString>) -> Request {
         Ok(cli) => cli,
         Err(error) => {
             // clap quotes what was typed as it is, so it gets to answer an escaped copy.
-            let escaped = args.iter().map(|arg| Escaped::of(arg).to_string());
+            let escaped = Vec::from_iter(args.iter().map(|arg| Escaped::of(arg).to_string()));
             let is_short = args.iter().any(|arg| arg == "-h");
             let length = if is_short {
                 Length::Short
@@ -48,11 +50,12 @@ pub fn parse(args: Vec<OsString>) -> Request {
                 Length::Long
             };
             let error = help::documented(length)
-                .try_get_matches_from(escaped)
+                .try_get_matches_from(&escaped)
                 .err()
                 .unwrap_or(error);
             if error.use_stderr() {
-                return wrong_usage(&args, without_secrets(error).to_string());
+                let advice = habits::advice(&escaped[1..], &error);
+                return wrong_usage(&args, explain(without_secrets(error), advice));
             }
             return Request::Page(Page::Help(error));
         }
@@ -63,12 +66,28 @@ pub fn parse(args: Vec<OsString>) -> Request {
         Verb::List(list) => list.validate(),
         Verb::Wait(wait) => wait.validate(),
         Verb::Run(run) => run.validate(),
-        Verb::Completions { shell } => return Request::Page(completions(&shell)),
+        Verb::Completions { shell } => {
+            let shell = shell.parse().expect("clap has checked it");
+            return Request::Page(Page::Script(completions::script(shell)));
+        }
     };
     match order {
         Ok(order) => Request::Job(Box::new(order)),
         Err(error) => wrong_usage(&args, format!("error: {error:#}\n")),
     }
+}
+
+/// Our own advice takes the place of clap's guess.
+fn explain(mut error: clap::Error, advice: Option<String>) -> String {
+    if let Some(advice) = advice {
+        error.remove(ContextKind::SuggestedArg);
+        error.remove(ContextKind::SuggestedSubcommand);
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![advice.into()]),
+        );
+    }
+    error.to_string()
 }
 
 /// What was typed in the wrong place may be a variable of COMMAND, or an address with a password.
@@ -103,11 +122,4 @@ fn wrong_usage(args: &[OsString], message: String) -> Request {
         message: format!("gracestop: {line}\n"),
         code: run_status::OWN_FAILURE,
     }
-}
-
-fn completions(shell: &str) -> Page {
-    let generator: clap_complete::Shell = shell.parse().expect("clap has checked it");
-    let mut script = Vec::new();
-    clap_complete::generate(generator, &mut Cli::command(), "gracestop", &mut script);
-    Page::Script(script)
 }

@@ -110,7 +110,12 @@ impl Job {
             State::Draining { ends } | State::AwaitingBusy { ends } => {
                 Some(Waiting::Drain(self.net.drain.open(), ends))
             }
+            State::Hook { hook, ends } => Some(Waiting::Hook(hook, ends)),
+            State::AwaitingAsker { .. } => Some(Waiting::Asker),
             State::Probing | State::Overlapping => {
+                if let Some(ends) = self.ready.steady_at() {
+                    return Some(Waiting::Uptime(ends));
+                }
                 let reason = self.ready.last_failure().map(|it| it.cause);
                 Some(Waiting::Readiness(reason, self.ready.deadline()))
             }

@@ -132,6 +132,11 @@ pub enum Waiting {
     Targets(Option<Signal>, Option<Countdown>),
     /// With the number of open connections.
     Drain(Option<usize>, Duration),
+    Hook(Hook, Duration),
+    /// For `--stop-cmd` or a manager's client, after the targets.
+    Asker,
+    /// The checks hold, and the release has to stay alive.
+    Uptime(Duration),
     /// With what is missing.
     Readiness(Option<String>, Duration),
 }

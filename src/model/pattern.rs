@@ -149,7 +149,7 @@ impl Pattern {
         } else if !String::from_utf8_lossy(&self.text).contains(char::is_alphanumeric) {
             "has no letter or digit; is a variable unset?"
         } else if self.find_at(b"", 0).is_some() {
-            "matches the empty string, and so every process"
+            "matches the empty string, and so every process; try a narrower one with gracestop list -E"
         } else {
             return None;
         };

@@ -84,6 +84,10 @@ impl Console {
         }
     }
 
+    pub fn redraws(&self) -> bool {
+        self.style == StatusStyle::Live
+    }
+
     pub fn write(&mut self, lines: String) {
         if !lines.is_empty() {
             self.post(Message::Lines(lines));

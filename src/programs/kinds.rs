@@ -11,6 +11,9 @@ pub const SEARCH_PATH_FOR_SCRIPTS: &[&str] = &["bash", "ksh"];
 /// They ask a manager to start a service, which inherits nothing from them.
 pub const MANAGER_CLIENTS: &[&str] = &["systemctl", "service", "supervisorctl", "sv", "s6-svc"];
 
+/// They catch TERM for their own clean-up, whatever program they run.
+pub const CATCHING_RUNTIMES: &[&str] = &["node", "nodejs", "java", "ruby", "dotnet"];
+
 pub const LAUNCHERS: &[&str] = &["sudo", "su", "doas", "runuser", "env", "timeout", "flock"];
 
 /// They run one program and exit with it, so a manager above them sees that exit.

@@ -7,6 +7,8 @@ use crate::{
 };
 use std::path::PathBuf;
 
+use crate::programs::kinds::{CATCHING_RUNTIMES, is_among};
+
 const UNKNOWN: &str = "cannot be seen";
 
 impl Report<'_> {
@@ -30,7 +32,7 @@ fn paragraph(target: &Target) -> Option<String> {
         origin(&explanation.origin),
         ("directory", explanation.directory.as_ref().map(path)),
         ("state", diagnosis.map(Diagnosis::activity)),
-        ("TERM", diagnosis.and_then(handling)),
+        ("TERM", diagnosis.and_then(|seen| handling(seen, target))),
         ("ports", diagnosis.and_then(ports)),
         ("requests", explanation.in_flight.map(requests)),
         (
@@ -54,9 +56,17 @@ fn origin(origin: &Origin) -> (&'static str, Option<String>) {
     }
 }
 
-fn handling(diagnosis: &Diagnosis) -> Option<String> {
+fn handling(diagnosis: &Diagnosis, target: &Target) -> Option<String> {
+    // Go's runtime catches nearly every signal.
+    let is_go = target
+        .handling
+        .masks
+        .is_some_and(|masks| masks.caught.0.count_ones() > 40);
+    let is_always_caught = is_go || is_among(CATCHING_RUNTIMES, target.process.program());
     let words = if diagnosis.ignores? {
         "ignores it"
+    } else if diagnosis.catches? && is_always_caught {
+        "its runtime always takes it, so the program may have no handler"
     } else if diagnosis.catches? {
         "catches it"
     } else if diagnosis.blocks? {

@@ -36,7 +36,18 @@ impl Report<'_> {
                 .collect(),
             Notice::Sent(signal, to, countdown) => self.sent(*signal, to, *countdown),
             &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings()[..=index]),
-            Notice::HookStarts(hook) => self.say(format!("running the {} hook", hook.name())),
+            Notice::HookStarts(hook) => {
+                let limit = self
+                    .job
+                    .plan()
+                    .stopping()
+                    .map(|it| duration::show(it.hook_timeout));
+                self.say(format!(
+                    "running the {} hook, for up to {}",
+                    hook.name(),
+                    limit.unwrap_or_default()
+                ))
+            }
             Notice::StopCmdStarts => self.say("running --stop-cmd"),
             Notice::AsksManager => self.say(format!(
                 "asking {}",
@@ -92,6 +103,15 @@ impl Report<'_> {
                     until(ends, "giving up"),
                 )
             }
+            Waiting::Hook(hook, ends) => (
+                format!("waiting for the {} hook", hook.name()),
+                until(ends, "going on"),
+            ),
+            Waiting::Asker => ("waiting for the command that has asked to end".into(), None),
+            Waiting::Uptime(ends) => (
+                "the checks hold, and it has to stay up".into(),
+                until(ends, "done"),
+            ),
             Waiting::Drain(open, ends) => {
                 let open = open.map_or("connections".into(), |open| plural(open, "connection"));
                 (format!("draining {open}"), until(ends, "going on"))

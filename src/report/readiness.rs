@@ -15,7 +15,7 @@ impl Report<'_> {
                 format!("{}; {}", failure.cause, stray_bind?)
             }
             (Ok(time), Some(head)) => format!("{} in {}", self.name(head), duration::show(*time)),
-            (Ok(time), None) => format!("in {}", duration::show(*time)),
+            (Ok(time), None) => format!("every check holds after {}", duration::show(*time)),
             (Err(failure), None) if !self.job.spared().is_empty() => {
                 format!("{}; spared {}", failure.cause, self.name_spared())
             }

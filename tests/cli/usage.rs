@@ -72,6 +72,101 @@ fn wrong_usage_shows_a_valid_form_and_sends_nothing() {
 }
 
 #[test]
+fn the_habits_of_other_tools_get_the_way_to_say_it() {
+    sandboxed(&[], |w| {
+        let pid = w.start("./shop");
+        for (line, advice) in [
+            ("stop -9 shop", "-s KILL"),
+            ("stop shop -SIGKILL", "-s KILL"),
+            ("-9 shop", "-s KILL"),
+            ("stop -USR1 shop", "-s USR1"),
+            ("stop -HUP shop", "for a reload"),
+            ("stop -0 shop", "gracestop list"),
+            ("stop -f shop", "whole command line"),
+            ("stop -x shop", "--name"),
+            ("stop -P 5", "--parent"),
+            ("status shop", "gracestop list"),
+            ("start shop", "gracestop restart"),
+            ("billing", "gracestop stop billing"),
+            (
+                "stop shop.jar billing -t 5",
+                r"gracestop stop -E 'shop\.jar|billing'",
+            ),
+            ("stop 12 13", "--pid 12,13"),
+        ] {
+            w.run(&format!("gracestop {line}")).exits(2).says(advice);
+        }
+        w.run(&format!("gracestop list --user nobody {pid}"))
+            .exits(3)
+            .says(&format!("use --pid {pid}"));
+        w.run("gracestop stop shop.service")
+            .exits(3)
+            .says("use --service shop.service");
+        w.assert_untouched(pid);
+    });
+}
+
+#[test]
+fn the_help_of_restart_says_what_holds_for_restart() {
+    anywhere(&[], |w| {
+        let help = w.run("gracestop restart --help").exits(0).out;
+        for only_of_stop in [
+            "absent,forced",
+            "First refuse",
+            "every target is gone",
+            "under a manager]",
+        ] {
+            assert!(!help.contains(only_of_stop), "{only_of_stop}");
+            assert!(w.run("gracestop stop --help").out.contains(only_of_stop));
+        }
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn each_shell_completes_values_of_the_right_kind_and_no_file_names() {
+    sandboxed(
+        &[Tool("bash"), Tool("zsh"), Tool("fish"), Tool("ss")],
+        |w| {
+            let pid = w.start("./shop listen=127.0.0.1:8080").to_string();
+            for (option, value) in [
+                ("--ready", "8080"),
+                ("--as", "nobody"),
+                ("-s", "TERM"),
+                ("--pid", &pid),
+            ] {
+                let bash = format!(
+                    "source <(gracestop completions bash); COMP_WORDS=(gracestop restart {option} \"\"); COMP_CWORD=3; \
+                _gracestop gracestop \"\" {option}; printf \"%s\\n\" ${{COMPREPLY[@]}}"
+                );
+                let fish = format!(
+                    "gracestop completions fish | source; complete -C \"gracestop restart {option} \""
+                );
+                for line in [
+                    format!("bash -c '{bash}'"),
+                    format!("env HOME=. fish -c '{fish}'"),
+                ] {
+                    let offered = w.run(&line).exits(0).out;
+                    assert!(
+                        offered.split_whitespace().any(|it| it == value)
+                            && !offered.contains("events"),
+                        "{line}: {offered}"
+                    );
+                }
+            }
+
+            let mut zsh = w.terminal("zsh -f");
+            zsh.keys("autoload compinit; compinit -uD; source <(gracestop completions zsh); echo loaded$?\n");
+            zsh.expect("loaded0");
+            zsh.keys("gracestop restart --ready \t");
+            zsh.expect("8080");
+            zsh.keys("\x15exit\n");
+            zsh.finish();
+        },
+    );
+}
+
+#[test]
 fn a_long_pattern_is_plain_text_or_is_turned_away() {
     sandboxed(&[], |w| {
         let long = "a".repeat(100_000);
@@ -128,8 +223,10 @@ fn help_fits_80_columns_and_has_examples_and_exit_codes() {
             assert!(help.lines().all(|line| line.len() <= 80), "{help}");
 
             let short = w.run(&format!("gracestop {verb} -h")).exits(0).out;
-            let most_lines = if verb == "restart" { 60 } else { 48 };
-            assert!(short.lines().count() <= most_lines, "{short}");
+            assert!(
+                short.lines().count() <= 24 && short.lines().all(|line| line.len() <= 80),
+                "{short}"
+            );
             assert!(help.contains("--show-args") && !short.contains("--show-args"));
             for help in [help, short] {
                 assert!(help.find("Examples:").unwrap() < help.find("Options:").unwrap());

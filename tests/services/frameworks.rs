@@ -200,7 +200,10 @@ fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
         });
         overlap(w, "--ready 20880 --ready-log '> ready'", &command).exits(0);
         let left = providers();
-        assert!(left.contains("/services") && !left.contains("192.0.2.1:"), "{left}");
+        assert!(
+            left.contains("/services") && !left.contains("192.0.2.1:"),
+            "{left}"
+        );
     });
 }
 

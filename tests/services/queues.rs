@@ -138,7 +138,7 @@ fn a_worker_that_cannot_reach_its_queue_is_not_ready_by_its_log() {
         let unchecked =
             Recipe::titled("A worker with no port").with("--ready-log ' ready.'", "--ok forced");
         restart(&unchecked.with("-t 10m --no-kill", "-t 1s")).exits(0);
-w.json("wait --pidfile orders.pid --ready-cmd true", 0);
+        w.json("wait --pidfile orders.pid --ready-cmd true", 0);
         restart(&recipe.with("-t 10m --no-kill", "-t 1s --ready-timeout 3s"))
             .exits(10)
             .says("--ready-log has not found");

@@ -85,6 +85,14 @@ impl Ready {
         self.began.saturating_add(self.service.readiness().timeout)
     }
 
+    /// Once the checks hold, the time until which the service has to stay alive.
+    pub fn steady_at(&self) -> Option<Duration> {
+        match self.phase {
+            Phase::Steadying(since) => Some(since + self.service.time_to_steady()),
+            _ => None,
+        }
+    }
+
     /// What is missing, if that is known.
     pub fn last_failure(&self) -> Option<Failure> {
         let reason = self.service.unready_reason();

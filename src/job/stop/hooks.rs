@@ -66,7 +66,9 @@ impl Hooks {
     fn note_failure(&self, hook: Hook, code: Code, failure: &str, out: &mut Outbox) {
         let failure = format!("the {} hook {failure}", hook.name());
         if hook == Hook::PreStop && self.requires_grace {
-            let message = format!("{failure}; nothing was sent (--require-graceful)");
+            let message = format!(
+                "{failure}; nothing was sent; to go on all the same, leave out --require-graceful"
+            );
             out.journal
                 .abort(Note::new(code, message).means(Outcome::Refused));
         } else {

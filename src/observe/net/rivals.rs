@@ -88,8 +88,18 @@ fn refusal(foreign: &Foreign, targets_sockets: &Owners) -> Problem {
         Some(_) => "shares the old release's listener on",
         None => "holds",
     };
+    let next = match &foreign.holder {
+        Some(holder) => format!(
+            "to stop that first, use gracestop stop --pid {}",
+            holder.pid
+        ),
+        None => format!(
+            "to see it, use sudo gracestop list --port {}",
+            foreign.listener.port
+        ),
+    };
     let message = format!(
-        "{} {how} port {}, and would keep it from the new release; stop that first",
+        "{} {how} port {}, and would keep it from the new release; {next}",
         foreign.name(),
         foreign.listener.port
     );

@@ -135,8 +135,8 @@ fn never_signalled(context: &Context, pinned: &Pinned, reason: SpareReason) -> N
         false => reason.meaning(),
     };
     let message = format!(
-        "{} is never signalled: {why}; stop it from outside, or through what started it",
-        pinned.process
+        "{} is never signalled: {why}; run gracestop from outside it, or see what is above it with ps -o ppid= -p {}",
+        pinned.process, pinned.pid
     );
     Note::new(Code::Spared(reason), message).about(pinned.pid)
 }

@@ -2,7 +2,10 @@
 
 use super::{choose::choose, matching::is_comm_of_one, resolve::resolve_path, search::Criteria};
 use crate::{
-    model::{Code, Endpoint, Escaped, Fact, Note, Pattern, Pid, Process, Query, Selector, Style},
+    model::{
+        Code, Endpoint, Escaped, Fact, Note, Pattern, Pid, Process, Query, Selector, Style,
+        shell_word,
+    },
     observe::{
         context::Context,
         net::listeners::listeners_on,
@@ -50,7 +53,10 @@ pub fn hints<'a>(
                 for (words, variant) in variants {
                     notes.extend(hints.variant(words, variant));
                 }
-                notes.extend(hints.port(&String::from_utf8_lossy(&pattern.text)));
+                let text = String::from_utf8_lossy(&pattern.text);
+                notes.extend(hints.port(&text));
+                notes.extend(hints.pid(&text));
+                notes.extend(unit(&text));
                 notes.extend(hints.other_link(Path::new(OsStr::from_bytes(&pattern.text))));
             }
             // A longer list is not typed by hand.
@@ -73,6 +79,16 @@ fn hint(found: &Process, message: String) -> Option<Note> {
     Some(Note::new(Code::Hint, message).about(found.pid))
 }
 
+/// As `systemctl` takes it.
+fn unit(text: &str) -> Option<Note> {
+    let message = format!(
+        "for a unit of systemd, use --service {}",
+        shell_word(text.as_bytes())
+    );
+    text.ends_with(".service")
+        .then(|| Note::new(Code::Hint, message))
+}
+
 impl Hints<'_> {
     fn variant(&self, words: &str, variant: &Pattern) -> Option<Note> {
         let found = self.target_of(variant.clone())?;
@@ -89,6 +105,18 @@ impl Hints<'_> {
         let message =
             format!("something listens on that port; to select it, use --port {endpoint}");
         Some(Note::new(Code::Hint, message))
+    }
+
+    /// As `kill` takes it.
+    fn pid(&self, text: &str) -> Option<Note> {
+        let found = self.context.readable(&[text.parse().ok()?]).pop()?;
+        hint(
+            &found,
+            format!(
+                "{} has that PID; to select it, use --pid {}",
+                found.process, found.pid
+            ),
+        )
     }
 
     fn name_as_pattern(&self, name: &[u8]) -> Option<Note> {

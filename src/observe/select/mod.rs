@@ -65,7 +65,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
         port_refusals::held_by_manager(context, &family.spared),
         untouchable,
         port_refusals::draining(context, &search, &pins)?,
-        too_many(query, roots.len()),
+        too_many(query, &roots),
         through_manager::refusal(context, &search.mains, &roots),
         supervised,
         successor::of_another_user(context, &roots)?,
@@ -165,10 +165,14 @@ fn supervisions(
     (restarted, refusal)
 }
 
-fn too_many(query: &Query, roots: usize) -> Option<Note> {
-    let most = query.most_roots.filter(|&most| roots > most)?;
-    let message =
-        format!("{roots} separate processes match, and --max is {most}; narrow the selection");
+fn too_many(query: &Query, roots: &[Pinned]) -> Option<Note> {
+    let most = query.most_roots.filter(|&most| roots.len() > most)?;
+    let pids = Vec::from_iter(roots.iter().take(10).map(|root| root.pid.to_string()));
+    let message = format!(
+        "{} separate processes match, and --max is {most}; see them with gracestop list --pid {}, and then narrow the selection, or add --max {0}",
+        roots.len(),
+        pids.join(",")
+    );
     Some(Note::new(Code::TooMany, message))
 }
 

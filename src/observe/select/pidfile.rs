@@ -174,10 +174,14 @@ impl Pidfile {
             let owner = self.file.owners.iter().find(|it| !trusted.contains(it))?;
             format!(
                 "it or a link to it belongs to user {owner}, who is not root, you or the user of \
-                 {process}; check it and use --pid"
+                 {process}"
             )
         };
-        let message = format!("not trusting {}: {why}", Escaped::of(&self.path));
+        let message = format!(
+            "not trusting {}: {why}; if {process} is the service, use --pid {}",
+            Escaped::of(&self.path),
+            process.pid
+        );
         Some(Note::new(Code::UntrustedPidfile, message).about(process.pid))
     }
 }

@@ -32,10 +32,12 @@ pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Not
             .iter()
             .any(|entry| entry.has_no_main_process) =>
         {
-            format!("{manager} knows no main process of {service}, so gracestop could not watch it")
+            format!(
+                "{manager} knows no main process of {service}, so gracestop could not watch it; select its processes by PATTERN, with --stop-cmd"
+            )
         }
         _ if !left_out.is_empty() => format!(
-            "the selectors leave out {}, but {manager} would stop it too",
+            "the selectors leave out {}, but {manager} would stop it too; use --service {name} alone",
             left_out[0].process
         ),
         Successor::Manager(Some(command)) if !is_called(service, &command.service) => {
@@ -45,7 +47,7 @@ pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Not
             )
         }
         Successor::Manager(_) => format!(
-            "{manager} could not start {service} again, since {}",
+            "{manager} could not start {service} again, since {}; put that right, or use gracestop stop --service {name}",
             why_it_cannot_start(context, service)?
         ),
         Successor::None => return None,
