@@ -5,7 +5,10 @@ use crate::{
     model::{Activity, Fact, Fault, Inode, Pid, Process, Stat, Stdin, if_known, unless_gone},
     os::{About, PidRef, Reader, System, inode},
 };
-use std::{collections::BTreeSet, ops::Deref, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet, collections::HashMap, collections::HashSet, ops::Deref, sync::Arc,
+    time::Duration,
+};
 
 /// The topics of the two reads, for `Reader::each`.
 pub const STATE: &str = "its state";
@@ -159,12 +162,22 @@ fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -
 fn add_labels(reader: &Reader, inspected: &mut [Inspected]) {
     let mut unread = Vec::from_iter(inspected.iter_mut().flatten().flatten());
     unread.retain(|pinned| pinned.command == Err(Fault::NotRead));
-    let pins = Vec::from_iter(unread.iter().map(|pinned| Pinned::clone(pinned)));
+    // The forks of one program share a label, unless they have changed their name.
+    let kin = |it: &Pinned| (it.stat.layout.ok_or(it.pid), it.stat.comm.clone());
+    let mut seen = HashSet::new();
+    let pins = Vec::from_iter(
+        unread
+            .iter()
+            .filter(|it| seen.insert(kin(it)))
+            .map(|it| Pinned::clone(it)),
+    );
     let reader = reader.with_budget(TIME_FOR_LABELS);
     let labels = reader.each("its label", &pins, |system, pinned| {
         Ok(with_command(system, pinned)?.label)
     });
-    for (pinned, label) in unread.into_iter().zip(labels) {
+    let labels = HashMap::<_, _>::from_iter(pins.into_iter().map(|it| kin(&it)).zip(labels));
+    for pinned in unread {
+        let label = labels[&kin(pinned)].clone();
         Arc::make_mut(&mut pinned.process).label = label.unwrap_or_default();
     }
 }

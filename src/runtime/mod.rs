@@ -21,7 +21,12 @@ use std::{
         Arc, Mutex,
         mpsc::{self, Receiver, Sender},
     },
+    time::Duration,
 };
+
+/// Each step looks at every live target. So with more than this many, exits are left to gather.
+const CROWD: usize = 100;
+const PAUSE_IN_A_CROWD: Duration = Duration::from_millis(2);
 
 /// Whoever shows the job to the user.
 pub trait Progress {
@@ -48,6 +53,8 @@ pub struct Runtime<'a> {
     asker: Option<Pid>,
     /// Whether `run` had a child before its command.
     had_children: bool,
+    /// Since the loop has last slept.
+    has_seen_an_exit: bool,
     /// The statuses of the children that have been reaped, which may be targets.
     reaped: HashMap<Pid, Exit>,
 
@@ -79,6 +86,7 @@ impl<'a> Runtime<'a> {
             script: None,
             asker: None,
             had_children: false,
+            has_seen_an_exit: false,
             reaped: HashMap::new(),
             events: VecDeque::from([Event::Time]),
             completed: mpsc::channel(),
@@ -290,12 +298,17 @@ impl<'a> Runtime<'a> {
         self.situation
             .departed
             .extend(target.map(|target| (id, target, None)));
+        self.has_seen_an_exit = true;
         self.polling.remove(id);
         self.polling.note_change(self.control.now());
     }
 
     /// Sleeps until there is an event.
     fn wait(&mut self, job: &Job) {
+        if std::mem::take(&mut self.has_seen_an_exit) && self.situation.targets.len() > CROWD {
+            self.reader.at_once(|system| system.sleep(PAUSE_IN_A_CROWD));
+        }
+
         let interval = job.plan().poll_interval();
         if self.polling.next_check(interval) <= self.control.now() {
             let check = self.polling.begin_check(self.reader.clone());

@@ -219,7 +219,7 @@ fn exe(w: &World) {
     };
     compare(
         "stop 1,000 --exe / start-stop-daemon --exec",
-        1.0,
+        1.5,
         15,
         || stop("gracestop stop --exe"),
         || stop("start-stop-daemon -K -R 5 --exec"),

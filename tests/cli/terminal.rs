@@ -19,7 +19,9 @@ fn a_wait_shows_a_live_line_and_ends_in_a_summary() {
 fn a_restart_shows_each_thing_that_it_waits_for() {
     sandboxed(&[], |w| {
         let options = "--log log --ready-cmd 'test -e gate' --min-uptime 1h";
-        let mut terminal = w.terminal(&format!("gracestop restart --name shop {options} -- ./shop"));
+        let mut terminal = w.terminal(&format!(
+            "gracestop restart --name shop {options} -- ./shop"
+        ));
         terminal.expect("waiting until ready: --ready-cmd exited with status 1; giving up in ");
         w.open_gate();
         terminal.expect("the checks hold, and it has to stay up; done in ");
@@ -28,7 +30,8 @@ fn a_restart_shows_each_thing_that_it_waits_for() {
     });
 }
 
-#[test] fn no_color_takes_the_colour_and_leaves_the_live_line() {
+#[test]
+fn no_color_takes_the_colour_and_leaves_the_live_line() {
     anywhere(&[], |w| {
         w.start("./shop TOKEN gate");
         let mut terminal = w.terminal("env NO_COLOR=1 gracestop stop TOKEN -t forever");

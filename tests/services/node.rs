@@ -5,7 +5,10 @@ use crate::{harness::*, recipe::*};
 #[test]
 fn a_runtime_that_catches_term_is_no_comfort() {
     sandboxed(&[], |w| {
-        for server in [format!("node {PLAIN}/server.js 8080 abrupt"), format!("{GO_SERVER} abrupt")] {
+        for server in [
+            format!("node {PLAIN}/server.js 8080 abrupt"),
+            format!("{GO_SERVER} abrupt"),
+        ] {
             start(w, &server);
             let explained = w.run("gracestop list --port 8080 --explain").exits(0).out;
             assert!(explained.contains("may have no handler"), "{explained}");

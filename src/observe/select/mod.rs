@@ -23,7 +23,7 @@ use super::{
     net::{listeners::listeners_among, owners::Owners},
     pinned::Pinned,
     track::{
-        descent::{Descent, older_layouts},
+        descent::{Descent, read_others},
         family::{Family, Member},
         handling, release,
     },
@@ -122,8 +122,11 @@ pub fn select_release(context: &Context) -> Selected {
 /// children are fresh when the signal goes out.
 fn add_descendants(family: &mut Family, selection: &mut Selection) -> Option<Descent> {
     let Context { reader, scope, .. } = *family.context;
+    // Reading descriptors takes a third of a large stop.
+    let may_hold_sockets =
+        scope.query.purpose == Purpose::Stop && reader.at_once(|system| system.has_sockets());
     let mut note_sockets = |members: &[Member]| {
-        if scope.query.purpose == Purpose::Stop {
+        if may_hold_sockets {
             let pids = Vec::from_iter(members.iter().map(|member| member.pinned.pid));
             let owners = Owners::read(reader, &pids);
             selection.has_sockets |= !owners.is_empty();
@@ -134,11 +137,16 @@ fn add_descendants(family: &mut Family, selection: &mut Selection) -> Option<Des
     let follows_forks = scope.query.purpose != Purpose::Show && scope.query.children;
 
     note_sockets(&family.members);
-    let older = (follows_forks && !family.members.is_empty()).then(|| older_layouts(family));
+    let others = (follows_forks && !family.members.is_empty()).then(|| read_others(family));
+    let mut parents = family.with_ids();
+    if let Some(all) = others.as_ref().and_then(|it| it.parents.as_ref()) {
+        // The rest have no child that is not a match itself.
+        parents.retain(|(_, member)| all.contains(&member.pid));
+    }
     let matches = family.members.len();
-    family.descend(family.with_ids());
+    family.descend(parents);
     note_sockets(&family.members[matches..]);
-    follows_forks.then(|| Descent::new(family, older))
+    follows_forks.then(|| Descent::new(family, others.map(|it| it.layouts)))
 }
 
 /// Those of the roots that a manager would restart. Each gets a warning, or is a reason to refuse.

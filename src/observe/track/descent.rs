@@ -36,19 +36,65 @@ struct Origin {
 /// The layout of each process from before the search.
 pub type OlderLayouts = Fact<Vec<(Pid, Layout)>>;
 
+/// What one read of every process that is no target shows.
+pub struct Others {
+    pub layouts: OlderLayouts,
+    /// Their parents, if no process has come, gone or stayed hidden meanwhile.
+    pub parents: Option<HashSet<Pid>>,
+}
+
 /// A stop reads them before its first signal. A job that a target has forked long ago has the
 /// target's layout, and may fork and exit as soon as the target does.
-pub fn older_layouts(family: &Family) -> OlderLayouts {
+pub fn read_others(family: &Family) -> Others {
     let reader = family.context.reader;
     let began = family.context.scope.began;
-    let members = HashSet::<Pid>::from_iter(family.members.iter().map(|it| it.pinned.pid));
-    let mut pids = reader.pids()?;
-    pids.retain(|pid| !members.contains(pid));
-    let layouts = reader.each(STATE, &pids, move |system, &pid| {
-        let stat = if_known(system.stat(pid))?.filter(|stat| !began.precedes(pid, stat));
-        Ok(Some(pid).zip(stat.and_then(|stat| stat.layout)))
+    let newest_pid = || {
+        began
+            .is_exact()
+            .then(|| reader.at_once(|system| system.newest_pid().ok()))
+            .flatten()
+    };
+    let newest_before = newest_pid();
+    let listed = reader.one("the list", |system| {
+        Ok((system.pids()?, system.hides_processes()))
     });
-    layouts.into_iter().filter_map(Result::transpose).collect()
+    let (mut pids, hides_some) = match listed {
+        Ok(listed) => listed,
+        Err(fault) => {
+            return Others {
+                layouts: Err(fault),
+                parents: None,
+            };
+        }
+    };
+    let members = HashSet::<Pid>::from_iter(family.members.iter().map(|it| it.pinned.pid));
+    pids.retain(|pid| !members.contains(pid));
+
+    let read = reader.each(STATE, &pids, move |system, &pid| {
+        let stat = system.stat(pid)?;
+        Ok((
+            stat.parent,
+            stat.layout.filter(|_| !began.precedes(pid, &stat)),
+        ))
+    });
+    let is_complete = hides_some == Ok(false) && read.iter().all(Result::is_ok);
+    let is_current = newest_before.is_some() && newest_before == newest_pid();
+    let parents = read
+        .iter()
+        .flatten()
+        .filter_map(|&(parent, _)| parent)
+        .collect();
+
+    let layout = |(pid, read)| Ok(Some(pid).zip(if_known(read)?.and_then(|(_, layout)| layout)));
+    Others {
+        layouts: pids
+            .into_iter()
+            .zip(read)
+            .map(layout)
+            .filter_map(Result::transpose)
+            .collect(),
+        parents: (is_complete && is_current).then_some(parents),
+    }
 }
 
 impl Descent {
@@ -85,7 +131,7 @@ impl Descent {
         let mut adopted = Vec::new();
         for fork in forks {
             if self.compared.is_none() {
-                self.compare(reader, older_layouts(family), &targets);
+                self.compare(reader, read_others(family).layouts, &targets);
             }
             self.shared.extend(&family.layouts_left_out);
             match self.origin_of(&fork) {

@@ -7,13 +7,20 @@ use super::{
 };
 use crate::{
     model::{Connection, Fact, Inode, Pid, Socket},
-    os::{Closings, Knock, Sockets, inode, system::net::Net},
+    os::{Closings, Knock, Sockets, inode, system::net::Net, system::procs::Procs},
 };
 use std::{collections::HashSet, ops::RangeInclusive, sync::Arc};
 
 impl Net for Linux {
     fn list(&self, kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
         sockets::list(kind, port)
+    }
+
+    /// gVisor writes 0 for all its counts, and has no `newest_pid` either.
+    fn has_sockets(&self) -> bool {
+        let counts = self.proc.read(self.own_pid().into(), "net/sockstat");
+        !counts.is_ok_and(|counts| counts.starts_with(b"sockets: used 0\n"))
+            || self.newest_pid().is_err()
     }
 
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {

@@ -27,6 +27,7 @@ use std::{
 
 pub struct Linux {
     pub proc: Proc,
+    own_pid: Pid,
     tick: Duration,
     hidepid: OnceLock<bool>,
     /// `None` where lxcfs has covered it.
@@ -41,6 +42,7 @@ impl Linux {
     pub fn open() -> anyhow::Result<Linux> {
         let linux = Linux {
             proc: Proc::open()?,
+            own_pid: Pid::new(std::process::id()).expect("a running process has a PID"),
             tick: Duration::from_secs(1) / rustix::param::clock_ticks_per_second() as u32,
             hidepid: OnceLock::new(),
             loadavg: OnceLock::new(),
@@ -105,6 +107,10 @@ impl Linux {
 }
 
 impl Procs for Linux {
+    fn own_pid(&self) -> Pid {
+        self.own_pid
+    }
+
     fn pids(&self) -> Fact<Vec<Pid>> {
         self.proc.pids()
     }

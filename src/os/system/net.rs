@@ -32,6 +32,11 @@ pub trait Net {
         }))
     }
 
+    /// False only if no process has a socket here.
+    fn has_sockets(&self) -> bool {
+        true
+    }
+
     /// The local ports that the kernel gives to outgoing connections.
     fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
         Err(Fault::Unsupported("listing connections"))
