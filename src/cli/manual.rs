@@ -35,7 +35,8 @@ child that is born and orphaned between two looks is a target only if it is prov
 one: it has run no other program, and has random addresses that no older process but a target has. \
 PATTERN with --cwd or --user is the surest way.
 
---port with an address also selects a listener on the wildcard, and commas list several ports. With \
+--port with an address also selects a listener on the wildcard, and commas list several ports. \
+localhost is either loopback address, and unix:PATH is a Unix socket. With \
 no listener left, it is refused while a process holds a connection from that port, unless the port \
 is ephemeral. --name is the file name of the executable, script or jar, the first word of the \
 title, or the kernel's name if that is under 15 bytes. --exe resolves links, and still matches once \
@@ -121,7 +122,12 @@ or none has had a request in flight or carried data for 500ms. The gate covers t
 listeners in gracestop's own network namespace, narrowed by --port, and never one that also serves \
 another process. It needs CAP_NET_ADMIN and Linux 5.15; without it, --drain warns and only waits. It \
 is a table of nf_tables that goes with gracestop however that ends, and it lifts by itself if \
-gracestop is suspended for 10s.";
+gracestop is suspended for 10s. With that right, the next answer on each connection that a client \
+keeps is held back for up to 5s, and leaves together with the server's close.
+
+--stop-cmd takes the place of the first signal. It runs as a hook does, after the drain, and its \
+connections pass the gate after 1s. If it fails, the signal goes out. The signal 0 sends nothing, and \
+only waits.";
 
 const RESTARTING: &str = "restart stops as gracestop-stop(1) does, starts COMMAND, waits until that \
 is ready, and exits. It supervises nothing. A PATTERN that starts with a dash follows --pattern.
@@ -150,15 +156,25 @@ With no check, the ports of --port are the check; without those, the release mus
 if the old one listened. It must then stay alive for --min-uptime. A release that is not ready is left \
 as it is.
 
-With --hold-connections, new connections wait at the gate until their port listens again, or until \
-restart ends, and the old release's ports are among the checks. A client that gives up connecting \
-sooner fails. If a running release cannot be gated, that is an error.";
+With --hold-connections, new connections wait at the gate until the release accepts on their port and \
+the URL checks on that port hold, or until restart ends. The old release's ports are among the checks. A \
+client that gives up connecting sooner fails. If a running release cannot be gated, as on a Unix socket, \
+that is an error.
+
+With --overlap, COMMAND starts beside the old release, on the same TCP ports, under a tracer. Clients \
+stay with the old release until the port and URL checks hold for the new one. The old one is then \
+drained, for up to 30s by default, and stopped, and all checks run once more. A failure or an \
+interruption before its first signal goes back to it. Where that cannot work, it is refused before \
+anything starts. Never use it for a service that owns files, or must not run twice for another reason.
+
+With no COMMAND, or with a manager's own restart as COMMAND, the service's manager restarts it. --log is \
+then needed only for --ready-log. A main process that exits or is replaced makes it not_ready.";
 
 const READINESS: &str = "With --ready or --ready-cmd, gracestop waits until all checks hold while \
 the service lives, and keeps searching while nothing matches. A port counts if the service listens \
 there, itself or through a manager that is above it or publishes its container; wait with no \
 selector takes anyone. A URL counts if a GET is \
-answered with 2xx, with no proxy and no redirect; for https, use --ready-cmd. A command runs as a hook \
+answered with 2xx or a status of --ready-status, with no proxy and no redirect; for https, use --ready-cmd. A command runs as a hook \
 does, and only its last failure is shown. --hook-timeout limits each try.";
 
 const JSON: &[(&str, &str)] = &[
@@ -189,7 +205,7 @@ const JSON: &[(&str, &str)] = &[
     ),
     (
         "requests",
-        "in_flight at the first signal, and cut; or null where they could not be counted.",
+        "in_flight at the first signal, cut, and crossed, for those that met the close of a kept connection; or null where they could not be counted.",
     ),
     (
         "started",
@@ -214,7 +230,7 @@ const JSON: &[(&str, &str)] = &[
         "Each has code and message, and pid if it is about one process. error is null unless \
          there was an error or a refusal. These warning codes are fixed: signal_ignored, \
          hook_failed, hook_timeout, supervised, spared_listener, port_still_held, \
-         no_gate, drain_timeout, not_listening, unmatched, context_changed, code_rewritten, not_ready.",
+         no_gate, drain_timeout, not_listening, socket_vanished, unmatched, context_changed, code_rewritten, not_ready.",
     ),
 ];
 
@@ -288,7 +304,10 @@ fn spared(roff: &mut Roff) {
 fn managers(roff: &mut Roff) {
     prose(
         roff,
-        "If a manager would restart a target, the warning supervised gives the command that stops \
+        "--service NAME selects the main processes of a service of systemd, supervisord, pm2, runit or s6, \
+         and MANAGER:NAME picks the manager. stop and restart then ask that manager, through its client from \
+         PATH and as its user, and send no signal. -t defaults to 2m, and a KILL by the manager is forced.\n\n\
+         Otherwise, if a manager would restart a target, the warning supervised gives the command that stops \
          it for good. stop then watches for a respawn for 2s, or for --settle, and ends at the \
          first. A manager that holds the port of --port is spared, and the outcome is refused, \
          unless PATTERN, --name, --exe, --pid or --pidfile picks it too.",
@@ -299,10 +318,11 @@ fn managers(roff: &mut Roff) {
             (Some(_), false) => "Restarts",
             (None, _) => "Holds ports",
         };
-        (
-            manager.name,
-            format!("{role}. Use {} {}.", manager.stop, manager.placeholder),
-        )
+        let command = match &manager.client {
+            Some(client) => format!("--service {}:NAME", client.key),
+            None => format!("{} {}", manager.stop, manager.placeholder),
+        };
+        (manager.name, format!("{role}. Use {command}."))
     };
     terms(roff, &Vec::from_iter(MANAGERS.iter().map(row)));
 }

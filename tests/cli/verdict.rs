@@ -64,7 +64,8 @@ fn a_stall_in_our_own_list_of_children_is_an_error() {
             "stalled",
             "mkfifo fifo.$$; mount --bind fifo.$$ /proc/$$/task/$$/children; exec gracestop \"$@\"",
         );
-        let pid = w.start("./shop");
+        w.start("./shop worker=./helper");
+        let [pid, _] = ["shop", "helper"].map(|id| w.ready(id));
         w.run(&format!("./stalled stop --pid {pid}"))
             .exits(1)
             .says("stalls");

@@ -183,11 +183,15 @@ mod tests {
             places: (1..3000).map(place).collect(),
             mode: GateMode::Hold,
         };
-        let mut table = Table::connect().unwrap();
-        table.name = "test".into();
-        let create = || table.send(&create_batch(&table, &gate).finish()).map(drop);
+        let create = || {
+            let mut table = Table::connect()?;
+            table.name = "test".into();
+            table
+                .send(&create_batch(&table, &gate).finish())
+                .map(|_| table)
+        };
         if env::var_os(OWNER).is_some() {
-            create().unwrap();
+            let _table = create().unwrap();
             io::stderr().write_all(b"!").unwrap();
             io::stdin().read_to_end(&mut Vec::new()).unwrap();
             // As a panic ends the release build: no destructor runs.
@@ -207,6 +211,6 @@ mod tests {
             "the name is taken while the table stands"
         );
         assert_eq!(owner.wait().unwrap().signal(), Some(libc::SIGABRT));
-        assert_eq!(create(), Ok(()));
+        assert_eq!(create().err(), None);
     }
 }
