@@ -5,7 +5,7 @@ use crate::harness::*;
 #[test]
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn the_demo_runs_however_slowly_its_services_close_a_file() {
-    sandboxed(&[Tool("strace")], |w| {
+    sandboxed(&[Tool("strace"), Tool("python3")], |w| {
         // The binary is built already.
         w.script("bin/cargo", "");
         w.sh("mkdir debug; cp bin/gracestop debug").exits(0);
@@ -28,6 +28,7 @@ fn the_demo_runs_however_slowly_its_services_close_a_file() {
             out.lines()
                 .filter_map(|line| line.strip_prefix("exit code ")),
         );
-        assert_eq!(codes, ["0", "0", "0", "4", "3"], "{out}");
+        assert_eq!(codes, ["0", "0", "0", "4", "3", "0", "0", "10"], "{out}");
+        assert!(out.contains("\n0 of "), "{out}");
     });
 }

@@ -238,7 +238,7 @@ fn steady_load() {
     });
 }
 
-/// The table of blind spots in docs/graceful.md.
+/// The table of blind spots in docs/internals.md.
 #[test]
 fn other_protocols() {
     sandboxed(&[], |w| {

@@ -7,6 +7,7 @@ mod harness;
 mod counts;
 mod databases;
 mod frameworks;
+mod guide;
 mod hung_jvm;
 mod init;
 mod kept;

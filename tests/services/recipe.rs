@@ -6,8 +6,7 @@ use std::{
     thread,
 };
 
-const PAGES: [&str; 7] = [
-    include_str!("../../docs/guide.md"),
+const PAGES: [&str; 6] = [
     include_str!("../../docs/recipes/java.md"),
     include_str!("../../docs/recipes/python.md"),
     include_str!("../../docs/recipes/servers.md"),

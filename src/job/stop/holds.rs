@@ -1,4 +1,4 @@
-//! Who may be asked now, and who is held. The rules are numbered as in docs/stopping.md.
+//! Who may be asked now, and who is held. The rules are numbered as in docs/internals.md.
 
 use super::round::Round;
 use crate::{

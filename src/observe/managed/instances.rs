@@ -10,7 +10,7 @@ use crate::{
     },
     os::{FileKind, System},
     programs::{
-        clients::Clues,
+        clients::Clues, kinds::is_among,
         managers::{MANAGERS, Manager},
     },
 };
@@ -31,15 +31,8 @@ pub fn instances(
     let listeners = unix_listeners(reader);
     let mut found: Vec<Result<Instance, Problem>> = Vec::new();
     for process in &processes {
-        let Ok(Some(Manager {
-            name,
-            client: Some(client),
-            ..
-        })) = Manager::of(process)
-        else {
-            continue;
-        };
-        if key.is_some_and(|key| key != client.key) {
+        let Ok(Some(manager @ Manager { name, client: Some(client), .. })) = Manager::of(process) else { continue; };
+if key.is_some_and(|key| key != client.key) || is_an_impostor(process, manager) {
             continue;
         }
 
@@ -86,6 +79,14 @@ pub fn instances(
         )));
     }
     Ok(found)
+}
+
+/// Anyone can start a setuid program under a manager's name, and its arguments would then steer a
+/// client that runs as root.
+fn is_an_impostor(process: &Pinned, manager: &Manager) -> bool {
+    let program = process.program();
+    let is_genuine = is_among(manager.programs, program) || is_among(manager.interpreter.as_slice(), program);
+    process.exe.is_some() && !is_genuine
 }
 
 /// It runs for every process. systemd is started as `init`.

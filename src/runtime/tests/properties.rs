@@ -194,7 +194,7 @@ fn returns_on_time(scenario: &Scenario, ended: &Ended) -> bool {
     ended.machine.now <= planned + fixed
 }
 
-/// The rules of docs/stopping.md, stated a second time.
+/// The rules of docs/internals.md, stated a second time.
 fn signals_keep_their_order_and_times(scenario: &Scenario, ended: &Ended) {
     let before = &scenario.machine;
     let machine = &ended.machine;
