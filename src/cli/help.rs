@@ -234,8 +234,11 @@ fn after(verb: &str) -> String {
     if matches!(verb, "stop" | "restart" | "wait" | "run") {
         notes += "D is a duration: 30, 0.5, 500ms, 1m30s, 1d.\n";
     }
-    if verb == "stop" { notes += "With --service, the manager sends the signals, and -t defaults to 2m.\n"; }
-if verb == "restart" { notes += "Without COMMAND, the service's manager restarts it. COMMAND needs --log.\n\
+    if verb == "stop" {
+        notes += "With --service, the manager sends the signals, and -t defaults to 2m.\n";
+    }
+    if verb == "restart" {
+        notes += "Without COMMAND, the service's manager restarts it. COMMAND needs --log.\n\
                   A port holds once the release has accepted a connection.\n\
                   With no check, that is a port of --port, or any if the old release had one.\n\
                   A PATTERN that starts with a dash follows --pattern.\n";

@@ -8,6 +8,7 @@ mod help;
 #[cfg(test)]
 mod manual;
 mod requests;
+mod restart;
 
 pub use requests::Order;
 

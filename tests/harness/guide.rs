@@ -8,31 +8,45 @@ const GUIDE: &str = include_str!("../../docs/guide.md");
 /// The text of one task.
 pub fn section(title: &str) -> &'static str {
     let mut sections = GUIDE.split("\n## ");
-    sections.find_map(|section| section.strip_prefix(title)).expect(title)
+    sections
+        .find_map(|section| section.strip_prefix(title))
+        .expect(title)
 }
 
 /// Runs the task's command with this index, after `prefix`, and returns its exit code.
 #[track_caller]
 pub fn follow(w: &World, title: &str, index: usize, prefix: &str) -> i32 {
-    let blocks = section(title).split("```").filter_map(|block| block.strip_prefix("console"));
-    let example = blocks.flat_map(|block| block.split("\n$ ").skip(1)).nth(index).unwrap();
+    let blocks = section(title)
+        .split("```")
+        .filter_map(|block| block.strip_prefix("console"));
+    let example = blocks
+        .flat_map(|block| block.split("\n$ ").skip(1))
+        .nth(index)
+        .unwrap();
     let (command, shown) = example.split_once('\n').unwrap();
     let done = w.sh(&format!("exec {prefix} {command} 2>&1"));
     if std::env::var_os("SHOW_GUIDE").is_some() {
         print(&format!("$ {command}\n{}", done.out));
     }
-    assert_eq!(without_figures(&done.out), without_figures(shown), "{}", done.out);
+    assert_eq!(
+        without_figures(&done.out),
+        without_figures(shown),
+        "{}",
+        done.out
+    );
     done.status.code().unwrap()
 }
 
 /// PIDs, times and directories differ from run to run, and a slow one has a heartbeat.
 fn without_figures(text: &str) -> Vec<String> {
-    let heartbeat = Regex::new("waiting until ready| after TERM; |: draining [0-9c]|has to stay up").unwrap();
+    let heartbeat =
+        Regex::new("waiting until ready| after TERM; |: draining [0-9c]|has to stay up").unwrap();
     let figure = Regex::new(r"[0-9][0-9.]*(ms|s)?|no CPU|[0-9]+ms of CPU").unwrap();
     let directory = Regex::new(r" /\S*/| +").unwrap();
     let lines = text.lines().filter(|line| !heartbeat.is_match(line));
     let lines = lines.map(|line| figure.replace_all(line, "N").replace("N of CPU", "N"));
-    let mut lines = Vec::from_iter(lines.map(|line| directory.replace_all(&line, " ").into_owned()));
+    let mut lines =
+        Vec::from_iter(lines.map(|line| directory.replace_all(&line, " ").into_owned()));
     lines.dedup();
     lines
 }

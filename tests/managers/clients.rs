@@ -142,15 +142,20 @@ fn for_another_user_it_gets_nothing_of_ours_and_can_name_no_stranger() {
 #[test]
 fn a_setuid_program_under_a_managers_name_gets_no_client() {
     sandboxed(&[Root], |w| {
-        w.sh("cp shop setuid && chmod u+s setuid && ln -s setuid supervisord").exits(0);
+        w.sh("cp shop setuid && chmod u+s setuid && ln -s setuid supervisord")
+            .exits(0);
         w.start(&format!("{NOBODY} ./supervisord -c evil.conf"));
-        w.script("bin/supervisorctl", &format!("echo >{}", w.path("ran").display()));
+        w.script(
+            "bin/supervisorctl",
+            &format!("echo >{}", w.path("ran").display()),
+        );
         w.json("stop --service orders", 3);
         assert!(!w.path("ran").exists());
     });
 }
 
-#[test] fn a_user_who_may_not_ask_is_denied() {
+#[test]
+fn a_user_who_may_not_ask_is_denied() {
     sandboxed(&[Root], |w| {
         let shop = start_orders(w);
         w.run(&format!(

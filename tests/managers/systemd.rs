@@ -160,7 +160,12 @@ fn service_of_the_system() {
 #[ignore = "runs in the guest"]
 fn service_in_the_guide() {
     in_guest(|w| {
-        write_service(w, "system", "shop", &format!("{} web listen=127.0.0.1:8080", run_shop(w)));
+        write_service(
+            w,
+            "system",
+            "shop",
+            &format!("{} web listen=127.0.0.1:8080", run_shop(w)),
+        );
         w.run("systemctl start shop").exits(0);
         w.ready("shop");
         assert_eq!(guide::follow(w, "Do that under systemd", 0, ""), 0);
@@ -168,7 +173,9 @@ fn service_in_the_guide() {
     });
 }
 
-#[test] #[ignore = "runs in the guest"] fn service_of_a_user() {
+#[test]
+#[ignore = "runs in the guest"]
+fn service_of_a_user() {
     in_guest(|w| {
         w.run("systemctl start user@65534").exits(0);
         let systemctl = format!("{NOBODY} env XDG_RUNTIME_DIR=/run/user/65534 systemctl --user");

@@ -19,7 +19,10 @@ fn start_shop(w: &World) {
 fn stopping() {
     sandboxed(&[Root], |w| {
         start_shop(w);
-        assert_eq!([0, 1].map(|index| follow(w, "Replace the old kill script", index, "")), [0, 0]);
+        assert_eq!(
+            [0, 1].map(|index| follow(w, "Replace the old kill script", index, "")),
+            [0, 0]
+        );
 
         for (index, lost) in [(0, 8), (1, 0)] {
             start_shop(w);
@@ -39,7 +42,10 @@ fn restarting() {
         start_shop(w);
         let loss = steady_requests("/?ms=20", || {
             assert_eq!(follow(w, TITLE, 0, ""), 0);
-            w.write("shop.js", "console.error('cannot reach the database'); process.exit(1)");
+            w.write(
+                "shop.js",
+                "console.error('cannot reach the database'); process.exit(1)",
+            );
             assert_eq!(follow(w, TITLE, 1, ""), 10);
             write_shop(w);
             assert_eq!(follow(w, TITLE, 2, ""), 0);

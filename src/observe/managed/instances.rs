@@ -10,7 +10,8 @@ use crate::{
     },
     os::{FileKind, System},
     programs::{
-        clients::Clues, kinds::is_among,
+        clients::Clues,
+        kinds::is_among,
         managers::{MANAGERS, Manager},
     },
 };
@@ -31,8 +32,17 @@ pub fn instances(
     let listeners = unix_listeners(reader);
     let mut found: Vec<Result<Instance, Problem>> = Vec::new();
     for process in &processes {
-        let Ok(Some(manager @ Manager { name, client: Some(client), .. })) = Manager::of(process) else { continue; };
-if key.is_some_and(|key| key != client.key) || is_an_impostor(process, manager) {
+        let Ok(Some(
+            manager @ Manager {
+                name,
+                client: Some(client),
+                ..
+            },
+        )) = Manager::of(process)
+        else {
+            continue;
+        };
+        if key.is_some_and(|key| key != client.key) || is_an_impostor(process, manager) {
             continue;
         }
 
@@ -85,7 +95,8 @@ if key.is_some_and(|key| key != client.key) || is_an_impostor(process, manager) 
 /// client that runs as root.
 fn is_an_impostor(process: &Pinned, manager: &Manager) -> bool {
     let program = process.program();
-    let is_genuine = is_among(manager.programs, program) || is_among(manager.interpreter.as_slice(), program);
+    let is_genuine =
+        is_among(manager.programs, program) || is_among(manager.interpreter.as_slice(), program);
     process.exe.is_some() && !is_genuine
 }
 

@@ -1,0 +1,144 @@
+//! The arguments of `restart`: who starts the new release, and what makes it ready.
+
+use super::{definitions::RestartArgs, requests::Order};
+use crate::model::{
+    Accepted, Check, ClientCommand, Identity, Launch, Outcome, Plan, Query, Readiness, Restart,
+    Successor,
+};
+use anyhow::{Context, Result, bail, ensure};
+use std::{path::PathBuf, time::Duration};
+
+const DRAIN_OF_OVERLAP: Duration = Duration::from_secs(30);
+
+impl RestartArgs {
+    pub fn validate(self) -> Result<Order> {
+        let client_command = ClientCommand::parse(&self.command);
+        let asks_manager = self.command.is_empty() || client_command.is_some();
+        let mut launch = if asks_manager {
+            self.check_for_a_manager().map(|()| None)?
+        } else {
+            Some(self.launch()?)
+        };
+        let (mut stop, mut query, output) = self.stop.validate_parts(asks_manager)?;
+
+        let mut readiness = self.checks.validate(self.ready_timeout)?;
+        readiness.checks.extend(
+            self.ready_log
+                .map(|text| Check::Log(text.into_encoded_bytes())),
+        );
+        readiness.min_uptime = self.min_uptime;
+        readiness.check_timeout = stop.stopping.hook_timeout;
+        if readiness.has_no_check() {
+            readiness.ports = query.endpoints().to_vec();
+        }
+
+        query.successor = match &launch {
+            None => Successor::Manager(client_command),
+            Some(Launch { user: Some(_), .. }) => Successor::AsChosenUser,
+            Some(launch) => Successor::AsCaller(
+                launch
+                    .pidfile
+                    .iter()
+                    .chain([&launch.log])
+                    .cloned()
+                    .collect(),
+            ),
+        };
+        query.overlaps = self.overlap;
+        query.checked_ports = readiness.all_ports().collect();
+        if let Some(launch) = &mut launch {
+            // One COMMAND does not replace three instances.
+            query.most_roots.get_or_insert(1);
+            if self.overlap {
+                stop.drain.get_or_insert(DRAIN_OF_OVERLAP);
+                launch.saved_files = launch
+                    .pidfile
+                    .iter()
+                    .chain(query.pidfiles())
+                    .cloned()
+                    .collect();
+            }
+        }
+        stop.ok.push(Accepted::Outcome(Outcome::Absent));
+
+        let restart = Restart {
+            stop,
+            holds_connections: self.hold_connections,
+            overlaps: self.overlap,
+            identities: identities(launch.as_ref(), &query, &readiness),
+            launch,
+            log: self.log,
+            readiness,
+        };
+        Ok((Plan::Restart(Box::new(restart)), query, output))
+    }
+
+    fn launch(&self) -> Result<Launch> {
+        ensure!(
+            !self.command[0].is_empty(),
+            "COMMAND is empty; is a variable unset?"
+        );
+        let log = self
+            .log
+            .clone()
+            .context("COMMAND needs a file for its output; add --log FILE, or --log /dev/null")?;
+        ensure!(
+            self.write_pidfile.as_ref().map(absolute) != Some(absolute(&log)),
+            "--log and --write-pidfile name the same file"
+        );
+        Ok(Launch {
+            program: self.command[0].clone(),
+            args: self.command[1..].to_vec(),
+            log,
+            pidfile: self.write_pidfile.clone(),
+            saved_files: Vec::new(),
+            user: self
+                .as_user
+                .as_ref()
+                .map(|user| user.to_string_lossy().trim().into()),
+            kept_variables: self.keep_env.concat(),
+        })
+    }
+
+    fn check_for_a_manager(&self) -> Result<()> {
+        let options = [
+            ("--as", self.as_user.is_some()),
+            ("--keep-env", !self.keep_env.is_empty()),
+            ("--write-pidfile", self.write_pidfile.is_some()),
+        ];
+        match options.iter().find(|(_, is_given)| *is_given) {
+            Some((option, _)) => bail!(
+                "{option} is for a COMMAND that gracestop starts; add -- COMMAND, or leave it to the manager"
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Two restarts are of one service if they agree in any of these.
+fn identities(launch: Option<&Launch>, query: &Query, readiness: &Readiness) -> Vec<Identity> {
+    let mut texts = vec![query.fingerprint(absolute)];
+    if let Some(launch) = launch {
+        let start = (
+            &launch.program,
+            &launch.args,
+            absolute(&".".into()),
+            absolute(&launch.log),
+        );
+        texts.push(format!("{start:?}"));
+        texts.extend(
+            launch
+                .pidfile
+                .iter()
+                .map(|it| format!("{:?}", absolute(it))),
+        );
+    }
+
+    let ports = readiness.ports.iter().chain(query.endpoints());
+    let ports = ports.copied().map(Identity::Port);
+    texts.into_iter().map(Identity::Text).chain(ports).collect()
+}
+
+fn absolute(path: &PathBuf) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.clone())
+}
