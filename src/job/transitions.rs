@@ -568,7 +568,7 @@ impl Job {
 
     fn finish(&mut self) -> State {
         self.restart
-            .finish(&self.ready, self.tracker.targets(), &mut self.out);
+            .finish(&self.ready, &self.tracker, &mut self.out);
         State::Done
     }
 }

@@ -53,7 +53,6 @@ impl Connection {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
 pub enum Phase {
     Open,
     ClosedByClient,

@@ -7,10 +7,8 @@ use std::time::Duration;
 pub struct Gate {
     /// It covers what would reach a listener in each of these places. With none, it is lifted.
     pub places: Vec<Socket>,
-    #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
     pub mode: GateMode,
     /// The source ports of the connections that pass it.
-    #[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
     pub passing: Vec<u16>,
 }
 

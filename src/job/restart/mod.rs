@@ -12,7 +12,7 @@ use super::{
         Ready,
         service::{Guard, Release, Service, Starter},
     },
-    track::{Tracker, targets::Targets},
+    track::Tracker,
 };
 use crate::model::{Code, Launch, Managed, Note, Outcome, Pid, Plan, Problem, Signal};
 use overlap::Overlap;
@@ -168,8 +168,8 @@ impl Restart {
     }
 
     /// After the wait for readiness, however that has ended.
-    pub fn finish(&mut self, ready: &Ready, targets: &Targets, out: &mut Outbox) {
-        self.overlap.finish(targets, out);
+    pub fn finish(&mut self, ready: &Ready, tracker: &Tracker, out: &mut Outbox) {
+        self.overlap.finish(tracker, out);
         if self.overlap.has_gone_back() {
             return out.ask(Request::RestorePidfiles);
         }

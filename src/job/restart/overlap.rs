@@ -5,7 +5,7 @@ use crate::{
         outbox::Outbox,
         protocol::{Notice, Request},
         ready::service::Service,
-        track::targets::Targets,
+        track::{Tracker, targets::Targets},
     },
     model::{Code, Escaped, Note, Outcome, OverlapPlan, Pid, Port, Problem, Side, Socket, Task},
 };
@@ -137,10 +137,12 @@ impl Overlap {
         });
     }
 
-    /// While both run, clients have to go on to the one that they are going to.
-    pub fn finish(&mut self, targets: &Targets, out: &mut Outbox) {
+    /// While both may run, clients have to go on to the one that they are going to.
+    pub fn finish(&mut self, tracker: &Tracker, out: &mut Outbox) {
         self.stop_tracing(out);
-        if self.plan.is_some() && (!self.has_begun() || !targets.any_live()) {
+        let is_sure = tracker.unknowns().iter().next().is_none() && !out.journal.is_cut_short();
+        let is_one_gone = is_sure && !tracker.targets().any_live();
+        if self.plan.is_some() && (!self.has_begun() || is_one_gone) {
             out.ask(Request::Steer(None));
         }
     }

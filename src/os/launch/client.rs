@@ -53,7 +53,6 @@ pub fn start(call: &Call) -> io::Result<(Pid, Transcript)> {
 }
 
 /// For a question, outside the main loop. Returns the client's stdout, and the end of its stderr.
-#[cfg_attr(any(not(target_os = "linux"), feature = "portable"), allow(dead_code))]
 pub fn ask(call: &Call) -> Fact<(Vec<u8>, Vec<u8>)> {
     let start = || {
         let errors = Transcript::new()?;

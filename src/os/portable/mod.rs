@@ -3,7 +3,7 @@
 mod unsupported;
 
 use super::system::{System, files::Files, managers::Managers, net::Net, procs::Procs};
-use crate::model::{CommandLine, Environment, Fact, Fault, Gate, Mark, Pid, Socket, Stat, Status};
+use crate::model::{CommandLine, Environment, Fact, Fault, Mark, Pid, Stat, Status};
 use nix::unistd;
 use std::{
     os::unix::ffi::OsStrExt,

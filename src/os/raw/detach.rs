@@ -7,7 +7,6 @@ use rustix::process::{Resource, setrlimit, setsid};
 use std::{fs, io, path::Path, process::Command};
 
 #[derive(Clone)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Ids {
     pub user: u32,
     pub group: u32,
