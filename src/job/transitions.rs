@@ -531,7 +531,8 @@ impl Job {
 
     fn go_back(&mut self) -> State {
         self.out.journal.go_on();
-        self.restart.go_back(&self.ready, &mut self.out);
+        self.restart
+            .go_back(&self.ready, &self.tracker, &mut self.out);
         self.ready.withdraw();
         self.net.answers().release(&mut self.out);
         State::Turning

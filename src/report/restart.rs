@@ -45,6 +45,9 @@ impl Report<'_> {
             Outcome::NotReady | Outcome::Survived if self.job.restart.overlap.has_begun() => {
                 format!("{readiness}; {}", self.what_runs())
             }
+            Outcome::Denied if self.job.restart.overlap.has_gone_back() => {
+                format!("the old release cannot be stopped; {}", self.what_runs())
+            }
             Outcome::Forced => format!("the old release took KILL; ready: {readiness}"),
             Outcome::Unclean => format!("the stop was not graceful; ready: {readiness}"),
             Outcome::NotReady if self.job.stop.manager.was_asked() => {

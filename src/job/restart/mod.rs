@@ -73,10 +73,9 @@ impl Restart {
 
     /// Whether some of the old release may be beyond its reach, so that COMMAND must not start.
     pub fn would_fail(&self, tracker: &Tracker, out: &Outbox) -> bool {
-        let is_denied = tracker.targets().live().any(|(_, target)| target.denied);
-        let is_unread = tracker.unknowns().iter().next().is_some();
         let has_problem = out.journal.problems().next().is_some();
-        self.is_wanted && !self.overlap.has_gone_back() && (is_denied || is_unread || has_problem)
+        let is_hindered = has_problem || obstacles(tracker).next().is_some();
+        self.is_wanted && !self.overlap.has_gone_back() && is_hindered
     }
 
     /// A dropped SSH connection must not leave the service down.
@@ -135,8 +134,12 @@ impl Restart {
         }
     }
 
-    pub fn go_back(&mut self, ready: &Ready, out: &mut Outbox) {
+    pub fn go_back(&mut self, ready: &Ready, tracker: &Tracker, out: &mut Outbox) {
         self.note_beginning();
+        // The tracker is about to forget them, and they may be the only cause.
+        for problem in obstacles(tracker) {
+            out.journal.add_problem(problem);
+        }
         self.overlap.go_back(out);
         // What it writes while it stops would push the cause out of sight.
         if let Some(Err(_)) = ready.end() {
@@ -206,6 +209,16 @@ impl Restart {
             out.ask(Request::WritePidfile(head));
         }
     }
+}
+
+/// What keeps the old release from being stopped as a whole.
+fn obstacles(tracker: &Tracker) -> impl Iterator<Item = Problem> {
+    let denied = tracker.targets().live().filter(|(_, target)| target.denied);
+    let denied = denied.map(|(_, target)| {
+        let message = format!("{} may not be signalled", target.process);
+        Note::new(Code::Denied, message).means(Outcome::Denied)
+    });
+    denied.chain(tracker.unknowns().iter().map(|it| it.problem.clone()))
 }
 
 #[cfg(test)]

@@ -121,6 +121,32 @@ fn a_release_that_dies_while_the_old_one_drains_is_given_up() {
     assert!(ended.machine.sent.is_empty());
 }
 
+#[test]
+fn going_back_for_a_child_that_may_not_be_signalled_is_no_success() {
+    let Scenario {
+        machine,
+        plan,
+        query,
+    } = with_overlap(longest_restart(true));
+    let mut has_forked = false;
+    let ended = perform_with(machine, plan, query, |job, machine| {
+        if job.state().contains("Overlapping") && !std::mem::replace(&mut has_forked, true) {
+            let parent = machine.listeners()[0];
+            machine.spawn(FakeProcess {
+                parent: Some(parent),
+                listens: false,
+                denied: true,
+                ..machine[parent].clone()
+            });
+        }
+    });
+    assert_eq!(
+        (ended.verdict.exit, ended.job.serving()),
+        (Exit::Code(6), Some(Serving::Old))
+    );
+    is_one_release_left(&ended);
+}
+
 fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
     let machine = Machine {
         injection,
@@ -152,6 +178,13 @@ fn check(scenario: &Scenario, ended: &Ended) {
                 || new_server.is_some()
                     && machine.pidfile == new_server
                     && old(ended).all(|it| !it.is_live()),
+        ),
+        (
+            "an error or a refusal has a cause",
+            !matches!(
+                ended.verdict.outcome,
+                Some(Outcome::Error | Outcome::Refused)
+            ) || ended.verdict.error.is_some(),
         ),
         (
             "nothing is traced",
