@@ -110,6 +110,7 @@ fn the_signal_0_only_waits() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn run_has_both() {
     sandboxed(&[], |w| {
         for (round, options) in [

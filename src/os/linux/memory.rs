@@ -3,32 +3,32 @@
 use super::records::{decimal, lines};
 use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path};
 
-/// In bytes. `cgroups` is gracestop's own `cgroup` file.
+/// In bytes. `cgroups` is gracestop's own `cgroup` file. What cannot be read sets no limit.
 pub fn available(cgroups: &[u8]) -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    if system.total_memory() == 0 {
-        // /proc may be mounted without the files about the whole system.
-        return u64::MAX;
-    }
-    // What a cgroup has in the file cache can be had back.
-    let of_container = system
-        .cgroup_limits()
-        .map(|it| it.total_memory.saturating_sub(it.rss));
+    let of_host = number_in(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib * 1024);
+    let root = Path::new("/sys/fs/cgroup");
+    let of_v1_container = left_in(&root.join("memory"), "memory.limit_in_bytes", "total_rss ");
 
-    // sysinfo knows only the topmost cgroup that can be seen, which leaves out a slice of systemd's.
     let own = lines(cgroups).find_map(|line| line.strip_prefix(b"0::/"));
     let own = Path::new(OsStr::from_bytes(own.unwrap_or_default()));
-    let of_slices = own.ancestors().filter_map(left_in);
-    of_slices
-        .chain(of_container)
-        .fold(system.available_memory(), u64::min)
+    let of_v2 = own
+        .ancestors()
+        .filter_map(|cgroup| left_in(&root.join(cgroup), "memory.max", "anon "));
+
+    let limits = of_v2.chain(of_v1_container).chain(of_host);
+    limits.min().unwrap_or(u64::MAX)
 }
 
-fn left_in(cgroup: &Path) -> Option<u64> {
-    let read = |name| fs::read(Path::new("/sys/fs/cgroup").join(cgroup).join(name)).ok();
-    let limit: u64 = decimal(read("memory.max")?.trim_ascii())?;
-    let used =
-        lines(&read("memory.stat")?).find_map(|line| decimal(line.strip_prefix(b"anon ")?))?;
+/// What a cgroup has in the file cache can be had back, so that does not count as used.
+fn left_in(cgroup: &Path, limit_file: &str, used_key: &str) -> Option<u64> {
+    let limit = number_in(&cgroup.join(limit_file), "")?;
+    let used = number_in(&cgroup.join("memory.stat"), used_key)?;
     Some(limit.saturating_sub(used))
+}
+
+/// The first word after `key`, on the first line that starts with that.
+fn number_in(file: &Path, key: &str) -> Option<u64> {
+    let text = fs::read(file).ok()?;
+    let rest = lines(&text).find_map(|line| line.strip_prefix(key.as_bytes()))?;
+    decimal(rest.trim_ascii().split(|&byte| byte == b' ').next()?)
 }

@@ -81,7 +81,10 @@ fn nothing() -> ProcessRefreshKind {
 impl Portable {
     fn with_reader<T>(&self, read: impl FnOnce(&mut sysinfo::System) -> Fact<T>) -> Fact<T> {
         let idle = || self.0.lock().expect("nothing panics under this lock");
-        let mut reader = idle().pop().unwrap_or_default();
+        let reader = idle().pop();
+        let mut reader = reader
+            .map_or_else(sysinfo::System::new, Ok)
+            .map_err(|error| Fault::Failed(error.to_string()))?;
         let result = read(&mut reader);
         idle().push(reader);
         result
