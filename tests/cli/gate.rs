@@ -22,6 +22,8 @@ enum Knock {
 fn knock(address: &str) -> Knock {
     match TcpStream::connect_timeout(&address.parse().unwrap(), Duration::from_millis(50)) {
         Ok(_) => Opens,
+        // The listener has closed just after the handshake.
+        Err(error) if error.kind() == ErrorKind::ConnectionReset => Opens,
         Err(error) if error.kind() == ErrorKind::TimedOut => Waits,
         Err(error) if error.kind() == ErrorKind::ConnectionRefused => Refused,
         Err(error) => panic!("{address}: {error}"),
