@@ -93,21 +93,28 @@ fn drop_capabilities() -> io::Result<()> {
     Ok(())
 }
 
+/// Ignoring a signal discards one that is pending. That has come for the caller's process group, as
+/// a hang-up does, before the child had left it.
+const DISPOSITIONS: [libc::sighandler_t; 2] = [libc::SIG_IGN, libc::SIG_DFL];
+
 /// The C library would refuse two of them, which it keeps for its own use.
 #[cfg(target_os = "linux")]
 fn reset_signals() {
-    let default = [0u64; 4];
     for signal in 1..=64 {
-        // SAFETY: zeroes are the kernel's `sigaction` for SIG_DFL, and its mask has 8 bytes.
-        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &default, 0usize, 8usize) };
+        for action in DISPOSITIONS.map(|handler| [handler, 0, 0, 0, 0]) {
+            // SAFETY: the kernel's `sigaction` starts with the handler, and its mask has 8 bytes.
+            unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &action, 0usize, 8usize) };
+        }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 fn reset_signals() {
     for signal in 1..32 {
-        // SAFETY: SIG_DFL is a valid disposition.
-        unsafe { super::catching::set_disposition(signal, libc::SIG_DFL, 0) };
+        for handler in DISPOSITIONS {
+            // SAFETY: neither is a function.
+            unsafe { super::catching::set_disposition(signal, handler, 0) };
+        }
     }
 }
 
@@ -148,4 +155,21 @@ pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> 
 #[cfg(not(target_os = "linux"))]
 pub fn load_without_running(_: &Path, _: Option<Ids>) -> io::Result<()> {
     Err(io::Error::from_raw_os_error(libc::EPERM))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use nix::sys::{signal, wait};
+
+    #[test]
+    fn a_hang_up_that_comes_before_the_child_has_left_does_not_end_it() {
+        let hang_up = || Ok(signal::raise(signal::SIGHUP)?);
+        let child = spawn_detached(&mut Command::new("true"), None, hang_up).unwrap();
+        let child = nix::unistd::Pid::from_raw(child.get());
+        assert_eq!(
+            wait::waitpid(child, None),
+            Ok(wait::WaitStatus::Exited(child, 0))
+        );
+    }
 }

@@ -20,6 +20,7 @@ pub struct Drain {
     /// The latest reading, if it is of the present wait.
     load: Option<Fact<Load>>,
     read_began: Duration,
+    read_ended: Duration,
     next_read: Duration,
     /// The end of the wait with an open gate, once that has begun.
     open_ends: Option<Duration>,
@@ -143,13 +144,19 @@ impl Drain {
 
     /// `shared` are the targets' ports that another process serves too.
     pub fn read_if_due(&mut self, shared: Vec<Port>, out: &mut Outbox) {
-        if out.poll_deadline(self.next_read) {
+        // A hold is short, and clients wait for it, so it cannot afford the pause after a slow reading.
+        let due = match self.is_holding_answers() {
+            true => self.read_ended + PAUSE,
+            false => self.next_read,
+        };
+        if out.poll_deadline(due) {
             self.read_began = out.now();
             out.read(Task::Load { shared });
         }
     }
 
     pub fn note_load(&mut self, load: Fact<Load>, out: &mut Outbox) {
+        self.read_ended = out.now();
         self.next_read = out.time_to_repeat(self.read_began, PAUSE);
         if let Ok(load) = &load {
             self.clients.note(

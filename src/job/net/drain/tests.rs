@@ -200,3 +200,21 @@ fn with_an_open_gate_it_waits_only_for_the_work_that_was_there() {
     trial.ask();
     assert!(is_time_for_the_gate(&mut trial, 9020));
 }
+
+#[test]
+fn a_slow_reading_puts_off_the_next_only_while_no_answer_is_held() {
+    let reads_soon_after_a_slow_one = |trial: &mut Trial| {
+        let load = trial.drain.load.clone().unwrap();
+        trial.drain.read_began = millis(trial.now);
+        trial.drain.note_load(load, &mut at(trial.now + 200));
+        let mut out = at(trial.now + 250);
+        trial.drain.read_if_due(Vec::new(), &mut out);
+        !out.is_idle()
+    };
+    let mut idle = Trial::new();
+    idle.run(|_| {});
+    assert!(!reads_soon_after_a_slow_one(&mut idle));
+    let mut held = Trial::new();
+    held.run(|it| it.take_turns(100));
+    assert!(reads_soon_after_a_slow_one(&mut held));
+}
