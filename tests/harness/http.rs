@@ -41,8 +41,11 @@ pub struct Client {
 
 impl Client {
     pub fn connect(address: &str) -> io::Result<Client> {
+        let stream = TcpStream::connect(address)?;
+        // A manager's own restart can leave a connection open that nobody will ever answer.
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(45)))?;
         Ok(Client {
-            stream: BufReader::new(TcpStream::connect(address)?),
+            stream: BufReader::new(stream),
             is_closing: false,
         })
     }
