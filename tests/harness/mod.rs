@@ -288,6 +288,7 @@ impl World {
     }
 
     /// Starts a command that starts the stand-in, and returns the PID of the next one to be ready.
+    /// That is never a worker, which may be ready before its master, or long after it.
     #[track_caller]
     pub fn start(&self, line: &str) -> i32 {
         self.start_command(&mut self.command(line))
@@ -304,7 +305,9 @@ impl World {
         let job = self.launch(command);
         self.groups.borrow_mut().push(job.pid());
         let event = until(&format!("{command:?}"), || {
-            self.events("ready").get(before).cloned()
+            let mut newly_ready = self.events("ready").into_iter().skip(before);
+            let workers = self.events("worker");
+            newly_ready.find(|event| !workers.contains(event))
         });
         let (_id, pid) = event.rsplit_once(' ').unwrap();
         pid.parse().unwrap()

@@ -1,5 +1,6 @@
 //! The stand-in service. It is the test program itself, under another name, so nothing else has to
 //! be built. It logs `ready ID PID`, `got ID SIGNAL` and `done ID PID` to the world's `events`.
+//! One that runs below a `worker=` logs `worker ID PID` before it is ready.
 //! It answers `PROBE` with `probed ID N`, where N is the number of signals that it has got.
 //!
 //! By default it exits 0 on the first signal. These words change that, and others are ignored:
@@ -63,6 +64,8 @@ use std::{
 };
 
 pub const WORLD: &str = "GRACESTOP_TEST_WORLD";
+/// Set for the command of `worker=`.
+const WORKER: &str = "GRACESTOP_TEST_WORKER";
 
 /// The kernel hands over pending signals from the lowest number up, so this one comes last.
 pub const PROBE: i32 = 44;
@@ -125,6 +128,10 @@ fn command(line: &str) -> Command {
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
     command
+}
+
+fn start_worker(line: &str) -> Child {
+    command(line).env(WORKER, "1").spawn().unwrap()
 }
 
 /// True in the child.
@@ -212,7 +219,7 @@ impl StandIn {
         self.start_stubborn_copies();
         let mut workers: Vec<(&str, Child)> = self
             .values("worker")
-            .map(|line| (line, command(line).spawn().unwrap()))
+            .map(|line| (line, start_worker(line)))
             .collect();
         if self.has("leaderless") {
             let standin = self.clone();
@@ -498,6 +505,9 @@ impl StandIn {
     }
 
     fn work(&self, signals: i32, workers: &mut [(&str, Child)]) -> ! {
+        if env::var_os(WORKER).is_some() {
+            self.log("worker", std::process::id());
+        }
         self.log("ready", std::process::id());
         if self.has("mirror") {
             mirror(&workers[0].1);
@@ -596,7 +606,7 @@ impl StandIn {
     fn do_chores(&self, workers: &mut [(&str, Child)]) {
         for (line, worker) in workers {
             if self.has("respawn") && worker.try_wait().unwrap().is_some() {
-                *worker = command(line).spawn().unwrap();
+                *worker = start_worker(line);
             }
         }
         if let Some(life) = self.number("brief") {
