@@ -70,6 +70,10 @@ const WORKER: &str = "GRACESTOP_TEST_WORKER";
 /// The kernel hands over pending signals from the lowest number up, so this one comes last.
 pub const PROBE: i32 = 44;
 
+/// Forks that stay must come more slowly than gracestop reads them, on a loaded machine too, or
+/// each look takes longer than the last. The portable back end reads five times more slowly.
+const FORK_PAUSE_MS: i32 = if cfg!(feature = "portable") { 10 } else { 2 };
+
 const SIGNALS: [(i32, &str); 7] = [
     (libc::SIGTERM, "TERM"),
     (libc::SIGINT, "INT"),
@@ -541,7 +545,9 @@ impl StandIn {
     fn wait_to_be_asked(&self, signals: i32, workers: &mut [(&str, Child)]) -> i32 {
         let pause_ms = if self.has("busy") || self.has("churn") {
             0
-        } else if self.has("respawn") || self.has("forks") || self.number("brief").is_some() {
+        } else if self.has("forks") {
+            FORK_PAUSE_MS
+        } else if self.has("respawn") || self.number("brief").is_some() {
             2
         } else {
             -1
