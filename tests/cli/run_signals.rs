@@ -91,6 +91,19 @@ fn every_signal_goes_on_to_the_command_alone_and_none_ends_gracestop() {
 }
 
 #[test]
+fn the_command_starts_only_once_a_signal_by_name_would_miss_the_witness() {
+    sandboxed(&[Tool("strace")], |w| {
+        w.script("names", "cat /proc/[0-9]*/comm");
+        let slow_to_rename = "strace -f -o trace -e trace=prctl -e inject=prctl:delay_enter=300ms";
+        let done = w
+            .run(&format!("{slow_to_rename} gracestop run -- ./names"))
+            .exits(0);
+        let count = |name| done.out.lines().filter(|line| *line == name).count();
+        assert_eq!((count("gracestop"), count("signal-witness")), (1, 1));
+    });
+}
+
+#[test]
 fn a_signal_to_the_group_arrives_once() {
     sandboxed(&[], |w| {
         // With `setsid`, the command has left the group.

@@ -48,7 +48,7 @@ mod system {
     /// With gracestop's name or arguments, it would take `pkill gracestop` for a signal to the group.
     const NAME: &CStr = c"signal-witness";
 
-    /// Returns its PID, and the link to it.
+    /// Returns its PID and the link to it, once it has its own name.
     pub fn start_witness() -> io::Result<(Pid, OwnedFd)> {
         let (ours, theirs) = net::socketpair(
             AddressFamily::UNIX,
@@ -66,11 +66,15 @@ mod system {
                 drop(ours);
                 let _ = rustix::thread::set_name(NAME);
                 arguments::overwrite(arguments_length, NAME.to_bytes());
+                let _ = net::send(&theirs, &[0], SendFlags::empty());
                 let _ = serve(&theirs);
                 // SAFETY: it takes no pointer.
                 unsafe { libc::_exit(0) };
             }
-            Ok((Pid::new(pid).ok_or_else(io::Error::last_os_error)?, ours))
+            let pid = Pid::new(pid).ok_or_else(io::Error::last_os_error)?;
+            drop(theirs);
+            rustix::io::retry_on_intr(|| net::recv(&ours, &mut [0], RecvFlags::empty()))?;
+            Ok((pid, ours))
         })
     }
 
