@@ -158,7 +158,10 @@ fn clean_up_work_is_waited_for_and_not_signalled() {
 #[test]
 fn no_fork_escapes_kill() {
     sandboxed(&[], |w| {
-        w.start("./shop stubborn forks 'worker=./shop stubborn forks'");
+        // The portable back end reads five times more slowly.
+        let pause = if cfg!(feature = "portable") { 20 } else { 2 };
+        let forker = format!("./shop stubborn forks={pause}");
+        w.start(&format!("{forker} 'worker={forker}'"));
         until("the first forks", || {
             (running("shop").len() > 4).then_some(())
         });

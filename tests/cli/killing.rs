@@ -67,7 +67,7 @@ fn sudo_exits_when_its_child_is_killed() {
 fn no_fork_escapes_below_su() {
     sandboxed(&[Root, Tool("su")], |w| {
         for _ in 0..10 {
-            kill_below(w, "su nobody -s /bin/sh -c 'exec \"$@\"' -- sh", "forks");
+            kill_below(w, "su nobody -s /bin/sh -c 'exec \"$@\"' -- sh", "forks=2");
         }
     });
 }
@@ -78,7 +78,7 @@ fn an_unknown_wrapper_does_not_suspend_its_group_and_gracestop_with_it() {
     sandboxed(&[], |w| {
         w.script(
             "deploy",
-            "./helper mirror 'worker=./shop stubborn forks' &
+            "./helper mirror 'worker=./shop stubborn forks=2' &
              until grep -q 'ready shop' events; do sleep 0.01; done
              gracestop stop --name shop -t 0
              status=$?; wait; exit $status",

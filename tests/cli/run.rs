@@ -122,7 +122,7 @@ fn a_fork_happy_command_is_fully_stopped_at_the_limit() {
                 when_ready(1)
             ),
         );
-        w.script("step", "./hop; exec ./shop stubborn forks");
+        w.script("step", "./hop; exec ./shop stubborn forks=2");
         w.run("gracestop run --limit 0.5 -t 0.2 --pre-stop ./under-way -- ./step")
             .exits(124)
             .says("limit of 500ms");

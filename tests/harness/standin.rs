@@ -31,7 +31,8 @@
 //! | `idlers=N`, `spinners=N` | it has N stubborn copies: idle, or busy |
 //! | `brief=MS` | it keeps forking copies that live this long |
 //! | `mirror` | it suspends its group when its worker is suspended, and exits with the worker |
-//! | `forks`, `churn`, `busy` | it keeps forking copies that stay, copies that exit, or it spins |
+//! | `forks=MS` | it forks a copy that stays, this often; gracestop must be able to read faster |
+//! | `churn`, `busy` | it keeps forking copies that exit, or it spins |
 //! | `hops=N` | it logs `waits`, and then forks and exits N times, as a daemon does twice |
 //! | `pause=US`, `cued` | it waits this long before each hop; it waits for `World::open_gate` |
 //! | `prefork=N` | it keeps N forks of itself, which log as `fork`, and replaces one that exits |
@@ -69,10 +70,6 @@ const WORKER: &str = "GRACESTOP_TEST_WORKER";
 
 /// The kernel hands over pending signals from the lowest number up, so this one comes last.
 pub const PROBE: i32 = 44;
-
-/// Forks that stay must come more slowly than gracestop reads them, on a loaded machine too, or
-/// each look takes longer than the last. The portable back end reads five times more slowly.
-const FORK_PAUSE_MS: i32 = if cfg!(feature = "portable") { 10 } else { 2 };
 
 const SIGNALS: [(i32, &str); 7] = [
     (libc::SIGTERM, "TERM"),
@@ -545,8 +542,8 @@ impl StandIn {
     fn wait_to_be_asked(&self, signals: i32, workers: &mut [(&str, Child)]) -> i32 {
         let pause_ms = if self.has("busy") || self.has("churn") {
             0
-        } else if self.has("forks") {
-            FORK_PAUSE_MS
+        } else if let Some(pause) = self.number("forks") {
+            pause as i32
         } else if self.has("respawn") || self.number("brief").is_some() {
             2
         } else {
@@ -622,7 +619,7 @@ impl StandIn {
             }
             while unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } > 0 {}
         }
-        if self.has("forks") && fork() {
+        if self.number("forks").is_some() && fork() {
             idle();
         }
         if self.has("churn") {
