@@ -1,5 +1,6 @@
 package shop;
 
+import java.time.Instant;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.stream.IntStream;
@@ -57,6 +58,7 @@ public class Shop {
                 System.out.println("> result " + number + " " + orders.place());
             } catch (RpcException e) {
                 System.out.println("> result " + number + " failed");
+                System.err.println(Instant.now() + " call " + number + ": " + e.getMessage());
             }
         }
     }
