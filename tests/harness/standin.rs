@@ -186,6 +186,13 @@ impl StandIn {
             .unwrap();
     }
 
+    fn log_ready(&self) {
+        if env::var_os(WORKER).is_some() {
+            self.log("worker", std::process::id());
+        }
+        self.log("ready", std::process::id());
+    }
+
     fn serve(self) -> ! {
         if let Some(rule) = self
             .words
@@ -241,7 +248,7 @@ impl StandIn {
             libc::sigfillset(&mut all);
             libc::sigprocmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
         }
-        self.log("ready", std::process::id());
+        self.log_ready();
         loop {
             if let number @ 1.. = unsafe { libc::sigwaitinfo(&all, std::ptr::null_mut()) } {
                 self.log("got", number);
@@ -298,7 +305,7 @@ impl StandIn {
     /// The master has no handlers, and never returns.
     fn prefork(&self) {
         if let Some(pause) = self.number("strays") {
-            self.log("ready", std::process::id());
+            self.log_ready();
             while !fork() {
                 thread::sleep(Duration::from_millis(pause));
             }
@@ -506,10 +513,7 @@ impl StandIn {
     }
 
     fn work(&self, signals: i32, workers: &mut [(&str, Child)]) -> ! {
-        if env::var_os(WORKER).is_some() {
-            self.log("worker", std::process::id());
-        }
-        self.log("ready", std::process::id());
+        self.log_ready();
         if self.has("mirror") {
             mirror(&workers[0].1);
         }

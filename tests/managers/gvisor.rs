@@ -37,7 +37,7 @@ fn list_and_stop_work_and_what_is_not_shown_is_unknown() {
 
         w.write("events", "");
         let stop = "gracestop stop --pid $! -t 0.2 --json; status=$?; gracestop list --name shop >&2 || exit $status";
-        // On a loaded machine, gVisor takes over 10 ms to show one process.
+        // On a loaded machine, quicker forks outrun the reads of gVisor's /proc.
         let json = scenario(w, &format!("./shop stubborn forks=50 & ready shop; {stop}"))
             .exits(4)
             .json();

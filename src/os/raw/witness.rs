@@ -5,7 +5,8 @@ use crate::model::Pid;
 use rustix::{net, process};
 use std::{io, os::fd::OwnedFd};
 
-/// To the witness. It sends single bytes back: the number of a signal, or 0 for an answer.
+/// To the witness. It sends single bytes back: 0 once it has its name, and then the number of a
+/// signal, or 0 for an answer.
 #[derive(Clone, Copy)]
 pub enum Message {
     Command(process::Pid),
@@ -72,6 +73,7 @@ mod system {
                 unsafe { libc::_exit(0) };
             }
             let pid = Pid::new(pid).ok_or_else(io::Error::last_os_error)?;
+            // With its end closed here, the wait also ends if the witness dies.
             drop(theirs);
             rustix::io::retry_on_intr(|| net::recv(&ours, &mut [0], RecvFlags::empty()))?;
             Ok((pid, ours))
