@@ -29,11 +29,12 @@ fn quartz() {
         let recipe = Recipe::titled("Quartz");
         let start = || {
             let shop = w.spawn(&recipe.boot(w, "quartz"));
-            wait_for(&shop, 1, "started");
+            wait_for(&shop, 1, "invoices");
             (logged(&shop, "invoices")[0].parse::<usize>().unwrap(), shop)
         };
         let (mut invoices, mut shop) = start();
         recipe.prove(|way| {
+            wait_for(&shop, 1, "started");
             recipe.stop(w, way, shop.pid(), "");
             let expected = invoices + 1;
             (invoices, shop) = start();
