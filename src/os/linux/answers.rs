@@ -8,12 +8,13 @@
 //! output  anything, on a connection in `held`            add it to `watched`
 //! output  PSH, on a connection in `held`                 drop
 //! output  FIN, on a connection in `watched`              add it to `closed`
+//! input   SYN, which begins another from the same port   take it from `closed`
 //! input   a request, on a connection in `closed`         add it to `crossed`
 //! ```
 
 use super::{
     nftables::{self, Bytes},
-    rules::{self, FIN, Field, PSH, Rule},
+    rules::{self, FIN, Field, PSH, Rule, SYN},
     table::Table,
 };
 use crate::model::Flow;
@@ -24,7 +25,7 @@ use std::{net::IpAddr, time::Duration};
 const OUTPUT_PRIORITY: i32 = -150;
 const INPUT_PRIORITY: i32 = 200;
 
-/// A request that crosses a close comes within a round trip. Later, its port may be in use again.
+/// A request that crosses a close comes within a round trip.
 const CLOSED_FOR: Duration = Duration::from_secs(1);
 /// It is longer than an answer can be stalled.
 const WATCHED_FOR: Duration = Duration::from_secs(6);
@@ -64,12 +65,14 @@ impl AnswersTable {
             let any = rule().with_key_in(&sent, &held);
             let answer = rule().with_flags(PSH, 0).with_key_in(&sent, &held);
             let close = rule().with_flags(FIN, 0).with_key_in(&sent, &watched);
+            let successor = rule().with_flags(SYN, 0);
             let request = rule()
                 .longer_than(LONGEST_WITHOUT_REQUEST)
                 .with_key_in(&received, &closed);
             batch.add_rule("output", &any.add_key_to(&sent, &watched));
             batch.add_rule("output", &answer.drop());
             batch.add_rule("output", &close.add_key_to(&sent, &closed));
+            batch.add_rule("input", &successor.take_key_from(&received, &closed));
             batch.add_rule("input", &request.add_key_to(&received, &crossed));
         }
         table.send(&batch.finish())?;

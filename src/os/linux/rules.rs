@@ -130,12 +130,21 @@ impl Rule {
     }
 
     pub fn add_key_to(self, key: &[Field], set: &str) -> Vec<Bytes> {
+        self.change_set(libc::NFT_DYNSET_OP_ADD, key, set)
+    }
+
+    pub fn take_key_from(self, key: &[Field], set: &str) -> Vec<Bytes> {
+        const NFT_DYNSET_OP_DELETE: c_int = 2;
+        self.change_set(NFT_DYNSET_OP_DELETE, key, set)
+    }
+
+    fn change_set(self, operation: c_int, key: &[Field], set: &str) -> Vec<Bytes> {
         const SET_NAME: u16 = 1;
         const OP: u16 = 3;
         const SREG_KEY: u16 = 4;
         let attributes = [
             text(SET_NAME, set),
-            number(OP, libc::NFT_DYNSET_OP_ADD),
+            number(OP, operation),
             number(SREG_KEY, FIRST_REGISTER),
         ];
         self.load(key).step("dynset", &attributes).steps
