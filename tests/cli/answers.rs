@@ -7,13 +7,15 @@ use crate::harness::{
 };
 use std::{
     io::{Read, Write},
-    net::TcpStream,
+    net::{SocketAddr, TcpStream},
     thread::sleep,
     time::{Duration, Instant},
 };
 
 const HERE: &str = "127.0.0.1:8080";
 const SHOP: &str = "./shop web listen=[::]:8080";
+const WORK: &str = "/work/a-path-that-makes-the-request-as-long-as-real-ones";
+const LONGEST_HOLD: Duration = Duration::from_secs(3);
 const NFT: &[Need] = &[Tool("nft")];
 
 /// Asks again and again on one connection, until it sees that closed. False if a request has failed.
@@ -25,9 +27,7 @@ fn keep_asking(address: &str, looks_for_close: bool) -> bool {
     let began = Instant::now();
     // It has to end with the test.
     while !(looks_for_close && client.is_closed() || began.elapsed().as_secs() > 4) {
-        if !(client.send("/work/a-path-that-makes-the-request-as-long-as-real-ones")
-            && client.is_answered())
-        {
+        if !(client.send(WORK) && client.is_answered()) {
             return false;
         }
     }
@@ -35,7 +35,10 @@ fn keep_asking(address: &str, looks_for_close: bool) -> bool {
 }
 
 fn is_holding(w: &World) -> bool {
-    w.run("nft list ruleset").out.contains("expires")
+    let ruleset = w.run("nft list ruleset").out;
+    ruleset
+        .split("set ")
+        .any(|set| set.starts_with("held") && set.contains("expires"))
 }
 
 #[test]
@@ -96,6 +99,62 @@ fn a_request_that_crosses_the_close_all_the_same_is_counted_as_cut() {
 }
 
 #[test]
+fn a_request_on_a_new_connection_from_the_same_port_has_crossed_nothing() {
+    use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, connect, socket_with};
+    let [ours, theirs] = ["127.0.0.1:9000", HERE].map(|it| it.parse::<SocketAddr>().unwrap());
+    let try_to_connect = || {
+        let flags = SocketFlags::CLOEXEC;
+        let socket = socket_with(AddressFamily::INET, SocketType::STREAM, flags, None).ok()?;
+        bind(&socket, &ours).ok()?;
+        connect(&socket, &theirs).ok()?;
+        Client::on(socket.into()).ok()
+    };
+    sandboxed(&[], |w| {
+        w.start(SHOP);
+        let mut client = try_to_connect().unwrap();
+        let job = w.spawn_restart(&format!(
+            "--name shop --overlap --drain forever --min-uptime 0 --require-graceful -- {SHOP}"
+        ));
+        while !client.is_closed() {
+            assert!(client.send(WORK) && client.is_answered());
+        }
+        drop(client);
+        let mut client = until("the port to be free", try_to_connect);
+        assert!(client.send(WORK) && client.is_answered());
+        assert_eq!(job.finish().exits(0).json()["requests"]["crossed"], 0);
+    });
+}
+
+/// A process that exits gives up its descriptors some time before the kernel closes them. Here,
+/// duplicates make that time last, and a second target keeps the stop going.
+#[test]
+fn an_answer_is_held_while_its_connection_is_open_whoever_has_that() {
+    use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+    sandboxed(NFT, |w| {
+        w.start("./shop other stubborn");
+        let shop = Pid::from_raw(w.start(SHOP)).unwrap();
+        let shop = pidfd_open(shop, PidfdFlags::empty()).unwrap();
+        let (time_until_let_go, _) = during(
+            1,
+            || keep_asking(HERE, true),
+            || {
+                w.wait_for("events", "worked");
+                let duplicate = |fd| pidfd_getfd(&shop, fd, PidfdGetfdFlags::empty());
+                let mut duplicates = Vec::from_iter((0..64).flat_map(duplicate));
+                duplicates.retain(|socket| rustix::net::getpeername(socket).is_ok());
+                let began = Instant::now();
+                let job = w.spawn("gracestop stop --name shop --drain forever -t forever");
+                job.wait_until_it_says("sent TERM");
+                until("the hold to end", || (!is_holding(w)).then_some(()));
+                job.kill_group();
+                began.elapsed()
+            },
+        );
+        assert!(time_until_let_go >= LONGEST_HOLD, "{time_until_let_go:?}");
+    });
+}
+
+#[test]
 fn an_answer_is_let_go_if_the_server_does_not_close_or_gracestop_is_killed_or_suspended() {
     sandboxed(NFT, |w| {
         for signal in [None, Some(libc::SIGKILL), Some(libc::SIGSTOP)] {
@@ -116,7 +175,8 @@ fn an_answer_is_let_go_if_the_server_does_not_close_or_gracestop_is_killed_or_su
                     job.kill_group();
                 },
             );
-            assert!(!results.contains(&false) && !is_holding(w));
+            assert!(!results.contains(&false));
+            assert_eq!(w.run("nft list ruleset").out, "");
             kill(shop, libc::SIGKILL);
             until("it to go", || (!alive(shop)).then_some(()));
         }

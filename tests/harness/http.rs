@@ -41,7 +41,10 @@ pub struct Client {
 
 impl Client {
     pub fn connect(address: &str) -> io::Result<Client> {
-        let stream = TcpStream::connect(address)?;
+        Client::on(TcpStream::connect(address)?)
+    }
+
+    pub fn on(stream: TcpStream) -> io::Result<Client> {
         // A manager's own restart can leave a connection open that nobody will ever answer.
         stream.set_read_timeout(Some(std::time::Duration::from_secs(45)))?;
         Ok(Client {

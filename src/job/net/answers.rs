@@ -11,7 +11,7 @@ use crate::{
         outbox::Outbox,
         protocol::{Notice, Request},
     },
-    model::{Code, Flow, Note},
+    model::{Code, Flow, Note, Socket},
 };
 use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
 
@@ -50,6 +50,12 @@ pub struct Answers {
 impl Answers {
     pub fn held(&self) -> &BTreeSet<Flow> {
         &self.held
+    }
+
+    pub fn held_sockets(&self, clients: &Clients) -> Vec<Socket> {
+        let connections = clients.all().map(|it| it.connection);
+        let held = connections.filter(|it| self.held.contains(&it.flow()));
+        held.map(|it| it.socket).collect()
     }
 
     /// How many requests have come on a held connection after its close.

@@ -151,7 +151,8 @@ impl Drain {
         };
         if out.poll_deadline(due) {
             self.read_began = out.now();
-            out.read(Task::Load { shared });
+            let held = self.answers.held_sockets(&self.clients);
+            out.read(Task::Load { shared, held });
         }
     }
 

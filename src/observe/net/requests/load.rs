@@ -16,13 +16,39 @@ use crate::{
             owners::{Owners, inodes},
         },
     },
-    os::Sockets,
+    os::{Reader, Sockets},
 };
 use std::collections::HashSet;
 
+/// The `held` connections count until they are closed, even if no target has them. A process that
+/// exits gives up its descriptors first, and the kernel may take its time to close them.
+pub fn load(context: &Context, shared: &[Port], held: &[Socket]) -> Fact<Load> {
+    let mut load = of_targets(context, shared)?;
+    let shown = HashSet::<Socket>::from_iter(load.connections.iter().map(|(it, _)| it.socket));
+    let missing = Vec::from_iter(held.iter().filter(|it| !shown.contains(it)).copied());
+    let still_open = open_among(context.reader, &missing)?;
+    load.connections
+        .extend(still_open.into_iter().map(|it| (it, false)));
+    Ok(load)
+}
+
+fn open_among(reader: &Reader, sockets: &[Socket]) -> Fact<Vec<Connection>> {
+    let ports = || sockets.iter().map(|socket| socket.port.number);
+    let Some((lowest, highest)) = ports().min().zip(ports().max()) else {
+        return Ok(Vec::new());
+    };
+    let mut connections = reader.one("the traffic", move |system| {
+        system.traffic(&(lowest..=highest))
+    })?;
+    // A socket loses its inode when it is closed.
+    let wanted = inodes(sockets);
+    connections.retain(|it| it.socket.inode != 0 && wanted.contains(&it.socket.inode));
+    Ok(connections)
+}
+
 /// On a `shared` port, only what a target is seen to hold counts. Elsewhere all does, since a
 /// server may hand a connection to a child that no look has shown yet.
-pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
+fn of_targets(context: &Context, shared: &[Port]) -> Fact<Load> {
     let reader = context.reader;
     let owners = Owners::read(reader, &context.targets());
     let served = Served::read(reader, &owners)?;
