@@ -86,7 +86,7 @@ fn fleet(w: &World, second_host: &str) {
         "gracestop_binary": binary.trim(),
         "gracestop_args": ["-t", 2, "--no-kill", "--", PATTERN],
         "service_port": 8080,
-    "gracestop_pause": 0,
+        "gracestop_pause": 0,
     });
     w.write(
         "hosts.json",
@@ -268,6 +268,8 @@ fn a_roll_with_overlap_leaves_the_old_release_where_the_new_one_fails() {
     });
 }
 
+/// The control, on port 81, is a balancer that leaves a host alone for longer than the pause.
+/// Dropping the pause is not enough: on a slow machine Ansible itself takes nginx's 10 s for a host.
 #[test]
 fn a_roll_fails_no_request_behind_nginx_with_its_default_settings() {
     sandboxed(&[Root], |w| {
@@ -276,7 +278,9 @@ fn a_roll_fails_no_request_behind_nginx_with_its_default_settings() {
         let settings = "daemon off; pid nginx.pid; error_log stderr; events {}
             http { access_log off;
                 upstream shop { server 192.0.2.1:8080; server 192.0.2.2:8080; }
-                server { listen 127.0.0.1:80; location / { proxy_pass http://shop; } } }";
+                upstream control { server 192.0.2.1:8080 fail_timeout=1h; server 192.0.2.2:8080 fail_timeout=1h; }
+                server { listen 127.0.0.1:80; location / { proxy_pass http://shop; } }
+                server { listen 127.0.0.1:81; location / { proxy_pass http://control; } } }";
         w.write("nginx.conf", settings);
         w.spawn_sh("mount -t tmpfs none /var/lib/nginx && exec nginx -p . -c nginx.conf -e stderr");
         http::wait_for_port(80);
@@ -289,26 +293,28 @@ fn a_roll_fails_no_request_behind_nginx_with_its_default_settings() {
         });
         w.write("restart.json", variables.to_string());
 
-        let failures = |options: &str| {
+        // Returns how many requests have failed, and what the task that pauses did on the first host.
+        let roll_behind = |port: u16, options: &str| {
             let roll = format!(
                 "{PROJECT}/ansible/rolling-restart.yml -l host1,host2 -e @restart.json {options}"
             );
-            let ask = || usize::from(!http::send(80, "/", "").is_ok_and(http::is_done));
+            let ask = || usize::from(!http::send(port, "/", "").is_ok_and(http::is_done));
             let (done, answers) = during(|| play(w, &roll), ask);
-            done.exits(0);
+            let out = done.exits(0).out;
+            let mut lines = out.lines();
+            lines.find(|line| line.contains("Give the balancer time"));
+            let pause = lines.next().unwrap().to_string();
             assert!(answers.len() > 50);
-            answers.iter().sum::<usize>()
+            (answers.iter().sum::<usize>(), pause)
         };
         w.write(
             "hosts.json",
             w.read("hosts.json").replace("gracestop_pause", "unused"),
         );
-        assert_eq!(failures(""), 0);
+        assert_eq!(roll_behind(80, ""), (0, "ok: [host1]".into()));
         assert!(w.path("host1.log").exists());
-        assert!(
-            failures("-e gracestop_pause=0") > 0,
-            "the control lost nothing"
-        );
+        let (failures, _) = roll_behind(81, "-e gracestop_pause=0");
+        assert!(failures > 0, "the control lost nothing");
     });
 }
 
