@@ -183,6 +183,45 @@ fn a_name_that_two_managers_know_is_refused() {
 }
 
 #[test]
+fn a_fork_that_has_yet_to_run_its_program_is_no_second_manager() {
+    sandboxed(&[Root], |w| {
+        let suspend = "lambda: os.path.exists('hold') and os.kill(os.getpid(), signal.SIGSTOP)";
+        w.write(
+            "sitecustomize.py",
+            format!("import os, signal\nos.register_at_fork(after_in_child={suspend})"),
+        );
+        w.script(
+            "bin/supervisord",
+            "PYTHONPATH=. exec /usr/bin/supervisord \"$@\"",
+        );
+        start_supervisord(
+            w,
+            "[program:billing]\ncommand=./helper\n[program:orders]\ncommand=./shop",
+        );
+        let [shop, helper] = ["shop", "helper"].map(|id| w.ready(id));
+        w.write("hold", "");
+        kill(helper, libc::SIGKILL);
+        until("the fork", || {
+            let mut all = named("supervisord").into_iter();
+            all.find(|&pid| state(pid) == Some('T'))
+        });
+
+        let json = w.json("stop --service orders", 0);
+        assert_eq!((json.targets(), alive(shop)), (vec![shop], false));
+    });
+}
+
+#[test]
+fn a_manager_that_another_of_its_kind_runs_is_found() {
+    sandboxed(&[Root], |w| {
+        w.script("orders/run", "cd .. && exec ./shop");
+        w.script("outer/run", "exec runsv ../orders");
+        let shop = w.start("runsv outer");
+        assert_eq!(w.json("list --service orders", 0).targets(), [shop]);
+    });
+}
+
+#[test]
 fn a_worker_is_ready_by_its_log_and_all_its_instances_count() {
     sandboxed(&[Root], |w| {
         w.script(

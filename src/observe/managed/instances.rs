@@ -1,7 +1,7 @@
 //! The managers that run on this host, and the way to each.
 
 use crate::{
-    model::{Fact, Fault, Instance, Pid, Problem},
+    model::{CommandLine, Fact, Fault, Instance, Pid, Problem},
     observe::{
         context::Context,
         net::{listeners::unix_listeners, owners::Owners},
@@ -30,7 +30,7 @@ pub fn instances(
 
     let owners = Owners::read(reader, &processes);
     let listeners = unix_listeners(reader);
-    let mut found: Vec<Result<Instance, Problem>> = Vec::new();
+    let mut found = Vec::new();
     for process in &processes {
         let Ok(Some(
             manager @ Manager {
@@ -49,7 +49,11 @@ pub fn instances(
         let own = listeners
             .iter()
             .filter(|it| owners.owner(it) == Some(process.pid));
-        let sockets = own.filter_map(|it| Some(it.port.path()?.into())).collect();
+        let sockets = Vec::from_iter(own.filter_map(|it| Some(it.port.path()?.into())));
+        if sockets.is_empty() && is_a_new_child(process, &processes) {
+            continue;
+        }
+
         let clues = Clues {
             sockets,
             ..clues(context, process)
@@ -68,18 +72,12 @@ pub fn instances(
             .settings
             .take_if(|(_, path)| !matches!(resolve_path(reader, path), Ok((_, FileKind::Other))));
 
-        // A fork that has yet to run its program looks like its parent.
-        let is_its_parent = |other: &Instance| {
-            Some(other.process.pid) == process.stat.parent && other.route == route
-        };
-        if !found.iter().flatten().any(is_its_parent) {
-            found.push(Ok(Instance {
-                name,
-                client,
-                process: Arc::clone(&process.process),
-                route,
-            }));
-        }
+        found.push(Ok(Instance {
+            name,
+            client,
+            process: Arc::clone(&process.process),
+            route,
+        }));
     }
 
     if reader.one("the list", |system| system.hides_processes()) == Ok(true) {
@@ -100,12 +98,26 @@ fn is_an_impostor(process: &Pinned, manager: &Manager) -> bool {
     process.exe.is_some() && !is_genuine
 }
 
+/// A manager's fork has the manager's arguments until it runs its program, and its name for a
+/// moment longer.
+fn is_a_new_child(process: &Pinned, managers: &[Pinned]) -> bool {
+    let mut managers = managers.iter();
+    let parent = managers.find(|it| Some(it.pid) == process.stat.parent);
+    let (Some(parent), Ok(command)) = (parent, &process.command) else {
+        return false;
+    };
+    parent.command == process.command || !names_a_manager(command)
+}
+
 /// It runs for every process. systemd is started as `init`.
 fn may_be_a_manager(system: &dyn System, pid: Pid) -> Fact<bool> {
-    let line = system.command(pid)?.joined();
+    Ok(names_a_manager(&system.command(pid)?) || pid == Pid::INIT)
+}
+
+fn names_a_manager(command: &CommandLine) -> bool {
+    let line = command.joined();
     let mut programs = MANAGERS.iter().flat_map(|manager| manager.programs);
-    Ok(pid == Pid::INIT
-        || programs.any(|program| memchr::memmem::find(&line, program.as_bytes()).is_some()))
+    programs.any(|program| memchr::memmem::find(&line, program.as_bytes()).is_some())
 }
 
 /// All but its sockets.
