@@ -144,9 +144,9 @@ fn tells_of_a_bad_release(w: &World, setup: &Setup) {
     }
 }
 
-fn tells_of_a_kill(w: &World) {
+pub fn tells_of_a_kill(w: &World) {
     release(w, "stubborn");
-    w.json("restart --service orders --min-uptime 0", 0);
+    w.json("restart --service orders --ready 8080 --min-uptime 0", 0);
     let json = w.json("restart --service orders --min-uptime 0", 4);
     assert_eq!(
         (json.concerns(), &json["serving"]),

@@ -4,7 +4,7 @@ use crate::{
     advice, follow,
     guest::in_guest,
     harness::*,
-    services::{Setup, prove, release},
+    services::{Setup, prove, release, tells_of_a_kill},
     stop_in_vain,
 };
 use std::fs;
@@ -110,14 +110,9 @@ fn prove_unit(w: &World, kind: &str, systemctl: &str, log: &str) {
     release(w, "");
     // It keeps the limit on starts, which these restarts exceed.
     let unit = format!("/etc/systemd/{kind}/orders.service");
-    fs::write(
-        &unit,
-        format!(
-            "[Service]\nExecStart={}\nRestart=always\nTimeoutStopSec=2",
-            w.path("start").display()
-        ),
-    )
-    .unwrap();
+    let start = w.path("start").display().to_string();
+    let settings = format!("[Service]\nExecStart={start}\nRestart=always");
+    fs::write(&unit, &settings).unwrap();
     w.sh(&format!("{systemctl} start orders")).exits(0);
     let restart = format!("{systemctl} reset-failed; {systemctl} restart orders");
     prove(
@@ -126,9 +121,14 @@ fn prove_unit(w: &World, kind: &str, systemctl: &str, log: &str) {
             name: &format!("systemd, a {kind} unit"),
             restart: &restart,
             log,
-            kills: true,
+            kills: false,
         },
     );
+
+    // The short limit comes only now: in a slow guest, a good release may need longer to exit.
+    fs::write(&unit, format!("{settings}\nTimeoutStopSec=2")).unwrap();
+    w.sh(&format!("{systemctl} daemon-reload")).exits(0);
+    tells_of_a_kill(w);
 
     release(w, "");
     let shop = w
