@@ -8,8 +8,11 @@ use super::{
 use crate::model::{Note, Signal, TargetId, Task, duration::FOREVER};
 use std::time::Duration;
 
-/// However large the host is, a read that is repeated takes at most a tenth of the time.
+/// A read that is repeated takes at most a tenth of the time, as far as `LONGEST_PAUSE` allows.
 const PAUSE_FOR_COST: u32 = 10;
+
+/// A read may have been slow only because the host stalled, and what it has found gets stale.
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Outbox {
@@ -61,7 +64,8 @@ impl Outbox {
 
     /// When to repeat a read that has just ended, and that `began` at that time.
     pub fn time_to_repeat(&self, began: Duration, shortest_pause: Duration) -> Duration {
-        self.now + shortest_pause.max((self.now - began) * PAUSE_FOR_COST)
+        let pause = (self.now - began) * PAUSE_FOR_COST;
+        self.now + pause.min(LONGEST_PAUSE).max(shortest_pause)
     }
 
     pub fn emit(&mut self, effect: Effect) {

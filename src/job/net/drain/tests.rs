@@ -218,3 +218,16 @@ fn a_slow_reading_puts_off_the_next_only_while_no_answer_is_held() {
     held.run(|it| it.take_turns(100));
     assert!(reads_soon_after_a_slow_one(&mut held));
 }
+
+#[test]
+fn one_reading_that_stalls_does_not_leave_the_rest_of_the_drain_without_any() {
+    let mut trial = Trial::new();
+    trial.ask();
+    trial.read(&mut at(0));
+    let load = trial.drain.load.clone().unwrap();
+    trial.drain.note_load(load, &mut at(4000));
+
+    let mut out = at(6000);
+    trial.drain.read_if_due(Vec::new(), &mut out);
+    assert!(!out.is_idle());
+}
