@@ -55,7 +55,7 @@ pub struct Clues {
 }
 
 /// What points a client at one running manager.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct Route {
     /// They follow the name of the program.
     pub options: Vec<String>,
