@@ -24,6 +24,9 @@ use std::{
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
+    if let Some(result) = os::run_if_editor() {
+        return u8::from(result.is_err()).into();
+    }
     let exit = match cli::parse(std::env::args_os().collect()) {
         Request::Job(order) => perform(*order),
         Request::Page(page) => print(&page),

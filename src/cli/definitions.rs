@@ -65,6 +65,10 @@ pub struct StopArgs {
     #[arg(long, value_name = "D", value_parser = duration::parse_limit)]
     #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
     pub drain: Option<Duration>,
+    /// A connection this quiet is done [default: 500ms]
+    #[arg(long, value_name = "D", value_parser = duration::parse_limit)]
+    #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
+    pub drain_idle: Option<Duration>,
     /// Wait for a respawn [default: 2s under a manager]
     #[arg(long, value_name = "D", value_parser = duration::parse)]
     #[arg(allow_negative_numbers = true, help_heading = "Stopping")]

@@ -15,6 +15,7 @@ const NO_SELECTOR: &str = "say which processes: a PATTERN, --pid, --pidfile, --p
 const GRACE_PERIOD: Duration = Duration::from_secs(30);
 /// systemd sends its KILL after 90 s.
 const TIME_FOR_A_MANAGER: Duration = Duration::from_secs(120);
+const DRAIN_IDLE: Duration = Duration::from_millis(500);
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What to do, to which processes, and what to show of it.
@@ -39,6 +40,10 @@ impl StopArgs {
             consent != Consent::Ask || std::io::stdin().is_terminal(),
             "--confirm needs a terminal on stdin; in a script, look first with --dry-run"
         );
+        ensure!(
+            self.drain_idle.is_none() || self.drain.is_some(),
+            "--drain-idle is for a drain; add its limit, as in --drain 30s"
+        );
         let output = self.output.with_format(json_if(self.json));
         let purpose = match self.dry_run {
             true => Purpose::Show,
@@ -58,6 +63,7 @@ impl StopArgs {
             stopping,
             consent,
             drain: self.drain,
+            drain_idle: self.drain_idle.unwrap_or(DRAIN_IDLE),
             settle: self.settle,
             ok: self.ok,
             requires_grace: self.require_graceful,

@@ -8,10 +8,14 @@ use crate::model::{
 use anyhow::{Context, Result, bail, ensure};
 use std::{path::PathBuf, time::Duration};
 
-const DRAIN_OF_OVERLAP: Duration = Duration::from_secs(30);
+/// That of `--overlap` and `--hold-connections`.
+const USUAL_DRAIN: Duration = Duration::from_secs(30);
 
 impl RestartArgs {
-    pub fn validate(self) -> Result<Order> {
+    pub fn validate(mut self) -> Result<Order> {
+        if self.overlap || self.hold_connections {
+            self.stop.drain.get_or_insert(USUAL_DRAIN);
+        }
         let client_command = ClientCommand::parse(&self.command);
         let asks_manager = self.command.is_empty() || client_command.is_some();
         let mut launch = if asks_manager {
@@ -50,7 +54,6 @@ impl RestartArgs {
             // One COMMAND does not replace three instances.
             query.most_roots.get_or_insert(1);
             if self.overlap {
-                stop.drain.get_or_insert(DRAIN_OF_OVERLAP);
                 launch.saved_files = launch
                     .pidfile
                     .iter()

@@ -1,11 +1,11 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Call, Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Launch, Note, OverlapPlan, Pid,
-    Problem, Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId, Task,
-    duration::FOREVER,
+    Call, Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Launch, NoLastAnswers, Note,
+    OverlapPlan, Pid, Problem, Received, ScriptRole, Side, Sighting, Signal, Socket, Started,
+    Surroundings, TargetId, Task, duration::FOREVER,
 };
-use std::{ffi::OsString, io, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, ffi::OsString, io, path::PathBuf, time::Duration};
 
 #[derive(Debug)]
 pub enum Event {
@@ -72,9 +72,9 @@ pub enum Request {
     Mark(Vec<TargetId>),
     RehearseGate(Gate),
     SetGate(Gate),
-    /// On these connections and no others, for this long at most.
-    HoldAnswers(Vec<Flow>, Duration),
-    CountCrossed,
+    /// See `Firewall::give_last_answers`.
+    GiveLastAnswers(BTreeMap<Flow, bool>),
+    EndLastAnswers,
     RehearseOverlap(OverlapPlan),
     /// `None` ends the steering.
     Steer(Option<Side>),
@@ -95,8 +95,7 @@ pub enum Reply {
     Delivered(Delivery, Vec<Fact<()>>),
     Marked(Vec<(TargetId, Fact<()>)>),
     Gated(Result<(), String>),
-    AnswersHeld(Result<(), String>),
-    Crossed(usize),
+    Sighted(Result<Vec<(Flow, Sighting)>, NoLastAnswers>),
     Steered(Result<(), String>),
     StrayBinds(Vec<Socket>),
     Claimed(Result<(), Pid>),
@@ -151,8 +150,8 @@ pub enum Notice {
     Draining(Duration),
     /// For so many connections, with the gate still open, and for this long at most.
     AwaitingBusy(usize, Duration),
-    /// On so many connections.
-    HoldingAnswers(usize),
+    /// So many more have gone out.
+    LastAnswers(usize),
     /// New connections go to the new release, or to the old one again.
     Switched,
     GoingBack,

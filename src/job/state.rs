@@ -100,7 +100,7 @@ pub enum State {
     /// Waiting for the last read about the old release, and then for the search for the new one.
     Turning,
     SelectingRelease,
-    /// Waiting for the last answers to leave, and to hear what a release has taken with it.
+    /// Waiting to hear what a release has taken with it.
     Concluding,
     Done,
 }

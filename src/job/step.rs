@@ -31,7 +31,7 @@ impl Job {
             self.net.gate.lift(&mut self.out);
         }
         if is_done {
-            self.net.answers().release(&mut self.out);
+            self.net.drain.end_last_answers(&mut self.out);
         }
         self.net
             .gate
@@ -94,8 +94,7 @@ impl Job {
             }
             Reply::Marked(results) => self.stop.fence.note_marks(results, tracker, out),
             Reply::Gated(result) => self.net.gate.note_result(result, out),
-            Reply::AnswersHeld(result) => self.net.answers().note_result(result, out),
-            Reply::Crossed(count) => self.net.answers().note_crossed(count),
+            Reply::Sighted(result) => self.net.drain.note_sightings(result, out),
             Reply::Steered(result) => self.restart.overlap.note_result(result, is_done, out),
             Reply::StrayBinds(binds) => self.restart.overlap.note_stray_binds(binds),
             Reply::Claimed(result) => self.restart.preflight.note_claim(result),
@@ -146,7 +145,10 @@ impl Job {
 
             Finding::GatePlan(plan) => self.net.gate.note_plan(plan, out),
             Finding::Callers(ports) => self.net.gate.note_callers(ports, out),
-            Finding::Load(load) => self.net.drain.note_load(load, out),
+            Finding::Load(load) => {
+                let is_gated = self.net.gate.stands() || self.restart.overlap.has_switched();
+                self.net.drain.note_load(load, is_gated, out);
+            }
             Finding::Survey(survey) => self.net.traffic.note_survey(survey, out),
             Finding::Sampled => self.net.traffic.note_sample(out),
             Finding::Cuts(cuts) => self.net.traffic.note_cuts(cuts),
@@ -177,21 +179,27 @@ impl Job {
         if is_watching || matches!(self.state, State::Probing) {
             self.ready.read_if_due(out);
         }
-        if out.awaits_reply() || !self.state.takes_looks() {
+        if out.awaits_reply() {
             return;
         }
 
         let targets = self.tracker.targets();
-        if let Some(next_signal) = self.state.next_signal().filter(|_| targets.any_live()) {
-            self.net.traffic.sample_if_due(next_signal, out);
-        }
         let is_draining = matches!(
             self.state,
             State::AwaitingBusy { .. } | State::Draining { .. }
         );
-        if (is_draining || self.net.drain.is_holding_answers()) && targets.any_in_reach() {
+        // Under an overlap, last answers begin at the switch.
+        let has_switched = is_watching && overlap.has_switched();
+        if (is_draining || has_switched) && targets.any_in_reach() {
             let shared = [self.net.gate.shared_ports(), &overlap.shared_ports()].concat();
             self.net.drain.read_if_due(shared, out);
+        }
+        if !self.state.takes_looks() {
+            return;
+        }
+
+        if let Some(next_signal) = self.state.next_signal().filter(|_| targets.any_live()) {
+            self.net.traffic.sample_if_due(next_signal, out);
         }
         self.net.gate.find_callers_if_due(out);
         let is_fencing = matches!(self.state, State::Fencing { .. });

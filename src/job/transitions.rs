@@ -80,8 +80,7 @@ impl Job {
                 Some(self.enter(Stage::AwaitBusy))
             }
             Draining { ends } => {
-                let is_gated = self.net.gate.stands() || self.restart.overlap.has_switched();
-                let is_over = self.net.drain.poll(ends, is_gated, out);
+                let is_over = self.net.drain.poll(ends, out);
                 is_over.then(|| self.survey_then(Stage::Step(0)))
             }
             Asking(_) if self.stop.manager.has_failed() => {
@@ -124,10 +123,7 @@ impl Job {
             Overlapping => self.poll_readiness(Job::go_on_beside_the_old),
             Turning => out.is_idle().then(|| self.turn_to_release()),
             SelectingRelease => out.is_idle().then(|| self.stop_release()),
-            Concluding => {
-                let is_counted = self.net.answers().poll_count(out);
-                (is_counted && out.is_idle()).then(|| self.finish())
-            }
+            Concluding => out.is_idle().then(|| self.finish()),
         }
     }
 
@@ -390,7 +386,7 @@ impl Job {
     }
 
     fn account(&mut self) -> State {
-        self.net.answers().release(&mut self.out);
+        self.net.drain.end_last_answers(&mut self.out);
         self.tracker.read_statuses(&mut self.out);
         self.net.traffic.count_cuts(&mut self.out);
         State::Accounting
@@ -534,12 +530,12 @@ impl Job {
         self.restart
             .go_back(&self.ready, &self.tracker, &mut self.out);
         self.ready.withdraw();
-        self.net.answers().release(&mut self.out);
+        self.net.drain.end_last_answers(&mut self.out);
         State::Turning
     }
 
     fn turn_to_release(&mut self) -> State {
-        self.net.start_over();
+        self.net.start_over(&mut self.out);
         self.tracker.turn_to_release(&mut self.out);
         State::SelectingRelease
     }

@@ -1,7 +1,11 @@
 //! What the kernel counts about a TCP connection, from which its requests are inferred.
 
 use super::Socket;
-use std::{net::IpAddr, time::Duration};
+use serde::{Deserialize, Serialize};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 /// The server's side of one connection, at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,12 +18,10 @@ pub struct Connection {
     /// It carries MPTCP. The report of its end does not say so.
     pub is_multipath: bool,
     pub counts: Counts,
-    /// All that the server has written. Unlike `counts`, it counts an answer that is held back only once.
-    pub written: u64,
-    /// The part of that which has not left this host.
-    pub unsent: u32,
-    /// How long the kernel waits before it first tries to send something again.
-    pub retry_time: Duration,
+    /// Some packet of the server's was sent again, if only that of the handshake.
+    pub has_resent: bool,
+    /// Some of what the server wrote has not left this host.
+    pub has_unsent: bool,
     /// The server has yet to read some of what came.
     pub has_unread: bool,
     /// The client has yet to acknowledge some of what the server wrote.
@@ -35,19 +37,17 @@ pub struct Connection {
 }
 
 /// What tells the packets of one connection from others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Flow {
-    pub port: u16,
-    pub peer: IpAddr,
-    pub peer_port: u16,
+    pub server: SocketAddr,
+    pub client: SocketAddr,
 }
 
 impl Connection {
     pub fn flow(&self) -> Flow {
         Flow {
-            port: self.socket.port.number,
-            peer: self.peer,
-            peer_port: self.socket.peer_port,
+            server: (self.socket.address, self.socket.port.number).into(),
+            client: (self.peer, self.socket.peer_port).into(),
         }
     }
 }
@@ -116,10 +116,12 @@ pub struct Cuts {
 }
 
 /// The requests of one stop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Requests {
-    /// At the first signal.
-    pub in_flight: usize,
+    /// At the first signal. `None` where that count has failed.
+    pub in_flight: Option<usize>,
+    /// The same for the connections that were open with no request in flight.
+    pub idle: Option<usize>,
     pub cut: usize,
     /// Those that crossed the close of a kept connection.
     pub crossed: usize,

@@ -43,6 +43,8 @@ pub struct Survey {
     /// The target that serves the lowest TCP port.
     pub server: Pid,
     pub in_flight: usize,
+    /// The connections that are open with no request in flight.
+    pub idle: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
-//! The gate, which keeps new connections from a server, and the drain behind it.
+//! The gate, which keeps new connections from a server.
 
-use super::{Port, Socket, connection::Connection};
+use super::{Port, Socket};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -39,17 +39,4 @@ pub struct GatePlan {
     pub unix: Vec<Port>,
     /// Why some listener cannot be covered.
     pub obstacle: Option<String>,
-}
-
-/// The targets' connections, at one moment.
-#[derive(Clone, Debug, Default)]
-pub struct Load {
-    /// The open TCP connections, each with whether its client waits for an answer.
-    pub connections: Vec<(Connection, bool)>,
-    /// Those whose traffic cannot be seen: on a Unix socket, or in the queue of a listener that shares
-    /// its port.
-    pub unseen: usize,
-    /// Those that are not open yet.
-    pub handshakes: usize,
-    pub is_listening: bool,
 }

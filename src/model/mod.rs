@@ -4,6 +4,7 @@ mod claim;
 mod concern;
 mod connection;
 mod diagnosis;
+mod drain;
 pub mod duration;
 mod facts;
 mod findings;
@@ -36,6 +37,7 @@ pub use claim::{Claim, Identity};
 pub use concern::Concern;
 pub use connection::{Connection, Counts, Cuts, Flow, Phase, Requests};
 pub use diagnosis::{Diagnosis, Explanation};
+pub use drain::{Awaiting, Load, NoLastAnswers, Sighting};
 pub use facts::{
     Activity, CommandLine, Environment, Fact, Fault, Inode, Layout, Masks, Stat, Status, if_known,
     unless_gone,
@@ -44,7 +46,7 @@ pub use findings::{
     FinalLook, FinalQuestions, ForkRisk, Found, HeldPort, Jvm, Look, LookKind, Newcomer, Origin,
     Selection, Survey,
 };
-pub use gate::{Gate, GateMode, GatePlan, Load};
+pub use gate::{Gate, GateMode, GatePlan};
 pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
 pub use managed::{Action, Call, ClientCommand, Complaint, Instance, Managed, ServiceName};
 pub use note::{Code, Note, Problem};

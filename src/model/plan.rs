@@ -25,12 +25,22 @@ pub enum Plan {
 pub struct Stop {
     pub stopping: Stopping,
     pub consent: Consent,
+    /// With 0 there is a gate, and nothing else of a drain.
     pub drain: Option<Duration>,
+    /// How long an open connection must be quiet to count as finished.
+    pub drain_idle: Duration,
     /// `None` leaves it to whether a manager has been seen.
     pub settle: Option<Duration>,
     pub ok: Vec<Accepted>,
     /// Whether a concern that is not accepted is a failure.
     pub requires_grace: bool,
+}
+
+impl Stop {
+    /// `None` if there is no drain.
+    pub fn drain_limit(&self) -> Option<Duration> {
+        self.drain.filter(|limit| !limit.is_zero())
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -54,8 +54,6 @@ pub enum Task {
     SocketPaths(Side, Vec<Pid>),
     Load {
         shared: Vec<Port>,
-        /// The connections whose answers are held back.
-        held: Vec<Socket>,
     },
     /// Counts the requests in flight, and begins to watch the connections.
     Survey,

@@ -122,7 +122,7 @@ impl Observer {
             Task::SocketPaths(side, pids) => {
                 Finding::SocketPaths(side, overlap::socket_paths(reader, &pids))
             }
-            Task::Load { shared, held } => Finding::Load(requests::load(context, &shared, &held)),
+            Task::Load { shared } => Finding::Load(requests::load(context, &shared)),
             Task::Survey => Finding::Survey(requests::survey(context, &mut self.watch)),
             Task::Sample { .. } => {
                 self.watch.iter_mut().for_each(|watch| watch.sample(reader));

@@ -2,10 +2,12 @@
 
 use super::PidRef;
 use crate::model::{
-    Call, Claim, Exit, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process,
-    Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
+    Call, Claim, Exit, Fact, Fetch, Flow, Gate, Launch, Mark, NoLastAnswers, Note, OverlapPlan,
+    Pid, Process, Received, ScriptRole, Side, Sighting, Signal, Socket, Started, Surroundings,
+    TargetId,
 };
 use std::{
+    collections::BTreeMap,
     ffi::{OsStr, OsString},
     io,
     path::Path,
@@ -82,11 +84,17 @@ pub trait Firewall {
     /// none.
     fn set_gate(&mut self, gate: &Gate) -> Result<(), String>;
 
-    /// Holds back the answers on these connections, and on no others, for this long at most.
-    fn hold_answers(&mut self, flows: &[Flow], time: Duration) -> Result<(), String>;
+    /// Makes the next HTTP/1.1 answer on each of these connections its last, and leaves all others
+    /// alone. Each comes with whether its client waits for the head of an answer, by a reading that
+    /// began after the previous call. Returns what has been seen since that call. After an error no
+    /// connection is touched.
+    fn give_last_answers(
+        &mut self,
+        flows: &BTreeMap<Flow, bool>,
+    ) -> Result<Vec<(Flow, Sighting)>, NoLastAnswers>;
 
-    /// Ends that, and returns on how many of them a request has come after the server's close.
-    fn count_crossed(&mut self) -> usize;
+    /// Ends that, and returns the rest of what has been seen.
+    fn end_last_answers(&mut self) -> Vec<(Flow, Sighting)>;
 }
 
 /// The new release of a restart, beside the old one. An error says what is in the way.

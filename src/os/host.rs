@@ -12,11 +12,13 @@ use super::{
     witness::Witness,
 };
 use crate::model::{
-    Call, Claim, Fact, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan, Pid, Process, Reach,
-    Received, ScriptRole, Side, Signal, Socket, Started, Surroundings, TargetId,
+    Call, Claim, Fact, Fetch, Flow, Gate, Launch, Mark, NoLastAnswers, Note, OverlapPlan, Pid,
+    Process, Reach, Received, ScriptRole, Side, Sighting, Signal, Socket, Started, Surroundings,
+    TargetId,
 };
 use anyhow::Context;
 use std::{
+    collections::BTreeMap,
     ffi::{OsStr, OsString},
     io,
     path::Path,
@@ -32,14 +34,17 @@ pub struct Host {
     /// The queue of the background thread, once that has been needed.
     background: Option<Sender<Work>>,
     has_started_a_child: bool,
-    /// These four are for `run`.
+    /// These five are for `run`.
+    is_supervising: bool,
     adopts_orphans: bool,
     witness: Option<Witness>,
     command: Option<Pid>,
     /// They may have come before the command could have had them.
     early_signals: Vec<Wake>,
-    gate: Option<back_end::GateTable>,
-    answers: Option<back_end::AnswersTable>,
+    gate: Option<(Gate, back_end::GateTable)>,
+    last_answers: Option<back_end::LastAnswers>,
+    /// What last answers had seen when they were ended for a suspension.
+    sightings: Vec<(Flow, Sighting)>,
     release: Option<launch::Release>,
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
@@ -54,10 +59,11 @@ impl Host {
     pub fn for_selecting(began: Instant) -> anyhow::Result<Host> {
         back_end::raise_nofile_limit();
         check_descriptors().context("cannot start: opening descriptors")?;
-        let mut signals = vec![Signal::INT, Signal::TERM, Signal::HUP];
+        let mut signals = vec![Signal::INT, Signal::TERM, Signal::HUP, Signal::TSTP];
         signals.retain(|&signal| !raw::was_ignored(signal));
         // Ignoring it would discard the children's exit statuses.
         signals.push(Signal::CHLD);
+        raw::defer_suspension();
         Host::new(began, &signals)
     }
 
@@ -73,6 +79,7 @@ impl Host {
             is_init || !(starts_a_stop && raw::was_ignored(signal))
         });
         let mut host = Host::new(began, &signals)?;
+        host.is_supervising = true;
         host.adopts_orphans = is_init || is_subreaper;
         Ok(host)
     }
@@ -83,7 +90,12 @@ impl Host {
         let caught = self.events.take_signals();
         let mut wakes = std::mem::take(&mut self.early_signals);
         let Some(witness) = &mut self.witness else {
-            wakes.extend(caught.into_iter().map(for_us_alone));
+            for caught in caught {
+                match caught.signal {
+                    Signal::TSTP if !self.is_supervising => self.suspend_without_rules(),
+                    _ => wakes.push(for_us_alone(caught)),
+                }
+            }
             return wakes;
         };
         witness.add(now, caught);
@@ -100,6 +112,18 @@ impl Host {
             }
         }
         wakes
+    }
+
+    /// On Ctrl-Z, no client is kept out or waiting for as long as gracestop is suspended. The gate is
+    /// back as soon as it goes on, and last answers are with the next reading.
+    fn suspend_without_rules(&mut self) {
+        self.sightings = self.end_last_answers();
+        let gate = self.gate.take().map(|(gate, _table)| gate);
+        raw::suspend(Signal::TSTP);
+        if let Some(gate) = gate {
+            // If this fails, so does its next renewal, which says so.
+            let _ = self.set_gate(&gate);
+        }
     }
 
     fn reap(&mut self) -> Vec<Wake> {
@@ -128,12 +152,14 @@ impl Host {
             events,
             background: None,
             has_started_a_child: false,
+            is_supervising: false,
             adopts_orphans: false,
             witness: None,
             command: None,
             early_signals: Vec::new(),
             gate: None,
-            answers: None,
+            last_answers: None,
+            sightings: Vec::new(),
             release: None,
             claims: None,
             check: None,
@@ -322,28 +348,37 @@ impl Firewall for Host {
     }
 
     fn set_gate(&mut self, gate: &Gate) -> Result<(), String> {
-        self.gate = Some(match self.gate.take() {
-            Some(table) => table.update(gate)?,
+        let table = match self.gate.take() {
+            Some((_, table)) => table.update(gate)?,
             None => back_end::GateTable::new(gate)?,
-        });
+        };
+        self.gate = Some((gate.clone(), table));
         Ok(())
     }
 
-    fn hold_answers(&mut self, flows: &[Flow], time: Duration) -> Result<(), String> {
-        let table = self
-            .answers
-            .take()
-            .map_or_else(back_end::AnswersTable::new, Ok)?;
-        table.hold(flows, time)?;
-        self.answers = Some(table);
-        Ok(())
+    fn give_last_answers(
+        &mut self,
+        flows: &BTreeMap<Flow, bool>,
+    ) -> Result<Vec<(Flow, Sighting)>, NoLastAnswers> {
+        let last_answers = match &mut self.last_answers {
+            Some(running) => running,
+            none => none.insert(back_end::LastAnswers::start()?),
+        };
+        match last_answers.give(flows) {
+            Ok(sightings) => self.sightings.extend(sightings),
+            Err(failure) => {
+                self.end_last_answers();
+                return Err(failure);
+            }
+        }
+        Ok(std::mem::take(&mut self.sightings))
     }
 
-    fn count_crossed(&mut self) -> usize {
-        self.answers
-            .take()
-            .and_then(|table| table.count_crossed().ok())
-            .unwrap_or(0)
+    fn end_last_answers(&mut self) -> Vec<(Flow, Sighting)> {
+        if let Some(last_answers) = self.last_answers.take() {
+            self.sightings.extend(last_answers.end());
+        }
+        std::mem::take(&mut self.sightings)
     }
 }
 

@@ -49,4 +49,4 @@ pub(in crate::os) use linux as back_end;
 #[cfg(any(not(target_os = "linux"), feature = "portable"))]
 pub(in crate::os) use portable as back_end;
 
-pub use back_end::open;
+pub use back_end::{open, run_if_editor};

@@ -68,12 +68,9 @@ impl Report<'_> {
                     "waiting up to {limit} for {busy}, while new ones still get through"
                 ))
             }
-            &Notice::HoldingAnswers(count) => self.detail(|| {
-                format!(
-                    "holding back the next answer on {}",
-                    plural(count, "kept connection")
-                )
-            }),
+            &Notice::LastAnswers(count) => {
+                self.detail(|| format!("told {} to close", plural(count, "kept connection")))
+            }
             Notice::Switched => self.say("new connections go to the new release"),
             Notice::GoingBack => self.say("going back to the old release"),
             Notice::Question => self.question(width()),
@@ -175,10 +172,7 @@ impl Report<'_> {
 
     fn dry_run(&self, signal: Signal, first: &[TargetId], width: Option<usize>) -> String {
         let is_shown = self.output.volume >= Volume::Normal;
-        let Some(Stop {
-            stopping, drain, ..
-        }) = self.job.plan().stop().filter(|_| is_shown)
-        else {
+        let Some(Stop { stopping, .. }) = self.job.plan().stop().filter(|_| is_shown) else {
             return String::new();
         };
         let request = self
@@ -195,7 +189,7 @@ impl Report<'_> {
         if !self.job.net.gate.ports().is_empty() {
             plan += &format!(", {}", self.gate());
         }
-        if let Some(limit) = *drain {
+        if let Some(limit) = self.job.net.drain.limit() {
             plan += &format!(", after a drain of up to {}", duration::show(limit));
         }
         if stopping.before_kill.is_some() {

@@ -5,7 +5,6 @@ use crate::{
     job::Verdict,
     model::{Escaped, Outcome},
 };
-use anstyle::AnsiColor;
 
 impl Report<'_> {
     pub(super) fn old_release_gone(&self) -> String {
@@ -63,12 +62,7 @@ impl Report<'_> {
                 (None, None) => format!("its readiness cannot be told; {}", self.what_runs()),
             },
         };
-        // The last answers may have left only after the line about the stop.
-        let has_crossed = self.job.requests().is_some_and(|it| it.crossed > 0);
-        let concerns = self.concerns(verdict, &[]).filter(|_| has_crossed);
-        let warning = concerns
-            .map(|(volume, text)| self.labelled(volume, AnsiColor::Yellow, "warning", &text));
-        Some(warning.unwrap_or_default() + &self.labelled(volume, colour, outcome.name(), &text))
+        Some(self.labelled(volume, colour, outcome.name(), &text))
     }
 
     /// Whether COMMAND has been started, or a manager has come as far as that.

@@ -5,7 +5,7 @@ use crate::{
     job::Verdict,
     model::{
         Code, Escaped, Format, Note, Outcome, Pid, Plan, Schedule, Signal, TargetId, Volume,
-        duration,
+        duration, plural,
     },
 };
 use anstyle::AnsiColor;
@@ -59,7 +59,7 @@ impl Report<'_> {
                 volume,
                 colour,
                 outcome.name(),
-                &format!("{text}{last_words}"),
+                &format!("{text}{}{last_words}", self.idle_connections()),
             )
         };
         let log = self.log_of(outcome);
@@ -80,6 +80,18 @@ impl Report<'_> {
                 self.labelled(loudness, AnsiColor::Yellow, "warning", &concerns)
                     + &line(volume, colour, &(text + &log))
             }
+        }
+    }
+
+    /// Such a connection may be a session that was only pausing.
+    fn idle_connections(&self) -> String {
+        let has_drained = self.job.net.drain.is_finished();
+        match self.job.requests().and_then(|it| it.idle) {
+            Some(count @ 1..) if has_drained => format!(
+                "; {} outlasted the drain (--drain-idle waits longer for those)",
+                plural(count, "idle connection")
+            ),
+            _ => String::new(),
         }
     }
 

@@ -166,10 +166,10 @@ impl<'a> Runtime<'a> {
             }
             Request::RehearseGate(gate) => Reply::Gated(self.control.rehearse_gate(&gate)),
             Request::SetGate(gate) => Reply::Gated(self.control.set_gate(&gate)),
-            Request::HoldAnswers(flows, time) => {
-                Reply::AnswersHeld(self.control.hold_answers(&flows, time))
+            Request::GiveLastAnswers(flows) => {
+                Reply::Sighted(self.control.give_last_answers(&flows))
             }
-            Request::CountCrossed => Reply::Crossed(self.control.count_crossed()),
+            Request::EndLastAnswers => Reply::Sighted(Ok(self.control.end_last_answers())),
             Request::RehearseOverlap(plan) => Reply::Steered(self.control.rehearse_overlap(&plan)),
             Request::Steer(side) => Reply::Steered(self.control.steer(side)),
             Request::StopTracing => Reply::StrayBinds(self.control.stop_tracing()),

@@ -121,6 +121,95 @@ fn a_finished_drain_needs_no_handler() {
 }
 
 #[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn an_idle_connection_is_named_or_with_drain_idle_waited_for() {
+    sandboxed(&[], |w| {
+        let idle_client = || {
+            let pid = w.start("./shop web listen=127.0.0.1:8080");
+            let mut client = Client::connect("127.0.0.1:8080").unwrap();
+            assert!(client.send("/") && client.is_answered());
+            (pid, client)
+        };
+        for (options, is_named) in [("", false), ("--drain 0", false), ("--drain 1m", true)] {
+            let _idle = idle_client();
+            let done = w
+                .run(&format!("gracestop stop shop --json {options}"))
+                .exits(0);
+            assert_eq!(
+                done.err.contains("1 idle connection outlasted the drain"),
+                is_named
+            );
+            assert_eq!(done.json()["requests"]["idle"], 1);
+        }
+
+        let _idle = idle_client();
+        let json = w.json("stop shop --drain 1 --drain-idle forever", 0);
+        assert!(
+            json.warning("drain_timeout")
+                .contains("1 connection not quiet")
+        );
+
+        let (pid, client) = idle_client();
+        let job = w.spawn("gracestop stop shop --drain forever --drain-idle forever --json");
+        job.wait_until_it_says("draining");
+        w.assert_untouched(pid);
+        drop(client);
+        assert_eq!(job.finish().exits(0).json()["requests"]["idle"], 0);
+
+        w.run("gracestop stop shop --drain-idle 1s")
+            .exits(2)
+            .says("--drain 30s");
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn a_drain_of_0_waits_for_nothing_and_warns_of_nothing() {
+    sandboxed(&[Root], |w| {
+        for prefix in ["", NOBODY] {
+            w.start("./shop demote web listen=127.0.0.1:8080");
+            let _client = slow_request(w, "127.0.0.1:8080");
+            let done = w.run(&format!("{prefix} gracestop stop shop --drain 0 --json"));
+            assert!(!done.err.contains("draining"));
+            let json = done.exits(0).json();
+            assert_eq!((json.warnings(), json.requests()), (vec![], (1, 1)));
+        }
+    });
+}
+
+/// The old release takes its clients slowly, so most are in its queue or in their handshake.
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn the_clients_of_a_full_queue_are_served_or_counted() {
+    sandboxed(&[], |w| {
+        for drain in ["forever", "0"] {
+            w.json("stop --name shop --ok absent", 0);
+            w.write("events", "");
+            w.start("./shop web dawdles backlog=8 listen=127.0.0.1:8080");
+            let ask = || {
+                let client = Client::connect("127.0.0.1:8080");
+                client.is_ok_and(|mut client| client.send("/work") && client.is_answered())
+            };
+            let (json, results) = http::during(60, ask, || {
+                until("a crowd", || w.events("worked").get(20).cloned());
+                let new = "./shop web listen=127.0.0.1:8080";
+                w.restart(
+                    &format!("--name shop --overlap --min-uptime 0 --drain {drain} -- {new}"),
+                    0,
+                )
+            });
+            let lost = results.iter().filter(|is_done| !**is_done).count();
+            let is_drained = drain == "forever";
+            assert_eq!(
+                (lost == 0, json.requests().1 == 0),
+                (is_drained, is_drained),
+                "{lost}, {json:?}"
+            );
+        }
+    });
+}
+
+#[test]
 #[cfg(feature = "portable")]
 fn where_connections_cannot_be_seen_it_waits_the_whole_time() {
     sandboxed(&[], |w| {

@@ -39,6 +39,9 @@ const KINDS: [(&str, Knock); 2] = [
     ),
 ];
 
+/// Unlike `--drain 0`, it warns of a gate that cannot be made.
+const DRAIN: &str = "stop --drain 1s SELECTORS -t forever";
+
 /// Returns once the gate stands. It stays for as long as a target is `stubborn`.
 fn close(w: &World, kind: &str, selectors: &str) -> Job {
     let job = w.spawn(&format!(
@@ -179,6 +182,28 @@ fn it_expires_while_gracestop_is_suspended_and_only_then() {
 }
 
 #[test]
+fn it_lifts_at_once_on_ctrl_z_and_is_back_on_fg() {
+    sandboxed(NFT, |w| {
+        w.start("./shop serve stubborn listen=127.0.0.1:8080");
+        for (kind, stopped) in KINDS {
+            let line = kind.replace("SELECTORS", "shop");
+            let mut terminal = w.terminal("bash --norc -i");
+            terminal.keys(&format!("gracestop {line}\n"));
+            terminal.expect("sent TERM");
+            terminal.keys("\x1a");
+            terminal.expect("Stopped");
+            assert_eq!((knock("127.0.0.1:8080"), rules(w)), (Opens, String::new()));
+            terminal.keys("fg\n");
+            until("the gate", || {
+                (knock("127.0.0.1:8080") == stopped).then_some(())
+            });
+            terminal.keys("\x03");
+            terminal.expect("interrupted");
+        }
+    });
+}
+
+#[test]
 fn neither_a_hook_nor_a_check_nor_the_command_inherits_it() {
     sandboxed(NFT, |w| {
         w.start("./shop stubborn listen=127.0.0.1:8080 listen=[::1]:8080");
@@ -250,7 +275,7 @@ fn a_port_that_serves_another_process_gets_no_gate() {
             );
             w.assert_untouched(target);
 
-            let job = close(w, KINDS[0].0, &format!("--pid {target}"));
+            let job = close(w, DRAIN, &format!("--pid {target}"));
             assert_eq!(knock(&format!("127.0.0.1:{port}")), Opens);
             assert_eq!(knock("127.0.0.1:8082") == Refused, target == own);
             end(job, libc::SIGTERM).says(&cause);
@@ -267,7 +292,7 @@ fn a_sibling_that_the_hook_starts_gets_no_gate_either() {
             "./helper serve reuse listen=127.0.0.1:8080 &\n\
                           until grep -q ^ready.helper events; do sleep 0.01; done",
         );
-        let job = close(w, KINDS[0].0, "--name shop --pre-stop ./hook");
+        let job = close(w, DRAIN, "--name shop --pre-stop ./hook");
         assert_eq!(knock("127.0.0.1:8080"), Opens);
         end(job, libc::SIGTERM).says("also serves helper");
     });

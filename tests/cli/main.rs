@@ -4,7 +4,6 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
-mod answers;
 mod asking;
 mod births;
 mod concerns;
@@ -19,6 +18,7 @@ mod hints;
 mod holds;
 mod hooks;
 mod killing;
+mod last_answers;
 mod last_call;
 mod load;
 mod origins;

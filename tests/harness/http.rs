@@ -37,6 +37,8 @@ pub struct Client {
     stream: BufReader<TcpStream>,
     /// The server has said that it will take no further request.
     pub is_closing: bool,
+    /// Who has sent the latest answer.
+    pub server: String,
 }
 
 impl Client {
@@ -50,6 +52,7 @@ impl Client {
         Ok(Client {
             stream: BufReader::new(stream),
             is_closing: false,
+            server: String::new(),
         })
     }
 
@@ -73,9 +76,12 @@ impl Client {
     pub fn is_answered(&mut self) -> bool {
         let lines = self.stream.by_ref().lines().map_while(Result::ok);
         let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-        self.is_closing = head
-            .iter()
-            .any(|line| line.eq_ignore_ascii_case("connection: close"));
+        self.is_closing = head.iter().any(|line| {
+            line.replace(' ', "")
+                .eq_ignore_ascii_case("connection:close")
+        });
+        let server = head.iter().find_map(|line| line.strip_prefix("Server: "));
+        self.server = server.unwrap_or_default().to_owned();
         let mut body = [0; 4];
         head.first().is_some_and(|status| status.contains(" 200"))
             && self.stream.read_exact(&mut body).is_ok()

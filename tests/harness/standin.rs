@@ -23,6 +23,7 @@
 //! | `accept`, `serve`, `reset` | it accepts connections, and keeps, closes or resets them |
 //! | `uring` | it waits for one connection through io_uring |
 //! | `web` | it answers HTTP as `answer_requests` says |
+//! | `backlog=N`, `dawdles` | its listeners have this queue; as `web` it accepts every 20 ms |
 //! | `unavailable` | each of those answers is 503 |
 //! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
@@ -369,7 +370,7 @@ impl StandIn {
             sockopt::set_ipv6_v6only(&socket, true).unwrap();
         }
         net::bind(&socket, &address).unwrap();
-        net::listen(&socket, 128).unwrap();
+        net::listen(&socket, self.number("backlog").unwrap_or(128) as i32).unwrap();
         socket.into()
     }
 
@@ -397,6 +398,9 @@ impl StandIn {
                 let standin = self.clone();
                 thread::spawn(move || {
                     for stream in accepting.incoming().map_while(Result::ok) {
+                        if standin.has("dawdles") {
+                            thread::sleep(Duration::from_millis(20));
+                        }
                         let standin = standin.clone();
                         thread::spawn(move || standin.answer_requests(&stream));
                     }
@@ -473,7 +477,7 @@ impl StandIn {
                 self.log("checked", std::process::id());
             }
             let answer = format!(
-                "HTTP/1.1 {status} OK\r\nServer: {}\r\nLocation: /\r\nContent-Length: 4\r\n\r\ndone",
+                "HTTP/1.1 {status} OK\r\nServer: {}\r\nLocation: /\r\nConnection: keep-alive\r\nContent-Length: 4\r\n\r\ndone",
                 self.id()
             );
             if request.contains("/drop") || stream.write_all(answer.as_bytes()).is_err() {

@@ -19,6 +19,8 @@ const RENEWAL: Duration = Duration::from_secs(Gate::LEASE.as_secs() / 5);
 pub struct Gatekeeper {
     /// `None` if the user wants no gate.
     mode: Option<GateMode>,
+    /// Whether a drain follows. Without one, a gate that only refuses is not missed.
+    has_drain: bool,
     phase: Phase,
     plan: GatePlan,
     /// Where the gate stands now.
@@ -39,9 +41,10 @@ enum Phase {
 }
 
 impl Gatekeeper {
-    pub fn new(mode: Option<GateMode>) -> Gatekeeper {
+    pub fn new(mode: Option<GateMode>, has_drain: bool) -> Gatekeeper {
         Gatekeeper {
             mode,
+            has_drain,
             ..Gatekeeper::default()
         }
     }
@@ -166,7 +169,7 @@ impl Gatekeeper {
                 );
             }
             // No error, or a release that has hung before it listens could never be replaced.
-            None if places.is_empty() => {
+            None if places.is_empty() && (self.holds() || self.has_drain) => {
                 warn_once(
                     "there is no gate, since no target listens on a TCP port",
                     out,
@@ -207,7 +210,7 @@ impl Gatekeeper {
             let message = format!("--hold-connections cannot make its gate: {cause}");
             out.journal
                 .abort(Note::new(Code::NoGate, message).means(Outcome::Error));
-        } else {
+        } else if self.has_drain {
             let message =
                 format!("--drain cannot turn new connections away, and only waits: {cause}");
             warn_once(&message, out);
@@ -261,7 +264,7 @@ mod tests {
     }
 
     fn closed(mode: GateMode, result: Result<(), String>) -> (Gatekeeper, Outbox) {
-        let mut gate = Gatekeeper::new(Some(mode));
+        let mut gate = Gatekeeper::new(Some(mode), true);
         let mut out = at(0);
         gate.close(master_with(0).targets(), &mut out);
         let places = vec![listener(80), listener(81)];

@@ -2,7 +2,7 @@
 
 use crate::{
     job::{outbox::Outbox, track::targets::Targets},
-    model::{Cuts, Exit, Requests, Survey, TargetId, Task},
+    model::{Cuts, Exit, Pid, Requests, Survey, TargetId, Task},
 };
 use std::time::Duration;
 
@@ -17,6 +17,9 @@ const LONGEST_BUDGET: Duration = Duration::from_secs(1);
 pub struct Traffic {
     /// Whether a target may serve a port.
     is_expected: bool,
+    /// The target that serves the lowest port, by any survey.
+    server: Option<Pid>,
+    /// `None` if the latest has failed.
     survey: Option<Survey>,
     cuts: Option<Cuts>,
     /// Of the latest reading.
@@ -36,30 +39,22 @@ impl Traffic {
     }
 
     pub fn has_a_server(&self) -> bool {
-        self.survey.is_some()
+        self.server.is_some()
     }
 
     /// The target that the requests are put down to.
     pub fn server(&self, targets: &Targets) -> Option<TargetId> {
-        let server = self.survey?.server;
+        let server = self.server?;
         Some(targets.iter().find(|(_, it)| it.process.pid == server)?.0)
     }
 
     /// `None` where they could not be counted.
-    pub fn requests(
-        &self,
-        targets: &Targets,
-        came_after_close: usize,
-        was_drained: bool,
-    ) -> Option<Requests> {
-        let cuts = self.cuts.or((came_after_close > 0).then(Cuts::default));
+    pub fn requests(&self, targets: &Targets, was_drained: bool) -> Option<Requests> {
         let Cuts {
             clear,
             brief,
             crossed,
-        } = cuts?;
-        // The same request may be in both counts.
-        let crossed = crossed.max(came_after_close);
+        } = self.cuts?;
         let server = &targets[self.server(targets)?];
         let was_abrupt = server.was_killed() || matches!(server.exit, Some(Exit::Signal(_)));
         // Brief ones alone raise no alarm about a server that has shut itself down.
@@ -70,7 +65,8 @@ impl Traffic {
             (false, false) => 0,
         };
         Some(Requests {
-            in_flight: self.survey?.in_flight,
+            in_flight: self.survey.map(|it| it.in_flight),
+            idle: self.survey.map(|it| it.idle),
             cut,
             crossed,
         })
@@ -100,7 +96,8 @@ impl Traffic {
     }
 
     pub fn note_survey(&mut self, survey: Option<Survey>, out: &Outbox) {
-        self.survey = survey.or(self.survey);
+        self.server = survey.map(|it| it.server).or(self.server);
+        self.survey = survey;
         self.began = out.now();
         self.note_sample(out);
     }
@@ -134,12 +131,13 @@ mod tests {
             Some(Survey {
                 server: pid(100),
                 in_flight: 5,
+                idle: 0,
             }),
             &at(0),
         );
         traffic.note_cuts(Some(cuts));
         traffic
-            .requests(tracker.targets(), 0, was_drained)
+            .requests(tracker.targets(), was_drained)
             .unwrap()
             .cut
     }
@@ -157,12 +155,27 @@ mod tests {
     }
 
     #[test]
+    fn a_count_that_fails_is_not_taken_from_an_earlier_one() {
+        let mut traffic = Traffic::default();
+        let before_the_hook = Survey {
+            server: pid(100),
+            in_flight: 0,
+            idle: 0,
+        };
+        traffic.note_survey(Some(before_the_hook), &at(0));
+        traffic.note_survey(None, &at(10));
+        traffic.note_cuts(Some(Cuts::default()));
+        let requests = traffic.requests(master_with(0).targets(), false).unwrap();
+        assert_eq!((requests.in_flight, requests.idle), (None, None));
+    }
+
+    #[test]
     fn with_no_server_nothing_is_read_or_counted() {
         let mut traffic = Traffic::default();
         let mut out = at(1000);
         traffic.sample_if_due(millis(5000), &mut out);
         traffic.count_cuts(&mut out);
         assert!(out.is_idle());
-        assert_eq!(traffic.requests(master_with(0).targets(), 0, false), None);
+        assert_eq!(traffic.requests(master_with(0).targets(), false), None);
     }
 }

@@ -1,13 +1,18 @@
 //! The clients of the invented machine, and its gate. Each client makes one request, and then keeps
-//! its connection.
+//! its connection. A busy one keeps asking, until it gets a last answer.
 
-use crate::model::{Connection, Counts, GateMode, Phase, Pid, Port, Protocol, Side, Socket};
+use crate::model::{
+    Connection, Counts, Flow, GateMode, Phase, Pid, Port, Protocol, Side, Sighting, Socket,
+};
 use std::time::Duration;
 
 pub const PORT: Port = Port {
     number: 80,
     protocol: Protocol::Tcp,
 };
+
+/// From an answer to the next request. Within one tick, the counters would not show their order.
+const TICK: Duration = Duration::from_millis(1);
 
 /// That of a new release has another inode.
 pub fn listener(is_new_release: bool) -> Socket {
@@ -23,6 +28,9 @@ pub struct Client {
     pub comes_at: Duration,
     /// How long the server takes to answer.
     pub work: Duration,
+    pub is_busy: bool,
+    /// Those that it has had before its latest request.
+    earlier_answers: u32,
     pub fate: Fate,
     /// Who has accepted it.
     pub server: Option<Pid>,
@@ -34,7 +42,7 @@ pub enum Fate {
     Refused,
     Waiting,
     Answered,
-    /// The server has closed its connection after the answer, or at this time without one.
+    /// Its connection was closed after the answer, or at this time without one.
     Closed,
     Cut(Duration),
 }
@@ -45,6 +53,9 @@ pub struct Network {
     /// Each time the gate was set, and how it then stood.
     pub gate_changes: Vec<(Duration, Option<GateMode>)>,
     pub steered_to: Option<Side>,
+    /// The connections whose next answer is their last, and what gracestop has yet to hear of those.
+    pub last_answers: Vec<Flow>,
+    pub sightings: Vec<(Flow, Sighting)>,
     /// The last counters of the connections that have ended, until gracestop takes them.
     pub ended: Vec<Connection>,
 }
@@ -54,6 +65,8 @@ impl Client {
         Client {
             comes_at,
             work,
+            is_busy: false,
+            earlier_answers: 0,
             fate: Fate::Coming,
             server: None,
         }
@@ -64,7 +77,8 @@ impl Client {
     }
 
     fn connection(&self, index: usize, now: Duration) -> Connection {
-        let answers = u32::from(self.fate == Fate::Answered);
+        let is_answered = u32::from(self.fate == Fate::Answered);
+        let (requests, answers) = (self.earlier_answers + 1, self.earlier_answers + is_answered);
         let since_request = now - self.comes_at;
         Connection {
             cookie: index as u64,
@@ -74,15 +88,14 @@ impl Client {
                 ..Socket::at(PORT)
             },
             peer: [127, 0, 0, 1].into(),
-            written: 100 * u64::from(answers),
-            unsent: 0,
-            retry_time: Duration::from_millis(204),
+            has_resent: false,
+            has_unsent: false,
             phase: Phase::Open,
             is_multipath: false,
             counts: Counts {
-                bytes_in: 100,
+                bytes_in: 100 * u64::from(requests),
                 bytes_out: 100 * u64::from(answers),
-                data_segs_in: 1,
+                data_segs_in: requests,
                 data_segs_out: answers,
                 ..Counts::AFTER_HANDSHAKE
             },
@@ -91,7 +104,10 @@ impl Client {
             close_is_acknowledged: false,
             owes_acknowledgement: false,
             since_data_in: since_request,
-            since_data_out: since_request - self.work * answers,
+            since_data_out: match self.fate {
+                Fate::Answered => since_request - self.work,
+                _ => since_request + TICK,
+            },
             since_acknowledgement_in: since_request,
         }
     }
@@ -105,7 +121,8 @@ impl Network {
     /// Lets the clients come, and be answered, up to this time.
     pub fn advance(&mut self, now: Duration, listener: Option<Pid>) {
         let gate = self.gate();
-        for client in self.clients.iter_mut().filter(|it| it.comes_at <= now) {
+        let clients = self.clients.iter_mut().enumerate();
+        for (index, client) in clients.filter(|(_, it)| it.comes_at <= now) {
             match (client.fate, gate, listener) {
                 (Fate::Coming, Some(GateMode::Hold), _) => client.comes_at = now,
                 (Fate::Coming, None, Some(_)) => {
@@ -114,8 +131,21 @@ impl Network {
                 (Fate::Coming, ..) => client.fate = Fate::Refused,
                 _ => {}
             }
-            if client.fate == Fate::Waiting && client.comes_at + client.work <= now {
+            while client.fate == Fate::Waiting && client.comes_at + client.work <= now {
                 client.fate = Fate::Answered;
+                let connection = client.connection(index, now);
+                if self.last_answers.contains(&connection.flow()) {
+                    client.fate = Fate::Closed;
+                    self.sightings.push((connection.flow(), Sighting::Told));
+                    self.ended.push(Connection {
+                        phase: Phase::Gone,
+                        ..connection
+                    });
+                } else if client.is_busy {
+                    client.fate = Fate::Waiting;
+                    client.comes_at += client.work;
+                    client.earlier_answers += 1;
+                }
             }
         }
     }

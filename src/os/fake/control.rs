@@ -3,9 +3,9 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Launch, Mark, Note, OverlapPlan,
-        Pid, Process, Reach, Received, ScriptRole, Side, Signal, Socket, Started, Surroundings,
-        TargetId,
+        Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Launch, Mark, NoLastAnswers, Note,
+        OverlapPlan, Pid, Process, Reach, Received, ScriptRole, Side, Sighting, Signal, Socket,
+        Started, Surroundings, TargetId,
         duration::{self, FOREVER},
     },
     os::{
@@ -14,6 +14,7 @@ use crate::{
     },
 };
 use std::{
+    collections::BTreeMap,
     ffi::{OsStr, OsString},
     io,
     path::Path,
@@ -230,12 +231,22 @@ impl Firewall for Fake {
         Ok(())
     }
 
-    fn hold_answers(&mut self, _: &[Flow], _: Duration) -> Result<(), String> {
-        unreachable!("no invented client asks twice")
+    fn give_last_answers(
+        &mut self,
+        flows: &BTreeMap<Flow, bool>,
+    ) -> Result<Vec<(Flow, Sighting)>, NoLastAnswers> {
+        let mut machine = self.machine();
+        if !machine.has_gates {
+            return Err(NoLastAnswers::NoFirewall("it needs a right".into()));
+        }
+        machine.network.last_answers = flows.keys().copied().collect();
+        Ok(std::mem::take(&mut machine.network.sightings))
     }
 
-    fn count_crossed(&mut self) -> usize {
-        unreachable!("no invented client asks twice")
+    fn end_last_answers(&mut self) -> Vec<(Flow, Sighting)> {
+        let network = &mut self.machine().network;
+        network.last_answers.clear();
+        std::mem::take(&mut network.sightings)
     }
 }
 

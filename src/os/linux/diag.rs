@@ -2,7 +2,7 @@
 
 use crate::model::{Port, Protocol, Socket};
 use rustix::net::{
-    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, {self},
+    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, sockopt, {self},
 };
 use std::{net::IpAddr, ops::RangeInclusive, os::fd::OwnedFd};
 
@@ -52,6 +52,14 @@ pub fn open() -> rustix::io::Result<OwnedFd> {
         SocketFlags::CLOEXEC,
         Some(netlink::SOCK_DIAG),
     )
+}
+
+/// Makes room for some 50,000 short messages. Only what is queued takes memory.
+pub fn enlarge_buffer(link: &OwnedFd) {
+    const SIZE: usize = 32 << 20;
+    // Only root may exceed the system's limit.
+    let _ = sockopt::set_socket_recv_buffer_size_force(link, SIZE)
+        .or_else(|_| sockopt::set_socket_recv_buffer_size(link, SIZE));
 }
 
 /// Calls `read` for each socket. `None` if the kernel refuses, or `read` fails.

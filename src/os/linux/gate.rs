@@ -7,7 +7,8 @@
 //! ```
 
 use super::{
-    nftables::{Batch, Bytes},
+    netlink::Bytes,
+    nftables::Batch,
     rules::{self, Field, Rule},
     table::Table,
 };
@@ -43,9 +44,7 @@ impl GateTable {
     /// Lets the kernel check all of `new`, and changes nothing.
     pub fn rehearse(gate: &Gate) -> Result<(), String> {
         let table = Table::connect()?;
-        table
-            .send(&create_batch(&table, gate).without_commit())
-            .map(drop)
+        table.send(&create_batch(&table, gate).without_commit())
     }
 
     pub fn new(gate: &Gate) -> Result<GateTable, String> {
@@ -74,11 +73,11 @@ fn create_batch<'a>(table: &'a Table, gate: &Gate) -> Batch<'a> {
     let mut batch = table.batch();
     batch.add_table();
     batch.add_chain(CHAIN, libc::NF_INET_LOCAL_IN, PRIORITY);
-    batch.add_set(PASSING, rules::key_type(&[Field::SOURCE_PORT]), None);
+    batch.add_set(PASSING, rules::key_type(&[Field::SOURCE_PORT]));
     for (set, is_v6, has_addresses) in SETS {
         let address = has_addresses.then(|| Field::destination(is_v6));
         let key = Vec::from_iter(address.into_iter().chain([Field::DESTINATION_PORT]));
-        batch.add_set(set, rules::key_type(&key), None);
+        batch.add_set(set, rules::key_type(&key));
 
         let rule = Rule::for_tcp(is_v6)
             .unless_ttl_is(probe::TTL)
@@ -188,7 +187,7 @@ mod tests {
             table.name = "test".into();
             table
                 .send(&create_batch(&table, &gate).finish())
-                .map(|_| table)
+                .map(|()| table)
         };
         if env::var_os(OWNER).is_some() {
             let _table = create().unwrap();

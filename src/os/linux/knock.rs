@@ -50,7 +50,7 @@ impl Connection {
     /// A server that has accepted it may also keep it open, and never read it.
     fn is_held_by_a_process(&self) -> Fact<bool> {
         if self.listener.is_unix() {
-            let backlogged = sockets::list(Sockets::Backlogged, None)?;
+            let backlogged = sockets::list(Sockets::UnixBacklogged, None)?;
             let is_queued = backlogged.iter().any(|it| it.inode == self.listener.inode);
             return Ok(!is_queued && self.listener_is_open()?);
         }

@@ -1,14 +1,15 @@
 //! Linux: /proc, pidfds and sock_diag.
 
-mod answers;
 mod diag;
 mod gate;
 mod jars;
 mod knock;
+mod last_answers;
 mod managers;
 mod marking;
 mod memory;
 mod net;
+mod netlink;
 mod nftables;
 mod pidfd;
 mod procfs;
@@ -23,8 +24,8 @@ mod table;
 mod traffic;
 mod unix;
 
-pub use answers::AnswersTable;
 pub use gate::GateTable;
+pub use last_answers::{LastAnswers, run_if_editor};
 pub use marking::mark;
 pub use sharing::Tracer;
 pub use steering::Steering;

@@ -1,23 +1,18 @@
 //! The messages of nf_tables. The numbers of the attributes are those of the kernel's nf_tables.h, and
 //! are named as there.
 
-use super::diag::{at, attributes};
+use super::netlink::{self, Bytes, attribute, nest, number, text};
 use libc::c_int;
 use std::time::Duration;
 
 /// The length of an attribute has 16 bits.
-const KEYS_AT_ONCE: usize = 1024;
-
-/// Those of an `nlmsghdr` and an `nfgenmsg`.
-const HEADERS: usize = 20;
+pub const KEYS_AT_ONCE: usize = 1024;
 
 pub const LIST_ELEM: u16 = 1;
 
 /// Of a message about the elements of a set.
 const SET: u16 = 2;
 const ELEMENTS: u16 = 3;
-
-pub type Bytes = Vec<u8>;
 
 /// Changes to one table. The kernel makes all of them or none.
 pub struct Batch<'a> {
@@ -66,44 +61,48 @@ impl<'a> Batch<'a> {
         self.add(libc::NFT_MSG_NEWCHAIN, libc::NLM_F_CREATE, &chain);
     }
 
-    /// With `filled_by_rules`, rules may add keys, which stay for that long.
-    pub fn add_set(
-        &mut self,
-        name: &str,
-        (key_type, key_length): (c_int, c_int),
-        filled_by_rules: Option<Duration>,
-    ) {
+    pub fn add_set(&mut self, name: &str, (key_type, key_length): (c_int, c_int)) {
         const NAME: u16 = 2;
         const FLAGS: u16 = 3;
         const KEY_TYPE: u16 = 4;
         const KEY_LEN: u16 = 5;
         const ID: u16 = 10;
-        const TIMEOUT: u16 = 11;
-        let is_dynamic = filled_by_rules.map_or(0, |_| libc::NFT_SET_EVAL);
-        let mut attributes = vec![
+        let attributes = [
             text(NAME, name),
-            number(FLAGS, libc::NFT_SET_TIMEOUT | is_dynamic),
+            number(FLAGS, libc::NFT_SET_TIMEOUT),
             number(KEY_TYPE, key_type),
             number(KEY_LEN, key_length),
             // It must have one, but the rules go by its name.
             number(ID, 0),
         ];
-        attributes.extend(filled_by_rules.map(|timeout| time(TIMEOUT, timeout)));
         self.add(libc::NFT_MSG_NEWSET, libc::NLM_F_CREATE, &attributes);
     }
 
     pub fn replace_keys(&mut self, set: &str, keys: &[Bytes], timeout: Duration) {
+        self.add(libc::NFT_MSG_DELSETELEM, 0, &[text(SET, set)]);
+        self.change_keys(libc::NFT_MSG_NEWSETELEM, set, keys, Some(timeout));
+    }
+
+    /// `change` adds or deletes them. A key with no `timeout` stays.
+    pub fn change_keys(
+        &mut self,
+        change: c_int,
+        set: &str,
+        keys: &[Bytes],
+        timeout: Option<Duration>,
+    ) {
         const KEY: u16 = 1;
         const TIMEOUT: u16 = 4;
-        self.add(libc::NFT_MSG_DELSETELEM, 0, &[text(SET, set)]);
-        let element = |key: &Bytes| nest(LIST_ELEM, &[data(KEY, key), time(TIMEOUT, timeout)]);
+        let timeout = timeout.map(|it| attribute(TIMEOUT, &(it.as_millis() as u64).to_be_bytes()));
+        let element = |key: &Bytes| {
+            nest(
+                LIST_ELEM,
+                &[data(KEY, key), timeout.clone().unwrap_or_default()],
+            )
+        };
         for keys in keys.chunks(KEYS_AT_ONCE) {
             let elements = nest(ELEMENTS, &Vec::from_iter(keys.iter().map(element)));
-            self.add(
-                libc::NFT_MSG_NEWSETELEM,
-                libc::NLM_F_CREATE,
-                &[text(SET, set), elements],
-            );
+            self.add(change, 0, &[text(SET, set), elements]);
         }
     }
 
@@ -119,67 +118,8 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// The question that `count_keys` reads the answers to.
-pub fn list_keys(table: &str, set: &str) -> Bytes {
-    let kind = libc::NFNL_SUBSYS_NFTABLES << 8 | libc::NFT_MSG_GETSETELEM;
-    message(
-        kind,
-        libc::NLM_F_DUMP,
-        &[text(1, table), text(SET, set)].concat(),
-    )
-}
-
-pub fn count_keys(mut messages: &[u8]) -> usize {
-    let mut count = 0;
-    while let Some(length) = at(messages, 0).map(|it| u32::from_ne_bytes(it) as usize) {
-        let all = attributes(messages.get(HEADERS..length).unwrap_or_default());
-        let lists = all.filter(|&(kind, _)| kind == ELEMENTS);
-        count += lists.flat_map(|(_, list)| attributes(list)).count();
-        messages = messages.get(length.max(HEADERS)..).unwrap_or_default();
-    }
-    count
-}
-
-/// A time of 0 would be no limit.
-fn time(kind: u16, time: Duration) -> Bytes {
-    const LONGEST_TICK_MS: u64 = 10;
-    attribute(
-        kind,
-        &LONGEST_TICK_MS.max(time.as_millis() as u64).to_be_bytes(),
-    )
-}
-
-/// An `nlmsghdr`, an `nfgenmsg` and attributes. The family `inet` has both IPv4 and IPv6.
 fn message(kind: c_int, flags: c_int, attributes: &[u8]) -> Bytes {
-    [
-        &((HEADERS + attributes.len()) as u32).to_ne_bytes()[..],
-        &(kind as u16).to_ne_bytes(),
-        &((libc::NLM_F_REQUEST | flags) as u16).to_ne_bytes(),
-        &[0; 8],
-        &[libc::NFPROTO_INET as u8, 0],
-        &(libc::NFNL_SUBSYS_NFTABLES as u16).to_be_bytes(),
-        attributes,
-    ]
-    .concat()
-}
-
-pub fn attribute(kind: u16, value: &[u8]) -> Bytes {
-    let length = 4 + value.len();
-    let mut bytes = [&(length as u16).to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
-    bytes.resize(length.next_multiple_of(4), 0);
-    bytes
-}
-
-pub fn nest(kind: u16, attributes: &[Bytes]) -> Bytes {
-    attribute(kind | libc::NLA_F_NESTED as u16, &attributes.concat())
-}
-
-pub fn number(kind: u16, value: c_int) -> Bytes {
-    attribute(kind, &value.to_be_bytes())
-}
-
-pub fn text(kind: u16, value: &str) -> Bytes {
-    attribute(kind, &[value.as_bytes(), &[0]].concat())
+    netlink::message(kind, flags, libc::NFNL_SUBSYS_NFTABLES as u16, attributes)
 }
 
 pub fn data(kind: u16, value: &[u8]) -> Bytes {

@@ -1,16 +1,19 @@
 //! The rules of nf_tables about TCP packets. A rule is a list of steps, each of which loads a value
 //! into registers, ends the rule unless they hold something, or acts.
 
-use super::nftables::{Bytes, LIST_ELEM, data, nest, number, text};
+use super::{
+    netlink::{Bytes, attribute, nest, number, text},
+    nftables::{LIST_ELEM, data},
+};
 use libc::{
-    NFT_CMP_EQ, NFT_CMP_GTE, NFT_CMP_NEQ, NFT_PAYLOAD_NETWORK_HEADER, NFT_PAYLOAD_TRANSPORT_HEADER,
-    c_int,
+    NFT_CMP_EQ, NFT_CMP_NEQ, NFT_PAYLOAD_NETWORK_HEADER, NFT_PAYLOAD_TRANSPORT_HEADER, c_int,
 };
 
-pub const FIN: u8 = 0x01;
 pub const SYN: u8 = 0x02;
-pub const PSH: u8 = 0x08;
 pub const ACK: u8 = 0x10;
+
+/// A packet passes if nobody serves the queue.
+const BYPASS: u16 = 1;
 
 const FIRST_REGISTER: c_int = libc::NFT_REG32_00;
 
@@ -104,12 +107,6 @@ impl Rule {
             .compare(NFT_CMP_EQ, set)
     }
 
-    /// With its TCP header. Loading a byte that is not there ends the rule.
-    pub fn longer_than(self, length: c_int) -> Rule {
-        self.load(&[Field(NFT_PAYLOAD_TRANSPORT_HEADER, length, 1)])
-            .compare(NFT_CMP_GTE, 0)
-    }
-
     pub fn with_key_in(self, key: &[Field], set: &str) -> Rule {
         const SET: u16 = 1;
         const SREG: u16 = 2;
@@ -129,25 +126,28 @@ impl Rule {
         self.load(key).step("lookup", &attributes)
     }
 
-    pub fn add_key_to(self, key: &[Field], set: &str) -> Vec<Bytes> {
-        self.change_set(libc::NFT_DYNSET_OP_ADD, key, set)
-    }
-
-    pub fn take_key_from(self, key: &[Field], set: &str) -> Vec<Bytes> {
-        const NFT_DYNSET_OP_DELETE: c_int = 2;
-        self.change_set(NFT_DYNSET_OP_DELETE, key, set)
-    }
-
-    fn change_set(self, operation: c_int, key: &[Field], set: &str) -> Vec<Bytes> {
-        const SET_NAME: u16 = 1;
-        const OP: u16 = 3;
-        const SREG_KEY: u16 = 4;
+    pub fn queue(self, queue: u16) -> Vec<Bytes> {
+        const NUM: u16 = 1;
+        const FLAGS: u16 = 3;
         let attributes = [
-            text(SET_NAME, set),
-            number(OP, operation),
-            number(SREG_KEY, FIRST_REGISTER),
+            attribute(NUM, &queue.to_be_bytes()),
+            attribute(FLAGS, &BYPASS.to_be_bytes()),
         ];
-        self.load(key).step("dynset", &attributes).steps
+        self.step("queue", &attributes).steps
+    }
+
+    pub fn queue_as_iptables_does(self, queue: u16) -> Vec<Bytes> {
+        const NAME: u16 = 1;
+        const REV: u16 = 2;
+        const INFO: u16 = 3;
+        // An `xt_NFQ_info_v3`: the first queue, the number of queues, the flags, and padding.
+        let info = [queue, 1, BYPASS, 0].map(u16::to_ne_bytes).concat();
+        let attributes = [
+            text(NAME, "NFQUEUE"),
+            number(REV, 3),
+            attribute(INFO, &info),
+        ];
+        self.step("target", &attributes).steps
     }
 
     pub fn reset(self) -> Vec<Bytes> {

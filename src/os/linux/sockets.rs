@@ -7,7 +7,7 @@ use super::{
     records::{decimal, hex, lines, words},
 };
 use crate::{
-    model::{Fact, Port, Protocol, Socket},
+    model::{Fact, Fault, Port, Protocol, Socket},
     os::{failed, system::net::Sockets},
 };
 use std::io::ErrorKind;
@@ -29,7 +29,14 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
             return Ok(unix::listeners()?.iter().map(|it| it.socket).collect());
         }
         Sockets::UnixConnections => return unix::connections(),
-        Sockets::Backlogged => return Ok(backlogged()),
+        Sockets::UnixBacklogged => {
+            let listeners = unix::listeners()?.into_iter();
+            return Ok(listeners
+                .filter(|it| it.backlog > 0)
+                .map(|it| it.socket)
+                .collect());
+        }
+        Sockets::Backlogged => return backlogged(),
         Sockets::Connections => (Protocol::Tcp, states::ESTABLISHED | states::CLOSE_WAIT),
         Sockets::Connecting => (Protocol::Tcp, states::SYN_SENT),
         Sockets::Handshakes => (Protocol::Tcp, states::SYN_RECV),
@@ -64,9 +71,8 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
     Ok(sockets)
 }
 
-fn backlogged() -> Vec<Socket> {
-    let unix = unix::listeners().unwrap_or_default().into_iter();
-    let mut listeners = Vec::from_iter(unix.map(|it| (it.socket, it.backlog)));
+fn backlogged() -> Fact<Vec<Socket>> {
+    let mut listeners = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
         let filter = Filter {
             family,
@@ -78,10 +84,10 @@ fn backlogged() -> Vec<Socket> {
         let found = diag::dump(&filter, |it| {
             Some((it.socket(Protocol::Tcp)?, it.queues()?.0))
         });
-        listeners.extend(found.unwrap_or_default());
+        listeners.extend(found.ok_or(Fault::Unsupported("reading the queues of listeners"))?);
     }
     listeners.retain(|&(_, backlog)| backlog > 0);
-    listeners.into_iter().map(|(socket, _)| socket).collect()
+    Ok(listeners.into_iter().map(|(socket, _)| socket).collect())
 }
 
 /// The table does not say whether a socket on `::` takes IPv4, as most do.

@@ -13,11 +13,7 @@ use crate::{
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
-    net::{
-        RecvFlags,
-        netlink::SocketAddrNetlink,
-        sockopt, {self},
-    },
+    net::{self, RecvFlags, netlink::SocketAddrNetlink},
 };
 use std::{
     collections::HashMap,
@@ -35,8 +31,6 @@ const CLOSED_BY_SERVER: u32 = FIN_WAIT1 | FIN_WAIT2 | CLOSING;
 /// SKNLGRP_INET_TCP_DESTROY and SKNLGRP_INET6_TCP_DESTROY, as bits.
 const TCP_DESTROY_GROUPS: u32 = 0b101;
 const DELAYED_ACK_TIMER: u8 = 5;
-/// Room for some 50,000 reports. Only what is queued takes memory.
-const QUEUE_SIZE: usize = 32 << 20;
 /// On a busy host the queue may never be empty, and the lock has to be let go.
 const REPORTS_AT_ONCE: usize = 4096;
 
@@ -111,8 +105,8 @@ fn connection(message: Message) -> Option<Option<Connection>> {
     let time = |offset| Some(Duration::from_millis(word(offset)?.into()));
 
     // The offsets are those of the kernel's `tcp_info`, whose names these are.
-    let rto = word(8)?;
     let unacked = word(24)?;
+    let total_retrans = word(100)?;
     let bytes_acked = long(120)?;
     let segs_out = word(136)?;
     let segs_in = word(140)?;
@@ -123,7 +117,7 @@ fn connection(message: Message) -> Option<Option<Connection>> {
     let bytes_retrans = long(208)?;
 
     let [_, _, timer] = at(message.0, 0)?;
-    let (unread, unacknowledged) = message.queues()?;
+    let (unread, _) = message.queues()?;
     let end = if segs_in == 0 {
         Phase::Aborted
     } else {
@@ -144,9 +138,8 @@ fn connection(message: Message) -> Option<Option<Connection>> {
             non_data_segs_out: segs_out.wrapping_sub(data_segs_out),
         },
         peer: message.peer()?,
-        written: bytes_acked + u64::from(unacknowledged),
-        unsent: notsent_bytes,
-        retry_time: Duration::from_micros(rto.into()),
+        has_resent: total_retrans > 0,
+        has_unsent: notsent_bytes > 0,
         has_unread: unread > 0,
         has_unacknowledged: unacked > 0 || notsent_bytes > 0,
         // A close counts as one byte.
@@ -167,9 +160,7 @@ struct Subscription {
 
 pub fn closings(ports: RangeInclusive<u16>) -> Fact<Arc<dyn Closings>> {
     let link = diag::open().map_err(|errno| failed(errno, "netlink"))?;
-    // Only root may exceed the system's limit.
-    let _ = sockopt::set_socket_recv_buffer_size_force(&link, QUEUE_SIZE)
-        .or_else(|_| sockopt::set_socket_recv_buffer_size(&link, QUEUE_SIZE));
+    diag::enlarge_buffer(&link);
     net::bind(&link, &SocketAddrNetlink::new(0, TCP_DESTROY_GROUPS))
         .map_err(|errno| failed(errno, "netlink"))?;
     let subscription = Arc::new(Subscription {

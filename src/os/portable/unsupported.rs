@@ -1,12 +1,12 @@
 //! What only Linux has. Each of these types has no value, since making one fails.
 
-use crate::model::{Flow, Gate, OverlapPlan, Side, Socket};
-use std::{io, time::Duration};
+use crate::model::{Flow, Gate, NoLastAnswers, OverlapPlan, Side, Sighting, Socket};
+use std::{collections::BTreeMap, io};
 
 const NEEDS_LINUX: &str = "it needs Linux 5.15";
 
 pub enum GateTable {}
-pub enum AnswersTable {}
+pub enum LastAnswers {}
 pub enum Steering {}
 pub enum Tracer {}
 
@@ -24,18 +24,25 @@ impl GateTable {
     }
 }
 
-impl AnswersTable {
-    pub fn new() -> Result<AnswersTable, String> {
-        Err(NEEDS_LINUX.into())
+impl LastAnswers {
+    pub fn start() -> Result<LastAnswers, NoLastAnswers> {
+        Err(NoLastAnswers::NoFirewall(NEEDS_LINUX.into()))
     }
 
-    pub fn hold(&self, _: &[Flow], _: Duration) -> Result<(), String> {
+    pub fn give(
+        &mut self,
+        _: &BTreeMap<Flow, bool>,
+    ) -> Result<Vec<(Flow, Sighting)>, NoLastAnswers> {
         match *self {}
     }
 
-    pub fn count_crossed(&self) -> Result<usize, String> {
-        match *self {}
+    pub fn end(self) -> Vec<(Flow, Sighting)> {
+        match self {}
     }
+}
+
+pub fn run_if_editor() -> Option<io::Result<()>> {
+    None
 }
 
 impl Steering {

@@ -8,7 +8,7 @@ use std::{
     mem,
     os::fd::{IntoRawFd, OwnedFd},
     ptr,
-    sync::atomic::{AtomicI32, AtomicUsize, Ordering},
+    sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering},
 };
 
 /// What a handler writes to the wake pipe.
@@ -45,6 +45,13 @@ static WAKE_PIPE: AtomicI32 = AtomicI32::new(-1);
 
 /// How many of each signal have come while the pipe was full, by number.
 static OVERFLOW: [AtomicUsize; 65] = [const { AtomicUsize::new(0) }; 65];
+
+static DEFERS_SUSPENSION: AtomicBool = AtomicBool::new(false);
+
+/// From now on Ctrl-Z is a `Caught` like any other signal, and does not suspend gracestop at once.
+pub fn defer_suspension() {
+    DEFERS_SUSPENSION.store(true, Ordering::Relaxed);
+}
 
 fn write_to_wake_pipe(bytes: [u8; Caught::SIZE]) {
     let pipe = WAKE_PIPE.load(Ordering::Relaxed);
@@ -96,7 +103,9 @@ extern "C" fn on_signal(number: i32, info: *mut libc::siginfo_t, _: *mut libc::c
     };
     match sender {
         Sender::Kernel if is_fault => act_by_default(signal),
-        Sender::Kernel if signal.suspends() => suspend(signal),
+        Sender::Kernel if signal.suspends() && !DEFERS_SUSPENSION.load(Ordering::Relaxed) => {
+            suspend(signal)
+        }
         // PIPE and XFSZ, for a write of gracestop's own.
         Sender::Leader | Sender::OtherProcess if pid == own => {}
         _ => write_to_wake_pipe([number as u8, sender as u8]),

@@ -17,7 +17,9 @@ pub mod tracer;
 mod witness;
 
 pub use arguments::hide_arguments_of_restart;
-pub use catching::{Caught, Sender, catch, die_of, stop_catching, suspend, take_overflow, wake};
+pub use catching::{
+    Caught, Sender, catch, defer_suspension, die_of, stop_catching, suspend, take_overflow, wake,
+};
 pub use detach::{Ids, load_without_running, spawn_detached};
 pub use inherited::was_ignored;
 pub use kill::kill;

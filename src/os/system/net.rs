@@ -9,8 +9,10 @@ pub enum Sockets {
     Listeners(Protocol),
     /// Those of all paths.
     UnixListeners,
-    /// The TCP and Unix listeners at which a connection waits to be accepted.
+    /// The TCP listeners at which a connection waits to be accepted.
     Backlogged,
+    /// The same among Unix listeners.
+    UnixBacklogged,
     /// The server's side of each.
     UnixConnections,
     /// TCP connections that are open on this side.

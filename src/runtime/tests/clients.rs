@@ -18,8 +18,12 @@ const BRIEF: Duration = Duration::from_millis(50);
 
 pub fn clients() -> impl Strategy<Value = Vec<Client>> {
     let work = prop_oneof![1..400u64, 400..4000u64, Just(1_000_000)];
-    let client = (prop_oneof![Just(0), 0..3000u64], work);
-    let client = client.prop_map(|(comes_at, work)| Client::new(millis(comes_at), millis(work)));
+    let client = (prop_oneof![Just(0), 0..3000u64], work, any::<bool>());
+    let client = client.prop_map(|(comes_at, work, is_busy)| {
+        let mut client = Client::new(millis(comes_at), millis(work));
+        client.is_busy = is_busy;
+        client
+    });
     prop::collection::vec(client, 0..6)
 }
 
@@ -52,6 +56,11 @@ proptest! {
         if ended.log.drain.is_some() && scenario.machine.has_gates && !has_timed_out {
             assert_eq!(cuts(&ended, Duration::ZERO), [], "a drain that has ended has lost nothing");
         }
+        let clients = &scenario.machine.network.clients;
+        let longest_work = clients.iter().map(|it| it.work).max().unwrap_or_default();
+        if scenario.machine.has_gates && ended.job.net.drain.limit() > Some(2 * longest_work + SLACK) {
+            assert!(!has_timed_out, "busy clients do not keep a drain");
+        }
     }
 }
 
@@ -81,6 +90,10 @@ pub fn check(ended: &Ended) {
         (
             "the gate is renewed in time, and lifted",
             gate_is_tended(ended),
+        ),
+        (
+            "last answers have ended",
+            ended.machine.network.last_answers.is_empty(),
         ),
         ("a drain ends on time", drain_ends_on_time(ended)),
         (

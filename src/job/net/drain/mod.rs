@@ -1,185 +1,265 @@
 //! `--drain`: waiting until the targets' connections are done with.
+//!
+//! Kept connections are given last answers, and all others are only waited for. Under a hold there
+//! are two waits, so that no new client waits for a connection that is not going to end:
+//!
+//! 1. With the gate open, for the connections that are there already.
+//! 2. With the gate closed, for those that have come since. If one of them turns out to be endless,
+//!    the first wait begins again, unless the limit has passed.
 
-use super::{
-    answers::Answers,
-    clients::{Client, Clients, QUIET},
-};
+mod clients;
+mod last_answers;
+mod timeout;
+
 use crate::{
     job::{outbox::Outbox, protocol::Notice},
-    model::{Code, Fact, Load, Note, Port, Task, duration, plural},
+    model::{Code, Fact, Flow, Load, NoLastAnswers, Note, Port, Sighting, Stop, Task, duration},
 };
+use clients::{Client, Clients};
+use last_answers::LastAnswers;
 use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_millis(20);
+/// While nobody waits for the result, as between the switch and the drain.
+const LONG_PAUSE: Duration = Duration::from_millis(200);
+
+/// For this long after the start or a last answer, more are expected. A client that has closed one
+/// connection of its pool takes the next, however long that has been idle.
+const TIME_TO_MOVE: Duration = Duration::from_millis(500);
+
+/// A wait with the gate open gets a line of its own after this long.
+const WORTH_TELLING: Duration = Duration::from_secs(1);
+
+/// Under a hold, what the requests in flight get once the limit has passed, and what a connection gets
+/// whose traffic cannot be seen.
+const TIME_BEHIND_THE_GATE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Drain {
     limit: Option<Duration>,
-    pub(super) answers: Answers,
+    idle: Duration,
     clients: Clients,
+    last_answers: LastAnswers,
     /// The latest reading, if it is of the present wait.
     load: Option<Fact<Load>>,
+    /// When the present wait had its first reading.
+    began: Option<Duration>,
     read_began: Duration,
-    read_ended: Duration,
     next_read: Duration,
-    /// The end of the wait with an open gate, once that has begun.
+    /// These three are for a hold. The first is the end of all waiting with the gate open.
     open_ends: Option<Duration>,
     tell_at: Option<Duration>,
-    /// When new connections were turned away.
-    began: Duration,
-    is_over: bool,
-    has_timed_out: bool,
+    has_given_up_on_unseen: bool,
+    is_waiting: bool,
+    is_finished: bool,
 }
 
 impl Drain {
-    pub fn new(limit: Option<Duration>) -> Drain {
+    pub fn new(stop: Option<&Stop>) -> Drain {
         Drain {
-            limit,
+            limit: stop.and_then(Stop::drain_limit),
+            idle: stop.map_or(Duration::ZERO, |stop| stop.drain_idle),
             ..Drain::default()
         }
     }
 
+    /// The same for other targets.
+    pub fn start_over(&mut self, out: &mut Outbox) {
+        self.end_last_answers(out);
+        *self = Drain {
+            limit: self.limit,
+            idle: self.idle,
+            ..Drain::default()
+        };
+    }
+
+    /// `None` if the user wants no drain.
     pub fn limit(&self) -> Option<Duration> {
         self.limit
     }
 
+    /// Whether it has ended with nothing left to wait for.
     pub fn is_finished(&self) -> bool {
-        self.is_over && !self.has_timed_out
+        self.is_finished
     }
 
     /// How many connections are open, if that is known.
     pub fn open(&self) -> Option<usize> {
         let load = self.load.as_ref()?.as_ref().ok()?;
-        Some(load.connections.len() + load.unseen)
+        Some(load.connections.len() + self.unseen(load))
     }
 
-    /// Under a hold, the connections that are busy already are waited for before the gate closes, so
-    /// that new clients do not wait for them. Returns the deadline, or `None` if there is no drain.
+    /// How many pipelined requests have lost their answers to a last answer.
+    pub fn stranded(&self) -> usize {
+        self.last_answers.stranded()
+    }
+
+    /// Begins the first wait of a hold. Returns its deadline, or `None` if there is no drain.
     pub fn begin_with_open_gate(&mut self, out: &mut Outbox) -> Option<Duration> {
-        self.answers.release(out);
         if self.open_ends.is_none() {
             self.open_ends = Some(out.now().saturating_add(self.limit?));
-            self.tell_at = Some(out.now() + 2 * QUIET);
+            self.tell_at = Some(out.now() + WORTH_TELLING);
         }
+        self.clients.begin_wait();
+        self.begin_wait();
         self.open_ends
     }
 
     /// Whether it is time for the gate.
     pub fn poll_with_open_gate(&mut self, ends: Duration, out: &mut Outbox) -> bool {
-        let count = self.clients.busy_already().count();
-        match &self.load {
+        let unseen = match &self.load {
             None => return false,
-            Some(Ok(load)) if load.is_listening && count > 0 => {}
+            Some(Ok(load)) if load.is_listening => self.unseen(load),
+            // An open gate is of no use before a closed port.
             Some(_) => return true,
-        }
-        if out.poll_deadline(ends) {
-            self.time_out(&describe(self.clients.busy_already(), 0), out);
-            self.clients.give_up_on_those_busy_already();
+        };
+        let count = self.clients.at_work().filter(|it| it.is_early).count() + unseen;
+        if count == 0 || out.poll_deadline(ends) {
+            self.clients.judge_the_early();
+            self.has_given_up_on_unseen = unseen > 0;
             return true;
         }
-        // Most end within moments, and need no word.
         if self.tell_at.take_if(|time| out.now() >= *time).is_some() {
             out.announce(Notice::AwaitingBusy(count, self.limit.unwrap_or_default()));
         }
         false
     }
 
-    /// Whether one of those has turned out to be still at work, so that the gate should open again.
+    /// Whether new clients are waiting for a connection that is not going to end, while there is still
+    /// time to wait for it with the gate open.
     pub fn should_open_gate(&self, now: Duration) -> bool {
-        let is_listening = matches!(&self.load, Some(Ok(load)) if load.is_listening);
-        is_listening
-            && self.open_ends.is_some_and(|ends| now < ends)
-            && self.clients.busy_already().next().is_some()
-    }
-
-    /// Returns its deadline, or `None` if the user wants no drain.
-    pub fn begin(&mut self, out: &mut Outbox) -> Option<Duration> {
-        out.announce(Notice::Draining(self.limit?));
-        self.began = out.now();
-        self.load = None;
-        self.next_read = Duration::ZERO;
-        self.answers.note_gate_closed(self.began);
-        Some(self.began.saturating_add(self.limit?))
-    }
-
-    /// Whether it is over. It takes one reading at least. Answers are held back only if no new
-    /// connection comes, since a client would just make another.
-    pub fn poll(&mut self, ends: Duration, is_gated: bool, out: &mut Outbox) -> bool {
-        let what = match &self.load {
-            None => return false,
-            Some(Ok(load)) if self.is_done_with(load) => {
-                self.is_over = true;
-                return true;
-            }
-            Some(_) if !out.poll_deadline(ends) => {
-                if is_gated {
-                    self.answers.tend(&self.clients, ends, out);
-                }
-                return false;
-            }
-            Some(Ok(load)) => describe(self.clients.iter(), load.unseen),
-            Some(Err(fault)) => format!("no way to see the connections ({fault})"),
+        let (Some(Ok(load)), Some(began)) = (&self.load, self.began) else {
+            return false;
         };
-        self.time_out(&what, out);
-        self.is_over = true;
+        let has_time = self.open_ends.is_some_and(|ends| now < ends);
+        let has_endless = self.clients.at_work().any(|it| it.is_endless);
+        let has_unseen = self.unseen(load) > 0 && now >= began + TIME_BEHIND_THE_GATE;
+        load.is_listening && has_time && (has_endless || has_unseen)
+    }
+
+    /// Begins the wait before the first signal. Returns its deadline, or `None` if there is no drain.
+    pub fn begin(&mut self, out: &mut Outbox) -> Option<Duration> {
+        let mut limit = self.limit?;
+        if let Some(open_ends) = self.open_ends {
+            let time_left = open_ends.saturating_sub(out.now());
+            limit = limit.min(time_left.max(TIME_BEHIND_THE_GATE));
+            self.clients.begin_wait();
+        }
+        self.begin_wait();
+        out.announce(Notice::Draining(limit));
+        Some(out.now().saturating_add(limit))
+    }
+
+    fn begin_wait(&mut self) {
+        self.is_waiting = true;
+        self.load = None;
+        self.began = None;
+        self.next_read = Duration::ZERO;
+    }
+
+    /// Whether it is over. It takes one reading at least.
+    pub fn poll(&mut self, ends: Duration, out: &mut Outbox) -> bool {
+        let Some(load) = &self.load else {
+            return false;
+        };
+        let is_done = load
+            .as_ref()
+            .is_ok_and(|load| self.is_done_with(load, out.now()));
+        if !is_done && !out.poll_deadline(ends) {
+            return false;
+        }
+
+        let left = match load {
+            Ok(load) => timeout::explain(&self.clients, load, self.last_answers.obstacle()),
+            Err(fault) => Some(format!("no way to see the connections ({fault})")),
+        };
+        self.is_finished = left.is_none();
+        if let Some(left) = left {
+            let limit = duration::show(self.limit.unwrap_or_default());
+            let message = format!("the drain has ended after {limit}, with {left}");
+            out.warn(Note::new(Code::DrainTimeout, message));
+        }
         true
     }
 
-    fn is_done_with(&self, load: &Load) -> bool {
-        // A handshake that takes longer than this will not end, as in a flood of them.
-        let are_made = load.handshakes == 0 || self.read_began >= self.began + QUIET;
-        are_made && load.unseen == 0 && !self.clients.iter().any(|it| it.is_at_work)
+    fn is_done_with(&self, load: &Load, now: Duration) -> bool {
+        let is_past_limit = self.open_ends.is_some_and(|ends| now >= ends);
+        let is_given_up = |client: &Client| client.is_endless && is_past_limit;
+        let has_idle_pool = self.is_moving(now) && self.clients.iter().any(Client::may_be_told);
+        self.clients.at_work().all(is_given_up)
+            && (self.unseen(load) == 0 || self.has_given_up_on_unseen)
+            && !has_idle_pool
     }
 
-    fn time_out(&mut self, what: &str, out: &mut Outbox) {
-        let time = duration::show(self.limit.unwrap_or_default());
-        let message = format!("the drain has ended after {time}, with {what}; going on");
-        out.warn(Note::new(Code::DrainTimeout, message));
-        self.has_timed_out = true;
+    /// The connections that have no counters to go by.
+    fn unseen(&self, load: &Load) -> usize {
+        self.clients.handshakes() + load.backlogs + load.on_unix_sockets
     }
 
-    pub fn is_holding_answers(&self) -> bool {
-        !self.answers.held().is_empty()
+    /// Whether clients are moving to new connections just now.
+    fn is_moving(&self, now: Duration) -> bool {
+        let given_at = self.last_answers.given_at();
+        given_at.is_some_and(|time| now < time + TIME_TO_MOVE)
     }
 
     /// `shared` are the targets' ports that another process serves too.
     pub fn read_if_due(&mut self, shared: Vec<Port>, out: &mut Outbox) {
-        // A hold is short, and clients wait for it, so it cannot afford the pause after a slow reading.
-        let due = match self.is_holding_answers() {
-            true => self.read_ended + PAUSE,
-            false => self.next_read,
-        };
-        if out.poll_deadline(due) {
+        if self.limit.is_some() && out.poll_deadline(self.next_read) {
             self.read_began = out.now();
-            let held = self.answers.held_sockets(&self.clients);
-            out.read(Task::Load { shared, held });
+            out.read(Task::Load { shared });
         }
     }
 
-    pub fn note_load(&mut self, load: Fact<Load>, out: &mut Outbox) {
-        self.read_ended = out.now();
-        self.next_read = out.time_to_repeat(self.read_began, PAUSE);
+    /// `is_gated` says that no new connection reaches the targets.
+    pub fn note_load(&mut self, load: Fact<Load>, is_gated: bool, out: &mut Outbox) {
+        let now = out.now();
+        let is_first = self.began.is_none();
+        let began = *self.began.get_or_insert(now);
+        let is_young = now < began + TIME_TO_MOVE;
+        self.next_read = if is_first {
+            // Only a reading after their diversion can show which connections await a head.
+            now
+        } else if is_young || self.is_moving(now) {
+            now + PAUSE
+        } else if self.is_waiting {
+            out.time_to_repeat(self.read_began, PAUSE)
+        } else {
+            out.time_to_repeat(self.read_began, LONG_PAUSE)
+        };
+
         if let Ok(load) = &load {
-            self.clients.note(
-                &load.connections,
-                self.answers.held(),
-                self.read_began,
-                out.now(),
-            );
+            self.clients.note(load, self.idle, now);
+            self.last_answers
+                .give(self.clients.for_last_answers(is_gated), out);
         }
-        self.answers.follow(&self.clients, self.is_over, out);
+        if self.is_waiting && self.clients.iter().any(|it| it.is_kept) {
+            self.last_answers.warn_if_unavailable(out);
+        }
         self.load = Some(load);
     }
-}
 
-fn describe<'a>(clients: impl Iterator<Item = &'a Client>, unseen: usize) -> String {
-    let clients = Vec::from_iter(clients);
-    match clients.iter().filter(|it| it.is_busy).count() {
-        0 => format!(
-            "{} still in use",
-            plural(clients.len() + unseen, "connection")
-        ),
-        busy => format!("about {} still in flight", plural(busy, "request")),
+    pub fn note_sightings(
+        &mut self,
+        result: Result<Vec<(Flow, Sighting)>, NoLastAnswers>,
+        out: &mut Outbox,
+    ) {
+        let sightings = match result {
+            Ok(sightings) => sightings,
+            Err(failure) => return self.last_answers.note_failure(failure, out),
+        };
+        let told = sightings.iter().filter(|it| it.1 == Sighting::Told).count();
+        if told > 0 {
+            out.notify(Notice::LastAnswers(told));
+        }
+        for (flow, sighting) in sightings {
+            self.clients.note_sighting(flow, sighting);
+            self.last_answers.note_sighting(flow, sighting, out.now());
+        }
+    }
+
+    /// They go on after the drain, until the targets are gone or no longer to be stopped.
+    pub fn end_last_answers(&mut self, out: &mut Outbox) {
+        self.last_answers.end(out);
     }
 }
 

@@ -11,7 +11,8 @@ use std::collections::{HashMap, HashSet};
 /// For each target, the requests that wait for it now.
 pub fn in_flight(context: &Context, mut owners: Owners) -> Vec<Option<usize>> {
     let counts = Served::read(context.reader, &owners)
-        .and_then(|served| count(context, &mut owners, &served, &mut Ledger::default()));
+        .and_then(|served| count(context, &mut owners, &served, &mut Ledger::default()))
+        .map(|(in_flight, _idle)| in_flight);
     let unread = HashSet::<Pid>::from_iter(owners.unread().map(|(pid, _)| pid));
     let of = |pid: Pid| {
         let counts = counts.as_ref().ok().filter(|_| !unread.contains(&pid))?;
@@ -20,19 +21,21 @@ pub fn in_flight(context: &Context, mut owners: Owners) -> Vec<Option<usize>> {
     context.targets().iter().map(|it| of(it.pid)).collect()
 }
 
-/// Takes a reading, and counts the requests in flight for each target.
+/// Takes a reading. Returns the requests in flight for each target, and the connections that have none.
 pub fn count(
     context: &Context,
     owners: &mut Owners,
     served: &Served,
     ledger: &mut Ledger,
-) -> Fact<HashMap<Pid, usize>> {
-    let mut reading = served.connections(context.reader, "the traffic")?;
+) -> Fact<(HashMap<Pid, usize>, Vec<Connection>)> {
+    let reading = served.connections(context.reader, "the traffic")?;
     let hints = break_ties(context.reader, owners, &reading, ledger);
     for connection in &reading {
         ledger.note(connection, hints.get(&connection.socket.inode).copied());
     }
-    reading.retain(|connection| ledger.is_waiting(connection.cookie));
+    let (mut reading, idle) = reading
+        .into_iter()
+        .partition(|it| ledger.is_waiting(it.cookie));
     for own in take_own(context.reader, owners, &mut reading) {
         ledger.ignore(own.cookie);
     }
@@ -52,7 +55,7 @@ pub fn count(
             *counts.entry(pid).or_default() += 1;
         }
     }
-    Ok(counts)
+    Ok((counts, idle))
 }
 
 /// Takes out the connections that a server has made to itself, as etcd does. Their client goes with

@@ -28,6 +28,8 @@ pub struct Loss {
     pub port: Port,
     /// 0 if the connection was never seen in the hands of a process.
     pub inode: Inode,
+    /// It was reset, and was last seen in the queue of a listener.
+    pub was_queued: bool,
 }
 
 impl Ledger {
@@ -57,7 +59,7 @@ impl Ledger {
                 turn: turn.unwrap_or_else(|| turn::guess(connection)),
                 counts: connection.counts,
                 predates_signal,
-                had_unsent: connection.unsent > 0,
+                had_unsent: connection.has_unsent,
                 was_read: connection.socket.inode != 0 && !connection.has_unread,
                 is_multipath: connection.is_multipath || earlier.is_some_and(|it| it.is_multipath),
             },
@@ -89,6 +91,7 @@ impl Ledger {
                 cut,
                 port: end.socket.port,
                 inode: entry.map_or(0, |entry| entry.inode),
+                was_queued: end.phase == Phase::Aborted && entry.is_some_and(|it| it.inode == 0),
             });
         }
     }

@@ -8,7 +8,7 @@ use super::{
     turn::{self, Turn},
 };
 use crate::{
-    model::{Connection, Fact, Fault, Load, Phase, Port, Socket},
+    model::{Awaiting, Connection, Fact, Fault, Load, Phase, Port, Socket},
     observe::{
         context::Context,
         net::{
@@ -16,46 +16,19 @@ use crate::{
             owners::{Owners, inodes},
         },
     },
-    os::{Reader, Sockets},
+    os::Sockets,
 };
-use std::collections::HashSet;
-
-/// The `held` connections count until they are closed, even if no target has them. A process that
-/// exits gives up its descriptors first, and the kernel may take its time to close them.
-pub fn load(context: &Context, shared: &[Port], held: &[Socket]) -> Fact<Load> {
-    let mut load = of_targets(context, shared)?;
-    let shown = HashSet::<Socket>::from_iter(load.connections.iter().map(|(it, _)| it.socket));
-    let missing = Vec::from_iter(held.iter().filter(|it| !shown.contains(it)).copied());
-    let still_open = open_among(context.reader, &missing)?;
-    load.connections
-        .extend(still_open.into_iter().map(|it| (it, false)));
-    Ok(load)
-}
-
-fn open_among(reader: &Reader, sockets: &[Socket]) -> Fact<Vec<Connection>> {
-    let ports = || sockets.iter().map(|socket| socket.port.number);
-    let Some((lowest, highest)) = ports().min().zip(ports().max()) else {
-        return Ok(Vec::new());
-    };
-    let mut connections = reader.one("the traffic", move |system| {
-        system.traffic(&(lowest..=highest))
-    })?;
-    // A socket loses its inode when it is closed.
-    let wanted = inodes(sockets);
-    connections.retain(|it| it.socket.inode != 0 && wanted.contains(&it.socket.inode));
-    Ok(connections)
-}
 
 /// On a `shared` port, only what a target is seen to hold counts. Elsewhere all does, since a
 /// server may hand a connection to a child that no look has shown yet.
-fn of_targets(context: &Context, shared: &[Port]) -> Fact<Load> {
+pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
     let reader = context.reader;
     let owners = Owners::read(reader, &context.targets());
     let served = Served::read(reader, &owners)?;
     let on_unix_sockets = unix_connections(context, &owners)?;
     if served.ports().is_none() {
         let load = Load {
-            unseen: on_unix_sockets,
+            on_unix_sockets,
             ..Load::default()
         };
         return owners.is_complete().then_some(load).ok_or(Fault::Hidden);
@@ -68,7 +41,8 @@ fn of_targets(context: &Context, shared: &[Port]) -> Fact<Load> {
         [] => Vec::new(),
         _ => reader.sockets(Sockets::Backlogged, None)?,
     };
-    let is_unseen = |listener: &&Socket| shared.contains(&listener.port) && owners.has(listener);
+    let is_own_and_shared =
+        |listener: &&Socket| shared.contains(&listener.port) && owners.has(listener);
     let mut connections = served.connections(reader, "the traffic")?;
     let holders_now = (!shared.is_empty()).then(|| Owners::read(reader, &context.targets()));
     connections.retain(|Connection { socket, phase, .. }| match &holders_now {
@@ -77,25 +51,29 @@ fn of_targets(context: &Context, shared: &[Port]) -> Fact<Load> {
         _ => socket.inode != 0 || *phase != Phase::ClosedByServer,
     });
 
+    take_own(reader, &owners, &mut connections);
+
     let hints = break_ties(reader, &owners, &connections, &Ledger::default());
-    let awaits_answer = |connection: &&Connection| {
-        let hint = || hints.get(&connection.socket.inode).copied();
-        let turn = turn::turn(connection, None).or_else(hint);
-        let is_asked = turn.unwrap_or_else(|| turn::guess(connection)) == Turn::Server;
-        is_asked && connection.phase != Phase::ClosedByServer
-    };
-    let mut waiting = Vec::from_iter(connections.iter().filter(awaits_answer).copied());
-    take_own(reader, &owners, &mut waiting);
-    let waiting = HashSet::<u64>::from_iter(waiting.iter().map(|it| it.cookie));
+    let with_turn = |it: Connection| (it, awaiting(&it, hints.get(&it.socket.inode).copied()));
     Ok(Load {
-        connections: connections
-            .iter()
-            .map(|it| (*it, waiting.contains(&it.cookie)))
-            .collect(),
-        unseen: backlogged.iter().filter(is_unseen).count() + on_unix_sockets,
-        handshakes: handshakes.len(),
+        connections: connections.into_iter().map(with_turn).collect(),
+        handshakes,
+        backlogs: backlogged.iter().filter(is_own_and_shared).count(),
+        on_unix_sockets,
         is_listening: served.listeners.iter().any(|listener| owners.has(listener)),
     })
+}
+
+/// `hint` stands in where the counters do not tell whose turn it is.
+fn awaiting(connection: &Connection, hint: Option<Turn>) -> Awaiting {
+    if connection.phase == Phase::ClosedByServer {
+        return Awaiting::No;
+    }
+    match turn::turn(connection, None).or(hint) {
+        Some(Turn::Server) => Awaiting::Yes,
+        None if turn::guess(connection) == Turn::Server => Awaiting::Likely,
+        Some(Turn::Client) | None => Awaiting::No,
+    }
 }
 
 /// Those on the targets' Unix listeners, as far as `--port` leaves these. A queue counts as one.
@@ -113,7 +91,7 @@ fn unix_connections(context: &Context, owners: &Owners) -> Fact<usize> {
     }
 
     // A connection has the name of its listener, and moves from the first list to the second.
-    let backlogged = reader.sockets(Sockets::Backlogged, None)?;
+    let backlogged = reader.sockets(Sockets::UnixBacklogged, None)?;
     let all = backlogged
         .into_iter()
         .chain(reader.sockets(Sockets::UnixConnections, None)?);

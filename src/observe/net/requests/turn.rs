@@ -10,9 +10,10 @@ const BRIEF: Duration = Duration::from_millis(50);
 /// The longest tick of the kernel's clock.
 const TICK: Duration = Duration::from_millis(10);
 /// The sizes of TLS's close_notify alert under the usual ciphers. It is neither a request nor an answer.
-const TLS_CLOSE_NOTIFY_SIZES: [u64; 3] = [23, 24, 31];
-/// The largest of them, and a close.
-const LONGEST_CLOSE_NOTIFY: u64 = 32;
+/// On TLS 1.3 Java pads it to 40 bytes.
+const TLS_CLOSE_NOTIFY_SIZES: [u64; 4] = [23, 24, 31, 40];
+/// No request of HTTP is as short as this.
+const SHORTER_THAN_A_REQUEST: u64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
@@ -109,7 +110,7 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     let was_at_work = earlier.predates_signal && earlier.was_read;
     let was_kept = earlier.counts.bytes_out > 0 || end.counts.bytes_out > 0;
     if end.phase == Phase::Aborted && earlier.had_unsent {
-        // A reset throws away what is left to send, such as an answer that was held back.
+        // A reset throws away what is left to send.
         return Some(Cut::Clear);
     }
     if end.phase == Phase::Aborted {
@@ -125,7 +126,7 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
     let said_nothing = news.bytes_out == 0 || sent_close_notify;
     let is_same_request = was_waiting && said_nothing;
     let client_spoke_last = said_nothing || end.since_data_in < end.since_data_out;
-    let is_new_request = client_spoke_last && news.bytes_in > LONGEST_CLOSE_NOTIFY;
+    let is_new_request = client_spoke_last && is_a_request(news.bytes_in, was_kept);
 
     // The client acknowledges the server's close_notify and FIN. If the server has acknowledged a FIN
     // in turn, that came second. Any other segment without data is from a client that has given up.
@@ -137,6 +138,13 @@ pub fn cut(end: &Connection, earlier: Option<Earlier>) -> Option<Cut> {
 
     let is_cut = (is_same_request || is_new_request) && !has_given_up;
     is_cut.then(|| kind(is_same_request && was_at_work, was_kept, time_waited(end)))
+}
+
+/// Whether so many bytes from a client are more than its goodbye. A close counts as one byte.
+fn is_a_request(size: u64, has_had_an_answer: bool) -> bool {
+    let is_goodbye = |goodbye: &u64| (*goodbye..=goodbye + 1).contains(&size);
+    size > SHORTER_THAN_A_REQUEST
+        && !(has_had_an_answer && TLS_CLOSE_NOTIFY_SIZES.iter().any(is_goodbye))
 }
 
 /// `was_at_work` says that the server had taken the request up before the first signal.
@@ -182,9 +190,8 @@ mod tests {
                 v6_only: false,
             },
             peer: [0; 4].into(),
-            written: 0,
-            unsent: 0,
-            retry_time: Duration::ZERO,
+            has_resent: false,
+            has_unsent: false,
             phase: Phase::Open,
             is_multipath: false,
             counts: Counts {
@@ -299,5 +306,11 @@ mod tests {
         end.counts.bytes_out += 24;
         end.counts.bytes_in += 25;
         assert_eq!(cut(&end, seen(idle)), None);
+
+        // That of Java, and its close.
+        end.counts.bytes_in += 16;
+        assert_eq!(cut(&end, seen(idle)), None);
+        end.counts.bytes_in += 1;
+        assert_eq!(cut(&end, seen(idle)), Some(Cut::Crossed));
     }
 }

@@ -1,8 +1,13 @@
 //! Watching the connections for the length of a stop.
 
-use super::{count::count, ledger::Ledger, serving::Served, turn::Cut};
+use super::{
+    count::{count, take_own},
+    ledger::Ledger,
+    serving::Served,
+    turn::Cut,
+};
 use crate::{
-    model::{Connection, Cuts, Inode, Port, Survey},
+    model::{Connection, Cuts, Inode, Phase, Port, Survey},
     observe::{
         context::Context,
         net::{listeners::still_open, owners::Owners},
@@ -57,12 +62,16 @@ impl Watch {
     }
 
     fn survey(&mut self, context: &Context, mut owners: Owners) -> Option<Survey> {
-        let in_flight = count(context, &mut owners, &self.served, &mut self.ledger).ok()?;
+        let (in_flight, mut idle) =
+            count(context, &mut owners, &self.served, &mut self.ledger).ok()?;
+        idle.retain(|it| it.phase == Phase::Open && owners.has(&it.socket));
+        take_own(context.reader, &owners, &mut idle);
         self.ledger.note_first_signal();
         self.held.extend(owners.inodes());
         Some(Survey {
             server: self.served.first_server()?,
             in_flight: in_flight.values().sum(),
+            idle: idle.len(),
         })
     }
 
@@ -112,7 +121,8 @@ impl Watch {
         }
     }
 
-    /// Where a listener outlives the stop, a connection may have been another server's.
+    /// Where a listener outlives the stop, a connection may have been another server's. One that went
+    /// down with the queue of a listener was not.
     fn cuts(&self, reader: &Reader) -> Cuts {
         let mut cuts = Cuts::default();
         if self.ledger.losses.is_empty() {
@@ -121,8 +131,11 @@ impl Watch {
         let left = still_open(reader, &self.served.listeners).unwrap_or_default();
         let shared: Vec<Port> = left.iter().map(|listener| listener.port).collect();
         for loss in &self.ledger.losses {
+            let was_theirs = loss.was_queued || self.held.contains(&loss.inode);
+            if shared.contains(&loss.port) && !was_theirs {
+                continue;
+            }
             match loss.cut {
-                _ if shared.contains(&loss.port) && !self.held.contains(&loss.inode) => {}
                 Cut::Clear => cuts.clear += 1,
                 Cut::Brief => cuts.brief += 1,
                 Cut::Crossed => cuts.crossed += 1,

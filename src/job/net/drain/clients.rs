@@ -1,0 +1,185 @@
+//! Following the targets' connections through a drain: which are at work, and which will not end.
+
+use crate::model::{Awaiting, Connection, Flow, Load, Phase, Sighting, Socket};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
+
+/// Behind a closed gate, a connection that carries data for this long after its answer has begun is
+/// a stream or a session. One that is silent for this long and still counts is kept by `--drain-idle`.
+const LONGEST_ANSWER: Duration = Duration::from_secs(1);
+
+/// A client that speaks again sooner after an answer may only be setting up TLS.
+const LONGEST_HANDSHAKE: Duration = Duration::from_millis(400);
+
+/// A server may leak a connection that its client has closed, so `--drain-idle` does not apply to it.
+const IDLE_WHEN_HALF_CLOSED: Duration = Duration::from_millis(500);
+
+/// The connections of one wait.
+#[derive(Default)]
+pub struct Clients {
+    all: BTreeMap<Flow, Client>,
+    /// Those of the first reading that are still under way. Later ones are another server's, or are
+    /// as new as those that no wait could cover. `None` before that reading.
+    handshakes: Option<HashSet<Socket>>,
+}
+
+pub struct Client {
+    pub connection: Connection,
+    pub sighting: Option<Sighting>,
+    awaiting: Awaiting,
+    /// It was there at the first reading of this wait.
+    pub is_early: bool,
+    /// It has work under way, or has not been quiet for long enough.
+    pub is_at_work: bool,
+    /// It has shown that it is not going to end.
+    pub is_endless: bool,
+    /// Its client has been seen to speak again, some time after an answer.
+    pub is_kept: bool,
+    /// When the server was first seen to send something in this wait.
+    answered_at: Option<Duration>,
+}
+
+impl Clients {
+    /// The next reading is the first of another wait.
+    pub fn begin_wait(&mut self) {
+        self.handshakes = None;
+        for client in self.all.values_mut() {
+            client.answered_at = None;
+        }
+    }
+
+    pub fn note(&mut self, load: &Load, idle: Duration, now: Duration) {
+        let is_first = self.handshakes.is_none();
+        let mut handshakes = HashSet::from_iter(load.handshakes.iter().copied());
+        if let Some(earlier) = &self.handshakes {
+            handshakes.retain(|it| earlier.contains(it));
+        }
+        self.handshakes = Some(handshakes);
+
+        let mut earlier = std::mem::take(&mut self.all);
+        for &(connection, awaiting) in &load.connections {
+            let mut client = match earlier.remove(&connection.flow()) {
+                Some(known) if known.connection.cookie == connection.cookie => known,
+                _ => Client::new(connection),
+            };
+            client.is_early |= is_first;
+            client.note(connection, awaiting, idle, now);
+            self.all.insert(connection.flow(), client);
+        }
+    }
+
+    pub fn note_sighting(&mut self, flow: Flow, sighting: Sighting) {
+        let Some(client) = self.all.get_mut(&flow) else {
+            return;
+        };
+        // It is told again with each answer, in vain.
+        if client.sighting != Some(Sighting::Ignored) {
+            client.sighting = Some(sighting);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Client> {
+        self.all.values()
+    }
+
+    pub fn at_work(&self) -> impl Iterator<Item = &Client> {
+        self.iter().filter(|it| it.is_at_work)
+    }
+
+    pub fn handshakes(&self) -> usize {
+        self.handshakes.as_ref().map_or(0, HashSet::len)
+    }
+
+    /// For the end of a wait with the gate open. What has outlasted that is not going to end, and
+    /// every other connection gets a new chance.
+    pub fn judge_the_early(&mut self) {
+        for client in self.all.values_mut() {
+            client.is_endless = client.is_early && client.is_at_work;
+        }
+    }
+
+    /// Those that can be given a last answer, as `Request::GiveLastAnswers` takes them. While new
+    /// connections still come, a client that is told to close makes another, so that is done once.
+    pub fn for_last_answers(&self, is_gated: bool) -> BTreeMap<Flow, bool> {
+        let mut flows = BTreeMap::new();
+        for (&flow, client) in &self.all {
+            // Under MPTCP, one TCP connection may carry any part of an answer.
+            let is_foreign =
+                client.sighting == Some(Sighting::Foreign) || client.connection.is_multipath;
+            if !is_foreign && (is_gated || client.is_early) {
+                let head_is_next =
+                    client.awaiting == Awaiting::Yes && !client.connection.has_unacknowledged;
+                flows.insert(flow, head_is_next);
+            }
+        }
+        flows
+    }
+}
+
+impl Client {
+    fn new(connection: Connection) -> Client {
+        Client {
+            connection,
+            sighting: None,
+            awaiting: Awaiting::No,
+            is_early: false,
+            is_at_work: false,
+            is_endless: false,
+            is_kept: false,
+            answered_at: None,
+        }
+    }
+
+    fn note(
+        &mut self,
+        connection: Connection,
+        awaiting: Awaiting,
+        mut idle: Duration,
+        now: Duration,
+    ) {
+        let news = connection.counts.since(self.connection.counts);
+        self.connection = connection;
+        self.awaiting = awaiting;
+
+        if connection.phase != Phase::Open {
+            idle = idle.min(IDLE_WHEN_HALF_CLOSED);
+        }
+        let silence = connection.since_data_in.min(connection.since_data_out);
+        self.is_at_work = self.is_busy() || self.is_opening() || silence < idle;
+
+        let is_sending = news.bytes_out > 0 || connection.has_unacknowledged;
+        if is_sending {
+            self.answered_at.get_or_insert(now);
+        }
+        let since_answer = now - self.answered_at.unwrap_or(now);
+        self.is_kept |= news.bytes_in > 0 && since_answer >= LONGEST_HANDSHAKE;
+        let goes_on = since_answer >= LONGEST_ANSWER && (is_sending || news.bytes_in > 0);
+        let lingers = self.is_at_work && !self.is_busy() && silence >= LONGEST_ANSWER;
+        self.is_endless |= goes_on || lingers;
+    }
+
+    /// A request is in flight, or an answer is on its way.
+    fn is_busy(&self) -> bool {
+        self.awaits_answer() || self.connection.has_unacknowledged
+    }
+
+    pub fn awaits_answer(&self) -> bool {
+        self.awaiting != Awaiting::No
+    }
+
+    /// Nothing speaks against a last answer, and it has had none.
+    pub fn may_be_told(&self) -> bool {
+        self.sighting.is_none()
+    }
+
+    /// Its handshake was repeated, as before a full queue, and nothing has come since. Its request was
+    /// probably dropped too, and comes again after a pause that doubles each time.
+    pub fn is_opening(&self) -> bool {
+        let Connection {
+            counts, has_resent, ..
+        } = self.connection;
+        has_resent && counts.bytes_in == 0 && counts.bytes_out == 0
+    }
+}
