@@ -8,6 +8,7 @@ mod isolation;
 mod results;
 mod standin;
 mod terminal;
+pub mod wires;
 
 #[allow(unused_imports)]
 pub use {

@@ -22,7 +22,7 @@ impl Postgres<'_> {
         format!("{NOBODY} env {settings} {}/{line}", self.bin)
     }
 
-    fn start(&self) -> Job {
+    pub fn start(&self) -> Job {
         let server = self.w.spawn(&self.tool("postgres -k ''"));
         server.wait_until_it_says("ready to accept connections");
         server

@@ -14,6 +14,7 @@ mod kept;
 mod nginx;
 mod node;
 mod overlaps;
+mod protocols;
 mod python;
 mod queues;
 mod really_run;

@@ -1,0 +1,3 @@
+module wires
+
+go 1.19
