@@ -1,30 +1,29 @@
 //! POSTs on connections that a proxy or a client library keeps, which nobody dares to send twice.
-//! The control is the same restart with no drain, and so with no held answers.
+//! The control is the same restart with no drain, and so with no last answers.
 
 use crate::{
     harness::*,
     nginx,
     python::python,
-    recipe::{JAVA, Loss, PLAIN, jar},
+    recipe::{GO_SERVER, JAVA, Loss, PLAIN, compare, jar},
 };
-use std::{
-    sync::atomic::{AtomicUsize, Ordering},
-    time::Instant,
-};
+use std::sync::Mutex;
 
 const REQUESTS: usize = 5000;
 const RESTARTS: usize = 5;
+const MOST_CONTROLS: usize = 20;
 
 const PROXIES: [(&str, u16); 3] = [("nginx", 8081), ("HAProxy", 8082), ("Caddy", 8083)];
+const GO_CLIENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/client");
 
-/// Each with the way to start it.
-fn spring() -> (&'static str, String) {
-    ("Spring Boot", format!("{JAVA} -jar {}", jar("web")))
+/// Seven kinds of client at once, each with eight connections.
+struct Load {
+    through_proxies: [Mutex<Vec<bool>>; 3],
+    libraries: Vec<(&'static str, Job)>,
 }
 
-fn node() -> (&'static str, String) {
-    ("Node", format!("node {PLAIN}/server.js 8080 abrupt"))
-}
+/// What each kind of client has lost.
+type Losses = Vec<(&'static str, Loss)>;
 
 fn restart(w: &World, options: &str, command: &str) -> Done {
     w.spawn_restart(&format!(
@@ -33,6 +32,7 @@ fn restart(w: &World, options: &str, command: &str) -> Done {
     .finish()
 }
 
+/// Under a hold, each needs a connect time-out that outlasts the start of a JVM.
 fn start_proxies(w: &World) {
     let site = "server { listen 127.0.0.1:8081;
         location / { proxy_pass http://shop; proxy_http_version 1.1; proxy_set_header Connection ''; } }";
@@ -50,7 +50,7 @@ fn start_proxies(w: &World) {
     w.spawn("haproxy -db -f haproxy.cfg");
     w.write(
         "Caddyfile",
-        "{\nadmin off\n}\nhttp://:8083 {\nreverse_proxy 127.0.0.1:8080\n}\n",
+        "{\nadmin off\n}\nhttp://:8083 {\nreverse_proxy 127.0.0.1:8080 {\ntransport http {\ndial_timeout 60s\n}\n}\n}\n",
     );
     w.spawn("env XDG_DATA_HOME=. XDG_CONFIG_HOME=. caddy run --config Caddyfile");
     PROXIES
@@ -58,195 +58,277 @@ fn start_proxies(w: &World) {
         .for_each(|&(_, port)| http::wait_for_port(port));
 }
 
-/// Restarts until `is_enough`, which is given the number of restarts, the fewest requests through any
-/// proxy, and all that have failed.
-fn through(
-    proxies: &[(&str, u16)],
-    is_enough: impl Fn(usize, usize, usize) -> bool,
-    restart: impl Fn(),
-) -> (usize, Vec<Loss>) {
-    let counts = Vec::from_iter(
-        proxies
+/// From the output of a library's client, whose last line may be half written.
+fn loss_of(client: &Job) -> Loss {
+    let out = client.out();
+    let lines = out
+        .split_inclusive('\n')
+        .filter(|line| line.ends_with('\n'));
+    Loss::among(lines.map(|line| line.starts_with("done")))
+}
+
+impl Load {
+    fn during(w: &World, action: impl FnOnce(&Load)) {
+        start_proxies(w);
+        let folder = format!("{PROJECT}/tests/services/clients");
+        let libraries = [
+            ("Go", GO_CLIENT.to_owned()),
+            ("Java", format!("{JAVA} {folder}/Client.java")),
+            ("urllib3", format!("{}python {folder}/client.py", python())),
+            ("Node `fetch`", format!("node {folder}/client.js")),
+        ];
+        let load = Load {
+            through_proxies: Default::default(),
+            libraries: libraries.map(|(name, line)| (name, w.spawn(&line))).into(),
+        };
+        let through = |proxy: usize, action: Box<dyn FnOnce() + '_>| {
+            let post = || {
+                let is_done =
+                    http::send(PROXIES[proxy].1, "/work?ms=50", "order").is_ok_and(http::is_done);
+                load.through_proxies[proxy].lock().unwrap().push(is_done);
+            };
+            http::during(8, post, action);
+        };
+        through(
+            0,
+            Box::new(|| through(1, Box::new(|| through(2, Box::new(|| action(&load)))))),
+        );
+    }
+
+    fn losses(&self) -> Losses {
+        let proxies = PROXIES.iter().zip(&self.through_proxies);
+        let proxies =
+            proxies.map(|(&(name, _), all)| (name, Loss::among(all.lock().unwrap().clone())));
+        let libraries = self
+            .libraries
             .iter()
-            .map(|_| [AtomicUsize::new(0), AtomicUsize::new(0)]),
-    );
-    let read = |index: usize| {
-        counts
-            .iter()
-            .map(move |pair| pair[index].load(Ordering::Relaxed))
-    };
-    let fewest = || read(0).min().unwrap();
-    let turn = AtomicUsize::new(0);
-    let post = || {
-        let index = turn.fetch_add(1, Ordering::Relaxed) % proxies.len();
-        let is_done = http::send(proxies[index].1, "/work?ms=50", "order").is_ok_and(http::is_done);
-        counts[index][0].fetch_add(1, Ordering::Relaxed);
-        counts[index][1].fetch_add(usize::from(!is_done), Ordering::Relaxed);
-    };
-    let (restarts, _) = http::during(8 * proxies.len(), post, || {
+            .map(|(name, client)| (*name, loss_of(client)));
+        proxies.chain(libraries).collect()
+    }
+
+    fn losses_since(&self, earlier: &Losses) -> Losses {
+        let pairs = self.losses().into_iter().zip(earlier);
+        pairs
+            .map(|((name, now), (_, then))| {
+                (
+                    name,
+                    Loss {
+                        lost: now.lost - then.lost,
+                        of: now.of - then.of,
+                    },
+                )
+            })
+            .collect()
+    }
+
+    /// Until each kind of client has had so many more results.
+    fn wait_for(&self, count: usize) {
+        let before = self.losses();
+        until("steady load", || {
+            self.losses_since(&before)
+                .iter()
+                .all(|(_, it)| it.of >= count)
+                .then_some(())
+        });
+    }
+
+    /// Repeats `restart` under steady load until `is_enough`, which is given the number of restarts.
+    fn through(
+        &self,
+        restart: impl Fn(),
+        is_enough: impl Fn(usize, &Losses) -> bool,
+    ) -> (usize, Losses) {
+        let before = self.losses();
         let mut restarts = 0;
-        while !is_enough(restarts, fewest(), read(1).sum()) {
-            let before = fewest();
-            until("steady load", || (fewest() > before + 600).then_some(()));
+        self.wait_for(200);
+        while !is_enough(restarts, &self.losses_since(&before)) {
             restart();
             restarts += 1;
+            self.wait_for(400);
         }
-        restarts
+        (restarts, self.losses_since(&before))
+    }
+}
+
+fn loses_nothing(w: &World, name: &str, command: &str, way: &str) {
+    restart(w, "", command).exits(0);
+    Load::during(w, |load| {
+        let (restarts, ours) = load.through(
+            || {
+                let json = restart(w, &format!("{way} --require-graceful"), command)
+                    .exits(0)
+                    .json();
+                assert_eq!(json.warnings(), [""; 0], "{json:?}");
+            },
+            |restarts, losses| {
+                restarts >= RESTARTS && losses.iter().all(|(_, it)| it.of >= REQUESTS)
+            },
+        );
+        let (tries, control) = load.through(
+            || drop(restart(w, &format!("{way} --drain 0"), command).exits(0)),
+            |restarts, losses| {
+                restarts == MOST_CONTROLS || losses.iter().all(|(_, it)| it.lost > 0)
+            },
+        );
+        for ((client, ours), (_, control)) in ours.into_iter().zip(control) {
+            compare(
+                &format!("{name} | `{way}` | {client} | {restarts} and {tries} restarts"),
+                ours,
+                control,
+            );
+        }
     });
-    (
-        restarts,
-        read(0)
-            .zip(read(1))
-            .map(|(of, lost)| Loss { lost, of })
-            .collect(),
-    )
 }
 
-fn behind_proxies(w: &World, (name, command): (&str, String), way: &str, proxies: &[(&str, u16)]) {
-    restart(w, "", &command).exits(0);
-    start_proxies(w);
-    let (restarts, ours) = through(
-        proxies,
-        |restarts, fewest, _| restarts >= RESTARTS && fewest >= REQUESTS,
-        || {
-            let done = restart(w, &format!("{way} --drain 30s"), &command);
-            assert_eq!(done.exits(0).json().warnings(), [""; 0]);
-        },
-    );
-    let (tries, control) = through(
-        proxies,
-        |restarts, _, failed| failed > 0 || restarts == 2 * RESTARTS,
-        || drop(restart(w, &format!("{way} --drain 0"), &command).exits(0)),
-    );
-    for (((proxy, _), ours), control) in proxies.iter().zip(&ours).zip(&control) {
-        print(&format!(
-            "| {name}, `{way}` | {proxy} | {restarts} | {ours} | {tries} | {control} |\n"
-        ));
-    }
-    for ((proxy, _), loss) in proxies.iter().zip(&ours) {
-        // Caddy has Go's client, which can give a closed connection to a request that waits for one.
-        let most = if *proxy == "Caddy" { 2 * restarts } else { 0 };
-        assert!(loss.lost <= most, "{proxy} has failed {loss}");
-    }
-    assert!(
-        control.iter().any(|loss| loss.lost > 0),
-        "the control lost nothing, so the scenario proves nothing"
-    );
+/// It does not wait for the requests in flight, so that the control has something to lose.
+fn spring() -> String {
+    format!("{JAVA} -jar {} --server.shutdown=immediate", jar("web"))
 }
 
-/// A library may take a connection for its next request before it has seen the close. What it loses
-/// so is measured, and must not be lost in silence. Go's fails such a request before it has sent a byte,
-/// so no server can know of it.
-fn with_libraries(w: &World, (name, command): (&str, String)) {
-    let folder = format!("{PROJECT}/tests/services/clients");
-    let libraries = [
-        ("Go", format!("{PROJECT}/target/tools/client")),
-        ("Java", format!("{JAVA} {folder}/Client.java")),
-        ("urllib3", format!("{}python {folder}/client.py", python())),
-        ("Node `fetch`", format!("node {folder}/client.js")),
-    ];
-    restart(w, "", &command).exits(0);
-    let clients = libraries.each_ref().map(|(_, line)| w.spawn(line));
-    let losses = || {
-        clients
-            .each_ref()
-            .map(|it| Loss::among(it.out().lines().filter_map(result_in)))
-    };
-    let fewest = || losses().iter().map(|loss| loss.of).min().unwrap();
-    let lost = || losses().iter().map(|loss| loss.lost).sum::<usize>();
-    let steady_load = || {
-        let before = fewest();
-        until("steady load", || (fewest() > before + 400).then_some(()));
-    };
+fn node() -> String {
+    format!("node {PLAIN}/server.js 8080 abrupt")
+}
 
-    let mut restarts = 0;
-    let mut crossed = 0;
-    let mut has_complained = false;
-    while restarts < RESTARTS || fewest() < REQUESTS {
-        steady_load();
-        let done = restart(w, "--overlap --require-graceful", &command);
-        let code = done.status.code().unwrap();
-        let count = done.json()["requests"]["crossed"].as_u64().unwrap();
-        assert!(
-            code == 9 || code == 0 && count == 0,
-            "exit {code}, with {count} crossed"
-        );
-        has_complained |= code == 9;
-        crossed += count;
-        restarts += 1;
-    }
-    steady_load();
-    let ours = losses();
-    let sent_in_vain = lost() - ours[0].lost;
-    assert!(
-        sent_in_vain == 0 || has_complained,
-        "{sent_in_vain} were lost in silence"
-    );
+#[test]
+fn spring_with_overlap() {
+    sandboxed(&[Root], |w| {
+        loses_nothing(w, "Spring Boot", &spring(), "--overlap")
+    });
+}
 
-    let (before, began) = (lost(), Instant::now());
-    while lost() == before {
-        assert!(
-            began.elapsed().as_secs() < 200,
-            "the control lost nothing, so the scenario proves nothing"
-        );
-        restart(w, "--overlap --drain 0", &command).exits(0);
-        steady_load();
-    }
-    w.write("end", "");
-    for (((library, _), ours), all) in libraries.iter().zip(ours).zip(losses()) {
-        let control = Loss {
-            lost: all.lost - ours.lost,
-            of: all.of - ours.of,
+#[test]
+fn spring_with_a_hold() {
+    sandboxed(&[Root], |w| {
+        loses_nothing(w, "Spring Boot", &spring(), "--hold-connections")
+    });
+}
+
+#[test]
+fn node_with_overlap() {
+    sandboxed(&[Root], |w| loses_nothing(w, "Node", &node(), "--overlap"));
+}
+
+#[test]
+fn node_with_a_hold() {
+    sandboxed(&[Root], |w| {
+        loses_nothing(w, "Node", &node(), "--hold-connections")
+    });
+}
+
+#[test]
+fn go_with_overlap() {
+    sandboxed(&[Root], |w| {
+        loses_nothing(w, "Go", &format!("{GO_SERVER} abrupt"), "--overlap")
+    });
+}
+
+#[test]
+fn go_with_a_hold() {
+    sandboxed(&[Root], |w| {
+        loses_nothing(
+            w,
+            "Go",
+            &format!("{GO_SERVER} abrupt"),
+            "--hold-connections",
+        )
+    });
+}
+
+/// One restart of a server whose heads may have no `Date` and no `Connection`. Its last answers are then
+/// those of HTTP/1.0, which Java's client ignores.
+fn with_heads_of(w: &World, name: &str, command: &str, are_bare: bool) {
+    restart(w, "", command).exits(0);
+    Load::during(w, |load| {
+        let restart = || {
+            let json = restart(w, "--overlap --drain 10s", command).exits(0).json();
+            assert_eq!(json.warnings().len(), usize::from(are_bare), "{json:?}");
+            if are_bare {
+                let warning = json.warning("drain_timeout");
+                assert!(
+                    warning.contains("with 8 connections still in use after a last answer;"),
+                    "{warning}"
+                );
+            }
         };
-        print(&format!(
-            "| {name}, `--overlap` | {library} | {restarts} | {ours} | 1 or more | {control} | {crossed} crossed in all |\n"
-        ));
-    }
-}
-
-/// The last line may be half written.
-fn result_in(line: &str) -> Option<bool> {
-    match line {
-        "done" => Some(true),
-        _ => (!"done".starts_with(line)).then_some(false),
-    }
-}
-
-#[test]
-fn spring_behind_proxies_with_overlap() {
-    sandboxed(&[Root], |w| {
-        behind_proxies(w, spring(), "--overlap", &PROXIES)
-    });
-}
-
-#[test]
-fn spring_behind_proxies_with_a_hold() {
-    sandboxed(&[Root], |w| {
-        behind_proxies(w, spring(), "--hold-connections", &PROXIES[..2])
-    });
-}
-
-#[test]
-fn node_behind_proxies_with_overlap() {
-    sandboxed(&[Root], |w| {
-        behind_proxies(w, node(), "--overlap", &PROXIES)
-    });
-}
-
-#[test]
-fn node_behind_proxies_with_a_hold() {
-    sandboxed(&[Root], |w| {
-        behind_proxies(w, node(), "--hold-connections", &PROXIES[..2])
+        for (client, loss) in load.through(restart, |restarts, _| restarts == 1).1 {
+            print(&format!("| {name} | {client} | {loss} |\n"));
+            assert!(loss.lost == 0 || are_bare && client == "Java", "{client}");
+        }
     });
 }
 
 #[test]
 #[ignore = "it is a long measurement"]
-fn spring_with_libraries() {
-    sandboxed(&[], |w| with_libraries(w, spring()));
+fn heads_of_puma() {
+    let puma = format!("puma -t 64:64 -b tcp://127.0.0.1:8080 {PLAIN}/config.ru");
+    sandboxed(&[Root], |w| with_heads_of(w, "puma", &puma, true));
 }
 
 #[test]
-fn node_with_libraries() {
-    sandboxed(&[], |w| with_libraries(w, node()));
+#[ignore = "it is a long measurement"]
+fn heads_of_webflux() {
+    let webflux = format!("{JAVA} -jar {}", jar("webflux"));
+    sandboxed(&[Root], |w| {
+        with_heads_of(w, "Spring WebFlux", &webflux, true)
+    });
+}
+
+#[test]
+#[ignore = "it is a long measurement"]
+fn heads_of_vertx() {
+    let vertx = format!("{JAVA} -jar {}", jar("vertx"));
+    sandboxed(&[Root], |w| with_heads_of(w, "Vert.x", &vertx, true));
+}
+
+#[test]
+#[ignore = "it is a long measurement"]
+fn heads_of_vertx_with_the_advised_header() {
+    let vertx = format!("{JAVA} -jar {} keep-alive", jar("vertx"));
+    sandboxed(&[Root], |w| {
+        with_heads_of(w, "Vert.x, with the header", &vertx, false)
+    });
+}
+
+/// Restarts a Go server three times under Go clients with these flags. Returns what they lose, and how
+/// many requests gracestop has reported as cut.
+fn with_go_clients(w: &World, manner: &str, flags: &str, options: &str) -> (Loss, usize) {
+    let command = format!("{GO_SERVER} {manner}");
+    restart(w, "", &command).exits(0);
+    let client = w.spawn(&format!("{GO_CLIENT} {flags}"));
+    let steady_load = || {
+        let before = loss_of(&client).of;
+        until("steady load", || {
+            (loss_of(&client).of >= before + 20).then_some(())
+        });
+    };
+    let mut cut = 0;
+    for _ in 0..3 {
+        steady_load();
+        cut += restart(w, options, &command).exits(0).json().requests().1;
+    }
+    steady_load();
+    let loss = loss_of(&client);
+    client.kill_group();
+    (loss, cut)
+}
+
+#[test]
+fn a_quiet_pool_with_a_short_time_out_loses_nothing_and_nothing_is_reported() {
+    sandboxed(&[], |w| {
+        for manner in ["graceful", "abrupt"] {
+            let (loss, cut) =
+                with_go_clients(w, manner, "-clients 20 -pause 2s -timeout 1s", "--overlap");
+            assert_eq!((loss.lost, cut), (0, 0), "{manner}");
+        }
+    });
+}
+
+#[test]
+fn slow_answers_are_not_lost() {
+    sandboxed(&[], |w| {
+        let (ours, cut) = with_go_clients(w, "abrupt", "-ms 1800", "--overlap");
+        let (control, reported) = with_go_clients(w, "abrupt", "-ms 1800", "--overlap --drain 0");
+        assert!(cut == 0 && reported > 0);
+        compare("answers of 1.8 s", ours, control);
+    });
 }

@@ -8,6 +8,8 @@
   <modules>
     <module>web</module>
     <module>web-2.7</module>
+    <module>webflux</module>
+    <module>vertx</module>
     <module>quartz</module>
     <module>xxljob</module>
     <!-- The Dubbo and RocketMQ starters are made for Spring Boot 3. -->

@@ -84,7 +84,7 @@ fn cure(cause: Cause, obstacle: Option<&str>) -> String {
             format!("only the server can ask such a client to leave, so {IF_GRACEFUL}")
         }
         (Cause::NoRoom | Cause::Ignored, _) => format!(
-            "have the server send a Date header with each head in one piece, or, {IF_GRACEFUL}"
+            "have the server send a Date or Connection header, and each head in one piece, or, {IF_GRACEFUL}"
         ),
         (Cause::Request | Cause::Handshake | Cause::Backlog, _) => {
             "to wait longer, raise --drain".into()

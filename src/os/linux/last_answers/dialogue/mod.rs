@@ -7,7 +7,7 @@ use super::head::{self, Head};
 use crate::model::Sighting;
 use memchr::memmem;
 
-const END_OF_REQUEST_LINE: &[u8] = b" HTTP/1.1\r\n";
+const ENDS_OF_REQUEST_LINES: [&[u8]; 2] = [b" HTTP/1.1\r\n", b" HTTP/1.0\r\n"];
 const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
 /// The sequence number of a byte that the server sends. It wraps after 4 GiB.
@@ -82,7 +82,8 @@ impl Dialogue {
             return None;
         }
 
-        let new = memmem::find_iter(data, END_OF_REQUEST_LINE).count();
+        let count = |end: &&[u8]| memmem::find_iter(data, end).count();
+        let new: usize = ENDS_OF_REQUEST_LINES.iter().map(count).sum();
         let (earlier, sighting) = match self.state {
             State::Foreign => return None,
             State::Told { .. } if new == 0 => return None,

@@ -67,6 +67,15 @@ fn only_the_first_data_after_a_request_is_a_head() {
 }
 
 #[test]
+fn a_kept_connection_of_http_1_0_gets_a_last_answer_too() {
+    for answer in [ANSWER.to_owned(), ANSWER.replace("1.1", "1.0")] {
+        let mut line = Line::new();
+        line.client(&REQUEST.replace("1.1", "1.0"));
+        assert_eq!(line.server(&answer), last(&answer));
+    }
+}
+
+#[test]
 fn a_request_that_was_in_flight_already_counts_once_unless_packets_were_missed() {
     for (has_seen_it, has_gap) in [(false, false), (true, false), (false, true)] {
         let mut line = Line::new();

@@ -1,11 +1,12 @@
-//! The head of an HTTP/1.1 answer, and the change that makes it tell the client to close.
+//! The head of an HTTP/1 answer, and the change that makes it tell the client to close.
 //!
 //! A change lies within the head and keeps its length, so TCP needs no mending.
 
 use httparse::{EMPTY_HEADER, Header, Response, Status};
 use std::ops::Range;
 
-pub const START: &[u8] = b"HTTP/1.1 ";
+/// A proxy may pass HTTP/1.0 on, over a connection that it keeps.
+pub const START: &[u8] = b"HTTP/1.";
 
 const CONNECTION: &[u8] = b"Connection:";
 const CLOSE: &[u8] = b"close";
@@ -23,7 +24,7 @@ pub enum Head {
     /// A head that is not whole, or has nothing that a change could take the place of.
     NoRoom,
     Final {
-        /// `None` if it says `close` already.
+        /// `None` if it makes the client close already.
         change: Option<Change>,
         /// That of the head and the body, where the head tells.
         answer_length: Option<u64>,
@@ -50,11 +51,12 @@ pub fn read(data: &[u8]) -> Head {
         Some(101) => Head::Foreign,
         Some(100..200) => Head::Interim(length),
         Some(401 | 407) => Head::Challenge,
-        _ => read_final(&data[..length], answer.headers),
+        _ => read_final(&data[..length], &answer),
     }
 }
 
-fn read_final(head: &[u8], fields: &[Header]) -> Head {
+fn read_final(head: &[u8], answer: &Response) -> Head {
+    let fields = &*answer.headers;
     let option = |wanted: &[u8]| {
         named(fields, "connection")
             .flat_map(|field| field.value.split(|&byte| byte == b','))
@@ -66,6 +68,8 @@ fn read_final(head: &[u8], fields: &[Header]) -> Head {
         None
     } else if let Some(keep_alive) = option(b"keep-alive") {
         Some(close_at(place_of(keep_alive, head), b""))
+    } else if answer.version == Some(0) {
+        None
     } else if let Some(line) = date_line(head, fields) {
         Some(close_at(line, CONNECTION))
     } else if body_length.is_some() {

@@ -66,10 +66,11 @@ pub fn check(data: &[u8]) -> Vec<u8> {
     }
 
     assert!(
-        data.starts_with(b"HTTP/1.1 "),
+        data.starts_with(b"HTTP/1."),
         "what is no head stays as it is"
     );
-    let (before, _, dates_before, _) = parse(data).expect("what is no head stays as it is");
+    let (before, _, dates_before, was_framed) =
+        parse(data).expect("what is no head stays as it is");
     let (after, closes, dates, is_framed) = parse(&changed).expect("a head still parses");
     assert_eq!(
         changed[before.head_length..],
@@ -77,7 +78,7 @@ pub fn check(data: &[u8]) -> Vec<u8> {
         "the body stays"
     );
     assert_eq!(after, before, "the answer is the same");
-    assert!(closes && is_framed && dates + 1 >= dates_before);
+    assert!(closes && is_framed == was_framed && dates + 1 >= dates_before);
     assert!(!matches!(before.status.0, Some(100..200 | 401 | 407)));
     changed
 }

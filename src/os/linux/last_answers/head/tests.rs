@@ -56,7 +56,7 @@ fn these_are_left_alone() {
         ),
         (head("200 OK", &["Date: today"]), Head::NoRoom),
         (format!("HTTP/1.1 200 OK\r\n{DATE}\r\n"), Head::NoRoom),
-        (head("200 OK", &[DATE]).replace("1.1", "1.0"), Head::Foreign),
+        (head("200 OK", &[DATE]).replace("1.1", "2.0"), Head::Foreign),
         (format!("\r\n{}", head("200 OK", &[DATE])), Head::Foreign),
     ];
     for (data, expected) in cases {
@@ -66,7 +66,7 @@ fn these_are_left_alone() {
 
 prop_compose! {
     fn answer()(
-        status in "(10[0-3]|20[04]|304|40[147]|5[0-9]{2})( [ -~]{0,12})?",
+        status in "[011] (10[0-3]|20[04]|304|40[147]|5[0-9]{2})( [ -~]{0,12})?",
         fields in prop::collection::vec(prop_oneof![
             "(?i-u:connection):[ \t]{0,2}((?i-u:keep-alive|close|upgrade|x-hop)( ?, ?)?){0,3}",
             "(?i-u:date): ?[ -~]{0,32}",
@@ -77,7 +77,7 @@ prop_compose! {
         line_end in "\r?\n",
         body in prop_oneof![".{0,40}", Just(head("200 OK", &[DATE, "Connection: keep-alive"]))],
     ) -> Vec<u8> {
-        let lines = [&[format!("HTTP/1.1 {status}")], &fields[..], &[String::new(), body]].concat();
+        let lines = [&[format!("HTTP/1.{status}")], &fields[..], &[String::new(), body]].concat();
         lines.join(&line_end).into_bytes()
     }
 }

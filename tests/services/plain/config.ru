@@ -1,0 +1,5 @@
+# Slow requests, for puma.
+run lambda { |env|
+  sleep(env["QUERY_STRING"].delete_prefix("ms=").to_i / 1000.0)
+  [200, {}, ["done"]]
+}
