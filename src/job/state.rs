@@ -61,6 +61,8 @@ pub enum State {
     Draining {
         ends: Duration,
     },
+    /// Waiting to hear whether a request has come since the drain.
+    Drained,
     /// A graceful step.
     Asking(Round),
     /// `wait`, which sends nothing.
@@ -115,6 +117,7 @@ pub enum Stage {
     PreStop,
     AwaitBusy,
     Gate,
+    AfterDrain,
     Step(usize),
     /// The manager's client has failed.
     ClientFailed,
@@ -146,7 +149,12 @@ impl State {
     pub fn needs_targets(self) -> bool {
         use State::*;
         match self {
-            Looking { .. } | Draining { .. } | Asking(_) | Watching(_) | Dumping { .. } => true,
+            Looking { .. }
+            | Draining { .. }
+            | Drained
+            | Asking(_)
+            | Watching(_)
+            | Dumping { .. } => true,
             Fencing { .. } | Killed(_) | Diagnosing => true,
             New | Searching | Explaining | Claiming | Rehearsing | Confirming { .. } => false,
             Preparing | Supervising | Lingering { .. } | Hook { .. } | Gating => false,

@@ -81,8 +81,12 @@ impl Job {
             }
             Draining { ends } => {
                 let is_over = self.net.drain.poll(ends, out);
-                is_over.then(|| self.survey_then(Stage::Step(0)))
+                is_over.then(|| self.survey_then(Stage::AfterDrain))
             }
+            Drained => Some(match self.net.drain.resume_if_asked(out.now()) {
+                Some(ends) => Draining { ends },
+                None => self.enter(Stage::Step(0)),
+            }),
             Asking(_) if self.stop.manager.has_failed() => {
                 Some(self.look_then(Stage::ClientFailed))
             }
@@ -170,6 +174,10 @@ impl Job {
             }
             Stage::Gate if self.net.drain.limit().is_some() => self.drain(),
             Stage::Gate => self.enter(Stage::Step(0)),
+            Stage::AfterDrain => {
+                self.net.drain.look_once_more(out);
+                State::Drained
+            }
             Stage::Step(index) => {
                 self.restart.overlap.note_first_signal();
                 self.net

@@ -29,6 +29,8 @@ pub enum Awaiting {
 /// What the packets of a connection have shown about its last answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sighting {
+    /// A request has come.
+    Asked,
     /// An answer has told the client to close.
     Told,
     /// The client has sent another request all the same.

@@ -74,9 +74,12 @@ impl Clients {
         let Some(client) = self.all.get_mut(&flow) else {
             return;
         };
-        // It is told again with each answer, in vain.
-        if client.sighting != Some(Sighting::Ignored) {
-            client.sighting = Some(sighting);
+        match (sighting, client.sighting) {
+            // The request may be newer than the latest reading.
+            (Sighting::Asked, _) => client.is_at_work = true,
+            // It is told again with each answer, in vain.
+            (_, Some(Sighting::Ignored)) => {}
+            _ => client.sighting = Some(sighting),
         }
     }
 

@@ -6,14 +6,17 @@ use crate::{
 };
 use std::{
     collections::{BTreeMap, HashMap},
+    net::IpAddr,
     time::Duration,
 };
 
 #[derive(Default)]
 pub struct LastAnswers {
     state: State,
-    /// When the latest one was seen to go out.
-    given_at: Option<Duration>,
+    /// When the latest one was seen to go out to each host.
+    given_at: HashMap<IpAddr, Duration>,
+    /// The connections that they were last asked for.
+    flows: Vec<Flow>,
     /// The answers that have followed the last one on each connection.
     stranded: HashMap<Flow, usize>,
 }
@@ -37,10 +40,16 @@ impl LastAnswers {
             State::Unused if flows.is_empty() => {}
             State::Unused | State::Giving => {
                 self.state = State::Giving;
+                self.flows = flows.keys().copied().collect();
                 out.ask(Request::GiveLastAnswers(flows));
             }
             State::Ended | State::Unavailable { .. } => {}
         }
+    }
+
+    /// Asks for the latest sightings, and changes nothing.
+    pub fn catch_up(&mut self, out: &mut Outbox) {
+        self.give(self.flows.iter().map(|&flow| (flow, false)).collect(), out);
     }
 
     pub fn end(&mut self, out: &mut Outbox) {
@@ -54,11 +63,11 @@ impl LastAnswers {
 
     pub fn note_sighting(&mut self, flow: Flow, sighting: Sighting, now: Duration) {
         match sighting {
-            Sighting::Told => self.given_at = Some(now),
+            Sighting::Told => drop(self.given_at.insert(flow.client.ip(), now)),
             Sighting::Stranded(count) => *self.stranded.entry(flow).or_default() += count,
             // A client that stays has read them all.
             Sighting::Ignored => drop(self.stranded.remove(&flow)),
-            Sighting::Pipelined | Sighting::NoRoom | Sighting::Foreign => {}
+            Sighting::Asked | Sighting::Pipelined | Sighting::NoRoom | Sighting::Foreign => {}
         }
     }
 
@@ -97,8 +106,9 @@ impl LastAnswers {
         }
     }
 
-    pub fn given_at(&self) -> Option<Duration> {
-        self.given_at
+    /// Whether one has gone to this host within the time before `now`.
+    pub fn has_gone_to(&self, host: IpAddr, time: Duration, now: Duration) -> bool {
+        self.given_at.get(&host).is_some_and(|&at| now < at + time)
     }
 
     /// How many requests were pipelined behind a last answer, and so have lost theirs.

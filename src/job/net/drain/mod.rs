@@ -23,9 +23,13 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// While nobody waits for the result, as between the switch and the drain.
 const LONG_PAUSE: Duration = Duration::from_millis(200);
 
-/// For this long after the start or a last answer, more are expected. A client that has closed one
-/// connection of its pool takes the next, however long that has been idle.
-const TIME_TO_MOVE: Duration = Duration::from_millis(500);
+/// For this long after its start, a wait takes readings as fast as `PAUSE` allows, whatever they cost.
+const BUSIEST_TIME: Duration = Duration::from_secs(1);
+
+/// A host that has just had a last answer is in business, and may take another connection of its pool
+/// at any moment, however long that has been idle. So those are waited for this many idle times more.
+const IDLE_TIMES_FOR_A_POOL: u32 = 4;
+const LONGEST_FOR_A_POOL: Duration = Duration::from_secs(2);
 
 /// A wait with the gate open gets a line of its own after this long.
 const WORTH_TELLING: Duration = Duration::from_secs(1);
@@ -51,6 +55,10 @@ pub struct Drain {
     tell_at: Option<Duration>,
     has_given_up_on_unseen: bool,
     is_waiting: bool,
+    /// The deadline of the wait before the first signal.
+    ends: Duration,
+    /// A request has been seen since the reading that ended it.
+    was_asked: bool,
     is_finished: bool,
 }
 
@@ -147,7 +155,8 @@ impl Drain {
         }
         self.begin_wait();
         out.announce(Notice::Draining(limit));
-        Some(out.now().saturating_add(limit))
+        self.ends = out.now().saturating_add(limit);
+        Some(self.ends)
     }
 
     fn begin_wait(&mut self) {
@@ -174,6 +183,7 @@ impl Drain {
             Err(fault) => Some(format!("no way to see the connections ({fault})")),
         };
         self.is_finished = left.is_none();
+        self.was_asked = false;
         if let Some(left) = left {
             let limit = duration::show(self.limit.unwrap_or_default());
             let message = format!("the drain has ended after {limit}, with {left}");
@@ -185,21 +195,47 @@ impl Drain {
     fn is_done_with(&self, load: &Load, now: Duration) -> bool {
         let is_past_limit = self.open_ends.is_some_and(|ends| now >= ends);
         let is_given_up = |client: &Client| client.is_endless && is_past_limit;
-        let has_idle_pool = self.is_moving(now) && self.clients.iter().any(Client::may_be_told);
         self.clients.at_work().all(is_given_up)
             && (self.unseen(load) == 0 || self.has_given_up_on_unseen)
-            && !has_idle_pool
+            && !self
+                .clients
+                .iter()
+                .any(|it| self.is_in_a_busy_pool(it, now))
+    }
+
+    fn is_in_a_busy_pool(&self, client: &Client, now: Duration) -> bool {
+        // Behind a hold a pool gets no new connection, so it soon takes those that it has.
+        let idle_times = if self.open_ends.is_some() {
+            1
+        } else {
+            IDLE_TIMES_FOR_A_POOL
+        };
+        let time = self.idle.saturating_mul(idle_times).min(LONGEST_FOR_A_POOL);
+        client.may_be_told()
+            && self
+                .last_answers
+                .has_gone_to(client.connection.peer, time, now)
+    }
+
+    /// The reads between the drain and the first signal take some milliseconds, in which a request may
+    /// have come on an idle connection. This finds out at once, for `resume_if_asked`.
+    pub fn look_once_more(&mut self, out: &mut Outbox) {
+        self.last_answers.catch_up(out);
+    }
+
+    /// Returns its deadline if it goes on.
+    pub fn resume_if_asked(&mut self, now: Duration) -> Option<Duration> {
+        if !self.is_finished || !self.was_asked || now >= self.ends {
+            return None;
+        }
+        self.is_finished = false;
+        self.begin_wait();
+        Some(self.ends)
     }
 
     /// The connections that have no counters to go by.
     fn unseen(&self, load: &Load) -> usize {
         self.clients.handshakes() + load.backlogs + load.on_unix_sockets
-    }
-
-    /// Whether clients are moving to new connections just now.
-    fn is_moving(&self, now: Duration) -> bool {
-        let given_at = self.last_answers.given_at();
-        given_at.is_some_and(|time| now < time + TIME_TO_MOVE)
     }
 
     /// `shared` are the targets' ports that another process serves too.
@@ -215,11 +251,10 @@ impl Drain {
         let now = out.now();
         let is_first = self.began.is_none();
         let began = *self.began.get_or_insert(now);
-        let is_young = now < began + TIME_TO_MOVE;
         self.next_read = if is_first {
             // Only a reading after their diversion can show which connections await a head.
             now
-        } else if is_young || self.is_moving(now) {
+        } else if now < began + BUSIEST_TIME {
             now + PAUSE
         } else if self.is_waiting {
             out.time_to_repeat(self.read_began, PAUSE)
@@ -252,6 +287,7 @@ impl Drain {
             out.notify(Notice::LastAnswers(told));
         }
         for (flow, sighting) in sightings {
+            self.was_asked |= sighting == Sighting::Asked;
             self.clients.note_sighting(flow, sighting);
             self.last_answers.note_sighting(flow, sighting, out.now());
         }

@@ -248,7 +248,7 @@ fn only_a_client_that_is_known_to_wait_has_a_head_next_and_no_other_protocol_sta
 }
 
 #[test]
-fn the_idle_rest_of_a_pool_is_waited_for_while_its_client_is_moving() {
+fn the_idle_rest_of_a_pool_is_waited_for_for_two_seconds_after_a_last_answer_to_its_host() {
     let mut trial = Trial::new();
     trial.connect();
     trial.connect();
@@ -259,7 +259,28 @@ fn the_idle_rest_of_a_pool_is_waited_for_while_its_client_is_moving() {
             it.load.connections.pop();
         }
     });
-    assert_eq!((ended, trial.warnings), (600, vec![]));
+    assert_eq!((ended, trial.warnings), (2100, vec![]));
+
+    let mut trial = Trial::new();
+    trial.connect();
+    trial.sight(0, Sighting::Told);
+    trial.load.connections[0].0.peer = [127, 0, 0, 2].into();
+    assert_eq!(trial.run(|_| {}), 0);
+}
+
+#[test]
+fn it_goes_on_for_a_request_that_comes_just_before_the_first_signal() {
+    let mut trial = Trial::new();
+    trial.connect();
+    trial.run(|_| {});
+    assert_eq!(trial.drain.resume_if_asked(millis(10)), None);
+    trial.sight(0, Sighting::Asked);
+    assert_eq!(trial.drain.resume_if_asked(millis(10_000)), None);
+    assert_eq!(
+        trial.drain.resume_if_asked(millis(10)),
+        Some(millis(10_000))
+    );
+    assert!(!trial.drain.poll(millis(10_000), &mut at(10)));
 }
 
 #[test]

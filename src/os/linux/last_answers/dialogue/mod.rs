@@ -92,7 +92,7 @@ impl Dialogue {
                 answer_at,
                 requests,
             } if answer_at.is_none_or(|at| at == received) => (requests, None),
-            State::Asked { .. } | State::Answering => (0, None),
+            State::Asked { .. } | State::Answering => (0, Some(Sighting::Asked)),
         };
         self.state = State::Asked {
             answer_at: Some(received),

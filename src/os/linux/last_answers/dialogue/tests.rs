@@ -12,6 +12,8 @@ fn last(answer: &str) -> String {
 struct Line {
     dialogue: Dialogue,
     position: Position,
+    requests: usize,
+    /// All the others.
     sightings: Vec<Sighting>,
 }
 
@@ -20,15 +22,18 @@ impl Line {
         Line {
             dialogue: Dialogue::default(),
             position: Position::MAX - 30,
+            requests: 0,
             sightings: Vec::new(),
         }
     }
 
     fn client(&mut self, data: &str) {
-        self.sightings.extend(
-            self.dialogue
-                .note_from_client(self.position, data.as_bytes()),
-        );
+        let sighting = self
+            .dialogue
+            .note_from_client(self.position, data.as_bytes());
+        self.requests += usize::from(sighting == Some(Sighting::Asked));
+        self.sightings
+            .extend(sighting.filter(|it| *it != Sighting::Asked));
     }
 
     /// Returns what goes out.
@@ -63,7 +68,7 @@ fn only_the_first_data_after_a_request_is_a_head() {
     line.client(REQUEST);
     line.client("its body");
     assert_eq!(line.server(ANSWER), last(ANSWER));
-    assert_eq!(line.sightings, [Sighting::Told]);
+    assert_eq!((line.requests, line.sightings), (2, vec![Sighting::Told]));
 }
 
 #[test]
