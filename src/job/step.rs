@@ -31,7 +31,7 @@ impl Job {
             self.net.gate.lift(&mut self.out);
         }
         if is_done {
-            self.net.drain.end_last_answers(&mut self.out);
+            self.net.drain.last_answers.end(&mut self.out);
         }
         self.net
             .gate

@@ -112,7 +112,10 @@ impl Job {
             Watching(_) | Killed(_) => None,
             Diagnosing => out.is_idle().then(|| self.account()),
 
-            Accounting => out.is_idle().then(|| self.await_asker()),
+            Accounting => {
+                let is_counted = self.net.drain.last_answers.poll_end(out) && out.is_idle();
+                is_counted.then(|| self.await_asker())
+            }
             AwaitingAsker { since } => {
                 let is_over =
                     self.stop.stop_cmd.poll_end(since, out) && self.stop.manager.poll_end(out);
@@ -175,7 +178,7 @@ impl Job {
             Stage::Gate if self.net.drain.limit().is_some() => self.drain(),
             Stage::Gate => self.enter(Stage::Step(0)),
             Stage::AfterDrain => {
-                self.net.drain.look_once_more(out);
+                self.net.drain.last_answers.catch_up(out);
                 State::Drained
             }
             Stage::Step(index) => {
@@ -394,7 +397,6 @@ impl Job {
     }
 
     fn account(&mut self) -> State {
-        self.net.drain.end_last_answers(&mut self.out);
         self.tracker.read_statuses(&mut self.out);
         self.net.traffic.count_cuts(&mut self.out);
         State::Accounting
@@ -538,7 +540,7 @@ impl Job {
         self.restart
             .go_back(&self.ready, &self.tracker, &mut self.out);
         self.ready.withdraw();
-        self.net.drain.end_last_answers(&mut self.out);
+        self.net.drain.last_answers.end(&mut self.out);
         State::Turning
     }
 

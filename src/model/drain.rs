@@ -37,6 +37,8 @@ pub enum Sighting {
     Ignored,
     /// The server has sent so many answers after the last one, to requests that were pipelined.
     Stranded(usize),
+    /// A request has come after the server's close.
+    Crossed,
     /// An answer was left alone, since the client had more requests under way.
     Pipelined,
     /// An answer was left alone, since its head had no room for the change.

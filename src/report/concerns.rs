@@ -94,7 +94,7 @@ impl Report<'_> {
         let signal = self.signal_of(server);
         let runs = |program| is_among(&[program], server.process.program());
         let mut targets = self.job.targets().iter();
-        if self.job.net.drain.stranded() > 0 {
+        if self.job.net.drain.last_answers.stranded() > 0 {
             "a client had pipelined requests behind its last answer, and has to send those again"
                 .into()
         } else if self

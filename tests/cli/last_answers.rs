@@ -303,6 +303,26 @@ fn pipelined_requests_are_answered_or_if_they_were_in_flight_already_counted() {
     });
 }
 
+/// A second target keeps the stop going until the request has been sent.
+#[test]
+fn a_request_that_crosses_the_close_of_an_idle_connection_is_counted_as_cut() {
+    sandboxed(&[], |w| {
+        w.start("./shop other gate");
+        w.start(SHOP);
+        let mut client = Client::connect(HERE).unwrap();
+        assert!(client.send("/") && client.is_answered());
+        let job = w.spawn("gracestop stop --name shop --drain forever --require-graceful --json");
+        until("the close", || client.is_closed().then_some(()));
+        assert!(client.send("/") && !client.is_answered());
+        w.open_gate();
+        let json = job.finish().exits(9).json();
+        assert_eq!(
+            (&json["requests"]["crossed"], json.requests().1),
+            (&1.into(), 1)
+        );
+    });
+}
+
 #[test]
 fn a_stream_and_a_download_are_waited_for() {
     sandboxed(&[], |w| {

@@ -144,7 +144,7 @@ impl Load {
         while !is_enough(restarts, &self.losses_since(&before)) {
             restart();
             restarts += 1;
-            self.wait_for(400);
+            self.wait_for(REQUESTS / RESTARTS / 2);
         }
         (restarts, self.losses_since(&before))
     }

@@ -45,7 +45,14 @@ impl Net {
     pub fn requests(&self, targets: &Targets) -> Option<Requests> {
         let was_drained = self.drain.limit().is_some();
         let mut requests = self.traffic.requests(targets, was_drained)?;
-        requests.cut += self.drain.stranded();
+        // The kernel's counters miss a request that comes after the close, but may have the same one.
+        let missed = self
+            .drain
+            .last_answers
+            .crossed()
+            .saturating_sub(requests.crossed);
+        requests.crossed += missed;
+        requests.cut += missed + self.drain.last_answers.stranded();
         Some(requests)
     }
 

@@ -5,10 +5,13 @@ use crate::{
     model::{Code, Flow, NoLastAnswers, Note, Sighting},
 };
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     net::IpAddr,
     time::Duration,
 };
+
+/// A request that crosses the close of an idle connection comes within about this time.
+const TIME_TO_CROSS: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct LastAnswers {
@@ -19,6 +22,10 @@ pub struct LastAnswers {
     flows: Vec<Flow>,
     /// The answers that have followed the last one on each connection.
     stranded: HashMap<Flow, usize>,
+    /// The connections on which a request has come after the server's close.
+    crossed: HashSet<Flow>,
+    /// When they end, once the targets are gone.
+    ends: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -52,6 +59,18 @@ impl LastAnswers {
         self.give(self.flows.iter().map(|&flow| (flow, false)).collect(), out);
     }
 
+    /// For when the targets are gone. Whether they have ended, with all their sightings.
+    pub fn poll_end(&mut self, out: &mut Outbox) -> bool {
+        let State::Giving = self.state else {
+            return true;
+        };
+        let ends = *self.ends.get_or_insert(out.now() + TIME_TO_CROSS);
+        if self.flows.is_empty() || out.poll_deadline(ends) {
+            self.end(out);
+        }
+        false
+    }
+
     pub fn end(&mut self, out: &mut Outbox) {
         if let State::Giving = self.state {
             out.ask(Request::EndLastAnswers);
@@ -65,6 +84,7 @@ impl LastAnswers {
         match sighting {
             Sighting::Told => drop(self.given_at.insert(flow.client.ip(), now)),
             Sighting::Stranded(count) => *self.stranded.entry(flow).or_default() += count,
+            Sighting::Crossed => drop(self.crossed.insert(flow)),
             // A client that stays has read them all.
             Sighting::Ignored => drop(self.stranded.remove(&flow)),
             Sighting::Asked | Sighting::Pipelined | Sighting::NoRoom | Sighting::Foreign => {}
@@ -109,6 +129,11 @@ impl LastAnswers {
     /// Whether one has gone to this host within the time before `now`.
     pub fn has_gone_to(&self, host: IpAddr, time: Duration, now: Duration) -> bool {
         self.given_at.get(&host).is_some_and(|&at| now < at + time)
+    }
+
+    /// How many requests have come after the close of their connection.
+    pub fn crossed(&self) -> usize {
+        self.crossed.len()
     }
 
     /// How many requests were pipelined behind a last answer, and so have lost theirs.

@@ -43,7 +43,8 @@ pub struct Drain {
     limit: Option<Duration>,
     idle: Duration,
     clients: Clients,
-    last_answers: LastAnswers,
+    /// They go on after the drain, until the targets are gone or no longer to be stopped.
+    pub last_answers: LastAnswers,
     /// The latest reading, if it is of the present wait.
     load: Option<Fact<Load>>,
     /// When the present wait had its first reading.
@@ -73,7 +74,7 @@ impl Drain {
 
     /// The same for other targets.
     pub fn start_over(&mut self, out: &mut Outbox) {
-        self.end_last_answers(out);
+        self.last_answers.end(out);
         *self = Drain {
             limit: self.limit,
             idle: self.idle,
@@ -95,11 +96,6 @@ impl Drain {
     pub fn open(&self) -> Option<usize> {
         let load = self.load.as_ref()?.as_ref().ok()?;
         Some(load.connections.len() + self.unseen(load))
-    }
-
-    /// How many pipelined requests have lost their answers to a last answer.
-    pub fn stranded(&self) -> usize {
-        self.last_answers.stranded()
     }
 
     /// Begins the first wait of a hold. Returns its deadline, or `None` if there is no drain.
@@ -218,12 +214,7 @@ impl Drain {
     }
 
     /// The reads between the drain and the first signal take some milliseconds, in which a request may
-    /// have come on an idle connection. This finds out at once, for `resume_if_asked`.
-    pub fn look_once_more(&mut self, out: &mut Outbox) {
-        self.last_answers.catch_up(out);
-    }
-
-    /// Returns its deadline if it goes on.
+    /// have come on an idle connection. Returns its deadline if it goes on for one.
     pub fn resume_if_asked(&mut self, now: Duration) -> Option<Duration> {
         if !self.is_finished || !self.was_asked || now >= self.ends {
             return None;
@@ -291,11 +282,6 @@ impl Drain {
             self.clients.note_sighting(flow, sighting);
             self.last_answers.note_sighting(flow, sighting, out.now());
         }
-    }
-
-    /// They go on after the drain, until the targets are gone or no longer to be stopped.
-    pub fn end_last_answers(&mut self, out: &mut Outbox) {
-        self.last_answers.end(out);
     }
 }
 

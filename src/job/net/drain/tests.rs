@@ -374,7 +374,7 @@ fn answers_behind_a_last_one_are_lost_unless_their_client_stays() {
         trial.sight(index, Sighting::Stranded(2));
     }
     trial.sight(0, Sighting::Ignored);
-    assert_eq!(trial.drain.stranded(), 2);
+    assert_eq!(trial.drain.last_answers.stranded(), 2);
 }
 
 #[test]

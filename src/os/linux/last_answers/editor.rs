@@ -124,6 +124,9 @@ impl Editor<'_> {
             true => dialogue.note_from_server(packet.sequence, packet.data()),
             false => dialogue.note_from_client(packet.acknowledged, packet.data()),
         };
+        if queued.is_outgoing && packet.closes_connection {
+            dialogue.note_close();
+        }
         if let Some(sighting) = sighting {
             self.mailbox.post(&(flow, sighting));
         }

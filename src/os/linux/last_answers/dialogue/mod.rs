@@ -10,6 +10,9 @@ use memchr::memmem;
 const ENDS_OF_REQUEST_LINES: [&[u8]; 2] = [b" HTTP/1.1\r\n", b" HTTP/1.0\r\n"];
 const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
+/// What a client of TLS may send in reply to a close, with a frame of HTTP/2.
+const LONGEST_GOODBYE: usize = 100;
+
 /// The sequence number of a byte that the server sends. It wraps after 4 GiB.
 type Position = u32;
 
@@ -37,6 +40,8 @@ enum State {
         left: Option<u64>,
     },
     Foreign,
+    /// By the server.
+    Closed,
 }
 
 impl Dialogue {
@@ -86,6 +91,8 @@ impl Dialogue {
         let new: usize = ENDS_OF_REQUEST_LINES.iter().map(count).sum();
         let (earlier, sighting) = match self.state {
             State::Foreign => return None,
+            State::Closed if new == 0 && data.len() <= LONGEST_GOODBYE => return None,
+            State::Closed => return Some(Sighting::Crossed),
             State::Told { .. } if new == 0 => return None,
             State::Told { .. } => (0, Some(Sighting::Ignored)),
             State::Asked {
@@ -120,7 +127,15 @@ impl Dialogue {
                 None
             }
             State::Told { left } => self.follow_last_answer(left, advance as u64, data),
-            State::Answering | State::Foreign => None,
+            State::Answering | State::Foreign | State::Closed => None,
+        }
+    }
+
+    /// The server has closed the connection.
+    pub fn note_close(&mut self) {
+        // A request that has come already is in the kernel's counters.
+        if !matches!(self.state, State::Asked { .. } | State::Told { .. }) {
+            self.state = State::Closed;
         }
     }
 

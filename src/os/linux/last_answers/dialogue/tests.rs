@@ -174,6 +174,16 @@ fn the_answers_behind_a_last_one_are_counted_and_its_body_is_not() {
 }
 
 #[test]
+fn a_request_after_the_close_has_crossed_it_and_a_goodbye_has_not() {
+    let mut line = Line::new();
+    line.dialogue.note_close();
+    line.client(&"x".repeat(40));
+    assert_eq!(line.sightings, []);
+    line.client(REQUEST);
+    assert_eq!(line.sightings, [Sighting::Crossed]);
+}
+
+#[test]
 fn the_same_position_four_gigabytes_later_is_not_changed() {
     let mut line = Line::new();
     let began = line.position;
