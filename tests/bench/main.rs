@@ -5,6 +5,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod kept;
 mod overlaps;
 mod races;
 mod restarts;
@@ -18,7 +19,7 @@ use std::{
 type Workload = (&'static str, fn(&World));
 
 /// The short ones come first. `port` and `explain` leave tens of thousands of closed sockets behind.
-const WORKLOADS: [Workload; 13] = [
+const WORKLOADS: [Workload; 14] = [
     ("run", run),
     ("one", one),
     ("find", find),
@@ -26,6 +27,7 @@ const WORKLOADS: [Workload; 13] = [
     ("exe", exe),
     ("restart", restarts::all),
     ("overlap", overlaps::all),
+    ("kept", kept::all),
     ("port", port),
     ("explain", explain),
     ("crowded", crowded),

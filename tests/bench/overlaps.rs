@@ -96,19 +96,13 @@ fn node(w: &World) {
     let server = format!("{PROJECT}/tests/services/plain/server.js");
     let command = format!("node {server} 8080 abrupt");
     restart(w, 8080, "", &command).finish().exits(0);
-    let (drain, ours) = failures_during(|| {
+    let (time, ours) = failures_during(|| {
         repeated(|| {
-            let job = restart(w, 8080, "--overlap", &command);
-            job.wait_until_it_says("draining");
-            let began = Instant::now();
-            job.wait_until_it_says("sent TERM");
-            let time = began.elapsed().as_secs_f64();
-            job.finish().exits(0);
-            time
+            let done = restart(w, 8080, "--overlap", &command).finish();
+            done.exits(0).json().elapsed_ms() as f64 / 1000.0
         })
     });
     w.json("stop --port 8080", 0);
-    verdict("a drain, with busy kept connections", drain, 1.5, " s", "");
 
     // Only in cluster mode does a reload overlap. There it closes the server before it signals.
     let pm2 = format!("env PM2_HOME=pm2 {PROJECT}/target/tools/managers/node_modules/.bin/pm2");
@@ -124,6 +118,6 @@ fn node(w: &World) {
     });
     w.run(&format!("{pm2} kill")).exits(0);
     println!(
-        "Node, {RUNS} restarts: {ours} requests fail; under pm2 reload, which takes {reload:.1} s, {theirs}"
+        "Node, {RUNS} restarts of {time:.1} s: {ours} requests fail; under pm2 reload, which takes {reload:.1} s, {theirs}"
     );
 }

@@ -23,8 +23,9 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// While nobody waits for the result, as between the switch and the drain.
 const LONG_PAUSE: Duration = Duration::from_millis(200);
 
-/// For this long after its start, a wait takes readings as fast as `PAUSE` allows, whatever they cost.
-const BUSIEST_TIME: Duration = Duration::from_secs(1);
+/// For this long after the start of a wait or a last answer, connections are ending fast. Readings may
+/// then take half the time, and not only a tenth.
+const BUSIEST_TIME: Duration = Duration::from_millis(500);
 
 /// A host that has just had a last answer is in business, and may take another connection of its pool
 /// at any moment, however long that has been idle. So those are waited for this many idle times more.
@@ -49,6 +50,8 @@ pub struct Drain {
     load: Option<Fact<Load>>,
     /// When the present wait had its first reading.
     began: Option<Duration>,
+    /// When a last answer was last seen.
+    told_at: Duration,
     read_began: Duration,
     next_read: Duration,
     /// These three are for a hold. The first is the end of all waiting with the gate open.
@@ -245,8 +248,8 @@ impl Drain {
         self.next_read = if is_first {
             // Only a reading after their diversion can show which connections await a head.
             now
-        } else if now < began + BUSIEST_TIME {
-            now + PAUSE
+        } else if now < began.max(self.told_at) + BUSIEST_TIME {
+            now + PAUSE.max(now - self.read_began).min(BUSIEST_TIME)
         } else if self.is_waiting {
             out.time_to_repeat(self.read_began, PAUSE)
         } else {
@@ -275,6 +278,7 @@ impl Drain {
         };
         let told = sightings.iter().filter(|it| it.1 == Sighting::Told).count();
         if told > 0 {
+            self.told_at = out.now();
             out.notify(Notice::LastAnswers(told));
         }
         for (flow, sighting) in sightings {

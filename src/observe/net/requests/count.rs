@@ -48,14 +48,27 @@ pub fn count(
 
     let mut counts = HashMap::new();
     let is_complete = owners.is_complete();
+    let has_queue = has_queue(context.reader, owners, served);
     for Connection { socket, .. } in &reading {
-        let has_no_other_owner = socket.inode == 0 || !is_complete;
+        let has_no_other_owner = socket.inode == 0 && has_queue || !is_complete;
         let by_port = || served.server_of(socket).filter(|_| has_no_other_owner);
         if let Some(pid) = owners.owner(socket).or_else(by_port) {
             *counts.entry(pid).or_default() += 1;
         }
     }
     Ok((counts, idle))
+}
+
+/// Whether a connection that no process has accepted yet may be the targets'. On a port that they
+/// share, as with a new release, it may be in the other's queue.
+fn has_queue(reader: &Reader, owners: &Owners, served: &Served) -> bool {
+    if served.listeners.iter().all(|it| owners.has(it)) {
+        return true;
+    }
+    match reader.sockets(Sockets::Backlogged, None) {
+        Ok(backlogged) => backlogged.iter().any(|it| owners.has(it)),
+        Err(_) => true,
+    }
 }
 
 /// Takes out the connections that a server has made to itself, as etcd does. Their client goes with

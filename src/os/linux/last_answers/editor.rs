@@ -4,10 +4,11 @@
 use super::{
     dialogue::Dialogue,
     mailbox::{Advice, Mailbox},
+    pace::Pace,
     packet::Packet,
     queue::{LONGEST_MESSAGE, Queued},
 };
-use crate::model::Flow;
+use crate::model::{Flow, Sighting};
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::{Errno, retry_on_intr},
@@ -19,6 +20,7 @@ use std::{
         fd::{AsFd, BorrowedFd},
         unix::net::UnixStream,
     },
+    time::Instant,
 };
 
 /// Clients wait for this process, so it goes before other work where it may.
@@ -33,6 +35,7 @@ struct Editor<'a> {
     dialogues: HashMap<Flow, Dialogue>,
     /// Some packets have passed unseen, so the next one of a connection need not be its first.
     has_overflowed: bool,
+    pace: Pace,
     buffer: Vec<u8>,
 }
 
@@ -48,6 +51,7 @@ pub fn run() -> io::Result<()> {
         mailbox: Mailbox::new(stream)?,
         dialogues: HashMap::new(),
         has_overflowed: false,
+        pace: Pace::default(),
         buffer: vec![0; LONGEST_MESSAGE],
     };
 
@@ -120,12 +124,17 @@ impl Editor<'_> {
         }
 
         let dialogue = self.dialogues.entry(flow).or_default();
+        let now = Instant::now();
+        let may_tell = self.pace.allows_another(now);
         let sighting = match queued.is_outgoing {
-            true => dialogue.note_from_server(packet.sequence, packet.data()),
+            true => dialogue.note_from_server(packet.sequence, packet.data(), may_tell),
             false => dialogue.note_from_client(packet.acknowledged, packet.data()),
         };
         if queued.is_outgoing && packet.closes_connection {
             dialogue.note_close();
+        }
+        if sighting == Some(Sighting::Told) {
+            self.pace.note_one(now);
         }
         if let Some(sighting) = sighting {
             self.mailbox.post(&(flow, sighting));

@@ -13,6 +13,7 @@ mod diversion;
 mod editor;
 mod head;
 mod mailbox;
+mod pace;
 mod packet;
 mod queue;
 

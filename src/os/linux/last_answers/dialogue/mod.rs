@@ -108,8 +108,14 @@ impl Dialogue {
         sighting
     }
 
-    /// Takes a packet from the server, whose data begins at this position.
-    pub fn note_from_server(&mut self, at: Position, data: &[u8]) -> Option<Sighting> {
+    /// Takes a packet from the server, whose data begins at this position. Unless it `may_tell`, an
+    /// answer is left as it is.
+    pub fn note_from_server(
+        &mut self,
+        at: Position,
+        data: &[u8],
+        may_tell: bool,
+    ) -> Option<Sighting> {
         let end = at.wrapping_add(data.len() as u32);
         let advance = distance(self.sent_until.unwrap_or(at), end);
         if data.is_empty() || advance <= 0 {
@@ -121,7 +127,9 @@ impl Dialogue {
             State::Asked {
                 answer_at,
                 requests,
-            } if answer_at.is_none_or(|it| it == at) => self.begin_answer(at, data, requests),
+            } if may_tell && answer_at.is_none_or(|it| it == at) => {
+                self.begin_answer(at, data, requests)
+            }
             State::Asked { .. } => {
                 self.state = State::Answering;
                 None

@@ -46,7 +46,7 @@ impl Line {
     fn send_at(&mut self, at: Position, data: &str) -> String {
         let mut data = data.as_bytes().to_vec();
         self.sightings
-            .extend(self.dialogue.note_from_server(at, &data));
+            .extend(self.dialogue.note_from_server(at, &data, true));
         self.dialogue.apply_change(at, &mut data);
         String::from_utf8(data).unwrap()
     }
