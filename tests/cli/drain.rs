@@ -209,6 +209,36 @@ fn the_clients_of_a_full_queue_are_served_or_counted() {
     });
 }
 
+/// Over a real network all SYNs of a burst come before the first ACK. A rule does that here, so a few
+/// clients are left in their handshake, and the others with a SYN cookie.
+#[test]
+#[cfg_attr(feature = "portable", ignore)]
+fn the_clients_that_a_full_queue_has_left_half_way_are_served_under_an_overlap() {
+    sandboxed(&[Tool("nft")], |w| {
+        w.start("./shop web backlog=8 listen=127.0.0.1:8080");
+        let rule = "tcp dport 8080 ip ttl 64 tcp flags & syn == 0 drop";
+        w.run(&format!("nft 'table inet far {{ chain input {{ type filter hook input priority 0; {rule}; }}; }}'")).exits(0);
+        let mut clients =
+            Vec::from_iter((0..60).map(|_| Client::connect("127.0.0.1:8080").unwrap()));
+        assert!(clients.iter_mut().all(|client| client.send("/")));
+
+        let job = w.spawn_restart("--name shop --overlap --drain forever --min-uptime 0 -- ./shop web listen=127.0.0.1:8080");
+        job.wait_until_it_says("draining");
+        // A handshake is silent for longer than an idle connection is waited for.
+        std::thread::sleep(std::time::Duration::from_millis(700));
+        w.run("nft delete table inet far").exits(0);
+        assert_eq!(
+            clients
+                .iter_mut()
+                .map(Client::is_answered)
+                .filter(|it| *it)
+                .count(),
+            60
+        );
+        assert_eq!(job.finish().exits(0).json().requests(), (0, 0));
+    });
+}
+
 #[test]
 #[cfg(feature = "portable")]
 fn where_connections_cannot_be_seen_it_waits_the_whole_time() {

@@ -37,7 +37,8 @@ impl Connection {
         })
     }
 
-    fn address_of(listener: Socket) -> SocketAddr {
+    /// Where this host reaches a listener.
+    pub fn address_of(listener: Socket) -> SocketAddr {
         // IPv6 is often turned off, even for loopback.
         let address = match listener.address {
             any if any.is_unspecified() && listener.v6_only => Ipv6Addr::LOCALHOST.into(),

@@ -1,5 +1,6 @@
 //! Linux: /proc, pidfds and sock_diag.
 
+mod cookies;
 mod diag;
 mod gate;
 mod jars;

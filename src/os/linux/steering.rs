@@ -4,7 +4,7 @@
 //! of the group returns an index. That program outlives gracestop. An index that is out of range
 //! counts for nothing, so the last listener that is left gets every client.
 
-use super::{procfs::Proc, sharing};
+use super::{cookies, procfs::Proc, sharing};
 use crate::{
     model::{OverlapPlan, Pid, Side, Socket},
     os::{inode, probe, raw, users},
@@ -96,7 +96,9 @@ impl Steering {
 
     fn begin(&self, listener: &Listener) -> Result<(), String> {
         let socket = listener.socket;
-        if self.bind_beside(socket).is_err() {
+        let has_no_group = self.bind_beside(socket).is_err();
+        let may_have_cookies = has_no_group && cookies::have_been_sent();
+        if has_no_group {
             listener.with_copy(|copy| sockopt::set_socket_reuseport(copy, true))?;
         }
         // A socket that is bound to a device forms no group with ours. Then the program is gone with
@@ -108,7 +110,15 @@ impl Steering {
             raw::linux::set_option(&member, libc::SOL_SOCKET, SO_DETACH_REUSEPORT_BPF, 0)?;
             raw::linux::attach_reuseport_program(&member, &program)
         };
-        prove().map_err(|errno| explain(socket, errno))
+        prove().map_err(|errno| explain(socket, errno))?;
+        if may_have_cookies {
+            let member = self
+                .bind_beside(socket)
+                .map_err(|errno| explain(socket, errno))?;
+            // Steering works without it, and a firewall may keep this host from its own port.
+            let _ = cookies::keep_valid(member, socket);
+        }
+        Ok(())
     }
 
     fn set_program(&self, socket: Socket, side: Option<Side>) -> rustix::io::Result<()> {
