@@ -117,13 +117,19 @@ const SIGNALS_OF_RUN: &[(&str, &str)] = &[
 ];
 
 const DRAINING: &str = "--drain D is for a server with no graceful shutdown. After the pre-stop hook, \
-a gate turns new connections away, and the first signal waits up to D: until no connection is open, \
-or none has had a request in flight or carried data for 500ms. The gate covers the targets' TCP \
+a gate turns new connections away, and the first signal waits up to D: until no request is in flight, \
+no client is in the queue or in its handshake, and each connection has closed or has been quiet for \
+--drain-idle. With --drain-idle forever, each must close. --drain 0 waits for nothing, changes no \
+answer and warns of nothing. The gate covers the targets' TCP \
 listeners in gracestop's own network namespace, narrowed by --port, and never one that also serves \
 another process. It needs CAP_NET_ADMIN and Linux 5.15; without it, --drain warns and only waits. It \
-is a table of nf_tables that goes with gracestop however that ends, and it lifts by itself if \
-gracestop is suspended for 10s. With that right, the next answer on each connection that a client \
-keeps is held back for up to 5s, and leaves together with the server's close.
+is a table of nf_tables that goes with gracestop however that ends. It lifts at once on Ctrl-Z, and \
+within 10s after STOP.
+
+With that right and a netfilter queue, the next HTTP/1 answer on each connection tells its client to \
+close. For that, gracestop reads request lines and the heads of answers, and keeps and shows nothing of \
+them. It overwrites keep-alive, or else the Date line, or else the version, and no other byte. TLS, \
+HTTP/2, FastCGI, WebSockets and other protocols are not changed, and only waited for.
 
 --stop-cmd takes the place of the first signal. It runs as a hook does, after the drain, and its \
 connections pass the gate after 1s. If it fails, the signal goes out. The signal 0 sends nothing, and \
@@ -156,7 +162,7 @@ With no check, the ports of --port are the check; without those, the release mus
 if the old one listened. It must then stay alive for --min-uptime. A release that is not ready is left \
 as it is.
 
-With --hold-connections, new connections wait at the gate until the release accepts on their port and \
+With --hold-connections, the old release is drained for up to 30s by default. New connections wait at the gate until the release accepts on their port and \
 the URL checks on that port hold, or until restart ends. The old release's ports are among the checks. A \
 client that gives up connecting sooner fails. If a running release cannot be gated, as on a Unix socket, \
 that is an error.
@@ -205,7 +211,7 @@ const JSON: &[(&str, &str)] = &[
     ),
     (
         "requests",
-        "in_flight at the first signal, cut, and crossed, for those that met the close of a kept connection; or null where they could not be counted.",
+        "in_flight at the first signal, the connections that were idle then, cut, and crossed, for those that met the close of a kept connection; or null where they could not be counted.",
     ),
     (
         "started",

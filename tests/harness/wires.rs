@@ -26,6 +26,12 @@ pub struct Server {
 /// How often each kind of client has had each result.
 struct Results(BTreeMap<(String, String), usize>);
 
+/// The folder of its programs.
+pub fn newest_postgresql(w: &World) -> String {
+    let newest = w.sh("ls -dv /usr/lib/postgresql/*/bin | tail -n 1");
+    newest.exits(0).out.trim().to_owned()
+}
+
 pub fn loopback() -> [Route; 2] {
     [("loopback, IPv4", "127.0.0.1"), ("loopback, IPv6", "::1")].map(|(name, host)| Route {
         name,

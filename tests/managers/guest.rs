@@ -1,12 +1,27 @@
 //! A virtual machine with systemd as PID 1, made of this machine's own files and the static binary. It runs this test
-//! program again, for the tests in `systemd`.
+//! program again, for the tests in `systemd` and `traffic`.
 
-use crate::{harness::*, tool};
+use crate::{
+    harness::{
+        wires::{WIRES, newest_postgresql},
+        *,
+    },
+    tool,
+};
 use std::{env, fs, io, process::Stdio};
 
 const INSIDE: &str = "GRACESTOP_TEST_GUEST";
 
-const PROGRAMS: [&str; 12] = [
+/// A link to the newest one of this machine.
+pub const POSTGRES: &str = "/usr/bin/postgres";
+
+const PROGRAMS: [&str; 18] = [
+    "/usr/bin/ip",
+    "/usr/bin/nsenter",
+    "/usr/bin/redis-server",
+    "/usr/bin/unshare",
+    "/usr/sbin/ethtool",
+    "/usr/sbin/nft",
     "/usr/sbin/setcap",
     "/lib/systemd/systemd",
     "/lib/systemd/systemd-shutdown",
@@ -37,9 +52,15 @@ pub fn in_guest(test: impl FnOnce(&World)) {
     test(&World::new());
 }
 
+pub fn load_modules(w: &World, names: &str) {
+    w.sh(&format!(
+        "for name in {names}; do busybox insmod /modules/$name.ko; done"
+    ));
+}
+
 #[test]
 fn systemd() {
-    sandboxed(&[], |w| {
+    sandboxed(&[Root], |w| {
         copy_files(w);
         configure(w);
         w.sh("cd root && find . | cpio --quiet -o -H newc >../initrd")
@@ -59,13 +80,17 @@ fn systemd() {
         let mut qemu = qemu.stdout(Stdio::piped()).spawn().unwrap();
         let console = io::read_to_string(qemu.stdout.take().unwrap()).unwrap();
         assert!(qemu.wait().unwrap().success(), "{console}");
-        for row in console
-            .lines()
-            .filter_map(|line| line.find("| systemd").map(|start| &line[start..]))
-        {
+        for row in console.lines().filter_map(|line| {
+            line.find("| systemd")
+                .or(line.find("| drain"))
+                .map(|start| &line[start..])
+        }) {
             print(&format!("{row}\n"));
         }
-        let all = include_str!("systemd.rs").matches("#[test]").count();
+        let all = [include_str!("systemd.rs"), include_str!("traffic.rs")]
+            .concat()
+            .matches("#[test]")
+            .count();
         assert!(console.contains(&format!("ok. {all} passed")), "{console}");
     });
 }
@@ -73,7 +98,10 @@ fn systemd() {
 fn copy_files(w: &World) {
     let tests = env::current_exe().unwrap().display().to_string();
     let cron = tool("usr/sbin/cron");
-    let programs = [&PROGRAMS[..], &[&tests, &cron]].concat().join(" ");
+    let postgres = newest_postgresql(w) + "/postgres";
+    let programs = [&PROGRAMS[..], &[&tests, &cron, &postgres]]
+        .concat()
+        .join(" ");
     let libraries = w.run(&format!("ldd {programs}")).exits(0).out;
     let libraries = libraries
         .split_whitespace()
@@ -81,10 +109,19 @@ fn copy_files(w: &World) {
     let mut files = Vec::from_iter(libraries.chain(programs.split(' ')).chain(FILES));
     files.sort_unstable();
     files.dedup();
+    let initdb = postgres.replace("bin/postgres", "bin/initdb");
+    w.run(&format!(
+        "{NOBODY} {initdb} --no-sync --no-locale --wal-segsize 1 data"
+    ))
+    .exits(0);
+    // Its settings name a time zone, of which the guest has none.
+    w.write("data/postgresql.conf", "");
     w.sh(&format!(
         "mkdir -p root/usr/bin root/usr/sbin root/usr/lib && cd root &&
          ln -s usr/bin usr/lib . && mkdir -p dev proc sys run var/spool/cron/crontabs &&
          ln -s ../run var/run && mkdir -m 1777 tmp && cp -L --parents {} . &&
+         install -D {WIRES} .{WIRES} && ln -s {postgres} .{POSTGRES} && mv ../data . &&
+         cp -r --parents /usr/share/postgresql/*/timezonesets . &&
          ln -s {cron} usr/sbin/cron && ln -s {gracestop} usr/bin/gracestop &&
          install -D {PROJECT}/target/dist/*/gracestop .{gracestop} &&
          mkdir modules && find {modules} -name '*.ko' -exec cp {{}} modules ';' && chmod -R a+rX .",
@@ -146,7 +183,7 @@ fn configure(w: &World) {
         &format!(
             "[Unit]\nSuccessAction=reboot-immediate\nFailureAction=reboot-immediate\n\
              [Service]\nEnvironment={INSIDE}=true\nStandardOutput=tty\nStandardError=tty\n\
-             ExecStart={} --ignored --test-threads 1 --color never systemd::\n",
+             ExecStart={} --ignored --test-threads 1 --color never systemd:: traffic::\n",
             env::current_exe().unwrap().display()
         ),
     );

@@ -11,6 +11,7 @@ mod pm2;
 mod services;
 mod supervisors;
 mod systemd;
+mod traffic;
 
 use harness::*;
 

@@ -2,7 +2,7 @@
 
 use crate::{
     advice, follow,
-    guest::in_guest,
+    guest::{in_guest, load_modules},
     harness::*,
     services::{Setup, prove, release, tells_of_a_kill},
     stop_in_vain,
@@ -458,13 +458,54 @@ fn an_older_kernel_makes_the_gate_once_it_has_its_modules() {
 
         let modules = "inet_diag tcp_diag unix_diag libcrc32c nfnetlink nf_tables nf_reject_ipv4 nf_reject_ipv6 \
                        nft_reject nft_reject_inet";
-        w.sh(&format!(
-            "for name in {modules}; do busybox insmod /modules/$name.ko; done"
-        ));
+        load_modules(w, modules);
         let new = w.restart(restart, 0).started();
         let knock = "! busybox nc 127.0.0.1 8080 && echo >refused";
         let stop = format!("stop --pid {new} --drain 1s -s WINCH -t 0 --before-kill '{knock}'");
         assert!(has_no_warning(&w.json(&stop, 4)));
         assert!(w.path("refused").exists());
+    });
+}
+
+/// Returns whether a kept connection is told to close in a drain, and the warnings.
+fn drain_a_kept_connection(w: &World) -> (bool, Vec<String>) {
+    let pid = w.start("./shop web listen=127.0.0.1:8080");
+    let mut client = http::Client::connect("127.0.0.1:8080").unwrap();
+    let job = w.spawn(&format!(
+        "gracestop stop --pid {pid} --drain forever --drain-idle forever --json"
+    ));
+    until("a last answer, or a warning", || {
+        assert!(client.send("/") && client.is_answered());
+        (client.is_closing || job.err().contains("only waits")).then_some(())
+    });
+    let is_told = client.is_closing;
+    drop(client);
+    let json = job.finish().exits(0).json();
+    (
+        is_told,
+        json.warnings()
+            .iter()
+            .map(|code| json.warning(code).to_owned())
+            .collect(),
+    )
+}
+
+/// It comes after the test that loads the modules of the gate, and loads those of last answers.
+#[test]
+#[ignore = "runs in the guest"]
+fn an_older_kernel_only_waits_in_a_drain_until_it_has_a_queue_and_either_kind_of_rule() {
+    in_guest(|w| {
+        for modules in ["", "nfnetlink_queue"] {
+            load_modules(w, modules);
+            let (is_told, warnings) = drain_a_kept_connection(w);
+            assert!(
+                !is_told && warnings.len() == 1 && warnings[0].contains("nfnetlink_queue"),
+                "{warnings:?}"
+            );
+        }
+        for modules in ["x_tables nft_compat xt_NFQUEUE", "nft_queue"] {
+            load_modules(w, modules);
+            assert_eq!(drain_a_kept_connection(w), (true, vec![]));
+        }
     });
 }

@@ -10,8 +10,7 @@ pub struct Postgres<'a> {
 
 impl Postgres<'_> {
     pub fn create(w: &World) -> Postgres<'_> {
-        let newest = w.sh("ls -dv /usr/lib/postgresql/*/bin | tail -n 1");
-        let bin = newest.exits(0).out.trim().to_owned();
+        let bin = wires::newest_postgresql(w);
         let postgres = Postgres { w, bin };
         w.run(&postgres.tool("initdb --no-sync")).exits(0);
         postgres
