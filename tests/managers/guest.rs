@@ -98,7 +98,8 @@ fn systemd() {
 fn copy_files(w: &World) {
     let tests = env::current_exe().unwrap().display().to_string();
     let cron = tool("usr/sbin/cron");
-    let postgres = newest_postgresql(w) + "/postgres";
+    let postgres_folder = newest_postgresql(w);
+    let postgres = format!("{postgres_folder}/postgres");
     let programs = [&PROGRAMS[..], &[&tests, &cron, &postgres]]
         .concat()
         .join(" ");
@@ -109,9 +110,8 @@ fn copy_files(w: &World) {
     let mut files = Vec::from_iter(libraries.chain(programs.split(' ')).chain(FILES));
     files.sort_unstable();
     files.dedup();
-    let initdb = postgres.replace("bin/postgres", "bin/initdb");
     w.run(&format!(
-        "{NOBODY} {initdb} --no-sync --no-locale --wal-segsize 1 data"
+        "{NOBODY} {postgres_folder}/initdb --no-sync --no-locale --wal-segsize 1 data"
     ))
     .exits(0);
     // Its settings name a time zone, of which the guest has none.
@@ -121,7 +121,7 @@ fn copy_files(w: &World) {
          ln -s usr/bin usr/lib . && mkdir -p dev proc sys run var/spool/cron/crontabs &&
          ln -s ../run var/run && mkdir -m 1777 tmp && cp -L --parents {} . &&
          install -D {WIRES} .{WIRES} && ln -s {postgres} .{POSTGRES} && mv ../data . &&
-         cp -r --parents /usr/share/postgresql/*/timezonesets . &&
+         cp -r --parents /usr/share/postgresql/*/timezonesets . && mkdir .{postgres_folder}/../lib &&
          ln -s {cron} usr/sbin/cron && ln -s {gracestop} usr/bin/gracestop &&
          install -D {PROJECT}/target/dist/*/gracestop .{gracestop} &&
          mkdir modules && find {modules} -name '*.ko' -exec cp {{}} modules ';' && chmod -R a+rX .",

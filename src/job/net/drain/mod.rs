@@ -9,23 +9,17 @@
 
 mod clients;
 mod last_answers;
+mod readings;
 mod timeout;
 
 use crate::{
     job::{outbox::Outbox, protocol::Notice},
-    model::{Code, Fact, Flow, Load, NoLastAnswers, Note, Port, Sighting, Stop, Task, duration},
+    model::{Code, Fact, Flow, Load, NoLastAnswers, Note, Port, Sighting, Stop, duration},
 };
 use clients::{Client, Clients};
 use last_answers::LastAnswers;
+use readings::Readings;
 use std::time::Duration;
-
-const PAUSE: Duration = Duration::from_millis(20);
-/// While nobody waits for the result, as between the switch and the drain.
-const LONG_PAUSE: Duration = Duration::from_millis(200);
-
-/// For this long after the start of a wait or a last answer, connections are ending fast. Readings may
-/// then take half the time, and not only a tenth.
-const BUSIEST_TIME: Duration = Duration::from_millis(500);
 
 /// A host that has just had a last answer is in business, and may take another connection of its pool
 /// at any moment, however long that has been idle. So those are waited for this many idle times more.
@@ -48,17 +42,11 @@ pub struct Drain {
     pub last_answers: LastAnswers,
     /// The latest reading, if it is of the present wait.
     load: Option<Fact<Load>>,
-    /// When the present wait had its first reading.
-    began: Option<Duration>,
-    /// When a last answer was last seen.
-    told_at: Duration,
-    read_began: Duration,
-    next_read: Duration,
+    readings: Readings,
     /// These three are for a hold. The first is the end of all waiting with the gate open.
     open_ends: Option<Duration>,
     tell_at: Option<Duration>,
     has_given_up_on_unseen: bool,
-    is_waiting: bool,
     /// The deadline of the wait before the first signal.
     ends: Duration,
     /// A request has been seen since the reading that ended it.
@@ -135,7 +123,7 @@ impl Drain {
     /// Whether new clients are waiting for a connection that is not going to end, while there is still
     /// time to wait for it with the gate open.
     pub fn should_open_gate(&self, now: Duration) -> bool {
-        let (Some(Ok(load)), Some(began)) = (&self.load, self.began) else {
+        let (Some(Ok(load)), Some(began)) = (&self.load, self.readings.first_at) else {
             return false;
         };
         let has_time = self.open_ends.is_some_and(|ends| now < ends);
@@ -159,10 +147,8 @@ impl Drain {
     }
 
     fn begin_wait(&mut self) {
-        self.is_waiting = true;
         self.load = None;
-        self.began = None;
-        self.next_read = Duration::ZERO;
+        self.readings.begin_wait();
     }
 
     /// Whether it is over. It takes one reading at least.
@@ -194,12 +180,10 @@ impl Drain {
     fn is_done_with(&self, load: &Load, now: Duration) -> bool {
         let is_past_limit = self.open_ends.is_some_and(|ends| now >= ends);
         let is_given_up = |client: &Client| client.is_endless && is_past_limit;
-        self.clients.at_work().all(is_given_up)
-            && (self.unseen(load) == 0 || self.has_given_up_on_unseen)
-            && !self
-                .clients
-                .iter()
-                .any(|it| self.is_in_a_busy_pool(it, now))
+        let has_work = !self.clients.at_work().all(is_given_up);
+        let has_unseen = self.unseen(load) > 0 && !self.has_given_up_on_unseen;
+        let is_in_a_busy_pool = |client| self.is_in_a_busy_pool(client, now);
+        !has_work && !has_unseen && !self.clients.iter().any(is_in_a_busy_pool)
     }
 
     fn is_in_a_busy_pool(&self, client: &Client, now: Duration) -> bool {
@@ -210,10 +194,8 @@ impl Drain {
             IDLE_TIMES_FOR_A_POOL
         };
         let time = self.idle.saturating_mul(idle_times).min(LONGEST_FOR_A_POOL);
-        client.may_be_told()
-            && self
-                .last_answers
-                .has_gone_to(client.connection.peer, time, now)
+        let host = client.connection.peer;
+        client.may_be_told() && self.last_answers.has_gone_to(host, time, now)
     }
 
     /// The reads between the drain and the first signal take some milliseconds, in which a request may
@@ -234,34 +216,20 @@ impl Drain {
 
     /// `shared` are the targets' ports that another process serves too.
     pub fn read_if_due(&mut self, shared: Vec<Port>, out: &mut Outbox) {
-        if self.limit.is_some() && out.poll_deadline(self.next_read) {
-            self.read_began = out.now();
-            out.read(Task::Load { shared });
+        if self.limit.is_some() {
+            self.readings.take_if_due(shared, out);
         }
     }
 
     /// `is_gated` says that no new connection reaches the targets.
     pub fn note_load(&mut self, load: Fact<Load>, is_gated: bool, out: &mut Outbox) {
-        let now = out.now();
-        let is_first = self.began.is_none();
-        let began = *self.began.get_or_insert(now);
-        self.next_read = if is_first {
-            // Only a reading after their diversion can show which connections await a head.
-            now
-        } else if now < began.max(self.told_at) + BUSIEST_TIME {
-            now + PAUSE.max(now - self.read_began).min(BUSIEST_TIME)
-        } else if self.is_waiting {
-            out.time_to_repeat(self.read_began, PAUSE)
-        } else {
-            out.time_to_repeat(self.read_began, LONG_PAUSE)
-        };
-
+        self.readings.note_end(out);
         if let Ok(load) = &load {
-            self.clients.note(load, self.idle, now);
+            self.clients.note(load, self.idle, out.now());
             self.last_answers
                 .give(self.clients.for_last_answers(is_gated), out);
         }
-        if self.is_waiting && self.clients.iter().any(|it| it.is_kept) {
+        if self.readings.are_awaited && self.clients.iter().any(|it| it.is_kept) {
             self.last_answers.warn_if_unavailable(out);
         }
         self.load = Some(load);
@@ -278,7 +246,7 @@ impl Drain {
         };
         let told = sightings.iter().filter(|it| it.1 == Sighting::Told).count();
         if told > 0 {
-            self.told_at = out.now();
+            self.readings.hurry(out.now());
             out.notify(Notice::LastAnswers(told));
         }
         for (flow, sighting) in sightings {

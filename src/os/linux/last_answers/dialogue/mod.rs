@@ -8,7 +8,6 @@ use crate::model::Sighting;
 use memchr::memmem;
 
 const ENDS_OF_REQUEST_LINES: [&[u8]; 2] = [b" HTTP/1.1\r\n", b" HTTP/1.0\r\n"];
-const LAST_CHUNK: &[u8] = b"0\r\n\r\n";
 
 /// What a client of TLS may send in reply to a close, with a frame of HTTP/2.
 const LONGEST_GOODBYE: usize = 100;
@@ -208,29 +207,36 @@ impl Dialogue {
         }
     }
 
-    /// The server has sent `advance` more bytes, of which `data` are the last. Any heads beyond the
-    /// end of the last answer are for a client that has been told to leave.
+    /// The server has sent `advance` more bytes, of which `data` are the last. Any answers behind the
+    /// last one are for a client that has been told to leave.
     fn follow_last_answer(
         &mut self,
-        left: Option<u64>,
-        advance: u64,
+        mut left: Option<u64>,
+        mut advance: u64,
         data: &[u8],
     ) -> Option<Sighting> {
-        let Some(left) = left else {
-            let has_ended = data == LAST_CHUNK || data.ends_with(&[b"\r\n", LAST_CHUNK].concat());
-            self.state = State::Told {
-                left: has_ended.then_some(0),
+        let mut stranded = 0;
+        while let Some(rest_of_answer) = left.filter(|&left| left < advance) {
+            advance -= rest_of_answer;
+            let next = head::read(&data[data.len().saturating_sub(advance as usize)..]);
+            stranded += usize::from(next != Head::Foreign);
+            left = match next {
+                Head::Final { answer_length, .. } => answer_length,
+                _ => None,
             };
-            return None;
+        }
+        let left = match left {
+            Some(left) => Some(left - advance),
+            None => ends_with_last_chunk(data).then_some(0),
         };
-        self.state = State::Told {
-            left: Some(left.saturating_sub(advance)),
-        };
-        let beyond = advance.saturating_sub(left) as usize;
-        let beyond = &data[data.len().saturating_sub(beyond)..];
-        let heads = memmem::find_iter(beyond, head::START).count();
-        (heads > 0).then_some(Sighting::Stranded(heads))
+        self.state = State::Told { left };
+        (stranded > 0).then_some(Sighting::Stranded(stranded))
     }
+}
+
+fn ends_with_last_chunk(data: &[u8]) -> bool {
+    let before = data.strip_suffix(b"0\r\n\r\n");
+    before.is_some_and(|it| it.is_empty() || it.ends_with(b"\r\n"))
 }
 
 /// It is negative if `to` comes first.

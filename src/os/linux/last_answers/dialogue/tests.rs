@@ -164,7 +164,7 @@ fn the_answers_behind_a_last_one_are_counted_and_its_body_is_not() {
         let mut line = Line::new();
         line.dialogue.note_waiting();
         parts.iter().for_each(|part| line.passes(part));
-        line.passes(&ANSWER.repeat(2));
+        line.passes(&format!("{with_length}{ANSWER}{ANSWER}"));
         line.client(REQUEST);
         assert_eq!(
             line.sightings,

@@ -6,7 +6,7 @@ use httparse::{EMPTY_HEADER, Header, Response, Status};
 use std::ops::Range;
 
 /// A proxy may pass HTTP/1.0 on, over a connection that it keeps.
-pub const START: &[u8] = b"HTTP/1.";
+const START: &[u8] = b"HTTP/1.";
 
 const CONNECTION: &[u8] = b"Connection:";
 const CLOSE: &[u8] = b"close";
