@@ -1,11 +1,17 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Call, Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Launch, NoLastAnswers, Note,
+    Call, Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Inode, Launch, NoLastAnswers, Note,
     OverlapPlan, Pid, Problem, Received, ScriptRole, Side, Sighting, Signal, Socket, Started,
     Surroundings, TargetId, Task, duration::FOREVER,
 };
-use std::{collections::BTreeMap, ffi::OsString, io, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ffi::OsString,
+    io,
+    path::PathBuf,
+    time::Duration,
+};
 
 #[derive(Debug)]
 pub enum Event {
@@ -51,6 +57,8 @@ pub enum Effect {
         program: OsString,
         args: Vec<OsString>,
     },
+    /// See `Firewall::hang_up`.
+    HangUp(HashSet<Inode>),
     /// To the command.
     Forward(Signal),
     SuspendSelf,

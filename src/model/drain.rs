@@ -31,6 +31,8 @@ pub enum Awaiting {
 pub enum Sighting {
     /// A request has come.
     Asked,
+    /// Whether a request or a last answer is under way, each time that changes.
+    UnderWay(bool),
     /// An answer has told the client to close.
     Told,
     /// The client has sent another request all the same.

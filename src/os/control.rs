@@ -2,12 +2,12 @@
 
 use super::PidRef;
 use crate::model::{
-    Call, Claim, Exit, Fact, Fetch, Flow, Gate, Launch, Mark, NoLastAnswers, Note, OverlapPlan,
-    Pid, Process, Received, ScriptRole, Side, Sighting, Signal, Socket, Started, Surroundings,
-    TargetId,
+    Call, Claim, Exit, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, NoLastAnswers, Note,
+    OverlapPlan, Pid, Process, Received, ScriptRole, Side, Sighting, Signal, Socket, Started,
+    Surroundings, TargetId,
 };
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     ffi::{OsStr, OsString},
     io,
     path::Path,
@@ -95,6 +95,9 @@ pub trait Firewall {
 
     /// Ends that, and returns the rest of what has been seen.
     fn end_last_answers(&mut self) -> Vec<(Flow, Sighting)>;
+
+    /// Sends a close on those of these connections that the process holds, if it may be traced.
+    fn hang_up(&mut self, holder: Pid, sockets: &HashSet<Inode>);
 }
 
 /// The new release of a restart, beside the old one. An error says what is in the way.

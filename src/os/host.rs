@@ -12,13 +12,13 @@ use super::{
     witness::Witness,
 };
 use crate::model::{
-    Call, Claim, Fact, Fetch, Flow, Gate, Launch, Mark, NoLastAnswers, Note, OverlapPlan, Pid,
-    Process, Reach, Received, ScriptRole, Side, Sighting, Signal, Socket, Started, Surroundings,
-    TargetId,
+    Call, Claim, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, NoLastAnswers, Note, OverlapPlan,
+    Pid, Process, Reach, Received, ScriptRole, Side, Sighting, Signal, Socket, Started,
+    Surroundings, TargetId,
 };
 use anyhow::Context;
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     ffi::{OsStr, OsString},
     io,
     path::Path,
@@ -379,6 +379,10 @@ impl Firewall for Host {
             self.sightings.extend(last_answers.end());
         }
         std::mem::take(&mut self.sightings)
+    }
+
+    fn hang_up(&mut self, holder: Pid, sockets: &HashSet<Inode>) {
+        back_end::hang_up(holder, sockets);
     }
 }
 

@@ -103,13 +103,15 @@ impl Report<'_> {
             .is_some_and(|all| all.crossed == all.cut)
             && self.job.net.drain.limit().is_some()
         {
-            "each crossed the close of a kept connection, so let its client retry, or put a proxy in between".into()
+            "each crossed the close of a kept connection, so let its client retry, or wait for such connections with --drain-idle".into()
         } else if signal == Signal::KILL {
             "ask with TERM before KILL".into()
         } else if targets.any(|(_, target)| target.was_killed()) {
             "give it more time with -t".into()
+        } else if self.job.net.drain.is_finished() {
+            format!("raise --drain-idle, or make it finish its requests on {signal}")
         } else if self.job.net.drain.limit().is_some() {
-            format!("drain for longer, or make it finish its requests on {signal}")
+            format!("see what has kept the drain, or make it finish its requests on {signal}")
         } else if runs("nginx") && signal != Signal::QUIT {
             "nginx finishes its requests on -s QUIT".into()
         } else if runs("java") {

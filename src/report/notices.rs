@@ -59,6 +59,7 @@ impl Report<'_> {
                 next_in(countdown)
             )),
             Notice::Gated => self.say(self.gate()),
+            &Notice::Draining(duration::FOREVER) => self.say("draining, with no limit"),
             &Notice::Draining(limit) => {
                 self.say(format!("draining for up to {}", duration::show(limit)))
             }

@@ -139,6 +139,11 @@ impl<'a> Runtime<'a> {
                 return Some(self.start_command(&program, &args));
             }
             Effect::Forward(signal) => drop(self.control.kill(self.command?, signal)),
+            Effect::HangUp(sockets) => {
+                for target in self.situation.targets.values() {
+                    self.control.hang_up(target.pid, &sockets);
+                }
+            }
             Effect::Release(id) => self.release(id),
             Effect::SuspendSelf => self.control.suspend(),
             Effect::Notify(notice) => progress.notice(job, &notice),

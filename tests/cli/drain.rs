@@ -1,17 +1,9 @@
 //! `--drain`.
 
-use crate::harness::{http::Client, *};
-
-/// A client whose request is at work until `World::open_gate`.
-fn slow_request(w: &World, address: &str) -> Client {
-    let before = w.events("began").len();
-    let mut client = Client::connect(address).unwrap();
-    assert!(client.send("/slow"));
-    until("the request to begin", || {
-        w.events("began").get(before).cloned()
-    });
-    client
-}
+use crate::harness::{
+    http::{Client, slow_request},
+    *,
+};
 
 #[test]
 #[cfg_attr(feature = "portable", ignore)]
@@ -20,7 +12,7 @@ fn the_signal_waits_for_the_requests_outside_the_grace_period() {
         for (prefix, has_gate) in [("", true), (NOBODY, false)] {
             let _ = std::fs::remove_file(w.path("gate"));
             let pid = w.start("./shop demote web listen=127.0.0.1:8080");
-            let mut client = slow_request(w, "127.0.0.1:8080");
+            let mut client = slow_request(w, "127.0.0.1:8080", "/slow");
             let job = w.spawn(&format!(
                 "{prefix} gracestop stop shop --drain forever --json"
             ));
@@ -45,7 +37,7 @@ fn a_connection_must_have_been_quiet_for_half_a_second() {
     sandboxed(&[], |w| {
         let pid = w.start("./shop web listen=127.0.0.1:8080");
         let mut silent = Client::connect("127.0.0.1:8080").unwrap();
-        let mut client = slow_request(w, "127.0.0.1:8080");
+        let mut client = slow_request(w, "127.0.0.1:8080", "/slow");
         let job = w.spawn("gracestop stop shop --drain forever --json");
         job.wait_until_it_says("draining");
         let last_data = std::time::Instant::now();
@@ -63,7 +55,7 @@ fn a_connection_must_have_been_quiet_for_half_a_second() {
 fn a_drain_that_does_not_end_is_a_warning_and_the_cut_is_counted() {
     sandboxed(&[], |w| {
         w.start("./shop web listen=127.0.0.1:8080");
-        let _client = slow_request(w, "127.0.0.1:8080");
+        let _client = slow_request(w, "127.0.0.1:8080", "/slow");
         let json = w.json("stop shop --drain 0.3 --pre-stop true", 0);
         assert!(
             json.warning("drain_timeout")
@@ -98,7 +90,7 @@ fn a_request_that_has_not_been_accepted_or_is_half_closed_counts() {
 fn a_siblings_requests_are_not_waited_for() {
     sandboxed(&[], |w| {
         w.start("./helper web reuse listen=127.0.0.1:8080");
-        let mut client = slow_request(w, "127.0.0.1:8080");
+        let mut client = slow_request(w, "127.0.0.1:8080", "/slow");
         w.start("./shop web reuse listen=127.0.0.1:8080");
         w.json("stop --name shop --drain forever", 0)
             .warning("no_gate");
@@ -143,10 +135,10 @@ fn an_idle_connection_is_named_or_with_drain_idle_waited_for() {
         }
 
         let _idle = idle_client();
-        let json = w.json("stop shop --drain 1 --drain-idle forever", 0);
+        let json = w.json("stop shop --drain 1.5 --drain-idle forever", 0);
         assert!(
             json.warning("drain_timeout")
-                .contains("1 connection not quiet")
+                .contains("1 connection open and idle; to go on without those, lower --drain-idle")
         );
 
         let (pid, client) = idle_client();
@@ -168,7 +160,7 @@ fn a_drain_of_0_waits_for_nothing_and_warns_of_nothing() {
     sandboxed(&[Root], |w| {
         for prefix in ["", NOBODY] {
             w.start("./shop demote web listen=127.0.0.1:8080");
-            let _client = slow_request(w, "127.0.0.1:8080");
+            let _client = slow_request(w, "127.0.0.1:8080", "/slow");
             let done = w.run(&format!("{prefix} gracestop stop shop --drain 0 --json"));
             assert!(!done.err.contains("draining"));
             let json = done.exits(0).json();

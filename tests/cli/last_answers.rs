@@ -2,7 +2,7 @@
 #![cfg(not(feature = "portable"))]
 
 use crate::harness::{
-    http::{Client, during, server_at},
+    http::{Client, during, server_at, slow_request},
     *,
 };
 use std::{
@@ -71,17 +71,6 @@ impl Kept {
             answers.iter().filter(|is_answered| !**is_answered).count(),
         )
     }
-}
-
-/// A client whose request is at work until `World::open_gate`.
-fn slow_request(w: &World, address: &str) -> Client {
-    let before = w.events("began").len();
-    let mut client = Client::connect(address).unwrap();
-    assert!(client.send("/slow"));
-    until("the request to begin", || {
-        w.events("began").get(before).cloned()
-    });
-    client
 }
 
 /// Returns once a drain has had the two readings after which every next answer is a last one.
@@ -200,7 +189,7 @@ fn no_client_stalls_and_no_rule_is_left_whatever_happens_to_gracestop() {
     sandboxed(NFT, |w| {
         w.start(SHOP);
         let client = Mutex::new(Client::connect(HERE).unwrap());
-        let _busy = slow_request(w, HERE);
+        let _busy = slow_request(w, HERE, "/slow");
         let ask = || {
             let mut client = client.lock().unwrap();
             client.send("/status/200") && client.is_answered()
@@ -324,6 +313,38 @@ fn a_request_that_crosses_the_close_of_an_idle_connection_is_counted_as_cut() {
 }
 
 #[test]
+fn a_last_answer_is_waited_for_however_long_it_pauses() {
+    sandboxed(&[], |w| {
+        w.start(SHOP);
+        let mut client = slow_request(w, HERE, "/slow/pause");
+        let mut witness = Client::connect(HERE).unwrap();
+        assert!(witness.send("/") && witness.is_answered());
+        let job = w.spawn("gracestop stop --name shop --drain forever -v");
+        wait_for_last_answers(&mut witness);
+        job.wait_until_it_says("told 1 kept");
+        w.open_gate();
+        assert!(client.is_answered() && client.is_closing);
+        job.finish().exits(0);
+    });
+}
+
+/// As `ab -k` does.
+#[test]
+fn a_client_that_waits_for_the_close_after_its_last_answer_gets_it_from_a_server_that_goes_on() {
+    sandboxed(&[Root], |w| {
+        let pid = w.start(SHOP);
+        let _busy = slow_request(w, HERE, "/slow");
+        let mut client = Client::connect(HERE).unwrap();
+        let job = w.spawn("gracestop stop --name shop --drain forever --require-graceful");
+        wait_for_last_answers(&mut client);
+        until("the close", || client.is_closed().then_some(()));
+        w.assert_untouched(pid);
+        w.open_gate();
+        job.finish().exits(0);
+    });
+}
+
+#[test]
 fn a_stream_and_a_download_are_waited_for() {
     sandboxed(&[], |w| {
         w.start(SHOP);
@@ -352,7 +373,7 @@ fn a_hold_drains_by_default_and_new_clients_do_not_wait_for_a_connection_that_go
             w.json("stop --name shop --ok absent", 0);
             w.start(&format!("{SHOP} id=old"));
             // As on an idle WebSocket, the client has spoken last.
-            let mut busy = slow_request(w, HERE);
+            let mut busy = slow_request(w, HERE, "/slow");
             let job = w.spawn_restart(&format!(
                 "--name shop --hold-connections {option} --min-uptime 0 -- {SHOP} id=new"
             ));

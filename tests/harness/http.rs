@@ -1,6 +1,6 @@
 //! Just enough of an HTTP client.
 
-use super::until;
+use super::{World, until};
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
     net::TcpStream,
@@ -87,6 +87,17 @@ impl Client {
             && self.stream.read_exact(&mut body).is_ok()
             && &body == b"done"
     }
+}
+
+/// A client whose request for a slow path of the stand-in is at work until `World::open_gate`.
+pub fn slow_request(w: &World, address: &str, path: &str) -> Client {
+    let before = w.events("began").len();
+    let mut client = Client::connect(address).unwrap();
+    assert!(client.send(path));
+    until("the request to begin", || {
+        w.events("began").get(before).cloned()
+    });
+    client
 }
 
 #[track_caller]

@@ -438,6 +438,7 @@ impl StandIn {
     /// `/drop` does the same and then closes the connection with no answer. `/status/N` logs
     /// `checked`, and has that status until `World::open_gate`. `/work` takes 20 ms, and logs `worked`.
     /// `/stream` sends a byte every 10 ms until then, `/download` sends 20 MB, and both end in `end`.
+    /// `/pause` waits 1.5 s in the middle of its body.
     fn answer_requests(&self, mut stream: impl Read + Write + Copy) {
         let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
         while let Some(request) = lines.next() {
@@ -480,6 +481,13 @@ impl StandIn {
                 "HTTP/1.1 {status} OK\r\nServer: {}\r\nLocation: /\r\nConnection: keep-alive\r\nContent-Length: 4\r\n\r\ndone",
                 self.id()
             );
+            if request.contains("/pause") {
+                let (first, last) = answer.split_at(answer.len() - 2);
+                let _ = stream.write_all(first.as_bytes());
+                thread::sleep(Duration::from_millis(1500));
+                let _ = stream.write_all(last.as_bytes());
+                continue;
+            }
             if request.contains("/drop") || stream.write_all(answer.as_bytes()).is_err() {
                 return;
             }

@@ -3,9 +3,9 @@
 use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
 use crate::{
     model::{
-        Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Launch, Mark, NoLastAnswers, Note,
-        OverlapPlan, Pid, Process, Reach, Received, ScriptRole, Side, Sighting, Signal, Socket,
-        Started, Surroundings, TargetId,
+        Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Inode, Launch, Mark,
+        NoLastAnswers, Note, OverlapPlan, Pid, Process, Reach, Received, ScriptRole, Side,
+        Sighting, Signal, Socket, Started, Surroundings, TargetId,
         duration::{self, FOREVER},
     },
     os::{
@@ -14,7 +14,7 @@ use crate::{
     },
 };
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     ffi::{OsStr, OsString},
     io,
     path::Path,
@@ -247,6 +247,10 @@ impl Firewall for Fake {
         let network = &mut self.machine().network;
         network.last_answers.clear();
         std::mem::take(&mut network.sightings)
+    }
+
+    fn hang_up(&mut self, _: Pid, _: &HashSet<Inode>) {
+        unreachable!("each invented client closes after its last answer")
     }
 }
 

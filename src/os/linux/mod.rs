@@ -2,6 +2,7 @@
 
 mod cookies;
 mod diag;
+mod duplicates;
 mod gate;
 mod jars;
 mod knock;
@@ -15,7 +16,6 @@ mod nftables;
 mod pidfd;
 mod procfs;
 mod procs;
-mod quickack;
 mod records;
 mod rules;
 mod sharing;
@@ -25,6 +25,7 @@ mod table;
 mod traffic;
 mod unix;
 
+pub use duplicates::hang_up;
 pub use gate::GateTable;
 pub use last_answers::{LastAnswers, run_if_editor};
 pub use marking::mark;

@@ -1,9 +1,9 @@
 //! The facts about sockets.
 
 use super::{
-    knock,
+    duplicates, knock,
     procs::{Linux, malformed},
-    quickack, records, sockets, traffic,
+    records, sockets, traffic,
 };
 use crate::{
     model::{Connection, Fact, Inode, Pid, Socket},
@@ -58,7 +58,7 @@ impl Net for Linux {
     }
 
     fn acknowledges_at_once(&self, pid: Pid, among: &HashSet<Inode>) -> Fact<Vec<(Inode, bool)>> {
-        quickack::read(&self.proc, pid, among)
+        duplicates::read_quickack(&self.proc, pid, among)
     }
 
     fn knock(&self, listener: Socket) -> Fact<Box<dyn Knock>> {

@@ -1,7 +1,10 @@
 //! What only Linux has. Each of these types has no value, since making one fails.
 
-use crate::model::{Flow, Gate, NoLastAnswers, OverlapPlan, Side, Sighting, Socket};
-use std::{collections::BTreeMap, io};
+use crate::model::{Flow, Gate, Inode, NoLastAnswers, OverlapPlan, Pid, Side, Sighting, Socket};
+use std::{
+    collections::{BTreeMap, HashSet},
+    io,
+};
 
 const NEEDS_LINUX: &str = "it needs Linux 5.15";
 
@@ -40,6 +43,8 @@ impl LastAnswers {
         match self {}
     }
 }
+
+pub fn hang_up(_: Pid, _: &HashSet<Inode>) {}
 
 pub fn run_if_editor() -> Option<io::Result<()>> {
     None

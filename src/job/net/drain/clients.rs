@@ -1,6 +1,6 @@
 //! Following the targets' connections through a drain: which are at work, and which will not end.
 
-use crate::model::{Awaiting, Connection, Flow, Load, Phase, Sighting, Socket};
+use crate::model::{Awaiting, Connection, Flow, Inode, Load, Phase, Sighting, Socket};
 use std::{
     collections::{BTreeMap, HashSet},
     time::Duration,
@@ -12,6 +12,9 @@ const LONGEST_ANSWER: Duration = Duration::from_secs(1);
 
 /// A client that speaks again sooner after an answer may only be setting up TLS.
 const LONGEST_HANDSHAKE: Duration = Duration::from_millis(400);
+
+/// What a client gets to close by itself after a last answer.
+const TIME_TO_CLOSE: Duration = Duration::from_millis(500);
 
 /// A server may leak a connection that its client has closed, so `--drain-idle` does not apply to it.
 const IDLE_WHEN_HALF_CLOSED: Duration = Duration::from_millis(500);
@@ -29,6 +32,9 @@ pub struct Client {
     pub connection: Connection,
     pub sighting: Option<Sighting>,
     awaiting: Awaiting,
+    /// Its packets have shown a request or an answer that has not ended.
+    is_under_way: bool,
+    was_hung_up: bool,
     /// It was there at the first reading of this wait.
     pub is_early: bool,
     /// It has work under way, or has not been quiet for long enough.
@@ -77,6 +83,10 @@ impl Clients {
         match (sighting, client.sighting) {
             // The request may be newer than the latest reading.
             (Sighting::Asked, _) => client.is_at_work = true,
+            (Sighting::UnderWay(is_under_way), _) => {
+                client.is_under_way = is_under_way;
+                client.is_at_work |= is_under_way;
+            }
             // It is told again with each answer, in vain.
             (_, Some(Sighting::Ignored)) => {}
             _ => client.sighting = Some(sighting),
@@ -103,6 +113,20 @@ impl Clients {
         }
     }
 
+    /// Those whose last answer has ended a while ago, and whose client has neither closed nor asked
+    /// again. It may be waiting for the close that the answer has promised. Each is returned once.
+    pub fn take_those_to_hang_up(&mut self) -> HashSet<Inode> {
+        let mut sockets = HashSet::new();
+        for client in self.all.values_mut() {
+            let has_ended = client.sighting == Some(Sighting::Told) && !client.is_busy();
+            if has_ended && client.silence() >= TIME_TO_CLOSE && !client.was_hung_up {
+                client.was_hung_up = true;
+                sockets.insert(client.connection.socket.inode);
+            }
+        }
+        sockets
+    }
+
     /// Those that can be given a last answer, as `Request::GiveLastAnswers` takes them. While new
     /// connections still come, a client that is told to close makes another, so that is done once.
     pub fn for_last_answers(&self, is_gated: bool) -> BTreeMap<Flow, bool> {
@@ -127,6 +151,8 @@ impl Client {
             connection,
             sighting: None,
             awaiting: Awaiting::No,
+            is_under_way: false,
+            was_hung_up: false,
             is_early: false,
             is_at_work: false,
             is_endless: false,
@@ -149,7 +175,7 @@ impl Client {
         if connection.phase != Phase::Open {
             idle = idle.min(IDLE_WHEN_HALF_CLOSED);
         }
-        let silence = connection.since_data_in.min(connection.since_data_out);
+        let silence = self.silence();
         self.is_at_work = self.is_busy() || self.is_opening() || silence < idle;
 
         let is_sending = news.bytes_out > 0 || connection.has_unacknowledged;
@@ -159,13 +185,24 @@ impl Client {
         let since_answer = now - self.answered_at.unwrap_or(now);
         self.is_kept |= news.bytes_in > 0 && since_answer >= LONGEST_HANDSHAKE;
         let goes_on = since_answer >= LONGEST_ANSWER && (is_sending || news.bytes_in > 0);
-        let lingers = self.is_at_work && !self.is_busy() && silence >= LONGEST_ANSWER;
+        let lingers = self.is_at_work && !self.awaits_answer() && silence >= LONGEST_ANSWER;
         self.is_endless |= goes_on || lingers;
     }
 
     /// A request is in flight, or an answer is on its way.
     fn is_busy(&self) -> bool {
-        self.awaits_answer() || self.connection.has_unacknowledged
+        self.awaits_answer() || self.is_under_way || self.connection.has_unacknowledged
+    }
+
+    fn silence(&self) -> Duration {
+        self.connection
+            .since_data_in
+            .min(self.connection.since_data_out)
+    }
+
+    /// Whether only a long `--drain-idle` could keep it at work.
+    pub fn is_idle(&self) -> bool {
+        !self.is_busy() && self.silence() >= LONGEST_ANSWER
     }
 
     pub fn awaits_answer(&self) -> bool {

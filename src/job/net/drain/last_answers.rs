@@ -87,7 +87,7 @@ impl LastAnswers {
             Sighting::Crossed => drop(self.crossed.insert(flow)),
             // A client that stays has read them all.
             Sighting::Ignored => drop(self.stranded.remove(&flow)),
-            Sighting::Asked | Sighting::Pipelined | Sighting::NoRoom | Sighting::Foreign => {}
+            _ => {}
         }
     }
 

@@ -13,7 +13,10 @@ mod readings;
 mod timeout;
 
 use crate::{
-    job::{outbox::Outbox, protocol::Notice},
+    job::{
+        outbox::Outbox,
+        protocol::{Effect, Notice},
+    },
     model::{Code, Fact, Flow, Load, NoLastAnswers, Note, Port, Sighting, Stop, duration},
 };
 use clients::{Client, Clients};
@@ -253,6 +256,10 @@ impl Drain {
             self.was_asked |= sighting == Sighting::Asked;
             self.clients.note_sighting(flow, sighting);
             self.last_answers.note_sighting(flow, sighting, out.now());
+        }
+        let sockets = self.clients.take_those_to_hang_up();
+        if !sockets.is_empty() {
+            out.emit(Effect::HangUp(sockets));
         }
     }
 }

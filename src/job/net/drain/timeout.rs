@@ -16,6 +16,7 @@ enum Cause {
     Kept,
     Request,
     Data,
+    Idle,
     Handshake,
     Backlog,
     Unix,
@@ -51,6 +52,7 @@ fn cause_of(client: &Client) -> Cause {
         None if client.is_kept => Cause::Kept,
         _ if client.is_opening() => Cause::Handshake,
         _ if client.awaits_answer() => Cause::Request,
+        _ if client.is_idle() => Cause::Idle,
         _ => Cause::Data,
     }
 }
@@ -66,7 +68,8 @@ fn describe(cause: Cause, count: usize) -> String {
         Cause::Pipelined => format!("{connections} with pipelined requests"),
         Cause::Kept => format!("{} still in use", plural(count, "kept connection")),
         Cause::Request => format!("about {} still in flight", plural(count, "request")),
-        Cause::Data => format!("{connections} not quiet for long enough"),
+        Cause::Data => format!("{connections} still carrying data"),
+        Cause::Idle => format!("{connections} open and idle"),
         Cause::Handshake => format!("{} half way through the handshake", plural(count, "client")),
         Cause::Backlog => "clients that the server has yet to accept".into(),
         Cause::Unix => format!("{connections} still open on a Unix socket"),
@@ -92,6 +95,7 @@ fn cure(cause: Cause, obstacle: Option<&str>) -> String {
         (Cause::Data, _) => {
             "for a download, raise --drain; for a stream that never ends, lower it".into()
         }
+        (Cause::Idle, _) => "to go on without those, lower --drain-idle".into(),
         (Cause::Unix, _) => "to leave those out, name the ports that count with --port".into(),
     }
 }

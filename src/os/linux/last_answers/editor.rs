@@ -82,7 +82,12 @@ impl Editor<'_> {
         for advice in self.mailbox.exchange() {
             match advice {
                 Advice::Waiting(_) if self.has_overflowed => {}
-                Advice::Waiting(flow) => self.dialogues.entry(flow).or_default().note_waiting(),
+                Advice::Waiting(flow) => {
+                    let dialogue = self.dialogues.entry(flow).or_default();
+                    dialogue.note_waiting();
+                    self.mailbox
+                        .post(&(flow, Sighting::UnderWay(dialogue.is_under_way())));
+                }
                 Advice::Forget(flow) => drop(self.dialogues.remove(&flow)),
             }
         }
@@ -124,6 +129,7 @@ impl Editor<'_> {
         }
 
         let dialogue = self.dialogues.entry(flow).or_default();
+        let was_under_way = dialogue.is_under_way();
         let now = Instant::now();
         let may_tell = self.pace.allows_another(now);
         let sighting = match queued.is_outgoing {
@@ -138,6 +144,10 @@ impl Editor<'_> {
         }
         if let Some(sighting) = sighting {
             self.mailbox.post(&(flow, sighting));
+        }
+        if dialogue.is_under_way() != was_under_way {
+            self.mailbox
+                .post(&(flow, Sighting::UnderWay(!was_under_way)));
         }
         let is_changed =
             queued.is_outgoing && dialogue.apply_change(packet.sequence, packet.data());

@@ -35,11 +35,10 @@ enum State {
         requests: usize,
     },
     /// The last answer has begun, and so many of its bytes are to come, if that is known.
-    Told {
-        left: Option<u64>,
-    },
+    Told { left: Option<u64> },
+    /// Nothing more that it carries is of interest.
     Foreign,
-    /// By the server.
+    /// By the server, between two exchanges.
     Closed,
 }
 
@@ -63,6 +62,15 @@ impl Dialogue {
                 requests: 1,
             },
         };
+    }
+
+    /// Whether a request awaits its final answer, or a last answer its end, however long they pause.
+    pub fn is_under_way(&self) -> bool {
+        match self.state {
+            State::Asked { requests, .. } => requests > 0,
+            State::Told { left } => left != Some(0),
+            State::Answering | State::Foreign | State::Closed => false,
+        }
     }
 
     /// Some packets may have passed unseen.
@@ -140,10 +148,15 @@ impl Dialogue {
 
     /// The server has closed the connection.
     pub fn note_close(&mut self) {
-        // A request that has come already is in the kernel's counters.
-        if !matches!(self.state, State::Asked { .. } | State::Told { .. }) {
-            self.state = State::Closed;
-        }
+        // In the middle of an exchange, the client may only be sending the rest of its request.
+        self.state = match self.state {
+            State::Asked { .. }
+            | State::Told {
+                left: None | Some(1..),
+            }
+            | State::Foreign => State::Foreign,
+            _ => State::Closed,
+        };
     }
 
     /// Makes whatever part of the change falls on this data from the server. False if none does.

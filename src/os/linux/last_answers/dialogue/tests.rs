@@ -184,6 +184,26 @@ fn a_request_after_the_close_has_crossed_it_and_a_goodbye_has_not() {
 }
 
 #[test]
+fn an_exchange_is_under_way_from_its_request_to_the_end_of_its_last_answer() {
+    let in_chunks = "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n";
+    let not_modified = ANSWER.replace("200", "304").replace("done", "");
+    let answers = [
+        vec![&ANSWER[..ANSWER.len() - 2], "ne"],
+        vec![in_chunks, "2\r\n10\r\n", "0\r\n\r\n"],
+        vec!["HTTP/1.1 100 Continue\r\n\r\n", &not_modified],
+    ];
+    for parts in answers {
+        let mut line = Line::new();
+        line.client(REQUEST);
+        for part in parts {
+            assert!(line.dialogue.is_under_way());
+            line.server(part);
+        }
+        assert!(!line.dialogue.is_under_way());
+    }
+}
+
+#[test]
 fn the_same_position_four_gigabytes_later_is_not_changed() {
     let mut line = Line::new();
     let began = line.position;

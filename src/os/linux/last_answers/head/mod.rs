@@ -81,6 +81,8 @@ fn read_final(head: &[u8], answer: &Response) -> Head {
     } else {
         return Head::NoRoom;
     };
+    let has_no_body = matches!(answer.code, Some(204 | 304));
+    let body_length = if has_no_body { Some(0) } else { body_length };
     Head::Final {
         change,
         answer_length: body_length.map(|body| body.saturating_add(head.len() as u64)),
