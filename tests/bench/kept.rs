@@ -13,63 +13,66 @@ const REST: Duration = Duration::from_secs(1);
 /// as two cores can bear with some to spare, and then so short that they have none.
 const LOADS: [(usize, usize); 3] = [(8, 50), (2000, 250), (2000, 50)];
 
+/// By default, last answers have the second of `--min-uptime` before the drain begins.
+const WAYS: [&str; 2] = ["", "--min-uptime 0"];
+
 pub fn all(w: &World) {
-    let command = format!("node {PROJECT}/tests/services/plain/server.js 8080 abrupt");
-    let restart = |options: &str| {
-        w.spawn(&format!(
-            "gracestop restart --port 8080 --log /dev/null --min-uptime 0 {options} -- {command}"
-        ))
-    };
     for (connections, ms) in LOADS {
-        restart("").finish().exits(0);
+        restart(w, "").finish().exits(0);
         let clients = w.spawn(&format!(
             "{PROJECT}/target/tools/client -clients {connections} -ms {ms}"
         ));
         // Until all have connected, and both programs are warm.
         sleep(10 * REST);
-
-        let mut drains = Vec::new();
-        let began = Instant::now();
-        let (lost, all, slowest) = results_during(&clients, || {
-            for _ in 0..DEPLOYS {
-                let job = restart("--overlap");
-                job.wait_until_it_says("new connections go to");
-                let switched = Instant::now();
-                job.wait_until_it_says("sent TERM");
-                drains.push(switched.elapsed().as_secs_f64());
-                job.finish().exits(0);
-                sleep(REST);
-            }
-        });
-        let time = began.elapsed();
-        let (_, _, calm) = results_during(&clients, || sleep(time));
+        for way in WAYS {
+            println!("{connections} kept connections, requests of {ms} ms, --overlap {way}");
+            deploy(w, &clients, way);
+        }
         clients.kill_group();
         w.json("stop --port 8080", 0);
-
-        let load = format!("{connections} kept, {ms} ms");
-        verdict(
-            &format!("requests lost, {load}"),
-            lost as f64,
-            0.0,
-            "",
-            &format!("of {all}"),
-        );
-        let detail = format!("more than {calm:.0} ms with no restart");
-        verdict(
-            &format!("slowest request, {load}"),
-            slowest - calm,
-            50.0,
-            " ms",
-            &detail,
-        );
-        verdict(
-            &format!("switch to TERM, {load}"),
-            median(drains.into_iter()),
-            0.3,
-            " s",
-            "",
-        );
     }
+}
+
+fn restart(w: &World, options: &str) -> Job {
+    let command = format!("node {PROJECT}/tests/services/plain/server.js 8080 abrupt");
+    w.spawn(&format!(
+        "gracestop restart --port 8080 --log /dev/null {options} -- {command}"
+    ))
+}
+
+fn deploy(w: &World, clients: &Job, way: &str) {
+    let mut drains = Vec::new();
+    let began = Instant::now();
+    let (lost, all, slowest) = results_during(clients, || {
+        for _ in 0..DEPLOYS {
+            let job = restart(w, &format!("--overlap {way}"));
+            job.wait_until_it_says("draining");
+            let began = Instant::now();
+            job.wait_until_it_says("sent TERM");
+            drains.push(began.elapsed().as_secs_f64());
+            job.finish().exits(0);
+            sleep(REST);
+        }
+    });
+    let time = began.elapsed();
+    let (_, _, calm) = results_during(clients, || sleep(time));
+
+    verdict(
+        "  requests lost",
+        lost as f64,
+        0.0,
+        "",
+        &format!("of {all}"),
+    );
+    let detail = format!("more than {calm:.0} ms with no restart");
+    verdict(
+        "  the slowest request",
+        slowest - calm,
+        50.0,
+        " ms",
+        &detail,
+    );
+    verdict("  the drain", median(drains.into_iter()), 0.3, " s", "");
 }
 
 /// How many requests have failed, of how many, and the milliseconds of the slowest.
