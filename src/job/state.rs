@@ -3,8 +3,8 @@
 //! ```text
 //! list     Searching  Explaining
 //! wait     Searching  Watching  Accounting  FinalLook; or with a check, Searching  Probing
-//! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Asking...  Hook  Dumping
-//!          Fencing  Killed  Accounting  Settling  FinalLook
+//! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Drained  Asking...  Hook
+//!          Dumping  Fencing  Killed  Accounting  Settling  FinalLook
 //! restart  as stop, with Claiming after the search, and then Launching  Probing
 //! managed  as stop or restart, with one Asking that sends nothing, and no Launching
 //! overlap  Searching  Claiming  Rehearsing  Confirming  Steering  Starting  Overlapping, and then as stop

@@ -65,7 +65,10 @@ fn the_goodbye_of_java_on_tls_is_no_request() {
         w.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout key.pem -out cert.pem").exits(0);
         w.run("keytool -importcert -noprompt -file cert.pem -keystore trust.p12 -storepass secret")
             .exits(0);
-        let server = start(w, &format!("node {PLAIN}/protocols.js server tls1.3"));
+        let server = start(
+            w,
+            &format!("node {PLAIN}/protocols.js server tls1.3 polite"),
+        );
         let trust =
             "-Djavax.net.ssl.trustStore=trust.p12 -Djavax.net.ssl.trustStorePassword=secret";
         start(

@@ -1,24 +1,28 @@
 import java.io.IOException;
-import java.net.URI;
-import java.net.http.HttpClient;
-import java.net.http.HttpRequest;
-import java.net.http.HttpResponse;
+import java.net.Socket;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
+import javax.net.ssl.SSLSocketFactory;
 
-/** Four clients that make one request over TLS each, and then keep their connections. */
+/** Four clients that make one request over TLS each, and say goodbye when the server has. */
 public final class IdleClient {
-    private static final List<HttpClient> CLIENTS = new ArrayList<>();
+    private static final String REQUEST = "GET /quick HTTP/1.1\r\nHost: localhost\r\n\r\n";
 
     private IdleClient() {}
 
-    public static void main(String[] args) throws IOException, InterruptedException {
-        HttpRequest request = HttpRequest.newBuilder(URI.create("https://localhost:8080/quick")).build();
+    public static void main(String[] args) throws IOException {
+        List<Socket> sockets = new ArrayList<>();
         for (int i = 0; i < 4; i++) {
-            CLIENTS.add(HttpClient.newHttpClient());
-            CLIENTS.get(i).send(request, HttpResponse.BodyHandlers.ofString());
+            Socket socket = SSLSocketFactory.getDefault().createSocket("localhost", 8080);
+            socket.getOutputStream().write(REQUEST.getBytes(StandardCharsets.US_ASCII));
+            socket.getInputStream().read();
+            sockets.add(socket);
         }
         System.out.println("> ready");
-        Thread.sleep(Long.MAX_VALUE);
+        for (Socket socket : sockets) {
+            socket.getInputStream().readAllBytes();
+            socket.close();
+        }
     }
 }

@@ -1,5 +1,6 @@
 // A server, and eight clients of it, for protocols other than plain HTTP/1.1.
 // Usage: node protocols.js server|clients PROTOCOL PATH...
+// A server of TLS with the path `polite` says goodbye to its clients on TERM.
 // Each client asks for the paths in turn. Nothing but /quick is ever answered in full.
 const fs = require("fs");
 const http2 = require("http2");
@@ -14,6 +15,16 @@ function answer(request, response) {
     console.log("> started");
 }
 
+// It reads each client's reply to that, and exits when all have gone.
+function sayGoodbyeOnTerm(server) {
+    const sockets = [];
+    server.on("secureConnection", (socket) => sockets.push(socket));
+    process.on("SIGTERM", () => {
+        sockets.forEach((socket) => socket.end());
+        server.unref();
+    });
+}
+
 function serve() {
     const tls = version && {
         key: fs.readFileSync("key.pem"),
@@ -22,6 +33,7 @@ function serve() {
     };
     const server = protocol === "h2" ? http2.createServer(answer) : http.createServer({ ...tls }, answer);
     server.keepAliveTimeout = 60000;
+    if (paths.includes("polite")) sayGoodbyeOnTerm(server);
     server.listen(8080, "127.0.0.1", () => console.log("> ready"));
 }
 
