@@ -98,6 +98,11 @@ impl Ledger {
 
     /// The latest reading is the last before the first signal.
     pub fn note_first_signal(&mut self) {
+        // Unless a hook has cut requests, these are the ordinary ends of connections during a drain. The
+        // last words of a client on TLS or HTTP/2 can look like a request.
+        if self.losses.iter().all(|loss| loss.cut != Cut::Clear) {
+            self.losses.clear();
+        }
         for Entry { reading, .. } in self.open.values_mut() {
             reading.predates_signal = reading.turn == Turn::Server;
         }
@@ -117,5 +122,31 @@ impl Ledger {
         let shown: HashSet<u64> = reading.iter().map(|shown| shown.cookie).collect();
         let open = self.open.keys().copied();
         open.filter(|cookie| !shown.contains(cookie)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_has_only_crossed_a_close_before_the_first_signal_counts_beside_a_clear_cut_alone() {
+        for (cuts, left) in [
+            ([Cut::Crossed, Cut::Brief], 0),
+            ([Cut::Crossed, Cut::Clear], 2),
+        ] {
+            let loss = |cut| Loss {
+                cut,
+                port: "80".parse().unwrap(),
+                inode: 1,
+                was_queued: false,
+            };
+            let mut ledger = Ledger {
+                losses: cuts.map(loss).into(),
+                ..Ledger::default()
+            };
+            ledger.note_first_signal();
+            assert_eq!(ledger.losses.len(), left);
+        }
     }
 }

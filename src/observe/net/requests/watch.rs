@@ -66,6 +66,7 @@ impl Watch {
             count(context, &mut owners, &self.served, &mut self.ledger).ok()?;
         idle.retain(|it| it.phase == Phase::Open && owners.has(&it.socket));
         take_own(context.reader, &owners, &mut idle);
+        self.take_closings();
         self.ledger.note_first_signal();
         self.held.extend(owners.inodes());
         Some(Survey {
