@@ -107,6 +107,7 @@ fn a_client_that_keeps_asking_is_told_to_close_and_loses_nothing() {
                     assert!(lost == 1 || !kept.ask(), "the control lost nothing");
                     continue;
                 }
+                let done = done.says("draining, with no limit");
                 let json = done.says("told 1 kept connection to close").json();
                 assert_eq!(
                     (lost, json.warnings(), json.concerns()),

@@ -139,7 +139,10 @@ impl Drain {
     pub fn begin(&mut self, out: &mut Outbox) -> Option<Duration> {
         let mut limit = self.limit?;
         if let Some(open_ends) = self.open_ends {
-            let time_left = open_ends.saturating_sub(out.now());
+            let time_left = match open_ends {
+                duration::FOREVER => duration::FOREVER,
+                _ => open_ends.saturating_sub(out.now()),
+            };
             limit = limit.min(time_left.max(TIME_BEHIND_THE_GATE));
             self.clients.begin_wait();
         }
