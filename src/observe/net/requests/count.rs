@@ -48,7 +48,8 @@ pub fn count(
 
     let mut counts = HashMap::new();
     let is_complete = owners.is_complete();
-    let has_queue = has_queue(context.reader, owners, served);
+    let has_unaccepted = reading.iter().any(|waiting| waiting.socket.inode == 0);
+    let has_queue = has_unaccepted && has_queue(context.reader, owners, served);
     for Connection { socket, .. } in &reading {
         let has_no_other_owner = socket.inode == 0 && has_queue || !is_complete;
         let by_port = || served.server_of(socket).filter(|_| has_no_other_owner);

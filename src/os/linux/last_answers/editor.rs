@@ -130,18 +130,20 @@ impl Editor<'_> {
 
         let dialogue = self.dialogues.entry(flow).or_default();
         let was_under_way = dialogue.is_under_way();
-        let now = Instant::now();
-        let may_tell = self.pace.allows_another(now);
-        let sighting = match queued.is_outgoing {
-            true => dialogue.note_from_server(packet.sequence, packet.data(), may_tell),
-            false => dialogue.note_from_client(packet.acknowledged, packet.data()),
+        let sighting = if queued.is_outgoing {
+            let now = Instant::now();
+            let may_tell = self.pace.allows_another(now);
+            let sighting = dialogue.note_from_server(packet.sequence, packet.data(), may_tell);
+            if sighting == Some(Sighting::Told) {
+                self.pace.note_one(now);
+            }
+            if packet.closes_connection {
+                dialogue.note_close();
+            }
+            sighting
+        } else {
+            dialogue.note_from_client(packet.acknowledged, packet.data())
         };
-        if queued.is_outgoing && packet.closes_connection {
-            dialogue.note_close();
-        }
-        if sighting == Some(Sighting::Told) {
-            self.pace.note_one(now);
-        }
         if let Some(sighting) = sighting {
             self.mailbox.post(&(flow, sighting));
         }
