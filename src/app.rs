@@ -14,7 +14,7 @@ use crate::{
         terminal, users, {self},
     },
     report::Report,
-    runtime::{Progress, Runtime},
+    runtime::{Progress, Runtime, is_for_its_manager},
 };
 use std::{
     io,
@@ -29,6 +29,7 @@ pub fn main() -> ExitCode {
     }
     let exit = match cli::parse(std::env::args_os().collect()) {
         Request::Job(order) => perform(*order),
+        Request::ThroughManagerOrElse(orders) => perform(choose(*orders)),
         Request::Page(page) => print(&page),
         Request::WrongUsage { message, code } => {
             console::write_stderr(&message);
@@ -53,6 +54,16 @@ fn print(page: &Page) -> Exit {
         return Exit::Code(Outcome::Error.code());
     }
     Exit::Code(0)
+}
+
+fn choose([through_manager, by_itself]: [Order; 2]) -> Order {
+    let (_, query, _) = &through_manager;
+    // If the processes cannot be read, either job says so.
+    if os::open().is_ok_and(|procs| is_for_its_manager(&Reader::new(procs), query)) {
+        through_manager
+    } else {
+        by_itself
+    }
 }
 
 fn perform((plan, query, output): Order) -> Exit {

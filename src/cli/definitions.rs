@@ -55,7 +55,7 @@ pub enum Verb {
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct StopArgs {
     #[command(flatten)]
     pub selectors: SelectorArgs,
@@ -93,7 +93,7 @@ pub struct StopArgs {
     pub output: OutputArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(mut_arg("drain", |it| it.help("Keep new connections out, and let open ones end")))]
 #[command(mut_arg("timeout", |it| it.help("The grace period [default: 30s; 2m if managed]")))]
 #[command(mut_arg("settle", |it| it.help("Wait for a respawn before COMMAND starts")))]
@@ -122,7 +122,7 @@ pub struct RestartArgs {
     #[arg(long, help_heading = "Starting")]
     pub hold_connections: bool,
     /// Start it beside the old release, and then switch
-    #[arg(long, conflicts_with_all = ["hold_connections", "stop_cmd"], help_heading = "Starting")]
+    #[arg(long, conflicts_with = "hold_connections", help_heading = "Starting")]
     pub overlap: bool,
     #[command(flatten)]
     pub checks: CheckArgs,
@@ -153,7 +153,7 @@ pub struct RestartArgs {
     pub command: Vec<OsString>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct ListArgs {
     #[command(flatten)]
     pub selectors: SelectorArgs,
@@ -170,7 +170,7 @@ pub struct ListArgs {
     pub output: OutputArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct WaitArgs {
     #[command(flatten)]
     pub selectors: SelectorArgs,
@@ -196,7 +196,7 @@ pub struct WaitArgs {
     pub output: OutputArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct RunArgs {
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
@@ -218,7 +218,7 @@ pub struct RunArgs {
     pub output: OutputArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Selectors (give PATTERN or one of these; all must hold)")]
 pub struct SelectorArgs {
     /// Selects by this text in the command line
@@ -293,7 +293,7 @@ pub struct SelectorArgs {
     pub max: Option<usize>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Stopping")]
 pub struct StoppingArgs {
     /// The first signal, or 0 to wait [default: TERM]
@@ -338,7 +338,7 @@ pub struct StoppingArgs {
     pub polling: PollingArgs,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = READINESS)]
 pub struct CheckArgs {
     /// It listens on this port, or answers a GET with 2xx
@@ -353,7 +353,7 @@ pub struct CheckArgs {
     pub ready_cmd: Vec<OsString>,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct PollingArgs {
     /// How often to look for children
     #[arg(long, value_name = "D", default_value = "1s", value_parser = interval)]
@@ -361,7 +361,7 @@ pub struct PollingArgs {
     pub poll_interval: Duration,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
     /// Show arguments, which may hold passwords

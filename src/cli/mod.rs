@@ -23,6 +23,8 @@ use std::ffi::OsString;
 
 pub enum Request {
     Job(Box<Order>),
+    /// A restart that goes through a manager if that runs the matches.
+    ThroughManagerOrElse(Box<[Order; 2]>),
     Page(Page),
     /// The message shows a valid form.
     WrongUsage {
@@ -63,7 +65,12 @@ pub fn parse(args: Vec<OsString>) -> Request {
     };
     let order = match cli.verb {
         Verb::Stop(stop) => stop.validate(),
-        Verb::Restart(restart) => restart.validate(),
+        Verb::Restart(restart) => match restart.validate() {
+            Ok((first, Some(second))) => {
+                return Request::ThroughManagerOrElse(Box::new([first, second]));
+            }
+            orders => orders.map(|(only, _)| only),
+        },
         Verb::List(list) => list.validate(),
         Verb::Wait(wait) => wait.validate(),
         Verb::Run(run) => run.validate(),

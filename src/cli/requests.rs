@@ -292,6 +292,7 @@ impl StoppingArgs {
         );
         Ok(Stopping {
             schedule,
+            kill_wait: self.kill_wait,
             stop_cmd: self.stop_cmd,
             signal_all: self.signal_all,
             thread_dump: self.thread_dump,

@@ -12,12 +12,28 @@ use std::{path::PathBuf, time::Duration};
 const USUAL_DRAIN: Duration = Duration::from_secs(30);
 
 impl RestartArgs {
-    pub fn validate(mut self) -> Result<Order> {
+    /// A COMMAND that calls a manager's client may be meant for a managed service, or may start one
+    /// that gracestop stops. Where the options allow both, the second order is for the latter.
+    pub fn validate(self) -> Result<(Order, Option<Order>)> {
+        let Some(command) = ClientCommand::new(&self.command) else {
+            let asks_manager = self.command.is_empty();
+            return Ok((self.order(asks_manager)?, None));
+        };
+        let through_manager = self.clone().order(true);
+        if command.is_a_restart() || self.stop.selectors.service.is_some() || self.log.is_none() {
+            return Ok((through_manager?, None));
+        }
+        let by_itself = self.order(false)?;
+        Ok(match through_manager {
+            Ok(order) => (order, Some(by_itself)),
+            Err(_) => (by_itself, None),
+        })
+    }
+
+    fn order(mut self, asks_manager: bool) -> Result<Order> {
         if self.overlap || self.hold_connections {
             self.stop.drain.get_or_insert(USUAL_DRAIN);
         }
-        let client_command = ClientCommand::parse(&self.command);
-        let asks_manager = self.command.is_empty() || client_command.is_some();
         let mut launch = if asks_manager {
             self.check_for_a_manager().map(|()| None)?
         } else {
@@ -37,7 +53,7 @@ impl RestartArgs {
         }
 
         query.successor = match &launch {
-            None => Successor::Manager(client_command),
+            None => Successor::Manager(ClientCommand::new(&self.command)),
             Some(Launch { user: Some(_), .. }) => Successor::AsChosenUser,
             Some(launch) => Successor::AsCaller(
                 launch

@@ -5,9 +5,10 @@ use super::{
     track::{FOLLOW_WAIT, Tracker, targets::Targets},
 };
 use crate::model::{
-    Endpoint, FinalLook, FinalQuestions, Newcomer, Outcome, Plan, Process, Query, Selection,
+    Code, Endpoint, FinalLook, FinalQuestions, Newcomer, Note, Outcome, Plan, Process, Query,
+    Selection,
 };
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 /// Two stops of one service end at the same moment, and a shell is spared as a peer only while its
 /// gracestop runs. So a shell that looks new gets this long to end.
@@ -15,6 +16,9 @@ const PEER_WAIT: Duration = Duration::from_millis(500);
 /// The default of `--settle` under a manager. supervisord and runsv take up to 1 s.
 const MANAGER_WAIT: Duration = Duration::from_secs(2);
 const PAUSE_BETWEEN_SEARCHES: Duration = Duration::from_millis(100);
+
+/// A start script gets this long to end after its server.
+const SCRIPT_WAIT: Duration = Duration::from_millis(300);
 
 /// How long a restart waits for a newcomer to go, and for the old listeners to close.
 const CLEARING_WAIT: Duration = Duration::from_secs(2);
@@ -34,6 +38,9 @@ pub struct Ending {
     /// A target listened on a port, and no final look has shown that it is free.
     must_check_ports: bool,
     has_waited_for_doubts: bool,
+    /// The scripts that have started the targets, until they are seen to have ended too.
+    scripts: Vec<Arc<Process>>,
+    scripts_end: Duration,
     /// Until then, a final look that finds no newcomer is taken again.
     watch_ends: Duration,
     /// When a restart stops waiting for the old release's place to be clear.
@@ -74,6 +81,7 @@ impl Ending {
 
     pub fn note_selection(&mut self, selection: &Selection) {
         self.is_supervised = selection.is_supervised;
+        self.scripts = selection.scripts.clone();
         self.must_check_ports = !selection.listeners.is_empty();
         if let Some(ports) = &mut self.service_ports {
             ports.extend(
@@ -88,8 +96,10 @@ impl Ending {
     /// Returns the time of the first final look.
     pub fn begin(&mut self, targets: &Targets, now: Duration) -> Duration {
         if targets.any_live() {
+            self.scripts.clear();
             return now;
         }
+        self.scripts_end = now + SCRIPT_WAIT;
         if self.is_supervised && self.looks_for_newcomers {
             self.watch_ends = now + self.settle.unwrap_or(MANAGER_WAIT);
             return now;
@@ -100,21 +110,32 @@ impl Ending {
     /// `None` if a final look has nothing to find out.
     pub fn questions(&mut self, tracker: &Tracker) -> Option<FinalQuestions> {
         let mut questions = FinalQuestions {
-            hidden: tracker.unknowns().hidden_processes(),
+            awaited: tracker.unknowns().hidden_processes(),
             search_again: self.looks_for_newcomers || tracker.unknowns().has_hidden_port(),
             old_listeners: Vec::new(),
             service_ports: self.service_ports.clone().unwrap_or_default(),
         };
+        questions
+            .awaited
+            .extend(self.scripts.iter().map(|it| it.pid));
         // The diagnosis of a survivor names its ports.
         if std::mem::take(&mut self.must_check_ports) && !tracker.targets().any_live() {
             questions.old_listeners = tracker.listeners().to_vec();
         }
-        let has_a_list = !questions.hidden.is_empty() || !questions.old_listeners.is_empty();
+        let has_a_list = !questions.awaited.is_empty() || !questions.old_listeners.is_empty();
         (has_a_list || questions.search_again).then_some(questions)
     }
 
     pub fn note_final_look(&mut self, look: FinalLook, tracker: &mut Tracker, out: &mut Outbox) {
         tracker.note_final_look(&look, self.counts_newcomers);
+
+        self.scripts
+            .retain(|script| !look.gone.contains(&script.pid));
+        if out.now() >= self.scripts_end {
+            self.scripts
+                .drain(..)
+                .for_each(|script| out.warn(may_be_a_loop(&script)));
+        }
 
         let may_close = look.held_ports.iter().any(|port| port.may_close);
         self.must_check_ports = may_close && self.time_to_clear(out.now()).is_some();
@@ -141,7 +162,7 @@ impl Ending {
 
     /// When to take another final look, if the last one has left something open.
     pub fn next_look(&mut self, tracker: &Tracker, now: Duration) -> Option<Duration> {
-        if self.must_check_ports {
+        if self.must_check_ports || !self.scripts.is_empty() {
             return Some(now + PAUSE_FOR_LISTENERS);
         }
         let after_a_pause = now + PAUSE_BETWEEN_SEARCHES;
@@ -180,6 +201,14 @@ impl Ending {
         let may_be_a_peer = respawns.any(|new| new.process.is_shell_or_launcher());
         for_hidden.max(may_be_a_peer.then(|| now + PEER_WAIT))
     }
+}
+
+fn may_be_a_loop(script: &Process) -> Note {
+    let message = format!(
+        "{script} has started the service and is still there, so it may start it again; to stop it too, use gracestop stop --pid {}",
+        script.pid
+    );
+    Note::new(Code::Supervised, message).about(script.pid)
 }
 
 /// The shell of a peer that has finished is no longer spared, but one from the first search is not new.

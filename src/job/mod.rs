@@ -112,7 +112,7 @@ impl Job {
             }
             State::Hook { hook, ends } => Some(Waiting::Hook(hook, ends)),
             State::AwaitingAsker { .. } => Some(Waiting::Asker),
-            State::Probing | State::Overlapping => {
+            State::Probing | State::Overlapping | State::Rechecking => {
                 if let Some(ends) = self.ready.steady_at() {
                     return Some(Waiting::Uptime(ends));
                 }

@@ -1,9 +1,9 @@
 //! What the job is told, and what it asks for.
 
 use crate::model::{
-    Call, Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Inode, Launch, NoLastAnswers, Note,
-    OverlapPlan, Pid, Problem, Received, ScriptRole, Side, Sighting, Signal, Socket, Started,
-    Surroundings, TargetId, Task, duration::FOREVER,
+    Call, Callee, Claim, Exit, Fact, Fetch, Finding, Flow, Gate, Hook, Inode, Launch,
+    NoLastAnswers, Note, OverlapPlan, Pid, Problem, Received, Script, Side, Sighting, Signal,
+    Socket, Started, Surroundings, TargetId, Task, Written, duration::FOREVER,
 };
 use std::{
     collections::{BTreeMap, HashSet},
@@ -30,7 +30,9 @@ pub enum Event {
     /// A hook or a check, with the end of what a check has written.
     ScriptEnded(io::Result<Exit>, Vec<u8>),
     /// With the end of what a client has written.
-    AskerEnded(io::Result<Exit>, Vec<u8>),
+    AskerEnded(io::Result<Exit>, Written),
+    /// The check that runs has connected to this.
+    Called(Callee),
     /// The status of the answer, or why there was none. `None` if the URL was passed over.
     Fetched(Result<Option<u16>, String>),
     CommandStarted(io::Result<Started>),
@@ -47,8 +49,7 @@ pub enum Effect {
     Ask(Request),
     /// The target is gone, and will not be named in an effect again.
     Release(TargetId),
-    /// With the PIDs that it is told of.
-    StartScript(ScriptRole, OsString, Vec<Pid>),
+    StartScript(Script),
     KillScript,
     StartAsker(Asker),
     KillAsker,
@@ -59,6 +60,8 @@ pub enum Effect {
     },
     /// See `Firewall::hang_up`.
     HangUp(HashSet<Inode>),
+    /// See `Overlapping::save_pidfiles`.
+    SavePidfiles(Vec<Pid>),
     /// To the command.
     Forward(Signal),
     SuspendSelf,
@@ -68,8 +71,8 @@ pub enum Effect {
 /// What asks the targets to exit, in the place of a signal. It may run beside a hook or a check.
 #[derive(Debug)]
 pub enum Asker {
-    /// That of `--stop-cmd`, with the PIDs that it is told of.
-    Script(OsString, Vec<Pid>),
+    /// That of `--stop-cmd`.
+    Script(Script),
     Client(Call),
 }
 
@@ -87,7 +90,7 @@ pub enum Request {
     /// `None` ends the steering.
     Steer(Option<Side>),
     StopTracing,
-    RestorePidfiles,
+    RestorePidfiles(Side),
     Claim(Claim),
     Rehearse(Launch),
     Launch,
@@ -110,6 +113,7 @@ pub enum Reply {
     Rehearsed(Result<Surroundings, Note>),
     Launched(Result<Pid, Note>),
     PidfileWritten(Result<(), Note>),
+    PidfilesRestored(Result<(), Note>),
     EndOfLog(Vec<u8>),
     LogMarked(io::Result<()>),
     LogSearched(io::Result<bool>),
@@ -151,6 +155,8 @@ pub enum Notice {
     HookStarts(Hook),
     StopCmdStarts,
     AsksManager,
+    /// The manager has stopped its main processes, and gracestop turns to the rest.
+    StopsLeftovers,
     /// A step begins that sends nothing.
     OnlyWaiting(Option<Countdown>),
     Gated,

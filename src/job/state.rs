@@ -6,9 +6,10 @@
 //! stop     Searching  Rehearsing  Confirming  Hook  Gating  Draining  Drained  Asking...  Hook
 //!          Dumping  Fencing  Killed  Accounting  Settling  FinalLook
 //! restart  as stop, with Claiming after the search, and then Launching  Probing
-//! managed  as stop or restart, with one Asking that sends nothing, and no Launching
+//! managed  as stop or restart, with one Asking that sends nothing, and no Launching;
+//!          below a start script, then FindingLeftovers  Asking
 //! overlap  Searching  Claiming  Rehearsing  Confirming  Steering  Starting  Overlapping, and then as stop
-//!          from the first Hook, with Probing  Concluding at the end
+//!          from the first Hook, with Rechecking before Asking, and Probing  Concluding at the end
 //!          or to go back: Turning  SelectingRelease, and then as stop from Draining, with Concluding
 //! run      Preparing  Supervising  Lingering, and then as stop from the first Hook
 //! ```
@@ -65,6 +66,10 @@ pub enum State {
     Drained,
     /// A graceful step.
     Asking(Round),
+    /// Waiting to hear whether what a manager has left is on its way out. The stop ends at this time.
+    FindingLeftovers {
+        ends: Duration,
+    },
     /// `wait`, which sends nothing.
     Watching(Countdown),
     /// Waiting for the search for JVMs, which sets `ends`, and then for their dumps.
@@ -99,6 +104,8 @@ pub enum State {
     /// As `Launching` and `Probing`, beside the old release.
     Starting,
     Overlapping,
+    /// Waiting for one more round of checks, before the old release gets its first signal.
+    Rechecking,
     /// Waiting for the last read about the old release, and then for the search for the new one.
     Turning,
     SelectingRelease,
@@ -153,6 +160,7 @@ impl State {
             | Draining { .. }
             | Drained
             | Asking(_)
+            | FindingLeftovers { .. }
             | Watching(_)
             | Dumping { .. } => true,
             Fencing { .. } | Killed(_) | Diagnosing => true,
@@ -162,6 +170,7 @@ impl State {
             | Steering
             | Starting
             | Overlapping
+            | Rechecking
             | Turning
             | SelectingRelease => false,
             Accounting

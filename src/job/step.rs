@@ -33,9 +33,6 @@ impl Job {
         if is_done {
             self.net.drain.last_answers.end(&mut self.out);
         }
-        self.net
-            .gate
-            .follow_stop_cmd(self.stop.stop_cmd.is_running(), &mut self.out);
         self.net.gate.renew_if_due(&mut self.out);
         self.out.end_step(is_done)
     }
@@ -68,6 +65,7 @@ impl Job {
                 true => self.stop.manager.note_end(exit, &output, out),
                 false => self.stop.stop_cmd.note_end(exit),
             },
+            Event::Called(callee) => self.ready.note_call(callee, out),
             Event::Fetched(answer) => self.ready.checks.note_fetched(answer, out),
 
             Event::CommandStarted(result) => self.run.note_start(result, out),
@@ -105,6 +103,7 @@ impl Job {
             }
             Reply::Launched(Err(note)) => out.journal.abort(note.means(Outcome::Error)),
             Reply::PidfileWritten(result) => self.restart.note_pidfile(result),
+            Reply::PidfilesRestored(result) => self.restart.note_restored(result, out),
             Reply::LogMarked(result) => self.restart.preflight.note_log_mark(result, out),
             Reply::LogSearched(result) => self.ready.checks.note_log_search(result, out),
             Reply::EndOfLog(end) => self.restart.note_end_of_log(end),
@@ -144,7 +143,6 @@ impl Job {
             Finding::Leftovers(any) => self.run.note_leftovers(any),
 
             Finding::GatePlan(plan) => self.net.gate.note_plan(plan, out),
-            Finding::Callers(ports) => self.net.gate.note_callers(ports, out),
             Finding::Load(load) => {
                 let is_gated = self.net.gate.stands() || self.restart.overlap.has_switched();
                 self.net.drain.note_load(load, is_gated, out);
@@ -160,10 +158,16 @@ impl Job {
                     .note_service(self.ready.service(), tracker, out);
             }
             Finding::OverlapPlan(plan) => self.restart.overlap.note_plan(plan, out),
-            Finding::SocketPaths(side, paths) => self.restart.overlap.note_paths(side, paths, out),
+            Finding::ListenersOf(side, listeners) => {
+                self.restart.overlap.note_listeners(side, listeners, out)
+            }
             Finding::Listeners(listeners) => self.ready.note_listeners(listeners, out),
             Finding::Knocks(answers) => self.ready.note_knocks(answers, out),
             Finding::TimeWait(ports) => self.ready.note_time_wait(&ports),
+
+            Finding::StopStep(is_running) => self.stop.manager.note_stop_step(is_running, out),
+            Finding::AnyOpen(is_open) => self.stop.manager.note_listening(is_open),
+            Finding::Output(end) => self.restart.note_end_of_log(end),
         }
     }
 
@@ -201,7 +205,7 @@ impl Job {
         if let Some(next_signal) = self.state.next_signal().filter(|_| targets.any_live()) {
             self.net.traffic.sample_if_due(next_signal, out);
         }
-        self.net.gate.find_callers_if_due(out);
+        self.stop.manager.watch_stop_step(out);
         let is_fencing = matches!(self.state, State::Fencing { .. });
         self.tracker
             .look_if_due(self.stop.fence.kind_of_look(is_fencing), out);

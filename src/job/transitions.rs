@@ -23,8 +23,11 @@ impl Job {
     /// The state to move to, or `None` to wait in this one.
     pub(super) fn next_state(&mut self) -> Option<State> {
         use State::*;
-        let is_watching =
-            !matches!(self.state, Starting | Overlapping | Done) && self.may_go_back();
+        if self.restart.overlap.is_beside_the_old() && self.targets().any_signalled() {
+            self.restart.overlap.note_first_signal();
+        }
+        let is_watching = !matches!(self.state, Starting | Overlapping | Rechecking | Done)
+            && self.may_go_back(true);
         let out = &mut self.out;
         let tracker = &mut self.tracker;
         match self.state {
@@ -87,7 +90,12 @@ impl Job {
                 Some(ends) => Draining { ends },
                 None => self.enter(Stage::Step(0)),
             }),
-            Asking(_) if self.stop.manager.has_failed() => {
+            Asking(round) if self.stop.manager.poll_leftovers(tracker, out) => {
+                let ends = round.countdown.ends;
+                Some(FindingLeftovers { ends })
+            }
+            FindingLeftovers { ends } => out.is_idle().then(|| self.stop_leftovers(ends)),
+            Asking(_) if self.stop.manager.has_failed_to_stop(tracker.targets()) => {
                 Some(self.look_then(Stage::ClientFailed))
             }
             Asking(_) if self.stop.manager.has_left_the_rest(tracker.targets(), out) => {
@@ -119,7 +127,7 @@ impl Job {
             AwaitingAsker { since } => {
                 let is_over =
                     self.stop.stop_cmd.poll_end(since, out) && self.stop.manager.poll_end(out);
-                is_over.then(|| self.settle())
+                is_over.then(|| self.go_on_after_asker())
             }
             Settling { ends } => out.poll_deadline(ends).then(|| self.start_final_look()),
             FinalLook => out.is_idle().then(|| self.go_on_after_final_look()),
@@ -128,6 +136,7 @@ impl Job {
             Steering => out.is_idle().then(|| self.launch(Starting)),
             Starting => Some(self.start_probing(Overlapping)),
             Overlapping => self.poll_readiness(Job::go_on_beside_the_old),
+            Rechecking => self.poll_readiness(Job::go_on_after_recheck),
             Turning => out.is_idle().then(|| self.turn_to_release()),
             SelectingRelease => out.is_idle().then(|| self.stop_release()),
             Concluding => out.is_idle().then(|| self.finish()),
@@ -136,6 +145,7 @@ impl Job {
 
     /// Goes on with a stop from this point, passing over what the plan does not have.
     fn enter(&mut self, stage: Stage) -> State {
+        let may_go_back = self.may_go_back(false);
         let out = &mut self.out;
         let tracker = &mut self.tracker;
         match stage {
@@ -162,6 +172,7 @@ impl Job {
             Stage::Survey => self.enter(Stage::PreStop),
             Stage::PreStop => {
                 self.restart.note_beginning();
+                self.restart.save_pidfiles(self.ready.service(), out);
                 self.start_hook(Hook::PreStop, Stage::AwaitBusy)
             }
             Stage::AwaitBusy if self.net.gate.holds() => {
@@ -181,12 +192,17 @@ impl Job {
                 self.net.drain.last_answers.catch_up(out);
                 State::Drained
             }
+            Stage::Step(0)
+                if may_go_back
+                    && self.ready.is_stale(out.now())
+                    && self.restart.overlap.begin_recheck() =>
+            {
+                self.ready.check_again(out);
+                State::Rechecking
+            }
             Stage::Step(index) => {
-                self.restart.overlap.note_first_signal();
-                self.net
-                    .gate
-                    .follow_stop_cmd(self.stop.stop_cmd.is_due(), out);
-                let has_stop_cmd = self.stop.stop_cmd.start(tracker.targets(), out);
+                self.restart.save_pidfiles(self.ready.service(), out);
+                let has_stop_cmd = self.start_stop_cmd();
                 self.ask_manager();
                 match self.stop.ladder.begin_step(
                     index,
@@ -338,14 +354,27 @@ impl Job {
     }
 
     fn start_hook(&mut self, hook: Hook, without_it: Stage) -> State {
-        match self
-            .stop
-            .hooks
-            .start(hook, self.tracker.targets(), &mut self.out)
-        {
+        let (targets, passage) = (self.tracker.targets(), self.restart.overlap.passage());
+        match self.stop.hooks.start(hook, targets, passage, &mut self.out) {
             Some(ends) => State::Hook { hook, ends },
             None => self.enter(without_it),
         }
+    }
+
+    /// It may call the service, as on an actuator's URL or Tomcat's shutdown port. False if there is none.
+    fn start_stop_cmd(&mut self) -> bool {
+        let overlap = &mut self.restart.overlap;
+        let passage = overlap.passage().or(self.net.gate.passage());
+        let is_started = self
+            .stop
+            .stop_cmd
+            .start(self.tracker.targets(), passage, &mut self.out);
+        if is_started {
+            overlap.note_stop_cmd();
+        } else {
+            overlap.note_first_signal();
+        }
+        is_started
     }
 
     fn go_on_after(&mut self, hook: Hook) -> State {
@@ -397,6 +426,7 @@ impl Job {
     }
 
     fn account(&mut self) -> State {
+        self.restart.overlap.note_first_signal();
         self.tracker.read_statuses(&mut self.out);
         self.net.traffic.count_cuts(&mut self.out);
         State::Accounting
@@ -406,21 +436,48 @@ impl Job {
         if self.stop.manager.service().is_some() && !self.stop.manager.was_asked() {
             self.restart.note_beginning();
             self.restart.preflight.mark_log(&mut self.out);
-            self.stop.manager.ask(&mut self.out);
+            self.stop.manager.ask(self.tracker.targets(), &mut self.out);
         }
+    }
+
+    /// They get the signals of any stop, in the time that is left until it `ends`.
+    fn stop_leftovers(&mut self, ends: Duration) -> State {
+        let time = match ends {
+            FOREVER => FOREVER,
+            _ => ends.saturating_sub(self.out.now()),
+        };
+        let kill_wait = self.plan.stopping().map(|it| it.kill_wait);
+        let is_leaving = self.stop.manager.are_leftovers_leaving();
+        self.stop
+            .ladder
+            .add_own_signals(time, is_leaving, kill_wait.unwrap_or_default());
+        self.out.announce(Notice::StopsLeftovers);
+        self.look_then(Stage::Step(1))
     }
 
     /// A manager is asked even if its service has gone without that.
     fn await_asker(&mut self) -> State {
         self.ask_manager();
         self.stop.manager.infer_kills(self.tracker.targets_mut());
-        if self.stop.manager.action() != Some(Action::Restart) {
+        if self.stop.manager.action() != Some(Action::Restart) || self.stop.manager.owes_a_start() {
             return State::AwaitingAsker {
                 since: self.out.now(),
             };
         }
-
         // The new release may serve long before the client returns.
+        self.await_managed_release()
+    }
+
+    fn go_on_after_asker(&mut self) -> State {
+        if !self.stop.manager.owes_a_start() {
+            return self.settle();
+        }
+        self.restart.preflight.mark_log(&mut self.out);
+        self.stop.manager.start(&mut self.out);
+        self.await_managed_release()
+    }
+
+    fn await_managed_release(&mut self) -> State {
         if self.targets().old_roots().any(Target::is_live) {
             return self.conclude();
         }
@@ -455,7 +512,7 @@ impl Job {
     pub(super) fn end_early(&mut self) -> State {
         if matches!(
             self.state,
-            State::Hook { .. } | State::Probing | State::Overlapping
+            State::Hook { .. } | State::Probing | State::Overlapping | State::Rechecking
         ) {
             self.out.emit(Effect::KillScript);
         }
@@ -463,7 +520,7 @@ impl Job {
         if self.stop.fence.has_suspended_one(self.tracker.targets()) {
             self.kill(None);
         }
-        match self.may_go_back() {
+        match self.may_go_back(matches!(self.ready.end(), Some(Err(_)))) {
             true => self.go_back(),
             false => self.finish(),
         }
@@ -471,6 +528,7 @@ impl Job {
 
     fn go_on_after_stop(&mut self) -> State {
         if self.restart.overlap.has_begun() {
+            self.restart.take_over(&mut self.out);
             self.ready.begin_again(&self.out);
             self.out.announce(Notice::OldReleaseGone);
             return State::Probing;
@@ -529,10 +587,18 @@ impl Job {
         self.survey_then(Stage::PreStop)
     }
 
-    fn may_go_back(&self) -> bool {
-        self.restart
-            .overlap
-            .may_go_back(self.targets(), self.ready.service())
+    /// A request may have come meanwhile.
+    fn go_on_after_recheck(&mut self) -> State {
+        match self.ready.end() {
+            Some(Ok(_)) if self.net.drain.limit().is_some() => self.survey_then(Stage::AfterDrain),
+            Some(Ok(_)) => self.survey_then(Stage::Step(0)),
+            _ => self.end_early(),
+        }
+    }
+
+    fn may_go_back(&self, has_new_failed: bool) -> bool {
+        let overlap = &self.restart.overlap;
+        overlap.may_go_back(self.targets(), self.ready.service(), has_new_failed)
     }
 
     fn go_back(&mut self) -> State {
@@ -540,6 +606,7 @@ impl Job {
         self.restart
             .go_back(&self.ready, &self.tracker, &mut self.out);
         self.ready.withdraw();
+        self.stop.stop_cmd.cancel();
         self.net.drain.last_answers.end(&mut self.out);
         State::Turning
     }
@@ -561,21 +628,27 @@ impl Job {
     fn conclude(&mut self) -> State {
         let overlap = &self.restart.overlap;
         if overlap.has_begun() {
-            overlap.check_paths(self.tracker.targets(), self.ready.service(), &mut self.out);
+            overlap.check_listeners(self.tracker.targets(), self.ready.service(), &mut self.out);
         }
         if let Some(Ok(_)) = self.ready.end() {
             self.net
                 .gate
                 .lift_at(self.ready.service().listeners(), &mut self.out);
             self.net.gate.warn_of_closed_ports(&mut self.out);
+            overlap.warn_of_missing_ports(self.ready.service(), &mut self.out);
         }
         self.net.gate.lift(&mut self.out);
+        if self.stop.manager.was_asked() && matches!(self.ready.end(), Some(Err(_))) {
+            let log = self.plan.restart().and_then(|it| it.log.clone());
+            let age = self.out.now() - self.out.first_signal().unwrap_or_default();
+            self.out.read(Task::Output { log, age });
+        }
         State::Concluding
     }
 
     fn finish(&mut self) -> State {
-        self.restart
-            .finish(&self.ready, &self.tracker, &mut self.out);
+        self.stop.manager.leave(&mut self.out);
+        self.restart.finish(&self.ready, &mut self.out);
         State::Done
     }
 }

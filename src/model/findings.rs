@@ -29,6 +29,8 @@ pub struct Selection {
     pub warnings: Vec<Note>,
     /// Whether a manager would restart a target.
     pub is_supervised: bool,
+    /// The shell scripts that have started a topmost target, and that no manager runs.
+    pub scripts: Vec<Arc<Process>>,
     /// The service that is selected, if its manager knows it.
     pub managed: Option<Arc<Managed>>,
     /// The sockets on which the targets were seen to listen.
@@ -85,8 +87,8 @@ pub struct ForkRisk {
 /// What to find out after the last step.
 #[derive(Debug)]
 pub struct FinalQuestions {
-    /// Processes that were hidden, and may be gone now.
-    pub hidden: Vec<Pid>,
+    /// Processes that may be gone now: those that were hidden, and the targets' start scripts.
+    pub awaited: Vec<Pid>,
     pub search_again: bool,
     /// The sockets on which the targets listened, if they are to be checked.
     pub old_listeners: Vec<Socket>,
@@ -97,7 +99,7 @@ pub struct FinalQuestions {
 /// What was found after the last step.
 #[derive(Debug, Default)]
 pub struct FinalLook {
-    /// Processes that were hidden before, and are gone now.
+    /// Those of `FinalQuestions::awaited` that are gone.
     pub gone: Vec<Pid>,
     pub newcomers: Vec<Newcomer>,
     pub held_ports: Vec<HeldPort>,

@@ -8,13 +8,16 @@ pub struct Gate {
     /// It covers what would reach a listener in each of these places. With none, it is lifted.
     pub places: Vec<Socket>,
     pub mode: GateMode,
-    /// The source ports of the connections that pass it.
-    pub passing: Vec<u16>,
 }
 
 impl Gate {
     /// It lifts by itself after this long, in case gracestop is suspended.
     pub const LEASE: Duration = Duration::from_secs(10);
+
+    pub fn lifted(&self) -> Gate {
+        let places = Vec::new();
+        Gate { places, ..*self }
+    }
 }
 
 /// What the gate does with a new connection.

@@ -16,14 +16,6 @@ pub struct ServiceName {
     pub name: String,
 }
 
-/// A COMMAND that asks a manager's client for a restart.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ClientCommand {
-    pub service: ServiceName,
-    /// All its words, if they say more than which service is meant. It is then run as it is.
-    pub words: Option<Vec<OsString>>,
-}
-
 /// One running manager, and the way to it.
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -47,6 +39,8 @@ pub struct Managed {
 pub struct Call {
     pub words: Vec<OsString>,
     pub variables: Vec<(&'static str, String)>,
+    /// Whether it is the user's own, and may name a file of the working directory.
+    pub needs_directory: bool,
     /// Those of the manager.
     pub user: u32,
     pub group: u32,
@@ -89,30 +83,7 @@ impl fmt::Display for ServiceName {
     }
 }
 
-impl ClientCommand {
-    /// `None` for any other command.
-    pub fn parse(words: &[OsString]) -> Option<ClientCommand> {
-        let program = file_name(words.first()?.as_encoded_bytes());
-        let client = clients().find(|client| client.program().as_bytes() == program)?;
-        let verb = words
-            .iter()
-            .position(|word| client.restart_verbs.iter().any(|verb| word == verb))?;
-        let mut operands = words[verb + 1..].iter().filter_map(|word| word.to_str());
-        let name = operands.find(|word| !word.starts_with('-'))?;
-
-        let is_plain =
-            words.len() == 3 && words[0] == client.program() && words[1] == client.restart_verbs[0];
-        Some(ClientCommand {
-            service: ServiceName {
-                manager: Some(client.key),
-                name: name.into(),
-            },
-            words: (!is_plain).then(|| words.to_vec()),
-        })
-    }
-}
-
-fn clients() -> impl Iterator<Item = &'static Client> {
+pub(super) fn clients() -> impl Iterator<Item = &'static Client> {
     MANAGERS
         .iter()
         .filter_map(|manager: &Manager| manager.client.as_ref())
@@ -135,12 +106,14 @@ impl Instance {
                 .map(OsString::from)
                 .chain(settings),
         );
-        self.call_as_it_is(words)
+        self.run(words)
     }
 
-    pub fn call_as_it_is(&self, words: Vec<OsString>) -> Call {
+    /// Runs any program as the manager's user.
+    pub fn run(&self, words: Vec<OsString>) -> Call {
         Call {
             words,
+            needs_directory: false,
             variables: self.route.variables.clone(),
             user: self.process.status.uid,
             group: self.process.status.gid,
@@ -159,13 +132,26 @@ impl Managed {
         self.entries.iter().map(|entry| entry.id.as_str()).collect()
     }
 
-    pub fn calls(&self, action: Action) -> Vec<Call> {
-        let all = match action {
-            Action::Stop => self.manager.client.stop,
-            Action::Restart => self.manager.client.restart,
+    /// All that it may be called in what a client writes.
+    pub fn names(&self) -> Vec<&str> {
+        let names = self.entries.iter().flat_map(|entry| &entry.names);
+        names.map(String::as_str).collect()
+    }
+
+    /// One for each of these commands of its client.
+    pub fn calls(&self, commands: &[Words]) -> Vec<Call> {
+        let operands = match &self.entries[..] {
+            [
+                Entry {
+                    group: Some(group), ..
+                },
+                _,
+                ..,
+            ] => vec![group.as_str()],
+            _ => self.ids(),
         };
-        let with_ids = |words: &Words| self.manager.call(words.iter().copied().chain(self.ids()));
-        all.iter().map(with_ids).collect()
+        let call = |words: &Words| self.manager.call(words.iter().chain(&operands).copied());
+        commands.iter().map(call).collect()
     }
 
     pub fn service_name(&self) -> ServiceName {
@@ -194,35 +180,6 @@ impl Call {
     }
 }
 
-/// What a client has written when it failed.
-pub struct Complaint<'a>(pub &'a [u8]);
-
-impl Complaint<'_> {
-    /// No client has an exit code for that.
-    pub fn is_about_rights(&self) -> bool {
-        let text = String::from_utf8_lossy(self.0).to_lowercase();
-        ["denied", "authentication"]
-            .iter()
-            .any(|word| text.contains(word))
-    }
-}
-
-/// Its last lines, as one.
-impl fmt::Display for Complaint<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = String::from_utf8_lossy(self.0);
-        let lines = Vec::from_iter(text.lines().map(str::trim).filter(|line| !line.is_empty()));
-        match &lines[lines.len().saturating_sub(2)..] {
-            [] => f.write_str("it wrote nothing"),
-            last => write!(
-                f,
-                "it wrote \"{}\"",
-                Escaped::of(&format!("{:.300}", last.join(" ")))
-            ),
-        }
-    }
-}
-
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -235,39 +192,6 @@ impl fmt::Display for Action {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn parse(line: &str) -> Option<(String, bool)> {
-        let command = ClientCommand::parse(&Vec::from_iter(line.split(' ').map(OsString::from)))?;
-        Some((command.service.to_string(), command.words.is_some()))
-    }
-
-    #[test]
-    fn only_a_restart_through_a_client_is_recognised() {
-        assert_eq!(
-            parse("systemctl restart shop"),
-            Some(("systemd:shop".into(), false))
-        );
-        assert_eq!(
-            parse("supervisorctl -c a.conf restart web:shop"),
-            Some(("supervisord:web:shop".into(), true))
-        );
-        assert_eq!(
-            parse("pm2 restart --update-env shop"),
-            Some(("pm2:shop".into(), true))
-        );
-        assert_eq!(
-            parse("s6-svc -r /run/shop"),
-            Some(("s6:/run/shop".into(), false))
-        );
-        for other in [
-            "systemctl start shop",
-            "systemctl restart",
-            "./shop restart shop",
-            "pm2 reload shop",
-        ] {
-            assert_eq!(parse(other), None);
-        }
-    }
 
     #[test]
     fn a_group_of_supervisord_is_no_manager() {

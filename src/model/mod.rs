@@ -1,6 +1,7 @@
 //! The values that every other module uses. Nothing here makes a system call.
 
 mod claim;
+mod client_command;
 mod concern;
 mod connection;
 mod diagnosis;
@@ -25,6 +26,7 @@ mod query;
 mod readiness;
 pub mod redact;
 mod schedule;
+mod script;
 mod signal;
 mod spared;
 mod surroundings;
@@ -32,8 +34,10 @@ mod systemd;
 mod task;
 mod text;
 mod unknown;
+mod written;
 
 pub use claim::{Claim, Identity};
+pub use client_command::ClientCommand;
 pub use concern::Concern;
 pub use connection::{Connection, Counts, Cuts, Flow, Phase, Requests};
 pub use diagnosis::{Diagnosis, Explanation};
@@ -48,21 +52,20 @@ pub use findings::{
 };
 pub use gate::{Gate, GateMode, GatePlan};
 pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
-pub use managed::{Action, Call, ClientCommand, Complaint, Instance, Managed, ServiceName};
+pub use managed::{Action, Call, Instance, Managed, ServiceName};
 pub use note::{Code, Note, Problem};
 pub use outcome::{Exit, Outcome, run_status};
 pub use output::{Format, Output, Volume};
 pub use overlap::{OverlapPlan, Side};
 pub use pattern::{Pattern, Style};
 pub use pid::Pid;
-pub use plan::{
-    Accepted, Consent, Hook, Launch, Plan, Restart, Run, ScriptRole, Started, Stop, Stopping,
-};
+pub use plan::{Accepted, Consent, Hook, Launch, Plan, Restart, Run, Started, Stop, Stopping};
 pub use port::{Endpoint, Port, Protocol, Socket};
 pub use process::{Process, Stdin};
 pub use query::{Containers, Purpose, Query, Role, Selector, Successor, User};
 pub use readiness::{Check, Fetch, Member, PortState, Readiness, ServiceLook, Statuses, Url};
 pub use schedule::{Schedule, Step};
+pub use script::{Callee, Passage, Script, ScriptRole};
 pub use signal::{Reach, Received, Signal, SignalSet};
 pub use spared::{SpareReason, Spared};
 pub use surroundings::{Limit, Surroundings};
@@ -70,6 +73,7 @@ pub use systemd::{Unit, UnitState};
 pub use task::{Finding, Task};
 pub use text::{Escaped, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
+pub use written::Written;
 
 /// The settings of every property test: the same cases on each run.
 #[cfg(test)]

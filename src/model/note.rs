@@ -50,6 +50,7 @@ pub enum Code {
     HookFailed,
     HookTimeout,
     Manager,
+    ManagerWarning,
     Newcomer,
     NoGate,
     NoThreadDump,
@@ -59,6 +60,7 @@ pub enum Code {
     ThreadDump,
 
     // The COMMAND of `restart` or `run`.
+    AlreadyAnswered,
     Command,
     ContextChanged,
     File,

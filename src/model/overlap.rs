@@ -16,6 +16,10 @@ pub struct OverlapPlan {
     pub listeners: Vec<(Socket, Pid)>,
     /// Those of their ports that the new release cannot do without.
     pub required: Vec<Port>,
+    /// Those that the kernel may have chosen, and that are worth a warning if it lacks them.
+    pub optional: Vec<Port>,
+    /// Those of all its ports that the kernel may have chosen, and that have no client.
+    pub unused: Vec<Port>,
     /// The user of the old release's main process.
     pub user: u32,
 }

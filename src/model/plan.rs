@@ -106,6 +106,8 @@ pub enum Consent {
 #[derive(Clone, Debug, Default)]
 pub struct Stopping {
     pub schedule: Schedule,
+    /// That of `--kill-wait`, for a KILL that the schedule does not have.
+    pub kill_wait: Duration,
     pub signal_all: bool,
     pub thread_dump: bool,
     pub pre_stop: Option<OsString>,
@@ -113,15 +115,6 @@ pub struct Stopping {
     pub before_kill: Option<OsString>,
     pub hook_timeout: Duration,
     pub poll_interval: Duration,
-}
-
-/// What a shell command of the user's is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ScriptRole {
-    /// It writes to gracestop's stderr.
-    Hook,
-    /// What it writes is kept, and shown only if it is the last to fail.
-    Check,
 }
 
 /// The command of `run`, once it runs.

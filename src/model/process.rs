@@ -4,8 +4,8 @@ use super::{CommandLine, Escaped, Fact, Fault, Inode, Pid, Stat, Status};
 use crate::programs::{
     interpreters::{self, Operand},
     kinds::{
-        self, BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, file_name, first_word,
-        is_among,
+        self, BYSTANDERS, COMM_LENGTH, LAUNCHERS, MULTI_CALL, SHELLS, WRAPPERS, file_name,
+        first_word, is_among,
     },
     managers::{MANAGERS, Manager},
 };
@@ -129,6 +129,18 @@ impl Process {
         self.is_shell() || self.is_launcher()
     }
 
+    /// Whether it only starts the real program, and exits with that.
+    pub fn is_wrapper(&self) -> bool {
+        self.is_shell_or_launcher() || self.is_one_of(WRAPPERS)
+    }
+
+    /// Whether `--name` would select it under one of these names.
+    pub fn is_one_of(&self, names: &[&str]) -> bool {
+        names
+            .iter()
+            .any(|name| self.is_named(name.as_bytes()) == Ok(true))
+    }
+
     pub fn is_bystander(&self) -> bool {
         self.goes_by_one_of(BYSTANDERS)
     }
@@ -221,7 +233,7 @@ impl Manager {
             process.called(),
             Some(first_word(&process.stat.comm)),
         ];
-        if is_among(self.interpreter.as_slice(), process.program()) {
+        if is_among(self.interpreters, process.program()) {
             names.push(process.script()?);
         }
         let is_known = |name: &[u8]| self.programs.iter().any(|known| known.as_bytes() == name);

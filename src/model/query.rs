@@ -117,10 +117,14 @@ impl Selector {
         )
     }
 
-    /// The holder of a port may be a manager, and a child may be a subshell of the caller.
+    /// The holder of a port may be a manager, a child may be a subshell of the caller, and a main
+    /// process may be npm.
     fn needs_command(&self) -> bool {
         use Selector::*;
-        matches!(self, Pattern(_) | Names(_) | Ports(_) | Parents(_))
+        matches!(
+            self,
+            Pattern(_) | Names(_) | Ports(_) | Parents(_) | Service(_)
+        )
     }
 }
 
@@ -168,7 +172,8 @@ impl Query {
     }
 
     pub fn needs_commands(&self) -> bool {
-        self.shows_commands || !self.exclude.is_empty() || self.has(Selector::needs_command)
+        let needs_names = self.shows_commands || self.overlaps || !self.exclude.is_empty();
+        needs_names || self.has(Selector::needs_command)
     }
 
     pub fn pattern(&self) -> Option<&Pattern> {
@@ -190,6 +195,11 @@ impl Query {
             Successor::Manager(command) => command.as_ref(),
             _ => None,
         }
+    }
+
+    /// Whether a manager is to restart the service, and no COMMAND changes its set-up first.
+    pub fn restarts_as_set_up(&self) -> bool {
+        matches!(&self.successor, Successor::Manager(it) if it.iter().all(ClientCommand::is_a_restart))
     }
 
     /// The values of `--port`.

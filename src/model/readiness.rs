@@ -16,6 +16,8 @@ pub struct Readiness {
     pub lists_listeners: bool,
     /// The listeners of an old release that still runs.
     pub ignored: Vec<Socket>,
+    /// The ports of this host that a command among `checks` has connected to.
+    pub called_ports: Vec<Endpoint>,
     pub timeout: Duration,
     /// For each try at one of `checks`.
     pub check_timeout: Duration,
@@ -85,8 +87,8 @@ impl std::str::FromStr for Statuses {
 pub struct Fetch {
     pub url: String,
     pub timeout: Duration,
-    /// A URL of another host is passed over.
-    pub only_this_host: bool,
+    /// If these are given, a URL that leads to none of them is passed over.
+    pub only_at: Option<Vec<Socket>>,
 }
 
 /// The service that is to become ready, at one moment.
@@ -101,6 +103,12 @@ pub struct ServiceLook {
     pub ports: Vec<PortState>,
     /// All its listeners, under `Readiness::lists_listeners`.
     pub listeners: Vec<Socket>,
+    /// Another process that has opened a listener beside one of `Readiness::ignored`.
+    pub intruder: Option<Arc<Process>>,
+    /// Another copy of its program that holds one of `Readiness::called_ports`.
+    pub twin: Option<Arc<Process>>,
+    /// Its manager is still clearing up after the old release.
+    pub is_finishing: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -126,23 +134,22 @@ pub enum PortState {
     Unknowable(Problem),
 }
 
-impl Check {
-    pub fn port(&self) -> Option<Port> {
-        match self {
-            Check::Url(url) => Some(url.port),
-            _ => None,
-        }
-    }
-}
-
 impl Readiness {
     pub fn has_no_check(&self) -> bool {
         self.ports.is_empty() && self.checks.is_empty()
     }
 
+    pub fn urls(&self) -> Vec<Url> {
+        let url = |check: &Check| match check {
+            Check::Url(url) => Some(url.clone()),
+            _ => None,
+        };
+        self.checks.iter().filter_map(url).collect()
+    }
+
     /// Those of its URLs too.
     pub fn all_ports(&self) -> impl Iterator<Item = Port> {
-        let of_urls = self.checks.iter().filter_map(Check::port);
+        let of_urls = self.urls().into_iter().map(|url| url.port);
         self.ports
             .iter()
             .map(|endpoint| endpoint.port)

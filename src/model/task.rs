@@ -3,7 +3,7 @@
 use super::{
     Cuts, Diagnosis, Endpoint, Exit, Explanation, Fact, FinalLook, FinalQuestions, GatePlan, Jvm,
     Load, Look, LookKind, Port, Readiness, Selection, ServiceLook, Signal, Socket, Surroundings,
-    Survey, TargetId,
+    Survey, TargetId, Url,
     overlap::{OverlapPlan, Side},
     pid::Pid,
 };
@@ -44,14 +44,14 @@ pub enum Task {
     PlanGate {
         earlier: Vec<Socket>,
     },
-    /// The local ports from which `--stop-cmd` is trying to connect.
-    FindCallers,
+    /// Fails if one of these holds, although nothing of the service runs.
+    CheckUrls(Vec<Url>),
     /// Fails if the new release could not run beside the targets.
     PlanOverlap,
     /// COMMAND and its descendants become the targets.
     SelectRelease,
-    /// The paths of these processes' Unix listeners, as far as they exist.
-    SocketPaths(Side, Vec<Pid>),
+    /// Where these processes of one release listen.
+    ListenersOf(Side, Vec<Pid>),
     Load {
         shared: Vec<Port>,
     },
@@ -70,6 +70,18 @@ pub enum Task {
     /// Whether these listeners have accepted a connection of gracestop's.
     Knock(Vec<Socket>),
     TimeWait(Vec<Endpoint>),
+
+    /// Whether the manager runs a command of the service's own, before its signal.
+    StopStep,
+    /// Whether any of these listeners is still open.
+    AnyOpen(Vec<Socket>),
+    /// Notes the files to which the main process writes, for `Output`.
+    FindOutput,
+    /// The end of what a managed service has written within `age`: to `log`, or wherever that goes.
+    Output {
+        log: Option<PathBuf>,
+        age: Duration,
+    },
 }
 
 #[derive(Debug)]
@@ -88,9 +100,8 @@ pub enum Finding {
     Surroundings(Surroundings),
 
     GatePlan(GatePlan),
-    Callers(Vec<u16>),
     OverlapPlan(OverlapPlan),
-    SocketPaths(Side, BTreeSet<PathBuf>),
+    ListenersOf(Side, Fact<Vec<Socket>>),
     Load(Fact<Load>),
     Survey(Option<Survey>),
     Sampled,
@@ -101,4 +112,8 @@ pub enum Finding {
     Knocks(Vec<(Socket, Fact<bool>)>),
     /// The ports that only closed connections hold.
     TimeWait(BTreeSet<Port>),
+
+    StopStep(bool),
+    AnyOpen(bool),
+    Output(Vec<u8>),
 }

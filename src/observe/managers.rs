@@ -11,10 +11,7 @@ use crate::{
         ServiceName, Unit, UnitState, shell_word,
     },
     os::{Reader, System},
-    programs::{
-        kinds::WRAPPERS,
-        managers::{Manager, Naming},
-    },
+    programs::managers::{Manager, Naming},
 };
 use std::{
     collections::{HashMap, HashSet},
@@ -165,6 +162,24 @@ impl<'a> Managers<'a> {
     }
 }
 
+/// Whether systemd runs an `ExecStop=` of the targets' unit just now.
+pub fn is_in_stop_step(context: &Context) -> bool {
+    let units = context
+        .reader
+        .each("its cgroup", &context.targets(), |system, it| {
+            Ok(system.unit(it.pid))
+        });
+    let unit = units.into_iter().flatten().flatten().next();
+    let state = unit.map(|unit| Managers::new(context).unit_state(&unit));
+    matches!(
+        state,
+        Some(Ok(UnitState {
+            control: Some(_),
+            ..
+        }))
+    )
+}
+
 fn own_unit(reader: &Reader) -> Option<Unit> {
     let unit = reader.one("its cgroup", |system| Ok(system.unit(system.own_pid())));
     unit.ok()?
@@ -298,7 +313,7 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
         }
         let verb = above.command.as_ref().ok().and_then(|it| it.args().nth(1));
         let is_run = scope.is_gracestop(&above) && verb == Some(b"run");
-        let is_wrapper = is_run || above.is_shell_or_launcher() || above.goes_by_one_of(WRAPPERS);
+        let is_wrapper = is_run || above.is_wrapper();
         if !is_wrapper || above.is_interactive_shell() || scope.ancestors.contains(&pid) {
             break;
         }

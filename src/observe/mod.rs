@@ -17,5 +17,5 @@ mod track;
 
 pub use births::Moment;
 pub use context::Situation;
-pub use observer::{LOOK_READ_TIMEOUT, Observer};
+pub use observer::{LOOK_READ_TIMEOUT, Observer, is_for_its_manager};
 pub use pinned::Pinned;

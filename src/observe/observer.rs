@@ -3,10 +3,11 @@
 use super::{
     context::{Context, Scope, Situation},
     diagnose,
-    managers::Supervision,
+    managed::output,
+    managers::{self, Supervision},
     net::{
-        callers, gate, leftovers,
-        listeners::listeners_on,
+        gate, leftovers,
+        listeners::{listeners_of, listeners_on, still_open},
         overlap,
         requests::{self, Watch},
         rivals,
@@ -20,7 +21,7 @@ use crate::{
     model::{Finding, Mark, Problem, Query, Selection, Task},
     os::Reader,
 };
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 /// How long one read may be blocked before a search goes on without it.
 const READ_TIMEOUT: Duration = Duration::from_secs(1);
@@ -30,6 +31,11 @@ pub const LOOK_READ_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// After this long the first signal goes out, and the requests are not counted.
 const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
+
+/// For a restart whose COMMAND calls a manager's client: whether that manager runs the matches.
+pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
+    service::is_for_its_manager(&reader.with_timeout(READ_TIMEOUT), query) == Some(true)
+}
 
 pub struct Observer {
     reader: Reader,
@@ -41,6 +47,8 @@ pub struct Observer {
     watch: Option<Watch>,
     service: Service,
     knocks: Knocks,
+    /// Those to which a managed service wrote before its restart.
+    output_files: Vec<PathBuf>,
 }
 
 impl Observer {
@@ -55,6 +63,7 @@ impl Observer {
             watch: None,
             service: Service::default(),
             knocks: Knocks::default(),
+            output_files: Vec::new(),
         }
     }
 
@@ -117,10 +126,13 @@ impl Observer {
                 Finding::Nothing
             }
             Task::PlanGate { earlier } => Finding::GatePlan(gate::plan(context, &earlier)),
-            Task::FindCallers => Finding::Callers(callers::ports_of_stop_cmd(context)),
+            Task::CheckUrls(urls) => {
+                rivals::check_urls(context, &urls)?;
+                Finding::Nothing
+            }
             Task::PlanOverlap => Finding::OverlapPlan(overlap::plan(context)?),
-            Task::SocketPaths(side, pids) => {
-                Finding::SocketPaths(side, overlap::socket_paths(reader, &pids))
+            Task::ListenersOf(side, pids) => {
+                Finding::ListenersOf(side, listeners_of(reader, &pids))
             }
             Task::Load { shared } => Finding::Load(requests::load(context, &shared)),
             Task::Survey => Finding::Survey(requests::survey(context, &mut self.watch)),
@@ -136,6 +148,20 @@ impl Observer {
             Task::Listeners(ports) => Finding::Listeners(listeners_on(reader, &ports)),
             Task::Knock(listeners) => Finding::Knocks(self.knocks.poll(reader, &listeners)),
             Task::TimeWait(ports) => Finding::TimeWait(leftovers::in_time_wait(reader, &ports)),
+
+            Task::StopStep => Finding::StopStep(managers::is_in_stop_step(context)),
+            Task::AnyOpen(listeners) => {
+                Finding::AnyOpen(still_open(reader, &listeners) != Ok(Vec::new()))
+            }
+            Task::FindOutput => {
+                let roots = Vec::from_iter(context.targets().first().map(|it| it.pid));
+                self.output_files = output::files_of(context, &roots);
+                Finding::Nothing
+            }
+            Task::Output { log, age } => {
+                let files = log.map_or(self.output_files.clone(), |log| vec![log]);
+                Finding::Output(output::end_of(context, files, age))
+            }
         };
         Ok((finding, Vec::new()))
     }
@@ -157,6 +183,7 @@ impl Observer {
             | Task::NoteInheritedChildren
             | Task::Explain
             | Task::CheckPorts(_)
+            | Task::CheckUrls(_)
             | Task::PlanGate { .. }
             | Task::PlanOverlap
             | Task::SelectRelease

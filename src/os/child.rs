@@ -1,12 +1,13 @@
 //! gracestop's own children: hooks, checks, and the command of `run`.
 
 use super::{ChildChange, TAIL_SIZE, null_input, pipe, raw, witness::Witness};
-use crate::model::{Exit, Pid, Reach, ScriptRole};
+use crate::model::{Exit, Pid, Reach, Script, ScriptRole};
 use nix::unistd;
 use rustix::process::{
     WaitId, WaitIdOptions, WaitOptions, {self},
 };
 use std::{
+    collections::BTreeMap,
     ffi::{OsStr, OsString},
     fs::File,
     io::{
@@ -17,9 +18,9 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-/// Another thread holds this while it spawns a child. If the program cannot be run, the standard
-/// library waits for the child, and panics if that has been reaped already.
-pub static SPAWNING: Mutex<()> = Mutex::new(());
+/// The children that another thread than the main loop waits for, each with its status if the loop
+/// has reaped it first.
+static AWAITED: Mutex<BTreeMap<Pid, Option<Exit>>> = Mutex::new(BTreeMap::new());
 
 pub fn start_command(
     program: &OsStr,
@@ -33,29 +34,26 @@ pub fn start_command(
     )
 }
 
-pub fn start_script(
-    script: &OsStr,
-    targets: &[Pid],
-    role: ScriptRole,
-) -> io::Result<(Pid, Option<Captured>)> {
-    let targets: Vec<String> = targets.iter().map(Pid::to_string).collect();
+/// The command for a script. What a check writes is captured.
+pub fn shell_for(script: &Script) -> io::Result<(Command, Option<Captured>)> {
+    let pids = Vec::from_iter(script.pids.iter().map(Pid::to_string));
     let mut shell = Command::new("/bin/sh");
-    shell.arg("-c").arg(script);
-    shell.env("GRACESTOP_PIDS", targets.join(" "));
+    shell.arg("-c").arg(&script.text);
+    shell.env("GRACESTOP_PIDS", pids.join(" "));
     shell.stdin(null_input()?).stdout(io::stderr());
     shell.process_group(0);
-
-    let mut captured = None;
-    if role == ScriptRole::Check {
-        let (pipe, writing) = pipe()?;
-        shell.stdout(writing.try_clone()?).stderr(writing);
-        captured = Some(Captured {
-            pipe,
-            end: Vec::new(),
-        });
+    if script.role == ScriptRole::Hook {
+        return Ok((shell, None));
     }
-    let pid = raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen, None)?;
-    Ok((pid, captured))
+
+    let (pipe, writing) = pipe()?;
+    shell.stdout(writing.try_clone()?).stderr(writing);
+    let end = Vec::new();
+    Ok((shell, Some(Captured { pipe, end })))
+}
+
+pub fn start_shell(mut shell: Command) -> io::Result<Pid> {
+    raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen, None)
 }
 
 /// What a child writes.
@@ -80,9 +78,32 @@ pub fn kill_group(leader: Pid) {
     }
 }
 
-/// For another thread than that of the main loop, which may come first.
-pub fn wait_for(child: Pid) {
-    let _ = process::waitpid(process::Pid::from_raw(child.get()), WaitOptions::empty());
+/// For another thread than that of the main loop, which must then call `wait_for`.
+pub fn spawn_awaited(spawn: impl FnOnce() -> io::Result<Pid>) -> io::Result<Pid> {
+    // Nothing is reaped meanwhile. If the program cannot be run, the standard library waits for the
+    // child, and panics if that has been reaped already.
+    let mut awaited = AWAITED.lock().expect("nothing panics under this lock");
+    let spawned = spawn();
+    awaited.extend(spawned.iter().map(|&child| (child, None)));
+    drop(awaited);
+    raw::wake();
+    spawned
+}
+
+pub fn wait_for(child: Pid) -> io::Result<Exit> {
+    let pid = process::Pid::from_raw(child.get()).expect("a child has a PID");
+    let until_it_exits = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+    let _ = rustix::io::retry_on_intr(|| process::waitid(WaitId::Pid(pid), until_it_exits));
+
+    let mut awaited = AWAITED.lock().expect("nothing panics under this lock");
+    let exit = match awaited.remove(&child).flatten() {
+        Some(exit) => Ok(exit),
+        None => process::waitpid(Some(pid), WaitOptions::empty())
+            .map(|it| Exit::from_wait_status(it.expect("it has waited").1.as_raw())),
+    };
+    drop(awaited);
+    raw::wake();
+    Ok(exit?)
 }
 
 /// A signal to gracestop's process group has had this reach.
@@ -100,7 +121,7 @@ pub fn own_group(command: Option<Pid>) -> Reach {
 pub fn reap() -> Vec<(Pid, ChildChange)> {
     let mut changes = Vec::new();
     // The thread that holds it wakes the loop afterwards.
-    let Ok(_no_spawn) = SPAWNING.try_lock() else {
+    let Ok(mut awaited) = AWAITED.try_lock() else {
         return changes;
     };
     while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
@@ -112,7 +133,10 @@ pub fn reap() -> Vec<(Pid, ChildChange)> {
             continue;
         };
         let pid = Pid::new(pid.as_raw_nonzero().get()).expect("a child has a PID");
-        changes.push((pid, change));
+        match (awaited.get_mut(&pid), change) {
+            (Some(status), ChildChange::Ended(exit)) => *status = Some(exit),
+            _ => changes.push((pid, change)),
+        }
     }
     changes
 }

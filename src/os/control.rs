@@ -2,9 +2,9 @@
 
 use super::PidRef;
 use crate::model::{
-    Call, Claim, Exit, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, NoLastAnswers, Note,
-    OverlapPlan, Pid, Process, Received, ScriptRole, Side, Sighting, Signal, Socket, Started,
-    Surroundings, TargetId,
+    Call, Callee, Claim, Exit, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, NoLastAnswers, Note,
+    OverlapPlan, Pid, Process, Received, Script, Side, Sighting, Signal, Socket, Started,
+    Surroundings, TargetId, Written,
 };
 use std::{
     collections::{BTreeMap, HashSet},
@@ -52,12 +52,7 @@ pub trait Children {
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started>;
 
     /// Starts a shell command as the leader of a new process group.
-    fn start_script(
-        &mut self,
-        script: &OsStr,
-        targets: &[Pid],
-        role: ScriptRole,
-    ) -> io::Result<Pid>;
+    fn start_script(&mut self, script: &Script) -> io::Result<Pid>;
 
     /// The end of what the latest script has written, if it is a check.
     fn output_of_script(&mut self) -> Vec<u8>;
@@ -66,7 +61,7 @@ pub trait Children {
     fn start_client(&mut self, call: &Call) -> io::Result<Pid>;
 
     /// The end of what the latest client has written.
-    fn output_of_client(&mut self) -> Vec<u8>;
+    fn output_of_client(&mut self) -> Written;
 
     /// Sends a GET beside all other work, and then gives `Wake::Fetched`.
     fn fetch(&mut self, fetch: Fetch);
@@ -105,13 +100,18 @@ pub trait Overlapping {
     /// It follows `Launcher::rehearse`, and makes `launch` trace COMMAND.
     fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String>;
 
-    /// The first call is for the old side. `None` leaves the choice to the kernel again.
+    /// The first call is for the old side. `None` leaves the choice to the kernel again, wherever
+    /// only one release is left.
     fn steer(&mut self, side: Option<Side>) -> Result<(), String>;
 
     /// Returns where the release has tried to bind an old port on another address.
     fn stop_tracing(&mut self) -> Vec<Socket>;
 
-    fn restore_pidfiles(&mut self) -> Result<(), Note>;
+    /// Keeps the pid files that name one of these processes of the new release.
+    fn save_pidfiles(&mut self, pids: &[Pid]);
+
+    /// Makes the pid files name that release again.
+    fn restore_pidfiles(&mut self, side: Side) -> Result<(), Note>;
 }
 
 /// The new release of a restart.
@@ -146,6 +146,8 @@ pub enum Wake {
     /// These targets are gone.
     Exits(Vec<TargetId>),
     WorkDone,
+    /// The latest check has connected to this. It comes before the end of that check.
+    Called(Callee),
     /// The status of the answer, or why there was none. `None` if the URL was passed over.
     Fetched(Result<Option<u16>, String>),
 }

@@ -8,13 +8,14 @@ use super::{
     http, launch,
     plumbing::failed,
     raw::{self, Caught},
+    scripts::Scripts,
     start_thread, terminal,
     witness::Witness,
 };
 use crate::model::{
     Call, Claim, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, NoLastAnswers, Note, OverlapPlan,
-    Pid, Process, Reach, Received, ScriptRole, Side, Sighting, Signal, Socket, Started,
-    Surroundings, TargetId,
+    Pid, Process, Reach, Received, Script, ScriptRole, Side, Sighting, Signal, Socket, Started,
+    Surroundings, TargetId, Written,
 };
 use anyhow::Context;
 use std::{
@@ -48,8 +49,8 @@ pub struct Host {
     release: Option<launch::Release>,
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
-    check: Option<child::Captured>,
-    client: Option<launch::client::Transcript>,
+    scripts: Scripts,
+    client: Option<[launch::client::Transcript; 2]>,
     log_search: Option<launch::log_search::LogSearch>,
     fetched: Option<Receiver<Wake>>,
 }
@@ -129,6 +130,9 @@ impl Host {
     fn reap(&mut self) -> Vec<Wake> {
         let changes = child::reap();
         for &(pid, change) in &changes {
+            if self.scripts.unescorted.take_if(|it| *it == pid).is_some() {
+                self.renew_gate();
+            }
             if let (ChildChange::Ended(_), Some(witness)) = (change, &self.witness) {
                 if self.command.take_if(|command| *command == pid).is_some() {
                     witness.forget_command();
@@ -139,6 +143,13 @@ impl Host {
             .into_iter()
             .map(|(pid, change)| Wake::Child(pid, change))
             .collect()
+    }
+
+    /// If this fails, so does its next renewal, which says so.
+    fn renew_gate(&mut self) {
+        if let Some((gate, _)) = &self.gate {
+            let _ = self.set_gate(&gate.clone());
+        }
     }
 
     fn release(&mut self) -> &mut launch::Release {
@@ -162,7 +173,7 @@ impl Host {
             sightings: Vec::new(),
             release: None,
             claims: None,
-            check: None,
+            scripts: Scripts::default(),
             client: None,
             log_search: None,
             fetched: None,
@@ -214,16 +225,15 @@ impl EventLoop for Host {
             wakes.push(Wake::Answer(line));
         }
         if self.has_started_a_child {
-            wakes.extend(self.reap());
+            let changes = self.reap();
+            wakes.extend(self.scripts.read().into_iter().map(Wake::Called));
+            wakes.extend(changes);
         }
         if !exits.is_empty() {
             wakes.push(Wake::Exits(exits));
         }
         wakes.extend((0..work_done).map(|_| Wake::WorkDone));
         wakes.extend(self.fetched.iter().flat_map(Receiver::try_iter));
-        if let Some(check) = &mut self.check {
-            check.read();
-        }
         Ok(wakes)
     }
 
@@ -291,20 +301,21 @@ impl Children for Host {
         })
     }
 
-    fn start_script(
-        &mut self,
-        script: &OsStr,
-        targets: &[Pid],
-        role: ScriptRole,
-    ) -> io::Result<Pid> {
+    fn start_script(&mut self, script: &Script) -> io::Result<Pid> {
         self.has_started_a_child = true;
-        let (pid, output) = child::start_script(script, targets, role)?;
-        self.check = output;
-        Ok(pid)
+        let steering = self.release.as_ref().and_then(|it| it.steering.as_ref());
+        if let Some(pid) = self.scripts.start_escorted(script, steering) {
+            return Ok(pid);
+        }
+        let needs_gate_open = script.passage.is_some() && script.role == ScriptRole::Hook;
+        if let Some((gate, table)) = self.gate.take_if(|_| needs_gate_open) {
+            self.gate = table.update(&gate.lifted()).ok().map(|table| (gate, table));
+        }
+        self.scripts.start_plain(script)
     }
 
     fn output_of_script(&mut self) -> Vec<u8> {
-        self.check.take().map_or(Vec::new(), |check| check.end)
+        self.scripts.take_output()
     }
 
     fn start_client(&mut self, call: &Call) -> io::Result<Pid> {
@@ -314,10 +325,10 @@ impl Children for Host {
         Ok(pid)
     }
 
-    fn output_of_client(&mut self) -> Vec<u8> {
-        self.client
-            .take()
-            .map_or(Vec::new(), |transcript| transcript.end())
+    fn output_of_client(&mut self) -> Written {
+        let ends = self.client.take().map(|streams| streams.map(|it| it.end()));
+        let [stdout, stderr] = ends.unwrap_or_default();
+        Written { stdout, stderr }
     }
 
     fn fetch(&mut self, fetch: Fetch) {
@@ -348,9 +359,14 @@ impl Firewall for Host {
     }
 
     fn set_gate(&mut self, gate: &Gate) -> Result<(), String> {
+        // That script may have to call the service, and could not pass.
+        let standing = match self.scripts.unescorted {
+            Some(_) => &gate.lifted(),
+            None => gate,
+        };
         let table = match self.gate.take() {
-            Some((_, table)) => table.update(gate)?,
-            None => back_end::GateTable::new(gate)?,
+            Some((_, table)) => table.update(standing)?,
+            None => back_end::GateTable::new(standing)?,
         };
         self.gate = Some((gate.clone(), table));
         Ok(())
@@ -400,13 +416,17 @@ impl Overlapping for Host {
 
     fn stop_tracing(&mut self) -> Vec<Socket> {
         self.release()
-            .tracer
+            .sharing
             .take()
             .map_or(Vec::new(), |it| it.stray_binds())
     }
 
-    fn restore_pidfiles(&mut self) -> Result<(), Note> {
-        self.release().restore_pidfiles()
+    fn save_pidfiles(&mut self, pids: &[Pid]) {
+        self.release().save_pidfiles(pids);
+    }
+
+    fn restore_pidfiles(&mut self, side: Side) -> Result<(), Note> {
+        self.release().restore_pidfiles(side)
     }
 }
 

@@ -1,11 +1,11 @@
 //! The GET of `--ready`.
 
 use super::probe;
-use crate::model::Fetch;
+use crate::model::{Fetch, Socket};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::{
     io::{self, Read, Write},
-    net::{SocketAddr, TcpStream, UdpSocket},
+    net::{SocketAddr, TcpStream},
     time::Duration,
 };
 use ureq::{
@@ -19,8 +19,8 @@ use ureq::{
 /// A host that is still starting may drop the first attempts. A new one comes sooner than a retry.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The status of the answer, or why there was none. The body is not read. It is `None` for another
-/// host, if only this one was to be asked.
+/// The status of the answer, or why there was none. The body is not read. It is `None` for a URL
+/// that was passed over.
 pub fn get(fetch: &Fetch) -> Result<Option<u16>, String> {
     let config = Agent::config_builder()
         .proxy(None)
@@ -30,12 +30,12 @@ pub fn get(fetch: &Fetch) -> Result<Option<u16>, String> {
         .user_agent(concat!("gracestop/", env!("CARGO_PKG_VERSION")))
         .build();
     let connector = ProbeConnector {
-        only_this_host: fetch.only_this_host,
+        only_at: fetch.only_at.clone(),
     };
     let agent = Agent::with_parts(config, connector, DefaultResolver::default());
     match agent.get(&fetch.url).call() {
         Ok(answer) => Ok(Some(answer.status().as_u16())),
-        Err(Error::ConnectionFailed) if fetch.only_this_host => Ok(None),
+        Err(Error::ConnectionFailed) if fetch.only_at.is_some() => Ok(None),
         Err(Error::Io(error)) => Err(error.to_string()),
         Err(error) => Err(error.to_string()),
     }
@@ -44,7 +44,7 @@ pub fn get(fetch: &Fetch) -> Result<Option<u16>, String> {
 /// ureq's own has no way to set an option before it connects.
 #[derive(Debug)]
 struct ProbeConnector {
-    only_this_host: bool,
+    only_at: Option<Vec<Socket>>,
 }
 
 #[derive(Debug)]
@@ -57,10 +57,14 @@ impl Connector for ProbeConnector {
     type Out = Probe;
 
     fn connect(&self, details: &ConnectionDetails, _: Option<()>) -> Result<Option<Probe>, Error> {
-        let is_of_this_host = |address: &SocketAddr| UdpSocket::bind((address.ip(), 0)).is_ok();
+        let is_wanted = |address| {
+            self.only_at
+                .as_ref()
+                .is_none_or(|it| probe::leads_to(address, it))
+        };
         let mut result = Err(Error::ConnectionFailed);
         for address in &details.addrs {
-            if result.is_err() && (!self.only_this_host || is_of_this_host(address)) {
+            if result.is_err() && is_wanted(*address) {
                 result = connect(*address, CONNECT_TIMEOUT.min(*details.timeout.after));
             }
         }

@@ -22,6 +22,7 @@ mod probe;
 mod procargs;
 mod raw;
 mod reader;
+mod scripts;
 mod stall_guard;
 mod system;
 pub mod terminal;

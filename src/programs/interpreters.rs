@@ -1,6 +1,6 @@
 //! What a command line runs: the one parser of interpreters' arguments.
 
-use super::kinds::{SHELLS, file_name, is_among};
+use super::kinds::{PYTHONS, SHELLS, file_name, is_among};
 
 /// They run their arguments as the same user, and in the same directory.
 const PREFIXES: &[&str] = &["nohup", "setsid", "nice", "env"];
@@ -31,7 +31,7 @@ const SYNTAXES: &[Syntax] = &[
         extensions: &[".sh", ".bash", ".zsh", ".fish"],
     },
     Syntax {
-        names: &["python", "pypy"],
+        names: PYTHONS,
         // A module follows -m as a script would.
         flags: b"bBdEiImOPqsSuvx",
         valued: b"WX",

@@ -17,7 +17,55 @@ pub const CATCHING_RUNTIMES: &[&str] = &["node", "nodejs", "java", "ruby", "dotn
 pub const LAUNCHERS: &[&str] = &["sudo", "su", "doas", "runuser", "env", "timeout", "flock"];
 
 /// They run one program and exit with it, so a manager above them sees that exit.
-pub const WRAPPERS: &[&str] = &["npm", "yarn", "pnpm", "tini", "dumb-init"];
+pub const WRAPPERS: &[&str] = &[
+    "npm",
+    "npx",
+    "yarn",
+    "yarn.js",
+    "pnpm",
+    "pnpm.cjs",
+    "uv",
+    "make",
+    "tini",
+    "dumb-init",
+];
+
+/// RHEL 8 has a name of its own for the one that its tools run on.
+pub const PYTHONS: &[&str] = &["python", "pypy", "platform-python"];
+
+/// Each keeps its data in files or in memory that a second copy must not have too.
+pub const DATA_STORES: &[&str] = &[
+    "clickhouse",
+    "cockroach",
+    "dragonfly",
+    "etcd",
+    "influxd",
+    "keydb-server",
+    "kafka.Kafka",
+    "mariadbd",
+    "minio",
+    "mongod",
+    "mysqld",
+    "org.apache.cassandra.service.CassandraDaemon",
+    "org.apache.zookeeper.server.quorum.QuorumPeerMain",
+    "org.elasticsearch.bootstrap.Elasticsearch",
+    "org.opensearch.bootstrap.OpenSearch",
+    "postgres",
+    "postmaster",
+    "prometheus",
+    "rabbitmq-server",
+    "redis-server",
+    "valkey-server",
+];
+
+/// Parts of the paths of the Unix sockets that a runtime opens for its own tools or workers.
+pub const RUNTIME_SOCKETS: &[&str] = &[
+    "/.java_pid",
+    "/dotnet-diagnostic-",
+    "/gunicorn.ctl",
+    "/pymp-",
+    "/tsx-",
+];
 
 /// They answer a signal by killing their child 2 s later.
 pub const SU: &[&str] = &["su", "runuser"];
@@ -37,6 +85,15 @@ pub const INTERNAL_THREADS: &[&str] = &[
     "G1 ",
     "VM Periodic Tas",
     "VM Thread",
+];
+
+/// How the paths of the Unix sockets begin at which any program looks up a name, or logs.
+pub const SYSTEM_SOCKETS: &[&str] = &[
+    "/dev/log",
+    "/run/dbus/",
+    "/run/systemd/",
+    "/var/lib/sss/",
+    "/var/run/nscd/",
 ];
 
 /// One executable for many programs.
@@ -99,8 +156,12 @@ pub const BYSTANDERS: &[&str] = &[
     "runuser",
 ];
 
-/// Whether `name` is one of `programs`, with or without a version such as `3.11`.
+/// Whether `name` is one of `programs`, with or without a version such as `3.11` or `3.6m`.
 pub fn is_among(programs: &[&str], name: &[u8]) -> bool {
+    let name = match name {
+        [.., b'0'..=b'9', b'm' | b't'] => &name[..name.len() - 1],
+        _ => name,
+    };
     let end = name
         .iter()
         .rposition(|byte| !b"0123456789.-".contains(byte))

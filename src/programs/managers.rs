@@ -1,6 +1,9 @@
 //! The programs that restart a service or hold its port, and how to act through each.
 
-use super::clients::{Client, Services, answers, routes};
+use super::{
+    clients::{Client, Services, answers, routes, supervisorctl},
+    kinds::PYTHONS,
+};
 
 #[derive(Debug)]
 pub struct Manager {
@@ -8,7 +11,7 @@ pub struct Manager {
     /// What its executable, its title or its script is called.
     pub programs: &'static [&'static str],
     /// What runs that script.
-    pub interpreter: Option<&'static str>,
+    pub interpreters: &'static [&'static str],
     /// How to find what it calls a child, if it restarts its children.
     pub restarts: Option<Naming>,
     /// Whether it listens on behalf of another process.
@@ -37,7 +40,7 @@ pub const MANAGERS: &[Manager] = &[
     Manager {
         name: "systemd",
         programs: &["systemd"],
-        interpreter: None,
+        interpreters: &[],
         restarts: Some(Naming::Unit),
         holds_ports: true,
         stop: "systemctl stop",
@@ -49,26 +52,52 @@ pub const MANAGERS: &[Manager] = &[
                 words: answers::systemd_question,
                 read: answers::systemd_units,
             },
-            pids: &["systemctl", "show", "--value", "--property=MainPID", "--"],
+            pids: &["systemctl", "show", "--property=MainPID", "--"],
             lists_all_pids: false,
             read_pids: answers::numbers,
+            answers_with: &[0],
+            look_ahead: |_, _| {},
             stop: &[&["systemctl", "stop", "--"]],
             // A unit that has started too often would be stopped, and not started.
+            start: &[
+                &["systemctl", "reset-failed", "--"],
+                &["systemctl", "start", "--"],
+            ],
             restart: &[
                 &["systemctl", "reset-failed", "--"],
                 &["systemctl", "restart", "--"],
             ],
+            waits: true,
+            stops_in_turn: false,
             restart_verbs: &["restart"],
+            reload: "systemctl daemon-reload",
             log: |route, id| match route.variables.is_empty() {
                 true => format!("journalctl -u {id}"),
                 false => format!("journalctl --user -u {id}"),
+            },
+            tails: |route, id, seconds| {
+                let unit = if route.variables.is_empty() {
+                    "--unit"
+                } else {
+                    "--user-unit"
+                };
+                let since = format!("--since=-{seconds}s");
+                vec![words(&[
+                    "journalctl",
+                    "--quiet",
+                    "--output=cat",
+                    "--lines=20",
+                    &since,
+                    unit,
+                    id,
+                ])]
             },
         }),
     },
     Manager {
         name: "supervisord",
         programs: &["supervisord", "supervisord.py", "supervisor.supervisord"],
-        interpreter: Some("python"),
+        interpreters: PYTHONS,
         restarts: Some(Naming::SupervisorVariables),
         holds_ports: true,
         stop: "supervisorctl stop",
@@ -84,16 +113,27 @@ pub const MANAGERS: &[Manager] = &[
             pids: &["supervisorctl", "pid"],
             lists_all_pids: false,
             read_pids: answers::numbers,
+            // The last two mean that a program is not running.
+            answers_with: &[0, 3, 7],
+            look_ahead: supervisorctl::look_ahead,
             stop: &[&["supervisorctl", "stop"]],
+            start: &[&["supervisorctl", "start"]],
             restart: &[&["supervisorctl", "restart"]],
+            waits: true,
+            stops_in_turn: false,
             restart_verbs: &["restart"],
+            reload: "supervisorctl update",
             log: |_, id| format!("supervisorctl tail {id} stderr"),
+            tails: |_, id, _| {
+                let tail = |stream| words(&["supervisorctl", "tail", id, stream]);
+                vec![tail("stdout"), tail("stderr")]
+            },
         }),
     },
     Manager {
         name: "pm2",
         programs: &["PM2", "pm2-runtime", "pm2-docker"],
-        interpreter: Some("node"),
+        interpreters: &["node", "nodejs"],
         restarts: Some(Naming::Pm2Variables),
         holds_ports: true,
         stop: "pm2 stop",
@@ -108,16 +148,33 @@ pub const MANAGERS: &[Manager] = &[
             pids: &["pm2", "jlist"],
             lists_all_pids: true,
             read_pids: answers::pm2_pids,
+            answers_with: &[0],
+            look_ahead: |_, _| {},
             stop: &[&["pm2", "stop"]],
+            start: &[&["pm2", "restart"]],
             restart: &[&["pm2", "restart"]],
+            waits: true,
+            stops_in_turn: true,
             restart_verbs: &["restart"],
+            reload: "",
             log: |_, id| format!("pm2 logs --nostream {id}"),
+            tails: |_, id, _| {
+                vec![words(&[
+                    "pm2",
+                    "logs",
+                    "--nostream",
+                    "--raw",
+                    "--lines",
+                    "20",
+                    id,
+                ])]
+            },
         }),
     },
     Manager {
         name: "runsv",
         programs: &["runsv"],
-        interpreter: None,
+        interpreters: &[],
         restarts: Some(Naming::Directory),
         holds_ports: false,
         stop: "sv stop",
@@ -129,17 +186,24 @@ pub const MANAGERS: &[Manager] = &[
             pids: &["sv", "status"],
             lists_all_pids: false,
             read_pids: answers::runit_pid,
+            answers_with: &[0],
+            look_ahead: |_, _| {},
             stop: &[&["sv", "down"]],
+            start: &[&["sv", "up"]],
             // `sv restart` gives up after 7 s, or never sees a release that crashes at once.
-            restart: &[&["sv", "term"], &["sv", "up"]],
+            restart: &[&["sv", "term"], &["sv", "cont"], &["sv", "up"]],
+            waits: false,
+            stops_in_turn: false,
             restart_verbs: &["restart"],
+            reload: "",
             log: |_, id| format!("the logger in {id}/log, or else the output of runsv"),
+            tails: |_, _, _| Vec::new(),
         }),
     },
     Manager {
         name: "s6-supervise",
         programs: &["s6-supervise"],
-        interpreter: None,
+        interpreters: &[],
         restarts: Some(Naming::Directory),
         holds_ports: false,
         stop: "s6-svc -d",
@@ -151,11 +215,18 @@ pub const MANAGERS: &[Manager] = &[
             pids: &["s6-svstat", "-o", "pid"],
             lists_all_pids: false,
             read_pids: answers::numbers,
+            answers_with: &[0],
+            look_ahead: |_, _| {},
             stop: &[&["s6-svc", "-d"]],
+            start: &[&["s6-svc", "-u"]],
             // `-r` does not heed `timeout-kill`.
             restart: &[&["s6-svc", "-du"]],
+            waits: false,
+            stops_in_turn: false,
             restart_verbs: &["-r", "-ru", "-t", "-du"],
+            reload: "",
             log: |_, id| format!("the logger in {id}/log, or else the output of s6-supervise"),
+            tails: |_, _, _| Vec::new(),
         }),
     },
     Manager::of_containers("docker-proxy", &["docker-proxy"], "docker stop"),
@@ -171,6 +242,13 @@ pub const MANAGERS: &[Manager] = &[
     Manager::of_containers("slirp4netns", &["slirp4netns"], "podman stop"),
 ];
 
+/// The loggers of runit and s6. Each writes the file `current` in the directory that it is given last.
+pub const LOGGERS: &[&str] = &["svlogd", "s6-log"];
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().copied().map(String::from).collect()
+}
+
 impl Manager {
     /// One that holds the published ports of a container, and restarts nothing.
     const fn of_containers(
@@ -181,7 +259,7 @@ impl Manager {
         Manager {
             name,
             programs,
-            interpreter: None,
+            interpreters: &[],
             restarts: None,
             holds_ports: true,
             stop,

@@ -53,6 +53,9 @@ impl Report<'_> {
                 "asking {}",
                 self.request_to_manager().unwrap_or_default()
             )),
+            Notice::StopsLeftovers => {
+                self.say(format!("the manager has left {} running", self.name_live()))
+            }
             &Notice::OnlyWaiting(countdown) => self.say(format!(
                 "waiting for {}{}",
                 self.name_live(),

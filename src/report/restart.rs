@@ -53,7 +53,7 @@ impl Report<'_> {
                 format!("{readiness}; {}", self.where_the_log_is()?)
             }
             Outcome::NotReady if self.job.ready.service().members().is_empty() => {
-                format!("{readiness}; the service is down")
+                format!("{readiness}; {}", self.if_down("nothing of it runs"))
             }
             Outcome::NotReady => format!("{readiness}; {}", self.what_runs()),
             _ => match (self.job.journal().interruption(), &verdict.error) {
@@ -92,9 +92,15 @@ impl Report<'_> {
             Vec::from_iter(self.job.targets().old_roots().map(|it| &*it.process)).into_iter(),
         );
         if self.job.restart.overlap.has_gone_back() {
-            let fate = match self.job.serving() {
-                Some(_) => "still serves",
-                None => "has exited, so the service is down",
+            let fate = match (
+                self.job.serving(),
+                self.job.restart.overlap.is_old_listening(),
+            ) {
+                (Some(_), Some(true)) => "still serves",
+                (Some(_), Some(false)) => "still runs, but has no port any more",
+                (Some(_), None) => "still runs",
+                (None, _) if self.job.targets().any_live() => "has exited",
+                (None, _) => "has exited, so the service is down",
             };
             let left = self
                 .job
@@ -103,7 +109,10 @@ impl Report<'_> {
                 .then(|| format!(", and {} of the new one is left running", self.name_live()));
             format!("the old release, {old}, {fate}{}", left.unwrap_or_default())
         } else if self.job.ready.service().is_gone() {
-            "nothing of the new release is running, so the service is down".into()
+            format!(
+                "nothing of the new release is running, so {}",
+                self.if_down("it does not serve")
+            )
         } else if self.job.targets().any_live() {
             format!(
                 "the new release, {name}, is left running, and so is {} of the old one",
@@ -111,6 +120,16 @@ impl Report<'_> {
             )
         } else {
             format!("the new release, {name}, is left running")
+        }
+    }
+
+    /// For when the new release has gone. If nothing was stopped, the selectors may have missed the old one.
+    fn if_down(&self, otherwise: &'static str) -> &'static str {
+        let has_free_ports = self.job.ready.service().has_free_ports();
+        if has_free_ports.unwrap_or(!self.job.targets().is_empty()) {
+            "the service is down"
+        } else {
+            otherwise
         }
     }
 
@@ -122,6 +141,8 @@ impl Report<'_> {
             ""
         } else if manager.has_failed() && self.job.serving().is_some() {
             "; the old release is left running"
+        } else if manager.runs_users_command() && manager.result().is_some() {
+            "; COMMAND has ended, and has not replaced it so far"
         } else if manager.was_asked() {
             "; the manager has been asked, and may yet finish the restart"
         } else if self.job.targets().any_touched() {
@@ -138,10 +159,10 @@ impl Report<'_> {
     }
 
     pub(super) fn end_of_log(&self) -> String {
-        let Some(launch) = self.launch() else {
-            return String::new();
+        let heading = match self.launch() {
+            Some(launch) => format!("it wrote to {}", Escaped::of(&launch.log)),
+            None => "its output ends in".into(),
         };
-        let heading = format!("it wrote to {}", Escaped::of(&launch.log));
         self.last_lines(&heading, self.job.restart.end_of_log())
     }
 }

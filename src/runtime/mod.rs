@@ -9,8 +9,10 @@ mod tests;
 
 use crate::{
     job::{Asker, Effect, Event, Job, Notice, Reply, Request, SendReason},
-    model::{Exit, Finding, Mark, Pid, Problem, Query, ScriptRole, TargetId, Task},
-    observe::{LOOK_READ_TIMEOUT, Moment, Observer, Pinned, Situation},
+    model::{
+        Exit, Finding, Mark, Pid, Problem, Query, Script, ScriptRole, TargetId, Task, Written,
+    },
+    observe::{self, LOOK_READ_TIMEOUT, Moment, Observer, Pinned, Situation},
     os::{ChildChange, Control, Reader, Wake, random},
 };
 use polling::Polling;
@@ -34,6 +36,11 @@ pub trait Progress {
 
     /// The loop is about to sleep.
     fn idle(&mut self, job: &Job);
+}
+
+/// The one read before a job: whether the manager that a restart's COMMAND calls runs the matches.
+pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
+    observe::is_for_its_manager(reader, query)
 }
 
 pub struct Runtime<'a> {
@@ -128,9 +135,8 @@ impl<'a> Runtime<'a> {
         match effect {
             Effect::Read(task) => return self.read(task).map(Event::Read),
             Effect::Ask(request) => return Some(Event::Reply(self.answer(request, job))),
-            Effect::StartScript(role, script, pids) => {
-                return self.start_script(&script, &pids, role);
-            }
+            Effect::StartScript(script) => return self.start_script(&script),
+            Effect::SavePidfiles(pids) => self.control.save_pidfiles(&pids),
             Effect::KillScript => self.control.kill_group(self.script.take()?),
             Effect::StartAsker(asker) => return self.start_asker(asker),
             Effect::KillAsker => self.control.kill_group(self.asker.take()?),
@@ -178,7 +184,9 @@ impl<'a> Runtime<'a> {
             Request::RehearseOverlap(plan) => Reply::Steered(self.control.rehearse_overlap(&plan)),
             Request::Steer(side) => Reply::Steered(self.control.steer(side)),
             Request::StopTracing => Reply::StrayBinds(self.control.stop_tracing()),
-            Request::RestorePidfiles => Reply::PidfileWritten(self.control.restore_pidfiles()),
+            Request::RestorePidfiles(side) => {
+                Reply::PidfilesRestored(self.control.restore_pidfiles(side))
+            }
             Request::Claim(claim) => {
                 let user_of = |pid| self.reader.at_once(|it| Some(it.status(pid).ok()?.uid));
                 Reply::Claimed(self.control.claim(&claim, &user_of))
@@ -247,13 +255,13 @@ impl<'a> Runtime<'a> {
         self.control.in_background(Box::new(work));
     }
 
-    fn start_script(&mut self, script: &OsStr, targets: &[Pid], role: ScriptRole) -> Option<Event> {
-        let leader = match self.control.start_script(script, targets, role) {
+    fn start_script(&mut self, script: &Script) -> Option<Event> {
+        let leader = match self.control.start_script(script) {
             Ok(leader) => leader,
             Err(error) => return Some(Event::ScriptEnded(Err(error), Vec::new())),
         };
         // There may be thousands of checks, and their ids will be reused.
-        if role == ScriptRole::Check {
+        if script.role == ScriptRole::Check {
             self.situation.scripts.clear();
         }
         self.situation.scripts.push(leader);
@@ -263,10 +271,7 @@ impl<'a> Runtime<'a> {
 
     fn start_asker(&mut self, asker: Asker) -> Option<Event> {
         let started = match asker {
-            Asker::Script(script, targets) => {
-                self.control
-                    .start_script(&script, &targets, ScriptRole::Hook)
-            }
+            Asker::Script(script) => self.control.start_script(&script),
             Asker::Client(call) => {
                 self.situation
                     .manager_asked
@@ -274,9 +279,14 @@ impl<'a> Runtime<'a> {
                 self.control.start_client(&call)
             }
         };
-        self.asker = started.as_ref().ok().copied();
-        self.situation.scripts.extend(self.asker);
-        Some(Event::AskerEnded(Err(started.err()?), Vec::new()))
+        match started {
+            Ok(leader) => {
+                self.asker = Some(leader);
+                self.situation.scripts.push(leader);
+                None
+            }
+            Err(error) => Some(Event::AskerEnded(Err(error), Written::default())),
+        }
     }
 
     fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> Event {
@@ -339,6 +349,7 @@ impl<'a> Runtime<'a> {
             Wake::Answer(line) => Event::Answer(line),
             Wake::Exits(ids) => Event::Exited(ids),
             Wake::Fetched(answer) => Event::Fetched(answer),
+            Wake::Called(callee) => Event::Called(callee),
             Wake::WorkDone => self.take_completed(),
             Wake::Child(pid, ChildChange::Ended(exit)) => self.note_reaped(pid, exit),
             Wake::Child(pid, ChildChange::Suspended) if self.command == Some(pid) => {

@@ -79,7 +79,7 @@ fn the_gate_lets_only_the_stop_cmd_pass_and_its_service_is_judged_as_ever() {
         let stop = w.spawn(
             "gracestop stop --port 8080 --drain 5s --require-graceful --stop-cmd ./down --json",
         );
-        stop.wait_until_it_says("running --stop-cmd");
+        w.wait_until_asked("shop");
         assert_eq!(http::server_at("127.0.0.1:8080"), None);
         assert_eq!(w.read("answer"), "done");
 
@@ -89,6 +89,25 @@ fn the_gate_lets_only_the_stop_cmd_pass_and_its_service_is_judged_as_ever() {
             (json.concerns(), json.warnings()),
             (vec!["crashed"], vec![])
         );
+    });
+}
+
+#[test]
+#[cfg_attr(feature = "portable", ignore = "Linux only")]
+fn the_gate_opens_for_a_stop_cmd_that_cannot_be_traced() {
+    sandboxed(&[Root, Tool("busybox")], |w| {
+        let shop = w.start("./shop gate web listen=127.0.0.1:8080");
+        let stop = w.spawn(&format!(
+            "{} gracestop stop --port 8080 --drain 5s --json --stop-cmd 'busybox wget -qO- http://127.0.0.1:8080/shutdown'",
+            without(libc::SYS_ptrace, libc::EPERM)
+        ));
+        w.wait_until_asked("shop");
+        until("the gate to close again", || {
+            http::server_at("127.0.0.1:8080").is_none().then_some(())
+        });
+        w.open_gate();
+        let json = stop.finish().exits(0).json();
+        assert_eq!((json.signals(shop), json.warnings()), (vec![], vec![]));
     });
 }
 
@@ -136,10 +155,6 @@ fn options_that_could_not_work_are_wrong_usage() {
         for (line, words) in [
             ("stop shop --stop-cmd ''", "empty"),
             ("stop shop --stop-cmd true -s KILL", "no time"),
-            (
-                "restart shop --stop-cmd true --overlap --log log -- ./shop",
-                "--overlap",
-            ),
             ("stop --service ''", "empty"),
             (
                 "stop --service shop -s INT",

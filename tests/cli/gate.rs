@@ -433,7 +433,7 @@ fn a_check_does_not_wait_at_it_even_if_a_part_stays_closed() {
         w.start("./shop listen=127.0.0.1:8080 listen=[::1]:8080");
         let json = w.restart(
             "--name shop --hold-connections --ready 8080 --ready http://127.0.0.1:8080/ \
-             --ready-cmd 'nft list ruleset >>seen' -- ./shop web listen=127.0.0.1:8080",
+             --ready-cmd 'nft list ruleset >seen' -- ./shop web listen=127.0.0.1:8080",
             0,
         );
         json.warning("not_listening");
@@ -544,10 +544,10 @@ fn it_stays_for_a_release_that_does_not_accept_or_whose_url_fails() {
 
         w.write("go", "");
         job.wait_until_it_says("answered 503");
-        until("the other port", || {
-            (knock("127.0.0.1:8081") == Opens).then_some(())
-        });
-        assert_eq!(knock("127.0.0.1:8080"), Waits);
+        assert_eq!(
+            ["127.0.0.1:8080", "127.0.0.1:8081"].map(knock),
+            [Waits, Waits]
+        );
         w.open_gate();
         job.finish().exits(0);
     });

@@ -7,24 +7,24 @@ use crate::harness::{
 };
 use std::{thread::sleep, time::Duration};
 
-const HERE: &str = "127.0.0.1:8080";
-const OLD: &str = "./shop id=old web listen=127.0.0.1:8080";
-const NEW: &str = "./shop id=new web listen=127.0.0.1:8080";
+pub const HERE: &str = "127.0.0.1:8080";
+pub const OLD: &str = "./shop id=old web listen=127.0.0.1:8080";
+pub const NEW: &str = "./shop id=new web listen=127.0.0.1:8080";
 
 /// Its answer is 503 until `World::open_gate`.
-const URL: &str = "--ready http://127.0.0.1:8080/status/503";
+pub const URL: &str = "--ready http://127.0.0.1:8080/status/503";
 
-fn overlap(w: &World, rest: &str) -> Job {
+pub fn overlap(w: &World, rest: &str) -> Job {
     w.spawn_restart(&format!("--name shop --overlap {rest}"))
 }
 
-fn a_client() -> Option<String> {
+pub fn a_client() -> Option<String> {
     sleep(Duration::from_millis(2));
     server_at(HERE)
 }
 
 #[track_caller]
-fn assert_all_reach(id: &str) {
+pub fn assert_all_reach(id: &str) {
     for _ in 0..20 {
         assert_eq!(server_at(HERE).as_deref(), Some(id));
     }
@@ -40,16 +40,17 @@ fn assert_nothing_steers(w: &World) {
     until("the sibling to go", || (!alive(sibling)).then_some(()));
 }
 
-fn is_traced(pid: i32) -> bool {
+pub fn is_traced(pid: i32) -> bool {
     status_of(pid, "TracerPid:") != "0"
 }
 
 #[test]
-fn the_new_release_gets_clients_once_its_url_holds_and_the_old_one_goes_last() {
+fn the_new_release_gets_clients_once_its_checks_hold_and_the_old_one_goes_last() {
     sandboxed(&[], |w| {
         let old = w.start(OLD);
         w.write("pid", format!("{old}\n"));
-        let options = "--ready-cmd 'test -e go' --pre-stop 'echo $GRACESTOP_PIDS >hooked' --write-pidfile pid";
+        let options = "--ready-cmd 'echo >tried; test -e go' \
+            --pre-stop 'echo $GRACESTOP_PIDS >hooked; until test -e done; do sleep 0.01; done' --write-pidfile pid";
         let job = overlap(w, &format!("{URL} {options} --min-uptime 0 -- {NEW}"));
         let (json, reached) = during(2, a_client, || {
             w.wait_for("events", "checked new");
@@ -57,13 +58,17 @@ fn the_new_release_gets_clients_once_its_url_holds_and_the_old_one_goes_last() {
             assert_eq!(w.read("pid"), format!("{old}\n"));
 
             w.open_gate();
-            job.wait_until_it_says("new connections go to the new release");
-            assert_all_reach("new");
-            assert!(!is_traced(w.ready("new")));
-            w.assert_untouched(old);
+            w.wait_for("tried", "\n");
+            assert_all_reach("old");
             assert_eq!(w.read("hooked"), "");
 
             w.write("go", "");
+            w.wait_for("hooked", "\n");
+            assert_all_reach("new");
+            assert!(!is_traced(w.ready("new")));
+            w.assert_untouched(old);
+
+            w.write("done", "");
             job.finish().exits(0).json()
         });
         assert!(!reached.contains(&None));
@@ -141,10 +146,7 @@ fn a_bad_release_gets_no_client_and_is_stopped() {
 fn after_the_switch_it_goes_back_and_lets_the_new_release_finish_its_requests() {
     sandboxed(&[], |w| {
         let old = w.start(OLD);
-        let job = overlap(
-            w,
-            &format!("--write-pidfile pid --ready-cmd false --ready-timeout forever -- {NEW}"),
-        );
+        let job = overlap(w, &format!("--write-pidfile pid --min-uptime 1h -- {NEW}"));
         job.wait_until_it_says("go to the new release");
         let mut client = Client::connect(HERE).unwrap();
         client.send("/slow");
@@ -299,7 +301,7 @@ fn killed_at_any_stage_it_leaves_the_clients_where_they_were_going() {
             ),
             (format!("{URL} -- {NEW}"), "answered 503", "old"),
             (
-                format!("--ready-cmd false -- {NEW}"),
+                format!("--min-uptime 1h -- {NEW}"),
                 "go to the new release",
                 "new",
             ),
@@ -411,6 +413,21 @@ fn where_it_cannot_work_it_is_refused_before_anything_starts() {
                 "unix:shop.sock, and on no TCP port",
             ),
             (
+                "listen=127.0.0.1:8080 unix=both.sock",
+                String::new(),
+                "unix:both.sock, whose clients cannot be steered",
+            ),
+            (
+                "listen=127.0.0.1:8080 udp=127.0.0.1:8080",
+                String::new(),
+                "8080/udp, whose clients cannot be steered",
+            ),
+            (
+                "listen=127.0.0.1:8080 comm=mariadbd",
+                String::new(),
+                "owns its data",
+            ),
+            (
                 "listen=127.0.0.1:8080",
                 without(libc::SYS_ptrace, libc::EPERM),
                 "tracing is forbidden",
@@ -495,8 +512,7 @@ fn what_the_old_release_harms_on_its_way_out_is_put_right_or_named() {
     sandboxed(&[], |w| {
         w.write("registered", "");
         w.start(&format!("{OLD} unix=shop.sock 'cleanup=rm pid shop.sock'"));
-        let options =
-            "--write-pidfile pid --min-uptime 0 --ready-cmd 'test -e registered' --ready-timeout 2";
+        let options = "--port 8080 --write-pidfile pid --min-uptime 0 --ready-cmd 'test -e registered' --ready-timeout 2";
         let job = overlap(
             w,
             &format!("{options} -- {NEW} unix=shop.sock 'cleanup=rm registered'"),

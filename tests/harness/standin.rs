@@ -24,7 +24,7 @@
 //! | `uring` | it waits for one connection through io_uring |
 //! | `web` | it answers HTTP as `answer_requests` says |
 //! | `backlog=N`, `dawdles` | its listeners have this queue; as `web` it accepts every 20 ms |
-//! | `unavailable` | each of those answers is 503 |
+//! | `unavailable`, `sick=FILE` | each of those answers is 503: always, or while this file exists |
 //! | `peer=ADDR`, `connections=N` | it connects its UDP socket; it connects N times |
 //! | `worker=LINE` | it starts this command, which inherits its listeners |
 //! | `forward`, `respawn` | it signals and awaits its workers; it replaces one that exits |
@@ -438,7 +438,7 @@ impl StandIn {
     /// `/drop` does the same and then closes the connection with no answer. `/status/N` logs
     /// `checked`, and has that status until `World::open_gate`. `/work` takes 20 ms, and logs `worked`.
     /// `/stream` sends a byte every 10 ms until then, `/download` sends 20 MB, and both end in `end`.
-    /// `/pause` waits 1.5 s in the middle of its body.
+    /// `/pause` waits 1.5 s in the middle of its body. After its answer to `/shutdown`, it acts as on USR2.
     fn answer_requests(&self, mut stream: impl Read + Write + Copy) {
         let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
         while let Some(request) = lines.next() {
@@ -466,7 +466,9 @@ impl StandIn {
                 let _ = stream.write_all((".".repeat(size) + "end").as_bytes());
                 return;
             }
-            let mut status = if self.has("unavailable") {
+            let mut status = if self.has("unavailable")
+                || self.values("sick").any(|it| self.world.join(it).exists())
+            {
                 "503"
             } else {
                 "200"
@@ -490,6 +492,9 @@ impl StandIn {
             }
             if request.contains("/drop") || stream.write_all(answer.as_bytes()).is_err() {
                 return;
+            }
+            if request.contains("/shutdown") {
+                unsafe { libc::kill(libc::getpid(), libc::SIGUSR2) };
             }
         }
     }

@@ -6,12 +6,12 @@ use crate::{
         protocol::{Notice, Request},
         track::targets::Targets,
     },
-    model::{Code, Gate, GateMode, GatePlan, Note, Outcome, Port, Socket, Task, name_some},
+    model::{
+        Code, Gate, GateMode, GatePlan, Note, Outcome, Passage, Port, Side, Socket, Task, name_some,
+    },
 };
 use std::{collections::BTreeSet, time::Duration};
 
-/// A client tries again after 1 s.
-const PAUSE_BETWEEN_SEARCHES: Duration = Duration::from_millis(100);
 /// Early enough for a starved host.
 const RENEWAL: Duration = Duration::from_secs(Gate::LEASE.as_secs() / 5);
 
@@ -26,9 +26,6 @@ pub struct Gatekeeper {
     /// Where the gate stands now.
     closed: Vec<Socket>,
     renew_at: Duration,
-    /// While `--stop-cmd` runs, the source ports of its connections.
-    callers: Option<Vec<u16>>,
-    next_search: Duration,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,6 +55,10 @@ impl Gatekeeper {
         self.mode == Some(GateMode::Hold)
     }
 
+    pub fn places(&self) -> &[Socket] {
+        &self.plan.places
+    }
+
     /// The ports at which the gate has closed, or would in a dry run.
     pub fn ports(&self) -> Vec<Port> {
         ports_of(&self.plan.places)
@@ -72,6 +73,15 @@ impl Gatekeeper {
 
     pub fn stands(&self) -> bool {
         !self.closed.is_empty()
+    }
+
+    /// The way past it, while it stands.
+    pub fn passage(&self) -> Option<Passage> {
+        self.stands().then(|| Passage {
+            side: Side::Old,
+            places: self.closed.clone(),
+            barred: Vec::new(),
+        })
     }
 
     pub fn shared_ports(&self) -> &[Port] {
@@ -94,29 +104,6 @@ impl Gatekeeper {
 
     pub fn renew_if_due(&mut self, out: &mut Outbox) {
         if !self.closed.is_empty() && out.poll_deadline(self.renew_at) {
-            self.set(self.closed.clone(), out);
-        }
-    }
-
-    /// `--stop-cmd` may call the service, as on an actuator's URL or Tomcat's shutdown port. While it
-    /// runs, the gate holds all connections, and lets those pass that turn out to be its own.
-    pub fn follow_stop_cmd(&mut self, is_running: bool, out: &mut Outbox) {
-        if self.stands() && is_running != self.callers.is_some() {
-            self.callers = is_running.then(Vec::new);
-            self.set(self.closed.clone(), out);
-        }
-    }
-
-    pub fn find_callers_if_due(&mut self, out: &mut Outbox) {
-        if self.stands() && self.callers.is_some() && out.poll_deadline(self.next_search) {
-            self.next_search = out.now() + PAUSE_BETWEEN_SEARCHES;
-            out.read(Task::FindCallers);
-        }
-    }
-
-    pub fn note_callers(&mut self, ports: Vec<u16>, out: &mut Outbox) {
-        if self.stands() && self.callers.as_ref().is_some_and(|known| *known != ports) {
-            self.callers = Some(ports);
             self.set(self.closed.clone(), out);
         }
     }
@@ -225,15 +212,7 @@ impl Gatekeeper {
 
     fn gate_at(&self, places: Vec<Socket>) -> Gate {
         let mode = self.mode.expect("only a gate that is wanted has places");
-        Gate {
-            places,
-            mode: if self.callers.is_some() {
-                GateMode::Hold
-            } else {
-                mode
-            },
-            passing: self.callers.clone().unwrap_or_default(),
-        }
+        Gate { places, mode }
     }
 }
 

@@ -16,6 +16,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub struct Accepting {
     accepted: HashSet<Socket>,
+    /// Those that are to accept once more.
+    due_again: HashSet<Socket>,
     /// Why the latest connection to a listener has failed.
     failures: HashMap<Socket, Fault>,
     pause: Duration,
@@ -25,6 +27,16 @@ pub struct Accepting {
 impl Accepting {
     pub fn has_accepted(&self, listener: &Socket) -> bool {
         self.accepted.contains(listener)
+    }
+
+    pub fn is_due(&self, listener: &Socket) -> bool {
+        self.due_again.contains(listener)
+    }
+
+    /// Each listener that has accepted is to do so once more.
+    pub fn ask_again(&mut self) {
+        self.due_again = self.accepted.clone();
+        self.pause = Duration::ZERO;
     }
 
     pub fn next_read(&self) -> Duration {
@@ -51,7 +63,10 @@ impl Accepting {
         self.next_read = out.time_to_repeat(began, self.pause);
         for (listener, answer) in answers {
             match answer {
-                Ok(true) => drop(self.accepted.insert(listener)),
+                Ok(true) => {
+                    self.accepted.insert(listener);
+                    self.due_again.remove(&listener);
+                }
                 Ok(false) => {}
                 Err(fault) => drop(self.failures.insert(listener, fault)),
             }

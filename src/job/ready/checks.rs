@@ -1,4 +1,7 @@
 //! The checks that the service may take its time to answer. A round tries each in turn.
+//!
+//! While clients are kept away, a check that goes through a proxy cannot see the new release. One
+//! that has connected to something, and not to the service, is taken for such a check and put off.
 
 use crate::{
     job::{
@@ -6,13 +9,45 @@ use crate::{
         protocol::{Effect, Request},
         stop::hooks,
     },
-    model::{Check, Escaped, Exit, Fetch, Pid, Port, ScriptRole, duration::FOREVER},
+    model::{
+        Callee, Check, Escaped, Exit, Fetch, Passage, Pid, Script, ScriptRole, duration::FOREVER,
+    },
 };
 use std::{io, time::Duration};
 
 /// The pause after a failed check grows with the wait, between these two.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// Behind a gate, a command that has connected to a proxy gets no answer. Clients wait this long for it.
+const TIME_FOR_A_DETOUR: Duration = Duration::from_secs(1);
+
+/// What the checks of one round have to know.
+#[derive(Default)]
+pub struct Round {
+    /// The topmost processes of the service.
+    pub roots: Vec<Pid>,
+    pub passage: Option<Passage>,
+    pub clients: Clients,
+}
+
+/// Where the clients are during a round.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Clients {
+    #[default]
+    Admitted,
+    Held,
+    WithOldRelease,
+}
+
+/// What the check that runs has connected to so far.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Calls {
+    #[default]
+    None,
+    /// With the time of the first.
+    OnlyOthers(Duration),
+    Service,
+}
 
 #[derive(Default)]
 pub struct Checks {
@@ -23,8 +58,10 @@ pub struct Checks {
     /// The check that has been started last, and its deadline.
     index: usize,
     ends: Duration,
-    /// The round has only the URLs on this port of this host.
-    only_port: Option<Port>,
+    round: Round,
+    calls: Calls,
+    /// Whether the latest round has put a check off.
+    has_put_off: bool,
     /// Once that has ended.
     result: Option<Result<(), Failure>>,
     /// The last failure of a check that has not passed since, with its index.
@@ -69,54 +106,53 @@ impl Checks {
         Some(self.failure.as_ref()?.1.clone())
     }
 
-    /// False if there is no such check. A command is told of the service's `roots`.
-    pub fn begin_round(
-        &mut self,
-        only_port: Option<Port>,
-        roots: Vec<Pid>,
-        out: &mut Outbox,
-    ) -> bool {
-        self.only_port = only_port;
-        self.result = None;
-        self.start(0, roots, out)
+    pub fn has_put_off(&self) -> bool {
+        self.has_put_off
     }
 
-    /// Starts the next check of the round, from this index on.
-    fn start(&mut self, index: usize, roots: Vec<Pid>, out: &mut Outbox) -> bool {
-        let timeout = self.timeout;
-        let is_due = |check: &Check| self.only_port.is_none() || check.port() == self.only_port;
-        let index = index
-            + self.list[index..]
-                .iter()
-                .take_while(|check| !is_due(check))
-                .count();
-        match self.list.get(index).cloned() {
-            Some(Check::Url(url)) => {
-                let only_this_host = self.only_port.is_some();
-                out.emit(Effect::Fetch(Fetch {
-                    url: url.text,
-                    timeout,
-                    only_this_host,
-                }));
-                self.ends = FOREVER;
-            }
-            Some(Check::Command(script)) => {
-                out.emit(Effect::StartScript(ScriptRole::Check, script, roots));
-                self.ends = out.now() + timeout;
-            }
-            Some(Check::Log(text)) => {
-                out.ask(Request::SearchLog(text));
-                self.ends = FOREVER;
-            }
-            None => return false,
-        }
+    /// False if there is no check.
+    pub fn begin_round(&mut self, round: Round, out: &mut Outbox) -> bool {
+        self.round = round;
+        self.has_put_off = false;
+        self.result = None;
+        self.start(0, out)
+    }
+
+    /// False past the last check.
+    fn start(&mut self, index: usize, out: &mut Outbox) -> bool {
+        let Some(check) = self.list.get(index).cloned() else {
+            return false;
+        };
         self.index = index;
+        self.calls = Calls::None;
+        self.ends = FOREVER;
+        let passage = self.round.passage.clone();
+        match check {
+            Check::Url(url) => out.emit(Effect::Fetch(Fetch {
+                url: url.text,
+                timeout: self.timeout,
+                only_at: match self.round.clients {
+                    Clients::Admitted => None,
+                    Clients::Held | Clients::WithOldRelease => passage.map(|it| it.places),
+                },
+            })),
+            Check::Command(text) => {
+                out.emit(Effect::StartScript(Script {
+                    text,
+                    role: ScriptRole::Check,
+                    pids: self.round.roots.clone(),
+                    passage,
+                }));
+                self.ends = out.now() + self.timeout;
+            }
+            Check::Log(text) => out.ask(Request::SearchLog(text)),
+        }
         true
     }
 
-    /// Once the round is over: whether every check has passed.
-    pub fn poll(&mut self, roots: Vec<Pid>, out: &mut Outbox) -> Option<bool> {
-        if self.result.is_none() && out.poll_deadline(self.ends) {
+    /// Once the round is over: whether every check has passed, or was put off.
+    pub fn poll(&mut self, out: &mut Outbox) -> Option<bool> {
+        if self.result.is_none() && out.poll_deadline(self.deadline()) {
             let failure = hooks::kill_script(self.timeout, out);
             self.note_result(Err(failure.into()), out);
         }
@@ -125,18 +161,33 @@ impl Checks {
             return Some(false);
         }
         self.failure.take_if(|(failed, _)| *failed == self.index);
-        if self.start(self.index + 1, roots, out) {
+        if self.start(self.index + 1, out) {
             out.poll_deadline(self.ends);
             return None;
         }
         Some(true)
     }
 
+    fn deadline(&self) -> Duration {
+        match (self.round.clients, self.calls) {
+            (Clients::Held, Calls::OnlyOthers(since)) => self.ends.min(since + TIME_FOR_A_DETOUR),
+            _ => self.ends,
+        }
+    }
+
+    pub fn note_call(&mut self, callee: Callee, out: &Outbox) {
+        if callee == Callee::Service {
+            self.calls = Calls::Service;
+        } else if self.calls == Calls::None {
+            self.calls = Calls::OnlyOthers(out.now());
+        }
+    }
+
     pub fn note_fetched(&mut self, answer: Result<Option<u16>, String>, out: &Outbox) {
         let is_good =
             |status| matches!(&self.list[self.index], Check::Url(url) if url.statuses.has(status));
         let cause = match answer {
-            Ok(None) => return self.note_result(Ok(()), out),
+            Ok(None) => return self.put_off(),
             Ok(Some(status)) if is_good(status) => return self.note_result(Ok(()), out),
             Ok(Some(status @ 300..=399)) => {
                 format!("answered {status}, and no redirect is followed")
@@ -145,6 +196,11 @@ impl Checks {
             Err(cause) => format!("gave no answer: {}", Escaped::of(&cause)),
         };
         self.note_result(Err(cause.into()), out);
+    }
+
+    fn put_off(&mut self) {
+        self.has_put_off = true;
+        self.result = Some(Ok(()));
     }
 
     pub fn note_log_search(&mut self, is_found: io::Result<bool>, out: &Outbox) {
@@ -163,6 +219,11 @@ impl Checks {
 
     /// The cause of a failure completes the name of the check.
     fn note_result(&mut self, mut result: Result<(), Failure>, out: &Outbox) {
+        let is_command = matches!(self.list[self.index], Check::Command(_));
+        let has_missed_it = is_command && matches!(self.calls, Calls::OnlyOthers(_));
+        if has_missed_it && self.round.clients != Clients::Admitted {
+            return self.put_off();
+        }
         if let Err(failure) = &mut result {
             failure.cause = format!("{} {}", self.name(), failure.cause);
             let pause = (out.now() - self.began) / 20;
@@ -195,13 +256,13 @@ mod tests {
     fn two_commands() -> Checks {
         let list = vec![Check::Command("one".into()), Check::Command("two".into())];
         let mut checks = Checks::new(list, millis(1000), millis(0));
-        assert!(checks.begin_round(None, Vec::new(), &mut at(0)));
+        assert!(checks.begin_round(Round::default(), &mut at(0)));
         checks
     }
 
     fn end(checks: &mut Checks, status: u8) -> Option<bool> {
         checks.note_script_end(Ok(Exit::Code(status)), Vec::new(), &at(0));
-        checks.poll(Vec::new(), &mut at(0))
+        checks.poll(&mut at(0))
     }
 
     #[test]
@@ -216,7 +277,7 @@ mod tests {
             "--ready-cmd 2 exited with status 3"
         );
 
-        checks.begin_round(None, Vec::new(), &mut at(0));
+        checks.begin_round(Round::default(), &mut at(0));
         assert_eq!(
             [end(&mut checks, 0), end(&mut checks, 0)],
             [None, Some(true)]
@@ -227,9 +288,9 @@ mod tests {
     #[test]
     fn a_command_that_hangs_is_killed_and_fails_the_round() {
         let mut checks = two_commands();
-        assert_eq!(checks.poll(Vec::new(), &mut at(999)), None);
+        assert_eq!(checks.poll(&mut at(999)), None);
         let mut out = at(1000);
-        assert_eq!(checks.poll(Vec::new(), &mut out), Some(false));
+        assert_eq!(checks.poll(&mut out), Some(false));
         assert!(matches!(effects(&mut out)[..], [Effect::KillScript]));
     }
 }

@@ -9,7 +9,7 @@ const TIME_TO_START: Duration = Duration::from_secs(3);
 
 pub struct Mains {
     service: Arc<Managed>,
-    /// When the client was known to have succeeded.
+    /// When the client was known to have succeeded, or the manager was last seen to clear up since.
     asked: Option<Duration>,
     /// Those that have been seen since.
     seen: Vec<Arc<Process>>,
@@ -78,6 +78,10 @@ impl Mains {
             .map(|lost| format!("{lost} has exited"));
 
         self.seen = mains;
+        if look.is_finishing {
+            self.asked = Some(began);
+            return;
+        }
         if self.failure.is_none() && began >= asked + TIME_TO_START {
             self.failure = self.unready_reason();
         }

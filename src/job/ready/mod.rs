@@ -1,22 +1,28 @@
 //! Waiting until a service is ready. A round takes the ports, then each check in turn, and then one
-//! more look, since a check counts only while the service lives.
+//! more look, since a check counts only while the service lives. Clients that are kept away are
+//! admitted after the first round that passes. The rounds then go on for `--min-uptime`.
 
 mod accepting;
 mod checks;
+mod guard;
 mod mains;
 mod reads;
 pub mod service;
+mod soak;
+
+pub use guard::Guard;
 
 use super::{
     outbox::Outbox,
     protocol::{Effect, Notice},
 };
 use crate::model::{
-    Exit, Fact, Plan, Port, Problem, Query, ServiceLook, Socket, Task, duration, name_some,
+    Callee, Exit, Fact, Plan, Port, Problem, Query, ServiceLook, Socket, Task, duration, name_some,
 };
 use checks::{Checks, Failure};
 use reads::Reads;
 use service::{Release, Service};
+use soak::Soak;
 use std::{collections::BTreeSet, io, time::Duration};
 
 /// However short the time-out is, the first round gets this long.
@@ -28,8 +34,8 @@ pub struct Ready {
     reads: Reads,
     pub(super) checks: Checks,
     phase: Phase,
-    /// The guarded port whose URLs were tried last.
-    last_tried: Option<Port>,
+    /// From the moment at which all checks have held.
+    soak: Option<Soak>,
     /// How long it took at first, once it is being checked a second time.
     first_time: Option<Duration>,
     began: Duration,
@@ -42,13 +48,13 @@ pub enum Phase {
     /// For the service to live and have its ports, and for the pause after a failed check.
     #[default]
     Waiting,
-    /// For the URLs on a port whose clients are kept away until they hold.
-    Admitting(Port),
+    /// For the ports to accept once more, until this time.
+    Knocking(Duration),
     Checking,
     /// For a look that shows that the service has outlived its checks.
     Confirming,
-    /// It was ready at this time. It has to stay alive, and its processes may still be changing.
-    Steadying(Duration),
+    /// It has been ready, and has to stay so. Its processes may still be changing.
+    Steadying,
     /// For a hint at why it has exited.
     PostMortem,
     Over,
@@ -87,10 +93,7 @@ impl Ready {
 
     /// Once the checks hold, the time until which the service has to stay alive.
     pub fn steady_at(&self) -> Option<Duration> {
-        match self.phase {
-            Phase::Steadying(since) => Some(since + self.service.time_to_steady()),
-            _ => None,
-        }
+        Some(self.soak.as_ref()?.since() + self.service.time_to_steady())
     }
 
     /// What is missing, if that is known.
@@ -122,8 +125,22 @@ impl Ready {
     pub fn begin_again(&mut self, out: &Outbox) {
         self.first_time = self.end.take().and_then(Result::ok);
         self.phase = Phase::Waiting;
+        self.soak = None;
         self.service.forget_min_uptime();
         self.begin(None, out);
+    }
+
+    /// For a release that was ready: whether that has to be checked again before it is relied on.
+    pub fn is_stale(&self, now: Duration) -> bool {
+        self.soak.as_ref().is_some_and(|soak| soak.is_stale(now))
+    }
+
+    pub fn check_again(&mut self, out: &Outbox) {
+        if let Some(soak) = &mut self.soak {
+            soak.extend(out.now());
+            self.end = None;
+            self.phase = Phase::Steadying;
+        }
     }
 
     /// Whether a service that was ready has exited since, or has lost a port.
@@ -163,21 +180,21 @@ impl Ready {
         self.tell_what_is_missing(out);
         let next = match self.phase {
             // A look must not run while a command starts, or it could take that for the service.
-            Phase::Waiting if out.is_idle() => self.begin_round(out),
-            Phase::Admitting(port) => self.checks.poll(Vec::new(), out).map(|has_held| {
-                if has_held {
-                    self.service.admit(port);
-                }
-                Phase::Waiting
-            }),
+            Phase::Waiting if out.is_idle() && self.service.can_be_checked() => {
+                let is_due = out.poll_deadline(self.checks.retry_at());
+                is_due.then(|| self.begin_round(out))
+            }
+            Phase::Knocking(ends) => self.await_knocks(ends, out),
             Phase::Checking => self.go_on_with_round(out),
-            Phase::Confirming if self.service.unfinished_start().is_some() => None,
-            Phase::Confirming => return is_current.then_some(Phase::Steadying(out.now())),
-            Phase::Steadying(_) if !self.service.is_admitted() => Some(Phase::Waiting),
-            Phase::Steadying(since) => return self.succeed_if_steady(since),
+            Phase::Confirming if is_current => Some(self.end_round(out)),
+            Phase::Confirming => return None,
+            Phase::Steadying => self.steady(out),
             Phase::Waiting | Phase::PostMortem | Phase::Over => None,
         };
-        next.or_else(|| self.time_out_if_due(out))
+        if next.is_some() || self.soak.is_some() {
+            return next;
+        }
+        self.time_out_if_due(out)
     }
 
     fn tell_what_is_missing(&mut self, out: &mut Outbox) {
@@ -188,45 +205,76 @@ impl Ready {
         }
     }
 
-    fn begin_round(&mut self, out: &mut Outbox) -> Option<Phase> {
-        // They take turns, so that one whose URL fails keeps no other waiting.
-        let ports = self.service.ports_to_admit();
-        let port = ports
-            .iter()
-            .find(|&&port| Some(port) > self.last_tried)
-            .or(ports.first())
-            .copied();
-        if port.is_none() && !self.service.is_admitted()
-            || !out.poll_deadline(self.checks.retry_at())
-        {
-            return None;
+    fn begin_round(&mut self, out: &mut Outbox) -> Phase {
+        if self.checks.begin_round(self.service.round(), out) {
+            return Phase::Checking;
         }
-        if let Some(port) = port {
-            self.last_tried = Some(port);
-            if self.checks.begin_round(Some(port), Vec::new(), out) {
-                return Some(Phase::Admitting(port));
-            }
-            self.service.admit(port);
-            return Some(Phase::Waiting);
+        // Without a check, the look that has shown the ports is enough, unless there are two releases.
+        self.reads.is_look_wanted |= self.service.is_beside_the_old();
+        Phase::Confirming
+    }
+
+    fn await_knocks(&mut self, ends: Duration, out: &mut Outbox) -> Option<Phase> {
+        if let Some(listener) = self.service.listeners_to_knock_on().first() {
+            let cause = format!("it no longer accepts connections on {}", listener.port);
+            return out
+                .poll_deadline(ends)
+                .then(|| self.fail_round(cause.into(), out));
         }
-        // Without a check, the look that has just shown the ports is enough.
-        match self.checks.begin_round(None, self.service.roots(), out) {
-            true => Some(Phase::Checking),
-            false => Some(Phase::Confirming),
+        match self.service.unready_reason() {
+            Some(cause) => Some(self.fail_round(cause.into(), out)),
+            None => out.is_idle().then(|| self.begin_round(out)),
         }
     }
 
     fn go_on_with_round(&mut self, out: &mut Outbox) -> Option<Phase> {
-        if !self.checks.poll(self.service.roots(), out)? {
-            return Some(Phase::Waiting);
+        if !self.checks.poll(out)? {
+            return Some(self.fail_round(self.checks.last_failure()?, out));
         }
         self.reads.is_look_wanted = true;
         Some(Phase::Confirming)
     }
 
-    /// It must have lived long enough, and the pid file and the warnings about the gate and the
+    /// For a round in which no check has failed.
+    fn end_round(&mut self, out: &mut Outbox) -> Phase {
+        self.service.admit_if_it_can_serve();
+        if let Some(cause) = self.service.unready_reason() {
+            return self.fail_round(cause.into(), out);
+        }
+        let is_whole = !self.checks.has_put_off() && self.service.unfinished_start().is_none();
+        match &mut self.soak {
+            None if !is_whole => return Phase::Waiting,
+            None => self.soak = Some(Soak::new(out.now(), self.service.readiness().min_uptime)),
+            Some(soak) if is_whole => soak.note_pass(),
+            Some(_) => {}
+        }
+        Phase::Steadying
+    }
+
+    fn fail_round(&mut self, mut failure: Failure, out: &mut Outbox) -> Phase {
+        let Some(soak) = &mut self.soak else {
+            return Phase::Waiting;
+        };
+        if !soak.note_failure() {
+            return Phase::Steadying;
+        }
+        let time = duration::show(out.now() - soak.since());
+        failure.cause = format!("{time} after its checks had held, {}", failure.cause);
+        self.give_up(failure, out);
+        Phase::Over
+    }
+
+    /// It must have stayed ready long enough, and the pid file and the warnings about the gate and the
     /// selectors must be right by now.
-    fn succeed_if_steady(&mut self, since: Duration) -> Option<Phase> {
+    fn steady(&mut self, out: &mut Outbox) -> Option<Phase> {
+        let soak = self.soak.as_mut()?;
+        if !soak.is_over() || !self.service.has_its_ports() {
+            return soak.poll_round(out).then(|| {
+                self.service.accepting.ask_again();
+                Phase::Knocking(out.now() + self.service.readiness().check_timeout)
+            });
+        }
+        let since = soak.since();
         let wait = self.service.time_to_steady();
         let has_lived = wait.is_zero() || self.reads.last_look >= since + wait;
         let is_gate_current = !self.service.is_guarded() || self.reads.last_listing >= since;
@@ -244,7 +292,7 @@ impl Ready {
         let mut failure = match self.last_failure() {
             Some(failure) => failure,
             None if !out.poll_deadline(self.began + FIRST_ROUND) => return None,
-            None if matches!(self.phase, Phase::Admitting(_) | Phase::Checking) => {
+            None if self.phase == Phase::Checking => {
                 format!("{} has not answered", self.checks.name()).into()
             }
             None => String::from("the processes are still being read").into(),
@@ -325,6 +373,13 @@ impl Ready {
         }
     }
 
+    pub fn note_call(&mut self, callee: Callee, out: &Outbox) {
+        if self.phase == Phase::Checking {
+            self.checks.note_call(callee, out);
+            self.service.note_call(callee);
+        }
+    }
+
     pub fn note_command_exit(&mut self, exit: Exit) {
         self.service.note_command_exit(exit);
         self.reads.is_look_wanted = true;
@@ -339,8 +394,7 @@ impl Ready {
 
     pub fn note_orphan(&mut self) {
         self.service.note_orphan();
-        // Under a manager, it is only the client of the last look.
-        self.reads.is_look_wanted |= self.service.mains.is_none();
+        self.reads.is_look_wanted = true;
     }
 
     pub fn note_time_wait(&mut self, ports: &BTreeSet<Port>) {

@@ -1,11 +1,16 @@
 //! What is known of the service that is to become ready.
 
-use super::{accepting::Accepting, mains::Mains};
+use super::{
+    accepting::Accepting,
+    checks::{Clients, Round},
+    guard::Guard,
+    mains::Mains,
+};
 use crate::{
     job::outbox::Outbox,
     model::{
-        Exit, Managed, Member, Outcome, Pid, Port, PortState, Problem, Process, Readiness,
-        ServiceLook, Socket, Spared,
+        Callee, Exit, Managed, Member, Outcome, Passage, Pid, Port, PortState, Problem, Process,
+        Readiness, ServiceLook, Side, Socket, Spared,
     },
 };
 use std::{
@@ -19,12 +24,14 @@ const EMPTY_LOOKS: usize = 2;
 /// A daemon may open its port first, and only then fork, take its title or write its pid file.
 const TIME_TO_FORK: Duration = Duration::from_millis(100);
 const TIME_TO_MATCH: Duration = Duration::from_secs(1);
+/// A server may open its second port well after the first.
+const TIME_TO_BIND: Duration = Duration::from_secs(3);
 
 /// The service that a restart has started.
 pub struct Release {
     pub starter: Starter,
     pub old_listeners: Vec<Socket>,
-    pub guard: Option<Guard>,
+    pub guard: Guard,
     pub writes_pidfile: bool,
 }
 
@@ -34,21 +41,14 @@ pub enum Starter {
     Manager(Arc<Managed>),
 }
 
-/// Where clients are kept from the new release until it serves, by the gate or by steering.
-pub struct Guard {
-    pub ports: Vec<Port>,
-    /// Those that it cannot do without.
-    pub required: Vec<Port>,
-    /// The listeners of an old release that still runs.
-    pub steered: Vec<Socket>,
-}
-
 #[derive(Default)]
 pub struct Service {
     readiness: Readiness,
     /// Whether the selectors could match a process that has yet to start. A PID could not.
     may_come_to_match: bool,
     release: Option<Release>,
+    /// How many of the port checks the user has given. The others stand for ports of the old release.
+    given_ports: usize,
     command_exit: Option<Exit>,
     /// For a release that a manager has started.
     pub(super) mains: Option<Mains>,
@@ -58,8 +58,8 @@ pub struct Service {
     /// Those on the ports that matter, whoever holds them.
     listeners: Option<Vec<Socket>>,
     pub(super) accepting: Accepting,
-    /// The guarded ports on which it has been seen to serve.
-    admitted: BTreeSet<Port>,
+    /// Whether the checks have held, so that clients may come to each listener that accepts.
+    is_admitted: bool,
     /// Its topmost process, as last seen.
     head: Option<Arc<Process>>,
     /// Something of it has been seen, so that it has exited once nothing is left.
@@ -77,31 +77,28 @@ impl Service {
         }
     }
 
-    /// The new release has to serve where the old one did: on each port whose clients are held, or
-    /// else, with no check, on some port.
+    /// The new release has to serve where the old one did: on each port whose clients are kept away,
+    /// or else on some port. Only a check that asks no port does away with that.
     pub fn expect(&mut self, release: Release) {
         let readiness = &mut self.readiness;
-        if let Some(guard) = &release.guard {
-            let mut required = guard.required.clone();
-            required.extend(
-                readiness
-                    .all_ports()
-                    .filter(|port| guard.ports.contains(port)),
-            );
-            for port in required {
-                if readiness.ports.iter().all(|check| check.port != port) {
-                    readiness.ports.push(port.into());
-                }
+        let guard = &release.guard;
+        self.given_ports = readiness.ports.len();
+        let of_checks = Vec::from_iter(readiness.all_ports().filter(|&port| guard.has(port)));
+        for &port in guard.required.iter().chain(&of_checks) {
+            if readiness.ports.iter().all(|check| check.port != port) {
+                readiness.ports.push(port.into());
             }
-            readiness.ignored = guard.steered.clone();
         }
-        let is_guarded = release.guard.is_some();
+        readiness.ignored = guard.steered().to_vec();
+
+        let is_guarded = !guard.places.is_empty();
         let had_tcp = release.old_listeners.iter().any(Socket::is_tcp);
         readiness.counts_unix_sockets =
             !had_tcp && release.old_listeners.iter().any(Socket::is_unix);
-        readiness.needs_any_port = (had_tcp || readiness.counts_unix_sockets)
-            && (readiness.has_no_check() || is_guarded && readiness.ports.is_empty());
-        readiness.lists_listeners = readiness.needs_any_port || is_guarded;
+        readiness.lists_listeners = is_guarded;
+        if is_guarded || readiness.has_no_check() || !readiness.urls().is_empty() {
+            require_a_port(readiness, &release);
+        }
         if let Starter::Manager(service) = &release.starter {
             self.mains = Some(Mains::new(Arc::clone(service)));
         }
@@ -135,45 +132,105 @@ impl Service {
             .is_some_and(|open| !open.contains(listener))
     }
 
-    /// Whether there is a second listener on the address of this one of the old release.
-    pub fn listens_beside(&self, old: &Socket) -> bool {
-        self.listeners()
-            .iter()
-            .any(|new| new != old && new.can_share_with(old))
-    }
-
     pub fn is_guarded(&self) -> bool {
         self.guarded_ports().next().is_some()
     }
 
-    /// The guarded ports on which it accepts, and whose clients are still kept away.
-    pub fn ports_to_admit(&self) -> BTreeSet<Port> {
-        let accepts = |it: &Socket| {
-            self.accepting.has_accepted(it)
-                && self.listeners().iter().any(|open| open.inode == it.inode)
-        };
-        let mut ports = BTreeSet::from_iter(self.own_listeners().filter(accepts).map(|it| it.port));
-        ports.retain(|port| {
-            self.is_kept_from(*port) && self.unshared().all(|old| old.port != *port)
-        });
-        ports
+    pub fn is_beside_the_old(&self) -> bool {
+        !self.readiness.ignored.is_empty()
     }
 
-    pub fn admit(&mut self, port: Port) {
-        self.admitted.insert(port);
+    pub fn has_intruder(&self) -> bool {
+        self.look.as_ref().is_some_and(|it| it.intruder.is_some())
+    }
+
+    /// The old release's listeners that it has yet to bind, as far as can be told.
+    pub fn missing_listeners(&self) -> Vec<Socket> {
+        let own = Vec::from_iter(HashSet::<Socket>::from_iter(self.own_listeners()));
+        self.guard().map_or(Vec::new(), |guard| guard.missing(&own))
+    }
+
+    /// Whether a round of checks would mean something now.
+    pub fn can_be_checked(&self) -> bool {
+        if self.clients() != Clients::Admitted && self.can_serve() {
+            return true;
+        }
+        self.has_its_ports() && self.unfinished_start().is_none()
+    }
+
+    pub fn round(&self) -> Round {
+        Round {
+            roots: self.roots(),
+            passage: self.passage(),
+            clients: self.clients(),
+        }
+    }
+
+    fn clients(&self) -> Clients {
+        if self.is_admitted || !self.is_guarded() {
+            Clients::Admitted
+        } else if self.is_beside_the_old() {
+            Clients::WithOldRelease
+        } else {
+            Clients::Held
+        }
+    }
+
+    /// With no guard it only shows what a command connects to, which a port check makes needless.
+    fn passage(&self) -> Option<Passage> {
+        let release = self.release.as_ref()?;
+        let own = Vec::from_iter(self.own_listeners());
+        let places = if self.is_guarded() {
+            [&release.guard.places, &release.old_listeners, &own]
+                .map(Vec::as_slice)
+                .concat()
+        } else if self.readiness.ports.is_empty() {
+            Vec::new()
+        } else {
+            return None;
+        };
+        Some(Passage {
+            side: Side::New,
+            places,
+            barred: release.guard.unshared(self.listeners()),
+        })
+    }
+
+    /// Under a hold, a port that the user has not named keeps only its own clients waiting.
+    fn can_serve(&self) -> bool {
+        if self.clients() != Clients::Held {
+            return self.has_its_ports();
+        }
+        !self.serving_listeners().is_empty() && self.lack(self.given_ports).is_none()
+    }
+
+    /// For when the checks have held.
+    pub fn admit_if_it_can_serve(&mut self) {
+        self.is_admitted |= self.can_serve();
+    }
+
+    pub fn is_admitted(&self) -> bool {
+        self.is_admitted
     }
 
     pub fn admitted_listeners(&self) -> Vec<Socket> {
-        let listeners = self.listeners().iter().copied();
-        listeners
-            .filter(|it| self.admitted.contains(&it.port))
-            .collect()
+        if !self.is_admitted {
+            return Vec::new();
+        }
+        self.serving_listeners()
     }
 
-    /// Whether it has all its ports, and clients may come to each.
-    pub fn is_admitted(&self) -> bool {
-        let mut ports = self.readiness.ports.iter();
-        self.has_its_ports() && !ports.any(|check| self.is_kept_from(check.port))
+    /// Those on the guarded ports that have accepted, and are still open.
+    fn serving_listeners(&self) -> Vec<Socket> {
+        let has_accepted = |open: &Socket| {
+            let mut own = self.own_listeners();
+            own.any(|it| it.inode == open.inode && self.accepting.has_accepted(&it))
+        };
+        let is_guarded = |port| self.guarded_ports().any(|it| it == port);
+        let serving = self.listeners().iter().copied().filter(has_accepted);
+        let ports = BTreeSet::from_iter(serving.map(|it| it.port).filter(|&it| is_guarded(it)));
+        let listeners = self.listeners().iter().copied();
+        listeners.filter(|it| ports.contains(&it.port)).collect()
     }
 
     pub fn has_its_ports(&self) -> bool {
@@ -231,6 +288,11 @@ impl Service {
         if let Some(mains) = &self.mains {
             return mains.failure().cloned();
         }
+        if let Some(intruder) = self.look.as_ref().and_then(|look| look.intruder.as_ref()) {
+            return Some(format!(
+                "{intruder} has opened another listener on the port, so no check can tell the releases apart"
+            ));
+        }
         let head = self.head().filter(|head| Some(head.pid) != self.command());
         let failure = self.command_exit.filter(|&exit| exit != Exit::Code(0));
         Some(match (self.name_of_command(), failure, head) {
@@ -244,6 +306,11 @@ impl Service {
 
     /// What the latest look shows to be missing.
     pub fn unready_reason(&self) -> Option<String> {
+        self.lack(self.readiness.ports.len())
+    }
+
+    /// The same, with only so many of the port checks.
+    fn lack(&self, ports: usize) -> Option<String> {
         let look = self.look.as_ref()?;
         if look.members.is_empty() && !self.readiness.is_for_anyone {
             return Some(match (&look.doubt, self.name_of_command()) {
@@ -260,11 +327,19 @@ impl Service {
             return Some(reasons.into_iter().next().unwrap_or_else(no_port));
         }
 
-        if let Some(old) = self.unshared().next() {
+        if let Some(twin) = look.twin.as_ref().filter(|_| look.listeners.is_empty()) {
+            return Some(format!(
+                "it listens on no port, and --ready-cmd asks {twin}, which the selectors have missed"
+            ));
+        }
+
+        let is_checked = |old: &Socket| self.readiness.ports.iter().any(|&it| old.serves(it));
+        let unshared = self.guard().map(|guard| guard.unshared(self.listeners()));
+        if let Some(old) = unshared.into_iter().flatten().find(is_checked) {
             return Some(format!("it does not listen on {}", old.endpoint()));
         }
 
-        let mut ports = self.readiness.ports.iter().zip(&look.ports);
+        let mut ports = self.readiness.ports.iter().zip(&look.ports).take(ports);
         ports.find_map(|(place, state)| match state {
             PortState::Open(listener) => self.not_accepting(listener),
             PortState::Closed => Some(format!("nothing listens on {place}")),
@@ -298,7 +373,14 @@ impl Service {
             Some(release) if release.writes_pidfile => TIME_TO_FORK,
             _ => Duration::ZERO,
         };
-        for_its_processes.max(self.readiness.min_uptime)
+        let for_its_ports = if self.missing_listeners().is_empty() {
+            Duration::ZERO
+        } else {
+            TIME_TO_BIND
+        };
+        for_its_processes
+            .max(for_its_ports)
+            .max(self.readiness.min_uptime)
     }
 
     pub fn ports_to_list(&self) -> Vec<Port> {
@@ -319,17 +401,26 @@ impl Service {
 
     /// Those that have yet to accept, and that it takes.
     pub fn listeners_to_knock_on(&self) -> Vec<Socket> {
-        let has_accepted = self
-            .own_listeners()
-            .any(|it| self.accepting.has_accepted(&it));
-        let is_any_needed = self.readiness.needs_any_port && !has_accepted;
+        let is_due = |it: &Socket| self.not_accepting(it).is_some() || self.accepting.is_due(it);
+        let is_any_needed =
+            self.readiness.needs_any_port && self.own_listeners().all(|it| is_due(&it));
         let of_checks = Vec::from_iter(self.look.iter().flat_map(ServiceLook::open_ports));
-        let is_needed =
-            |it: &Socket| is_any_needed || of_checks.contains(it) || self.is_kept_from(it.port);
+        let is_needed = |it: &Socket| {
+            let awaits_clients = self.guarded_ports().any(|port| port == it.port)
+                && !self.accepting.has_accepted(it);
+            is_any_needed || of_checks.contains(it) || awaits_clients
+        };
         let listeners = self
             .own_listeners()
-            .filter(|it| is_needed(it) && self.not_accepting(it).is_some());
+            .filter(|it| is_needed(it) && is_due(it));
         Vec::from_iter(HashSet::<Socket>::from_iter(listeners))
+    }
+
+    /// Whether nothing listens on the ports of the checks. `None` if there are none.
+    pub fn has_free_ports(&self) -> Option<bool> {
+        let states = &self.look.as_ref()?.ports;
+        let is_free = |state: &PortState| matches!(state, PortState::Closed);
+        (!states.is_empty()).then(|| states.iter().all(is_free))
     }
 
     /// `follows_command` if the look began after COMMAND had exited. Returns whether it takes
@@ -374,10 +465,24 @@ impl Service {
     }
 
     pub fn note_listeners(&mut self, listeners: Vec<Socket>) {
-        let is_new = |it: &&Socket| !self.readiness.ignored.contains(it);
-        let open = Vec::from_iter(listeners.iter().filter(is_new).map(|it| it.port));
-        self.admitted.retain(|port| open.contains(port));
         self.listeners = Some(listeners);
+        if !self.is_beside_the_old() && self.serving_listeners().is_empty() {
+            // A listener that takes the place of the last one has to pass the checks again.
+            self.is_admitted = false;
+        }
+    }
+
+    /// A command that asks a port of this host may be answered by another process than the release.
+    pub fn note_call(&mut self, callee: Callee) {
+        let (Callee::ThisHost(port), Some(release)) = (callee, &self.release) else {
+            return;
+        };
+        let readiness = &mut self.readiness;
+        if readiness.ports.is_empty() && !readiness.called_ports.contains(&port.into()) {
+            readiness.called_ports.push(port.into());
+            readiness.lists_listeners = true;
+            require_a_port(readiness, release);
+        }
     }
 
     pub fn note_command_exit(&mut self, exit: Exit) {
@@ -396,24 +501,13 @@ impl Service {
             .flat_map(|look| look.open_ports().chain(look.listeners.iter().copied()))
     }
 
+    fn guard(&self) -> Option<&Guard> {
+        Some(&self.release.as_ref()?.guard)
+    }
+
     fn guarded_ports(&self) -> impl Iterator<Item = Port> {
-        let guard = self.release.iter().flat_map(|it| &it.guard);
-        guard.flat_map(|guard| &guard.ports).copied()
-    }
-
-    fn is_kept_from(&self, port: Port) -> bool {
-        self.guarded_ports().any(|it| it == port) && !self.admitted.contains(&port)
-    }
-
-    /// The old release's listeners on the ports of the checks, beside which the new one has none.
-    fn unshared(&self) -> impl Iterator<Item = &Socket> {
-        let is_checked =
-            |old: &&Socket| self.readiness.ports.iter().any(|&check| old.serves(check));
-        self.readiness
-            .ignored
-            .iter()
-            .filter(is_checked)
-            .filter(|old| !self.listens_beside(old))
+        let places = self.guard().into_iter().flat_map(|guard| &guard.places);
+        places.map(|place| place.port)
     }
 
     fn command(&self) -> Option<Pid> {
@@ -433,6 +527,15 @@ impl Service {
     fn old_ports(&self) -> impl Iterator<Item = Port> {
         let listeners = self.release.iter().flat_map(|it| &it.old_listeners);
         listeners.map(|listener| listener.port)
+    }
+}
+
+/// If the old release listened and no port is checked, the new one has to accept on some port.
+fn require_a_port(readiness: &mut Readiness, release: &Release) {
+    let had_tcp = release.old_listeners.iter().any(Socket::is_tcp);
+    if (had_tcp || readiness.counts_unix_sockets) && readiness.ports.is_empty() {
+        readiness.needs_any_port = true;
+        readiness.lists_listeners = true;
     }
 }
 
@@ -463,7 +566,7 @@ mod tests {
         service.expect(Release {
             starter: Starter::Command(pid(200), "start.sh (200)".into()),
             old_listeners: vec![listener(80)],
-            guard: None,
+            guard: Guard::default(),
             writes_pidfile: false,
         });
         service

@@ -7,14 +7,14 @@ mod preflight;
 use super::{
     net::gate::Gatekeeper,
     outbox::Outbox,
-    protocol::{Notice, Request},
+    protocol::{Effect, Notice, Request},
     ready::{
-        Ready,
-        service::{Guard, Release, Service, Starter},
+        Guard, Ready,
+        service::{Release, Service, Starter},
     },
     track::Tracker,
 };
-use crate::model::{Code, Launch, Managed, Note, Outcome, Pid, Plan, Problem, Signal};
+use crate::model::{Code, Launch, Managed, Note, Outcome, Pid, Plan, Problem, Side, Signal};
 use overlap::Overlap;
 use preflight::Preflight;
 use std::sync::Arc;
@@ -109,16 +109,18 @@ impl Restart {
             None => Starter::Command(self.command?, self.name_of_command()?),
         };
         let guard = match self.overlap.plan().filter(|_| self.overlap.has_begun()) {
-            Some(plan) => Some(Guard {
-                ports: self.overlap.shared_ports(),
+            Some(plan) => Guard {
+                places: plan.sockets(),
                 required: plan.required.clone(),
-                steered: plan.sockets(),
-            }),
-            None => gate.holds().then(|| Guard {
-                ports: gate.ports(),
+                is_steering: true,
+                unused: plan.unused.clone(),
+            },
+            None if gate.holds() => Guard {
+                places: gate.places().to_vec(),
                 required: gate.held_ports(),
-                steered: Vec::new(),
-            }),
+                ..Guard::default()
+            },
+            None => Guard::default(),
         };
         Some(Release {
             starter,
@@ -130,7 +132,28 @@ impl Restart {
 
     pub fn switch(&mut self, service: &Service, out: &mut Outbox) {
         if self.overlap.switch(service, out) {
+            self.overlap.stop_tracing_if_bound(service, out);
             self.write_pidfile(out);
+        }
+    }
+
+    /// For before each step at which the old release may begin to exit, and to remove its pid file.
+    pub fn save_pidfiles(&self, service: &Service, out: &mut Outbox) {
+        if self.overlap.is_beside_the_old() {
+            out.emit(Effect::SavePidfiles(service.pids()));
+        }
+    }
+
+    /// For an overlap, once the old release has had its stop.
+    pub fn take_over(&mut self, out: &mut Outbox) {
+        self.overlap.let_go(out);
+        self.put_pidfiles_right(out);
+    }
+
+    fn put_pidfiles_right(&self, out: &mut Outbox) {
+        self.write_pidfile(out);
+        if self.overlap.has_begun() {
+            out.ask(Request::RestorePidfiles(Side::New));
         }
     }
 
@@ -148,6 +171,7 @@ impl Restart {
     }
 
     pub fn note_service(&mut self, service: &Service, tracker: &Tracker, out: &mut Outbox) {
+        self.overlap.stop_tracing_if_bound(service, out);
         let Some(head) = service.head().filter(|_| self.is_wanted) else {
             return;
         };
@@ -166,15 +190,21 @@ impl Restart {
         self.pidfile_problem = result.err().map(|note| note.means(Outcome::Error));
     }
 
+    pub fn note_restored(&self, result: Result<(), Note>, out: &mut Outbox) {
+        if let Err(note) = result {
+            out.journal.add_problem(note.means(Outcome::Error));
+        }
+    }
+
     pub fn note_end_of_log(&mut self, end: Vec<u8>) {
         self.end_of_log = end;
     }
 
     /// After the wait for readiness, however that has ended.
-    pub fn finish(&mut self, ready: &Ready, tracker: &Tracker, out: &mut Outbox) {
-        self.overlap.finish(tracker, out);
+    pub fn finish(&mut self, ready: &Ready, out: &mut Outbox) {
+        self.overlap.let_go(out);
         if self.overlap.has_gone_back() {
-            return out.ask(Request::RestorePidfiles);
+            return out.ask(Request::RestorePidfiles(Side::Old));
         }
         let Some(head) = self.started().filter(|_| self.launch.is_some()) else {
             return;
@@ -184,7 +214,7 @@ impl Restart {
         }
         if !ready.service().is_gone() {
             // The release may have changed the file itself.
-            self.write_pidfile(out);
+            self.put_pidfiles_right(out);
         }
         if matches!(ready.end(), Some(Ok(_))) && !ready.service().has_match() {
             let message = "the selectors do not match the new release, so the next restart would \

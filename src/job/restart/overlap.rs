@@ -5,11 +5,12 @@ use crate::{
         outbox::Outbox,
         protocol::{Notice, Request},
         ready::service::Service,
-        track::{Tracker, targets::Targets},
+        track::targets::Targets,
     },
-    model::{Code, Escaped, Note, Outcome, OverlapPlan, Pid, Port, Problem, Side, Socket, Task},
+    model::{
+        Code, Fact, Note, Outcome, OverlapPlan, Passage, Pid, Port, Problem, Side, Socket, Task,
+    },
 };
-use std::{collections::BTreeSet, path::PathBuf};
 
 #[derive(Default)]
 pub struct Overlap {
@@ -17,11 +18,16 @@ pub struct Overlap {
     plan: Option<OverlapPlan>,
     stage: Stage,
     has_switched: bool,
+    has_rechecked: bool,
+    /// How many listeners there were when the clients were last steered to the new release.
+    listeners_at_switch: usize,
     is_tracing: bool,
     /// Where the new release has tried to bind an old port on another address.
     stray_binds: Vec<Socket>,
-    /// Of each side's Unix listeners, as last seen.
-    paths: [BTreeSet<PathBuf>; 2],
+    /// Where each side listens, as last seen.
+    listeners: [Vec<Socket>; 2],
+    /// After going back, whether the old release has been seen to listen.
+    is_old_listening: Option<bool>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -30,6 +36,8 @@ enum Stage {
     Planning,
     /// Both run, and the old one has had no signal.
     Beside,
+    /// `--stop-cmd` has asked the old one to exit, and may have missed it.
+    Asking,
     /// The old one is being stopped.
     Replacing,
     /// The new one is.
@@ -58,7 +66,29 @@ impl Overlap {
     }
 
     pub fn is_beside_the_old(&self) -> bool {
-        self.stage == Stage::Beside
+        matches!(self.stage, Stage::Beside | Stage::Asking)
+    }
+
+    pub fn is_old_listening(&self) -> Option<bool> {
+        self.is_old_listening
+    }
+
+    /// The way to the release that is being stopped. Nothing says that a new one still listens.
+    pub fn passage(&self) -> Option<Passage> {
+        let places = Vec::from_iter(self.old_listeners());
+        if !self.has_begun() || places.is_empty() {
+            return None;
+        }
+        let barred = if self.has_gone_back() {
+            places.clone()
+        } else {
+            Vec::new()
+        };
+        Some(Passage {
+            side: Side::Old,
+            places,
+            barred,
+        })
     }
 
     /// The ports that both releases listen on.
@@ -66,11 +96,15 @@ impl Overlap {
         self.old_listeners().map(|listener| listener.port).collect()
     }
 
-    /// There is no way back to an old release that has begun to stop by itself.
-    pub fn may_go_back(&self, targets: &Targets, service: &Service) -> bool {
+    /// There is no way back to an old release that has begun to stop by itself. After `--stop-cmd` it
+    /// may have, so going back is then only better than keeping a new release that `has_failed`.
+    pub fn may_go_back(&self, targets: &Targets, service: &Service, has_failed: bool) -> bool {
         let is_open = |listener: Socket| !service.has_seen_close(&listener);
-        let has_a_port = self.old_listeners().any(is_open) || self.old_listeners().count() == 0;
-        self.is_beside_the_old() && targets.roots().any(|(_, root)| root.is_live()) && has_a_port
+        let has_a_port = self.old_listeners().any(is_open)
+            || self.old_listeners().count() == 0
+            || service.has_intruder();
+        let is_in_time = self.stage == Stage::Beside || self.stage == Stage::Asking && has_failed;
+        is_in_time && targets.roots().any(|(_, root)| root.is_live()) && has_a_port
     }
 
     pub fn note_plan(&mut self, plan: OverlapPlan, out: &mut Outbox) {
@@ -83,7 +117,7 @@ impl Overlap {
     /// From now on a second listener on the old release's addresses gets no client.
     pub fn prepare(&self, targets: &Targets, out: &mut Outbox) {
         out.ask(Request::Steer(Some(Side::Old)));
-        out.read(Task::SocketPaths(Side::Old, targets.live_pids().collect()));
+        out.read(Task::ListenersOf(Side::Old, targets.live_pids().collect()));
     }
 
     pub fn note_launch(&mut self) {
@@ -91,29 +125,48 @@ impl Overlap {
         self.is_tracing = true;
     }
 
-    /// Once the checks on the shared ports hold. False if that has been done.
+    /// Once the checks hold. False if that has been done.
     pub fn switch(&mut self, service: &Service, out: &mut Outbox) -> bool {
-        if self.stage != Stage::Beside || std::mem::replace(&mut self.has_switched, true) {
+        if self.stage != Stage::Beside {
             return false;
         }
-        // Otherwise it may be about to bind another of them.
-        if self.old_listeners().all(|old| service.listens_beside(&old)) {
-            self.stop_tracing(out);
+        let is_first = !std::mem::replace(&mut self.has_switched, true);
+        // Its workers may open their own listeners one after another.
+        let listeners = service.listeners().len();
+        if is_first || listeners > self.listeners_at_switch {
+            self.listeners_at_switch = listeners;
+            out.ask(Request::Steer(Some(Side::New)));
         }
-        out.ask(Request::Steer(Some(Side::New)));
-        if self.old_listeners().count() > 0 {
+        if is_first && self.old_listeners().count() > 0 {
             out.announce(Notice::Switched);
         }
-        true
+        is_first
     }
 
-    pub fn note_ready(&mut self, service: &Service, out: &mut Outbox) {
-        self.stop_tracing(out);
-        out.read(Task::SocketPaths(Side::New, service.pids()));
+    /// The new release is traced for as long as it may yet bind a port that the old one has.
+    pub fn stop_tracing_if_bound(&mut self, service: &Service, out: &mut Outbox) {
+        if self.is_tracing && self.has_switched && service.missing_listeners().is_empty() {
+            self.stop_tracing(out);
+        }
+    }
+
+    pub fn note_ready(&self, service: &Service, out: &mut Outbox) {
+        out.read(Task::ListenersOf(Side::New, service.pids()));
+    }
+
+    /// The first signal cannot be undone, so it does not rest on old checks. False if that has been seen to.
+    pub fn begin_recheck(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_rechecked, true)
+    }
+
+    pub fn note_stop_cmd(&mut self) {
+        if self.stage == Stage::Beside {
+            self.stage = Stage::Asking;
+        }
     }
 
     pub fn note_first_signal(&mut self) {
-        if self.stage == Stage::Beside {
+        if self.is_beside_the_old() {
             self.stage = Stage::Replacing;
         }
     }
@@ -128,21 +181,31 @@ impl Overlap {
     }
 
     /// The release that has gone may have removed a socket of the one that is left.
-    pub fn check_paths(&self, targets: &Targets, service: &Service, out: &mut Outbox) {
+    pub fn check_listeners(&self, targets: &Targets, service: &Service, out: &mut Outbox) {
         let kept = targets.iter().filter(|(_, target)| target.is_kept);
         let kept: Vec<Pid> = kept.map(|(_, target)| target.process.pid).collect();
         out.read(match self.has_gone_back() {
-            true => Task::SocketPaths(Side::Old, kept),
-            false => Task::SocketPaths(Side::New, service.pids()),
+            true => Task::ListenersOf(Side::Old, kept),
+            false => Task::ListenersOf(Side::New, service.pids()),
         });
     }
 
-    /// While both may run, clients have to go on to the one that they are going to.
-    pub fn finish(&mut self, tracker: &Tracker, out: &mut Outbox) {
+    /// For a new release that is ready.
+    pub fn warn_of_missing_ports(&self, service: &Service, out: &mut Outbox) {
+        let counts = |old: &&Socket| self.plan.iter().any(|it| it.optional.contains(&old.port));
+        for old in service.missing_listeners().iter().filter(counts) {
+            let (place, port) = (old.endpoint(), old.port.number);
+            let message = format!(
+                "the old release listened on {place}, and the new one does not yet; to wait for that, add --ready {port}"
+            );
+            out.warn(Note::new(Code::NotListening, message));
+        }
+    }
+
+    /// Ends the tracing, and the steering wherever only one release is left.
+    pub fn let_go(&mut self, out: &mut Outbox) {
         self.stop_tracing(out);
-        let is_sure = tracker.unknowns().iter().next().is_none() && !out.journal.is_cut_short();
-        let is_one_gone = is_sure && !tracker.targets().any_live();
-        if self.plan.is_some() && (!self.has_begun() || is_one_gone) {
+        if self.plan.is_some() {
             out.ask(Request::Steer(None));
         }
     }
@@ -157,7 +220,7 @@ impl Overlap {
             Stage::Planning => out.journal.abort(Problem::no_overlap(cause)),
             Stage::Beside => out.journal.abort(note.means(Outcome::Error)),
             // The clients follow when the listener that they go to closes.
-            Stage::Replacing | Stage::GoingBack => out.warn(note),
+            Stage::Asking | Stage::Replacing | Stage::GoingBack => out.warn(note),
         }
     }
 
@@ -175,14 +238,21 @@ impl Overlap {
         ))
     }
 
-    pub fn note_paths(&mut self, side: Side, paths: BTreeSet<PathBuf>, out: &mut Outbox) {
-        let before = std::mem::replace(&mut self.paths[side as usize], paths);
+    pub fn note_listeners(&mut self, side: Side, listeners: Fact<Vec<Socket>>, out: &mut Outbox) {
+        let Ok(listeners) = listeners else {
+            return;
+        };
+        if self.has_gone_back() && self.old_listeners().count() > 0 {
+            self.is_old_listening = Some(listeners.iter().any(Socket::is_tcp));
+        }
+        let mut lost = std::mem::replace(&mut self.listeners[side as usize], listeners);
+        let left = &self.listeners[side as usize];
+        lost.retain(|it| it.is_unix() && left.iter().all(|other| other.port != it.port));
         let (loser, other) = match side {
             Side::Old => ("old", "new"),
             Side::New => ("new", "old"),
         };
-        for path in before.difference(&self.paths[side as usize]) {
-            let path = Escaped::of(path);
+        for Socket { port: path, .. } in lost {
             let message = format!(
                 "the socket {path} of the {loser} release has vanished, perhaps with the {other} one; restart without --overlap to have it back"
             );

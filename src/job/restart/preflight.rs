@@ -70,8 +70,14 @@ impl Preflight {
         }
         self.rehearse_launch(out);
         out.read(Task::CheckPorts(self.plan.readiness.ports.clone()));
+        let urls = self.plan.readiness.urls();
+        if targets.is_empty() && self.plan.readiness.ports.is_empty() && !urls.is_empty() {
+            out.read(Task::CheckUrls(urls));
+        }
         if self.plan.launch.is_some() {
             out.read(Task::Surroundings);
+        } else {
+            out.read(Task::FindOutput);
         }
         if self.plan.overlaps && !targets.is_empty() {
             out.read(Task::PlanOverlap);

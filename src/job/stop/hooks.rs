@@ -6,7 +6,7 @@ use crate::{
         protocol::{Effect, Notice},
         track::targets::Targets,
     },
-    model::{Code, Exit, Hook, Note, Outcome, ScriptRole, Stopping, duration},
+    model::{Code, Exit, Hook, Note, Outcome, Passage, Script, ScriptRole, Stopping, duration},
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -33,14 +33,16 @@ impl Hooks {
     }
 
     /// Returns its deadline, or `None` if the user has given no such hook.
-    pub fn start(&mut self, hook: Hook, targets: &Targets, out: &mut Outbox) -> Option<Duration> {
-        let script = self.script(hook)?.clone();
+    pub fn start(
+        &mut self,
+        hook: Hook,
+        targets: &Targets,
+        passage: Option<Passage>,
+        out: &mut Outbox,
+    ) -> Option<Duration> {
+        let text = self.script(hook)?.clone();
         out.announce(Notice::HookStarts(hook));
-        out.emit(Effect::StartScript(
-            ScriptRole::Hook,
-            script,
-            targets.topmost_live(),
-        ));
+        out.emit(Effect::StartScript(script_for(text, targets, passage)));
         self.is_running = true;
         Some(out.now() + self.plan.hook_timeout)
     }
@@ -77,6 +79,16 @@ impl Hooks {
     }
 }
 
+/// One that is told of the targets, and writes to gracestop's stderr.
+pub fn script_for(text: OsString, targets: &Targets, passage: Option<Passage>) -> Script {
+    Script {
+        text,
+        role: ScriptRole::Hook,
+        pids: targets.topmost_live(),
+        passage,
+    }
+}
+
 /// It completes the name of a hook or a check. `None` if the script has succeeded.
 pub fn failure_of(exit: io::Result<Exit>) -> Option<String> {
     match exit {
@@ -107,10 +119,10 @@ mod tests {
         let mut hooks = Hooks::new(&stopping, requires_grace);
         let tracker = master_with(0);
         assert_eq!(
-            hooks.start(Hook::BeforeKill, tracker.targets(), &mut at(0)),
+            hooks.start(Hook::BeforeKill, tracker.targets(), None, &mut at(0)),
             None
         );
-        let ends = hooks.start(Hook::PreStop, tracker.targets(), &mut at(0));
+        let ends = hooks.start(Hook::PreStop, tracker.targets(), None, &mut at(0));
         (hooks, ends.unwrap())
     }
 

@@ -10,7 +10,7 @@ use crate::{
             targets::{Asked, Target, Targets},
         },
     },
-    model::{Schedule, Signal, TargetId},
+    model::{Schedule, Signal, Step, TargetId, duration::FOREVER},
 };
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use std::time::Duration;
 const LOOK_AFTER_SIGNAL: Duration = Duration::from_millis(100);
 /// About what a look costs for each target. Sooner than that, it would mostly read those that are exiting.
 const LOOK_COST: Duration = Duration::from_micros(300);
+const LONGEST_PAUSE_FOR_LEAVERS: Duration = Duration::from_secs(60);
 
 pub struct Ladder {
     schedule: Schedule,
@@ -42,6 +43,25 @@ impl Ladder {
     pub fn begin_with_int(&mut self) {
         self.schedule.steps[0].signal = Signal::INT;
         self.falls_back_on_term = true;
+    }
+
+    /// For what a manager has left, after the step in which gracestop has only waited. What is
+    /// leaving has had a signal, and a second one could cut its work short, so that comes late.
+    pub fn add_own_signals(&mut self, mut wait: Duration, is_leaving: bool, kill_wait: Duration) {
+        if is_leaving {
+            let pause = (wait / 2).min(LONGEST_PAUSE_FOR_LEAVERS);
+            let signal = Signal::NONE;
+            self.schedule.steps.push(Step {
+                signal,
+                wait: pause,
+            });
+            if wait != FOREVER {
+                wait -= pause;
+            }
+        }
+        let signal = Signal::TERM;
+        self.schedule.steps.push(Step { signal, wait });
+        self.schedule.kill = Some(kill_wait);
     }
 
     /// The signal that a stop would begin with now, and who would get it.

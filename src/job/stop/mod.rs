@@ -5,6 +5,7 @@ pub mod dump;
 mod fence;
 mod holds;
 pub mod hooks;
+mod kills;
 mod ladder;
 mod manager;
 pub mod round;
@@ -37,7 +38,7 @@ impl Stop {
             manager: Manager::new(plan, query),
             fence: Fence::new(
                 may_lose_children,
-                stopping.schedule.kill.unwrap_or_default(),
+                stopping.schedule.kill.unwrap_or(stopping.kill_wait),
             ),
             ladder: Ladder::new(stopping.schedule, stopping.signal_all),
         }

@@ -1,13 +1,13 @@
 //! `--stop-cmd`: the user's script that takes the place of the first signal.
 
-use super::hooks::failure_of;
+use super::hooks::{failure_of, script_for};
 use crate::{
     job::{
         outbox::Outbox,
         protocol::{Asker, Effect, Notice},
         track::targets::Targets,
     },
-    model::{Code, Exit, Note, Stopping, duration},
+    model::{Code, Exit, Note, Passage, Stopping, duration},
 };
 use std::{ffi::OsString, io, time::Duration};
 
@@ -33,8 +33,9 @@ impl StopCmd {
         }
     }
 
-    pub fn is_due(&self) -> bool {
-        self.script.is_some()
+    /// For a stop of the new release. Nothing says that the script would not reach the old one.
+    pub fn cancel(&mut self) {
+        self.script = None;
     }
 
     pub fn is_running(&self) -> bool {
@@ -42,15 +43,13 @@ impl StopCmd {
     }
 
     /// False if the user has given none.
-    pub fn start(&mut self, targets: &Targets, out: &mut Outbox) -> bool {
-        let Some(script) = self.script.take() else {
+    pub fn start(&mut self, targets: &Targets, passage: Option<Passage>, out: &mut Outbox) -> bool {
+        let Some(text) = self.script.take() else {
             return false;
         };
         out.announce(Notice::StopCmdStarts);
-        out.emit(Effect::StartAsker(Asker::Script(
-            script,
-            targets.topmost_live(),
-        )));
+        let script = script_for(text, targets, passage);
+        out.emit(Effect::StartAsker(Asker::Script(script)));
         self.ends = Some(out.now().saturating_add(self.timeout));
         true
     }

@@ -167,6 +167,10 @@ impl Targets {
         self.all.iter().any(Target::is_touched)
     }
 
+    pub fn any_signalled(&self) -> bool {
+        self.all.iter().any(|target| !target.signals.is_empty())
+    }
+
     pub fn any_live(&self) -> bool {
         !self.live.is_empty()
     }

@@ -5,7 +5,7 @@ use crate::{
     observe::{
         context::Context,
         net::{listeners::unix_listeners, owners::Owners},
-        pinned::{ARGUMENTS, Pinned},
+        pinned::{ARGUMENTS, Pinned, inspect},
         select::resolve::resolve_path,
     },
     os::{FileKind, System},
@@ -23,23 +23,18 @@ pub fn instances(
     key: Option<&str>,
 ) -> Result<Vec<Result<Instance, Problem>>, Problem> {
     let reader = context.reader;
-    let mut processes =
-        context.readable(&reader.filter(ARGUMENTS, &context.all_pids()?, may_be_a_manager));
+    let (mut processes, unread) = candidates(context)?;
     processes.retain(|process| !process.status.contained);
     processes.sort_by_key(|process| (process.stat.start, process.pid));
 
     let owners = Owners::read(reader, &processes);
     let listeners = unix_listeners(reader);
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(unread.map(Err));
     for process in &processes {
-        let Ok(Some(
-            manager @ Manager {
-                name,
-                client: Some(client),
-                ..
-            },
-        )) = Manager::of(process)
-        else {
+        let Ok(Some(manager)) = Manager::of(process) else {
+            continue;
+        };
+        let (name, Some(client)) = (manager.name, &manager.client) else {
             continue;
         };
         if key.is_some_and(|key| key != client.key) || is_an_impostor(process, manager) {
@@ -59,13 +54,16 @@ pub fn instances(
             ..clues(context, process)
         };
         let Some(mut route) = (client.route)(&clues) else {
-            let is_hidden = clues.directory.is_none();
-            found.extend(is_hidden.then(|| {
-                Err(Problem::unknown(
-                    format_args!("ask {name} ({})", process.pid),
-                    &Fault::Hidden,
-                ))
-            }));
+            let of_sockets = owners
+                .unread()
+                .find(|&(pid, it)| pid == process.pid && it.is_failure());
+            let fault = clues
+                .directory
+                .is_none()
+                .then_some(&Fault::Hidden)
+                .or(of_sockets.map(|it| it.1));
+            let what = format!("ask {name} ({})", process.pid);
+            found.extend(fault.map(|fault| Err(Problem::unknown(what, fault))));
             continue;
         };
         route
@@ -89,12 +87,47 @@ pub fn instances(
     Ok(found)
 }
 
+/// The processes that may be managers, and why there may be more.
+fn candidates(context: &Context) -> Result<(Vec<Pinned>, Option<Problem>), Problem> {
+    let mut unread = None;
+    let mut note = |pid: Pid, fault: Fault| {
+        if fault.is_failure() {
+            unread = Some(Problem::unknown(
+                format_args!("tell whether process {pid} is a manager"),
+                &fault,
+            ));
+        }
+    };
+    let all = context.all_pids()?;
+    let answers = context.reader.each(ARGUMENTS, &all, |system, &pid| {
+        may_be_a_manager(system, pid)
+    });
+    let mut pids = Vec::new();
+    for (&pid, answer) in all.iter().zip(answers) {
+        match answer {
+            Ok(is_likely) => pids.extend(is_likely.then_some(pid)),
+            Err(fault) => note(pid, fault),
+        }
+    }
+    let mut processes = Vec::new();
+    for (&pid, inspected) in pids.iter().zip(inspect(context.reader, &pids, true)) {
+        match inspected {
+            Ok(Some(process)) => match &process.command {
+                Ok(_) => processes.push(process),
+                Err(fault) => note(pid, fault.clone()),
+            },
+            Ok(None) => {}
+            Err(fault) => note(pid, fault),
+        }
+    }
+    Ok((processes, unread))
+}
+
 /// Anyone can start a setuid program under a manager's name, and its arguments would then steer a
 /// client that runs as root.
 fn is_an_impostor(process: &Pinned, manager: &Manager) -> bool {
     let program = process.program();
-    let is_genuine =
-        is_among(manager.programs, program) || is_among(manager.interpreter.as_slice(), program);
+    let is_genuine = is_among(manager.programs, program) || is_among(manager.interpreters, program);
     process.exe.is_some() && !is_genuine
 }
 

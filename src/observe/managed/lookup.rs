@@ -75,7 +75,7 @@ fn service_of(
         names.extend(resolved.map(|(path, _)| path.components().as_path().display().to_string()));
     }
 
-    let mut entries = services(context.reader, &manager, Some(name))?;
+    let mut entries = services(context, &manager, Some(name))?;
     entries.retain(|entry| entry.names.iter().any(|known| names.contains(known)));
     Ok((!entries.is_empty()).then(|| Managed {
         manager,
@@ -113,7 +113,7 @@ fn ambiguity(found: &[Managed]) -> Problem {
 fn hint(context: &Context, managers: &[Instance], name: &str) -> Note {
     let mut near = BTreeSet::new();
     for manager in managers {
-        for entry in services(context.reader, manager, None).unwrap_or_default() {
+        for entry in services(context, manager, None).unwrap_or_default() {
             let known = entry.names.into_iter().find(|known| is_near(known, name));
             near.extend(known.map(|name| {
                 ServiceName {

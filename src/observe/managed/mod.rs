@@ -2,6 +2,7 @@
 
 mod instances;
 pub mod lookup;
+pub mod output;
 mod questions;
 
-pub use questions::main_pids;
+pub use questions::{look_ahead, main_pids};

@@ -1,28 +1,44 @@
-//! The two questions to a manager: which services it has, and which are their main processes.
+//! The questions to a manager: which services it has, which are their main processes, and what is in
+//! the way of a restart.
 
 use crate::{
     model::{
-        Call, Code, Complaint, Fault, Instance, Managed, Note, Outcome, Pid, Problem,
+        Call, Code, Exit, Fact, Fault, Instance, Managed, Note, Outcome, Pid, Problem, Written,
         duration::FOREVER,
     },
-    observe::context::ancestors,
+    observe::context::{Context, ancestors},
     os::{Reader, System},
     programs::clients::{Entry, Services},
 };
 
 /// At least those of this name, or all.
 pub fn services(
-    reader: &Reader,
+    context: &Context,
     manager: &Instance,
     name: Option<&str>,
 ) -> Result<Vec<Entry>, Problem> {
-    match manager.client.services {
-        Services::OneInItsDirectory => Ok(Vec::from_iter(manager.route.service.clone())),
-        Services::Listed { words, read } => {
-            let call = manager.call(words(name).iter().map(String::as_str));
-            ask(reader, manager, call, read)
-        }
-    }
+    let Services::Listed { words, read } = manager.client.services else {
+        return Ok(Vec::from_iter(manager.route.service.clone()));
+    };
+    // Silence is the list of a manager that has no service, and so no child.
+    let is_idle = || {
+        let process = context.readable(&[manager.process.pid]);
+        context.lineage.children(&process) == [Ok(Vec::new())]
+    };
+    let call = manager.call(words(name).iter().map(String::as_str));
+    ask(context.reader, manager, call, |text| {
+        read(text).filter(|_| !text.trim().is_empty() || is_idle())
+    })
+}
+
+/// What cannot be found out here only costs a warning, or shows later.
+pub fn look_ahead(reader: &Reader, service: &mut Managed) {
+    let manager = &service.manager;
+    (manager.client.look_ahead)(&mut service.entries, &|words| {
+        let answer = run(reader, manager, manager.call(words.iter().copied()));
+        let stdout = answer.map(|(_, written)| written.stdout);
+        String::from_utf8_lossy(&stdout.unwrap_or_default()).into_owned()
+    });
 }
 
 pub fn main_pids(reader: &Reader, service: &Managed) -> Result<Vec<Pid>, Problem> {
@@ -31,7 +47,9 @@ pub fn main_pids(reader: &Reader, service: &Managed) -> Result<Vec<Pid>, Problem
     let ids = service.ids();
     let operands = ids.iter().copied().filter(|_| !client.lists_all_pids);
     let call = manager.call(client.pids.iter().copied().chain(operands));
-    let numbers = ask(reader, manager, call, |text| (client.read_pids)(text, &ids))?;
+    let numbers = ask(reader, manager, call, |text| {
+        (client.read_pids)(text, &service.entries)
+    })?;
 
     // Any user can run a manager, and make it name the processes of another.
     let pids = Vec::from_iter(numbers.into_iter().filter_map(Pid::new));
@@ -58,38 +76,42 @@ fn ask<T>(
     read: impl Fn(&str) -> Option<T>,
 ) -> Result<T, Problem> {
     let program = call.program().to_string();
+    let (exit, mut written) = run(reader, manager, call)
+        .map_err(|fault| Problem::unknown(format_args!("ask {manager}"), &fault))?;
+    let has_answered = match exit {
+        Exit::Code(0) => true,
+        Exit::Code(status) => {
+            manager.client.answers_with.contains(&status) && !written.stdout.is_empty()
+        }
+        Exit::Signal(_) => false,
+    };
+    if let Some(answer) = read(&String::from_utf8_lossy(&written.stdout)).filter(|_| has_answered) {
+        return Ok(answer);
+    }
+
+    // A list of pm2's holds the apps' secrets, so stdout counts only if it is short.
+    if written.stdout.len() >= 400 {
+        written.stdout.clear();
+    }
+    let outcome = if written.is_about_rights(&[]) {
+        Outcome::Denied
+    } else {
+        Outcome::Error
+    };
+    let message = format!("cannot ask {manager}: {program} {exit}, and {written}");
+    Err(Note::new(Code::Manager, message).means(outcome))
+}
+
+pub(super) fn run(reader: &Reader, manager: &Instance, call: Call) -> Fact<(Exit, Written)> {
     let process = manager.process.clone();
     // The call has a time limit of its own.
-    let answer = reader
-        .with_timeout(FOREVER)
-        .one("a manager's answer", move |system| {
-            // In its absence, the client of pm2 would start another.
-            let stat = system.stat(process.pid)?;
-            if stat.gone() || stat.start != process.stat.start {
-                return Err(Fault::Gone);
-            }
-            system.ask_client(&call)
-        });
-    let (stdout, stderr) =
-        answer.map_err(|fault| Problem::unknown(format_args!("ask {manager}"), &fault))?;
-
-    read(&String::from_utf8_lossy(&stdout)).ok_or_else(|| {
-        // A list of pm2's holds the apps' secrets, so stdout counts only if it is short.
-        let output = if stdout.len() < 400 {
-            [stderr, stdout].concat()
-        } else {
-            stderr
-        };
-        let complaint = Complaint(&output);
-        let outcome = if complaint.is_about_rights() {
-            Outcome::Denied
-        } else {
-            Outcome::Error
-        };
-        Note::new(
-            Code::Manager,
-            format!("cannot ask {manager}: {program} has failed, and {complaint}"),
-        )
-        .means(outcome)
+    let reader = reader.with_timeout(FOREVER);
+    reader.one("a manager's answer", move |system| {
+        // In its absence, the client of pm2 would start another.
+        let stat = system.stat(process.pid)?;
+        if stat.gone() || stat.start != process.stat.start {
+            return Err(Fault::Gone);
+        }
+        system.ask_client(&call)
     })
 }

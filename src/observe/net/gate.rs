@@ -69,9 +69,7 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
     plan.ephemeral = ports
         .filter(|port| ephemeral.contains(&port.number))
         .collect();
-    plan.unused = plan.ephemeral.clone();
-    plan.unused
-        .retain(|&port| port.number >= FIRST_USUAL_EPHEMERAL && !has_clients(reader, port));
+    plan.unused = unused_among(reader, &plan.places);
     Ok(plan)
 }
 
@@ -103,6 +101,18 @@ fn listeners_of_manager(
         return Err(Note::new(Code::NoGate, message).means(Outcome::Error));
     }
     Ok(held)
+}
+
+/// The ports of these listeners that the kernel may have chosen, and that nobody is likely to miss.
+pub fn unused_among(reader: &Reader, listeners: &[Socket]) -> Vec<Port> {
+    let ephemeral = reader.one("the port range", |system| system.ephemeral_ports());
+    let is_ephemeral = |number| {
+        number >= FIRST_USUAL_EPHEMERAL && ephemeral.as_ref().is_ok_and(|it| it.contains(&number))
+    };
+    let ports = listeners.iter().map(|listener| listener.port);
+    ports
+        .filter(|&port| is_ephemeral(port.number) && !has_clients(reader, port))
+        .collect()
 }
 
 fn has_clients(reader: &Reader, port: Port) -> bool {

@@ -4,6 +4,7 @@ use super::owners::Owners;
 use crate::{
     model::{Endpoint, Fact, Pid, Port, Protocol, Socket},
     os::{About, Reader, Sockets, System},
+    programs::kinds::RUNTIME_SOCKETS,
 };
 use std::collections::BTreeSet;
 
@@ -17,12 +18,15 @@ pub fn all_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
     Ok([tcp_listeners(reader)?, udp].concat())
 }
 
-/// A JVM's socket for `jcmd` has no clients, and is left out. What cannot be read here is too.
+/// A runtime's own socket, such as a JVM's for `jcmd`, has no clients and is left out. What cannot be read here is too.
 pub fn unix_listeners(reader: &Reader) -> Vec<Socket> {
     let mut listeners = reader
         .sockets(Sockets::UnixListeners, None)
         .unwrap_or_default();
-    listeners.retain(|it| !it.port.to_string().contains("/.java_pid"));
+    listeners.retain(|it| {
+        let name = it.port.to_string();
+        !RUNTIME_SOCKETS.iter().any(|part| name.contains(part))
+    });
     listeners
 }
 

@@ -1,6 +1,5 @@
 //! Sockets: who holds them, where a gate may stand, and which requests they carry.
 
-pub mod callers;
 pub mod gate;
 pub mod leftovers;
 pub mod listeners;

@@ -6,15 +6,21 @@ use super::{
     owners::Owners,
 };
 use crate::{
-    model::{Fact, OverlapPlan, Pid, Problem, Socket},
+    model::{OverlapPlan, Port, Problem, Protocol, Socket},
     observe::{context::Context, pinned::Pinned},
-    os::{FileKind, Reader, System},
+    os::Reader,
+    programs::kinds::DATA_STORES,
 };
-use std::{collections::BTreeSet, path::PathBuf};
 
 pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
     let reader = context.reader;
     let targets = context.targets();
+    if let Some(store) = targets.iter().find(|it| it.is_one_of(DATA_STORES)) {
+        return Err(Problem::no_overlap(format!(
+            "{} owns its data, and two copies would lose some of that",
+            store.process
+        )));
+    }
     let gate = gate::plan(context, &[]);
     if let Some(obstacle) = gate.obstacle {
         return Err(Problem::no_overlap(obstacle));
@@ -38,47 +44,60 @@ pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
             )));
         }
     }
-    if listeners.is_empty() {
-        check_other_listeners(reader, &all, &owners)?;
-    }
+    let endpoints = context.scope.query.endpoints();
+    let named = Vec::from_iter(endpoints.iter().map(|it| it.port));
+    check_other_listeners(reader, &all, &owners, &named, !listeners.is_empty())?;
     check_memory(reader, &targets)?;
 
-    let is_named = |port| {
-        context
-            .scope
-            .query
-            .endpoints()
-            .iter()
-            .any(|it| it.port == port)
-    };
-    let mut required = Vec::from_iter(gate.places.iter().map(|place| place.port));
-    required.retain(|&port| is_named(port) || !gate.ephemeral.contains(&port));
+    let ports = gate.places.iter().map(|place| place.port);
+    let (required, optional) =
+        ports.partition(|port| named.contains(port) || !gate.ephemeral.contains(port));
+    let sockets = Vec::from_iter(listeners.iter().map(|&(socket, _)| socket));
     let user = targets
         .first()
         .map_or(reader.own_user(), |root| root.status.uid);
     Ok(OverlapPlan {
         listeners,
         required,
+        optional,
+        unused: gate::unused_among(reader, &sockets),
         user,
     })
 }
 
-/// A service with no TCP port may still have clients, and those could not be steered.
-fn check_other_listeners(reader: &Reader, udp: &[Socket], owners: &Owners) -> Result<(), Problem> {
+/// The clients of a Unix path or a UDP port could not be steered. If any ports are `named`, only those count.
+fn check_other_listeners(
+    reader: &Reader,
+    all: &[Socket],
+    owners: &Owners,
+    named: &[Port],
+    has_tcp: bool,
+) -> Result<(), Problem> {
     let ephemeral = reader.one("the port range", |system| system.ephemeral_ports());
-    let is_a_client = |socket: &&Socket| {
-        ephemeral
-            .as_ref()
-            .is_ok_and(|it| it.contains(&socket.port.number))
-    };
+    let is_a_client = |port: Port| ephemeral.as_ref().is_ok_and(|it| it.contains(&port.number));
+    let udp = all
+        .iter()
+        .filter(|it| !it.is_tcp() && !is_a_client(it.port));
     let unix = unix_listeners(reader);
-    let mut others = udp.iter().filter(|it| !is_a_client(it)).chain(&unix);
-    match others.find(|listener| owners.has(listener)) {
-        Some(Socket { port, .. }) => Err(Problem::no_overlap(format!(
-            "the service listens on {port}, and on no TCP port"
-        ))),
-        None => Ok(()),
-    }
+    let own = udp.chain(&unix).filter(|it| owners.has(it));
+    let other = match named {
+        [] => own.map(|listener| listener.port).next(),
+        _ => named
+            .iter()
+            .copied()
+            .find(|it| it.protocol != Protocol::Tcp),
+    };
+    let Some(port) = other else {
+        return Ok(());
+    };
+    let cause = if has_tcp {
+        "whose clients cannot be steered (if it has none, name the ports that count with --port)"
+    } else {
+        "and on no TCP port"
+    };
+    Err(Problem::no_overlap(format!(
+        "the service listens on {port}, {cause}"
+    )))
 }
 
 /// What cannot be read here is taken to fit.
@@ -96,25 +115,4 @@ fn check_memory(reader: &Reader, targets: &[Pinned]) -> Result<(), Problem> {
         }
         _ => Ok(()),
     }
-}
-
-/// The paths of these processes' Unix listeners, as far as they exist.
-pub fn socket_paths(reader: &Reader, pids: &[Pid]) -> BTreeSet<PathBuf> {
-    let owners = Owners::read(reader, pids);
-    let listeners = unix_listeners(reader);
-    let named = Vec::from_iter(
-        listeners
-            .iter()
-            .filter_map(|it| Some((owners.owner(it)?, it.port.path()?))),
-    );
-    let if_it_exists = |system: &dyn System, &(pid, name): &(Pid, &std::path::Path)| -> Fact<_> {
-        let (path, kind) = system.resolve(&system.cwd(pid)?.join(name))?;
-        Ok((kind != FileKind::Missing).then_some(path))
-    };
-    reader
-        .each("its sockets' paths", &named, if_it_exists)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
 }

@@ -1,18 +1,24 @@
-//! The processes that would keep the new release from its ports, since they outlive the stop.
+//! The processes that would keep the new release from its ports, or answer its checks, since they
+//! outlive the stop.
 
 use super::{
     listeners::{all_listeners, listeners_on},
-    owners::{Owners, by_inode},
+    owners::{Owners, by_inode, holders_of},
 };
 use crate::{
-    model::{Code, Endpoint, Fault, Note, Outcome, Pid, Problem, Socket},
+    model::{
+        Code, Endpoint, Fault, Fetch, Note, Outcome, Pid, Problem, Socket, Url, duration::FOREVER,
+    },
     observe::{
         context::Context,
         managers::{holds_port_for, port_manager},
         pinned::{Pinned, inspect},
     },
 };
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
+
+/// The service is down meanwhile.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(3);
 
 /// A listener that a process other than a target holds.
 pub struct Foreign {
@@ -65,6 +71,46 @@ pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem
         }
     }
     Ok(())
+}
+
+/// For when nothing of the service runs. Refuses if one of these holds all the same.
+pub fn check_urls(context: &Context, urls: &[Url]) -> Result<(), Problem> {
+    for url in urls {
+        let listeners = listeners_on(context.reader, &[url.port.into()]).unwrap_or_default();
+        let holders = || holders_of(context, &listeners).unwrap_or_default();
+        // It may be waiting for the new release, and a request would make it start that.
+        if context.scope.managed.is_some() && holders().iter().any(|it| port_manager(it).is_some())
+        {
+            continue;
+        }
+        let fetch = Fetch {
+            url: url.text.clone(),
+            timeout: TIME_TO_ANSWER,
+            only_at: None,
+        };
+        let reader = context.reader.with_timeout(FOREVER);
+        let status = reader.one("the answer", move |system| Ok(system.status_of_url(&fetch)));
+        if status.is_ok_and(|it| it.is_some_and(|status| url.statuses.has(status))) {
+            return Err(already_answered(url, holders().first()));
+        }
+    }
+    Ok(())
+}
+
+fn already_answered(url: &Url, holder: Option<&Pinned>) -> Problem {
+    let who = match holder {
+        Some(holder) => format!("{}, which listens on {}", holder.process, url.port),
+        None => "a process that cannot be seen".into(),
+    };
+    let message = format!(
+        "nothing matches, but {} is already answered by {who}; if that is the old release, make the selectors match it, or else add --ready PORT with the new release's own port",
+        url.shown
+    );
+    let note = Note {
+        pid: holder.map(|holder| holder.pid),
+        ..Note::new(Code::AlreadyAnswered, message)
+    };
+    note.means(Outcome::Refused)
 }
 
 /// The targets' TCP listeners, and those that are in the way of a check. One on another address

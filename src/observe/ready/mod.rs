@@ -1,5 +1,6 @@
 //! The service that is to become ready.
 
 pub mod knocks;
+mod others;
 mod ports;
 pub mod service;

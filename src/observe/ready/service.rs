@@ -1,6 +1,6 @@
 //! Looking at a service that is to become ready: what lives of it, and whether it has its ports.
 
-use super::ports::PortChecker;
+use super::{others, ports::PortChecker};
 use crate::{
     model::{Fact, Managed, Member, Pid, PortState, Process, Readiness, ServiceLook, Unknown},
     observe::{
@@ -27,6 +27,7 @@ pub struct Service {
     matches: Vec<Arc<Process>>,
     descent: Option<Descent>,
     ports: PortChecker,
+    finish: others::FinishScript,
 }
 
 impl Service {
@@ -39,6 +40,8 @@ impl Service {
                 .retain(|it| it.is_tcp() || it.is_unix() && readiness.counts_unix_sockets);
             look.listeners.retain(|it| !readiness.ignored.contains(it));
         }
+        look.intruder = others::intruder(context, readiness, &look);
+        look.twin = others::twin(context, readiness, &look);
         look
     }
 
@@ -111,6 +114,7 @@ impl Service {
         self.matches
             .retain(|main| self.known.iter().any(|known| known.is_same(main)));
         look.doubt = doubt.or(look.doubt);
+        look.is_finishing = look.members.is_empty() && self.finish.is_running(context, service);
         look
     }
 

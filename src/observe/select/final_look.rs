@@ -30,7 +30,7 @@ pub fn final_look(
     let is_gone =
         |system: &dyn System, pid| Ok(unless_gone(system.stat(pid))?.is_none_or(|it| it.gone()));
     let mut look = FinalLook {
-        gone: reader.filter(STATE, &questions.hidden, is_gone),
+        gone: reader.filter(STATE, &questions.awaited, is_gone),
         held_ports: held_ports(context, &questions.old_listeners),
         ..FinalLook::default()
     };

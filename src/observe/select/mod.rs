@@ -10,6 +10,7 @@ pub mod port_refusals;
 pub mod ports;
 pub mod resolve;
 pub mod scan;
+mod scripts;
 pub mod search;
 pub mod service;
 pub mod successor;
@@ -57,7 +58,12 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     warnings.extend(absence::listening_bystanders(context, &family.spared));
     let (supervisions, supervised) = supervisions(context, &roots, &mut warnings);
 
+    warnings.extend(through_manager::warning(context));
+
     let mut selection = Selection::default();
+    if supervisions.is_empty() {
+        selection.scripts = scripts::above(context, &roots);
+    }
     let descent = add_descendants(&mut family, &mut selection);
     let (found, pins, _) = handling::finish(&family, &[]);
     let refusals = [

@@ -1,13 +1,16 @@
 //! The first search, for a command that may go through a manager: which service is meant, and
 //! whether the manager would act on just what was selected.
 
-use super::{Selected, select};
+use super::{Selected, resolve::resolve, select};
 use crate::{
-    model::{Code, Found, Note, Outcome, Problem, Query, Selector, ServiceName, User},
+    model::{Code, Found, Managed, Note, Outcome, Problem, Query, Selector, ServiceName, User},
     observe::{
         context::{Context, Scope, Situation},
-        managed::lookup::{self, Preference},
-        managers::Managers,
+        managed::{
+            look_ahead,
+            lookup::{self, Preference},
+        },
+        managers::{Managers, Restarts},
         pinned::Pinned,
     },
     os::Reader,
@@ -50,12 +53,39 @@ pub fn resolve_service(
             scope.query = Arc::new(scope.query.replacing(index, None));
         }
     }
-    scope.managed = service.map(Arc::new);
+    note_service(reader, scope, service);
     Ok(())
 }
 
-/// For a restart through a manager whose selectors do not name the service. COMMAND or their
-/// matches show which it is, and that then takes their place in the scope.
+fn note_service(reader: &Reader, scope: &mut Scope, mut service: Option<Managed>) {
+    if let Some(service) = service
+        .as_mut()
+        .filter(|_| scope.query.restarts_as_set_up())
+    {
+        look_ahead(reader, service);
+    }
+    scope.managed = service.map(Arc::new);
+}
+
+/// Whether the matches are run by a manager that COMMAND calls, so that it is for COMMAND to stop them.
+/// A mere start of a unit that does not restart itself leaves that to gracestop.
+pub fn is_for_its_manager(reader: &Reader, query: &Query) -> Option<bool> {
+    let command = query.client_command()?;
+    let scope = Scope::read(reader, resolve(reader, query, &mut Vec::new()).ok()?).ok()?;
+    let situation = &Situation::default();
+    let context = &Context::new(reader, &scope, situation);
+    let roots = roots_of(&select(context, Vec::new()).ok()?);
+    let supervision = Managers::new(context)
+        .of(&roots)
+        .into_iter()
+        .flatten()
+        .next()?;
+    let is_a_start = supervision.restarts == Restarts::No && command.says_start();
+    Some(command.calls(supervision.manager.client.as_ref()?) && !is_a_start)
+}
+
+/// For a restart through a manager whose selectors do not name the service. Their matches, or
+/// else the words of COMMAND, show which it is, and that then takes their place in the scope.
 pub fn select_service_of_matches(
     reader: &Reader,
     scope: &mut Scope,
@@ -69,35 +99,53 @@ pub fn select_service_of_matches(
     }
 
     let roots = roots_of(&matches);
-    let supervision = Managers::new(context)
-        .of(&roots)
-        .into_iter()
-        .flatten()
-        .next();
-    let named = scope
-        .query
-        .client_command()
-        .map(|command| command.service.clone());
-    let Some(name) = named
-        .clone()
-        .or_else(|| supervision.as_ref()?.service.clone())
-    else {
-        return Err(unmanaged(roots.first()));
+    let service = match service_of(context, &roots, &mut warnings)? {
+        Some(service) => service,
+        None => service_in_command(context)?.ok_or_else(|| unmanaged(roots.first()))?,
     };
-    let its_manager = supervision
-        .filter(|it| it.manager.client.as_ref().map(|client| client.key) == name.manager);
-    let preference = its_manager.map_or(Preference::None, |it| Preference::Process(it.above.pid));
-    let service = lookup::find(context, &name, preference, &mut warnings)?;
 
-    scope.managed = service.map(Arc::new);
+    let name = service.service_name();
+    let is_named = scope.query.client_command().is_some();
+    note_service(reader, scope, Some(service));
     scope.query = Arc::new(Query {
         selectors: vec![Selector::Service(name.clone())],
         ..Query::clone(&scope.query)
     });
     let mut selected = select(&Context::new(reader, scope, situation), warnings)?;
-    let refusal = mismatch(&roots, &selected.selection.found, &name, named.is_some());
+    let refusal = mismatch(&roots, &selected.selection.found, &name, is_named);
     selected.selection.refusal = selected.selection.refusal.or(refusal);
     Ok(selected)
+}
+
+/// The service that these processes belong to.
+fn service_of(
+    context: &Context,
+    roots: &[Pinned],
+    warnings: &mut Vec<Note>,
+) -> Result<Option<Managed>, Problem> {
+    let mut supervisions = Managers::new(context).of(roots).into_iter().flatten();
+    let Some((name, manager)) = supervisions.find_map(|it| Some((it.service?, it.above.pid)))
+    else {
+        return Ok(None);
+    };
+    lookup::find(context, &name, Preference::Process(manager), warnings)
+}
+
+/// The service that a word of COMMAND names. That is a guess, and only says what is to be watched.
+fn service_in_command(context: &Context) -> Result<Option<Managed>, Problem> {
+    let Some(command) = context.scope.query.client_command() else {
+        return Ok(None);
+    };
+    for word in command.operands() {
+        let name = ServiceName {
+            manager: command.manager(),
+            name: word.into(),
+        };
+        if let Some(service) = lookup::find(context, &name, Preference::None, &mut Vec::new())? {
+            return Ok(Some(service));
+        }
+    }
+    Ok(None)
 }
 
 fn roots_of(selected: &Selected) -> Vec<Pinned> {
@@ -117,7 +165,7 @@ fn unmanaged(root: Option<&Pinned>) -> Problem {
     Note::new(Code::Unmanaged, message).means(Outcome::Refused)
 }
 
-/// Each match must belong to the service. Unless the user has named that, each of its main
+/// Each match must belong to the service. Unless COMMAND says what is meant, each of its main
 /// processes must have a match too.
 fn mismatch(
     matches: &[Pinned],

@@ -2,7 +2,7 @@
 
 use super::resolve::resolve_path;
 use crate::{
-    model::{Code, Escaped, Managed, Note, Pid, Problem, ServiceName, Successor},
+    model::{Code, Escaped, Managed, Note, Pid, Problem, Successor},
     observe::{context::Context, pinned::Pinned},
     os::FileKind,
 };
@@ -15,6 +15,16 @@ pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Not
     let name = service.service_name();
     let mut left_out = context.readable(mains);
     left_out.retain(|main| roots.iter().all(|root| root.pid != main.pid));
+
+    let unnamed = service
+        .entries
+        .iter()
+        .find_map(|it| it.cannot_be_named.as_ref());
+    let unnamed = unnamed.filter(|_| {
+        query
+            .client_command()
+            .is_none_or(|it| it.is_plain_restart_of(service))
+    });
 
     let cause = match &query.successor {
         Successor::AsCaller(_) | Successor::AsChosenUser => {
@@ -40,12 +50,11 @@ pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Not
             "the selectors leave out {}, but {manager} would stop it too; use --service {name} alone",
             left_out[0].process
         ),
-        Successor::Manager(Some(command)) if !is_called(service, &command.service) => {
-            format!(
-                "COMMAND restarts {}, and --service is {name}; leave COMMAND out",
-                command.service
-            )
-        }
+        _ if unnamed.is_some() => format!(
+            "{manager} could act on the wrong service, since {}; rename that one, and start it anew",
+            unnamed?
+        ),
+        Successor::Manager(_) if !query.restarts_as_set_up() => return None,
         Successor::Manager(_) => format!(
             "{manager} could not start {service} again, since {}; put that right, or use gracestop stop --service {name}",
             why_it_cannot_start(context, service)?
@@ -55,13 +64,24 @@ pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Not
     Some(Note::new(Code::Manager, cause))
 }
 
-fn is_called(service: &Managed, other: &ServiceName) -> bool {
-    let has_the_name = service.name == other.name
-        || service
-            .entries
-            .iter()
-            .all(|entry| entry.names.contains(&other.name));
-    has_the_name && other.manager == Some(service.manager.client.key)
+/// What the request will not do, although the user is likely to expect it.
+pub fn warning(context: &Context) -> Option<Note> {
+    let service = context.scope.managed.as_ref()?;
+    let query = &context.scope.query;
+    let manager = service.manager.name;
+    let message = if query.restarts_as_set_up() {
+        service.entries.iter().find(|entry| entry.is_outdated)?;
+        format!(
+            "the settings of {service} have changed, and {manager} has not loaded them, so it restarts with the old ones; to load them, use {}",
+            service.manager.client.reload
+        )
+    } else if query.asks_manager && query.successor == Successor::None {
+        let trigger = service.entries.iter().find_map(|it| it.trigger.as_ref())?;
+        format!("{manager} will start {service} again, because of {trigger}")
+    } else {
+        return None;
+    };
+    Some(Note::new(Code::ManagerWarning, message))
 }
 
 fn why_it_cannot_start(context: &Context, service: &Managed) -> Option<String> {

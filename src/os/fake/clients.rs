@@ -34,6 +34,7 @@ pub struct Client {
     pub fate: Fate,
     /// Who has accepted it.
     pub server: Option<Pid>,
+    pub accepted_at: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +70,7 @@ impl Client {
             earlier_answers: 0,
             fate: Fate::Coming,
             server: None,
+            accepted_at: Duration::ZERO,
         }
     }
 
@@ -126,7 +128,8 @@ impl Network {
             match (client.fate, gate, listener) {
                 (Fate::Coming, Some(GateMode::Hold), _) => client.comes_at = now,
                 (Fate::Coming, None, Some(_)) => {
-                    (client.fate, client.server) = (Fate::Waiting, listener)
+                    (client.fate, client.server) = (Fate::Waiting, listener);
+                    client.accepted_at = now;
                 }
                 (Fate::Coming, ..) => client.fate = Fate::Refused,
                 _ => {}

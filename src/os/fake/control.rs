@@ -1,12 +1,11 @@
 //! Acting on the invented machine. Waiting moves its clock on.
 
-use super::{Fake, FakeProcess, Life, Machine, machine::Sent};
+use super::{Fake, Life, Machine, machine::Sent};
 use crate::{
     model::{
         Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Inode, Launch, Mark,
-        NoLastAnswers, Note, OverlapPlan, Pid, Process, Reach, Received, ScriptRole, Side,
-        Sighting, Signal, Socket, Started, Surroundings, TargetId,
-        duration::{self, FOREVER},
+        NoLastAnswers, Note, OverlapPlan, Pid, Process, Reach, Received, Script, Side, Sighting,
+        Signal, Socket, Started, Surroundings, TargetId, Written, duration::FOREVER,
     },
     os::{
         ChildChange, Control, PidRef, Wake,
@@ -32,6 +31,7 @@ impl Machine {
                 reach: Reach::Nobody,
             }));
         }
+        wakes.extend(self.callees.drain(..).map(Wake::Called));
         for child in self.children(self.own) {
             if let Some((_, exit)) = self[child].exit {
                 self[child].life = Life::Reaped;
@@ -51,12 +51,8 @@ impl Machine {
             wakes.push(Wake::WorkDone);
         }
         let now = self.now;
-        if self.answer_due.take_if(|due| *due <= now).is_some() {
-            let answer = self
-                .listeners()
-                .pop()
-                .map(|pid| Some(if self[pid].is_healthy { 200 } else { 503 }));
-            wakes.push(Wake::Fetched(answer.ok_or("refused".into())));
+        if let Some((_, status)) = self.answer.take_if(|(due, _)| *due <= now) {
+            wakes.push(Wake::Fetched(Ok(status)));
         }
         wakes
     }
@@ -77,7 +73,7 @@ impl EventLoop for Fake {
             machine.next_exit().map(|(at, _)| at),
             machine.own_signals.front().map(|&(at, _)| at),
             machine.work.front().copied(),
-            machine.answer_due,
+            machine.answer.map(|(due, _)| due),
         ];
         let next = times
             .into_iter()
@@ -172,33 +168,29 @@ impl Children for Fake {
         })
     }
 
-    /// The script is the time that the hook takes.
-    fn start_script(&mut self, script: &OsStr, _: &[Pid], _: ScriptRole) -> io::Result<Pid> {
-        let mut machine = self.machine();
-        let time = duration::parse_limit(script.to_str().unwrap()).unwrap_or(FOREVER);
-        let hook = FakeProcess::new(machine.own.get() as usize, "sh -c hook");
-        let exits_at = machine.now.saturating_add(time);
-        let pid = machine.spawn(FakeProcess { exits_at, ..hook });
-        machine[pid].group = Some(pid);
-        Ok(pid)
+    fn start_script(&mut self, script: &Script) -> io::Result<Pid> {
+        Ok(self.machine().start_script(script))
     }
 
     fn output_of_script(&mut self) -> Vec<u8> {
         Vec::new()
     }
 
-    fn start_client(&mut self, _: &Call) -> io::Result<Pid> {
-        unreachable!("the invented machine has no manager")
+    fn start_client(&mut self, call: &Call) -> io::Result<Pid> {
+        Ok(self.machine().start_client(call))
     }
 
-    fn output_of_client(&mut self) -> Vec<u8> {
-        Vec::new()
-    }
-
-    /// Whoever listens answers, a little later.
-    fn fetch(&mut self, _: Fetch) {
+    fn output_of_client(&mut self) -> Written {
         let mut machine = self.machine();
-        machine.answer_due = Some(machine.now + Duration::from_millis(30));
+        let written = machine
+            .manager
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.written));
+        written.unwrap_or_default()
+    }
+
+    fn fetch(&mut self, fetch: Fetch) {
+        self.machine().fetch(&fetch);
     }
 
     fn kill_group(&mut self, leader: Pid) {
@@ -260,7 +252,10 @@ impl Overlapping for Fake {
     }
 
     fn steer(&mut self, side: Option<Side>) -> Result<(), String> {
-        self.machine().network.steered_to = side;
+        let mut machine = self.machine();
+        if side.is_some() || machine.listeners().len() < 2 {
+            machine.network.steered_to = side;
+        }
         Ok(())
     }
 
@@ -270,8 +265,12 @@ impl Overlapping for Fake {
         Vec::new()
     }
 
-    fn restore_pidfiles(&mut self) -> Result<(), Note> {
-        self.machine().pidfile = None;
+    fn save_pidfiles(&mut self, _: &[Pid]) {}
+
+    fn restore_pidfiles(&mut self, side: Side) -> Result<(), Note> {
+        if side == Side::Old {
+            self.machine().pidfile = None;
+        }
         Ok(())
     }
 }
@@ -292,18 +291,8 @@ impl Launcher for Fake {
         let mut machine = self.machine();
         machine.adopts_orphans = true;
         machine.traced_until = machine.network.steered_to.map(|_| FOREVER);
-        let command = Pid::new(machine.processes.len() + 1).unwrap();
-        let mut parent = machine.own;
-        for process in machine.release.clone() {
-            let exits_at = machine.now.saturating_add(process.exits_at);
-            parent = machine.spawn(FakeProcess {
-                parent: Some(parent),
-                session: Some(command),
-                exits_at,
-                ..process
-            });
-        }
-        Ok(command)
+        let own = machine.own;
+        Ok(machine.start_release(own))
     }
 
     fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {

@@ -1,11 +1,11 @@
 //! The processes of the invented machine, and how they behave.
 
-use super::clients::Network;
+use super::{clients::Network, manager::Manager};
 use crate::model::{
-    Exit, Fault, Inode, Layout, Mark, Pid, Side, Signal, TargetId, duration::FOREVER,
+    Callee, Exit, Fault, Inode, Layout, Mark, Pid, Side, Signal, TargetId, duration::FOREVER,
 };
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     ops::{Index, IndexMut},
     time::Duration,
 };
@@ -54,11 +54,16 @@ pub struct FakeProcess {
     pub accepts: bool,
     /// If not, it answers a check with 503.
     pub is_healthy: bool,
+    /// From which age it passes a check with this text, and from which it passes none any more.
+    pub warm_after: HashMap<&'static str, Duration>,
+    pub sick_after: Duration,
     pub reads: Option<Inode>,
     pub writes: Option<Inode>,
 
     pub reaction: Reaction,
     pub exits_at: Duration,
+    /// How it ends then.
+    pub status: Exit,
     pub exits_with_last_child: bool,
     /// It suspends itself when its child is suspended, as `su` does.
     pub mirrors_stop: bool,
@@ -97,10 +102,13 @@ impl FakeProcess {
             listens_after: Duration::ZERO,
             accepts: true,
             is_healthy: true,
+            warm_after: HashMap::new(),
+            sick_after: FOREVER,
             reads: None,
             writes: None,
             reaction: Reaction::Dies,
             exits_at: FOREVER,
+            status: Exit::Code(0),
             exits_with_last_child: false,
             mirrors_stop: false,
             forks: false,
@@ -135,6 +143,13 @@ pub struct Sent {
     pub to: Pid,
     pub signal: Signal,
     pub was_suspended: bool,
+}
+
+/// A check that the new release has passed.
+#[derive(Clone, Debug)]
+pub struct Pass {
+    pub at: Duration,
+    pub check: String,
 }
 
 /// Makes the read with this number fail.
@@ -177,8 +192,12 @@ pub struct Machine {
     pub watched: Vec<(TargetId, Pid)>,
     /// When each piece of background work is done.
     pub work: VecDeque<Duration>,
-    /// When a GET is answered.
-    pub answer_due: Option<Duration>,
+    /// When a GET is answered, and with which status.
+    pub answer: Option<(Duration, Option<u16>)>,
+    /// What a check has connected to, until gracestop has heard of it.
+    pub callees: Vec<Callee>,
+    pub passes: Vec<Pass>,
+    pub manager: Option<Manager>,
 }
 
 impl Machine {
@@ -208,7 +227,10 @@ impl Machine {
             adopts_orphans: false,
             watched: Vec::new(),
             work: VecDeque::new(),
-            answer_due: None,
+            answer: None,
+            callees: Vec::new(),
+            passes: Vec::new(),
+            manager: None,
         }
     }
 
@@ -277,6 +299,20 @@ impl Machine {
         Pid::new(self.processes.len()).unwrap()
     }
 
+    /// Returns its topmost process.
+    pub fn start_release(&mut self, mut parent: Pid) -> Pid {
+        let first = Pid::new(self.processes.len() + 1).unwrap();
+        for process in self.release.clone() {
+            parent = self.spawn(FakeProcess {
+                parent: Some(parent),
+                session: Some(first),
+                exits_at: self.now.saturating_add(process.exits_at),
+                ..process
+            });
+        }
+        first
+    }
+
     /// The child has run another program, so no selector finds it.
     fn fork(&mut self, parent: Pid, reaction: Reaction, exits_at: Duration) {
         let FakeProcess {
@@ -316,7 +352,7 @@ impl Machine {
     pub fn advance_to(&mut self, time: Duration) {
         while let Some((at, pid)) = self.next_exit().filter(|&(at, _)| at <= time) {
             self.now = self.now.max(at);
-            self.exit(pid, Exit::Code(0));
+            self.exit(pid, self[pid].status);
         }
         self.now = self.now.max(time);
         self.serve_clients();
@@ -344,6 +380,7 @@ impl Machine {
         };
         self[pid].exit = Some((self.now, exit));
         self.exit_if_childless(parent);
+        self.tell_manager_of_exit(pid);
     }
 
     fn exit_if_childless(&mut self, pid: Pid) {

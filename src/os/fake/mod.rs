@@ -1,14 +1,18 @@
 //! An invented machine, for tests. Its processes take signals, fork and exit on a clock of its own,
 //! so the real runtime runs on it, and a stop of 30 s takes a millisecond.
 
+mod calls;
+mod checks;
 mod clients;
 mod control;
 mod machine;
+mod manager;
 mod net;
 mod procs;
 
 pub use clients::{Client, Fate, PORT};
 pub use machine::{FakeProcess, Injection, Life, Machine, Reaction};
+pub use manager::{Manager, Mishap};
 
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -2,7 +2,7 @@
 
 use super::{Fake, clients::listener};
 use crate::{
-    model::{Connection, Fact, Inode, Pid, Protocol, Socket},
+    model::{Connection, Fact, Fetch, Inode, Pid, Protocol, Socket},
     os::system::net::{Closed, Closings, Knock, Net, Sockets},
 };
 use std::{collections::HashSet, ops::RangeInclusive, sync::Arc};
@@ -53,6 +53,10 @@ impl Net for Fake {
             .ended
             .clear();
         Ok(Arc::new(self.clone()))
+    }
+
+    fn status_of_url(&self, _: &Fetch) -> Option<u16> {
+        self.machine().listener().map(|_| 200)
     }
 
     fn knock(&self, _: Socket) -> Fact<Box<dyn Knock>> {

@@ -3,14 +3,14 @@
 use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
 use crate::{
     model::{
-        CommandLine, Environment, Exit, Fact, Fault, Mark, Masks, Pid, Signal, SignalSet, Stat,
-        Status,
+        Call, CommandLine, Environment, Exit, Fact, Fault, Mark, Masks, Pid, Signal, SignalSet,
+        Stat, Status, Written,
     },
     os::{
         control::{EventLoop, Signals},
         system::{
             System,
-            files::Files,
+            files::{FileKind, Files},
             managers::Managers,
             procs::{Handle, Procs},
         },
@@ -212,12 +212,20 @@ impl Files for Fake {
         None
     }
 
+    fn resolve(&self, path: &std::path::Path) -> Fact<(PathBuf, FileKind)> {
+        Ok((path.into(), FileKind::Other))
+    }
+
     fn own_user(&self) -> u32 {
         0
     }
 }
 
-impl Managers for Fake {}
+impl Managers for Fake {
+    fn ask_client(&self, call: &Call) -> Fact<(Exit, Written)> {
+        self.machine().ask_client(call)
+    }
+}
 
 impl System for Fake {}
 

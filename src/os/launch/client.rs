@@ -2,7 +2,7 @@
 
 use super::account::Account;
 use crate::{
-    model::{Call, Fact, Fault, Pid},
+    model::{Call, Exit, Fact, Fault, Pid, Written},
     os::{TAIL_SIZE, child, failed, null_input, pipe, raw},
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -19,7 +19,7 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
 /// pm2 lists the whole environment of each app.
 const LONGEST_ANSWER: u64 = 64 << 20;
 
-/// What a client writes. It is no pipe, so the client can finish a restart after gracestop has gone.
+/// What a client writes to one stream. It is no pipe, so the client can finish a restart after gracestop has gone.
 pub struct Transcript(File);
 
 impl Transcript {
@@ -45,37 +45,31 @@ impl Transcript {
     }
 }
 
-/// For a call that acts. The main loop hears of its end.
-pub fn start(call: &Call) -> io::Result<(Pid, Transcript)> {
-    let transcript = Transcript::new()?;
-    let pid = spawn(call, transcript.0.try_clone()?.into(), &transcript)?;
-    Ok((pid, transcript))
+/// For a call that acts. The main loop hears of its end. Returns its stdout and its stderr.
+pub fn start(call: &Call) -> io::Result<(Pid, [Transcript; 2])> {
+    let [stdout, stderr] = [Transcript::new()?, Transcript::new()?];
+    let pid = spawn(call, stdout.0.try_clone()?.into(), &stderr)?;
+    Ok((pid, [stdout, stderr]))
 }
 
-/// For a question, outside the main loop. Returns the client's stdout, and the end of its stderr.
-pub fn ask(call: &Call) -> Fact<(Vec<u8>, Vec<u8>)> {
-    let start = || {
+/// For a question, outside the main loop.
+pub fn ask(call: &Call) -> Fact<(Exit, Written)> {
+    let run = || {
         let errors = Transcript::new()?;
         let (reading, writing) = pipe()?;
-        let _no_reaping = child::SPAWNING.lock();
-        io::Result::Ok((spawn(call, writing.into(), &errors)?, reading, errors))
+        let pid = child::spawn_awaited(|| spawn(call, writing.into(), &errors))?;
+        let answer = read_until_closed(&reading);
+        if answer.is_err() {
+            child::kill_group(pid);
+        }
+        let exit = child::wait_for(pid)?;
+        let (stdout, stderr) = (answer?, errors.end());
+        io::Result::Ok((exit, Written { stdout, stderr }))
     };
-    let started = start();
-    raw::wake();
-    let (pid, stdout, errors) = started.map_err(|error| match error.kind() {
+    run().map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Fault::Failed(format!("{} is not in PATH", call.program())),
         _ => failed(error, call.program()),
-    })?;
-
-    let answer = read_until_closed(&stdout);
-    if answer.is_err() {
-        child::kill_group(pid);
-    }
-    child::wait_for(pid);
-    Ok((
-        answer.map_err(|error| failed(error, call.program()))?,
-        errors.end(),
-    ))
+    })
 }
 
 fn spawn(call: &Call, stdout: Stdio, errors: &Transcript) -> io::Result<Pid> {
@@ -86,14 +80,14 @@ fn spawn(call: &Call, stdout: Stdio, errors: &Transcript) -> io::Result<Pid> {
         .env_clear()
         .envs(account.variables(&[]))
         .envs(call.variables.clone());
-    if account.ids().is_some() {
+    if account.ids().is_some() && !call.needs_directory {
         command.current_dir("/");
     }
     command
         .stdin(null_input()?)
         .stdout(stdout)
         .stderr(errors.0.try_clone()?);
-    raw::spawn_detached(&mut command, account.ids(), || Ok(()))
+    raw::spawn_detached(&mut command, account.ids())
 }
 
 fn read_until_closed(pipe: &File) -> io::Result<Vec<u8>> {

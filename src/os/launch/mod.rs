@@ -10,7 +10,7 @@ mod program;
 mod saved;
 
 use super::{back_end, null_input, raw, users};
-use crate::model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Surroundings, redact};
+use crate::model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Surroundings, redact};
 use account::Account;
 use log::Log;
 use saved::Saved;
@@ -35,10 +35,11 @@ pub struct Release {
     log: Option<Arc<Log>>,
     /// Where its part of the log begins, once it has been started.
     log_start: Option<u64>,
-    saved: Vec<Saved>,
+    /// The pid files as they were before an overlap, and those that have named this release since.
+    saved: [Vec<Saved>; 2],
     /// These two are for `--overlap`.
     pub steering: Option<back_end::Steering>,
-    pub tracer: Option<back_end::Tracer>,
+    pub sharing: Option<back_end::Sharing>,
 }
 
 impl Release {
@@ -52,9 +53,9 @@ impl Release {
             stdin: null_input().map_err(|error| cannot_run(program, error))?,
             log: None,
             log_start: None,
-            saved: Vec::new(),
+            saved: Default::default(),
             steering: None,
-            tracer: None,
+            sharing: None,
         })
     }
 
@@ -102,21 +103,34 @@ impl Release {
             }
         }
         self.steering = Some(back_end::Steering::new(plan, self.account.uid())?);
-        let paths = self.launch.saved_files.clone();
-        let saved = self
-            .account
-            .act(|| Ok(paths.into_iter().flat_map(Saved::read).collect()));
-        self.saved = saved.unwrap_or_default();
+        self.saved[Side::Old as usize] = self.read_pidfiles();
         Ok(())
     }
 
-    pub fn restore_pidfiles(&self) -> Result<(), Note> {
+    /// Keeps those that name one of these processes of the new release.
+    pub fn save_pidfiles(&mut self, pids: &[Pid]) {
+        let mut files = self.read_pidfiles();
+        files.retain(|file| file.names_one_of(pids));
+        self.saved[Side::New as usize].extend(files);
+    }
+
+    fn read_pidfiles(&self) -> Vec<Saved> {
+        let paths = self.launch.saved_files.clone();
+        let read = || Ok(paths.into_iter().flat_map(Saved::read).collect());
+        self.account.act(read).unwrap_or_default()
+    }
+
+    /// Makes them name that release again.
+    pub fn restore_pidfiles(&self, side: Side) -> Result<(), Note> {
         let restore = |saved: &Saved| {
             let owned = saved.clone();
-            let result = self.account.act(move || owned.restore());
+            let result = self.account.act(move || match side {
+                Side::Old => owned.restore(),
+                Side::New => owned.restore_if_removed(),
+            });
             result.map_err(|error| cannot_write("pidfile", &saved.path, error))
         };
-        self.saved.iter().try_for_each(restore)
+        self.saved[side as usize].iter().rev().try_for_each(restore)
     }
 
     fn rehearse_command(&self, words: &[&[u8]]) -> io::Result<()> {
@@ -144,19 +158,18 @@ impl Release {
     }
 
     fn spawn(&mut self) -> io::Result<Pid> {
-        let shared = self.steering.as_ref().map_or(Vec::new(), |it| it.sockets());
-        if !shared.is_empty() {
-            self.tracer = Some(back_end::Tracer::start(&shared)?);
-        }
-        let handshake = self.tracer.as_ref().map(|tracer| tracer.handshake());
-        let meet_tracer = move || handshake.as_ref().map_or(Ok(()), |handshake| handshake());
         let log = &self.log.as_ref().ok_or(io::ErrorKind::NotFound)?.writer;
         let mut command = Command::new(&self.launch.program);
         command.args(&self.launch.args);
         command.env_clear().envs(&self.variables);
         command.stdin(self.stdin.try_clone()?);
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
-        raw::spawn_detached(&mut command, self.account.ids(), meet_tracer)
+
+        let shared = self.steering.as_ref().map_or(Vec::new(), |it| it.sockets());
+        if !shared.is_empty() {
+            self.sharing = Some(back_end::Sharing::start(&mut command, &shared)?);
+        }
+        raw::spawn_detached(&mut command, self.account.ids())
     }
 
     pub fn write_pidfile(&self, pid: Pid) -> Result<(), Note> {

@@ -9,7 +9,6 @@ use std::{net::IpAddr, ops::RangeInclusive, os::fd::OwnedFd};
 /// One bit for each state in the kernel's tcp_states.h. An unconnected UDP socket is `CLOSE`.
 pub mod states {
     pub const ESTABLISHED: u32 = 1 << 1;
-    pub const SYN_SENT: u32 = 1 << 2;
     pub const SYN_RECV: u32 = 1 << 3;
     pub const FIN_WAIT1: u32 = 1 << 4;
     pub const FIN_WAIT2: u32 = 1 << 5;

@@ -3,7 +3,7 @@
 //! `nft list ruleset` shows one of them as:
 //!
 //! ```text
-//! ip ttl != 199 tcp flags syn / syn,ack ip daddr . tcp dport @addresses4 tcp sport != @passing drop
+//! ip ttl != 169 ip ttl != 199 tcp flags syn / syn,ack ip daddr . tcp dport @addresses4 drop
 //! ```
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     table::Table,
 };
 use crate::{
-    model::{Gate, GateMode, Socket},
+    model::{Gate, GateMode, Side, Socket},
     os::probe,
 };
 use std::{collections::BTreeSet, net::IpAddr};
@@ -28,8 +28,6 @@ const SETS: [Kind; 4] = [
     ("addresses6", true, true),
 ];
 
-/// The source ports of `Gate::passing`.
-const PASSING: &str = "passing";
 const CHAIN: &str = "gate";
 
 /// After the usual filters and address translation, so that what they drop stays dropped.
@@ -37,7 +35,6 @@ const PRIORITY: i32 = 200;
 
 pub struct GateTable {
     table: Table,
-    mode: GateMode,
 }
 
 impl GateTable {
@@ -50,18 +47,11 @@ impl GateTable {
     pub fn new(gate: &Gate) -> Result<GateTable, String> {
         let table = Table::connect()?;
         table.send(&create_batch(&table, gate).finish())?;
-        Ok(GateTable {
-            table,
-            mode: gate.mode,
-        })
+        Ok(GateTable { table })
     }
 
     /// Replaces the places in one step, which also renews their lease.
     pub fn update(self, gate: &Gate) -> Result<GateTable, String> {
-        if gate.mode != self.mode {
-            // This one goes only when the other stands.
-            return GateTable::new(gate);
-        }
         let mut batch = self.table.batch();
         fill_sets(&mut batch, gate);
         self.table.send(&batch.finish())?;
@@ -73,17 +63,16 @@ fn create_batch<'a>(table: &'a Table, gate: &Gate) -> Batch<'a> {
     let mut batch = table.batch();
     batch.add_table();
     batch.add_chain(CHAIN, libc::NF_INET_LOCAL_IN, PRIORITY);
-    batch.add_set(PASSING, rules::key_type(&[Field::SOURCE_PORT]));
     for (set, is_v6, has_addresses) in SETS {
         let address = has_addresses.then(|| Field::destination(is_v6));
         let key = Vec::from_iter(address.into_iter().chain([Field::DESTINATION_PORT]));
         batch.add_set(set, rules::key_type(&key));
 
         let rule = Rule::for_tcp(is_v6)
-            .unless_ttl_is(probe::TTL)
+            .unless_ttl_is(probe::ttl_for(Side::Old))
+            .unless_ttl_is(probe::ttl_for(Side::New))
             .with_flags(rules::SYN, rules::ACK)
-            .with_key_in(&key, set)
-            .unless_key_in(&[Field::SOURCE_PORT], PASSING);
+            .with_key_in(&key, set);
         let steps = match gate.mode {
             GateMode::Refuse => rule.reset(),
             GateMode::Hold => rule.drop(),
@@ -98,8 +87,6 @@ fn fill_sets(batch: &mut Batch, gate: &Gate) {
     for kind in SETS {
         batch.replace_keys(kind.0, &keys(kind, &gate.places), Gate::LEASE);
     }
-    let passing = BTreeSet::from_iter(gate.passing.iter().map(|port| port.to_be_bytes().to_vec()));
-    batch.replace_keys(PASSING, &Vec::from_iter(passing), Gate::LEASE);
 }
 
 fn keys((_, is_v6, has_addresses): Kind, places: &[Socket]) -> Vec<Bytes> {
@@ -178,7 +165,6 @@ mod tests {
             v6_only: false,
         };
         let gate = Gate {
-            passing: Vec::new(),
             places: (1..3000).map(place).collect(),
             mode: GateMode::Hold,
         };

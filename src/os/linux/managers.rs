@@ -6,8 +6,8 @@ use super::{
     records::{self, decimal, lines, words},
 };
 use crate::{
-    model::{Call, Fact, Fault, Pid, Unit, UnitState},
-    os::{child::SPAWNING, failed, raw, system::managers::Managers, users, with_mask},
+    model::{Call, Exit, Fact, Fault, Pid, Unit, UnitState, Written},
+    os::{child, failed, system::managers::Managers, users, with_mask},
 };
 use nix::sys::signal::SigSet;
 use std::{
@@ -23,7 +23,7 @@ const PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 const NO_GROUP: u32 = 65_534;
 
 impl Managers for Linux {
-    fn ask_client(&self, call: &Call) -> Fact<(Vec<u8>, Vec<u8>)> {
+    fn ask_client(&self, call: &Call) -> Fact<(Exit, Written)> {
         crate::os::launch::client::ask(call)
     }
 
@@ -84,17 +84,20 @@ fn output(mut command: Command) -> io::Result<Vec<u8>> {
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null());
-    let spawning = SPAWNING.lock();
-    // This thread blocks every signal, and the child would inherit that.
-    let child = with_mask(SigSet::empty(), || command.spawn());
-    drop(spawning);
-    raw::wake();
+    let mut stdout = None;
+    let child = child::spawn_awaited(|| {
+        // This thread blocks every signal, and the child would inherit that.
+        let mut child = with_mask(SigSet::empty(), || command.spawn())?;
+        stdout = child.stdout.take();
+        Ok(Pid::new(child.id()).expect("a child has a PID"))
+    })?;
 
-    let mut child = child?;
     let mut answer = Vec::new();
-    let mut stdout = child.stdout.take().expect("it is piped");
-    stdout.read_to_end(&mut answer)?;
-    // Once a hook has run, the main loop reaps every child, and may come first.
-    let _ = child.wait();
+    let read = stdout.expect("it is piped").read_to_end(&mut answer);
+    let exit = child::wait_for(child)?;
+    read?;
+    if exit != Exit::Code(0) {
+        return Err(io::Error::other(format!("it {exit}")));
+    }
     Ok(answer)
 }

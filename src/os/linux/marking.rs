@@ -56,12 +56,15 @@ fn mark_as_their_users(processes: &[&Process], mark: Mark) -> io::Result<Vec<u8>
         set_thread_res_uid(Uid::from_raw(process.status.uid), None, None)?;
         set_limit(process, mark)
     };
-    raw::linux::run_in_fork(|| {
+    let mark_all = || {
         for process in processes {
             let number = mark_one(process).map_or_else(Errno::raw_os_error, |()| 0);
             let _ = rustix::io::write(&writing, &[number as u8]);
         }
-    })?;
+    };
+    // SAFETY: it only changes ids, sets limits and writes to a pipe.
+    #[allow(unsafe_code)]
+    unsafe { raw::linux::run_in_fork(mark_all) }?;
 
     let mut answers = Vec::new();
     // It ends in "would block" once the pipe is empty.

@@ -7,23 +7,28 @@ use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path};
 pub fn available(cgroups: &[u8]) -> u64 {
     let of_host = number_in(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib * 1024);
     let root = Path::new("/sys/fs/cgroup");
-    let of_v1_container = left_in(&root.join("memory"), "memory.limit_in_bytes", "total_rss ");
+    let of_v1_container = left_in(
+        &root.join("memory"),
+        "memory.limit_in_bytes",
+        ["total_rss ", "total_shmem "],
+    );
 
     let own = lines(cgroups).find_map(|line| line.strip_prefix(b"0::/"));
     let own = Path::new(OsStr::from_bytes(own.unwrap_or_default()));
     let of_v2 = own
         .ancestors()
-        .filter_map(|cgroup| left_in(&root.join(cgroup), "memory.max", "anon "));
+        .filter_map(|cgroup| left_in(&root.join(cgroup), "memory.max", ["anon ", "shmem "]));
 
     let limits = of_v2.chain(of_v1_container).chain(of_host);
     limits.min().unwrap_or(u64::MAX)
 }
 
-/// What a cgroup has in the file cache can be had back, so that does not count as used.
-fn left_in(cgroup: &Path, limit_file: &str, used_key: &str) -> Option<u64> {
+/// What a cgroup has in the file cache can be had back, so that does not count as used. Shared memory
+/// cannot, and ZGC keeps the whole heap there.
+fn left_in(cgroup: &Path, limit_file: &str, used_keys: [&str; 2]) -> Option<u64> {
     let limit = number_in(&cgroup.join(limit_file), "")?;
-    let used = number_in(&cgroup.join("memory.stat"), used_key)?;
-    Some(limit.saturating_sub(used))
+    let used = used_keys.map(|key| number_in(&cgroup.join("memory.stat"), key));
+    Some(limit.saturating_sub(used.into_iter().flatten().sum()))
 }
 
 /// The first word after `key`, on the first line that starts with that.

@@ -3,6 +3,7 @@
 mod cookies;
 mod diag;
 mod duplicates;
+mod escort;
 mod gate;
 mod jars;
 mod knock;
@@ -26,10 +27,11 @@ mod traffic;
 mod unix;
 
 pub use duplicates::hang_up;
+pub use escort::Escort;
 pub use gate::GateTable;
 pub use last_answers::{LastAnswers, run_if_editor};
 pub use marking::mark;
-pub use sharing::Tracer;
+pub use sharing::Sharing;
 pub use steering::Steering;
 
 use super::{System, raw, system::files::Files};

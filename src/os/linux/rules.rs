@@ -114,18 +114,6 @@ impl Rule {
             .step("lookup", &[text(SET, set), number(SREG, FIRST_REGISTER)])
     }
 
-    pub fn unless_key_in(self, key: &[Field], set: &str) -> Rule {
-        const SET: u16 = 1;
-        const SREG: u16 = 2;
-        const FLAGS: u16 = 5;
-        let attributes = [
-            text(SET, set),
-            number(SREG, FIRST_REGISTER),
-            number(FLAGS, libc::NFT_LOOKUP_F_INV),
-        ];
-        self.load(key).step("lookup", &attributes)
-    }
-
     pub fn queue(self, queue: u16) -> Vec<Bytes> {
         const NUM: u16 = 1;
         const FLAGS: u16 = 3;

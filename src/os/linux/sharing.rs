@@ -6,81 +6,78 @@
 use super::{diag, records};
 use crate::{
     model::{Inode, Pid, Port, Protocol, Socket},
-    os::raw::tracer::{self, Bind},
+    os::raw::{
+        self,
+        tracee::{SocketCall, Verb},
+        tracer::{self, Report, Tracer},
+    },
 };
 use rustix::{
     fs::{self, Mode, OFlags},
     io::{Errno, Result},
-    net::{self, RecvFlags, SendFlags, SocketType, sockopt},
+    net::{SocketType, sockopt},
     process::{self, PidfdFlags, PidfdGetfdFlags},
 };
 use std::{
     io::{self, Write},
     os::fd::OwnedFd,
-    sync::Arc,
+    process::Command,
 };
 
-/// Sees to it that COMMAND can bind the old release's addresses. It lets go on drop.
-pub struct Tracer {
-    pid: Pid,
-    link: Arc<OwnedFd>,
-}
+/// Sees to it that COMMAND can bind the old release's addresses, until it is dropped.
+pub struct Sharing(Tracer);
 
-impl Tracer {
-    pub fn start(old: &[Socket]) -> io::Result<Tracer> {
-        let (pid, link) = tracer::start(|bind, link| {
-            share_if_old(&bind, old, link);
-        })?;
-        Ok(Tracer {
-            pid,
-            link: Arc::new(link),
-        })
-    }
-
-    /// What COMMAND's process calls before its `exec`.
-    pub fn handshake(&self) -> impl Fn() -> io::Result<()> + Send + Sync + use<> {
-        let (pid, link) = (self.pid, Arc::clone(&self.link));
-        move || tracer::ask_to_be_traced(pid, &link)
+impl Sharing {
+    pub fn start(command: &mut Command, old: &[Socket]) -> io::Result<Sharing> {
+        // SAFETY: all of this file makes system calls alone.
+        #[allow(unsafe_code)]
+        unsafe { tracer::start(command, |call| share_if_old(call, old)) }.map(Sharing)
     }
 
     /// Where the release has tried to bind an old port on another address.
     pub fn stray_binds(&self) -> Vec<Socket> {
-        let next = || {
-            let mut report = [0; 64];
-            net::recv(&*self.link, &mut report, RecvFlags::DONTWAIT).ok()?;
-            socket_at(&report[1..], report[0] == 1)
-        };
-        std::iter::from_fn(next).collect()
+        let socket_in = |report: Report| socket_at(&report[1..], report[0] == 1);
+        self.0.reports().filter_map(socket_in).collect()
     }
 }
 
-impl Drop for Tracer {
-    fn drop(&mut self) {
-        tracer::end(self.pid);
+/// Fails where a tracer could not do its work.
+pub fn try_to_trace() -> Result<()> {
+    let attempt = || {
+        let own = Pid::new(std::process::id()).ok_or(Errno::SRCH)?;
+        duplicate(own, libc::STDERR_FILENO)?;
+        tracer::try_to_be_traced()
+    };
+    // SAFETY: it makes system calls alone.
+    #[allow(unsafe_code)]
+    unsafe {
+        raw::linux::try_in_fork(attempt)
     }
 }
 
-fn share_if_old(bind: &Bind, old: &[Socket], link: &OwnedFd) -> Option<()> {
-    let port = socket_at(bind.address, false)?.port;
-    old.iter().find(|old| old.port == port)?;
-    let copy = duplicate(process_of(bind.thread)?, bind.descriptor).ok()?;
+/// Reports a bind to an old port on another address.
+fn share_if_old(call: &SocketCall, old: &[Socket]) -> Option<Report> {
+    let port = socket_at(&call.address, false)?.port;
+    if call.verb != Verb::Bind || old.iter().all(|old| old.port != port) {
+        return None;
+    }
+    let copy = socket_of(call).ok()?;
     if sockopt::socket_type(&copy) != Ok(SocketType::STREAM) {
         return None;
     }
 
-    let new = socket_at(bind.address, sockopt::ipv6_v6only(&copy) == Ok(true))?;
+    let new = socket_at(&call.address, sockopt::ipv6_v6only(&copy) == Ok(true))?;
     if old.iter().any(|old| old.can_share_with(&new)) {
-        return share(&copy).ok();
+        let _ = share(&copy);
+        return None;
     }
     if old.iter().any(|old| old.overlaps(&new)) {
         // With the option its bind would succeed, and take clients that cannot be steered.
         let _ = sockopt::set_socket_reuseport(&copy, false);
     }
-    let mut report = [u8::from(new.v6_only); 64];
-    report[1..=bind.address.len()].copy_from_slice(bind.address);
-    net::send(link, &report, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)
-        .ok()
-        .map(drop)
+    let mut report: Report = [u8::from(new.v6_only); 64];
+    report[1..].copy_from_slice(&call.address[..63]);
+    Some(report)
 }
 
 /// The old release's connections are in the way of a bind without SO_REUSEADDR.
@@ -90,7 +87,7 @@ pub fn share(socket: &OwnedFd) -> Result<()> {
 }
 
 /// Reads a `sockaddr_in` or a `sockaddr_in6`.
-fn socket_at(address: &[u8], v6_only: bool) -> Option<Socket> {
+pub fn socket_at(address: &[u8], v6_only: bool) -> Option<Socket> {
     let family = u16::from_ne_bytes(diag::at(address, 0)?);
     let (is_v6, ip) = match i32::from(family) {
         libc::AF_INET => (false, address.get(4..8)?),
@@ -111,6 +108,11 @@ fn socket_at(address: &[u8], v6_only: bool) -> Option<Socket> {
     })
 }
 
+/// A duplicate of the socket that the call is about.
+pub fn socket_of(call: &SocketCall) -> Result<OwnedFd> {
+    duplicate(process_of(call.thread).ok_or(Errno::SRCH)?, call.descriptor)
+}
+
 fn process_of(thread: Pid) -> Option<Pid> {
     let mut path = io::Cursor::new([0; 32]);
     write!(path, "/proc/{thread}/status").ok()?;
@@ -123,7 +125,7 @@ fn process_of(thread: Pid) -> Option<Pid> {
 }
 
 /// It must be closed at once: it would keep the port, and take clients that nobody accepts.
-pub fn duplicate(pid: Pid, descriptor: i32) -> Result<OwnedFd> {
+fn duplicate(pid: Pid, descriptor: i32) -> Result<OwnedFd> {
     let pid = process::Pid::from_raw(pid.get()).ok_or(Errno::SRCH)?;
     let pidfd = process::pidfd_open(pid, PidfdFlags::empty())?;
     process::pidfd_getfd(pidfd, descriptor, PidfdGetfdFlags::empty())

@@ -38,7 +38,6 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
         }
         Sockets::Backlogged => return backlogged(),
         Sockets::Connections => (Protocol::Tcp, states::ESTABLISHED | states::CLOSE_WAIT),
-        Sockets::Connecting => (Protocol::Tcp, states::SYN_SENT),
         Sockets::Handshakes => (Protocol::Tcp, states::SYN_RECV),
         Sockets::Closed => (Protocol::Tcp, states::TIME_WAIT | states::FIN_WAIT2),
     };

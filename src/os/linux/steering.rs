@@ -2,12 +2,13 @@
 //!
 //! They form a group, in which the old one has index 0 and the new one index 1, and a BPF program
 //! of the group returns an index. That program outlives gracestop. An index that is out of range
-//! counts for nothing, so the last listener that is left gets every client.
+//! counts for nothing, so the last listener that is left gets every client. A new release may have
+//! a listener for each of its workers, at the indexes from 1 on.
 
-use super::{cookies, procfs::Proc, sharing};
+use super::{cookies, procfs::Proc, sharing, sockets};
 use crate::{
-    model::{OverlapPlan, Pid, Side, Socket},
-    os::{inode, probe, raw, users},
+    model::{Endpoint, OverlapPlan, Pid, Protocol, Side, Socket},
+    os::{Sockets, inode, probe, raw, users},
 };
 use libc::sock_filter;
 use rustix::{
@@ -17,17 +18,22 @@ use rustix::{
     thread::{CapabilitySet, capabilities},
 };
 use std::{
+    ffi::CString,
     fs, io,
+    ops::RangeInclusive,
     os::{fd::OwnedFd, unix::fs::MetadataExt},
 };
 
 const SO_DETACH_REUSEPORT_BPF: i32 = 68;
+const OLD: u32 = 0;
+const NEW: u32 = 1;
 
 pub struct Steering {
     listeners: Vec<Listener>,
     /// Only sockets of one user can form a group.
     user: u32,
-    has_begun: bool,
+    /// The release that gets the clients, once the steering has begun.
+    side: Option<Side>,
 }
 
 /// One of the old release.
@@ -35,6 +41,8 @@ struct Listener {
     socket: Socket,
     holder: Pid,
     descriptor: i32,
+    /// That descriptor in /proc.
+    link: CString,
 }
 
 impl Steering {
@@ -43,7 +51,7 @@ impl Steering {
         let mut steering = Steering {
             listeners: Vec::new(),
             user,
-            has_begun: false,
+            side: None,
         };
         if plan.listeners.is_empty() {
             require_user(plan.user, user)?;
@@ -60,9 +68,11 @@ impl Steering {
                 socket,
                 holder,
                 descriptor,
+                link: CString::new(format!("/proc/{holder}/fd/{descriptor}"))
+                    .expect("it has no NUL"),
             };
             match steering.bind_beside(socket) {
-                Err(Errno::ADDRINUSE) => listener.with_copy(|_| Ok(()))?,
+                Err(Errno::ADDRINUSE) => listener.reach(false)?,
                 bound => drop(bound.map_err(|errno| failed(errno.into()))?),
             }
             steering.listeners.push(listener);
@@ -72,26 +82,65 @@ impl Steering {
 
     /// Those that are being steered.
     pub fn sockets(&self) -> Vec<Socket> {
-        let steered = self.listeners.iter().filter(|_| self.has_begun);
-        steered.map(|it| it.socket).collect()
+        if self.side.is_none() {
+            return Vec::new();
+        }
+        self.listeners.iter().map(|it| it.socket).collect()
     }
 
-    /// `None` takes the programs off. A failure on one address does not keep it from the others.
+    /// Whether the old release has closed its listener there. It makes system calls alone.
+    pub fn has_closed(&self, endpoint: Endpoint) -> bool {
+        let is_open = |it: &Listener| {
+            rustix::fs::stat(&it.link).is_ok_and(|file| file.st_ino == it.socket.inode)
+        };
+        let mut listeners = self.listeners.iter();
+        listeners.any(|it| it.socket.serves(endpoint) && !is_open(it))
+    }
+
+    /// `None` ends the steering, as far as only one release is left. A failure on one address does
+    /// not keep it from the others.
     pub fn steer(&mut self, side: Option<Side>) -> Result<(), String> {
-        if side.is_none() && !self.has_begun {
+        let is_first = self.side.is_none();
+        self.side = side.or(self.side);
+        if self.side.is_none() {
             return Ok(());
         }
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
         let mut result = Ok(());
         for listener in &self.listeners {
-            result = result.and(match is_first {
-                true => self.begin(listener),
-                false => self
-                    .set_program(listener.socket, side)
-                    .map_err(|errno| explain(listener.socket, errno)),
+            let socket = listener.socket;
+            result = result.and(if is_first {
+                self.begin(listener)
+            } else {
+                self.change(socket, side.is_none())
             });
         }
         result
+    }
+
+    fn change(&self, old: Socket, is_for_good: bool) -> Result<(), String> {
+        let Some(indexes) = self.indexes(old, is_for_good) else {
+            // There may be no program left, or no listener.
+            let _ = self.set_program(old, None);
+            return Ok(());
+        };
+        let attached = self.set_program(old, Some(indexes));
+        attached.map_err(|errno| explain(old, errno))
+    }
+
+    /// Those of the listeners beside `old` that are to get the clients. `None` leaves that to the kernel.
+    fn indexes(&self, old: Socket, is_for_good: bool) -> Option<RangeInclusive<u32>> {
+        let listed = sockets::list(Sockets::Listeners(Protocol::Tcp), Some(old.port.number));
+        let mut group = listed.unwrap_or(vec![old; 2]);
+        group.retain(|it| it.can_share_with(&old));
+        let last = group.len().max(2) as u32 - 1;
+        let has_both = group.contains(&old) && group.len() > 1;
+        match self.side? {
+            _ if is_for_good && !has_both => None,
+            Side::Old => Some(OLD..=OLD),
+            // That index is out of range once the old listener closes, and then nothing steers.
+            Side::New if is_for_good => Some(last..=last),
+            Side::New => Some(NEW..=last),
+        }
     }
 
     fn begin(&self, listener: &Listener) -> Result<(), String> {
@@ -99,13 +148,13 @@ impl Steering {
         let has_no_group = self.bind_beside(socket).is_err();
         let may_have_cookies = has_no_group && cookies::have_been_sent();
         if has_no_group {
-            listener.with_copy(|copy| sockopt::set_socket_reuseport(copy, true))?;
+            listener.reach(true)?;
         }
         // A socket that is bound to a device forms no group with ours. Then the program is gone with
         // our socket, and there is none to take off.
         let prove = || {
-            self.set_program(socket, Some(Side::Old))?;
-            let program = program(Side::Old);
+            self.set_program(socket, Some(OLD..=OLD))?;
+            let program = program(OLD..=OLD);
             let member = self.join(socket)?;
             raw::linux::set_option(&member, libc::SOL_SOCKET, SO_DETACH_REUSEPORT_BPF, 0)?;
             raw::linux::attach_reuseport_program(&member, &program)
@@ -121,8 +170,12 @@ impl Steering {
         Ok(())
     }
 
-    fn set_program(&self, socket: Socket, side: Option<Side>) -> rustix::io::Result<()> {
-        let program = side.map(program);
+    fn set_program(
+        &self,
+        socket: Socket,
+        indexes: Option<RangeInclusive<u32>>,
+    ) -> rustix::io::Result<()> {
+        let program = indexes.map(program);
         let member = self.join(socket)?;
         match program {
             Some(program) => raw::linux::attach_reuseport_program(&member, &program),
@@ -159,19 +212,19 @@ impl Steering {
 }
 
 impl Listener {
-    fn with_copy(&self, work: impl Fn(&OwnedFd) -> rustix::io::Result<()>) -> Result<(), String> {
-        let Listener {
-            socket,
-            holder,
-            descriptor,
-        } = *self;
-        let result = raw::linux::try_in_fork(|| {
-            work(&sharing::duplicate_socket(
-                holder,
-                descriptor,
-                socket.inode,
-            )?)
-        });
+    /// Fails if the socket is out of gracestop's reach. `shares` gives it SO_REUSEPORT.
+    fn reach(&self, shares: bool) -> Result<(), String> {
+        let socket = self.socket;
+        let work = || {
+            let copy = sharing::duplicate_socket(self.holder, self.descriptor, socket.inode)?;
+            if shares {
+                sockopt::set_socket_reuseport(&copy, true)?;
+            }
+            Ok(())
+        };
+        // SAFETY: it makes system calls alone.
+        #[allow(unsafe_code)]
+        let result = unsafe { raw::linux::try_in_fork(work) };
         result.map_err(|errno| match errno {
             Errno::PERM => {
                 "tracing the old release is forbidden here, as by Yama's ptrace_scope; that takes \
@@ -183,11 +236,13 @@ impl Listener {
     }
 }
 
-/// gracestop's own checks always go to the new release.
-fn program(side: Side) -> [sock_filter; 9] {
-    use libc::{BPF_ABS, BPF_ALU, BPF_B, BPF_JA, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_RSH};
-    const OLD: u32 = 0;
-    const NEW: u32 = 1;
+/// Checks and hooks go to the release that their time to live names, and clients to one of `indexes`.
+fn program(indexes: RangeInclusive<u32>) -> [sock_filter; 14] {
+    use libc::{
+        BPF_A, BPF_ABS, BPF_ADD, BPF_ALU, BPF_B, BPF_JA, BPF_JEQ, BPF_JMP, BPF_LD, BPF_MOD,
+        BPF_RET, BPF_RSH,
+    };
+    let random = (libc::SKF_AD_OFF + libc::SKF_AD_RANDOM) as u32;
     let jump = |code: u32, k, jt, jf| sock_filter {
         code: code as u16,
         jt,
@@ -209,9 +264,14 @@ fn program(side: Side) -> [sock_filter; 9] {
         load_from_ip_header(8),
         plain(BPF_JMP | BPF_JA, 1),
         load_from_ip_header(7),
-        jump(BPF_JMP | BPF_JEQ, probe::TTL.into(), 0, 1),
+        jump(BPF_JMP | BPF_JEQ, probe::ttl_for(Side::Old).into(), 0, 1),
+        plain(BPF_RET, OLD),
+        jump(BPF_JMP | BPF_JEQ, probe::ttl_for(Side::New).into(), 0, 1),
         plain(BPF_RET, NEW),
-        plain(BPF_RET, if side == Side::New { NEW } else { OLD }),
+        plain(BPF_LD | BPF_ABS, random),
+        plain(BPF_ALU | BPF_MOD, indexes.end() - indexes.start() + 1),
+        plain(BPF_ALU | BPF_ADD, *indexes.start()),
+        plain(BPF_RET | BPF_A, 0),
     ]
 }
 
@@ -251,12 +311,7 @@ fn check_tracing(user: u32) -> Result<(), String> {
     if user != users::own() && !may_trace_others {
         return Err("tracing another user's process takes CAP_SYS_PTRACE".into());
     }
-    let tried = raw::linux::try_in_fork(|| {
-        let own = Pid::new(std::process::id()).ok_or(Errno::SRCH)?;
-        sharing::duplicate(own, libc::STDERR_FILENO)?;
-        raw::tracer::try_to_be_traced()
-    });
-    tried.map_err(|errno| {
+    sharing::try_to_trace().map_err(|errno| {
         format!("tracing is forbidden here, or Linux is older than 5.6: ptrace or pidfd_getfd says {errno}")
     })
 }

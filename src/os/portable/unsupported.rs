@@ -1,9 +1,12 @@
 //! What only Linux has. Each of these types has no value, since making one fails.
 
-use crate::model::{Flow, Gate, Inode, NoLastAnswers, OverlapPlan, Pid, Side, Sighting, Socket};
+use crate::model::{
+    Callee, Flow, Gate, Inode, NoLastAnswers, OverlapPlan, Passage, Pid, Side, Sighting, Socket,
+};
 use std::{
     collections::{BTreeMap, HashSet},
     io,
+    process::Command,
 };
 
 const NEEDS_LINUX: &str = "it needs Linux 5.15";
@@ -11,7 +14,8 @@ const NEEDS_LINUX: &str = "it needs Linux 5.15";
 pub enum GateTable {}
 pub enum LastAnswers {}
 pub enum Steering {}
-pub enum Tracer {}
+pub enum Sharing {}
+pub enum Escort {}
 
 impl GateTable {
     pub fn rehearse(gate: &Gate) -> Result<(), String> {
@@ -64,16 +68,22 @@ impl Steering {
     }
 }
 
-impl Tracer {
-    pub fn start(_: &[Socket]) -> io::Result<Tracer> {
+impl Sharing {
+    pub fn start(_: &mut Command, _: &[Socket]) -> io::Result<Sharing> {
         Err(io::Error::other(NEEDS_LINUX))
     }
 
-    pub fn handshake(&self) -> fn() -> io::Result<()> {
+    pub fn stray_binds(&self) -> Vec<Socket> {
         match *self {}
     }
+}
 
-    pub fn stray_binds(&self) -> Vec<Socket> {
+impl Escort {
+    pub fn start(_: &mut Command, _: &Passage, _: Option<&Steering>) -> io::Result<Escort> {
+        Err(io::Error::other(NEEDS_LINUX))
+    }
+
+    pub fn callees(&self) -> Vec<Callee> {
         match *self {}
     }
 }

@@ -14,22 +14,17 @@ pub struct Ids {
 }
 
 /// Starts `command` in a session of its own, with the standard streams alone, and with every signal
-/// at its default and unblocked. The child calls `first` before all else.
-pub fn spawn_detached(
-    command: &mut Command,
-    ids: Option<Ids>,
-    first: impl Fn() -> io::Result<()> + Send + Sync + 'static,
-) -> io::Result<Pid> {
+/// at its default and unblocked.
+pub fn spawn_detached(command: &mut Command, ids: Option<Ids>) -> io::Result<Pid> {
     let descriptors = open_descriptors()?;
     let prepare = move || {
-        first()?;
         for &descriptor in &descriptors {
             // SAFETY: it takes no pointer, and any number may be given.
             unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
         detach(ids.as_ref())
     };
-    // SAFETY: `prepare` makes system calls alone, and so does the tracer's handshake.
+    // SAFETY: `prepare` makes system calls alone.
     unsafe { spawn_with(command, prepare) }
 }
 
@@ -161,11 +156,15 @@ pub fn load_without_running(_: &Path, _: Option<Ids>) -> io::Result<()> {
 mod tests {
     use super::*;
     use nix::sys::{signal, wait};
+    use std::os::unix::process::CommandExt;
 
     #[test]
     fn a_hang_up_that_comes_before_the_child_has_left_does_not_end_it() {
         let hang_up = || Ok(signal::raise(signal::SIGHUP)?);
-        let child = spawn_detached(&mut Command::new("true"), None, hang_up).unwrap();
+        let mut command = Command::new("true");
+        // SAFETY: it is one system call.
+        unsafe { command.pre_exec(hang_up) };
+        let child = spawn_detached(&mut command, None).unwrap();
         let child = nix::unistd::Pid::from_raw(child.get());
         assert_eq!(
             wait::waitpid(child, None),

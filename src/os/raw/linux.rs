@@ -99,14 +99,19 @@ pub fn attach_reuseport_program(
 
 /// For a call that a seccomp filter may answer by killing the caller, as systemd's usual one does.
 /// That counts as EPERM.
-pub fn try_in_fork(work: impl FnOnce() -> rustix::io::Result<()>) -> rustix::io::Result<()> {
+///
+/// # Safety
+///
+/// As for `run_in_fork`.
+pub unsafe fn try_in_fork(work: impl FnOnce() -> rustix::io::Result<()>) -> rustix::io::Result<()> {
     let errno_of = |error: io::Error| Errno::from_io_error(&error).unwrap_or(Errno::IO);
     let (reading, writing) = pipe().map_err(errno_of)?;
     let report = || {
         let errno = work().map_or_else(Errno::raw_os_error, |()| 0);
         let _ = rustix::io::write(&writing, &[errno as u8]);
     };
-    run_in_fork(report).map_err(errno_of)?;
+    // SAFETY: the caller vouches for `work`, and the rest is one `write`.
+    unsafe { run_in_fork(report) }.map_err(errno_of)?;
     let mut errno = [libc::EPERM as u8];
     let _ = rustix::io::read(reading, &mut errno);
     match errno {
@@ -115,10 +120,15 @@ pub fn try_in_fork(work: impl FnOnce() -> rustix::io::Result<()>) -> rustix::io:
     }
 }
 
-/// Does `work`, which must make system calls alone, in a fork. One that is suspended is killed.
-pub fn run_in_fork(work: impl FnOnce()) -> io::Result<()> {
+/// Does `work` in a fork. One that is suspended is killed.
+///
+/// # Safety
+///
+/// `work` must make system calls alone. It may not allocate, lock or panic, since another thread may
+/// have held any lock at the moment of the fork.
+pub unsafe fn run_in_fork(work: impl FnOnce()) -> io::Result<()> {
     let helper = with_mask(SigSet::all(), || {
-        // SAFETY: the child makes system calls alone, and never returns.
+        // SAFETY: the caller vouches for `work`, and the child never returns.
         match unsafe { libc::fork() } {
             0 => {
                 work();

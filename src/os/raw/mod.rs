@@ -1,4 +1,5 @@
-//! The only unsafe code.
+//! The unsafe code. Elsewhere, `unsafe` only vouches for a closure that one of these functions runs in
+//! a fork.
 
 #![allow(unsafe_code)]
 
@@ -12,6 +13,8 @@ pub mod linux;
 #[cfg(target_os = "macos")]
 pub mod macos;
 mod spawn;
+#[cfg(all(target_os = "linux", not(feature = "portable")))]
+pub mod tracee;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub mod tracer;
 mod witness;

@@ -46,7 +46,9 @@ pub fn spawn(
 
 /// `prepare` runs in the child, with every signal blocked.
 ///
-/// Safety: it neither allocates nor locks.
+/// # Safety
+///
+/// `prepare` must neither allocate nor lock.
 pub unsafe fn spawn_with(
     command: &mut Command,
     prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,

@@ -1,36 +1,49 @@
-//! The tracer's own side: a fork of gracestop that follows the new release, and shows each `bind` of
-//! it to a function before the kernel sees it.
+//! The tracer's own side: a fork of gracestop that follows a program and its descendants, and shows
+//! each `bind` and `connect` of theirs to a function before the kernel sees it.
 //!
 //! It keeps no list of what it traces, and is ended with KILL: the kernel then lets go of every
 //! tracee, with any signal that was on its way. It gets KILL too if gracestop dies.
 
-use super::kill::checked;
-use crate::{model::Pid, os::with_mask, programs::kinds::INTERNAL_THREADS};
+use super::{
+    kill::checked,
+    tracee::{self, SocketCall, ptrace},
+};
+use crate::{model::Pid, os::with_mask};
 use libc::c_int;
 use nix::sys::signal::SigSet;
 use rustix::{
     io::Errno,
     net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType},
-    process::{self, PTracer, Signal},
+    process::{self, DumpableBehavior, PTracer, Signal},
 };
 use std::{
     io, mem,
-    os::fd::{AsRawFd, OwnedFd},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::process::CommandExt,
+    },
+    process::Command,
+    sync::Arc,
 };
 
-const PTRACE_GET_SYSCALL_INFO: c_int = 0x420e;
-
-/// A thread that is about to bind a socket.
-pub struct Bind<'a> {
-    pub thread: Pid,
-    pub descriptor: c_int,
-    /// A `sockaddr`, and perhaps some bytes after it.
-    pub address: &'a [u8],
+/// It lets go of its tracees on drop.
+pub struct Tracer {
+    pid: Pid,
+    link: Arc<OwnedFd>,
 }
 
-/// Returns its PID, and the link to it. `on_bind` must make system calls alone, and may write to the
-/// other end of that link.
-pub fn start(on_bind: impl Fn(Bind, &OwnedFd)) -> io::Result<(Pid, OwnedFd)> {
+/// What the function that sees a call has to tell gracestop.
+pub type Report = [u8; 64];
+
+/// The command will not run its program before it is traced, and fails to start if it cannot be.
+///
+/// # Safety
+///
+/// `on_call` runs in a fork, and must make system calls alone. It may not allocate, lock or panic.
+pub unsafe fn start(
+    command: &mut Command,
+    on_call: impl Fn(&SocketCall) -> Option<Report>,
+) -> io::Result<Tracer> {
     let (ours, theirs) = net::socketpair(
         AddressFamily::UNIX,
         SocketType::SEQPACKET,
@@ -38,29 +51,50 @@ pub fn start(on_bind: impl Fn(Bind, &OwnedFd)) -> io::Result<(Pid, OwnedFd)> {
         None,
     )?;
     let parent = process::getpid();
-    with_mask(SigSet::all(), || {
+    let pid = with_mask(SigSet::all(), || {
         // SAFETY: this is a fork, whose child makes system calls alone. It sends no signal when it
         // exits, so `wait` does not count it among gracestop's children.
         let pid = unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
         if pid == 0 {
-            let _ = serve(parent, &theirs, &on_bind);
+            let _ = serve(parent, &theirs, &on_call);
             // SAFETY: it takes no pointer.
             unsafe { libc::_exit(0) };
         }
-        Ok((Pid::new(pid).ok_or_else(io::Error::last_os_error)?, ours))
-    })
+        Pid::new(pid).ok_or_else(io::Error::last_os_error)
+    })?;
+
+    let link = Arc::new(ours);
+    let childs_link = Arc::clone(&link);
+    // SAFETY: the handshake makes system calls alone.
+    unsafe { command.pre_exec(move || ask_to_be_traced(pid, &childs_link)) };
+    Ok(Tracer { pid, link })
 }
 
-pub fn end(tracer: Pid) {
-    // SAFETY: the status may be null. The tracer has not been reaped, so the PID is its own.
-    unsafe {
-        libc::kill(tracer.get(), libc::SIGKILL);
-        libc::waitpid(tracer.get(), std::ptr::null_mut(), libc::__WALL);
+impl Tracer {
+    /// Those that have come since the last call.
+    pub fn reports(&self) -> impl Iterator<Item = Report> {
+        std::iter::from_fn(|| {
+            let mut report: Report = [0; 64];
+            let (length, _) = net::recv(&*self.link, &mut report, RecvFlags::DONTWAIT).ok()?;
+            (length > 0).then_some(report)
+        })
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        // SAFETY: the status may be null. The tracer has not been reaped, so the PID is its own.
+        unsafe {
+            libc::kill(self.pid.get(), libc::SIGKILL);
+            libc::waitpid(self.pid.get(), std::ptr::null_mut(), libc::__WALL);
+        }
     }
 }
 
 /// For a child, between `fork` and `exec`. Returns once it is traced.
-pub fn ask_to_be_traced(tracer: Pid, link: &OwnedFd) -> io::Result<()> {
+fn ask_to_be_traced(tracer: Pid, link: &OwnedFd) -> io::Result<()> {
+    // Under setcap it is not. Even so, only a process with all its capabilities may trace it.
+    process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
     // Without Yama this fails, and is not needed.
     let tracer = process::Pid::from_raw(tracer.get());
     let _ = process::set_ptracer(tracer.map_or(PTracer::None, PTracer::ProcessID));
@@ -83,7 +117,7 @@ pub fn try_to_be_traced() -> Result<(), Errno> {
 fn serve(
     parent: process::Pid,
     link: &OwnedFd,
-    on_bind: &impl Fn(Bind, &OwnedFd),
+    on_call: &impl Fn(&SocketCall) -> Option<Report>,
 ) -> Result<(), Errno> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     if process::getppid() != Some(parent) {
@@ -111,13 +145,18 @@ fn serve(
     );
     let errno = seized.map_or_else(Errno::raw_os_error, |()| 0);
     net::send(link, &[errno as u8], SendFlags::NOSIGNAL)?;
+    let show = |call: &SocketCall| {
+        if let Some(report) = on_call(call) {
+            let _ = net::send(link, &report, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        }
+    };
     loop {
-        resume_next(|bind| on_bind(bind, link))?;
+        resume_next(show)?;
     }
 }
 
 /// Waits for a tracee to stop, and lets it go on as it would have.
-fn resume_next(on_bind: impl Fn(Bind)) -> Result<(), Errno> {
+fn resume_next(on_call: impl Fn(&SocketCall)) -> Result<(), Errno> {
     const SYSCALL: c_int = libc::SIGTRAP | 0x80;
     // A stop that has been waited for would lose its signal if the tracer died just then.
     let (thread, code, status) = wait(libc::P_ALL, 0, libc::WSTOPPED | libc::WNOWAIT)?;
@@ -126,8 +165,13 @@ fn resume_next(on_bind: impl Fn(Bind)) -> Result<(), Errno> {
         let _ = wait(libc::P_PID, thread, libc::WNOHANG);
         return Ok(());
     }
+    if status >> 8 == libc::PTRACE_EVENT_EXEC {
+        // A second thread that runs a program takes the PID of the first. The kernel then refuses
+        // every request until the tracer has waited for this stop.
+        let _ = wait(libc::P_PID, thread, libc::WSTOPPED | libc::WNOHANG);
+    }
     let (request, signal) = match (status >> 8, status & 0xff) {
-        (0, SYSCALL) if examine_call(thread, on_bind) => (libc::PTRACE_SYSCALL, 0),
+        (0, SYSCALL) if tracee::examine_call(thread, on_call) => (libc::PTRACE_SYSCALL, 0),
         (0, SYSCALL) => (libc::PTRACE_DETACH, 0),
         (0, signal) => (libc::PTRACE_SYSCALL, signal),
         // Job control has suspended it, and it stays so until CONT.
@@ -154,62 +198,4 @@ fn wait(kind: libc::idtype_t, id: c_int, options: c_int) -> Result<(c_int, c_int
         )?;
         Ok((info.si_pid(), info.si_code, info.si_status()))
     }
-}
-
-/// Whether the thread is worth tracing any further.
-fn examine_call(thread: c_int, on_bind: impl Fn(Bind)) -> bool {
-    const ENTRY: u8 = 1;
-    // The start of a `ptrace_syscall_info`.
-    #[repr(C)]
-    #[derive(Default)]
-    struct Call {
-        op: u8,
-        arch_and_pointers: [u8; 23],
-        number: u64,
-        arguments: [u64; 2],
-    }
-    let mut call = Call::default();
-    let _ = ptrace(
-        PTRACE_GET_SYSCALL_INFO,
-        thread,
-        size_of::<Call>(),
-        &raw mut call as usize,
-    );
-    let [first, pointer] = call.arguments;
-    match (call.op, call.number as libc::c_long, Pid::new(thread)) {
-        (ENTRY, libc::SYS_bind, Some(pid)) => on_bind(Bind {
-            thread: pid,
-            descriptor: first as c_int,
-            address: &peek(thread, pointer),
-        }),
-        (ENTRY, libc::SYS_prctl, _) if first as c_int == libc::PR_SET_NAME => {
-            let name = peek(thread, pointer);
-            return !INTERNAL_THREADS
-                .iter()
-                .any(|start| name.starts_with(start.as_bytes()));
-        }
-        _ => {}
-    }
-    true
-}
-
-/// Enough for the address of a TCP socket, or the name of a thread.
-fn peek(thread: c_int, pointer: u64) -> [u8; 32] {
-    let mut bytes = [0; 32];
-    for (index, word) in bytes.chunks_mut(size_of::<usize>()).enumerate() {
-        let from = (pointer as usize).wrapping_add(index * word.len());
-        // A shorter value may lie at the end of its page.
-        let _ = ptrace(
-            libc::PTRACE_PEEKDATA as _,
-            thread,
-            from,
-            word.as_mut_ptr() as usize,
-        );
-    }
-    bytes
-}
-
-fn ptrace(request: c_int, thread: c_int, address: usize, data: usize) -> Result<(), Errno> {
-    // SAFETY: the two requests here that write are given a buffer of the right size as `data`.
-    checked(unsafe { libc::syscall(libc::SYS_ptrace, request, thread, address, data) } as _)
 }

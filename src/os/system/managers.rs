@@ -1,10 +1,10 @@
 //! What systemd and the other managers can be asked.
 
-use crate::model::{Call, Fact, Fault, Pid, Unit, UnitState};
+use crate::model::{Call, Exit, Fact, Fault, Pid, Unit, UnitState, Written};
 
 pub trait Managers {
-    /// Runs a manager's client to its end. Returns its stdout, and the end of its stderr.
-    fn ask_client(&self, _: &Call) -> Fact<(Vec<u8>, Vec<u8>)> {
+    /// Runs a manager's client to its end. Only the end of its stderr is kept.
+    fn ask_client(&self, _: &Call) -> Fact<(Exit, Written)> {
         Err(Fault::Unsupported("asking a manager"))
     }
 

@@ -1,6 +1,6 @@
 //! The facts about the sockets of gracestop's network namespace.
 
-use crate::model::{Connection, Fact, Fault, Inode, Pid, Protocol, Socket};
+use crate::model::{Connection, Fact, Fault, Fetch, Inode, Pid, Protocol, Socket};
 use std::{collections::HashSet, ops::RangeInclusive, sync::Arc};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,8 +17,6 @@ pub enum Sockets {
     UnixConnections,
     /// TCP connections that are open on this side.
     Connections,
-    /// Those that a process of this host is trying to make.
-    Connecting,
     /// Those that a client has begun to make.
     Handshakes,
     /// What remains of those that this side has closed, mostly in TIME_WAIT.
@@ -68,6 +66,11 @@ pub trait Net {
     /// waiting for an answer to go with it. It does once it has waited in vain.
     fn acknowledges_at_once(&self, _: Pid, _: &HashSet<Inode>) -> Fact<Vec<(Inode, bool)>> {
         Err(Fault::Unsupported("watching connections"))
+    }
+
+    /// The status of the answer to a GET, if there is one.
+    fn status_of_url(&self, fetch: &Fetch) -> Option<u16> {
+        crate::os::http::get(fetch).ok()?
     }
 
     /// Begins to make a connection to a listener, on which nothing is sent.

@@ -6,7 +6,8 @@ use serde_json::Value;
 use std::time::Duration;
 
 const UNIT_PROPERTIES: &str = "--property=Id,Names,LoadState,ActiveState,MainPID,RefuseManualStart,TimeoutStopUSec,\
-    ExecStart,ExecStartPre,RootDirectory,RootImage,BindPaths,BindReadOnlyPaths";
+    ExecStart,ExecStartPre,RootDirectory,RootImage,BindPaths,BindReadOnlyPaths,\
+    NeedDaemonReload,KillMode,ExecStop,RequiredBy,BoundBy,ConsistsOf";
 
 /// What no unit's name can hold is escaped as systemd does it, so that it is never a pattern.
 pub fn systemd_question(name: Option<&str>) -> Vec<String> {
@@ -63,20 +64,25 @@ pub fn systemd_units(text: &str) -> Option<Vec<Entry>> {
         .any(is_set);
         let program =
             value("ExecStart").and_then(|line| line.strip_prefix("{ path=")?.split(" ; ").next());
-        let names = value("Names")?
-            .split(' ')
-            .flat_map(|name| [name.trim_end_matches(".service"), name]);
+        // In a list, a name with a backslash is quoted, and that is doubled.
+        let unquoted = |name: &str| name.trim_matches('"').replace(r"\\", r"\");
+        let names = value("Names")?.split(' ').map(unquoted);
+        let names = names.flat_map(|name| [name.trim_end_matches(".service").to_owned(), name]);
         entries.push(Entry {
             id: value("Id")?.into(),
-            names: names.map(String::from).collect(),
+            names: names.collect(),
             program: program
                 .filter(|path| path.starts_with('/') && !may_get_other_files)
                 .map(Into::into),
             cannot_start,
             has_no_main_process: !has_main_process && value("ActiveState") == Some("active"),
-            has_no_listener: false,
+            is_outdated: value("NeedDaemonReload") == Some("yes"),
+            stops_all: !matches!(value("KillMode"), Some("process" | "none")),
+            has_dependents: ["RequiredBy", "BoundBy", "ConsistsOf"].iter().any(is_set),
+            has_stop_step: is_set(&"ExecStop"),
             kills_after: value("TimeoutStopUSec")
                 .and_then(|time| humantime::parse_duration(time).ok()),
+            ..Entry::default()
         });
     }
     Some(entries)
@@ -84,17 +90,21 @@ pub fn systemd_units(text: &str) -> Option<Vec<Entry>> {
 
 /// Lines such as `web:orders   RUNNING   pid 812, uptime 0:01:12`.
 pub fn supervisord_programs(text: &str) -> Option<Vec<Entry>> {
+    const STATES: [&str; 8] = [
+        "STOPPED", "STARTING", "RUNNING", "BACKOFF", "STOPPING", "EXITED", "FATAL", "UNKNOWN",
+    ];
     let entry = |line: &str| {
         let mut words = line.split_whitespace();
         let name = words.next()?;
-        words
-            .next()
-            .filter(|state| state.bytes().all(|byte| byte.is_ascii_uppercase()))?;
+        let state = words.next().filter(|state| STATES.contains(state))?;
         let (group, process) = name.split_once(':').unwrap_or((name, name));
         Some(Entry {
             // With its group, even a program that is called `all` is one program.
             id: format!("{group}:{process}"),
             names: vec![name.into(), group.into()],
+            // Named one by one, each would start only after the `startsecs` of the last.
+            group: Some(format!("{group}:*")),
+            is_running: state == "RUNNING",
             ..Entry::default()
         })
     };
@@ -103,31 +113,46 @@ pub fn supervisord_programs(text: &str) -> Option<Vec<Entry>> {
 
 pub fn pm2_apps(text: &str) -> Option<Vec<Entry>> {
     const USUAL_KILL_TIMEOUT_MS: u64 = 1600;
+    const USUAL_LISTEN_TIMEOUT_MS: u64 = 3000;
+    let apps = pm2_list(text)?;
     let entry = |app: &Value| {
         let settings = &app["pm2_env"];
-        let kill_timeout = settings["kill_timeout"]
-            .as_u64()
-            .unwrap_or(USUAL_KILL_TIMEOUT_MS);
+        let time =
+            |key: &str, usual| Duration::from_millis(settings[key].as_u64().unwrap_or(usual));
+        let (id, name) = (app["pm_id"].as_u64()?.to_string(), app["name"].as_str()?);
+        // The client tries a word as a name and as a namespace before it tries it as an id.
+        let takes_the_id = |other: &Value| {
+            other["name"] != name && (other["name"] == *id || other["pm2_env"]["namespace"] == *id)
+        };
+        let schedule = settings["cron_restart"].as_str().filter(|it| *it != "0");
         Some(Entry {
-            id: app["pm_id"].to_string(),
-            names: vec![app["name"].as_str()?.into()],
+            names: vec![name.into()],
             program: settings["pm_exec_path"].as_str().map(Into::into),
+            cannot_be_named: apps
+                .iter()
+                .any(takes_the_id)
+                .then(|| format!("its id is {id}, and another app goes by that name")),
+            trigger: schedule.map(|_| "its cron_restart".into()),
             has_no_listener: settings["exec_mode"] == "cluster_mode",
-            kills_after: Some(Duration::from_millis(kill_timeout)),
+            kills_after: Some(time("kill_timeout", USUAL_KILL_TIMEOUT_MS)),
+            starts_within: if settings["wait_ready"] == true {
+                time("listen_timeout", USUAL_LISTEN_TIMEOUT_MS)
+            } else {
+                Duration::ZERO
+            },
+            id,
             ..Entry::default()
         })
     };
-    pm2_list(text)?.iter().map(entry).collect()
+    apps.iter().map(entry).collect()
 }
 
-pub fn pm2_pids(text: &str, ids: &[&str]) -> Option<Vec<i32>> {
+/// It goes by the name, since an app that is deleted and started anew gets another id.
+pub fn pm2_pids(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
     let mut apps = pm2_list(text)?;
-    apps.retain(|app| ids.contains(&app["pm_id"].to_string().as_str()));
-    Some(
-        apps.iter()
-            .filter_map(|app| app["pid"].as_i64()?.try_into().ok())
-            .collect(),
-    )
+    apps.retain(|app| app["name"] == *entries[0].names[0]);
+    let pid = |app: &Value| app["pid"].as_i64()?.try_into().ok();
+    Some(apps.iter().filter_map(pid).collect())
 }
 
 /// A notice may come before the list, as when the client is newer than the daemon.
@@ -136,15 +161,16 @@ fn pm2_list(text: &str) -> Option<Vec<Value>> {
         .find_map(|line| serde_json::from_str(line).ok())
 }
 
-/// One on each line. It is 0 or -1 for a service that is down.
-pub fn numbers(text: &str, ids: &[&str]) -> Option<Vec<i32>> {
-    let numbers = Option::<Vec<i32>>::from_iter(text.lines().map(|line| line.trim().parse().ok()));
-    numbers.filter(|numbers| numbers.len() == ids.len())
+/// One on each line, perhaps after `MainPID=`. It is 0 or -1 for a service that is down.
+pub fn numbers(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
+    let number = |line: &str| line.trim().trim_start_matches("MainPID=").parse().ok();
+    let numbers = Option::<Vec<i32>>::from_iter(text.lines().map(number));
+    numbers.filter(|numbers| numbers.len() == entries.len())
 }
 
 /// `run: DIRECTORY: (pid 812) 12s`, which the same about its logger may follow.
-pub fn runit_pid(text: &str, ids: &[&str]) -> Option<Vec<i32>> {
-    let (state, rest) = text.split_once(&format!(": {}: ", ids[0]))?;
+pub fn runit_pid(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
+    let (state, rest) = text.split_once(&format!(": {}: ", entries[0].id))?;
     match state {
         "run" => Some(vec![
             rest.strip_prefix("(pid ")?
@@ -161,6 +187,14 @@ pub fn runit_pid(text: &str, ids: &[&str]) -> Option<Vec<i32>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn with_id(id: &str) -> [Entry; 1] {
+        [Entry {
+            id: id.into(),
+            names: vec![id.into()],
+            ..Entry::default()
+        }]
+    }
 
     #[test]
     fn a_name_reaches_systemd_as_no_pattern() {
@@ -192,7 +226,7 @@ mod tests {
                 [None, None, None]
             );
             for read in [numbers, pm2_pids, runit_pid] {
-                assert_eq!(read(text, &["/etc/sv/shop"]), None);
+                assert_eq!(read(text, &with_id("/etc/sv/shop")), None);
             }
         }
     }
@@ -201,11 +235,11 @@ mod tests {
     fn the_logger_of_runit_is_not_the_service() {
         let logger = "; run: log: (pid 7) 99s";
         assert_eq!(
-            runit_pid(&format!("run: /s: (pid 8) 1s{logger}"), &["/s"]),
+            runit_pid(&format!("run: /s: (pid 8) 1s{logger}"), &with_id("/s")),
             Some(vec![8])
         );
         assert_eq!(
-            runit_pid(&format!("down: /s: 1s{logger}"), &["/s"]),
+            runit_pid(&format!("down: /s: 1s{logger}"), &with_id("/s")),
             Some(vec![])
         );
     }

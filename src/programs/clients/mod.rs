@@ -3,11 +3,15 @@
 
 pub mod answers;
 pub mod routes;
+pub mod supervisorctl;
 
 use std::{path::PathBuf, time::Duration};
 
 /// A program and its first arguments.
 pub type Words = &'static [&'static str];
+
+/// Runs a client with these words, and returns its stdout. That is empty if it could not be run.
+pub type Ask<'a> = &'a dyn Fn(&[&str]) -> String;
 
 #[derive(Debug)]
 pub struct Client {
@@ -20,15 +24,28 @@ pub struct Client {
     pub pids: Words,
     /// Whether `pids` answers for all services, and takes no id.
     pub lists_all_pids: bool,
-    /// The PIDs of the main processes of these ids. `None` if the text is no such answer.
-    pub read_pids: fn(&str, &[&str]) -> Option<Vec<i32>>,
+    /// The PIDs of the main processes of these entries. `None` if the text is no such answer.
+    pub read_pids: fn(&str, &[Entry]) -> Option<Vec<i32>>,
+    /// The exit statuses with which it answers a question. With any other, it has failed.
+    pub answers_with: &'static [u8],
+    /// Finds out more about the entries before a restart, with a function that calls the client.
+    pub look_ahead: fn(&mut [Entry], Ask),
     /// Each is run in turn, and only the last has to succeed.
     pub stop: &'static [Words],
+    pub start: &'static [Words],
     pub restart: &'static [Words],
+    /// Whether those calls return only once the main processes have exited.
+    pub waits: bool,
+    /// Whether it stops the instances one after another, each with a time limit of its own.
+    pub stops_in_turn: bool,
     /// A COMMAND that is the last program of `restart` with one of these asks for a restart.
     pub restart_verbs: Words,
+    /// The command that loads changed settings, for an `Entry` that can be outdated.
+    pub reload: &'static str,
     /// Where the output of the service with this id can be read.
     pub log: fn(&Route, &str) -> String,
+    /// The commands that print the end of that output, since so many seconds ago where that can be said.
+    pub tails: fn(&Route, &str, u64) -> Vec<Vec<String>>,
 }
 
 /// How to learn which services there are.
@@ -73,16 +90,34 @@ pub struct Entry {
     pub id: String,
     /// What a user may call it. Several entries may share a name.
     pub names: Vec<String>,
+    /// What the client is given for all the entries that share a name with it.
+    pub group: Option<String>,
     /// The file that the manager runs, if that has to exist before a start.
     pub program: Option<PathBuf>,
     /// Why the manager would not start it.
     pub cannot_start: Option<String>,
+    /// Why the client could not be told which one is meant.
+    pub cannot_be_named: Option<String>,
+    /// Its settings have changed, and the manager has not loaded them.
+    pub is_outdated: bool,
+    /// What will start it again after a stop.
+    pub trigger: Option<String>,
+    /// Only supervisord's entries say so.
+    pub is_running: bool,
+    /// Its manager stops all its processes, and not only the main one.
+    pub stops_all: bool,
+    /// Other services stop with it, and would come back after a restart alone.
+    pub has_dependents: bool,
+    /// Its manager runs a command of its own before the signal.
+    pub has_stop_step: bool,
     /// It counts as running, although the manager knows of no process.
     pub has_no_main_process: bool,
     /// Its manager listens for it, and hands it each connection.
     pub has_no_listener: bool,
     /// How long the manager waits before it sends KILL.
     pub kills_after: Option<Duration>,
+    /// How long the manager may wait for it to start before it turns to the next instance.
+    pub starts_within: Duration,
 }
 
 impl Client {

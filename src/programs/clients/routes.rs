@@ -19,8 +19,7 @@ pub fn systemd(clues: &Clues) -> Option<Route> {
 /// The configuration has the password, and the address of a server that has no Unix socket.
 pub fn supervisord(clues: &Clues) -> Option<Route> {
     let directory = clues.directory.clone().unwrap_or_default();
-    let configuration =
-        value_of(&clues.args, "-c", "--configuration").unwrap_or("supervisord.conf");
+    let configuration = configuration_in(&clues.args).unwrap_or("supervisord.conf");
     let mut route = Route {
         settings: Some(("-c", directory.join(configuration))),
         ..Route::default()
@@ -78,12 +77,40 @@ pub fn service_directory(clues: &Clues) -> Option<Route> {
     })
 }
 
-/// As in `-c FILE`, `-cFILE`, `--configuration FILE` and `--configuration=FILE`.
-fn value_of<'a>(args: &'a [String], short: &str, long: &str) -> Option<&'a str> {
+/// As in `-c FILE`, `-cFILE`, `-nc FILE`, `--config FILE` and `--configuration=FILE`.
+fn configuration_in<'a>(args: &'a [String]) -> Option<&'a str> {
+    const FLAGS: [char; 4] = ['n', 's', 'k', 't'];
+    let after_option = |arg: &'a String| match arg.strip_prefix("--c") {
+        Some(rest) if rest.starts_with('o') => Some(rest.split_once('=').map_or("", |it| it.1)),
+        _ => arg
+            .strip_prefix('-')?
+            .trim_start_matches(FLAGS)
+            .strip_prefix('c'),
+    };
     let mut args = args.iter();
-    let rest = args.find_map(|arg| arg.strip_prefix(long).or(arg.strip_prefix(short)))?;
-    match rest {
+    match args.find_map(after_option)? {
         "" => args.next().map(String::as_str),
-        _ => Some(rest.trim_start_matches('=')),
+        value => Some(value),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_file_of_supervisord_is_found_however_its_option_is_written() {
+        for line in [
+            "-c a",
+            "-ca",
+            "-nc a",
+            "-n -sca",
+            "--config a",
+            "--configuration=a",
+        ] {
+            let line = format!("python3 -s supervisord --childlogdir b {line}");
+            let args = Vec::from_iter(line.split(' ').map(String::from));
+            assert_eq!(configuration_in(&args), Some("a"), "{line}");
+        }
     }
 }

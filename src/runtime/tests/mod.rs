@@ -1,6 +1,8 @@
 //! The real runtime, job and selection, on the invented machine.
 
+mod checks;
 mod clients;
+mod managers;
 mod overlaps;
 mod properties;
 mod restarts;

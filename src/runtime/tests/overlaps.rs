@@ -97,8 +97,7 @@ fn an_interruption_before_the_first_signal_goes_back_and_fails_no_client() {
                 .any(|fate| matches!(fate, Fate::Refused | Fate::Cut(_)))
         );
     }
-    for name in
-        "Steering Overlapping Admitting Hook Draining SelectingRelease Concluding".split(' ')
+    for name in "Steering Overlapping Checking Hook Draining SelectingRelease Concluding".split(' ')
     {
         assert!(states.iter().any(|state| state.contains(name)), "{name}");
     }

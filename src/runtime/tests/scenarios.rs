@@ -93,7 +93,9 @@ prop_compose! {
             .map(|(signal, &wait)| Step { signal, wait });
         // A schedule cannot be empty.
         let kill = kill.or(waits.is_empty().then_some(millis(500)));
-        Stopping { stop_cmd: None,
+        Stopping {
+            stop_cmd: None,
+            kill_wait: millis(500),
             poll_interval: millis(1000),
             schedule: Schedule { steps: steps.collect(), kill },
             pre_stop: pre_stop.map(Into::into),

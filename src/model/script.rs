@@ -1,0 +1,43 @@
+//! A shell command of the user's: a hook, `--stop-cmd` or a check.
+
+use super::{Pid, Port, Side, Socket};
+use std::ffi::OsString;
+
+#[derive(Clone, Debug)]
+pub struct Script {
+    pub text: OsString,
+    pub role: ScriptRole,
+    /// The value of `GRACESTOP_PIDS`.
+    pub pids: Vec<Pid>,
+    /// `None` if its connections are like those of any client.
+    pub passage: Option<Passage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ScriptRole {
+    /// It writes to gracestop's stderr.
+    Hook,
+    /// What it writes is kept, and shown only if it is the last to fail.
+    Check,
+}
+
+/// The way by which a script's connections pass the gate and the steering, and reach one release alone.
+#[derive(Clone, Debug)]
+pub struct Passage {
+    pub side: Side,
+    /// The addresses of the service.
+    pub places: Vec<Socket>,
+    /// Only the other release listens on these, so a connection to one of them is refused.
+    pub barred: Vec<Socket>,
+}
+
+/// What a check has connected to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callee {
+    /// One of the places of its passage.
+    Service,
+    /// Another port of this host, which may be that of a proxy.
+    ThisHost(Port),
+    /// Anything else, and whatever could not be seen.
+    Other,
+}

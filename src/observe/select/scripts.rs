@@ -1,0 +1,51 @@
+//! The shell scripts that have started the service, and that may be loops. What cannot be read here
+//! only costs a warning.
+
+use crate::{
+    model::{Pid, Process, Purpose},
+    observe::{
+        context::Context,
+        pinned::{Pinned, parents_of},
+    },
+};
+use std::sync::Arc;
+
+/// Deeper than any nest of launchers.
+const MOST_STEPS: usize = 8;
+
+/// Each is the parent of one of these roots, or has started it through npm, `timeout` or the like.
+pub fn above(context: &Context, roots: &[Pinned]) -> Vec<Arc<Process>> {
+    let query = &context.scope.query;
+    if query.purpose != Purpose::Stop || query.asks_manager || query.service().is_some() {
+        return Vec::new();
+    }
+    let mut scripts = Vec::from_iter(
+        parents_of(roots)
+            .into_iter()
+            .filter_map(|it| script_at(context, it)),
+    );
+    scripts.sort_by_key(|script| script.pid);
+    scripts.dedup_by_key(|script| script.pid);
+    scripts
+}
+
+fn script_at(context: &Context, parent: Pid) -> Option<Arc<Process>> {
+    let wrapper = |pid: Pid| {
+        if pid == Pid::INIT || context.scope.ancestors.contains(&pid) {
+            return None;
+        }
+        let process = context.readable(&[pid]).pop()?.process;
+        (process.is_wrapper() && !process.is_interactive_shell()).then_some(process)
+    };
+    let line = std::iter::successors(wrapper(parent), |below| wrapper(below.stat.parent?));
+    let line = Vec::from_iter(line.take(MOST_STEPS));
+
+    // npm runs its command in a shell, which ends with that.
+    let is_of_a_launcher = |index: usize| {
+        let above = line.get(index + 1);
+        line[index].script() == Ok(None) && above.is_some_and(|it| !it.is_shell_or_launcher())
+    };
+    let index =
+        (0..line.len()).find(|&index| line[index].is_shell() && !is_of_a_launcher(index))?;
+    Some(Arc::clone(&line[index]))
+}
