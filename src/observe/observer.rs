@@ -159,8 +159,7 @@ impl Observer {
                 Finding::Nothing
             }
             Task::Output { log, age } => {
-                let files = log.map_or(self.output_files.clone(), |log| vec![log]);
-                Finding::Output(output::end_of(context, files, age))
+                Finding::Output(output::end_of(context, log, &self.output_files, age))
             }
         };
         Ok((finding, Vec::new()))

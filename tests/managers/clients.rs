@@ -57,6 +57,19 @@ fn one_that_fails_or_hangs_leaves_the_old_release_and_no_gate() {
 }
 
 #[test]
+fn what_one_warns_of_is_passed_on() {
+    sandboxed(&[Root], |w| {
+        start_orders(w);
+        before_acting(w, "echo the disk is nearly full >&2");
+        let json = w.json("stop --service orders", 0);
+        assert!(
+            json.warning("manager_warning")
+                .contains("the disk is nearly full")
+        );
+    });
+}
+
+#[test]
 fn a_manager_that_does_not_answer_is_an_error() {
     sandboxed(&[Root], |w| {
         let shop = start_orders(w);
@@ -102,14 +115,28 @@ fn a_command_may_be_the_client() {
             .exits(0)
             .says("asking supervisord to restart orders");
         restart("--port 8080", "-c supervisord.conf restart orders").exits(0);
-        restart("--port 8080", "restart billing")
-            .exits(7)
-            .says("is not of the service");
-        restart("--service orders", "restart billing")
-            .exits(7)
-            .says("leave COMMAND out");
-        assert_eq!(w.events("ready shop").len(), 3);
         w.assert_untouched(helper);
+
+        // It is judged by what happens to the targets.
+        let shop = w.nth_ready("shop", 3);
+        restart("--port 8080 --hold-connections -t 1h", "restart billing")
+            .exits(5)
+            .says("has not replaced it");
+        assert_serves(w, shop);
+
+        let script =
+            "sh -c 'supervisorctl stop orders && echo >between && supervisorctl start orders'";
+        for log in ["", "--log shop.log"] {
+            let line = format!(
+                "gracestop restart --port 8080 --hold-connections --min-uptime 0 {log} -- {script}"
+            );
+            w.run(&line).exits(0).says("asking supervisord");
+        }
+        assert_eq!(w.read("between"), "\n");
+
+        // With nothing to match, its words name the service.
+        w.json("stop --service orders", 0);
+        restart("--port 8080", "-c supervisord.conf restart orders").exits(0);
     });
 }
 
@@ -244,10 +271,9 @@ fn a_worker_is_ready_by_its_log_and_all_its_instances_count() {
 }
 
 #[test]
-fn what_the_manager_leaves_running_has_survived() {
+fn what_a_server_leaves_running_has_survived() {
     sandboxed(&[Root], |w| {
-        w.script("start", "./shop\necho");
-        start_supervisord(w, "[program:orders]\ncommand=./start");
+        start_supervisord(w, "[program:orders]\ncommand=./helper worker=./shop");
         let shop = w.ready("shop");
         assert_eq!(
             w.json("restart --service orders -t 1h", 5).process(shop)["outcome"],

@@ -1,5 +1,5 @@
 //! A virtual machine with systemd as PID 1, made of this machine's own files and the static binary. It runs this test
-//! program again, for the tests in `systemd` and `traffic`.
+//! program again, for the tests in `systemd`, `traffic` and `units`.
 
 use crate::{
     harness::{
@@ -15,7 +15,12 @@ const INSIDE: &str = "GRACESTOP_TEST_GUEST";
 /// A link to the newest one of this machine.
 pub const POSTGRES: &str = "/usr/bin/postgres";
 
-const PROGRAMS: [&str; 18] = [
+pub const NODE: &str = "/usr/bin/node";
+
+const PROGRAMS: [&str; 21] = [
+    NODE,
+    "/bin/journalctl",
+    "/lib/systemd/systemd-journald",
     "/usr/bin/ip",
     "/usr/bin/nsenter",
     "/usr/bin/redis-server",
@@ -87,10 +92,14 @@ fn systemd() {
         }) {
             print(&format!("{row}\n"));
         }
-        let all = [include_str!("systemd.rs"), include_str!("traffic.rs")]
-            .concat()
-            .matches("#[test]")
-            .count();
+        let all = [
+            include_str!("systemd.rs"),
+            include_str!("traffic.rs"),
+            include_str!("units.rs"),
+        ]
+        .concat()
+        .matches("#[test]")
+        .count();
         assert!(console.contains(&format!("ok. {all} passed")), "{console}");
     });
 }
@@ -122,12 +131,14 @@ fn copy_files(w: &World) {
          ln -s ../run var/run && mkdir -m 1777 tmp && cp -L --parents {} . &&
          install -D {WIRES} .{WIRES} && ln -s {postgres} .{POSTGRES} && mv ../data . &&
          cp -r --parents /usr/share/postgresql/*/timezonesets . && mkdir .{postgres_folder}/../lib &&
+         cp -r --parents {pm2} . &&
          ln -s {cron} usr/sbin/cron && ln -s {gracestop} usr/bin/gracestop &&
          install -D {PROJECT}/target/dist/*/gracestop .{gracestop} &&
          mkdir modules && find {modules} -name '*.ko' -exec cp {{}} modules ';' && chmod -R a+rX .",
         files.join(" "),
         gracestop = env!("CARGO_BIN_EXE_gracestop"),
         modules = tool("lib/modules"),
+        pm2 = tool("node_modules"),
     ))
     .exits(0);
 }
@@ -171,6 +182,10 @@ fn configure(w: &World) {
         "[Unit]\nRequires=dbus.socket\n[Service]\nType=notify\n\
          ExecStart=/usr/bin/dbus-daemon --system --address=systemd: --nofork --nopidfile --systemd-activation\n",
     );
+    unit(
+        "systemd-journald.service",
+        "[Unit]\nDefaultDependencies=no\n[Service]\nType=notify\nStandardOutput=null\nExecStart=/lib/systemd/systemd-journald\n",
+    );
     // Debian's own gets its environment from PAM and logind.
     unit(
         "user@.service",
@@ -181,9 +196,9 @@ fn configure(w: &World) {
     unit(
         "tests.service",
         &format!(
-            "[Unit]\nSuccessAction=reboot-immediate\nFailureAction=reboot-immediate\n\
+            "[Unit]\nWants=systemd-journald.service\nAfter=systemd-journald.service\nSuccessAction=reboot-immediate\nFailureAction=reboot-immediate\n\
              [Service]\nEnvironment={INSIDE}=true\nStandardOutput=tty\nStandardError=tty\n\
-             ExecStart={} --ignored --test-threads 1 --color never systemd:: traffic::\n",
+             ExecStart={} --ignored --test-threads 1 --color never systemd:: traffic:: units::\n",
             env::current_exe().unwrap().display()
         ),
     );

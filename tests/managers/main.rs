@@ -7,11 +7,14 @@ mod clients;
 mod docker;
 mod guest;
 mod gvisor;
+mod leftovers;
+mod mishaps;
 mod pm2;
 mod services;
 mod supervisors;
 mod systemd;
 mod traffic;
+mod units;
 
 use harness::*;
 

@@ -3,7 +3,7 @@
 use crate::{
     advice, follow,
     harness::*,
-    services::{Setup, fails_no_request, prove, release},
+    services::{Setup, fails_no_request, prove, release, under_load},
     stop_in_vain, tool,
 };
 
@@ -82,6 +82,63 @@ fn a_cluster_of_pm2() {
                 log: "",
                 kills: true,
             },
+        );
+    });
+}
+
+#[test]
+fn a_command_with_an_ecosystem_file_runs_under_the_hold() {
+    sandboxed(&[Root], |w| {
+        install(w);
+        let apps = "module.exports = {apps: [{name: 'web', script: 'web.js', env: {PORT: 8080}}]}";
+        w.write("ecosystem.config.js", apps);
+        w.run("pm2 start ecosystem.config.js").exits(0);
+        http::wait_for_port(8080);
+        let (failed, _) = under_load(|| {
+            for (selectors, command) in [
+                (
+                    "--port 8080",
+                    "pm2 restart ecosystem.config.js --update-env",
+                ),
+                (
+                    "--service web",
+                    "sh -c 'pm2 delete web && pm2 start ecosystem.config.js'",
+                ),
+            ] {
+                w.run(&format!(
+                    "gracestop restart {selectors} --hold-connections -- {command}"
+                ))
+                .exits(0);
+            }
+        });
+        assert_eq!(failed, 0);
+    });
+}
+
+#[test]
+fn an_app_whose_id_is_the_name_of_another_is_refused() {
+    sandboxed(&[], |w| {
+        install(w);
+        w.run("pm2 start ./shop --name orders").exits(0);
+        w.run("pm2 start ./helper --name 0").exits(0);
+        let [orders, zero] = ["shop", "helper"].map(|id| w.ready(id));
+        w.json("stop --service orders", 7);
+        assert_eq!(w.json("stop --service 0", 0).targets(), [zero]);
+        w.assert_untouched(orders);
+    });
+}
+
+#[test]
+fn a_schedule_that_starts_it_again_gets_a_warning() {
+    sandboxed(&[], |w| {
+        install(w);
+        w.run("pm2 start ./shop --name orders --cron-restart '0 0 1 1 *'")
+            .exits(0);
+        w.ready("shop");
+        assert!(
+            w.json("stop --service orders", 0)
+                .warning("manager_warning")
+                .contains("cron_restart")
         );
     });
 }

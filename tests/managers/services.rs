@@ -34,7 +34,7 @@ pub fn prove(w: &World, setup: &Setup) {
 }
 
 /// How many requests have failed, and of how many.
-fn under_load(action: impl FnOnce()) -> (usize, usize) {
+pub fn under_load(action: impl FnOnce()) -> (usize, usize) {
     let client = || {
         sleep(Duration::from_millis(20));
         Client::connect("127.0.0.1:8080").is_ok_and(|mut it| it.send("/work") && it.is_answered())
@@ -126,8 +126,8 @@ fn stops_and_starts(w: &World) {
 fn tells_of_a_bad_release(w: &World, setup: &Setup) {
     // The second serves for a moment, and its manager brings it back again and again.
     for bad in [
-        "exit 1",
-        "(sleep 1; kill $$) & exec ./shop web listen=127.0.0.1:8080",
+        "echo no database; exit 1",
+        "echo no database; (sleep 1; kill $$) & exec ./shop web listen=127.0.0.1:8080",
     ] {
         w.write(
             "start",
@@ -137,7 +137,8 @@ fn tells_of_a_bad_release(w: &World, setup: &Setup) {
         let done = w.run(&format!(
             "gracestop {RESTART} --min-uptime 10s --ready-timeout 1h --json"
         ));
-        assert!(done.exits(10).says(setup.log).json()["serving"].is_null());
+        let done = done.exits(10).says(setup.log).says("| no database");
+        assert!(done.json()["serving"].is_null());
 
         release(w, "");
         w.json("restart --service orders --ready 8080 --min-uptime 0", 0);

@@ -7,8 +7,19 @@ use crate::{
     stop_in_vain,
 };
 
-/// `program` is its section of the configuration.
 pub fn start_supervisord(w: &World, program: &str) {
+    configure_supervisord(w, program);
+    w.spawn("supervisord -c supervisord.conf")
+        .wait_until_it_says("spawned");
+}
+
+/// `program` is its section of the configuration.
+pub fn configure_supervisord(w: &World, program: &str) {
+    let start = if program.contains("startsecs") {
+        ""
+    } else {
+        "startsecs=0"
+    };
     w.write(
         "supervisord.conf",
         format!(
@@ -17,11 +28,9 @@ pub fn start_supervisord(w: &World, program: &str) {
              [supervisorctl]\nserverurl=unix://%(here)s/supervisor.sock\n\
              [rpcinterface:supervisor]\n\
              supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface\n\
-             {program}\nautorestart=true\nstartsecs=0\n"
+             {program}\nautorestart=true\n{start}\n"
         ),
     );
-    w.spawn("supervisord -c supervisord.conf")
-        .wait_until_it_says("spawned");
 }
 
 #[test]
@@ -73,7 +82,7 @@ fn a_service_of_s6() {
         release(w, "");
         w.script("orders/run", "exec ../start");
         w.write("orders/timeout-kill", "1000");
-        w.spawn("s6-supervise orders");
+        w.spawn_sh("exec s6-supervise orders >orders.log 2>&1");
         prove(
             w,
             &Setup {

@@ -19,7 +19,7 @@ fn in_world(w: &World) -> String {
 }
 
 /// `kind` is `system` or `user`.
-fn write_service(w: &World, kind: &str, name: &str, lines: &str) {
+pub fn write_service(w: &World, kind: &str, name: &str, lines: &str) {
     let text = format!(
         "[Unit]\nStartLimitIntervalSec=0\n[Service]\n{}{lines}\n",
         in_world(w)
@@ -27,7 +27,7 @@ fn write_service(w: &World, kind: &str, name: &str, lines: &str) {
     fs::write(format!("/etc/systemd/{kind}/{name}.service"), text).unwrap();
 }
 
-fn run_shop(w: &World) -> String {
+pub fn run_shop(w: &World) -> String {
     format!("ExecStart={}", w.path("shop").display())
 }
 

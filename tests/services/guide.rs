@@ -55,6 +55,20 @@ fn restarting() {
 }
 
 #[test]
+fn restarting_when_the_selectors_miss_the_old_release() {
+    sandboxed(&[Root], |w| {
+        start_shop(w);
+        let (_, command) = section("Restart without failing a request")
+            .split_once("$ ")
+            .unwrap();
+        let command = command.lines().next().unwrap();
+        let command = command.replace("restart shop.js", "restart --pidfile gone.pid");
+        w.run(&command).exits(7).says("already answered by shop.js");
+        assert_eq!(running("node").len(), 1);
+    });
+}
+
+#[test]
 fn running_a_command() {
     sandboxed(&[Root], |w| {
         write_shop(w);

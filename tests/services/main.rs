@@ -4,6 +4,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod checks;
 mod counts;
 mod databases;
 mod frameworks;
@@ -13,6 +14,7 @@ mod init;
 mod kept;
 mod nginx;
 mod node;
+mod overlap_harm;
 mod overlaps;
 mod protocols;
 mod python;

@@ -3,7 +3,7 @@
 
 use super::questions::run;
 use crate::{
-    model::{Call, Exit, Pid},
+    model::{Call, Exit, Managed, Pid},
     observe::context::Context,
     os::System,
     programs::{clients::Services, managers::LOGGERS},
@@ -15,35 +15,27 @@ use std::{
     time::Duration,
 };
 
-/// `files` are those that it is known to write to. It was started `age` ago at most.
-pub fn end_of(context: &Context, mut files: Vec<PathBuf>, age: Duration) -> Vec<u8> {
+/// It was started `age` ago at most. Its old release wrote to `files`, and the user has named `log`.
+pub fn end_of(
+    context: &Context,
+    log: Option<PathBuf>,
+    files: &[PathBuf],
+    age: Duration,
+) -> Vec<u8> {
     let Some(service) = &context.scope.managed else {
         return Vec::new();
     };
     let manager = &service.manager;
-    let id = &service.entries[0].id;
-    if files.is_empty() && matches!(manager.client.services, Services::OneInItsDirectory) {
-        files = match file_of_logger(context, &Path::new(id).join("log")) {
-            Some(file) => vec![file],
-            None => files_of(context, &[manager.process.pid]),
-        };
-    }
-
-    let tail =
-        |file: PathBuf| manager.run(vec!["tail".into(), "-n20".into(), "--".into(), file.into()]);
-    let tail = |file| Call {
+    let tail = |file: PathBuf| Call {
         needs_directory: true,
-        ..tail(file)
+        ..manager.run(vec!["tail".into(), "-n20".into(), "--".into(), file.into()])
     };
-    let ask = |words: Vec<String>| match words[0] == manager.client.program() {
-        true => manager.call(words.iter().map(String::as_str)),
-        false => manager.run(words.into_iter().map(Into::into).collect()),
-    };
-    let calls: Vec<Call> = if files.is_empty() {
-        let tails = (manager.client.tails)(&manager.route, id, age.as_secs() + 1);
-        tails.into_iter().map(ask).collect()
-    } else {
-        files.into_iter().map(tail).collect()
+    let calls = match log {
+        Some(log) => vec![tail(log)],
+        None => {
+            let files = all_files(context, service, files).into_iter();
+            questions(service, age).chain(files.map(tail)).collect()
+        }
     };
 
     let mut output = Vec::new();
@@ -53,6 +45,34 @@ pub fn end_of(context: &Context, mut files: Vec<PathBuf>, age: Duration) -> Vec<
         }
     }
     output
+}
+
+/// For what the manager has kept itself.
+fn questions(service: &Managed, age: Duration) -> impl Iterator<Item = Call> {
+    let manager = &service.manager;
+    let tails = (manager.client.tails)(&manager.route, &service.entries[0].id, age.as_secs() + 1);
+    tails.into_iter().map(|words| {
+        if words[0] == manager.client.program() {
+            manager.call(words.iter().map(String::as_str))
+        } else {
+            manager.run(words.into_iter().map(Into::into).collect())
+        }
+    })
+}
+
+/// runit and s6 keep nothing. A service writes to their logger, or to where they write themselves.
+fn all_files(context: &Context, service: &Managed, known: &[PathBuf]) -> Vec<PathBuf> {
+    let mut files = known.to_vec();
+    if let Services::OneInItsDirectory = service.manager.client.services {
+        if files.is_empty() {
+            files = files_of(context, &[service.manager.process.pid]);
+        }
+        files.extend(file_of_logger(
+            context,
+            &Path::new(&service.entries[0].id).join("log"),
+        ));
+    }
+    files
 }
 
 /// The regular files to which these processes have their stdout and stderr.
