@@ -132,7 +132,7 @@ them. It overwrites keep-alive, or else the Date line, or else the version, and 
 HTTP/2, FastCGI, WebSockets and other protocols are not changed, and only waited for.
 
 --stop-cmd takes the place of the first signal. It runs as a hook does, after the drain, and its \
-connections pass the gate after 1s. If it fails, the signal goes out. The signal 0 sends nothing, and \
+connections pass the gate. If it fails, the signal goes out. The signal 0 sends nothing, and \
 only waits.";
 
 const RESTARTING: &str = "restart stops as gracestop-stop(1) does, starts COMMAND, waits until that \
@@ -140,7 +140,8 @@ is ready, and exits. It supervises nothing. A PATTERN that starts with a dash fo
 
 Nothing is signalled if COMMAND cannot be run in this directory, or a file cannot be written. Root \
 follows no link of another user to either file. Nothing is signalled either if another restart of the \
-service is under way, another process would keep its port, a manager would restart it, or more than \
+service is under way, another process would keep its port, a URL holds while nothing matches and no \
+port is checked, a manager would restart it, or more than \
 --max (1) trees match. Without --as, the service must be the caller's own; if it is down, root is \
 refused where --user, the log or the pid file shows that it is another user's. The warning \
 context_changed says which limits, variables or directory of the old release COMMAND would not have.
@@ -158,23 +159,29 @@ LOGNAME, SHELL, TZ, the locale, and the variables of --keep-env.
 The new release is COMMAND, its descendants, and the matches that start after it. So COMMAND may be a \
 start script that exits 0. If it exits otherwise, or the new release exits, the outcome is not_ready \
 at once. A port holds once the release has accepted a connection, on which gracestop sends nothing. \
-With no check, the ports of --port are the check; without those, the release must accept on some port \
-if the old one listened. It must then stay alive for --min-uptime. A release that is not ready is left \
-as it is.
+With no check, the ports of --port are the check. With no port check, the release must accept on some \
+port if the old one listened, unless all checks are commands that ask no port of this host. The checks \
+then go on for --min-uptime, about once a second, and two failures in a row make it not_ready. A release \
+that is not ready is left as it is.
 
-With --hold-connections, the old release is drained for up to 30s by default. New connections wait at the gate until the release accepts on their port and \
-the URL checks on that port hold, or until restart ends. The old release's ports are among the checks. A \
+With --hold-connections, the old release is drained for up to 30s by default. New connections wait at the gate until the checks hold and the release \
+accepts on their port, or until restart ends. The old release's ports are among the checks. A \
 client that gives up connecting sooner fails. If a running release cannot be gated, as on a Unix socket, \
 that is an error.
 
 With --overlap, COMMAND starts beside the old release, on the same TCP ports, under a tracer. Clients \
-stay with the old release until the port and URL checks hold for the new one. The old one is then \
+stay with the old release until the checks hold for the new one. After --min-uptime the old one is \
 drained, for up to 30s by default, and stopped, and all checks run once more. A failure or an \
 interruption before its first signal goes back to it. Where that cannot work, it is refused before \
-anything starts. Never use it for a service that owns files, or must not run twice for another reason.
+anything starts. Never use it for a service that owns files, or must not run twice for another reason. \
+It is refused for a service with a Unix path or a UDP port, unless --port names the ports that count. \
+Hooks and --stop-cmd reach the old release alone.
 
-With no COMMAND, or with a manager's own restart as COMMAND, the service's manager restarts it. --log is \
-then needed only for --ready-log. A main process that exits or is replaced makes it not_ready.";
+In both ways, the connections of the checks reach the new release alone. A check that connects only to \
+something else, such as a proxy, comes once the clients have been admitted.
+
+With no COMMAND, the service's manager restarts it. A COMMAND that is its client, or a sh -c that calls \
+that, is run as it is, and judged by what happens to the targets. --log is then needed only for --ready-log. A main process that exits or is replaced makes it not_ready.";
 
 const READINESS: &str = "With --ready or --ready-cmd, gracestop waits until all checks hold while \
 the service lives, and keeps searching while nothing matches. A port counts if the service listens \
@@ -235,7 +242,7 @@ const JSON: &[(&str, &str)] = &[
         "warnings, error",
         "Each has code and message, and pid if it is about one process. error is null unless \
          there was an error or a refusal. These warning codes are fixed: signal_ignored, \
-         hook_failed, hook_timeout, supervised, spared_listener, port_still_held, \
+         hook_failed, hook_timeout, supervised, manager_warning, spared_listener, port_still_held, \
          no_gate, drain_timeout, not_listening, socket_vanished, unmatched, context_changed, code_rewritten, not_ready.",
     ),
 ];
@@ -312,7 +319,7 @@ fn managers(roff: &mut Roff) {
         roff,
         "--service NAME selects the main processes of a service of systemd, supervisord, pm2, runit or s6, \
          and MANAGER:NAME picks the manager. stop and restart then ask that manager, through its client from \
-         PATH and as its user, and send no signal. -t defaults to 2m, and a KILL by the manager is forced.\n\n\
+         PATH and as its user. They signal only what it leaves below a shell or npm. -t defaults to 2m, and a KILL by the manager is forced.\n\n\
          Otherwise, if a manager would restart a target, the warning supervised gives the command that stops \
          it for good. stop then watches for a respawn for 2s, or for --settle, and ends at the \
          first. A manager that holds the port of --port is spared, and the outcome is refused, \
@@ -381,10 +388,14 @@ fn page(command: &clap::Command, verb: &str) -> String {
         roff.control("SH", ["SYNOPSIS"]),
         usage.trim_start_matches("Usage: "),
     );
+    let stores = format!(
+        "--overlap is refused for these programs, which own their data: {}.",
+        kinds::DATA_STORES.join(", ")
+    );
     let description = match verb {
         "" => vec![OVERVIEW],
         "stop" => vec![SELECTING, STOPPING, DRAINING],
-        "restart" => vec![RESTARTING, READINESS, DRAINING],
+        "restart" => vec![RESTARTING, &stores, READINESS, DRAINING],
         "list" => vec![SELECTING],
         "wait" => vec![SELECTING, READINESS],
         "run" => vec![RUNNING, STOPPING],

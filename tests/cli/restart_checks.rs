@@ -149,7 +149,7 @@ fn a_command_that_cannot_be_traced_does_not_wait_at_the_gate() {
 
 #[test]
 fn a_setuid_program_in_a_check_keeps_its_rights() {
-    sandboxed(&[Root], |w| {
+    sandboxed(WGET, |w| {
         w.sh("cp /usr/bin/id setuid && chmod u+s setuid").exits(0);
         w.start(&format!("{NOBODY} {OLD}"));
         let restart = "gracestop restart --name shop --log shop.log --overlap --min-uptime 0";
@@ -157,6 +157,15 @@ fn a_setuid_program_in_a_check_keeps_its_rights() {
         w.run(&format!("{NOBODY} {restart} {check} -- {NEW}"))
             .exits(0);
         assert!(w.read("users").starts_with("0\n"));
+
+        // What runs below it cannot be led, so this would never hold before the switch.
+        w.sh("cp /usr/bin/env setuid && chmod u+s setuid").exits(0);
+        let check =
+            "--ready-cmd './setuid busybox wget -SqO- http://127.0.0.1:8080/ 2>&1 | grep third'";
+        w.run(&format!(
+            "{NOBODY} {restart} {check} -- ./shop id=third web listen={HERE}"
+        ))
+        .exits(0);
     });
 }
 

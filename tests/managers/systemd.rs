@@ -439,7 +439,11 @@ fn with_setcap_a_user_can_hold_connections() {
         let shop = "./shop serve listen=127.0.0.1:8083";
         w.start(&format!("{NOBODY} {shop}"));
         let restart = "capable/gracestop restart --port 8083 --log log --json --hold-connections";
-        let done = w.run(&format!("{NOBODY} {restart} -- {shop}")).exits(0);
+        let check = "--ready-cmd 'busybox nc 127.0.0.1 8083 && busybox grep Tracer /proc/self/status >traced'";
+        let done = w
+            .run(&format!("{NOBODY} {restart} {check} -- {shop}"))
+            .exits(0);
+        assert_ne!(w.read("traced"), "TracerPid:\t0\n");
         let pid = done.says("holding new connections").json().started();
         assert_eq!(status_of(pid, "CapPrm:"), "0".repeat(16));
         w.json("stop --port 8083", 0);

@@ -41,8 +41,10 @@ impl Escort {
 
 /// `None` for a call that asks no service anything, such as the lookup of a name.
 fn lead(call: &SocketCall, passage: &Passage, steering: Option<&Steering>) -> Option<Callee> {
-    if call.verb != Verb::Connect {
-        return None;
+    match call.verb {
+        Verb::Connect => {}
+        Verb::Bind => return None,
+        Verb::Escape => return Some(Callee::Other),
     }
     if u16::from_ne_bytes(diag::at(&call.address, 0)?) == libc::AF_UNIX as u16 {
         return callee_at_path(&call.address[2..], passage);

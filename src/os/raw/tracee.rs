@@ -29,6 +29,8 @@ pub struct SocketCall {
 pub enum Verb {
     Bind,
     Connect,
+    /// It is about to run a program that is not traced. There is no socket and no address.
+    Escape,
 }
 
 /// The start of a `ptrace_syscall_info`.
@@ -43,6 +45,16 @@ struct Info {
 }
 
 impl SocketCall {
+    fn new(verb: Verb, thread: Pid, [descriptor, pointer]: [u64; 2]) -> SocketCall {
+        SocketCall {
+            verb,
+            thread,
+            descriptor: descriptor as c_int,
+            address: peek(thread, pointer),
+            pointer,
+        }
+    }
+
     /// Turns the port into 0, on which nothing can listen, so that the connection is refused.
     pub fn refuse(&self) {
         let mut word: [u8; size_of::<usize>()] = peek(self.thread, self.pointer);
@@ -62,14 +74,8 @@ pub fn examine_call(thread: c_int, on_call: impl Fn(&SocketCall)) -> bool {
         return true;
     };
 
-    if let Some((verb, [descriptor, pointer])) = socket_call(thread, &info) {
-        on_call(&SocketCall {
-            verb,
-            thread,
-            descriptor: descriptor as c_int,
-            address: peek(thread, pointer),
-            pointer,
-        });
+    if let Some((verb, arguments)) = socket_call(thread, &info) {
+        on_call(&SocketCall::new(verb, thread, arguments));
     }
     let [first, second] = info.arguments;
     match info.number as c_long {
@@ -82,7 +88,11 @@ pub fn examine_call(thread: c_int, on_call: impl Fn(&SocketCall)) -> bool {
         // A program such as sudo would gain no rights under a tracer that has none.
         libc::SYS_execve if !process::geteuid().is_root() => {
             let path: [u8; 256] = peek(thread, first);
-            !CStr::from_bytes_until_nul(&path).is_ok_and(gains_rights)
+            let escapes = CStr::from_bytes_until_nul(&path).is_ok_and(gains_rights);
+            if escapes {
+                on_call(&SocketCall::new(Verb::Escape, thread, [0, 0]));
+            }
+            !escapes
         }
         _ => true,
     }
