@@ -53,6 +53,8 @@ pub enum Effect {
     KillScript,
     StartAsker(Asker),
     KillAsker,
+    /// See `Children::queue_client`.
+    QueueClient(Call),
     Fetch(Fetch),
     StartCommand {
         program: OsString,
@@ -74,6 +76,8 @@ pub enum Asker {
     /// That of `--stop-cmd`.
     Script(Script),
     Client(Call),
+    /// The client of `Effect::QueueClient`.
+    Queued,
 }
 
 /// An effect whose `Reply` comes before any other event.

@@ -647,7 +647,6 @@ impl Job {
     }
 
     fn finish(&mut self) -> State {
-        self.stop.manager.leave(&mut self.out);
         self.restart.finish(&self.ready, &mut self.out);
         State::Done
     }

@@ -60,6 +60,12 @@ pub trait Children {
     /// Starts a manager's client so that it outlives gracestop.
     fn start_client(&mut self, call: &Call) -> io::Result<Pid>;
 
+    /// Starts one that waits until it is released or gracestop is gone, and until the clients that are
+    /// started meanwhile have ended.
+    fn queue_client(&mut self, call: &Call);
+
+    fn release_client(&mut self) -> io::Result<Pid>;
+
     /// The end of what the latest client has written.
     fn output_of_client(&mut self) -> Written;
 

@@ -50,7 +50,7 @@ pub struct Host {
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
     scripts: Scripts,
-    client: Option<[launch::client::Transcript; 2]>,
+    clients: launch::client::Clients,
     log_search: Option<launch::log_search::LogSearch>,
     fetched: Option<Receiver<Wake>>,
 }
@@ -174,7 +174,7 @@ impl Host {
             release: None,
             claims: None,
             scripts: Scripts::default(),
-            client: None,
+            clients: Default::default(),
             log_search: None,
             fetched: None,
         })
@@ -320,15 +320,19 @@ impl Children for Host {
 
     fn start_client(&mut self, call: &Call) -> io::Result<Pid> {
         self.has_started_a_child = true;
-        let (pid, transcript) = launch::client::start(call)?;
-        self.client = Some(transcript);
-        Ok(pid)
+        self.clients.start(call)
+    }
+
+    fn queue_client(&mut self, call: &Call) {
+        self.clients.queue(call);
+    }
+
+    fn release_client(&mut self) -> io::Result<Pid> {
+        self.clients.release()
     }
 
     fn output_of_client(&mut self) -> Written {
-        let ends = self.client.take().map(|streams| streams.map(|it| it.end()));
-        let [stdout, stderr] = ends.unwrap_or_default();
-        Written { stdout, stderr }
+        self.clients.take_output()
     }
 
     fn fetch(&mut self, fetch: Fetch) {

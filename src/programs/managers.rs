@@ -71,26 +71,18 @@ pub const MANAGERS: &[Manager] = &[
             stops_in_turn: false,
             restart_verbs: &["restart"],
             reload: "systemctl daemon-reload",
-            log: |route, id| match route.variables.is_empty() {
-                true => format!("journalctl -u {id}"),
-                false => format!("journalctl --user -u {id}"),
+            log: |route, id| match route.user {
+                None => format!("journalctl -u {id}"),
+                Some(_) => format!("journalctl --user -u {id}"),
             },
             tails: |route, id, seconds| {
-                let unit = if route.variables.is_empty() {
-                    "--unit"
-                } else {
-                    "--user-unit"
-                };
-                let since = format!("--since=-{seconds}s");
-                vec![words(&[
-                    "journalctl",
-                    "--quiet",
-                    "--output=cat",
-                    "--lines=20",
-                    &since,
-                    unit,
-                    id,
-                ])]
+                let mut call = words(&["journalctl", "--quiet", "--output=cat", "--lines=20"]);
+                call.push(format!("--since=-{seconds}s"));
+                call.extend(match route.user {
+                    None => ["--unit".into(), id.into()],
+                    Some(user) => [format!("_SYSTEMD_USER_UNIT={id}"), format!("_UID={user}")],
+                });
+                vec![call]
             },
         }),
     },

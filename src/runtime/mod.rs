@@ -140,6 +140,7 @@ impl<'a> Runtime<'a> {
             Effect::KillScript => self.control.kill_group(self.script.take()?),
             Effect::StartAsker(asker) => return self.start_asker(asker),
             Effect::KillAsker => self.control.kill_group(self.asker.take()?),
+            Effect::QueueClient(call) => self.control.queue_client(&call),
             Effect::Fetch(fetch) => self.control.fetch(fetch),
             Effect::StartCommand { program, args } => {
                 return Some(self.start_command(&program, &args));
@@ -272,6 +273,7 @@ impl<'a> Runtime<'a> {
     fn start_asker(&mut self, asker: Asker) -> Option<Event> {
         let started = match asker {
             Asker::Script(script) => self.control.start_script(&script),
+            Asker::Queued => self.control.release_client(),
             Asker::Client(call) => {
                 self.situation
                     .manager_asked

@@ -76,9 +76,8 @@ fn the_gate_lets_only_the_stop_cmd_pass_and_its_service_is_judged_as_ever() {
             "down",
             "setsid -w busybox wget -qO answer http://127.0.0.1:8080/ && kill $GRACESTOP_PIDS",
         );
-        let stop = w.spawn(
-            "gracestop stop --port 8080 --drain 5s --require-graceful --stop-cmd ./down --json",
-        );
+        let stop =
+            w.spawn("gracestop stop exit=3 --drain 5s --require-graceful --stop-cmd ./down --json");
         w.wait_until_asked("shop");
         assert_eq!(http::server_at("127.0.0.1:8080"), None);
         assert_eq!(w.read("answer"), "done");

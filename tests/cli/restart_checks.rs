@@ -135,6 +135,19 @@ fn a_check_through_a_proxy_comes_once_the_clients_are_admitted() {
 }
 
 #[test]
+fn such_a_check_also_comes_after_a_hold_on_a_port_that_the_new_release_does_not_have() {
+    sandboxed(&[Root], |w| {
+        w.start("./helper web listen=127.0.0.1:9090");
+        let shop = "./shop web listen=127.0.0.1:0";
+        w.start(shop);
+        w.restart(
+            &format!("--name shop --hold-connections --ready http://127.0.0.1:9090/ -- {shop}"),
+            0,
+        );
+    });
+}
+
+#[test]
 fn a_command_that_cannot_be_traced_does_not_wait_at_the_gate() {
     sandboxed(WGET, |w| {
         w.start(OLD);

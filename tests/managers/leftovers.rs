@@ -77,15 +77,33 @@ fn one_that_is_leaving_gets_no_second_signal() {
 }
 
 #[test]
-fn an_interruption_still_asks_for_the_start() {
+fn the_start_follows_the_stop_however_early_gracestop_ends() {
     sandboxed(&[Root], |w| {
-        w.script("start", "./shop gate; exit");
-        start_supervisord(w, "[program:orders]\ncommand=./start");
-        w.ready("shop");
-        let restart = w.spawn("gracestop restart --service orders");
-        w.wait_until_asked("shop");
-        kill(restart.pid(), libc::SIGINT);
-        restart.finish().dies_of(libc::SIGINT);
-        w.nth_ready("shop", 2);
+        w.script(
+            "start",
+            "trap 'kill $!; wait; exit' TERM; ./shop gate & wait",
+        );
+        start_supervisord(w, "[program:orders]\ncommand=./start\nstopwaitsecs=600");
+        for (round, signal) in [Some(libc::SIGINT), Some(libc::SIGKILL), None]
+            .into_iter()
+            .enumerate()
+        {
+            w.nth_ready("shop", round + 1);
+            w.sh("rm -f gate").exits(0);
+            let restart = w.spawn(&format!(
+                "gracestop restart --service orders -t {}",
+                if signal.is_some() { "1h" } else { "1s" }
+            ));
+            until("the signal", || w.got("shop").get(round).cloned());
+            match signal {
+                Some(signal) => {
+                    kill(restart.pid(), signal);
+                    restart.finish().dies_of(signal)
+                }
+                None => restart.finish().exits(5),
+            };
+            w.open_gate();
+        }
+        w.nth_ready("shop", 4);
     });
 }

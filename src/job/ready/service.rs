@@ -198,10 +198,10 @@ impl Service {
 
     /// Under a hold, a port that the user has not named keeps only its own clients waiting.
     fn can_serve(&self) -> bool {
-        if self.clients() != Clients::Held {
-            return self.has_its_ports();
-        }
-        !self.serving_listeners().is_empty() && self.lack(self.given_ports).is_none()
+        let has_the_given_ports = self.clients() == Clients::Held
+            && !self.serving_listeners().is_empty()
+            && self.lack(self.given_ports).is_none();
+        has_the_given_ports || self.has_its_ports()
     }
 
     /// For when the checks have held.

@@ -2,7 +2,7 @@
 //!
 //! A manager signals only the main process. Where that is a start script or npm, the server below it
 //! may be left running. gracestop then asks for a stop, stops those *leftovers* itself, and only then
-//! asks for the start.
+//! lets the start go ahead. That call is queued from the beginning, so it is made however gracestop ends.
 
 use super::kills;
 use crate::{
@@ -40,7 +40,7 @@ pub struct Manager {
     /// When the last call has ended, and how it has failed.
     end: Option<(Duration, Result<(), String>)>,
     leftovers: Leftovers,
-    /// A restart has asked for a stop, and not yet for the start.
+    /// A restart has asked for a stop, and its start is still queued.
     owes_a_start: bool,
     /// When the manager was last seen to run a stop step of the service's, and when to ask again.
     last_stop_step: Duration,
@@ -136,43 +136,37 @@ impl Manager {
         }
 
         let client = service.manager.client;
-        let calls = match &self.command {
-            Some(command) => vec![command.call(&service.manager)],
-            None if action == Action::Stop || self.owes_a_start => service.calls(client.stop),
-            None => service.calls(client.restart),
+        self.calls = match &self.command {
+            Some(command) => [command.call(&service.manager)].into(),
+            None if self.owes_a_start => {
+                let mut calls = service.calls(client.start);
+                out.emit(Effect::QueueClient(
+                    calls.pop().expect("a start has a call"),
+                ));
+                calls
+                    .into_iter()
+                    .chain(service.calls(client.stop))
+                    .collect()
+            }
+            None if action == Action::Stop => service.calls(client.stop).into(),
+            None => service.calls(client.restart).into(),
         };
         self.asked_at = Some(out.now());
         out.announce(Notice::AsksManager);
-        self.begin(calls, out);
-    }
-
-    /// For the start that it owes, once the leftovers are gone.
-    pub fn start(&mut self, out: &mut Outbox) {
-        let calls = self.take_start();
-        if !self.calls.is_empty() {
-            out.emit(Effect::KillAsker);
-        }
-        self.begin(calls, out);
-    }
-
-    /// For a job that ends early. The service must not stay down, and the client outlives gracestop.
-    pub fn leave(&mut self, out: &mut Outbox) {
-        if self.owes_a_start {
-            let last = self.take_start().pop().expect("a start has a call");
-            out.emit(Effect::StartAsker(Asker::Client(last)));
-        }
-    }
-
-    fn take_start(&mut self) -> Vec<Call> {
-        self.owes_a_start = false;
-        let service = self.service.as_ref().expect("it has been asked to stop");
-        service.calls(service.manager.client.start)
-    }
-
-    fn begin(&mut self, calls: Vec<Call>, out: &mut Outbox) {
-        self.calls = calls.into();
-        self.end = None;
         self.start_call(out);
+    }
+
+    /// Lets the queued start go ahead, once the leftovers are gone.
+    pub fn start(&mut self, out: &mut Outbox) {
+        let service = self.service.as_ref().expect("it has been asked to stop");
+        self.calls = service
+            .calls(service.manager.client.start)
+            .pop()
+            .into_iter()
+            .collect();
+        self.owes_a_start = false;
+        self.end = None;
+        out.emit(Effect::StartAsker(Asker::Queued));
     }
 
     fn start_call(&self, out: &mut Outbox) {

@@ -1,4 +1,4 @@
-//! The end of what a managed service has written. It is read with the rights of the manager's user,
+//! The end of what a managed service has written. A file is read with the rights of the manager's user,
 //! since that user chooses where it is. What cannot be read here only costs a hint.
 
 use super::questions::run;
@@ -34,7 +34,10 @@ pub fn end_of(
         Some(log) => vec![tail(log)],
         None => {
             let files = all_files(context, service, files).into_iter();
-            questions(service, age).chain(files.map(tail)).collect()
+            questions(context, service, age)
+                .into_iter()
+                .chain(files.map(tail))
+                .collect()
         }
     };
 
@@ -48,16 +51,22 @@ pub fn end_of(
 }
 
 /// For what the manager has kept itself.
-fn questions(service: &Managed, age: Duration) -> impl Iterator<Item = Call> {
+fn questions(context: &Context, service: &Managed, age: Duration) -> Vec<Call> {
     let manager = &service.manager;
     let tails = (manager.client.tails)(&manager.route, &service.entries[0].id, age.as_secs() + 1);
-    tails.into_iter().map(|words| {
+    let call = |words: Vec<String>| {
         if words[0] == manager.client.program() {
             manager.call(words.iter().map(String::as_str))
         } else {
-            manager.run(words.into_iter().map(Into::into).collect())
+            // The journal is often closed to a user, and says itself whose lines are whose.
+            let call = manager.run(words.into_iter().map(Into::into).collect());
+            Call {
+                user: context.reader.own_user(),
+                ..call
+            }
         }
-    })
+    };
+    tails.into_iter().map(call).collect()
 }
 
 /// runit and s6 keep nothing. A service writes to their logger, or to where they write themselves.

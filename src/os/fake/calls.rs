@@ -10,7 +10,7 @@ const TIME_FOR_A_CALL: Duration = Duration::from_millis(50);
 const MOST_STARTS: usize = 3;
 
 impl Machine {
-    fn manager(&mut self) -> &mut Manager {
+    pub(super) fn manager(&mut self) -> &mut Manager {
         self.manager.as_mut().expect("a client needs a manager")
     }
 

@@ -109,7 +109,11 @@ impl EventLoop for Fake {
         unreachable!("no invented process is suspended by TSTP");
     }
 
+    /// gracestop is about to exit, which releases a queued client.
     fn stop_catching(&mut self) -> Vec<Wake> {
+        if self.machine().manager.iter().any(|it| it.queued.is_some()) {
+            let _ = self.release_client();
+        }
         Vec::new()
     }
 }
@@ -178,6 +182,15 @@ impl Children for Fake {
 
     fn start_client(&mut self, call: &Call) -> io::Result<Pid> {
         Ok(self.machine().start_client(call))
+    }
+
+    fn queue_client(&mut self, call: &Call) {
+        self.machine().manager().queued = Some(call.clone());
+    }
+
+    fn release_client(&mut self) -> io::Result<Pid> {
+        let call = self.machine().manager().queued.take();
+        self.start_client(&call.unwrap())
     }
 
     fn output_of_client(&mut self) -> Written {

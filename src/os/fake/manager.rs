@@ -1,7 +1,7 @@
 //! The manager of the invented machine, with one service, `shop`. It is supervisord, runsv or
 //! s6-supervise, by the name of its process. Any call of its client can be made to go wrong.
 
-use crate::model::{Pid, Written};
+use crate::model::{Call, Pid, Written};
 
 #[derive(Clone, Debug)]
 pub struct Manager {
@@ -11,6 +11,7 @@ pub struct Manager {
     pub(super) starts: usize,
     /// A client that returns once the main process has exited.
     pub(super) waiting: Option<Pid>,
+    pub(super) queued: Option<Call>,
     /// How many calls there have been, and which one goes wrong.
     pub calls: usize,
     pub mishap: Option<(usize, Mishap)>,
@@ -35,6 +36,7 @@ impl Manager {
             wants_it_up: main.is_some(),
             starts: 0,
             waiting: None,
+            queued: None,
             calls: 0,
             mishap: None,
             written: Written::default(),

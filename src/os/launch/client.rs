@@ -9,7 +9,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::{
     fs::File,
     io::{self, Read},
-    os::unix::fs::FileExt,
+    os::{
+        fd::OwnedFd,
+        unix::{fs::FileExt, net::UnixStream},
+    },
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -20,7 +23,7 @@ const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
 const LONGEST_ANSWER: u64 = 64 << 20;
 
 /// What a client writes to one stream. It is no pipe, so the client can finish a restart after gracestop has gone.
-pub struct Transcript(File);
+struct Transcript(File);
 
 impl Transcript {
     #[cfg(target_os = "linux")]
@@ -34,7 +37,7 @@ impl Transcript {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn end(&self) -> Vec<u8> {
+    fn end(&self) -> Vec<u8> {
         let size = self.0.metadata().map_or(0, |metadata| metadata.len());
         let mut end = vec![0; TAIL_SIZE];
         let length = self
@@ -45,11 +48,68 @@ impl Transcript {
     }
 }
 
-/// For a call that acts. The main loop hears of its end. Returns its stdout and its stderr.
-pub fn start(call: &Call) -> io::Result<(Pid, [Transcript; 2])> {
-    let [stdout, stderr] = [Transcript::new()?, Transcript::new()?];
-    let pid = spawn(call, stdout.0.try_clone()?.into(), &stderr)?;
-    Ok((pid, [stdout, stderr]))
+/// The calls that act. The main loop hears of their ends.
+#[derive(Default)]
+pub struct Clients {
+    latest: Option<Running>,
+    /// With the socket whose close it waits for. Each other client has that as its stdin.
+    queued: Option<io::Result<(Running, OwnedFd)>>,
+}
+
+struct Running {
+    pid: Pid,
+    stdout: Transcript,
+    stderr: Transcript,
+}
+
+impl Running {
+    fn start(call: &Call, stdin: Stdio) -> io::Result<Running> {
+        let (stdout, stderr) = (Transcript::new()?, Transcript::new()?);
+        let pid = spawn(call, stdin, stdout.0.try_clone()?.into(), &stderr)?;
+        Ok(Running {
+            pid,
+            stdout,
+            stderr,
+        })
+    }
+}
+
+impl Clients {
+    pub fn start(&mut self, call: &Call) -> io::Result<Pid> {
+        let stdin = match &self.queued {
+            Some(Ok((_, cue))) => cue.try_clone()?.into(),
+            // A stop must not be asked for unless its start is sure to follow.
+            Some(Err(error)) => return Err(error.kind().into()),
+            None => null_input()?.into(),
+        };
+        Ok(self.latest.insert(Running::start(call, stdin)?).pid)
+    }
+
+    pub fn queue(&mut self, call: &Call) {
+        let mut call = call.clone();
+        let waiting = ["/bin/sh", "-c", "read -r _; exec \"$@\" </dev/null", "sh"];
+        call.words.splice(..0, waiting.map(Into::into));
+        let start = || {
+            let (cue, awaited) = UnixStream::pair()?;
+            Ok((
+                Running::start(&call, OwnedFd::from(awaited).into())?,
+                cue.into(),
+            ))
+        };
+        self.queued = Some(start());
+    }
+
+    pub fn release(&mut self) -> io::Result<Pid> {
+        let (running, _cue) = self.queued.take().expect("it has been queued")?;
+        Ok(self.latest.insert(running).pid)
+    }
+
+    pub fn take_output(&mut self) -> Written {
+        self.latest.take().map_or(Written::default(), |it| Written {
+            stdout: it.stdout.end(),
+            stderr: it.stderr.end(),
+        })
+    }
 }
 
 /// For a question, outside the main loop.
@@ -57,7 +117,8 @@ pub fn ask(call: &Call) -> Fact<(Exit, Written)> {
     let run = || {
         let errors = Transcript::new()?;
         let (reading, writing) = pipe()?;
-        let pid = child::spawn_awaited(|| spawn(call, writing.into(), &errors))?;
+        let pid =
+            child::spawn_awaited(|| spawn(call, null_input()?.into(), writing.into(), &errors))?;
         let answer = read_until_closed(&reading);
         if answer.is_err() {
             child::kill_group(pid);
@@ -72,7 +133,7 @@ pub fn ask(call: &Call) -> Fact<(Exit, Written)> {
     })
 }
 
-fn spawn(call: &Call, stdout: Stdio, errors: &Transcript) -> io::Result<Pid> {
+fn spawn(call: &Call, stdin: Stdio, stdout: Stdio, errors: &Transcript) -> io::Result<Pid> {
     let account = Account::nearest_to(call.user, call.group);
     let mut command = Command::new(&call.words[0]);
     command.args(&call.words[1..]);
@@ -84,7 +145,7 @@ fn spawn(call: &Call, stdout: Stdio, errors: &Transcript) -> io::Result<Pid> {
         command.current_dir("/");
     }
     command
-        .stdin(null_input()?)
+        .stdin(stdin)
         .stdout(stdout)
         .stderr(errors.0.try_clone()?);
     raw::spawn_detached(&mut command, account.ids())

@@ -32,6 +32,7 @@ pub struct Client {
     pub look_ahead: fn(&mut [Entry], Ask),
     /// Each is run in turn, and only the last has to succeed.
     pub stop: &'static [Words],
+    /// Where it is asked apart from the stop, all but the last of these come before that.
     pub start: &'static [Words],
     pub restart: &'static [Words],
     /// Whether those calls return only once the main processes have exited.
@@ -79,6 +80,8 @@ pub struct Route {
     pub variables: Vec<(&'static str, String)>,
     /// A file that the client is to read, with the option that names it, if that file exists.
     pub settings: Option<(&'static str, PathBuf)>,
+    /// The user, for a user's own systemd.
+    pub user: Option<u32>,
     /// For `Services::OneInItsDirectory`.
     pub service: Option<Entry>,
 }

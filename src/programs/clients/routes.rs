@@ -8,6 +8,7 @@ pub fn systemd(clues: &Clues) -> Option<Route> {
     route.options.push("--no-ask-password".into());
     if !clues.is_init {
         clues.args.iter().find(|arg| *arg == "--user")?;
+        route.user = Some(clues.user);
         route.options.push("--user".into());
         route
             .variables
