@@ -139,7 +139,7 @@ pub struct RestartArgs {
     )]
     pub ready_timeout: Duration,
 
-    /// Then the checks must keep holding this long
+    /// Then they must keep holding this long
     #[arg(long, value_name = "D", default_value = "1s", value_parser = duration::parse)]
     #[arg(
         allow_negative_numbers = true,

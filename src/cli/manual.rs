@@ -243,7 +243,7 @@ const JSON: &[(&str, &str)] = &[
         "Each has code and message, and pid if it is about one process. error is null unless \
          there was an error or a refusal. These warning codes are fixed: signal_ignored, \
          hook_failed, hook_timeout, supervised, manager_warning, spared_listener, port_still_held, \
-         no_gate, drain_timeout, not_listening, socket_vanished, unmatched, context_changed, code_rewritten, not_ready.",
+         no_gate, drain_timeout, not_listening, socket_vanished, unsure_check, unmatched, context_changed, code_rewritten, not_ready.",
     ),
 ];
 

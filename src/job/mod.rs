@@ -31,7 +31,7 @@ pub use stop::round::last_call_time;
 pub use track::targets::Target;
 pub use verdict::{Serving, Verdict};
 
-use crate::model::{Plan, Query, Requests, Signal, Spared};
+use crate::model::{Plan, Query, Requests, Signal, Spared, duration::FOREVER};
 use ending::Ending;
 use journal::Journal;
 use net::Net;
@@ -114,7 +114,11 @@ impl Job {
             State::AwaitingAsker { .. } => Some(Waiting::Asker),
             State::Probing | State::Overlapping | State::Rechecking => {
                 if let Some(ends) = self.ready.steady_at() {
-                    return Some(Waiting::Uptime(ends));
+                    return Some(if self.out.now() < ends {
+                        Waiting::Uptime(ends)
+                    } else {
+                        Waiting::Readiness(None, FOREVER)
+                    });
                 }
                 let reason = self.ready.last_failure().map(|it| it.cause);
                 Some(Waiting::Readiness(reason, self.ready.deadline()))

@@ -183,6 +183,8 @@ pub enum Notice {
     /// `restart` has ended its stop, and goes on.
     OldReleaseGone,
     Launched,
+    /// The check of this name cannot see the new release before that has clients.
+    PutOff(String),
     /// Why the service is not ready, each time that changes.
     NotYet(String),
 }

@@ -161,6 +161,7 @@ impl Job {
             Finding::ListenersOf(side, listeners) => {
                 self.restart.overlap.note_listeners(side, listeners, out)
             }
+            Finding::AnyAccepts(does) => self.restart.overlap.note_accepting(does),
             Finding::Listeners(listeners) => self.ready.note_listeners(listeners, out),
             Finding::Knocks(answers) => self.ready.note_knocks(answers, out),
             Finding::TimeWait(ports) => self.ready.note_time_wait(&ports),

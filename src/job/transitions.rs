@@ -145,7 +145,7 @@ impl Job {
 
     /// Goes on with a stop from this point, passing over what the plan does not have.
     fn enter(&mut self, stage: Stage) -> State {
-        let may_go_back = self.may_go_back(false);
+        let rounds_to_recheck = self.rounds_to_recheck();
         let out = &mut self.out;
         let tracker = &mut self.tracker;
         match stage {
@@ -192,14 +192,7 @@ impl Job {
                 self.net.drain.last_answers.catch_up(out);
                 State::Drained
             }
-            Stage::Step(0)
-                if may_go_back
-                    && self.ready.is_stale(out.now())
-                    && self.restart.overlap.begin_recheck() =>
-            {
-                self.ready.check_again(out);
-                State::Rechecking
-            }
+            Stage::Step(0) if rounds_to_recheck > 0 => self.recheck(rounds_to_recheck),
             Stage::Step(index) => {
                 self.restart.save_pidfiles(self.ready.service(), out);
                 let has_stop_cmd = self.start_stop_cmd();
@@ -442,15 +435,12 @@ impl Job {
 
     /// They get the signals of any stop, in the time that is left until it `ends`.
     fn stop_leftovers(&mut self, ends: Duration) -> State {
-        let time = match ends {
-            FOREVER => FOREVER,
-            _ => ends.saturating_sub(self.out.now()),
-        };
+        let time = ends.saturating_sub(self.out.now());
         let kill_wait = self.plan.stopping().map(|it| it.kill_wait);
-        let is_leaving = self.stop.manager.are_leftovers_leaving();
+        let pause = self.stop.manager.pause_for_leftovers(self.targets(), time);
         self.stop
             .ladder
-            .add_own_signals(time, is_leaving, kill_wait.unwrap_or_default());
+            .add_own_signals(time, pause, kill_wait.unwrap_or_default());
         self.out.announce(Notice::StopsLeftovers);
         self.look_then(Stage::Step(1))
     }
@@ -587,6 +577,28 @@ impl Job {
         self.survey_then(Stage::PreStop)
     }
 
+    /// The first signal cannot be undone, so it does not rest on old checks. Nor does it rest on one that
+    /// a proxy may have sent down a kept connection to the old release. Each such check uses one up.
+    fn rounds_to_recheck(&self) -> usize {
+        if self.restart.overlap.has_rechecked() || !self.may_go_back(false) {
+            return 0;
+        }
+        match self.net.traffic.open_connections() {
+            open @ 1.. if self.ready.checks.any_indirect() => open + 1,
+            _ => usize::from(self.ready.is_stale(self.out.now())),
+        }
+    }
+
+    fn recheck(&mut self, rounds: usize) -> State {
+        let ends_kept_connections = self.net.drain.last_answers.is_giving();
+        let rounds =
+            self.restart
+                .overlap
+                .begin_recheck(rounds, ends_kept_connections, &mut self.out);
+        self.ready.check_again(rounds);
+        State::Rechecking
+    }
+
     /// A request may have come meanwhile.
     fn go_on_after_recheck(&mut self) -> State {
         match self.ready.end() {
@@ -631,10 +643,8 @@ impl Job {
             overlap.check_listeners(self.tracker.targets(), self.ready.service(), &mut self.out);
         }
         if let Some(Ok(_)) = self.ready.end() {
-            self.net
-                .gate
-                .lift_at(self.ready.service().listeners(), &mut self.out);
-            self.net.gate.warn_of_closed_ports(&mut self.out);
+            let listeners = self.ready.service().listeners();
+            self.net.gate.warn_of_closed_ports(listeners, &mut self.out);
             overlap.warn_of_missing_ports(self.ready.service(), &mut self.out);
         }
         self.net.gate.lift(&mut self.out);

@@ -1,6 +1,6 @@
 //! A service that a manager runs, and the calls of that manager's client.
 
-use super::{Escaped, Process, shell_word};
+use super::{Escaped, Port, Process, shell_word};
 use crate::programs::{
     clients::{Client, Entry, Route, Words},
     kinds::file_name,
@@ -32,6 +32,8 @@ pub struct Managed {
     pub name: String,
     /// One for each of its main processes.
     pub entries: Vec<Entry>,
+    /// For a restart of one that its manager listens for: all ports of that manager. Nothing shows which are its own.
+    pub ports_of_manager: Vec<Port>,
 }
 
 /// One run of a client.

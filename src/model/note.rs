@@ -73,6 +73,7 @@ pub enum Code {
     RestartUnderWay,
     SocketVanished,
     Unmatched,
+    UnsureCheck,
     User,
 
     #[serde(untagged)]

@@ -105,8 +105,8 @@ pub struct ServiceLook {
     pub listeners: Vec<Socket>,
     /// Another process that has opened a listener beside one of `Readiness::ignored`.
     pub intruder: Option<Arc<Process>>,
-    /// Another copy of its program that holds one of `Readiness::called_ports`.
-    pub twin: Option<Arc<Process>>,
+    /// Another process that holds one of `Readiness::called_ports`.
+    pub callee: Option<(Port, Arc<Process>)>,
     /// Its manager is still clearing up after the old release.
     pub is_finishing: bool,
 }

@@ -36,6 +36,8 @@ pub struct Passage {
 pub enum Callee {
     /// One of the places of its passage.
     Service,
+    /// The usual port of a database or a broker, on any host.
+    Database,
     /// Another port of this host, which may be that of a proxy.
     ThisHost(Port),
     /// Anything else, and whatever could not be seen.

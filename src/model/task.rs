@@ -52,6 +52,8 @@ pub enum Task {
     SelectRelease,
     /// Where these processes of one release listen.
     ListenersOf(Side, Vec<Pid>),
+    /// Whether one of these listeners accepts a connection within a moment.
+    AnyAccepts(Vec<Socket>),
     Load {
         shared: Vec<Port>,
     },
@@ -102,6 +104,7 @@ pub enum Finding {
     GatePlan(GatePlan),
     OverlapPlan(OverlapPlan),
     ListenersOf(Side, Fact<Vec<Socket>>),
+    AnyAccepts(bool),
     Load(Fact<Load>),
     Survey(Option<Survey>),
     Sampled,

@@ -53,7 +53,8 @@ impl fmt::Display for Written {
 }
 
 fn lines_of(output: &[u8]) -> Vec<String> {
-    let text = String::from_utf8_lossy(output);
+    let output = anstream::adapter::strip_bytes(output).into_vec();
+    let text = String::from_utf8_lossy(&output);
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     lines.map(String::from).collect()
 }

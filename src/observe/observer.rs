@@ -13,7 +13,10 @@ use super::{
         rivals,
     },
     pinned::Pinned,
-    ready::{knocks::Knocks, service::Service},
+    ready::{
+        knocks::{self, Knocks},
+        service::Service,
+    },
     select::{self, Selected, final_look::final_look, resolve::resolve, service},
     track::{descent::Descent, look, statuses::statuses},
 };
@@ -133,6 +136,9 @@ impl Observer {
             Task::PlanOverlap => Finding::OverlapPlan(overlap::plan(context)?),
             Task::ListenersOf(side, pids) => {
                 Finding::ListenersOf(side, listeners_of(reader, &pids))
+            }
+            Task::AnyAccepts(listeners) => {
+                Finding::AnyAccepts(knocks::any_accepts(reader, &listeners))
             }
             Task::Load { shared } => Finding::Load(requests::load(context, &shared)),
             Task::Survey => Finding::Survey(requests::survey(context, &mut self.watch)),

@@ -20,6 +20,7 @@ mod portable;
 mod probe;
 #[cfg(any(target_os = "macos", test))]
 mod procargs;
+mod program;
 mod raw;
 mod reader;
 mod scripts;

@@ -58,6 +58,20 @@ pub const DATA_STORES: &[&str] = &[
     "valkey-server",
 ];
 
+/// Those of SQL Server, Oracle, ZooKeeper, etcd, MySQL, NATS, PostgreSQL, AMQP, Redis, Cassandra, Kafka,
+/// Elasticsearch, memcached and MongoDB. What listens there is no proxy of a service.
+pub const DATABASE_PORTS: &[u16] = &[
+    1433, 1521, 2181, 2379, 3306, 4222, 5432, 5672, 6379, 9042, 9092, 9200, 11211, 27017,
+];
+
+/// How the paths of such programs' Unix sockets begin.
+pub const DATABASE_SOCKETS: &[&str] = &[
+    "/run/mysqld/",
+    "/run/redis/",
+    "/var/run/mysqld/",
+    "/var/run/postgresql/",
+];
+
 /// Parts of the paths of the Unix sockets that a runtime opens for its own tools or workers.
 pub const RUNTIME_SOCKETS: &[&str] = &[
     "/.java_pid",

@@ -84,6 +84,9 @@ impl Report<'_> {
                 "the process group has had {signal}{}",
                 next_in(countdown)
             )),
+            Notice::PutOff(check) => self.say(format!(
+                "{check} does not ask the service itself, so it comes once the new release has clients"
+            )),
             Notice::NotYet(cause) => self.detail(|| format!("not yet ready: {cause}")),
             Notice::OldReleaseGone => self.old_release_gone(),
             Notice::Launched => self.launched().unwrap_or_default(),

@@ -94,10 +94,10 @@ impl Report<'_> {
         if self.job.restart.overlap.has_gone_back() {
             let fate = match (
                 self.job.serving(),
-                self.job.restart.overlap.is_old_listening(),
+                self.job.restart.overlap.is_old_accepting(),
             ) {
                 (Some(_), Some(true)) => "still serves",
-                (Some(_), Some(false)) => "still runs, but has no port any more",
+                (Some(_), Some(false)) => "still runs, but has not accepted a connection",
                 (Some(_), None) => "still runs",
                 (None, _) if self.job.targets().any_live() => "has exited",
                 (None, _) => "has exited, so the service is down",

@@ -81,6 +81,6 @@ fn an_old_release_that_has_lost_its_port_is_not_said_to_serve() {
             (w.run("ss -Hltn").out.lines().count() == 1).then_some(())
         });
         kill(w.ready("new"), libc::SIGKILL);
-        job.finish().exits(10).says("has no port any more");
+        job.finish().exits(10).says("has not accepted a connection");
     });
 }

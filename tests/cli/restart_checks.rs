@@ -49,11 +49,33 @@ fn a_command_that_a_missed_release_answers_does_not_make_the_new_one_ready() {
                 .contains(&format!("asks shop ({old})"))
         );
 
-        // A worker may well be checked through another program.
+        // One that has failed at first does depend on the new release.
+        let check = "--ready-cmd 'busybox wget -qO- http://127.0.0.1:8080/ && test -e tried || ! touch tried'";
         w.restart(
             &format!("--name helper {check} --min-uptime 0 -- ./helper"),
             0,
         );
+    });
+}
+
+#[test]
+fn nor_does_one_that_goes_through_a_proxy_or_to_a_port_that_both_share() {
+    sandboxed(WGET, |w| {
+        w.start(&format!("{OLD} reuse"));
+        start_proxy(w);
+        for (port, words, cause) in [
+            (9090, "", "was there before it"),
+            (8080, "reuse web listen=127.0.0.1:8080", "shares 8080/tcp"),
+        ] {
+            let check = format!(
+                "--ready-cmd 'busybox wget -qO- http://127.0.0.1:{port}/' --ready-timeout 1.5"
+            );
+            let json = w.restart(
+                &format!("id=v{port} {check} -- ./shop id=v{port} {words}"),
+                10,
+            );
+            assert!(json.warning("not_ready").contains(cause), "{json:?}");
+        }
     });
 }
 
@@ -131,6 +153,36 @@ fn a_check_through_a_proxy_comes_once_the_clients_are_admitted() {
             w.restart(&format!("--name shop --overlap {bad}"), 10)["serving"],
             "old"
         );
+    });
+}
+
+#[test]
+fn a_command_that_asks_the_service_and_then_a_proxy_does_not_wait_at_the_gate() {
+    sandboxed(WGET, |w| {
+        w.start(OLD);
+        start_proxy(w);
+        let [direct, proxied] =
+            [8080, 9090].map(|port| format!("busybox wget -qO- http://127.0.0.1:{port}/"));
+        let options =
+            format!("--ready-cmd '{direct} && {proxied}' --hook-timeout 1h --ready-timeout 1h");
+        let job = w.spawn_restart(&format!(
+            "--name shop --hold-connections {options} -- {NEW}"
+        ));
+        job.finish()
+            .exits(0)
+            .says("comes once the new release has clients");
+    });
+}
+
+#[test]
+fn a_command_that_asks_a_database_is_not_put_off() {
+    sandboxed(WGET, |w| {
+        w.start(OLD);
+        let check = "--ready-cmd 'busybox nc 127.0.0.1 5432' --ready-timeout 1.5";
+        let (_, reached) = during(2, a_client, || {
+            w.restart(&format!("--name shop --overlap {check} -- {NEW}"), 10)
+        });
+        assert!(reached.iter().all(|id| id.as_deref() == Some("old")));
     });
 }
 
@@ -225,6 +277,48 @@ fn a_release_that_stops_accepting_during_its_minimum_uptime_is_not_ready() {
         job.finish()
             .exits(10)
             .says("no longer accepts connections on 8080/tcp");
+    });
+}
+
+#[test]
+fn a_release_that_hangs_is_not_waited_for_long_while_the_clients_can_go_back() {
+    sandboxed(&[], |w| {
+        w.start(OLD);
+        let check = "--ready-cmd 'test -e passed && sleep 600; touch passed' --hook-timeout 1h";
+        let job = w.spawn_restart(&format!("--name shop --overlap {check} -- {NEW}"));
+        job.finish()
+            .exits(10)
+            .says("has not answered within")
+            .says("still serves");
+    });
+}
+
+#[test]
+fn a_crash_loop_below_a_script_is_not_ready() {
+    sandboxed(&[], |w| {
+        w.script("loop.sh", &format!("while :; do {NEW}; done"));
+        let job = w.spawn_restart(
+            "--name shop --ready 8080 --ready-cmd 'echo >>passed' --min-uptime 1h -- ./loop.sh",
+        );
+        for crash in 1..=2 {
+            let new = w.nth_ready("new", crash);
+            w.write("passed", "");
+            w.wait_for("passed", "\n\n");
+            kill(new, libc::SIGKILL);
+        }
+        job.finish().exits(10).says("crash loop");
+    });
+}
+
+#[test]
+fn a_narrower_address_after_a_hold_gets_a_warning() {
+    sandboxed(&[Root], |w| {
+        w.start("./shop web listen=0.0.0.0:8080");
+        let json = w.restart(
+            &format!("--name shop --hold-connections --min-uptime 0 -- {NEW}"),
+            0,
+        );
+        assert!(json.warning("not_listening").contains("0.0.0.0:8080"));
     });
 }
 

@@ -66,13 +66,59 @@ fn one_that_ignores_the_signal_is_killed_before_the_start() {
 }
 
 #[test]
-fn one_that_is_leaving_gets_no_second_signal() {
+fn one_that_has_had_a_signal_gets_no_second_one() {
     sandboxed(&[Root], |w| {
-        w.script("start", &format!("{SHOP} unlisten drain=1500; exit"));
-        start_supervisord(w, "[program:orders]\ncommand=./start\nstopasgroup=true");
-        let old = w.ready("shop");
+        let shop = |id: &str| format!("./shop id={id} drain=1500");
+        w.script("grouped", &format!("{}; exit", shop("grouped")));
+        w.script(
+            "trapped",
+            &format!("trap 'kill $!' TERM; {} & wait", shop("trapped")),
+        );
+        w.write(
+            "conf.d/grouped.conf",
+            "[program:grouped]\ncommand=./grouped\nstopasgroup=true",
+        );
+        start_supervisord(
+            w,
+            "[include]\nfiles=conf.d/*.conf\n[program:trapped]\ncommand=./trapped",
+        );
+        for name in ["grouped", "trapped"] {
+            let old = w.ready(name);
+            let json = w.json(&format!("restart --service {name} --min-uptime 0"), 0);
+            assert!(json.signals(old).is_empty() && w.drained(name), "{name}");
+        }
+    });
+}
+
+#[test]
+fn nor_does_one_that_has_closed_its_port() {
+    sandboxed(&[Root], |w| {
+        w.script(
+            "orders/run",
+            &format!("cd ..; {SHOP} unlisten drain=1500 & echo $! >pid; wait"),
+        );
+        w.script(
+            "orders/control/t",
+            "kill $(cat ../pid); until test -z \"$(ss -Hltn)\"; do sleep 0.01; done; exit 1",
+        );
+        let old = w.start("runsv orders");
         let json = w.json("restart --service orders --min-uptime 0", 0);
         assert!(json.signals(old).is_empty() && w.drained("shop"));
+    });
+}
+
+#[test]
+fn one_that_the_managers_own_stop_has_left_is_not_passed_over() {
+    sandboxed(&[Root], |w| {
+        w.script("start", &format!("{SHOP}; exit"));
+        start_supervisord(w, "[program:orders]\ncommand=./start");
+        let orphan = w.ready("shop");
+        w.run("supervisorctl stop orders").exits(0);
+        w.json("restart --service orders", 7);
+        let json = w.json("stop --service orders --ok absent", 7);
+        w.run(json.error().rsplit_once("with ").unwrap().1).exits(0);
+        assert!(!alive(orphan));
+        w.json("restart --service orders --ready 8080 --min-uptime 0", 0);
     });
 }
 

@@ -83,6 +83,14 @@ fn a_cluster_of_pm2() {
                 kills: true,
             },
         );
+
+        w.write(
+            "orders.js",
+            "console.log('no database'); setInterval(() => {}, 1000)",
+        );
+        w.run("gracestop restart --service orders --ready-timeout 3")
+            .exits(10)
+            .says("| no database");
     });
 }
 

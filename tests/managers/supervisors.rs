@@ -67,6 +67,12 @@ fn a_service_of_runit() {
             },
         );
 
+        w.chmod("orders/run", 0o644);
+        assert!(
+            w.json("restart --service orders", 7)
+                .error()
+                .contains("cannot be run")
+        );
         std::fs::remove_file(w.path("orders/run")).unwrap();
         assert!(
             w.json("restart --service ./orders/", 7)

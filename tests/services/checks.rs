@@ -100,3 +100,34 @@ fn a_check_through_nginx() {
         assert_eq!(loss.lost, 0);
     });
 }
+
+/// Each of nginx's idle connections would take the check to the old release.
+#[test]
+fn a_check_through_the_kept_connections_of_nginx() {
+    sandboxed(&[Root], |w| {
+        let upstream = "upstream shop { server 127.0.0.1:8080; keepalive 16; }";
+        let site = "server { listen 127.0.0.1:80; location / {
+            proxy_pass http://shop; proxy_http_version 1.1; proxy_set_header Connection ''; } }";
+        nginx::install(w, upstream, site);
+        nginx::start_nginx(w);
+        let old = w.start("./shop id=old web listen=127.0.0.1:8080");
+        let pool = [(); 8].map(|()| http::slow_request(w, "127.0.0.1:80", "/slow"));
+        w.open_gate();
+        pool.into_iter()
+            .for_each(|mut client| assert!(client.is_answered()));
+
+        let restart = "--name shop --overlap --ready http://127.0.0.1/ --min-uptime 0";
+        let new = "./shop id=new web listen=127.0.0.1:8080";
+        assert_eq!(
+            w.restart(&format!("{restart} -- {new} unavailable"), 10)["serving"],
+            "old"
+        );
+        w.assert_untouched(old);
+
+        // With no drain, nothing tells nginx to close them.
+        w.run("curl -s --parallel http://127.0.0.1/work?[1-20]")
+            .exits(0);
+        w.restart(&format!("{restart} --drain 0 -- {new}"), 0)
+            .warning("unsure_check");
+    });
+}

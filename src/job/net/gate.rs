@@ -127,9 +127,12 @@ impl Gatekeeper {
     }
 
     /// For when the new release is ready, and the gate is about to lift.
-    pub fn warn_of_closed_ports(&self, out: &mut Outbox) {
-        let is_missed = |place: &&Socket| !self.plan.unused.contains(&place.port);
-        for place in self.closed.iter().filter(is_missed).map(Socket::endpoint) {
+    pub fn warn_of_closed_ports(&self, listeners: &[Socket], out: &mut Outbox) {
+        let is_missed = |place: &&Socket| {
+            !self.plan.unused.contains(&place.port) && !listeners.iter().any(|it| it.covers(place))
+        };
+        let held = if self.holds() { self.places() } else { &[] };
+        for place in held.iter().filter(is_missed).map(Socket::endpoint) {
             let message = format!(
                 "nothing listens on {place} yet, and its connections are no longer held; \
                  to wait for it, add --ready {place}"

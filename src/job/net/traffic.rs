@@ -42,6 +42,11 @@ impl Traffic {
         self.server.is_some()
     }
 
+    /// By the latest survey.
+    pub fn open_connections(&self) -> usize {
+        self.survey.map_or(0, |it| it.in_flight + it.idle)
+    }
+
     /// The target that the requests are put down to.
     pub fn server(&self, targets: &Targets) -> Option<TargetId> {
         let server = self.server?;

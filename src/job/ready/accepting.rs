@@ -2,7 +2,7 @@
 
 use crate::{
     job::outbox::Outbox,
-    model::{Fact, Fault, Protocol, Socket},
+    model::{Fact, Fault, Port, Protocol, Socket},
 };
 use std::{
     collections::{HashMap, HashSet},
@@ -27,6 +27,10 @@ pub struct Accepting {
 impl Accepting {
     pub fn has_accepted(&self, listener: &Socket) -> bool {
         self.accepted.contains(listener)
+    }
+
+    pub fn has_accepted_on(&self, port: Port) -> bool {
+        self.accepted.iter().any(|listener| listener.port == port)
     }
 
     pub fn is_due(&self, listener: &Socket) -> bool {

@@ -6,14 +6,15 @@
 use crate::{
     job::{
         outbox::Outbox,
-        protocol::{Effect, Request},
+        protocol::{Effect, Notice, Request},
         stop::hooks,
     },
     model::{
-        Callee, Check, Escaped, Exit, Fetch, Passage, Pid, Script, ScriptRole, duration::FOREVER,
+        Check, Escaped, Exit, Fetch, Passage, Pid, Script, ScriptRole,
+        duration::{self, FOREVER},
     },
 };
-use std::{io, time::Duration};
+use std::{collections::BTreeSet, io, time::Duration};
 
 /// The pause after a failed check grows with the wait, between these two.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
@@ -28,6 +29,8 @@ pub struct Round {
     pub roots: Vec<Pid>,
     pub passage: Option<Passage>,
     pub clients: Clients,
+    /// For each check, in the place of `--hook-timeout`.
+    pub timeout: Option<Duration>,
 }
 
 /// Where the clients are during a round.
@@ -40,13 +43,11 @@ pub enum Clients {
 }
 
 /// What the check that runs has connected to so far.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Calls {
-    #[default]
-    None,
-    /// With the time of the first.
-    OnlyOthers(Duration),
-    Service,
+#[derive(Default)]
+struct Calls {
+    has_the_service: bool,
+    /// Since when its latest connections have been to something else.
+    detour: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -62,6 +63,8 @@ pub struct Checks {
     calls: Calls,
     /// Whether the latest round has put a check off.
     has_put_off: bool,
+    /// Those that any round has put off.
+    indirect: BTreeSet<usize>,
     /// Once that has ended.
     result: Option<Result<(), Failure>>,
     /// The last failure of a check that has not passed since, with its index.
@@ -110,6 +113,10 @@ impl Checks {
         self.has_put_off
     }
 
+    pub fn any_indirect(&self) -> bool {
+        !self.indirect.is_empty()
+    }
+
     /// False if there is no check.
     pub fn begin_round(&mut self, round: Round, out: &mut Outbox) -> bool {
         self.round = round;
@@ -124,13 +131,13 @@ impl Checks {
             return false;
         };
         self.index = index;
-        self.calls = Calls::None;
+        self.calls = Calls::default();
         self.ends = FOREVER;
         let passage = self.round.passage.clone();
         match check {
             Check::Url(url) => out.emit(Effect::Fetch(Fetch {
                 url: url.text,
-                timeout: self.timeout,
+                timeout: self.timeout(),
                 only_at: match self.round.clients {
                     Clients::Admitted => None,
                     Clients::Held | Clients::WithOldRelease => passage.map(|it| it.places),
@@ -143,7 +150,7 @@ impl Checks {
                     pids: self.round.roots.clone(),
                     passage,
                 }));
-                self.ends = out.now() + self.timeout;
+                self.ends = out.now() + self.timeout();
             }
             Check::Log(text) => out.ask(Request::SearchLog(text)),
         }
@@ -153,8 +160,7 @@ impl Checks {
     /// Once the round is over: whether every check has passed, or was put off.
     pub fn poll(&mut self, out: &mut Outbox) -> Option<bool> {
         if self.result.is_none() && out.poll_deadline(self.deadline()) {
-            let failure = hooks::kill_script(self.timeout, out);
-            self.note_result(Err(failure.into()), out);
+            self.kill_command(out);
         }
         if let Err(failure) = self.result.take_if(|_| out.is_idle())? {
             self.failure = Some((self.index, failure));
@@ -168,26 +174,42 @@ impl Checks {
         Some(true)
     }
 
+    fn timeout(&self) -> Duration {
+        self.round.timeout.unwrap_or(FOREVER).min(self.timeout)
+    }
+
     fn deadline(&self) -> Duration {
-        match (self.round.clients, self.calls) {
-            (Clients::Held, Calls::OnlyOthers(since)) => self.ends.min(since + TIME_FOR_A_DETOUR),
+        match (self.round.clients, self.calls.detour) {
+            (Clients::Held, Some(since)) => self.ends.min(since + TIME_FOR_A_DETOUR),
             _ => self.ends,
         }
     }
 
-    pub fn note_call(&mut self, callee: Callee, out: &Outbox) {
-        if callee == Callee::Service {
-            self.calls = Calls::Service;
-        } else if self.calls == Calls::None {
-            self.calls = Calls::OnlyOthers(out.now());
+    fn kill_command(&mut self, out: &mut Outbox) {
+        let mut cause = hooks::kill_script(self.timeout, out);
+        if self.round.clients == Clients::Held && self.calls.detour.is_some() {
+            return self.put_off(out);
+        }
+        if self.timeout() < self.timeout {
+            cause = format!("has not answered within {}", duration::show(self.timeout()));
+        }
+        self.note_result(Err(cause.into()), out);
+    }
+
+    pub fn note_call(&mut self, is_the_service: bool, out: &Outbox) {
+        if is_the_service {
+            self.calls.has_the_service = true;
+            self.calls.detour = None;
+        } else {
+            self.calls.detour.get_or_insert(out.now());
         }
     }
 
-    pub fn note_fetched(&mut self, answer: Result<Option<u16>, String>, out: &Outbox) {
+    pub fn note_fetched(&mut self, answer: Result<Option<u16>, String>, out: &mut Outbox) {
         let is_good =
             |status| matches!(&self.list[self.index], Check::Url(url) if url.statuses.has(status));
         let cause = match answer {
-            Ok(None) => return self.put_off(),
+            Ok(None) => return self.put_off(out),
             Ok(Some(status)) if is_good(status) => return self.note_result(Ok(()), out),
             Ok(Some(status @ 300..=399)) => {
                 format!("answered {status}, and no redirect is followed")
@@ -198,12 +220,15 @@ impl Checks {
         self.note_result(Err(cause.into()), out);
     }
 
-    fn put_off(&mut self) {
+    fn put_off(&mut self, out: &mut Outbox) {
+        if self.indirect.insert(self.index) {
+            out.announce(Notice::PutOff(self.name()));
+        }
         self.has_put_off = true;
         self.result = Some(Ok(()));
     }
 
-    pub fn note_log_search(&mut self, is_found: io::Result<bool>, out: &Outbox) {
+    pub fn note_log_search(&mut self, is_found: io::Result<bool>, out: &mut Outbox) {
         let cause = match is_found {
             Ok(true) => return self.note_result(Ok(()), out),
             Ok(false) => "has not found its text among the new lines of the log".into(),
@@ -212,17 +237,16 @@ impl Checks {
         self.note_result(Err(Failure::from(cause)), out);
     }
 
-    pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &Outbox) {
+    pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &mut Outbox) {
         let failure = hooks::failure_of(exit).map(|cause| Failure { cause, output });
         self.note_result(failure.map_or(Ok(()), Err), out);
     }
 
     /// The cause of a failure completes the name of the check.
-    fn note_result(&mut self, mut result: Result<(), Failure>, out: &Outbox) {
-        let is_command = matches!(self.list[self.index], Check::Command(_));
-        let has_missed_it = is_command && matches!(self.calls, Calls::OnlyOthers(_));
+    fn note_result(&mut self, mut result: Result<(), Failure>, out: &mut Outbox) {
+        let has_missed_it = self.calls.detour.is_some() && !self.calls.has_the_service;
         if has_missed_it && self.round.clients != Clients::Admitted {
-            return self.put_off();
+            return self.put_off(out);
         }
         if let Err(failure) = &mut result {
             failure.cause = format!("{} {}", self.name(), failure.cause);
@@ -261,7 +285,7 @@ mod tests {
     }
 
     fn end(checks: &mut Checks, status: u8) -> Option<bool> {
-        checks.note_script_end(Ok(Exit::Code(status)), Vec::new(), &at(0));
+        checks.note_script_end(Ok(Exit::Code(status)), Vec::new(), &mut at(0));
         checks.poll(&mut at(0))
     }
 

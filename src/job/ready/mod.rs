@@ -19,7 +19,7 @@ use super::{
 use crate::model::{
     Callee, Exit, Fact, Plan, Port, Problem, Query, ServiceLook, Socket, Task, duration, name_some,
 };
-use checks::{Checks, Failure};
+use checks::{Checks, Failure, Round};
 use reads::Reads;
 use service::{Release, Service};
 use soak::Soak;
@@ -39,6 +39,7 @@ pub struct Ready {
     /// How long it took at first, once it is being checked a second time.
     first_time: Option<Duration>,
     began: Duration,
+    round_began: Duration,
     last_told: String,
     end: Option<Result<Duration, Failure>>,
 }
@@ -135,9 +136,10 @@ impl Ready {
         self.soak.as_ref().is_some_and(|soak| soak.is_stale(now))
     }
 
-    pub fn check_again(&mut self, out: &Outbox) {
+    /// So many rounds have to pass, one right after another.
+    pub fn check_again(&mut self, rounds: usize) {
         if let Some(soak) = &mut self.soak {
-            soak.extend(out.now());
+            soak.demand(rounds);
             self.end = None;
             self.phase = Phase::Steadying;
         }
@@ -177,6 +179,11 @@ impl Ready {
             return is_final.then(|| self.start_post_mortem(cause, out));
         }
 
+        if self.soak.as_ref().is_some_and(Soak::is_looping) {
+            let cause = String::from("it has closed its port twice, as in a crash loop");
+            return Some(self.give_up_in_soak(cause.into(), out));
+        }
+
         self.tell_what_is_missing(out);
         let next = match self.phase {
             // A look must not run while a command starts, or it could take that for the service.
@@ -206,12 +213,24 @@ impl Ready {
     }
 
     fn begin_round(&mut self, out: &mut Outbox) -> Phase {
-        if self.checks.begin_round(self.service.round(), out) {
+        self.round_began = out.now();
+        let round = Round {
+            timeout: self.patience(),
+            ..self.service.round()
+        };
+        if self.checks.begin_round(round, out) {
             return Phase::Checking;
         }
         // Without a check, the look that has shown the ports is enough, unless there are two releases.
         self.reads.is_look_wanted |= self.service.is_beside_the_old();
         Phase::Confirming
+    }
+
+    /// While the clients could go back to the old release, a new one that hangs is not waited for long.
+    fn patience(&self) -> Option<Duration> {
+        let soak = self.soak.as_ref()?;
+        let can_go_back = self.service.is_beside_the_old() && self.first_time.is_none();
+        can_go_back.then(|| soak.patience())
     }
 
     fn await_knocks(&mut self, ends: Duration, out: &mut Outbox) -> Option<Phase> {
@@ -229,6 +248,7 @@ impl Ready {
 
     fn go_on_with_round(&mut self, out: &mut Outbox) -> Option<Phase> {
         if !self.checks.poll(out)? {
+            self.service.note_failed_check();
             return Some(self.fail_round(self.checks.last_failure()?, out));
         }
         self.reads.is_look_wanted = true;
@@ -244,21 +264,29 @@ impl Ready {
         let is_whole = !self.checks.has_put_off() && self.service.unfinished_start().is_none();
         match &mut self.soak {
             None if !is_whole => return Phase::Waiting,
-            None => self.soak = Some(Soak::new(out.now(), self.service.readiness().min_uptime)),
+            None => {
+                let length = self.service.readiness().min_uptime;
+                self.soak = Some(Soak::new(self.round_began, out.now(), length));
+            }
             Some(soak) if is_whole => soak.note_pass(),
             Some(_) => {}
         }
         Phase::Steadying
     }
 
-    fn fail_round(&mut self, mut failure: Failure, out: &mut Outbox) -> Phase {
+    fn fail_round(&mut self, failure: Failure, out: &mut Outbox) -> Phase {
         let Some(soak) = &mut self.soak else {
             return Phase::Waiting;
         };
         if !soak.note_failure() {
             return Phase::Steadying;
         }
-        let time = duration::show(out.now() - soak.since());
+        self.give_up_in_soak(failure, out)
+    }
+
+    fn give_up_in_soak(&mut self, mut failure: Failure, out: &mut Outbox) -> Phase {
+        let since = self.soak.as_ref().map_or(out.now(), Soak::since);
+        let time = duration::show(out.now() - since);
         failure.cause = format!("{time} after its checks had held, {}", failure.cause);
         self.give_up(failure, out);
         Phase::Over
@@ -267,11 +295,13 @@ impl Ready {
     /// It must have stayed ready long enough, and the pid file and the warnings about the gate and the
     /// selectors must be right by now.
     fn steady(&mut self, out: &mut Outbox) -> Option<Phase> {
+        let timeout = self.service.readiness().check_timeout;
+        let timeout = self.patience().map_or(timeout, |it| it.min(timeout));
         let soak = self.soak.as_mut()?;
         if !soak.is_over() || !self.service.has_its_ports() {
             return soak.poll_round(out).then(|| {
                 self.service.accepting.ask_again();
-                Phase::Knocking(out.now() + self.service.readiness().check_timeout)
+                Phase::Knocking(out.now() + timeout)
             });
         }
         let since = soak.since();
@@ -349,6 +379,13 @@ impl Ready {
         self.reads.end_listing(out);
         match listeners {
             Ok(listeners) if !self.service.has_seen(&listeners) => {
+                if let Some(soak) = self
+                    .soak
+                    .as_mut()
+                    .filter(|_| self.service.has_lost_a_port(&listeners))
+                {
+                    soak.note_lost_port();
+                }
                 self.service.note_listeners(listeners);
                 self.reads.is_look_wanted = true;
                 self.checks.retry_now();
@@ -367,15 +404,17 @@ impl Ready {
         self.service.accepting.note(answers, self.reads.began, out);
     }
 
-    pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &Outbox) {
+    pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &mut Outbox) {
         if self.phase == Phase::Checking {
             self.checks.note_script_end(exit, output, out);
         }
     }
 
     pub fn note_call(&mut self, callee: Callee, out: &Outbox) {
-        if self.phase == Phase::Checking {
-            self.checks.note_call(callee, out);
+        // Before a database, though, a proxy may well have the usual port.
+        let is_unrelated = callee == Callee::Database && !self.service.is_a_data_store();
+        if self.phase == Phase::Checking && !is_unrelated {
+            self.checks.note_call(callee == Callee::Service, out);
             self.service.note_call(callee);
         }
     }

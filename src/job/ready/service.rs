@@ -9,9 +9,10 @@ use super::{
 use crate::{
     job::outbox::Outbox,
     model::{
-        Callee, Exit, Managed, Member, Outcome, Passage, Pid, Port, PortState, Problem, Process,
-        Readiness, ServiceLook, Side, Socket, Spared,
+        Callee, Endpoint, Exit, Managed, Member, Outcome, Passage, Pid, Port, PortState, Problem,
+        Process, Readiness, ServiceLook, Side, Socket, Spared,
     },
+    programs::kinds::DATA_STORES,
 };
 use std::{
     collections::{BTreeSet, HashSet},
@@ -30,6 +31,8 @@ const TIME_TO_BIND: Duration = Duration::from_secs(3);
 /// The service that a restart has started.
 pub struct Release {
     pub starter: Starter,
+    /// False if there was nothing to stop.
+    pub has_an_old_one: bool,
     pub old_listeners: Vec<Socket>,
     pub guard: Guard,
     pub writes_pidfile: bool,
@@ -65,6 +68,8 @@ pub struct Service {
     /// Something of it has been seen, so that it has exited once nothing is left.
     was_seen: bool,
     has_listened: bool,
+    /// A check has failed, so that it does depend on this release.
+    has_failed_a_check: bool,
     empty_looks: usize,
 }
 
@@ -82,6 +87,14 @@ impl Service {
     pub fn expect(&mut self, release: Release) {
         let readiness = &mut self.readiness;
         let guard = &release.guard;
+        match &release.starter {
+            Starter::Manager(service) if readiness.has_no_check() && release.has_an_old_one => {
+                readiness
+                    .ports
+                    .extend(service.ports_of_manager.iter().copied().map(Endpoint::from));
+            }
+            _ => {}
+        }
         self.given_ports = readiness.ports.len();
         let of_checks = Vec::from_iter(readiness.all_ports().filter(|&port| guard.has(port)));
         for &port in guard.required.iter().chain(&of_checks) {
@@ -163,6 +176,7 @@ impl Service {
             roots: self.roots(),
             passage: self.passage(),
             clients: self.clients(),
+            timeout: None,
         }
     }
 
@@ -327,10 +341,8 @@ impl Service {
             return Some(reasons.into_iter().next().unwrap_or_else(no_port));
         }
 
-        if let Some(twin) = look.twin.as_ref().filter(|_| look.listeners.is_empty()) {
-            return Some(format!(
-                "it listens on no port, and --ready-cmd asks {twin}, which the selectors have missed"
-            ));
+        if let Some(reason) = self.why_another_may_answer(look) {
+            return Some(reason);
         }
 
         let is_checked = |old: &Socket| self.readiness.ports.iter().any(|&it| old.serves(it));
@@ -348,6 +360,47 @@ impl Service {
             }
             PortState::Unread(it) | PortState::Unknowable(it) => Some(it.note.message.clone()),
         })
+    }
+
+    /// With nothing to stop, the selectors may have missed the old release. A command that asks a port
+    /// would then hold, at once and whatever becomes of the new one.
+    fn why_another_may_answer(&self, look: &ServiceLook) -> Option<String> {
+        let (port, other) = look.callee.as_ref()?;
+        if look.listeners.iter().any(|own| own.port == *port) {
+            return Some(format!(
+                "it shares {port} with {other}, which the selectors have missed"
+            ));
+        }
+        (look.listeners.is_empty() && !self.has_failed_a_check).then(|| {
+            format!(
+                "it listens on no port, and --ready-cmd asks {other}, which was there before it"
+            )
+        })
+    }
+
+    pub fn note_failed_check(&mut self) {
+        self.has_failed_a_check = true;
+    }
+
+    pub fn is_a_data_store(&self) -> bool {
+        self.members()
+            .iter()
+            .any(|it| it.process.is_one_of(DATA_STORES))
+    }
+
+    /// Whether all the listeners that it had on some port are missing from these.
+    pub fn has_lost_a_port(&self, open: &[Socket]) -> bool {
+        let mut earlier = self.listeners().to_vec();
+        earlier.retain(|it| !self.readiness.ignored.contains(it));
+        let is_kept = |port: Port| {
+            earlier
+                .iter()
+                .any(|it| it.port == port && open.contains(it))
+        };
+        let is_its_own = |port: Port| self.accepting.has_accepted_on(port);
+        earlier
+            .iter()
+            .any(|it| is_its_own(it.port) && !is_kept(it.port))
     }
 
     /// What its manager has yet to do. Clients do not wait for that.
@@ -478,10 +531,11 @@ impl Service {
             return;
         };
         let readiness = &mut self.readiness;
-        if readiness.ports.is_empty() && !readiness.called_ports.contains(&port.into()) {
+        require_a_port(readiness, release);
+        let is_unvouched = readiness.ports.is_empty() && !release.has_an_old_one;
+        if is_unvouched && !readiness.called_ports.contains(&port.into()) {
             readiness.called_ports.push(port.into());
             readiness.lists_listeners = true;
-            require_a_port(readiness, release);
         }
     }
 
@@ -565,6 +619,7 @@ mod tests {
         let mut service = Service::new(Readiness::default(), true);
         service.expect(Release {
             starter: Starter::Command(pid(200), "start.sh (200)".into()),
+            has_an_old_one: true,
             old_listeners: vec![listener(80)],
             guard: Guard::default(),
             writes_pidfile: false,

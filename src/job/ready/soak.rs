@@ -4,27 +4,38 @@ use crate::job::outbox::Outbox;
 use std::time::Duration;
 
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
-const FAILURES_IN_A_ROW: usize = 2;
+/// A check gets this long, or so many times as long as the first round that passed took.
+const LEAST_PATIENCE: Duration = Duration::from_secs(5);
+const SLOWDOWN: u32 = 4;
 
 pub struct Soak {
     /// When the checks first held.
     since: Duration,
     /// A round that begins at this time or later has to pass.
     ends: Duration,
+    patience: Duration,
     /// When the latest round began, and when the latest one that has passed did.
     last_round: Duration,
     last_pass: Duration,
+    /// So many more have to pass, with no pause between them.
+    demanded: usize,
+    /// One of each is passed over.
     failures: usize,
+    lost_ports: usize,
 }
 
 impl Soak {
-    pub fn new(now: Duration, length: Duration) -> Soak {
+    /// For when a round that `began` at that time has just passed.
+    pub fn new(began: Duration, now: Duration, length: Duration) -> Soak {
         Soak {
             since: now,
             ends: now.saturating_add(length),
+            patience: LEAST_PATIENCE.max((now - began) * SLOWDOWN),
             last_round: now,
             last_pass: now,
+            demanded: 0,
             failures: 0,
+            lost_ports: 0,
         }
     }
 
@@ -32,8 +43,12 @@ impl Soak {
         self.since
     }
 
+    pub fn patience(&self) -> Duration {
+        self.patience
+    }
+
     pub fn is_over(&self) -> bool {
-        self.last_pass >= self.ends && self.failures == 0
+        self.last_pass >= self.ends && self.demanded == 0 && self.failures == 0
     }
 
     /// Whether a round that began now would have more to say than the last one.
@@ -41,15 +56,21 @@ impl Soak {
         now > self.last_pass + PAUSE_BETWEEN_ROUNDS
     }
 
-    /// Another round has to pass.
-    pub fn extend(&mut self, now: Duration) {
-        self.ends = now;
+    /// A script may start a server again so quickly that every round passes.
+    pub fn is_looping(&self) -> bool {
+        self.lost_ports > 1
+    }
+
+    pub fn demand(&mut self, rounds: usize) {
+        self.demanded = rounds;
     }
 
     /// True if one is to begin now.
     pub fn poll_round(&mut self, out: &mut Outbox) -> bool {
         let mut due = self.last_round + PAUSE_BETWEEN_ROUNDS;
-        if self.last_round < self.ends {
+        if self.demanded > 0 && self.failures == 0 {
+            due = out.now();
+        } else if self.last_round < self.ends {
             due = due.min(self.ends);
         }
         let is_due = out.poll_deadline(due) && out.is_idle();
@@ -61,12 +82,19 @@ impl Soak {
 
     pub fn note_pass(&mut self) {
         self.last_pass = self.last_round;
+        self.demanded = self.demanded.saturating_sub(1);
         self.failures = 0;
     }
 
     /// True if the release is to be given up.
     pub fn note_failure(&mut self) -> bool {
+        // It may have been the only one of them to reach the new release.
+        self.demanded += usize::from(self.demanded > 0);
         self.failures += 1;
-        self.failures >= FAILURES_IN_A_ROW
+        self.failures > 1
+    }
+
+    pub fn note_lost_port(&mut self) {
+        self.lost_ports += 1;
     }
 }

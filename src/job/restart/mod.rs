@@ -124,6 +124,7 @@ impl Restart {
         };
         Some(Release {
             starter,
+            has_an_old_one: !tracker.targets().is_empty(),
             old_listeners: tracker.listeners().to_vec(),
             guard,
             writes_pidfile: self.writes_pidfile(),

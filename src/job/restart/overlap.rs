@@ -12,6 +12,8 @@ use crate::{
     },
 };
 
+const MOST_ROUNDS: usize = 200;
+
 #[derive(Default)]
 pub struct Overlap {
     /// `None` without `--overlap`, and with no old release.
@@ -26,8 +28,8 @@ pub struct Overlap {
     stray_binds: Vec<Socket>,
     /// Where each side listens, as last seen.
     listeners: [Vec<Socket>; 2],
-    /// After going back, whether the old release has been seen to listen.
-    is_old_listening: Option<bool>,
+    /// After going back, whether the old release has been seen to accept a connection.
+    is_old_accepting: Option<bool>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -69,8 +71,8 @@ impl Overlap {
         matches!(self.stage, Stage::Beside | Stage::Asking)
     }
 
-    pub fn is_old_listening(&self) -> Option<bool> {
-        self.is_old_listening
+    pub fn is_old_accepting(&self) -> Option<bool> {
+        self.is_old_accepting
     }
 
     /// The way to the release that is being stopped. Nothing says that a new one still listens.
@@ -154,9 +156,29 @@ impl Overlap {
         out.read(Task::ListenersOf(Side::New, service.pids()));
     }
 
-    /// The first signal cannot be undone, so it does not rest on old checks. False if that has been seen to.
-    pub fn begin_recheck(&mut self) -> bool {
-        !std::mem::replace(&mut self.has_rechecked, true)
+    pub fn has_rechecked(&self) -> bool {
+        self.has_rechecked
+    }
+
+    /// Returns how many of the `rounds` are worth it. More than one are for the old release's kept connections.
+    pub fn begin_recheck(
+        &mut self,
+        rounds: usize,
+        ends_kept_connections: bool,
+        out: &mut Outbox,
+    ) -> usize {
+        self.has_rechecked = true;
+        let most = if ends_kept_connections {
+            MOST_ROUNDS
+        } else {
+            1
+        };
+        if rounds > most {
+            let message = "the old release still has kept connections, so it may have answered the check that goes \
+                           through a proxy; check the service's own port too";
+            out.warn(Note::new(Code::UnsureCheck, message));
+        }
+        rounds.min(most)
     }
 
     pub fn note_stop_cmd(&mut self) {
@@ -243,7 +265,8 @@ impl Overlap {
             return;
         };
         if self.has_gone_back() && self.old_listeners().count() > 0 {
-            self.is_old_listening = Some(listeners.iter().any(Socket::is_tcp));
+            let tcp = listeners.iter().copied().filter(Socket::is_tcp);
+            out.read(Task::AnyAccepts(tcp.collect()));
         }
         let mut lost = std::mem::replace(&mut self.listeners[side as usize], listeners);
         let left = &self.listeners[side as usize];
@@ -258,6 +281,10 @@ impl Overlap {
             );
             out.warn(Note::new(Code::SocketVanished, message));
         }
+    }
+
+    pub fn note_accepting(&mut self, is_accepting: bool) {
+        self.is_old_accepting = Some(is_accepting);
     }
 
     fn stop_tracing(&mut self, out: &mut Outbox) {

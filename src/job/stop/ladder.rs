@@ -18,7 +18,6 @@ use std::time::Duration;
 const LOOK_AFTER_SIGNAL: Duration = Duration::from_millis(100);
 /// About what a look costs for each target. Sooner than that, it would mostly read those that are exiting.
 const LOOK_COST: Duration = Duration::from_micros(300);
-const LONGEST_PAUSE_FOR_LEAVERS: Duration = Duration::from_secs(60);
 
 pub struct Ladder {
     schedule: Schedule,
@@ -45,22 +44,18 @@ impl Ladder {
         self.falls_back_on_term = true;
     }
 
-    /// For what a manager has left, after the step in which gracestop has only waited. What is
-    /// leaving has had a signal, and a second one could cut its work short, so that comes late.
-    pub fn add_own_signals(&mut self, mut wait: Duration, is_leaving: bool, kill_wait: Duration) {
-        if is_leaving {
-            let pause = (wait / 2).min(LONGEST_PAUSE_FOR_LEAVERS);
-            let signal = Signal::NONE;
-            self.schedule.steps.push(Step {
-                signal,
-                wait: pause,
-            });
-            if wait != FOREVER {
-                wait -= pause;
-            }
+    /// For what a manager has left, after the step in which gracestop has only waited. The `pause` before
+    /// TERM is a part of the `time`.
+    pub fn add_own_signals(&mut self, time: Duration, pause: Duration, kill_wait: Duration) {
+        // A share of forever is forever.
+        let step = |signal, wait| Step {
+            signal,
+            wait: if wait > FOREVER / 20 { FOREVER } else { wait },
+        };
+        if !pause.is_zero() {
+            self.schedule.steps.push(step(Signal::NONE, pause));
         }
-        let signal = Signal::TERM;
-        self.schedule.steps.push(Step { signal, wait });
+        self.schedule.steps.push(step(Signal::TERM, time - pause));
         self.schedule.kill = Some(kill_wait);
     }
 

@@ -13,7 +13,7 @@ use crate::{
         track::{Tracker, targets::Targets},
     },
     model::{
-        Action, Call, ClientCommand, Code, Exit, Managed, Note, Outcome, Plan, Query, Task,
+        Action, Call, ClientCommand, Code, Exit, Managed, Note, Outcome, Plan, Query, Signal, Task,
         Written, duration,
     },
 };
@@ -24,6 +24,8 @@ use std::{collections::VecDeque, io, sync::Arc, time::Duration};
 const TIME_FOR_LEFTOVERS: Duration = Duration::from_secs(2);
 /// A leftover that has had the manager's signal too gets this long to show that.
 const TIME_TO_REACT: Duration = Duration::from_millis(100);
+/// A script with a trap has probably passed the signal on, although its server still listens.
+const TIME_AFTER_A_TRAP: Duration = Duration::from_secs(10);
 const PAUSE_BETWEEN_QUESTIONS: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -42,8 +44,9 @@ pub struct Manager {
     leftovers: Leftovers,
     /// A restart has asked for a stop, and its start is still queued.
     owes_a_start: bool,
-    /// When the manager was last seen to run a stop step of the service's, and when to ask again.
+    /// When the manager was last seen to run a stop step of the service's.
     last_stop_step: Duration,
+    last_question: Duration,
     next_question: Duration,
 }
 
@@ -52,9 +55,9 @@ enum Leftovers {
     #[default]
     NotOurs,
     Expected,
-    /// They are being stopped. One that has closed its listeners is on its way out.
+    /// They are being stopped, and have perhaps been seen to listen still.
     Found {
-        is_leaving: bool,
+        is_listening: Option<bool>,
     },
 }
 
@@ -216,7 +219,7 @@ impl Manager {
         if !last_exit.is_some_and(|exit| out.poll_deadline(exit + TIME_TO_REACT)) {
             return false;
         }
-        self.leftovers = Leftovers::Found { is_leaving: false };
+        self.leftovers = Leftovers::Found { is_listening: None };
         if !tracker.listeners().is_empty() {
             out.read(Task::AnyOpen(tracker.listeners().to_vec()));
         }
@@ -224,12 +227,29 @@ impl Manager {
     }
 
     pub fn note_listening(&mut self, is_listening: bool) {
-        let is_leaving = !is_listening;
-        self.leftovers = Leftovers::Found { is_leaving };
+        let is_listening = Some(is_listening);
+        self.leftovers = Leftovers::Found { is_listening };
     }
 
-    pub fn are_leftovers_leaving(&self) -> bool {
-        self.leftovers == Leftovers::Found { is_leaving: true }
+    /// How much of this `time` the leftovers get before gracestop's signal. If they have had one, a
+    /// second could cut their work short.
+    pub fn pause_for_leftovers(&self, targets: &Targets, time: Duration) -> Duration {
+        let Leftovers::Found { is_listening } = self.leftovers else {
+            return Duration::ZERO;
+        };
+        let mut entries = self.service.iter().flat_map(|it| &it.entries);
+        let has_a_trap = targets
+            .roots()
+            .any(|(_, main)| main.process.is_shell() && main.handling.may_catch(Signal::TERM));
+        if is_listening == Some(false) || entries.any(|it| it.signals_group) {
+            time - time / 10
+        } else if has_a_trap && is_listening.is_none() {
+            time / 2
+        } else if has_a_trap {
+            TIME_AFTER_A_TRAP.min(time / 2)
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// Whether a restart is to go on without the targets that are left.
@@ -280,6 +300,7 @@ impl Manager {
             return;
         };
         if out.poll_deadline(self.next_question.max(asked_at + PAUSE_BETWEEN_QUESTIONS)) {
+            self.last_question = out.now();
             self.next_question = duration::FOREVER;
             out.read(Task::StopStep);
         }
@@ -288,7 +309,7 @@ impl Manager {
     pub fn note_stop_step(&mut self, is_running: bool, out: &Outbox) {
         self.next_question = out.now() + PAUSE_BETWEEN_QUESTIONS;
         if is_running {
-            self.last_stop_step = out.now();
+            self.last_stop_step = self.last_question;
         }
     }
 
@@ -304,13 +325,8 @@ impl Manager {
 /// Whether a main process only starts the real one, and gracestop could stop that.
 fn may_leave_a_server(targets: &Targets) -> bool {
     let mut mains = targets.roots().map(|(_, main)| &main.process);
-    let mut below = targets
-        .live()
-        .filter(|(_, it)| it.above.is_some())
-        .peekable();
-    mains.any(|main| main.is_wrapper())
-        && below.peek().is_some()
-        && below.all(|(_, it)| it.process.may_signal)
+    let mut below = targets.live().filter(|(_, it)| it.above.is_some());
+    mains.any(|main| main.is_wrapper()) && below.all(|(_, it)| it.process.may_signal)
 }
 
 /// `None` while one of them lives.

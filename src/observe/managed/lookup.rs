@@ -81,6 +81,7 @@ fn service_of(
         manager,
         name: name.into(),
         entries,
+        ports_of_manager: Vec::new(),
     }))
 }
 

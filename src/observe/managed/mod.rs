@@ -4,5 +4,6 @@ mod instances;
 pub mod lookup;
 pub mod output;
 mod questions;
+pub mod supervisord;
 
 pub use questions::{look_ahead, main_pids};

@@ -8,6 +8,7 @@ use crate::{
     os::System,
     programs::{clients::Services, managers::LOGGERS},
 };
+use anstream::adapter::strip_bytes;
 use std::{
     ffi::OsStr,
     os::unix::ffi::OsStrExt,
@@ -47,7 +48,7 @@ pub fn end_of(
             output.extend([written.stdout.trim_ascii(), b"\n", &written.stderr].concat());
         }
     }
-    output
+    strip_bytes(&output).into_vec()
 }
 
 /// For what the manager has kept itself.
@@ -71,6 +72,10 @@ fn questions(context: &Context, service: &Managed, age: Duration) -> Vec<Call> {
 
 /// runit and s6 keep nothing. A service writes to their logger, or to where they write themselves.
 fn all_files(context: &Context, service: &Managed, known: &[PathBuf]) -> Vec<PathBuf> {
+    // The workers of a cluster share the output of pm2's daemon, and write elsewhere.
+    if service.entries.iter().any(|entry| entry.has_no_listener) {
+        return Vec::new();
+    }
     let mut files = known.to_vec();
     if let Services::OneInItsDirectory = service.manager.client.services {
         if files.is_empty() {

@@ -6,7 +6,10 @@ use crate::{
         Call, Code, Exit, Fact, Fault, Instance, Managed, Note, Outcome, Pid, Problem, Written,
         duration::FOREVER,
     },
-    observe::context::{Context, ancestors},
+    observe::{
+        context::{Context, ancestors},
+        net::listeners::listeners_of,
+    },
     os::{Reader, System},
     programs::clients::{Entry, Services},
 };
@@ -39,6 +42,12 @@ pub fn look_ahead(reader: &Reader, service: &mut Managed) {
         let stdout = answer.map(|(_, written)| written.stdout);
         String::from_utf8_lossy(&stdout.unwrap_or_default()).into_owned()
     });
+    if service.entries.iter().any(|entry| entry.has_no_listener) {
+        let listeners = listeners_of(reader, &[manager.process.pid]).unwrap_or_default();
+        service
+            .ports_of_manager
+            .extend(listeners.iter().filter(|it| it.is_tcp()).map(|it| it.port));
+    }
 }
 
 pub fn main_pids(reader: &Reader, service: &Managed) -> Result<Vec<Pid>, Problem> {

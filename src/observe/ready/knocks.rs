@@ -5,7 +5,26 @@ use crate::{
     model::{Fact, Socket},
     os::{Knock, Reader},
 };
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
+
+const TIME_TO_ACCEPT: Duration = Duration::from_secs(2);
+
+/// It waits for that, so it is only for when nothing else is left to do.
+pub fn any_accepts(reader: &Reader, listeners: &[Socket]) -> bool {
+    let ends = reader.clock() + TIME_TO_ACCEPT;
+    let mut knocks = Knocks::default();
+    while !listeners.is_empty() && reader.clock() < ends {
+        if knocks
+            .poll(reader, listeners)
+            .iter()
+            .any(|(_, it)| *it == Ok(true))
+        {
+            return true;
+        }
+        reader.at_once(|system| system.sleep(Duration::from_millis(5)));
+    }
+    false
+}
 
 /// At most one connection for each listener, which waits until it is accepted.
 #[derive(Default)]

@@ -1,7 +1,7 @@
 //! The processes that are not the new release, and that bear on its checks all the same.
 
 use crate::{
-    model::{Managed, Pid, Process, Readiness, ServiceLook, Socket},
+    model::{Managed, Pid, Port, Process, Readiness, ServiceLook, Socket},
     observe::{
         context::{Context, ancestors},
         net::{listeners::listeners_on, owners::holders_of},
@@ -26,18 +26,19 @@ pub fn intruder(
     Some(outsiders(context, listeners, look).pop()?.process)
 }
 
-/// Another copy of the release's program that holds a port which a check has asked.
-pub fn twin(context: &Context, readiness: &Readiness, look: &ServiceLook) -> Option<Arc<Process>> {
-    if !look.listeners.is_empty() {
-        return None;
-    }
+/// One that holds a port which a check has asked.
+pub fn callee(
+    context: &Context,
+    readiness: &Readiness,
+    look: &ServiceLook,
+) -> Option<(Port, Arc<Process>)> {
     let listeners = listeners_on(context.reader, &readiness.called_ports).ok()?;
-    let is_a_copy = |other: &Pinned| {
-        let mut members = look.members.iter();
-        members.any(|member| other.runs_the_same_as(&member.process))
-    };
-    let mut outsiders = outsiders(context, listeners, look).into_iter();
-    Some(outsiders.find(is_a_copy)?.process)
+    // Finding a holder reads every process. Beside a release that listens, only one on its port matters.
+    let own = &look.listeners;
+    let matters = |it: &&Socket| own.is_empty() || own.iter().any(|own| own.overlaps(it));
+    let with_holder =
+        |it: &Socket| Some((it.port, outsiders(context, vec![*it], look).pop()?.process));
+    listeners.iter().filter(matters).find_map(with_holder)
 }
 
 /// The holders of these listeners that are neither of the release nor below gracestop.

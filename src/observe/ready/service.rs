@@ -41,7 +41,7 @@ impl Service {
             look.listeners.retain(|it| !readiness.ignored.contains(it));
         }
         look.intruder = others::intruder(context, readiness, &look);
-        look.twin = others::twin(context, readiness, &look);
+        look.callee = others::callee(context, readiness, &look);
         look
     }
 

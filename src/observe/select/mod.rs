@@ -73,6 +73,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
         port_refusals::draining(context, &search, &pins)?,
         too_many(query, &roots),
         through_manager::refusal(context, &search.mains, &roots),
+        through_manager::orphan(context, &pins),
         supervised,
         successor::of_another_user(context, &roots)?,
     ];

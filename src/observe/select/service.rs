@@ -9,6 +9,7 @@ use crate::{
         managed::{
             look_ahead,
             lookup::{self, Preference},
+            supervisord,
         },
         managers::{Managers, Restarts},
         pinned::Pinned,
@@ -58,11 +59,11 @@ pub fn resolve_service(
 }
 
 fn note_service(reader: &Reader, scope: &mut Scope, mut service: Option<Managed>) {
-    if let Some(service) = service
-        .as_mut()
-        .filter(|_| scope.query.restarts_as_set_up())
-    {
-        look_ahead(reader, service);
+    if let Some(service) = &mut service {
+        supervisord::read_settings(reader, service);
+        if scope.query.restarts_as_set_up() {
+            look_ahead(reader, service);
+        }
     }
     scope.managed = service.map(Arc::new);
 }

@@ -3,9 +3,11 @@
 use super::resolve::resolve_path;
 use crate::{
     model::{Code, Escaped, Managed, Note, Pid, Problem, Successor},
-    observe::{context::Context, pinned::Pinned},
+    observe::{context::Context, managed::supervisord, pinned::Pinned},
     os::FileKind,
+    programs::clients::Services,
 };
+use std::path::Path;
 
 /// `mains` are the main processes of the service, and `roots` the topmost targets.
 pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Note> {
@@ -64,6 +66,16 @@ pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Not
     Some(Note::new(Code::Manager, cause))
 }
 
+/// `processes` are all that the manager still has of the service.
+pub fn orphan(context: &Context, processes: &[Pinned]) -> Option<Note> {
+    let service = context
+        .scope
+        .managed
+        .as_ref()
+        .filter(|_| context.scope.query.asks_manager)?;
+    supervisord::refusal_for_orphan(context, service, processes)
+}
+
 /// What the request will not do, although the user is likely to expect it.
 pub fn warning(context: &Context) -> Option<Note> {
     let service = context.scope.managed.as_ref()?;
@@ -85,20 +97,29 @@ pub fn warning(context: &Context) -> Option<Note> {
 }
 
 fn why_it_cannot_start(context: &Context, service: &Managed) -> Option<String> {
-    service.entries.iter().find_map(|entry| {
-        let is_missing = |path: &&std::path::PathBuf| {
-            matches!(
-                resolve_path(context.reader, path),
-                Ok((_, FileKind::Missing))
-            )
-        };
-        // Another user than root may not be able to see it.
-        let missing = entry
-            .program
-            .as_ref()
-            .filter(|_| context.reader.own_user() == 0)
-            .filter(is_missing);
-        let of_program = missing.map(|path| format!("{} is missing", Escaped::of(path)));
-        entry.cannot_start.clone().or(of_program)
+    let mut entries = service.entries.iter();
+    entries.find_map(|entry| {
+        let of_program = || why_it_cannot_run(context, service, entry.program.as_ref()?);
+        entry.cannot_start.clone().or_else(of_program)
     })
+}
+
+fn why_it_cannot_run(context: &Context, service: &Managed, program: &Path) -> Option<String> {
+    // Another user than root may not be able to see it.
+    if context.reader.own_user() != 0 {
+        return None;
+    }
+    let name = Escaped::of(program);
+    if let (_, FileKind::Missing) = resolve_path(context.reader, program).ok()? {
+        return Some(format!("{name} is missing"));
+    }
+    // The other managers may give it to an interpreter, or run it among other files.
+    let Services::OneInItsDirectory = service.manager.client.services else {
+        return None;
+    };
+    let program = program.to_owned();
+    let cause = context.reader.one("its program", move |system| {
+        Ok(system.why_it_cannot_run(&program))
+    });
+    Some(format!("{name} cannot be run: {}", cause.ok()??))
 }

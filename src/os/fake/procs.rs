@@ -10,7 +10,7 @@ use crate::{
         control::{EventLoop, Signals},
         system::{
             System,
-            files::{FileKind, Files},
+            files::{FileKind, Files, SmallFile},
             managers::Managers,
             procs::{Handle, Procs},
         },
@@ -214,6 +214,14 @@ impl Files for Fake {
 
     fn resolve(&self, path: &std::path::Path) -> Fact<(PathBuf, FileKind)> {
         Ok((path.into(), FileKind::Other))
+    }
+
+    fn small_file(&self, _: &std::path::Path, _: u64) -> Fact<Option<SmallFile>> {
+        Ok(None)
+    }
+
+    fn why_it_cannot_run(&self, _: &std::path::Path) -> Option<String> {
+        None
     }
 
     fn own_user(&self) -> u32 {

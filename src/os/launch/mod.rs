@@ -6,10 +6,9 @@ mod links;
 mod log;
 pub mod log_search;
 mod pidfile;
-mod program;
 mod saved;
 
-use super::{back_end, null_input, raw, users};
+use super::{back_end, null_input, program, raw, users};
 use crate::model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Surroundings, redact};
 use account::Account;
 use log::Log;

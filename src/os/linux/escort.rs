@@ -11,7 +11,7 @@ use crate::{
             tracer::{self, Report, Tracer},
         },
     },
-    programs::kinds::SYSTEM_SOCKETS,
+    programs::kinds::{DATABASE_PORTS, DATABASE_SOCKETS, SYSTEM_SOCKETS},
 };
 use rustix::net::{SocketType, sockopt};
 use std::{ffi::CStr, io, net::SocketAddr, os::unix::ffi::OsStrExt, process::Command};
@@ -58,12 +58,15 @@ fn lead(call: &SocketCall, passage: &Passage, steering: Option<&Steering>) -> Op
         return None;
     }
 
-    let Some(endpoint) = probe::local_endpoint(address) else {
-        return Some(Callee::Other);
-    };
+    let endpoint = probe::local_endpoint(address);
     if !probe::leads_to(address, &passage.places) {
-        return Some(Callee::ThisHost(endpoint.port));
+        return Some(match endpoint {
+            _ if DATABASE_PORTS.contains(&address.port()) => Callee::Database,
+            Some(endpoint) => Callee::ThisHost(endpoint.port),
+            None => Callee::Other,
+        });
     }
+    let endpoint = endpoint?;
     // Whichever listener is left gets every connection.
     let has_closed =
         passage.side == Side::Old && steering.is_some_and(|it| it.has_closed(endpoint));
@@ -77,17 +80,19 @@ fn lead(call: &SocketCall, passage: &Passage, steering: Option<&Steering>) -> Op
 
 fn callee_at_path(path: &[u8], passage: &Passage) -> Option<Callee> {
     let path = CStr::from_bytes_until_nul(path).ok()?.to_bytes();
-    if SYSTEM_SOCKETS
-        .iter()
-        .any(|it| path.starts_with(it.as_bytes()))
-    {
+    let is_among = |starts: &[&str]| starts.iter().any(|it| path.starts_with(it.as_bytes()));
+    if is_among(SYSTEM_SOCKETS) {
         return None;
     }
     let mut own = passage.places.iter().filter_map(|place| place.port.path());
     if own.any(|own| own.as_os_str().as_bytes() == path) {
         return Some(Callee::Service);
     }
-    Some(Callee::Other)
+    Some(if is_among(DATABASE_SOCKETS) {
+        Callee::Database
+    } else {
+        Callee::Other
+    })
 }
 
 fn to_report(callee: Callee) -> Report {
@@ -95,6 +100,7 @@ fn to_report(callee: Callee) -> Report {
     match callee {
         Callee::Other => {}
         Callee::Service => report[0] = 1,
+        Callee::Database => report[0] = 3,
         Callee::ThisHost(port) => {
             report[0] = 2;
             report[1..3].copy_from_slice(&port.number.to_be_bytes());
@@ -110,6 +116,7 @@ fn from_report(report: Report) -> Callee {
             number: u16::from_be_bytes([high, low]),
             protocol: Protocol::Tcp,
         }),
+        [3, ..] => Callee::Database,
         _ => Callee::Other,
     }
 }

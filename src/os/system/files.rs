@@ -4,7 +4,7 @@ use crate::{
     model::{Fact, Fault},
     os::{
         paths::{Entry, is_regular},
-        users,
+        program, users,
     },
 };
 use rustix::fs::OFlags;
@@ -27,6 +27,18 @@ pub trait Files {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Err(Fault::Hidden),
             Err(error) => Err(Fault::Failed(error.to_string())),
         }
+    }
+
+    /// The paths that match a shell's pattern.
+    fn matching(&self, pattern: &Path) -> Vec<PathBuf> {
+        let paths = glob::glob(&pattern.to_string_lossy()).into_iter().flatten();
+        paths.flatten().collect()
+    }
+
+    /// Why this program could not be run, if that shows without running it.
+    fn why_it_cannot_run(&self, program: &Path) -> Option<String> {
+        let error = program::find(&[program.as_os_str().as_encoded_bytes()]).err()?;
+        Some(error.to_string())
     }
 
     /// `None` unless it is a regular file.

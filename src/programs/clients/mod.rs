@@ -109,6 +109,8 @@ pub struct Entry {
     pub is_running: bool,
     /// Its manager stops all its processes, and not only the main one.
     pub stops_all: bool,
+    /// Its manager's signal goes to its whole process group.
+    pub signals_group: bool,
     /// Other services stop with it, and would come back after a restart alone.
     pub has_dependents: bool,
     /// Its manager runs a command of its own before the signal.

@@ -54,6 +54,10 @@ impl LastAnswers {
         }
     }
 
+    pub fn is_giving(&self) -> bool {
+        matches!(self.state, State::Giving)
+    }
+
     /// Asks for the latest sightings, and changes nothing.
     pub fn catch_up(&mut self, out: &mut Outbox) {
         self.give(self.flows.iter().map(|&flow| (flow, false)).collect(), out);
