@@ -151,15 +151,8 @@ pub const MANAGERS: &[Manager] = &[
             reload: "",
             log: |_, id| format!("pm2 logs --nostream {id}"),
             tails: |_, id, _| {
-                vec![words(&[
-                    "pm2",
-                    "logs",
-                    "--nostream",
-                    "--raw",
-                    "--lines",
-                    "20",
-                    id,
-                ])]
+                let tail = |stream| words(&["pm2", "logs", "--nostream", "--raw", stream, id]);
+                vec![tail("--out"), tail("--err")]
             },
         }),
     },

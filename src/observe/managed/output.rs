@@ -16,6 +16,9 @@ use std::{
     time::Duration,
 };
 
+/// As many as the report shows.
+const LINES: usize = 20;
+
 /// It was started `age` ago at most. Its old release wrote to `files`, and the user has named `log`.
 pub fn end_of(
     context: &Context,
@@ -42,13 +45,31 @@ pub fn end_of(
         }
     };
 
-    let mut output = Vec::new();
+    let mut outputs = Vec::new();
     for call in calls {
         if let Ok((Exit::Code(0), written)) = run(context.reader, manager, call) {
-            output.extend([written.stdout.trim_ascii(), b"\n", &written.stderr].concat());
+            outputs.push(lines_of([written.stdout, written.stderr].concat()));
         }
     }
-    strip_bytes(&output).into_vec()
+    outputs.retain(|lines| !lines.is_empty());
+
+    // Each gets its share, or old lines in one stream could hide the new ones in another.
+    let share = LINES / outputs.len().max(1);
+    let ends = outputs
+        .iter()
+        .flat_map(|lines| &lines[lines.len().saturating_sub(share)..]);
+    Vec::from_iter(ends.cloned()).join(&b'\n')
+}
+
+/// Without colours, and without the headings of pm2.
+fn lines_of(output: Vec<u8>) -> Vec<Vec<u8>> {
+    let output = strip_bytes(&output).into_vec();
+    let is_heading = |line: &[u8]| line.starts_with(b"[TAILING]") || line.ends_with(b" lines:");
+    let lines = output.split(|&byte| byte == b'\n');
+    lines
+        .filter(|line| !line.is_empty() && !is_heading(line))
+        .map(Vec::from)
+        .collect()
 }
 
 /// For what the manager has kept itself.
