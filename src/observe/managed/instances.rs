@@ -4,11 +4,11 @@ use crate::{
     model::{CommandLine, Fact, Fault, Instance, Pid, Problem},
     observe::{
         context::Context,
-        net::{listeners::unix_listeners, owners::Owners},
+        net::owners::Owners,
         pinned::{ARGUMENTS, Pinned, inspect},
         select::resolve::resolve_path,
     },
-    os::{FileKind, System},
+    os::{FileKind, Sockets, System},
     programs::{
         clients::Clues,
         kinds::is_among,
@@ -28,7 +28,7 @@ pub fn instances(
     processes.sort_by_key(|process| (process.stat.start, process.pid));
 
     let owners = Owners::read(reader, &processes);
-    let listeners = unix_listeners(reader);
+    let listeners = reader.sockets(Sockets::UnixListeners, None);
     let mut found = Vec::from_iter(unread.map(Err));
     for process in &processes {
         let Ok(Some(manager)) = Manager::of(process) else {
@@ -43,6 +43,7 @@ pub fn instances(
 
         let own = listeners
             .iter()
+            .flatten()
             .filter(|it| owners.owner(it) == Some(process.pid));
         let sockets = Vec::from_iter(own.filter_map(|it| Some(it.port.path()?.into())));
         if sockets.is_empty() && is_a_new_child(process, &processes) {
@@ -54,14 +55,13 @@ pub fn instances(
             ..clues(context, process)
         };
         let Some(mut route) = (client.route)(&clues) else {
-            let of_sockets = owners
-                .unread()
-                .find(|&(pid, it)| pid == process.pid && it.is_failure());
-            let fault = clues
-                .directory
-                .is_none()
-                .then_some(&Fault::Hidden)
-                .or(of_sockets.map(|it| it.1));
+            // The way to it may be among what could not be read.
+            let mut unread = owners.unread().filter(|&(pid, _)| pid == process.pid);
+            let fault = match (&clues.directory, &listeners) {
+                (None, _) => Some(&Fault::Hidden),
+                (_, Err(fault)) => Some(fault),
+                _ => unread.next().map(|(_, fault)| fault),
+            };
             let what = format!("ask {name} ({})", process.pid);
             found.extend(fault.map(|fault| Err(Problem::unknown(what, fault))));
             continue;
