@@ -63,7 +63,18 @@ fn a_group_starts_at_once() {
 fn supervisord_is_found_on_the_python_of_rhel_8_and_with_its_options_in_one_word() {
     sandboxed(&[Root], |w| {
         configure_supervisord(w, "[program:orders]\ncommand=./shop");
-        w.sh("mv supervisord.conf other.conf && cp -L /usr/bin/python3 platform-python3.6")
+        // Only that file tells the client the password.
+        let settings = ["[unix_http_server]\n", "[supervisorctl]\n"].iter().fold(
+            w.read("supervisord.conf"),
+            |text, section| {
+                text.replace(
+                    section,
+                    &format!("{section}username=shop\npassword=secret\n"),
+                )
+            },
+        );
+        w.write("other.conf", settings);
+        w.sh("rm supervisord.conf && cp -L /usr/bin/python3 platform-python3.6")
             .exits(0);
         w.spawn("env PYTHONHOME=/usr ./platform-python3.6 -s /usr/bin/supervisord -nc other.conf");
         let shop = w.ready("shop");

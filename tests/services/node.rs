@@ -43,3 +43,16 @@ fn npm_start() {
         });
     });
 }
+
+#[test]
+fn a_script_that_loops() {
+    sandboxed(&[], |w| {
+        w.write("shop.js", "require('http').createServer().listen(8080)");
+        w.script("loop.sh", "while true; do node shop.js; sleep 600; done");
+        w.spawn("./loop.sh");
+        http::wait_for_port(8080);
+        w.restart("shop.js --min-uptime 0 -- ./loop.sh", 0)
+            .warning("supervised");
+        w.json("stop shop.js", 0).warning("supervised");
+    });
+}
