@@ -5,7 +5,7 @@ use crate::{harness::*, services::under_load, supervisors::start_supervisord};
 const SHOP: &str = "./shop web listen=127.0.0.1:8080";
 
 fn prove(w: &World, server: &str) {
-    w.json("wait --service orders --ready 8080", 0);
+    http::wait_for_port(8080);
     let (failed, _) = under_load(|| {
         for _ in 0..2 {
             let old = running(server);

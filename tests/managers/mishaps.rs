@@ -118,7 +118,7 @@ fn a_finish_script_may_take_its_time() {
         w.script("orders/finish", "sleep 4");
         for manager in ["runsv", "s6-supervise"] {
             let job = w.spawn(&format!("{manager} orders"));
-            w.json("wait --service orders --ready 8080", 0);
+            http::wait_for_port(8080);
             w.json("restart --service orders --min-uptime 0", 0);
             w.json("stop --service orders", 0);
             job.kill_group();
