@@ -59,6 +59,10 @@ impl From<Port> for Endpoint {
 }
 
 impl Endpoint {
+    pub fn is_served_by(self, sockets: &[Socket]) -> bool {
+        sockets.iter().any(|socket| socket.serves(self))
+    }
+
     /// Those of its addresses at which this listener can be reached. `None` stands for any.
     pub fn addresses_at(self, listener: &Socket) -> impl Iterator<Item = Option<IpAddr>> {
         let also = self

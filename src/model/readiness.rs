@@ -139,17 +139,16 @@ impl Readiness {
         self.ports.is_empty() && self.checks.is_empty()
     }
 
-    pub fn urls(&self) -> Vec<Url> {
-        let url = |check: &Check| match check {
-            Check::Url(url) => Some(url.clone()),
+    pub fn urls(&self) -> impl Iterator<Item = &Url> {
+        self.checks.iter().filter_map(|check| match check {
+            Check::Url(url) => Some(url),
             _ => None,
-        };
-        self.checks.iter().filter_map(url).collect()
+        })
     }
 
     /// Those of its URLs too.
     pub fn all_ports(&self) -> impl Iterator<Item = Port> {
-        let of_urls = self.urls().into_iter().map(|url| url.port);
+        let of_urls = self.urls().map(|url| url.port);
         self.ports
             .iter()
             .map(|endpoint| endpoint.port)

@@ -76,5 +76,5 @@ pub fn local_endpoint(address: SocketAddr) -> Option<Endpoint> {
 
 /// Whether a connection to this address arrives at one of these listeners.
 pub fn leads_to(address: SocketAddr, places: &[Socket]) -> bool {
-    local_endpoint(address).is_some_and(|endpoint| places.iter().any(|it| it.serves(endpoint)))
+    local_endpoint(address).is_some_and(|endpoint| endpoint.is_served_by(places))
 }

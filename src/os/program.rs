@@ -15,7 +15,6 @@ use rustix::{
     fs::{Access, AtFlags, CWD, accessat},
     io::Errno,
 };
-use std::os::unix::fs::MetadataExt;
 use std::{
     env,
     ffi::OsStr,
@@ -104,10 +103,7 @@ pub fn try_to_load(path: &Path, ids: Option<Ids>) -> io::Result<()> {
 
 /// Whether it has a user, a group or capabilities of its own, which only root's tracer leaves it.
 pub fn is_privileged(name: &OsStr) -> io::Result<bool> {
-    let path = executable(name)?;
-    let has_capabilities =
-        rustix::fs::getxattr(&path, "security.capability", &mut [0u8; 0]).is_ok();
-    Ok(has_capabilities || fs::metadata(path)?.mode() & 0o6000 != 0)
+    Ok(raw::gains_rights(executable(name)?.as_path()))
 }
 
 fn executable(name: &OsStr) -> io::Result<PathBuf> {

@@ -29,8 +29,8 @@ pub struct Round {
     pub roots: Vec<Pid>,
     pub passage: Option<Passage>,
     pub clients: Clients,
-    /// For each check, in the place of `--hook-timeout`.
-    pub timeout: Option<Duration>,
+    /// For each check. It is at most `--hook-timeout`.
+    pub timeout: Duration,
 }
 
 /// Where the clients are during a round.
@@ -137,7 +137,7 @@ impl Checks {
         match check {
             Check::Url(url) => out.emit(Effect::Fetch(Fetch {
                 url: url.text,
-                timeout: self.timeout(),
+                timeout: self.round.timeout,
                 only_at: match self.round.clients {
                     Clients::Admitted => None,
                     Clients::Held | Clients::WithOldRelease => passage.map(|it| it.places),
@@ -150,7 +150,7 @@ impl Checks {
                     pids: self.round.roots.clone(),
                     passage,
                 }));
-                self.ends = out.now() + self.timeout();
+                self.ends = out.now() + self.round.timeout;
             }
             Check::Log(text) => out.ask(Request::SearchLog(text)),
         }
@@ -174,10 +174,6 @@ impl Checks {
         Some(true)
     }
 
-    fn timeout(&self) -> Duration {
-        self.round.timeout.unwrap_or(FOREVER).min(self.timeout)
-    }
-
     fn deadline(&self) -> Duration {
         match (self.round.clients, self.calls.detour) {
             (Clients::Held, Some(since)) => self.ends.min(since + TIME_FOR_A_DETOUR),
@@ -190,8 +186,11 @@ impl Checks {
         if self.round.clients == Clients::Held && self.calls.detour.is_some() {
             return self.put_off(out);
         }
-        if self.timeout() < self.timeout {
-            cause = format!("has not answered within {}", duration::show(self.timeout()));
+        if self.round.timeout < self.timeout {
+            cause = format!(
+                "has not answered within {}",
+                duration::show(self.round.timeout)
+            );
         }
         self.note_result(Err(cause.into()), out);
     }
@@ -277,10 +276,17 @@ mod tests {
     use super::*;
     use crate::job::testing::*;
 
+    fn round() -> Round {
+        Round {
+            timeout: millis(1000),
+            ..Round::default()
+        }
+    }
+
     fn two_commands() -> Checks {
         let list = vec![Check::Command("one".into()), Check::Command("two".into())];
         let mut checks = Checks::new(list, millis(1000), millis(0));
-        assert!(checks.begin_round(Round::default(), &mut at(0)));
+        assert!(checks.begin_round(round(), &mut at(0)));
         checks
     }
 
@@ -301,7 +307,7 @@ mod tests {
             "--ready-cmd 2 exited with status 3"
         );
 
-        checks.begin_round(Round::default(), &mut at(0));
+        checks.begin_round(round(), &mut at(0));
         assert_eq!(
             [end(&mut checks, 0), end(&mut checks, 0)],
             [None, Some(true)]

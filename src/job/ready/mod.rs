@@ -19,7 +19,7 @@ use super::{
 use crate::model::{
     Callee, Exit, Fact, Plan, Port, Problem, Query, ServiceLook, Socket, Task, duration, name_some,
 };
-use checks::{Checks, Failure, Round};
+use checks::{Checks, Failure};
 use reads::Reads;
 use service::{Release, Service};
 use soak::Soak;
@@ -214,10 +214,7 @@ impl Ready {
 
     fn begin_round(&mut self, out: &mut Outbox) -> Phase {
         self.round_began = out.now();
-        let round = Round {
-            timeout: self.patience(),
-            ..self.service.round()
-        };
+        let round = self.service.round(self.check_timeout());
         if self.checks.begin_round(round, out) {
             return Phase::Checking;
         }
@@ -227,10 +224,13 @@ impl Ready {
     }
 
     /// While the clients could go back to the old release, a new one that hangs is not waited for long.
-    fn patience(&self) -> Option<Duration> {
-        let soak = self.soak.as_ref()?;
+    fn check_timeout(&self) -> Duration {
+        let timeout = self.service.readiness().check_timeout;
         let can_go_back = self.service.is_beside_the_old() && self.first_time.is_none();
-        can_go_back.then(|| soak.patience())
+        match &self.soak {
+            Some(soak) if can_go_back => soak.patience().min(timeout),
+            _ => timeout,
+        }
     }
 
     fn await_knocks(&mut self, ends: Duration, out: &mut Outbox) -> Option<Phase> {
@@ -295,8 +295,7 @@ impl Ready {
     /// It must have stayed ready long enough, and the pid file and the warnings about the gate and the
     /// selectors must be right by now.
     fn steady(&mut self, out: &mut Outbox) -> Option<Phase> {
-        let timeout = self.service.readiness().check_timeout;
-        let timeout = self.patience().map_or(timeout, |it| it.min(timeout));
+        let timeout = self.check_timeout();
         let soak = self.soak.as_mut()?;
         if !soak.is_over() || !self.service.has_its_ports() {
             return soak.poll_round(out).then(|| {
@@ -379,12 +378,9 @@ impl Ready {
         self.reads.end_listing(out);
         match listeners {
             Ok(listeners) if !self.service.has_seen(&listeners) => {
-                if let Some(soak) = self
-                    .soak
-                    .as_mut()
-                    .filter(|_| self.service.has_lost_a_port(&listeners))
-                {
-                    soak.note_lost_port();
+                match &mut self.soak {
+                    Some(soak) if self.service.has_lost_a_port(&listeners) => soak.note_lost_port(),
+                    _ => {}
                 }
                 self.service.note_listeners(listeners);
                 self.reads.is_look_wanted = true;

@@ -70,7 +70,7 @@ impl Preflight {
         }
         self.rehearse_launch(out);
         out.read(Task::CheckPorts(self.plan.readiness.ports.clone()));
-        let urls = self.plan.readiness.urls();
+        let urls = Vec::from_iter(self.plan.readiness.urls().cloned());
         if targets.is_empty() && self.plan.readiness.ports.is_empty() && !urls.is_empty() {
             out.read(Task::CheckUrls(urls));
         }

@@ -90,7 +90,7 @@ fn ask<T>(
     let has_answered = match exit {
         Exit::Code(0) => true,
         Exit::Code(status) => {
-            manager.client.answers_with.contains(&status) && !written.stdout.is_empty()
+            manager.client.also_answers_with.contains(&status) && !written.stdout.is_empty()
         }
         Exit::Signal(_) => false,
     };

@@ -29,7 +29,7 @@ pub fn held_by_manager(context: &Context, spared: &[Spared]) -> Option<Note> {
     let holder = &managers.next()?.process;
     let endpoints = context.scope.query.endpoints();
     let held = listeners_of(context.reader, &[holder.pid]).unwrap_or_default();
-    let is_held = |endpoint: &&Endpoint| held.iter().any(|socket| socket.serves(**endpoint));
+    let is_held = |endpoint: &&Endpoint| endpoint.is_served_by(&held);
     let port = endpoints.iter().find(is_held).or(endpoints.first())?.port;
     let (manager, command) = managers::for_port(context.reader, holder, port)?;
     let message = format!(

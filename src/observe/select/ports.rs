@@ -28,9 +28,7 @@ impl Listeners {
             listeners_on(reader, endpoints).map_err(|fault| not_looked_up(endpoints, &fault))?;
         let mut seen = HashSet::new();
         let mut idle = endpoints.to_vec();
-        idle.retain(|&endpoint| {
-            seen.insert(endpoint) && !sockets.iter().any(|socket| socket.serves(endpoint))
-        });
+        idle.retain(|&endpoint| seen.insert(endpoint) && !endpoint.is_served_by(&sockets));
         Ok(Listeners { sockets, idle })
     }
 

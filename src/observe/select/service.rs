@@ -60,7 +60,9 @@ pub fn resolve_service(
 
 fn note_service(reader: &Reader, scope: &mut Scope, mut service: Option<Managed>) {
     if let Some(service) = &mut service {
-        supervisord::read_settings(reader, service);
+        if scope.query.asks_manager {
+            supervisord::read_settings(reader, service);
+        }
         if scope.query.restarts_as_set_up() {
             look_ahead(reader, service);
         }

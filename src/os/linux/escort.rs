@@ -58,19 +58,16 @@ fn lead(call: &SocketCall, passage: &Passage, steering: Option<&Steering>) -> Op
         return None;
     }
 
-    let endpoint = probe::local_endpoint(address);
-    if !probe::leads_to(address, &passage.places) {
-        return Some(match endpoint {
-            _ if DATABASE_PORTS.contains(&address.port()) => Callee::Database,
-            Some(endpoint) => Callee::ThisHost(endpoint.port),
-            None => Callee::Other,
-        });
-    }
-    let endpoint = endpoint?;
+    let endpoint = match probe::local_endpoint(address) {
+        Some(endpoint) if endpoint.is_served_by(&passage.places) => endpoint,
+        _ if DATABASE_PORTS.contains(&address.port()) => return Some(Callee::Database),
+        Some(endpoint) => return Some(Callee::ThisHost(endpoint.port)),
+        None => return Some(Callee::Other),
+    };
     // Whichever listener is left gets every connection.
     let has_closed =
         passage.side == Side::Old && steering.is_some_and(|it| it.has_closed(endpoint));
-    if has_closed || probe::leads_to(address, &passage.barred) {
+    if has_closed || endpoint.is_served_by(&passage.barred) {
         call.refuse();
     } else if probe::direct(&socket, address, passage.side).is_err() {
         return Some(Callee::Other);

@@ -12,6 +12,7 @@ mod kill;
 pub mod linux;
 #[cfg(target_os = "macos")]
 pub mod macos;
+mod rights;
 mod spawn;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]
 pub mod tracee;
@@ -26,5 +27,6 @@ pub use catching::{
 pub use detach::{Ids, load_without_running, spawn_detached};
 pub use inherited::was_ignored;
 pub use kill::kill;
+pub use rights::gains_rights;
 pub use spawn::{ClosedStreams, spawn};
 pub use witness::{Message, end_witness, start_witness};

@@ -1,10 +1,10 @@
 //! Reading the system call at which a traced thread has stopped. All of this runs in the tracer, and
 //! so makes system calls alone.
 
-use super::kill::checked;
+use super::{kill::checked, rights::gains_rights};
 use crate::{model::Pid, programs::kinds::INTERNAL_THREADS};
 use libc::{c_int, c_long};
-use rustix::{fs, io::Errno, process};
+use rustix::{io::Errno, process};
 use std::ffi::CStr;
 
 const PTRACE_GET_SYSCALL_INFO: c_int = 0x420e;
@@ -120,12 +120,6 @@ fn socket_call(thread: Pid, info: &Info) -> Option<(Verb, [u64; 2])> {
         (number, arguments) if number == connect => Some((Verb::Connect, arguments)),
         _ => None,
     }
-}
-
-/// Whether the program is setuid or setgid, or has capabilities.
-fn gains_rights(program: &CStr) -> bool {
-    let has_capabilities = fs::getxattr(program, c"security.capability", &mut [0u8; 0]).is_ok();
-    has_capabilities || fs::stat(program).is_ok_and(|file| file.st_mode & 0o6000 != 0)
 }
 
 fn peek<const N: usize>(thread: Pid, pointer: u64) -> [u8; N] {

@@ -26,8 +26,8 @@ pub struct Client {
     pub lists_all_pids: bool,
     /// The PIDs of the main processes of these entries. `None` if the text is no such answer.
     pub read_pids: fn(&str, &[Entry]) -> Option<Vec<i32>>,
-    /// The exit statuses with which it answers a question. With any other, it has failed.
-    pub answers_with: &'static [u8],
+    /// The exit statuses beside 0 with which it answers a question. With any other, it has failed.
+    pub also_answers_with: &'static [u8],
     /// Finds out more about the entries before a restart, with a function that calls the client.
     pub look_ahead: fn(&mut [Entry], Ask),
     /// Each is run in turn, and only the last has to succeed.

@@ -5,7 +5,10 @@ use crate::{
     job::ready::checks::{Clients, Round},
     model::{Passage, Side, Socket},
 };
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 impl Service {
     pub fn is_guarded(&self) -> bool {
@@ -34,12 +37,12 @@ impl Service {
         self.has_its_ports() && self.unfinished_start().is_none()
     }
 
-    pub fn round(&self) -> Round {
+    pub fn round(&self, timeout: Duration) -> Round {
         Round {
             roots: self.roots(),
             passage: self.passage(),
             clients: self.clients(),
-            timeout: None,
+            timeout,
         }
     }
 
@@ -103,9 +106,8 @@ impl Service {
             let mut own = self.own_listeners();
             own.any(|it| it.inode == open.inode && self.accepting.has_accepted(&it))
         };
-        let is_guarded = |port| self.guarded_ports().any(|it| it == port);
         let serving = self.listeners().iter().copied().filter(has_accepted);
-        let ports = BTreeSet::from_iter(serving.map(|it| it.port).filter(|&it| is_guarded(it)));
+        let ports = BTreeSet::from_iter(serving.map(|it| it.port).filter(|&it| self.guards(it)));
         let listeners = self.listeners().iter().copied();
         listeners.filter(|it| ports.contains(&it.port)).collect()
     }

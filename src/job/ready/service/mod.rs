@@ -106,7 +106,7 @@ impl Service {
         readiness.counts_unix_sockets =
             !had_tcp && release.old_listeners.iter().any(Socket::is_unix);
         readiness.lists_listeners = is_guarded;
-        if is_guarded || readiness.has_no_check() || !readiness.urls().is_empty() {
+        if is_guarded || readiness.has_no_check() || readiness.urls().next().is_some() {
             require_a_port(readiness, &release);
         }
         if let Starter::Manager(service) = &release.starter {
@@ -354,8 +354,7 @@ impl Service {
             self.readiness.needs_any_port && self.own_listeners().all(|it| is_due(&it));
         let of_checks = Vec::from_iter(self.look.iter().flat_map(ServiceLook::open_ports));
         let is_needed = |it: &Socket| {
-            let awaits_clients = self.guarded_ports().any(|port| port == it.port)
-                && !self.accepting.has_accepted(it);
+            let awaits_clients = self.guards(it.port) && !self.accepting.has_accepted(it);
             is_any_needed || of_checks.contains(it) || awaits_clients
         };
         let listeners = self
@@ -452,6 +451,10 @@ impl Service {
 
     fn guard(&self) -> Option<&Guard> {
         Some(&self.release.as_ref()?.guard)
+    }
+
+    fn guards(&self, port: Port) -> bool {
+        self.guard().is_some_and(|guard| guard.has(port))
     }
 
     fn guarded_ports(&self) -> impl Iterator<Item = Port> {
