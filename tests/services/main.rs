@@ -4,23 +4,6 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
-mod checks;
-mod counts;
-mod databases;
-mod frameworks;
-mod guide;
-mod hung_jvm;
-mod init;
-mod kept;
-mod nginx;
-mod node;
-mod overlap_harm;
-mod overlaps;
-mod protocols;
-mod python;
-mod queues;
-mod really_run;
 mod recipe;
-mod restarts;
-mod snippets;
-mod spring;
+mod recipes;
+mod traffic;

@@ -1,7 +1,7 @@
 //! The unit file, the Dockerfile and the `timeout` row. The tests play the parts of systemd and
 //! Docker, by the rules in their manuals. `tests/managers` runs the unit under systemd, without a JVM.
 
-use crate::{harness::*, hung_jvm::build_jar, recipe::*};
+use crate::{harness::*, recipe::*, recipes::hung_jvm::build_jar};
 
 /// The rest of the line that starts with `key`.
 #[track_caller]

@@ -2,9 +2,9 @@
 
 use crate::{
     harness::*,
-    python::python_path,
     recipe::{GO_SERVER, JAVA, PLAIN, jar},
-    restarts::{Tally, under_load},
+    recipes::python::python_path,
+    traffic::restarts::{Tally, under_load},
 };
 
 /// The user stays root only so that it can read the files of the tests.

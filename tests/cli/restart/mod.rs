@@ -1,5 +1,12 @@
 //! `restart`, from the first signal on.
 
+mod checks;
+mod failures;
+mod power;
+mod readiness;
+mod rivals;
+mod start;
+
 use crate::harness::*;
 use std::{fs, os::unix::fs::MetadataExt};
 

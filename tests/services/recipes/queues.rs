@@ -1,6 +1,6 @@
 //! celery and rq in the middle of a job, with Redis as the broker.
 
-use crate::{harness::*, python::python, recipe::*};
+use crate::{harness::*, recipe::*, recipes::python::python};
 
 struct Kind {
     name: &'static str,
@@ -123,7 +123,7 @@ fn a_worker_that_cannot_reach_its_queue_is_not_ready_by_its_log() {
         let restart = |recipe: &Recipe| {
             w.sh(&format!(
                 "{} PIDFILE=orders.pid\n{}",
-                crate::really_run::python_setup(),
+                crate::recipes::really_run::python_setup(),
                 recipe.block("sh")
             ))
         };

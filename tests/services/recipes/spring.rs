@@ -1,6 +1,6 @@
 //! Spring Boot with Tomcat: the current version, and 2.7, whose defaults and properties differ.
 
-use crate::{harness::*, recipe::*, restarts::under_load};
+use crate::{harness::*, recipe::*, traffic::restarts::under_load};
 
 fn requests_in_flight(w: &World, recipe: Recipe, fixture: &str) {
     recipe.prove(|way| {

@@ -1,7 +1,10 @@
 //! `run` as a container's PID 1, which gets the STOPSIGNAL of the server's usual image. tini is the
 //! control: under both, the server has to stop in the same way.
 
-use crate::{databases::Postgres, harness::*, nginx};
+use crate::{
+    harness::*,
+    recipes::{databases::Postgres, nginx},
+};
 use std::time::Instant;
 
 /// Each init's kernel name, and what comes before the command.

@@ -1,6 +1,9 @@
 //! `restart --overlap`: who gets the clients, and when it goes back.
 #![cfg(not(feature = "portable"))]
 
+mod listeners;
+mod scripts;
+
 use crate::harness::{
     http::{Client, during, server_at},
     *,

@@ -1,9 +1,9 @@
 //! A drain changes the head of an HTTP/1.1 answer, and nothing else that any client receives.
 
 use crate::{
-    databases::Postgres,
     harness::{wires::*, *},
     recipe::*,
+    recipes::databases::Postgres,
 };
 
 fn on_every_route(w: &World, server: &Server) {

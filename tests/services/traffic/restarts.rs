@@ -2,11 +2,13 @@
 //! each restart connect to the new release, so these also show that no server minds that.
 
 use crate::{
-    databases::Postgres,
     harness::*,
-    nginx,
-    python::{self, python_path},
     recipe::*,
+    recipes::{
+        databases::Postgres,
+        nginx,
+        python::{self, python_path},
+    },
 };
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
 use std::{
@@ -233,7 +235,7 @@ fn restart_thrice(w: &World, command: &str) {
 fn apache() {
     sandboxed(&[Root], |w| {
         w.write("work", "done");
-        restart_thrice(w, &crate::init::apache(w, ""));
+        restart_thrice(w, &crate::recipes::init::apache(w, ""));
         assert_eq!(w.read("shop.log").matches(":error]").count(), 0);
     });
 }

@@ -1,5 +1,20 @@
 //! One service, and the outcome that it earns.
 
+mod asking;
+mod births;
+mod concerns;
+mod diagnosis;
+mod families;
+mod faults;
+mod holds;
+mod hooks;
+mod killing;
+mod last_call;
+mod load;
+mod loops;
+mod terminal;
+mod verdict;
+
 use crate::harness::*;
 
 #[test]

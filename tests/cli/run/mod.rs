@@ -1,5 +1,7 @@
 //! `gracestop run`.
 
+mod signals;
+
 use crate::harness::*;
 use std::os::unix::process::ExitStatusExt;
 

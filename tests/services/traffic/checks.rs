@@ -2,8 +2,8 @@
 
 use crate::{
     harness::*,
-    nginx,
     recipe::{Loss, PLAIN},
+    recipes::nginx,
 };
 use std::process::{Command, Stdio};
 

@@ -3,9 +3,8 @@
 
 use crate::{
     harness::*,
-    nginx,
-    python::python,
     recipe::{GO_SERVER, JAVA, Loss, PLAIN, compare, jar},
+    recipes::{nginx, python::python},
 };
 use std::sync::Mutex;
 

@@ -1,6 +1,10 @@
 //! Real programs to which `--overlap` could do harm.
 
-use crate::{databases::Postgres, harness::*, hung_jvm::build_jar, recipe::*};
+use crate::{
+    harness::*,
+    recipe::*,
+    recipes::{databases::Postgres, hung_jvm::build_jar},
+};
 
 #[test]
 fn redis_and_postgresql_are_refused() {

@@ -2,8 +2,8 @@
 
 use crate::{
     harness::{http::Client, *},
-    nginx,
     recipe::*,
+    recipes::nginx,
 };
 use std::{
     sync::atomic::{AtomicUsize, Ordering},

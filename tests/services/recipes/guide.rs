@@ -91,7 +91,7 @@ fn running_a_command() {
 #[test]
 fn a_forced_stop() {
     sandboxed(&[Root], |w| {
-        crate::hung_jvm::build_jar(w);
+        crate::recipes::hung_jvm::build_jar(w);
         w.spawn_sh("exec java -jar shop.jar deadlock >shop.log 2>&1");
         w.wait_for("shop.log", "ready");
         assert_eq!(follow(w, "Find out why a stop was forced", 0, ""), 4);

@@ -1,6 +1,10 @@
 //! Servers that a plain TERM on a TCP port does not fit: Tomcat, uWSGI, a Unix socket, WebSockets.
 
-use crate::{harness::*, nginx, python::python_path, recipe::*};
+use crate::{
+    harness::*,
+    recipe::*,
+    recipes::{nginx, python::python_path},
+};
 use std::{fs, net::TcpStream};
 
 /// Shell code that puts the Python fixtures and the programs from PyPI within reach.

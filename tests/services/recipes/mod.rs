@@ -1,0 +1,14 @@
+//! The guide and the recipes, each on the software that it is about.
+
+pub mod databases;
+mod frameworks;
+mod guide;
+pub mod hung_jvm;
+pub mod init;
+pub mod nginx;
+mod node;
+pub mod python;
+mod queues;
+mod really_run;
+mod snippets;
+mod spring;
