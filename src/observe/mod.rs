@@ -5,7 +5,7 @@ mod births;
 mod context;
 mod diagnose;
 mod lineage;
-mod managed;
+
 mod managers;
 mod net;
 mod observer;

@@ -3,8 +3,7 @@
 use super::{
     context::{Context, Scope, Situation},
     diagnose,
-    managed::output,
-    managers::{self, Supervision},
+    managers::{self, Supervision, output, selection},
     net::{
         gate, leftovers,
         listeners::{listeners_of, listeners_on, still_open},
@@ -17,7 +16,7 @@ use super::{
         knocks::{self, Knocks},
         service::Service,
     },
-    select::{self, Selected, final_look::final_look, resolve::resolve, service},
+    select::{self, Selected, final_look::final_look, resolve::resolve},
     track::{descent::Descent, look, statuses::statuses},
 };
 use crate::{
@@ -37,7 +36,7 @@ const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
 
 /// For a restart whose COMMAND calls a manager's client: whether that manager runs the matches.
 pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
-    service::is_for_its_manager(&reader.with_timeout(READ_TIMEOUT), query) == Some(true)
+    selection::is_for_its_manager(&reader.with_timeout(READ_TIMEOUT), query) == Some(true)
 }
 
 pub struct Observer {
@@ -81,10 +80,10 @@ impl Observer {
         if matches!(task, Task::Search | Task::Resolve) {
             let query = resolve(reader, &self.scope.query, &mut warnings)?;
             self.scope = Scope::read(reader, query)?;
-            service::resolve_service(reader, &mut self.scope, &mut warnings)?;
+            selection::resolve_service(reader, &mut self.scope, &mut warnings)?;
             if self.scope.query.asks_manager && self.scope.query.service().is_none() {
                 let selected =
-                    service::select_service_of_matches(reader, &mut self.scope, warnings)?;
+                    selection::select_service_of_matches(reader, &mut self.scope, warnings)?;
                 return Ok(self.keep(selected));
             }
         }

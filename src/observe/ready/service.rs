@@ -6,7 +6,7 @@ use crate::{
     observe::{
         births::Moment,
         context::Context,
-        managed::main_pids,
+        managers::main_pids,
         net::listeners::{listeners_of, listeners_on},
         pinned::{Pinned, inspect},
         select::{final_look::matches_of, search::search},

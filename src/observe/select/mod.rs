@@ -12,15 +12,14 @@ pub mod resolve;
 pub mod scan;
 mod scripts;
 pub mod search;
-pub mod service;
+
 pub mod successor;
 #[cfg(test)]
 mod tests;
-mod through_manager;
 
 use super::{
     context::Context,
-    managers::{Managers, Restarts, Supervision},
+    managers::{Managers, Restarts, Supervision, refusals},
     net::{listeners::listeners_among, owners::Owners},
     pinned::Pinned,
     track::{
@@ -58,7 +57,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     warnings.extend(absence::listening_bystanders(context, &family.spared));
     let (supervisions, supervised) = supervisions(context, &roots, &mut warnings);
 
-    warnings.extend(through_manager::warning(context));
+    warnings.extend(refusals::warning(context));
 
     let mut selection = Selection::default();
     if supervisions.is_empty() {
@@ -72,8 +71,8 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
         untouchable,
         port_refusals::draining(context, &search, &pins)?,
         too_many(query, &roots),
-        through_manager::refusal(context, &search.mains, &roots),
-        through_manager::orphan(context, &pins),
+        refusals::refusal(context, &search.mains, &roots),
+        refusals::orphan(context, &pins),
         supervised,
         successor::of_another_user(context, &roots)?,
     ];

@@ -14,7 +14,7 @@ use crate::{
     observe::{
         births::Births,
         context::{Context, not_listed},
-        managed::main_pids,
+        managers::main_pids,
         net::owners::inodes,
         pinned::{Pinned, inspect, inspect_one},
     },

@@ -1,11 +1,11 @@
 //! What only supervisord's files, and the environment that it gives its children, can show. What
 //! cannot be read here is taken not to be there.
 
+use super::supervision::Managers;
 use crate::{
     model::{Code, Fact, Managed, Note, Pid},
     observe::{
         context::{Context, ancestors},
-        managers::Managers,
         net::{
             listeners::tcp_listeners,
             owners::{Owners, holders_of},

@@ -1,9 +1,9 @@
 //! What would go wrong with a request to a manager, as far as that can be foreseen.
 
-use super::resolve::resolve_path;
+use super::supervisord;
 use crate::{
     model::{Code, Escaped, Managed, Note, Pid, Problem, Successor},
-    observe::{context::Context, managed::supervisord, pinned::Pinned},
+    observe::{context::Context, pinned::Pinned, select::resolve::resolve_path},
     os::FileKind,
     programs::clients::Services,
 };

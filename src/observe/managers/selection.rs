@@ -1,18 +1,18 @@
 //! The first search, for a command that may go through a manager: which service is meant, and
 //! whether the manager would act on just what was selected.
 
-use super::{Selected, resolve::resolve, select};
+use super::{
+    lookup::{self, Preference},
+    questions::look_ahead,
+    supervision::{Managers, Restarts},
+    supervisord,
+};
 use crate::{
     model::{Code, Found, Managed, Note, Outcome, Problem, Query, Selector, ServiceName, User},
     observe::{
         context::{Context, Scope, Situation},
-        managed::{
-            look_ahead,
-            lookup::{self, Preference},
-            supervisord,
-        },
-        managers::{Managers, Restarts},
         pinned::Pinned,
+        select::{Selected, resolve::resolve, select},
     },
     os::Reader,
 };

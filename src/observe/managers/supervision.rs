@@ -1,14 +1,14 @@
 //! Finding the manager that would restart a process, and the command that stops it for good.
 //! What cannot be read here only costs advice.
 
-use super::{
-    context::{Context, Scope, ancestors},
-    pinned::{Pinned, STATE, inspect_one, parents_of},
-};
 use crate::{
     model::{
         Action, Code, CommandLine, Environment, Fact, Note, Origin, Pid, Port, Process,
         ServiceName, Unit, UnitState, shell_word,
+    },
+    observe::{
+        context::{Context, Scope, ancestors},
+        pinned::{Pinned, STATE, inspect_one, parents_of},
     },
     os::{Reader, System},
     programs::managers::{Manager, Naming},
