@@ -1,10 +1,10 @@
 //! A service that a manager runs, and the calls of that manager's client.
 
-use super::{Escaped, Port, Process, shell_word};
+use super::{ClientCommand, Escaped, Port, Process, shell_word};
 use crate::programs::{
     clients::{Client, Entry, Route, Words},
     kinds::file_name,
-    managers::{MANAGERS, Manager},
+    managers::clients,
 };
 use std::{ffi::OsString, fmt, str::FromStr, sync::Arc};
 
@@ -41,11 +41,29 @@ pub struct Managed {
 pub struct Call {
     pub words: Vec<OsString>,
     pub variables: Vec<(&'static str, String)>,
-    /// Whether it is the user's own, and may name a file of the working directory.
-    pub needs_directory: bool,
-    /// Those of the manager.
+    pub inherits: Inheritance,
+    /// The client runs as the user and the group of its manager.
     pub user: u32,
     pub group: u32,
+}
+
+/// What a client gets of the caller's surroundings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Inheritance {
+    /// The caller has not asked for this manager, and gracestop has only come across it.
+    Nothing,
+    /// The caller has asked to go through the manager, so the client comes from the caller's PATH.
+    Variables,
+    /// The call also has words of the caller's, which may name a file in the working directory.
+    VariablesAndDirectory,
+}
+
+/// A service of systemd.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Unit {
+    pub name: Vec<u8>,
+    /// The user, if the unit belongs to a user's own systemd.
+    pub user: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,37 +103,24 @@ impl fmt::Display for ServiceName {
     }
 }
 
-pub(super) fn clients() -> impl Iterator<Item = &'static Client> {
-    MANAGERS
-        .iter()
-        .filter_map(|manager: &Manager| manager.client.as_ref())
-}
-
 impl Instance {
     /// The options of the route come between the program and the other words.
     pub fn call<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Call {
-        let mut words = Vec::from_iter(words.into_iter().map(OsString::from));
-        let settings = self
-            .route
-            .settings
-            .iter()
-            .flat_map(|(option, path)| [option.into(), path.into()]);
-        words.splice(
-            1..1,
-            self.route
-                .options
-                .iter()
-                .map(OsString::from)
-                .chain(settings),
-        );
-        self.run(words)
+        let mut words = words.into_iter().map(OsString::from);
+        let mut all = Vec::from_iter(words.next());
+        all.extend(self.route.options.iter().map(OsString::from));
+        if let Some((option, path)) = &self.route.settings {
+            all.extend([option.into(), path.into()]);
+        }
+        all.extend(words);
+        self.run(all)
     }
 
     /// Runs any program as the manager's user.
     pub fn run(&self, words: Vec<OsString>) -> Call {
         Call {
             words,
-            needs_directory: false,
+            inherits: Inheritance::Variables,
             variables: self.route.variables.clone(),
             user: self.process.status.uid,
             group: self.process.status.gid,
@@ -142,18 +147,17 @@ impl Managed {
 
     /// One for each of these commands of its client.
     pub fn calls(&self, commands: &[Words]) -> Vec<Call> {
-        let operands = match &self.entries[..] {
-            [
-                Entry {
-                    group: Some(group), ..
-                },
-                _,
-                ..,
-            ] => vec![group.as_str()],
+        let operands = match &self.entries[0].group {
+            Some(group) if self.entries.len() > 1 => vec![group.as_str()],
             _ => self.ids(),
         };
         let call = |words: &Words| self.manager.call(words.iter().chain(&operands).copied());
         commands.iter().map(call).collect()
+    }
+
+    /// Whether its manager listens for it, and hands it each connection.
+    pub fn has_no_listener(&self) -> bool {
+        self.entries.iter().any(|entry| entry.has_no_listener)
     }
 
     pub fn service_name(&self) -> ServiceName {
@@ -188,6 +192,30 @@ impl fmt::Display for Action {
             Action::Stop => "stop",
             Action::Restart => "restart",
         })
+    }
+}
+
+impl ClientCommand {
+    /// Whether it is like `systemctl restart shop`, with no other word.
+    pub fn is_plain_restart_of(&self, service: &Managed) -> bool {
+        let client = service.manager.client;
+        let [program, verb, name] = &self.words[..] else {
+            return false;
+        };
+        let is_its_name = |known: &String| name == known.as_str();
+        program == client.program()
+            && verb == client.restart_verbs[0]
+            && service
+                .entries
+                .iter()
+                .all(|it| it.names.iter().any(is_its_name))
+    }
+
+    pub fn call(&self, manager: &Instance) -> Call {
+        Call {
+            inherits: Inheritance::VariablesAndDirectory,
+            ..manager.run(self.words.clone())
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The values that every other module uses. Nothing here makes a system call.
 
 mod claim;
-mod client_command;
+
 mod concern;
 mod connection;
 mod diagnosis;
@@ -30,14 +30,14 @@ mod script;
 mod signal;
 mod spared;
 mod surroundings;
-mod systemd;
+
 mod task;
 mod text;
 mod unknown;
 mod written;
 
+pub use crate::programs::clients::command::ClientCommand;
 pub use claim::{Claim, Identity};
-pub use client_command::ClientCommand;
 pub use concern::Concern;
 pub use connection::{Connection, Counts, Cuts, Flow, Phase, Requests};
 pub use diagnosis::{Diagnosis, Explanation};
@@ -52,7 +52,7 @@ pub use findings::{
 };
 pub use gate::{Gate, GateMode, GatePlan};
 pub use handling::{Mark, ProcessKind, SignalHandling, TargetId};
-pub use managed::{Action, Call, Instance, Managed, ServiceName};
+pub use managed::{Action, Call, Inheritance, Instance, Managed, ServiceName, Unit};
 pub use note::{Code, Note, Problem};
 pub use outcome::{Exit, Outcome, run_status};
 pub use output::{Format, Output, Volume};
@@ -69,7 +69,7 @@ pub use script::{Callee, Passage, Script, ScriptRole};
 pub use signal::{Reach, Received, Signal, SignalSet};
 pub use spared::{SpareReason, Spared};
 pub use surroundings::{Limit, Surroundings};
-pub use systemd::{Unit, UnitState};
+
 pub use task::{Finding, Task};
 pub use text::{Escaped, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};

@@ -131,6 +131,10 @@ impl Problem {
         Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
     }
 
+    pub fn unread(pid: Pid, fault: &Fault) -> Problem {
+        Problem::unknown(format_args!("read process {pid}"), fault)
+    }
+
     pub fn about(self, pid: Pid) -> Problem {
         self.note.about(pid).means(self.outcome)
     }

@@ -226,8 +226,14 @@ impl Query {
         query
     }
 
-    /// Whether only this user's processes can match.
-    pub fn is_limited_to(&self, uid: u32) -> bool {
-        self.has(|selector| matches!(selector, Selector::Users(users) if *users == [User::Id(uid)]))
+    /// The user of `--user`, if that names just one.
+    pub fn only_user(&self) -> Option<u32> {
+        self.selectors.iter().find_map(|selector| match selector {
+            Selector::Users(users) => match users[..] {
+                [User::Id(uid)] => Some(uid),
+                _ => None,
+            },
+            _ => None,
+        })
     }
 }

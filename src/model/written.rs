@@ -1,6 +1,7 @@
-//! What a manager's client has written.
+//! What a manager's client has written. It is escaped and cut short before it is shown.
 
 use super::{Escaped, Managed};
+use crate::programs::clients::complaints::{self, lines_of};
 use std::fmt;
 
 #[derive(Clone, Debug, Default)]
@@ -10,29 +11,13 @@ pub struct Written {
 }
 
 impl Written {
-    /// No client has an exit code for that. The `names` of services are not its own words.
     pub fn is_about_rights(&self, names: &[&str]) -> bool {
-        const PHRASES: [&str; 4] = [
-            "permission denied",
-            "access denied",
-            "authentication required",
-            "requires authentication",
-        ];
-        let text = self.lines().join("\n").to_lowercase();
-        let is_a_name = |phrase: &str| names.iter().any(|it| it.to_lowercase().contains(phrase));
-        PHRASES.iter().any(|it| text.contains(it) && !is_a_name(it))
+        complaints::are_about_rights(&self.lines(), names)
     }
 
-    /// For a client that has succeeded. It is already escaped.
+    /// What a client that has succeeded has warned of.
     pub fn warning(&self, service: &Managed) -> Option<String> {
-        let is_marked = |line: &String| line.starts_with("warning:") || line.contains("[WARN]");
-        let mut lines = lines_of(&self.stdout);
-        lines.retain(is_marked);
-        lines.extend(lines_of(&self.stderr));
-        if service.entries.iter().any(|entry| entry.is_outdated) {
-            // That has had a warning of its own.
-            lines.retain(|line| !line.contains("daemon-reload"));
-        }
+        let lines = complaints::warnings(&self.stdout, &self.stderr, &service.entries);
         (!lines.is_empty()).then(|| in_one_line(&lines))
     }
 
@@ -41,7 +26,7 @@ impl Written {
     }
 }
 
-/// Its last lines, for a client that has failed.
+/// The last lines are shown, for a client that has failed.
 impl fmt::Display for Written {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines = self.lines();
@@ -50,13 +35,6 @@ impl fmt::Display for Written {
             last => write!(f, "it wrote \"{}\"", in_one_line(last)),
         }
     }
-}
-
-fn lines_of(output: &[u8]) -> Vec<String> {
-    let output = anstream::adapter::strip_bytes(output).into_vec();
-    let text = String::from_utf8_lossy(&output);
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    lines.map(String::from).collect()
 }
 
 fn in_one_line(lines: &[String]) -> String {

@@ -2,15 +2,15 @@
 
 use super::{
     births::Moment,
-    lineage::Lineage,
+    lineage::{Lineage, ancestors},
     pinned::{Pinned, inspect},
 };
 use crate::{
     model::{
-        Exit, Fact, Fault, Inode, Managed, Pid, Problem, Process, Purpose, Query, Selector,
-        TargetId, if_known,
+        Exit, Fault, Inode, Managed, Pid, Problem, Process, Purpose, Query, Selector, TargetId,
+        if_known,
     },
-    os::{Reader, System},
+    os::Reader,
     programs::kinds::file_name,
 };
 use std::{
@@ -141,17 +141,4 @@ impl Scope {
             |selector: &Selector| matches!(selector, Selector::Pids(pids) if pids.contains(&pid));
         self.query.purpose == Purpose::Wait && self.query.has(names_it)
     }
-}
-
-/// Nearest first, and as far up as can be seen.
-pub fn ancestors(system: &dyn System, mut pid: Pid) -> Fact<Vec<Pid>> {
-    let mut ancestors = Vec::new();
-    while let Some(parent) = if_known(system.stat(pid))?.and_then(|stat| stat.parent) {
-        if ancestors.contains(&parent) {
-            break;
-        }
-        ancestors.push(parent);
-        pid = parent;
-    }
-    Ok(ancestors)
 }

@@ -75,6 +75,12 @@ impl<'a> Lineage<'a> {
         })
     }
 
+    /// The children of all these parents, as far as they can be listed.
+    pub fn all_children(&self, parents: &[Pinned]) -> Vec<Pid> {
+        let lists = self.children(parents).into_iter();
+        lists.flatten().flatten().collect()
+    }
+
     /// What is below each of `tops`, going further down only through the processes that `passes`.
     pub fn subtrees(&self, tops: &[Pinned], passes: impl Fn(&Process) -> bool) -> Vec<Subtree> {
         let mut subtrees: Vec<Subtree> = tops.iter().map(|_| Subtree::default()).collect();
@@ -138,4 +144,26 @@ impl Subtree {
             self.fault = Some(fault);
         }
     }
+}
+
+/// The ancestors come nearest first, and go as far up as can be seen.
+pub fn ancestors(system: &dyn System, mut pid: Pid) -> Fact<Vec<Pid>> {
+    let mut ancestors = Vec::new();
+    while let Some(parent) = if_known(system.stat(pid))?.and_then(|stat| stat.parent) {
+        if ancestors.contains(&parent) {
+            break;
+        }
+        ancestors.push(parent);
+        pid = parent;
+    }
+    Ok(ancestors)
+}
+
+/// Keeps the processes that still live, and that are neither one of `tops` nor below one.
+pub fn outside(reader: &Reader, processes: &[Pinned], tops: Vec<Pid>) -> Vec<Pinned> {
+    reader.filter("its ancestors", processes, move |system, pid| {
+        let mut line = ancestors(system, pid)?;
+        line.push(pid);
+        Ok(!line.iter().any(|it| tops.contains(it)) && !system.stat(pid)?.gone())
+    })
 }

@@ -50,7 +50,7 @@ pub struct Host {
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
     scripts: Scripts,
-    clients: launch::client::Clients,
+    clients: launch::client::Calls,
     log_search: Option<launch::log_search::LogSearch>,
     fetched: Option<Receiver<Wake>>,
 }

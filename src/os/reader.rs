@@ -98,15 +98,15 @@ impl Reader {
         self.one("the sockets", move |system| system.list(kind, port))
     }
 
-    /// Those for which `test` is seen to hold.
-    pub fn filter(
+    /// Keeps the processes for which `test` is seen to hold.
+    pub fn filter<I: About>(
         &self,
         topic: &'static str,
-        pids: &[Pid],
+        processes: &[I],
         test: impl Fn(&dyn System, Pid) -> Fact<bool> + Send + Sync + 'static,
-    ) -> Vec<Pid> {
-        let passed = self.each(topic, pids, move |system, &pid| {
-            Ok(test(system, pid)?.then_some(pid))
+    ) -> Vec<I> {
+        let passed = self.each(topic, processes, move |system, process| {
+            Ok(test(system, process.pid())?.then(|| process.clone()))
         });
         passed.into_iter().flatten().flatten().collect()
     }

@@ -1,7 +1,7 @@
 //! The programs that restart a service or hold its port, and how to act through each.
 
 use super::{
-    clients::{Client, Services, answers, routes, supervisorctl},
+    clients::{Client, Services, replies, routes},
     kinds::PYTHONS,
 };
 
@@ -49,14 +49,13 @@ pub const MANAGERS: &[Manager] = &[
             key: "systemd",
             route: routes::systemd,
             services: Services::Listed {
-                words: answers::systemd_question,
-                read: answers::systemd_units,
+                words: replies::systemd_question,
+                read: replies::systemd_units,
             },
             pids: &["systemctl", "show", "--property=MainPID", "--"],
             lists_all_pids: false,
-            read_pids: answers::numbers,
-            also_answers_with: &[],
-            look_ahead: |_, _| {},
+            read_pids: replies::numbers,
+            also_replies_with: &[],
             stop: &[&["systemctl", "stop", "--"]],
             // A unit that has started too often would be stopped, and not started.
             start: &[
@@ -99,15 +98,14 @@ pub const MANAGERS: &[Manager] = &[
             route: routes::supervisord,
             services: Services::Listed {
                 words: |_| vec!["supervisorctl".into(), "status".into()],
-                read: answers::supervisord_programs,
+                read: replies::supervisord_programs,
             },
             // `status` shows no PID until `startsecs` have passed.
             pids: &["supervisorctl", "pid"],
             lists_all_pids: false,
-            read_pids: answers::numbers,
+            read_pids: replies::numbers,
             // The last two mean that a program is not running.
-            also_answers_with: &[3, 7],
-            look_ahead: supervisorctl::look_ahead,
+            also_replies_with: &[3, 7],
             stop: &[&["supervisorctl", "stop"]],
             start: &[&["supervisorctl", "start"]],
             restart: &[&["supervisorctl", "restart"]],
@@ -135,13 +133,12 @@ pub const MANAGERS: &[Manager] = &[
             route: routes::pm2,
             services: Services::Listed {
                 words: |_| vec!["pm2".into(), "jlist".into()],
-                read: answers::pm2_apps,
+                read: replies::pm2_apps,
             },
             pids: &["pm2", "jlist"],
             lists_all_pids: true,
-            read_pids: answers::pm2_pids,
-            also_answers_with: &[],
-            look_ahead: |_, _| {},
+            read_pids: replies::pm2_pids,
+            also_replies_with: &[],
             stop: &[&["pm2", "stop"]],
             start: &[&["pm2", "restart"]],
             restart: &[&["pm2", "restart"]],
@@ -170,9 +167,8 @@ pub const MANAGERS: &[Manager] = &[
             services: Services::OneInItsDirectory,
             pids: &["sv", "status"],
             lists_all_pids: false,
-            read_pids: answers::runit_pid,
-            also_answers_with: &[],
-            look_ahead: |_, _| {},
+            read_pids: replies::runit_pid,
+            also_replies_with: &[],
             stop: &[&["sv", "down"]],
             start: &[&["sv", "up"]],
             // `sv restart` gives up after 7 s, or never sees a release that crashes at once.
@@ -199,9 +195,8 @@ pub const MANAGERS: &[Manager] = &[
             services: Services::OneInItsDirectory,
             pids: &["s6-svstat", "-o", "pid"],
             lists_all_pids: false,
-            read_pids: answers::numbers,
-            also_answers_with: &[],
-            look_ahead: |_, _| {},
+            read_pids: replies::numbers,
+            also_replies_with: &[],
             stop: &[&["s6-svc", "-d"]],
             start: &[&["s6-svc", "-u"]],
             // `-r` does not heed `timeout-kill`.
@@ -229,6 +224,11 @@ pub const MANAGERS: &[Manager] = &[
 
 /// The loggers of runit and s6. Each writes the file `current` in the directory that it is given last.
 pub const LOGGERS: &[&str] = &["svlogd", "s6-log"];
+
+/// The clients of all the managers that have one.
+pub fn clients() -> impl Iterator<Item = &'static Client> {
+    MANAGERS.iter().flat_map(|manager| &manager.client)
+}
 
 fn words(words: &[&str]) -> Vec<String> {
     words.iter().copied().map(String::from).collect()

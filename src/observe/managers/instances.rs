@@ -1,11 +1,11 @@
 //! The managers that run on this host, and the way to each.
 
 use crate::{
-    model::{CommandLine, Fact, Fault, Instance, Pid, Problem},
+    model::{CommandLine, Fault, Instance, Pid, Problem},
     observe::{
         context::Context,
         net::owners::Owners,
-        pinned::{ARGUMENTS, Pinned, inspect},
+        pinned::{ARGUMENTS, Inspected, Pinned, inspect_one},
         select::resolve::resolve_path,
     },
     os::{FileKind, Sockets, System},
@@ -17,7 +17,7 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// `key` leaves out the other kinds. One that this user has no way to is an error.
+/// `key` leaves out the other kinds of manager. A manager that this user has no way to is an error.
 pub fn instances(
     context: &Context,
     key: Option<&str>,
@@ -50,9 +50,16 @@ pub fn instances(
             continue;
         }
 
+        let args = process.command.iter().flat_map(CommandLine::args);
+        let directory = reader.about("its directory", process.pid, |system, pid| system.cwd(pid));
         let clues = Clues {
+            args: args
+                .map(|arg| String::from_utf8_lossy(arg).into())
+                .collect(),
+            directory: directory.ok(),
             sockets,
-            ..clues(context, process)
+            user: process.status.uid,
+            is_init: process.pid == Pid::INIT,
         };
         let Some(mut route) = (client.route)(&clues) else {
             // The way to it may be among what could not be read.
@@ -79,48 +86,42 @@ pub fn instances(
     }
 
     if reader.one("the list", |system| system.hides_processes()) == Ok(true) {
-        found.push(Err(Problem::unknown(
-            "see the managers of other users (hidepid)",
-            &Fault::Hidden,
-        )));
+        let what = "see the managers of other users (hidepid)";
+        found.push(Err(Problem::unknown(what, &Fault::Hidden)));
     }
     Ok(found)
 }
 
 /// The processes that may be managers, and why there may be more.
 fn candidates(context: &Context) -> Result<(Vec<Pinned>, Option<Problem>), Problem> {
-    let mut unread = None;
-    let mut note = |pid: Pid, fault: Fault| {
-        if fault.is_failure() {
-            unread = Some(Problem::unknown(
-                format_args!("tell whether process {pid} is a manager"),
-                &fault,
-            ));
-        }
-    };
-    let all = context.all_pids()?;
-    let answers = context.reader.each(ARGUMENTS, &all, |system, &pid| {
-        may_be_a_manager(system, pid)
-    });
-    let mut pids = Vec::new();
-    for (&pid, answer) in all.iter().zip(answers) {
-        match answer {
-            Ok(is_likely) => pids.extend(is_likely.then_some(pid)),
-            Err(fault) => note(pid, fault),
-        }
-    }
+    let pids = context.all_pids()?;
     let mut processes = Vec::new();
-    for (&pid, inspected) in pids.iter().zip(inspect(context.reader, &pids, true)) {
-        match inspected {
-            Ok(Some(process)) => match &process.command {
-                Ok(_) => processes.push(process),
-                Err(fault) => note(pid, fault.clone()),
-            },
-            Ok(None) => {}
-            Err(fault) => note(pid, fault),
+    let mut unread = None;
+    for (pid, read) in pids
+        .iter()
+        .zip(context.reader.each(ARGUMENTS, &pids, candidate))
+    {
+        match read {
+            Ok(process) => processes.extend(process),
+            Err(fault) if fault.is_failure() => {
+                let what = format!("tell whether process {pid} is a manager");
+                unread = Some(Problem::unknown(what, &fault));
+            }
+            Err(_) => {}
         }
     }
     Ok((processes, unread))
+}
+
+/// This runs for every process, and pins only the likely ones. systemd is started as `init`.
+fn candidate(system: &dyn System, &pid: &Pid) -> Inspected {
+    if !names_a_manager(&system.command(pid)?) && pid != Pid::INIT {
+        return Ok(None);
+    }
+    match inspect_one(system, pid, true)? {
+        Some(process) => process.command.clone().map(|_| Some(process)),
+        None => Ok(None),
+    }
 }
 
 /// Anyone can start a setuid program under a manager's name, and its arguments would then steer a
@@ -142,30 +143,8 @@ fn is_a_new_child(process: &Pinned, managers: &[Pinned]) -> bool {
     parent.command == process.command || !names_a_manager(command)
 }
 
-/// It runs for every process. systemd is started as `init`.
-fn may_be_a_manager(system: &dyn System, pid: Pid) -> Fact<bool> {
-    Ok(names_a_manager(&system.command(pid)?) || pid == Pid::INIT)
-}
-
 fn names_a_manager(command: &CommandLine) -> bool {
     let line = command.joined();
     let mut programs = MANAGERS.iter().flat_map(|manager| manager.programs);
     programs.any(|program| memchr::memmem::find(&line, program.as_bytes()).is_some())
-}
-
-/// All but its sockets.
-fn clues(context: &Context, process: &Pinned) -> Clues {
-    let args = process.command.iter().flat_map(|command| command.args());
-    Clues {
-        args: args
-            .map(|arg| String::from_utf8_lossy(arg).into_owned())
-            .collect(),
-        directory: context
-            .reader
-            .about("its directory", process.pid, |system, pid| system.cwd(pid))
-            .ok(),
-        sockets: Vec::new(),
-        user: process.status.uid,
-        is_init: process.pid == Pid::INIT,
-    }
 }

@@ -17,7 +17,7 @@ pub enum Preference {
     User(u32),
 }
 
-/// `None` if no manager knows the name. There is a hint among the `warnings` then.
+/// Returns `None` if no manager knows the name, and then adds a hint to the `warnings`.
 pub fn find(
     context: &Context,
     wanted: &ServiceName,
@@ -32,10 +32,8 @@ pub fn find(
     let mut found = Vec::new();
     let mut problems = Vec::new();
     for manager in &managers {
-        match manager
-            .clone()
-            .and_then(|manager| service_of(context, manager, &wanted.name))
-        {
+        let manager = manager.clone();
+        match manager.and_then(|it| service_of(context, it, &wanted.name)) {
             Ok(service) => found.extend(service),
             Err(problem) => problems.push(problem),
         }
@@ -56,11 +54,8 @@ pub fn find(
     if let Some(problem) = problems.into_iter().max_by_key(|problem| problem.outcome) {
         return Err(problem);
     }
-    warnings.push(hint(
-        context,
-        &Vec::from_iter(managers.into_iter().flatten()),
-        &wanted.name,
-    ));
+    let asked = Vec::from_iter(managers.into_iter().flatten());
+    warnings.push(hint(context, &asked, &wanted.name));
     Ok(None)
 }
 
@@ -88,27 +83,18 @@ fn service_of(
 fn ambiguity(found: &[Managed]) -> Problem {
     let managers = name_some(found.iter().map(|service| &service.manager));
     let [one, other] = [&found[0], &found[1]];
-    let user = |service: &Managed| service.manager.process.status.uid;
-    let advice = if one.manager.client.key != other.manager.client.key {
-        format!(
-            "use --service {} or --service {}",
-            one.service_name(),
-            other.service_name()
-        )
-    } else if user(one) != user(other) {
-        format!(
-            "add --user {} or --user {}, for the user of the manager",
-            user(one),
-            user(other)
-        )
+    let names = [one, other].map(Managed::service_name);
+    let users = [one, other].map(|service| service.manager.process.status.uid);
+    let advice = if names[0].manager != names[1].manager {
+        format!("use --service {} or --service {}", names[0], names[1])
+    } else if users[0] != users[1] {
+        let [one, other] = users;
+        format!("add --user {one} or --user {other}, for the user of the manager")
     } else {
         "give its directory, or select its process in another way, as with --port".into()
     };
-    Note::new(
-        Code::AmbiguousService,
-        format!("{managers} each have a service '{one}'; {advice}"),
-    )
-    .means(Outcome::Refused)
+    let message = format!("{managers} each have a service '{one}'; {advice}");
+    Note::new(Code::AmbiguousService, message).means(Outcome::Refused)
 }
 
 fn hint(context: &Context, managers: &[Instance], name: &str) -> Note {
@@ -116,27 +102,20 @@ fn hint(context: &Context, managers: &[Instance], name: &str) -> Note {
     for manager in managers {
         for entry in services(context, manager, None).unwrap_or_default() {
             let known = entry.names.into_iter().find(|known| is_near(known, name));
-            near.extend(known.map(|name| {
-                ServiceName {
-                    manager: Some(manager.client.key),
-                    name,
-                }
-                .to_string()
-            }));
+            let manager = Some(manager.client.key);
+            near.extend(known.map(|name| ServiceName { manager, name }.to_string()));
         }
     }
 
     let unknown = format!("no manager knows a service '{}'", Escaped::of(name));
-    let message = match (
-        managers,
-        Vec::from_iter(near.into_iter().take(5)).join(", "),
-    ) {
-        ([], _) => format!("{unknown}, since no such manager runs; select it by PATTERN or --port"),
-        (_, near) if near.is_empty() => format!(
-            "{unknown}; gracestop has asked {}",
-            name_some(managers.iter())
-        ),
-        (_, near) => format!("{unknown}; similar names are {near}"),
+    let near = Vec::from_iter(near.into_iter().take(5)).join(", ");
+    let message = if managers.is_empty() {
+        format!("{unknown}, since no such manager runs; select it by PATTERN or --port")
+    } else if near.is_empty() {
+        let asked = name_some(managers.iter());
+        format!("{unknown}; gracestop has asked {asked}")
+    } else {
+        format!("{unknown}; similar names are {near}")
     };
     Note::new(Code::Hint, message)
 }

@@ -4,14 +4,15 @@
 mod instances;
 mod lookup;
 pub mod output;
+mod ports;
 mod questions;
 pub mod refusals;
 pub mod selection;
 mod supervision;
 mod supervisord;
+mod systemd;
 
+pub use ports::{command_to_free, holds_port_for, port_manager};
 pub use questions::main_pids;
-pub use supervision::{
-    Managers, Restarts, Supervision, for_port, holds_port_for, is_in_stop_step, origins,
-    port_manager, successors,
-};
+pub use supervision::{Supervision, origins, successors};
+pub use systemd::is_in_stop_step;

@@ -3,7 +3,7 @@
 
 use super::questions::run;
 use crate::{
-    model::{Call, Exit, Managed, Pid},
+    model::{Call, Exit, Inheritance, Managed, Pid},
     observe::context::Context,
     os::System,
     programs::{clients::Services, managers::LOGGERS},
@@ -16,10 +16,10 @@ use std::{
     time::Duration,
 };
 
-/// As many as the report shows.
+/// The report shows this many lines.
 const LINES: usize = 20;
 
-/// It was started `age` ago at most. Its old release wrote to `files`, and the user has named `log`.
+/// The service was started `age` ago at most. Its old release wrote to `files`, and the user has named `log`.
 pub fn end_of(
     context: &Context,
     log: Option<PathBuf>,
@@ -31,19 +31,14 @@ pub fn end_of(
     };
     let manager = &service.manager;
     let tail = |file: PathBuf| Call {
-        needs_directory: true,
+        inherits: Inheritance::VariablesAndDirectory,
         ..manager.run(vec!["tail".into(), "-n20".into(), "--".into(), file.into()])
     };
-    let calls = match log {
-        Some(log) => vec![tail(log)],
-        None => {
-            let files = all_files(context, service, files).into_iter();
-            questions(context, service, age)
-                .into_iter()
-                .chain(files.map(tail))
-                .collect()
-        }
-    };
+    let mut calls = Vec::from_iter(log.map(tail));
+    if calls.is_empty() {
+        calls = questions(context, service, age);
+        calls.extend(all_files(context, service, files).into_iter().map(tail));
+    }
 
     let mut outputs = Vec::new();
     for call in calls {
@@ -61,7 +56,7 @@ pub fn end_of(
     Vec::from_iter(ends.cloned()).join(&b'\n')
 }
 
-/// Without colours, and without the headings of pm2.
+/// The lines come without colours, and without the headings of pm2.
 fn lines_of(output: Vec<u8>) -> Vec<Vec<u8>> {
     let output = strip_bytes(&output).into_vec();
     let is_heading = |line: &[u8]| line.starts_with(b"[TAILING]") || line.ends_with(b" lines:");
@@ -72,7 +67,7 @@ fn lines_of(output: Vec<u8>) -> Vec<Vec<u8>> {
         .collect()
 }
 
-/// For what the manager has kept itself.
+/// These calls show what the manager has kept itself.
 fn questions(context: &Context, service: &Managed, age: Duration) -> Vec<Call> {
     let manager = &service.manager;
     let tails = (manager.client.tails)(&manager.route, &service.entries[0].id, age.as_secs() + 1);
@@ -94,7 +89,7 @@ fn questions(context: &Context, service: &Managed, age: Duration) -> Vec<Call> {
 /// runit and s6 keep nothing. A service writes to their logger, or to where they write themselves.
 fn all_files(context: &Context, service: &Managed, known: &[PathBuf]) -> Vec<PathBuf> {
     // The workers of a cluster share the output of pm2's daemon, and write elsewhere.
-    if service.entries.iter().any(|entry| entry.has_no_listener) {
+    if service.has_no_listener() {
         return Vec::new();
     }
     let mut files = known.to_vec();
@@ -102,10 +97,8 @@ fn all_files(context: &Context, service: &Managed, known: &[PathBuf]) -> Vec<Pat
         if files.is_empty() {
             files = files_of(context, &[service.manager.process.pid]);
         }
-        files.extend(file_of_logger(
-            context,
-            &Path::new(&service.entries[0].id).join("log"),
-        ));
+        let directory = Path::new(&service.entries[0].id).join("log");
+        files.extend(file_of_logger(context, &directory));
     }
     files
 }
@@ -113,15 +106,11 @@ fn all_files(context: &Context, service: &Managed, known: &[PathBuf]) -> Vec<Pat
 /// The regular files to which these processes have their stdout and stderr.
 pub fn files_of(context: &Context, pids: &[Pid]) -> Vec<PathBuf> {
     let streams = |system: &dyn System, &pid: &Pid| {
-        let paths = [system.stream(pid, 1)?, system.stream(pid, 2)?]
-            .into_iter()
-            .flatten();
-        Ok(Vec::from_iter(
-            paths.filter(|path| system.owner_of(path).is_some()),
-        ))
+        let paths = [system.stream(pid, 1)?, system.stream(pid, 2)?];
+        Ok(paths.map(|path| path.filter(|path| system.owner_of(path).is_some())))
     };
     let each = context.reader.each("its output", pids, streams);
-    let mut files = Vec::from_iter(each.into_iter().flatten().flatten());
+    let mut files = Vec::from_iter(each.into_iter().flatten().flatten().flatten());
     files.dedup();
     files
 }
@@ -129,13 +118,9 @@ pub fn files_of(context: &Context, pids: &[Pid]) -> Vec<PathBuf> {
 fn file_of_logger(context: &Context, directory: &Path) -> Option<PathBuf> {
     let own = directory.to_owned();
     let works_there = move |system: &dyn System, pid| Ok(system.cwd(pid)? == own);
-    let pids = context
-        .reader
-        .filter("its directory", &context.all_pids().ok()?, works_there);
-    let logger = context
-        .readable(&pids)
-        .into_iter()
-        .find(|it| it.is_one_of(LOGGERS))?;
+    let all = context.all_pids().ok()?;
+    let there = context.readable(&context.reader.filter("its directory", &all, works_there));
+    let logger = there.iter().find(|it| it.is_one_of(LOGGERS))?;
     let last = logger.command.as_ref().ok()?.args().last()?;
     Some(directory.join(OsStr::from_bytes(last)).join("current"))
 }

@@ -1,20 +1,16 @@
-//! The questions to a manager: which services it has, which are their main processes, and what is in
-//! the way of a restart.
+//! The questions to a manager: which services it has, and which are their main processes.
 
 use crate::{
     model::{
         Call, Code, Exit, Fact, Fault, Instance, Managed, Note, Outcome, Pid, Problem, Written,
         duration::FOREVER,
     },
-    observe::{
-        context::{Context, ancestors},
-        net::listeners::listeners_of,
-    },
+    observe::{context::Context, lineage::ancestors},
     os::{Reader, System},
     programs::clients::{Entry, Services},
 };
 
-/// At least those of this name, or all.
+/// Lists at least the services of this name, or all of them.
 pub fn services(
     context: &Context,
     manager: &Instance,
@@ -30,32 +26,21 @@ pub fn services(
     };
     let call = manager.call(words(name).iter().map(String::as_str));
     ask(context.reader, manager, call, |text| {
-        read(text).filter(|_| !text.trim().is_empty() || is_idle())
+        if text.trim().is_empty() && !is_idle() {
+            return None;
+        }
+        read(text)
     })
-}
-
-/// What cannot be found out here only costs a warning, or shows later.
-pub fn look_ahead(reader: &Reader, service: &mut Managed) {
-    let manager = &service.manager;
-    (manager.client.look_ahead)(&mut service.entries, &|words| {
-        let answer = run(reader, manager, manager.call(words.iter().copied()));
-        let stdout = answer.map(|(_, written)| written.stdout);
-        String::from_utf8_lossy(&stdout.unwrap_or_default()).into_owned()
-    });
-    if service.entries.iter().any(|entry| entry.has_no_listener) {
-        let listeners = listeners_of(reader, &[manager.process.pid]).unwrap_or_default();
-        service
-            .ports_of_manager
-            .extend(listeners.iter().filter(|it| it.is_tcp()).map(|it| it.port));
-    }
 }
 
 pub fn main_pids(reader: &Reader, service: &Managed) -> Result<Vec<Pid>, Problem> {
     let manager = &service.manager;
     let client = manager.client;
-    let ids = service.ids();
-    let operands = ids.iter().copied().filter(|_| !client.lists_all_pids);
-    let call = manager.call(client.pids.iter().copied().chain(operands));
+    let mut words = client.pids.to_vec();
+    if !client.lists_all_pids {
+        words.extend(service.ids());
+    }
+    let call = manager.call(words);
     let numbers = ask(reader, manager, call, |text| {
         (client.read_pids)(text, &service.entries)
     })?;
@@ -67,13 +52,11 @@ pub fn main_pids(reader: &Reader, service: &Managed) -> Result<Vec<Pid>, Problem
     let is_below = move |system: &dyn System, &pid: &Pid| {
         Ok(above == Pid::INIT || ancestors(system, pid)?.contains(&above))
     };
-    for (&pid, answer) in pids
-        .iter()
-        .zip(reader.each("its ancestors", &pids, is_below))
-    {
-        let is_its_own =
-            answer.map_err(|fault| Problem::unknown(format_args!("read process {pid}"), &fault))?;
-        own.extend(is_its_own.then_some(pid));
+    let are_below = reader.each("its ancestors", &pids, is_below);
+    for (pid, is_below) in pids.into_iter().zip(are_below) {
+        if is_below.map_err(|fault| Problem::unread(pid, &fault))? {
+            own.push(pid);
+        }
     }
     Ok(own)
 }
@@ -87,15 +70,17 @@ fn ask<T>(
     let program = call.program().to_string();
     let (exit, mut written) = run(reader, manager, call)
         .map_err(|fault| Problem::unknown(format_args!("ask {manager}"), &fault))?;
-    let has_answered = match exit {
+    let has_replied = match exit {
         Exit::Code(0) => true,
         Exit::Code(status) => {
-            manager.client.also_answers_with.contains(&status) && !written.stdout.is_empty()
+            manager.client.also_replies_with.contains(&status) && !written.stdout.is_empty()
         }
         Exit::Signal(_) => false,
     };
-    if let Some(answer) = read(&String::from_utf8_lossy(&written.stdout)).filter(|_| has_answered) {
-        return Ok(answer);
+    if has_replied {
+        if let Some(reply) = read(&String::from_utf8_lossy(&written.stdout)) {
+            return Ok(reply);
+        }
     }
 
     // A list of pm2's holds the apps' secrets, so stdout counts only if it is short.

@@ -1,78 +1,112 @@
-//! What would go wrong with a request to a manager, as far as that can be foreseen.
+//! What a manager would undo or get wrong, as far as that can be foreseen. Each is a refusal or a
+//! warning before anything is stopped.
 
-use super::supervisord;
+use super::{
+    supervision::{Restarts, Supervision, supervisions},
+    supervisord,
+};
 use crate::{
-    model::{Code, Escaped, Managed, Note, Pid, Problem, Successor},
+    model::{Action, Code, Escaped, Managed, Note, Pid, Problem, Purpose, Successor},
     observe::{context::Context, pinned::Pinned, select::resolve::resolve_path},
     os::FileKind,
     programs::clients::Services,
 };
 use std::path::Path;
 
-/// `mains` are the main processes of the service, and `roots` the topmost targets.
-pub fn refusal(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Note> {
+/// The roots that a manager would restart, for a command that does not go through it. Each gets a
+/// warning, or is a reason to refuse.
+pub fn supervised(
+    context: &Context,
+    roots: &[Pinned],
+    warnings: &mut Vec<Note>,
+) -> (Vec<Supervision>, Option<Note>) {
+    let query = &context.scope.query;
+    if query.purpose == Purpose::Wait || query.asks_manager || query.service().is_some() {
+        return (Vec::new(), None);
+    }
+    let mut restarted = supervisions(context, roots);
+    restarted.retain(|it| it.restarts != Restarts::No);
+    let mut refusal = None;
+    for supervision in &restarted {
+        let (manager, root) = (supervision.chain.manager.name, &supervision.process);
+        let note = |message| Note::new(Code::Supervised, message).about(root.pid);
+        let stop = supervision.advice(Action::Stop);
+        if supervision.restarts == Restarts::Perhaps {
+            warnings.push(note(format!(
+                "{manager} could not be asked whether it restarts {root}; if so, use {stop}"
+            )));
+        } else if query.successor == Successor::None {
+            warnings.push(note(format!(
+                "{manager} is likely to restart {root}; to stop it for good, use {stop}"
+            )));
+        } else {
+            let mut restart = supervision.advice(Action::Restart);
+            if query.overlaps {
+                restart += " --hold-connections";
+            }
+            let message = format!("{manager} would restart {root} beside COMMAND; use {restart}");
+            refusal.get_or_insert(note(message));
+        }
+    }
+    (restarted, refusal)
+}
+
+/// Why the service of `--service` cannot be stopped or restarted as asked. `mains` are its main
+/// processes, and `roots` the topmost targets.
+pub fn of_service(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<Note> {
     let service = context.scope.managed.as_ref()?;
     let query = &context.scope.query;
     let manager = service.manager.name;
     let name = service.service_name();
+    if let Successor::AsCaller(_) | Successor::AsChosenUser = query.successor {
+        let message = format!(
+            "{manager} starts {service}, and not COMMAND; use gracestop restart --service {name}"
+        );
+        return Some(Note::new(Code::Supervised, message));
+    }
+    if !query.asks_manager {
+        return None;
+    }
+    if query.overlaps {
+        return Some(Problem::no_overlap(format_args!("{manager} starts {service}")).note);
+    }
+
+    let entries = &service.entries;
     let mut left_out = context.readable(mains);
     left_out.retain(|main| roots.iter().all(|root| root.pid != main.pid));
-
-    let unnamed = service
-        .entries
-        .iter()
-        .find_map(|it| it.cannot_be_named.as_ref());
-    let unnamed = unnamed.filter(|_| {
-        query
-            .client_command()
-            .is_none_or(|it| it.is_plain_restart_of(service))
-    });
-
-    let cause = match &query.successor {
-        Successor::AsCaller(_) | Successor::AsChosenUser => {
-            let message = format!(
-                "{manager} starts {service}, and not COMMAND; use gracestop restart --service {name}"
-            );
-            return Some(Note::new(Code::Supervised, message));
-        }
-        _ if !query.asks_manager => return None,
-        _ if query.overlaps => {
-            return Some(Problem::no_overlap(format_args!("{manager} starts {service}")).note);
-        }
-        _ if service
-            .entries
-            .iter()
-            .any(|entry| entry.has_no_main_process) =>
-        {
-            format!(
-                "{manager} knows no main process of {service}, so gracestop could not watch it; select its processes by PATTERN, with --stop-cmd"
-            )
-        }
-        _ if !left_out.is_empty() => format!(
-            "the selectors leave out {}, but {manager} would stop it too; use --service {name} alone",
-            left_out[0].process
-        ),
-        _ if unnamed.is_some() => format!(
-            "{manager} could act on the wrong service, since {}; rename that one, and start it anew",
-            unnamed?
-        ),
-        Successor::Manager(_) if !query.restarts_as_set_up() => return None,
-        Successor::Manager(_) => format!(
-            "{manager} could not start {service} again, since {}; put that right, or use gracestop stop --service {name}",
-            why_it_cannot_start(context, service)?
-        ),
-        Successor::None => return None,
+    let command = query.client_command();
+    let names_it_itself = command.is_none_or(|it| it.is_plain_restart_of(service));
+    let unnamed = entries.iter().find_map(|it| it.cannot_be_named.as_ref());
+    let message = if entries.iter().any(|entry| entry.has_no_main_process) {
+        format!(
+            "{manager} knows no main process of {service}, so gracestop could not watch it; select its processes by PATTERN, with --stop-cmd"
+        )
+    } else if let Some(Pinned { process, .. }) = left_out.first() {
+        format!(
+            "the selectors leave out {process}, but {manager} would stop it too; use --service {name} alone"
+        )
+    } else if names_it_itself && unnamed.is_some() {
+        let cause = unnamed?;
+        format!(
+            "{manager} could act on the wrong service, since {cause}; rename that one, and start it anew"
+        )
+    } else if query.restarts_as_set_up() {
+        let cause = why_it_cannot_start(context, service)?;
+        format!(
+            "{manager} could not start {service} again, since {cause}; put that right, or use gracestop stop --service {name}"
+        )
+    } else {
+        return None;
     };
-    Some(Note::new(Code::Manager, cause))
+    Some(Note::new(Code::Manager, message))
 }
 
 /// `processes` are all that the manager still has of the service.
 pub fn orphan(context: &Context, processes: &[Pinned]) -> Option<Note> {
-    let service = context
-        .scope
-        .managed
-        .as_ref()
-        .filter(|_| context.scope.query.asks_manager)?;
+    let service = context.scope.managed.as_ref()?;
+    if !context.scope.query.asks_manager || !supervisord::is_of_supervisord(service) {
+        return None;
+    }
     supervisord::refusal_for_orphan(context, service, processes)
 }
 

@@ -3,14 +3,14 @@
 
 use super::{
     lookup::{self, Preference},
-    questions::look_ahead,
-    supervision::{Managers, Restarts},
+    supervision::{Restarts, Supervision, supervisions},
     supervisord,
 };
 use crate::{
-    model::{Code, Found, Managed, Note, Outcome, Problem, Query, Selector, ServiceName, User},
+    model::{Code, Found, Managed, Note, Outcome, Problem, Query, Selector, ServiceName},
     observe::{
         context::{Context, Scope, Situation},
+        net::listeners::listeners_of,
         pinned::Pinned,
         select::{Selected, resolve::resolve, select},
     },
@@ -27,47 +27,38 @@ pub fn resolve_service(
     let Some(name) = scope.query.service() else {
         return Ok(());
     };
-    let user =
-        scope
-            .query
-            .selectors
-            .iter()
-            .enumerate()
-            .find_map(|(index, selector)| match selector {
-                Selector::Users(users) => match users[..] {
-                    [User::Id(uid)] => Some((index, uid)),
-                    _ => None,
-                },
-                _ => None,
-            });
-    let preference = user.map_or(Preference::None, |(_, uid)| Preference::User(uid));
-    let service = lookup::find(
-        &Context::new(reader, scope, &Situation::default()),
-        name,
-        preference,
-        warnings,
-    )?;
+    let user = scope.query.only_user();
+    let preference = user.map_or(Preference::None, Preference::User);
+    let situation = &Situation::default();
+    let context = &Context::new(reader, scope, situation);
+    let Some(service) = lookup::find(context, name, preference, warnings)? else {
+        return Ok(());
+    };
 
-    // It has named the manager's user, and the service may run as another.
-    if let (Some((index, uid)), Some(service)) = (user, &service) {
-        if service.manager.process.status.uid == uid {
-            scope.query = Arc::new(scope.query.replacing(index, None));
-        }
+    // `--user` has named the manager's user, and the service may run as another.
+    if user == Some(service.manager.process.status.uid) {
+        let selectors = &mut Arc::make_mut(&mut scope.query).selectors;
+        selectors.retain(|selector| !matches!(selector, Selector::Users(_)));
     }
     note_service(reader, scope, service);
     Ok(())
 }
 
-fn note_service(reader: &Reader, scope: &mut Scope, mut service: Option<Managed>) {
-    if let Some(service) = &mut service {
-        if scope.query.asks_manager {
-            supervisord::read_settings(reader, service);
-        }
-        if scope.query.restarts_as_set_up() {
-            look_ahead(reader, service);
+/// Adds what the manager's list does not show. What cannot be found out only costs a warning, or shows later.
+fn note_service(reader: &Reader, scope: &mut Scope, mut service: Managed) {
+    let restarts = scope.query.restarts_as_set_up();
+    if scope.query.asks_manager && supervisord::is_of_supervisord(&service) {
+        supervisord::read_settings(reader, &mut service);
+        if restarts {
+            supervisord::look_ahead(reader, &mut service);
         }
     }
-    scope.managed = service.map(Arc::new);
+    if restarts && service.has_no_listener() {
+        let listeners = listeners_of(reader, &[service.manager.process.pid]).unwrap_or_default();
+        let of_tcp = listeners.iter().filter(|it| it.is_tcp());
+        service.ports_of_manager = of_tcp.map(|it| it.port).collect();
+    }
+    scope.managed = Some(Arc::new(service));
 }
 
 /// Whether the matches are run by a manager that COMMAND calls, so that it is for COMMAND to stop them.
@@ -78,16 +69,12 @@ pub fn is_for_its_manager(reader: &Reader, query: &Query) -> Option<bool> {
     let situation = &Situation::default();
     let context = &Context::new(reader, &scope, situation);
     let roots = roots_of(&select(context, Vec::new()).ok()?);
-    let supervision = Managers::new(context)
-        .of(&roots)
-        .into_iter()
-        .flatten()
-        .next()?;
+    let supervision = supervisions(context, &roots).into_iter().next()?;
     let is_a_start = supervision.restarts == Restarts::No && command.says_start();
-    Some(command.calls(supervision.manager.client.as_ref()?) && !is_a_start)
+    Some(command.calls(supervision.chain.manager.client.as_ref()?) && !is_a_start)
 }
 
-/// For a restart through a manager whose selectors do not name the service. Their matches, or
+/// The selectors of a restart through a manager need not name the service. Their matches, or
 /// else the words of COMMAND, show which it is, and that then takes their place in the scope.
 pub fn select_service_of_matches(
     reader: &Reader,
@@ -109,7 +96,7 @@ pub fn select_service_of_matches(
 
     let name = service.service_name();
     let is_named = scope.query.client_command().is_some();
-    note_service(reader, scope, Some(service));
+    note_service(reader, scope, service);
     scope.query = Arc::new(Query {
         selectors: vec![Selector::Service(name.clone())],
         ..Query::clone(&scope.query)
@@ -126,9 +113,9 @@ fn service_of(
     roots: &[Pinned],
     warnings: &mut Vec<Note>,
 ) -> Result<Option<Managed>, Problem> {
-    let mut supervisions = Managers::new(context).of(roots).into_iter().flatten();
-    let Some((name, manager)) = supervisions.find_map(|it| Some((it.service?, it.above.pid)))
-    else {
+    let supervisions = supervisions(context, roots);
+    let named = |it: &Supervision| Some((it.service()?, it.chain.above.pid));
+    let Some((name, manager)) = supervisions.iter().find_map(named) else {
         return Ok(None);
     };
     lookup::find(context, &name, Preference::Process(manager), warnings)
@@ -179,10 +166,7 @@ fn mismatch(
     let mut unselected =
         Vec::from_iter((0..service.len()).filter(|&id| service[id].above.is_none()));
     for process in matches {
-        let Some(id) = service
-            .iter()
-            .position(|found| found.process.is_same(process))
-        else {
+        let Some(id) = service.iter().position(|it| it.process.is_same(process)) else {
             let message = format!(
                 "{} matches, but is not of the service {name}; stop it first, with gracestop stop --pid {}, or use --service alone",
                 process.process, process.pid
@@ -193,7 +177,10 @@ fn mismatch(
         unselected.retain(|&other| Some(other) != main);
     }
 
-    let other = &service[*unselected.first().filter(|_| !is_named)?].process;
+    if is_named {
+        return None;
+    }
+    let other = &service[*unselected.first()?].process;
     let message = format!(
         "its manager would restart {other} too; if that is meant, use gracestop restart --service {name}"
     );

@@ -1,39 +1,28 @@
-//! Finding the manager that would restart a process, and the command that stops it for good.
-//! What cannot be read here only costs advice.
+//! Which manager would restart a process, and which command stops it for good. What cannot be read
+//! here only costs advice.
 
+use super::systemd::{UnitStates, unit_of};
 use crate::{
     model::{
-        Action, Code, CommandLine, Environment, Fact, Note, Origin, Pid, Port, Process,
-        ServiceName, Unit, UnitState, shell_word,
+        Action, CommandLine, Environment, Fact, Origin, Pid, Process, ServiceName, Unit, shell_word,
     },
     observe::{
-        context::{Context, Scope, ancestors},
+        context::{Context, Scope},
         pinned::{Pinned, STATE, inspect_one, parents_of},
     },
     os::{Reader, System},
     programs::managers::{Manager, Naming},
 };
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
-
-/// How long systemd gets to answer.
-const SYSTEMD_TIMEOUT: Duration = Duration::from_secs(5);
-const SYSTEMD: &str = "systemd's answer";
+use std::{collections::HashMap, sync::Arc};
 
 /// A process that is the service of a manager.
-#[derive(Clone)]
 pub struct Supervision {
-    pub manager: &'static Manager,
-    /// The manager's own process.
-    pub above: Pinned,
-    /// The command of the manager's client that stops the service.
-    pub command: String,
-    /// `None` if its name could not be read.
-    pub service: Option<ServiceName>,
+    pub process: Arc<Process>,
+    pub chain: Chain,
     pub restarts: Restarts,
+    /// What the manager calls the service, if that could be read.
+    name: Option<Vec<u8>>,
+    unit: Option<Unit>,
     /// The arguments of the manager's child, which is the process or a wrapper of it.
     child_command: Fact<CommandLine>,
 }
@@ -48,250 +37,44 @@ pub enum Restarts {
 
 /// The way up from a process to a manager.
 #[derive(Clone)]
-struct Chain {
-    /// Nearest first.
+pub struct Chain {
+    pub manager: &'static Manager,
+    /// The manager's own process.
+    pub above: Pinned,
+    /// The wrappers in between come nearest first.
     wrappers: Vec<Pid>,
-    above: Pinned,
-    manager: &'static Manager,
     naming: Naming,
 }
 
-/// What a manager's child shows about its service.
-struct Child {
-    command: Fact<CommandLine>,
-    name: Option<Vec<u8>>,
-    unit: Option<Unit>,
+/// Returns one for each of these processes that has a manager.
+pub fn supervisions(context: &Context, processes: &[Pinned]) -> Vec<Supervision> {
+    find(context, processes, &mut UnitStates::default())
 }
 
-/// Answers for the length of one look, and asks systemd once about each unit.
-pub struct Managers<'a> {
-    context: &'a Context<'a>,
-    units: HashMap<Unit, Fact<UnitState>>,
-}
+fn find(context: &Context, processes: &[Pinned], states: &mut UnitStates) -> Vec<Supervision> {
+    let reader = context.reader;
+    let scope = context.scope.clone();
+    let parents = parents_of(processes);
+    let chains = reader.each("what manages it", &parents, move |system, &parent| {
+        chain_from(system, parent, &scope)
+    });
+    let chains = HashMap::<_, _>::from_iter(parents.into_iter().zip(chains));
+    let with_chain = |it: &Pinned| Some((it.clone(), chains[&it.stat.parent?].clone().ok()??));
 
-impl<'a> Managers<'a> {
-    pub fn new(context: &'a Context<'a>) -> Managers<'a> {
-        Managers {
-            context,
-            units: HashMap::new(),
+    let managed = Vec::from_iter(processes.iter().filter_map(with_chain));
+    let read = reader.each(
+        "its service's name",
+        &managed,
+        |system, (process, chain)| Ok(Supervision::read(system, process, chain)),
+    );
+    let mut supervisions = Vec::new();
+    for mut supervision in read.into_iter().flatten() {
+        if let Some(restarts) = supervision.would_restart(context, states) {
+            supervision.restarts = restarts;
+            supervisions.push(supervision);
         }
     }
-
-    /// Each process's manager, if it has one.
-    pub fn of(&mut self, processes: &[Pinned]) -> Vec<Option<Supervision>> {
-        let reader = self.context.reader;
-        let scope = self.context.scope.clone();
-        let parents = parents_of(processes);
-        let chains = reader.each("what manages it", &parents, move |system, &parent| {
-            chain_from(system, parent, &scope)
-        });
-        let chains = HashMap::<_, _>::from_iter(parents.into_iter().zip(chains));
-        let with_chain = |it: &Pinned| Some((it.pid, chains[&it.stat.parent?].clone().ok()??));
-
-        let managed = Vec::from_iter(processes.iter().filter_map(with_chain));
-        let children = reader.each("its service's name", &managed, |system, (pid, chain)| {
-            Ok(read_child(system, *pid, chain))
-        });
-        let mut found = HashMap::new();
-        for ((pid, chain), child) in managed.into_iter().zip(children) {
-            found.insert(
-                pid,
-                child.ok().and_then(|it| self.supervision(pid, chain, it)),
-            );
-        }
-        processes.iter().map(|it| found.remove(&it.pid)?).collect()
-    }
-
-    fn supervision(&mut self, pid: Pid, chain: Chain, child: Child) -> Option<Supervision> {
-        let scope = self.context.scope;
-        let mut command = stop_command(chain.manager, child.name.as_slice());
-        let name = child
-            .name
-            .as_ref()
-            .or(child.unit.as_ref().map(|unit| &unit.name));
-        let service = name.map(|name| ServiceName {
-            manager: chain.manager.client.as_ref().map(|client| client.key),
-            name: String::from_utf8_lossy(name).into(),
-        });
-        let restarts = match chain.naming {
-            Naming::Unit => {
-                let unit = child.unit?;
-                let names = std::slice::from_ref(&unit.name);
-                command = systemctl_stop(self.context.reader, chain.manager, unit.user, names);
-                self.systemd_restarts(&unit, pid, &chain.wrappers)?
-            }
-            // It has no other service, so gracestop is one of its control scripts.
-            Naming::Directory if scope.ancestors.contains(&chain.above.pid) => Restarts::No,
-            Naming::Directory | Naming::SupervisorVariables | Naming::Pm2Variables => Restarts::Yes,
-        };
-        Some(Supervision {
-            manager: chain.manager,
-            above: chain.above,
-            command,
-            service,
-            restarts,
-            child_command: child.command,
-        })
-    }
-
-    /// `None` for a process that merely lives in the unit, as a daemon from a cron job does.
-    fn systemd_restarts(&mut self, unit: &Unit, pid: Pid, wrappers: &[Pid]) -> Option<Restarts> {
-        let Ok(state) = self.unit_state(unit) else {
-            return (own_unit(self.context.reader).as_ref() != Some(unit))
-                .then_some(Restarts::Perhaps);
-        };
-        state
-            .main
-            .filter(|main| *main == pid || wrappers.contains(main))?;
-        let is_caller = |pid: Pid| {
-            pid == self.context.reader.own_pid() || self.context.scope.ancestors.contains(&pid)
-        };
-        let restarts = state.restarts && !state.control.is_some_and(is_caller);
-        Some(if restarts {
-            Restarts::Yes
-        } else {
-            Restarts::No
-        })
-    }
-
-    pub fn unit_state(&mut self, unit: &Unit) -> Fact<UnitState> {
-        let reader = self.context.reader.with_timeout(SYSTEMD_TIMEOUT);
-        let asked = unit.clone();
-        let ask = || reader.one(SYSTEMD, move |system| system.unit_state(&asked));
-        self.units.entry(unit.clone()).or_insert_with(ask).clone()
-    }
-}
-
-/// Whether systemd runs an `ExecStop=` of the targets' unit just now.
-pub fn is_in_stop_step(context: &Context) -> bool {
-    let units = context
-        .reader
-        .each("its cgroup", &context.targets(), |system, it| {
-            Ok(system.unit(it.pid))
-        });
-    let unit = units.into_iter().flatten().flatten().next();
-    let state = unit.map(|unit| Managers::new(context).unit_state(&unit));
-    matches!(
-        state,
-        Some(Ok(UnitState {
-            control: Some(_),
-            ..
-        }))
-    )
-}
-
-fn own_unit(reader: &Reader) -> Option<Unit> {
-    let unit = reader.one("its cgroup", |system| Ok(system.unit(system.own_pid())));
-    unit.ok()?
-}
-
-/// The manager that this process is, if it is one that may hold a port for another.
-pub fn port_manager(holder: &Process) -> Option<&'static Manager> {
-    Manager::of(holder)
-        .ok()?
-        .filter(|manager| manager.holds_ports)
-}
-
-/// Whether `holder` is a manager whose listener stands for this service. It does if it is above the
-/// service, or if it publishes ports and the service runs in a container.
-pub fn holds_port_for(context: &Context, holder: &Process, service: &[&Process]) -> bool {
-    let Some(manager) = port_manager(holder) else {
-        return false;
-    };
-    if manager.restarts.is_none() && service.iter().any(|process| process.status.contained) {
-        return true;
-    }
-    let pids = Vec::from_iter(service.iter().map(|process| process.pid));
-    if holder.pid == Pid::INIT || context.scope.ancestors.contains(&holder.pid) {
-        // It is above every orphan, or above all that gracestop starts.
-        let supervisions = Managers::new(context).of(&context.readable(&pids));
-        let mut managers = supervisions.iter().flatten().map(|it| it.above.pid);
-        return managers.any(|manager| manager == holder.pid);
-    }
-    let holder = holder.pid;
-    let is_below = move |system: &dyn System, pid| Ok(ancestors(system, pid)?.contains(&holder));
-    !context
-        .reader
-        .filter("its ancestors", &pids, is_below)
-        .is_empty()
-}
-
-/// The manager that the holder of a port is, if it is one, and the command that frees the port.
-pub fn for_port(
-    reader: &Reader,
-    holder: &Process,
-    port: Port,
-) -> Option<(&'static Manager, String)> {
-    let manager = port_manager(holder)?;
-    if manager.restarts != Some(Naming::Unit) {
-        let of_gracestop = manager
-            .client
-            .as_ref()
-            .map(|client| format!("gracestop stop --service {}:NAME", client.key));
-        return Some((
-            manager,
-            of_gracestop.unwrap_or_else(|| stop_command(manager, &[])),
-        ));
-    }
-    let user = (holder.pid != Pid::INIT).then_some(holder.status.uid);
-    let reader = reader.with_timeout(SYSTEMD_TIMEOUT);
-    let units = reader.one(SYSTEMD, move |system| {
-        system.units_on_port(user, port.number)
-    });
-    let command = systemctl_stop(&reader, manager, user, &units.unwrap_or_default());
-    Some((manager, command))
-}
-
-impl Supervision {
-    /// The command of gracestop's that goes through the manager.
-    pub fn advice(&self, action: Action) -> String {
-        let name = self
-            .service
-            .as_ref()
-            .map_or("NAME".into(), ServiceName::to_string);
-        format!("gracestop {action} --service {name}")
-    }
-
-    pub fn warning(&self, process: &Process) -> Note {
-        let name = self.manager.name;
-        let what = match self.restarts {
-            Restarts::Perhaps => {
-                format!("{name} could not be asked whether it restarts {process}; if so,")
-            }
-            Restarts::Yes | Restarts::No => {
-                format!("{name} is likely to restart {process}; to stop it for good,")
-            }
-        };
-        Note::new(
-            Code::Supervised,
-            format!("{what} use {}", self.advice(Action::Stop)),
-        )
-        .about(process.pid)
-    }
-}
-
-/// The managers' new children that have the arguments of those that were stopped. One that has not
-/// yet opened its port or written its pid file matches no selector.
-pub fn successors(context: &Context, supervisions: &[Supervision]) -> Vec<Pinned> {
-    let mut seen = HashSet::new();
-    let mut managers = Vec::from_iter(supervisions.iter().map(|it| it.above.clone()));
-    managers.retain(|manager| seen.insert(manager.pid));
-    let children = context.lineage.children(&managers).into_iter();
-    let children = Vec::from_iter(children.flatten().flatten());
-    let began = context.scope.began;
-    let new = context.reader.filter(STATE, &children, move |system, pid| {
-        Ok(began.precedes(pid, &system.stat(pid)?))
-    });
-    let succeeds = |child: &Pinned| {
-        supervisions.iter().any(|old| {
-            child.stat.parent == Some(old.above.pid)
-                && child.command.is_ok()
-                && child.command == old.child_command
-        })
-    };
-    let mut successors = context.readable(&new);
-    successors.retain(succeeds);
-    successors
+    supervisions
 }
 
 /// Goes up through the processes that would exit with their child. A script that has called
@@ -323,27 +106,83 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
     Ok(None)
 }
 
-fn read_child(system: &dyn System, pid: Pid, chain: &Chain) -> Child {
-    let pid = chain.wrappers.last().copied().unwrap_or(pid);
-    let mut child = Child {
-        command: system.command(pid),
-        name: None,
-        unit: None,
-    };
-    let environment = || system.environment(pid).ok();
-    match chain.naming {
-        Naming::Unit => child.unit = system.unit(pid),
-        Naming::SupervisorVariables => child.name = environment().and_then(supervisor_name),
-        Naming::Pm2Variables => child.name = environment().and_then(pm2_name),
-        Naming::Directory => {
-            let directory = system.cwd(chain.above.pid).ok();
-            child.name = directory.map(|path| path.into_os_string().into_encoded_bytes());
+impl Supervision {
+    fn read(system: &dyn System, process: &Pinned, chain: &Chain) -> Supervision {
+        let child = chain.wrappers.last().copied().unwrap_or(process.pid);
+        let mut unit = None;
+        let name = match chain.naming {
+            Naming::Unit => {
+                unit = system.unit(child);
+                unit.as_ref().map(|unit| unit.name.clone())
+            }
+            Naming::SupervisorVariables => system.environment(child).ok().and_then(supervisor_name),
+            Naming::Pm2Variables => system.environment(child).ok().and_then(pm2_name),
+            Naming::Directory => {
+                let directory = system.cwd(chain.above.pid).ok();
+                directory.map(|path| path.into_os_string().into_encoded_bytes())
+            }
+        };
+        Supervision {
+            process: Arc::clone(&process.process),
+            chain: chain.clone(),
+            restarts: Restarts::Perhaps,
+            name,
+            unit,
+            child_command: system.command(child),
         }
     }
-    child
+
+    /// Returns `None` for a process that merely lives in a unit, as a daemon from a cron job does.
+    fn would_restart(&self, context: &Context, states: &mut UnitStates) -> Option<Restarts> {
+        let Context { reader, scope, .. } = *context;
+        let is_caller = |pid: Pid| pid == reader.own_pid() || scope.ancestors.contains(&pid);
+        match self.chain.naming {
+            Naming::Unit => {}
+            // The manager has no other service, so gracestop is one of its control scripts.
+            Naming::Directory if is_caller(self.chain.above.pid) => return Some(Restarts::No),
+            _ => return Some(Restarts::Yes),
+        }
+
+        let Some(state) = states.of(reader, self.unit.as_ref()?) else {
+            let is_own_unit = self.unit == unit_of(reader, reader.own_pid());
+            return (!is_own_unit).then_some(Restarts::Perhaps);
+        };
+        let main = state.main?;
+        if main != self.process.pid && !self.chain.wrappers.contains(&main) {
+            None
+        } else if state.restarts && !state.control.is_some_and(is_caller) {
+            Some(Restarts::Yes)
+        } else {
+            Some(Restarts::No)
+        }
+    }
+
+    /// The value of `--service` that means this service, if its name could be read.
+    pub fn service(&self) -> Option<ServiceName> {
+        Some(ServiceName {
+            manager: self.chain.manager.client.as_ref().map(|client| client.key),
+            name: String::from_utf8_lossy(self.name.as_ref()?).into(),
+        })
+    }
+
+    /// The command of gracestop's that goes through the manager.
+    pub fn advice(&self, action: Action) -> String {
+        let name = self.service().map_or("NAME".into(), |it| it.to_string());
+        format!("gracestop {action} --service {name}")
+    }
+
+    fn origin(&self, reader: &Reader) -> Origin {
+        let user = self.unit.as_ref().and_then(|unit| unit.user);
+        Origin::Manager {
+            name: self.chain.manager.name,
+            command: stop_command(reader, self.chain.manager, user, self.name.as_slice()),
+            advice: self.advice(Action::Stop),
+        }
+    }
 }
 
-fn supervisor_name(environment: Environment) -> Option<Vec<u8>> {
+/// What supervisord calls the child that has this environment, as in its list.
+pub fn supervisor_name(environment: Environment) -> Option<Vec<u8>> {
     let name = environment.get("SUPERVISOR_PROCESS_NAME")?;
     Some(match environment.get("SUPERVISOR_GROUP_NAME") {
         Some(group) if group != name => [group, b":", name].concat(),
@@ -360,63 +199,74 @@ fn pm2_name(environment: Environment) -> Option<Vec<u8>> {
     Some(settings["name"].as_str()?.into())
 }
 
-fn stop_command(manager: &Manager, names: &[Vec<u8>]) -> String {
+/// The command of a manager's own client that stops these services. `user` is the one whose own
+/// systemd has them.
+pub fn stop_command(
+    reader: &Reader,
+    manager: &Manager,
+    user: Option<u32>,
+    names: &[Vec<u8>],
+) -> String {
     let mut words = Vec::from_iter(names.iter().map(|name| shell_word(name)));
     if words.is_empty() {
         words.push(manager.placeholder.into());
     }
-    format!("{} {}", manager.stop, words.join(" "))
+    let mut command = format!("{} {}", manager.stop, words.join(" "));
+    if let Some(user) = user {
+        command = command.replacen(' ', " --user ", 1);
+        if user != reader.own_user() {
+            command += &format!(" (as user {user})");
+        }
+    }
+    command
 }
 
-/// `user` is the one whose own systemd has the units.
-fn systemctl_stop(
-    reader: &Reader,
-    systemd: &Manager,
-    user: Option<u32>,
-    units: &[Vec<u8>],
-) -> String {
-    let command = stop_command(systemd, units);
-    let Some(user) = user else {
-        return command;
+/// The managers' new children that have the arguments of those that were stopped. One that has not
+/// yet opened its port or written its pid file matches no selector.
+pub fn successors(context: &Context, supervisions: &[Supervision]) -> Vec<Pinned> {
+    let mut managers = Vec::from_iter(supervisions.iter().map(|it| it.chain.above.clone()));
+    managers.sort_by_key(|manager| manager.pid);
+    managers.dedup_by_key(|manager| manager.pid);
+    let children = context.lineage.all_children(&managers);
+    let began = context.scope.began;
+    let new = context.reader.filter(STATE, &children, move |system, pid| {
+        Ok(began.precedes(pid, &system.stat(pid)?))
+    });
+    let succeeds = |child: &Pinned, old: &Supervision| {
+        child.stat.parent == Some(old.chain.above.pid)
+            && child.command.is_ok()
+            && child.command == old.child_command
     };
-    let command = command.replacen(' ', " --user ", 1);
-    if user == reader.own_user() {
-        return command;
-    }
-    format!("{command} (as user {user})")
+    let mut successors = context.readable(&new);
+    successors.retain(|child| supervisions.iter().any(|old| succeeds(child, old)));
+    successors
 }
 
 /// What may have started each of these processes.
 pub fn origins(context: &Context, processes: &[Pinned]) -> Vec<Origin> {
-    let mut managers = Managers::new(context);
-    let supervisions = managers.of(processes);
     let reader = context.reader;
+    let mut states = UnitStates::default();
+    let supervisions = find(context, processes, &mut states);
     let units = reader.each("its cgroup", processes, |system, it| {
         // A login session's unit, such as ssh.service, holds gracestop too and restarts nothing.
         let own_unit = system.unit(system.own_pid());
-        Ok(system
-            .unit(it.pid)
-            .filter(|it| Some(it) != own_unit.as_ref()))
+        let unit = system.unit(it.pid);
+        Ok(unit.filter(|unit| Some(unit) != own_unit.as_ref()))
     });
     let parents = context.readable(&parents_of(processes));
 
-    let mut origins = Vec::new();
-    for ((process, supervision), unit) in processes.iter().zip(supervisions).zip(units) {
-        let parent = parents
-            .iter()
-            .find(|it| Some(it.pid) == process.stat.parent);
-        origins.push(match (supervision, unit, parent) {
-            (Some(supervision), ..) => Origin::Manager {
-                name: supervision.manager.name,
-                advice: supervision.advice(Action::Stop),
-                command: supervision.command,
-            },
-            (_, Ok(Some(unit)), _) if managers.unit_state(&unit).is_err() => {
+    let origin = |(process, unit): (&Pinned, Fact<Option<Unit>>)| {
+        if let Some(it) = supervisions.iter().find(|it| it.process.pid == process.pid) {
+            return it.origin(reader);
+        }
+        let is_its_parent = |it: &&Pinned| Some(it.pid) == process.stat.parent;
+        match (unit, parents.iter().find(is_its_parent)) {
+            (Ok(Some(unit)), _) if states.of(reader, &unit).is_none() => {
                 Origin::SystemdUnit(unit.name)
             }
-            (.., Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
-            (.., None) => Origin::Unseen,
-        });
-    }
-    origins
+            (_, Some(parent)) => Origin::Parent(Arc::clone(&parent.process)),
+            (_, None) => Origin::Unseen,
+        }
+    };
+    processes.iter().zip(units).map(origin).collect()
 }

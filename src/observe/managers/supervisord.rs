@@ -1,11 +1,15 @@
-//! What only supervisord's files, and the environment that it gives its children, can show. What
-//! cannot be read here is taken not to be there.
+//! What supervisord's list does not show: its files, and the environment that it gives its children,
+//! do. What cannot be read here is taken not to be there.
 
-use super::supervision::Managers;
+use super::{
+    questions::run,
+    supervision::{supervisions, supervisor_name},
+};
 use crate::{
-    model::{Code, Fact, Managed, Note, Pid},
+    model::{Code, Managed, Note},
     observe::{
-        context::{Context, ancestors},
+        context::Context,
+        lineage::outside,
         net::{
             listeners::tcp_listeners,
             owners::{Owners, holders_of},
@@ -19,21 +23,17 @@ use std::path::{Path, PathBuf};
 
 const LONGEST_FILE: u64 = 1 << 20;
 
-fn is_of_supervisord(service: &Managed) -> bool {
+pub fn is_of_supervisord(service: &Managed) -> bool {
     service.manager.client.key == "supervisord"
 }
 
 pub fn read_settings(reader: &Reader, service: &mut Managed) {
-    if !is_of_supervisord(service) {
-        return;
-    }
-    let named = service
-        .manager
-        .route
-        .settings
-        .iter()
-        .map(|(_, path)| path.clone());
-    let paths = Vec::from_iter(named.chain(supervisorctl::USUAL_FILES.map(PathBuf::from)));
+    let named = service.manager.route.settings.clone().map(|(_, path)| path);
+    let paths = Vec::from_iter(
+        named
+            .into_iter()
+            .chain(supervisorctl::USUAL_FILES.map(PathBuf::from)),
+    );
     let settings = reader.one("its settings", move |system| {
         Ok(paths.iter().find_map(|path| with_includes(system, path)))
     });
@@ -41,6 +41,16 @@ pub fn read_settings(reader: &Reader, service: &mut Managed) {
     for entry in &mut service.entries {
         entry.signals_group = supervisorctl::signals_group(&settings, entry);
     }
+}
+
+/// Finds out what would be in the way of a restart.
+pub fn look_ahead(reader: &Reader, service: &mut Managed) {
+    let manager = &service.manager;
+    supervisorctl::look_ahead(&mut service.entries, |words| {
+        let reply = run(reader, manager, manager.call(words.iter().copied()));
+        let stdout = reply.map(|(_, written)| written.stdout);
+        String::from_utf8_lossy(&stdout.unwrap_or_default()).into_owned()
+    });
 }
 
 fn with_includes(system: &dyn System, path: &Path) -> Option<String> {
@@ -56,45 +66,34 @@ fn with_includes(system: &dyn System, path: &Path) -> Option<String> {
     Some(settings)
 }
 
-/// For a service whose `processes` have no port. An earlier restart by supervisord may have left its
-/// server running, which no request to supervisord would stop.
+/// If the service's `processes` have no port, an earlier restart by supervisord may have left its
+/// server running. No request to supervisord would stop that.
 pub fn refusal_for_orphan(
     context: &Context,
     service: &Managed,
     processes: &[Pinned],
 ) -> Option<Note> {
     let reader = context.reader;
-    if !is_of_supervisord(service) {
-        return None;
-    }
+
     let listeners = tcp_listeners(reader).ok()?;
     if !Owners::of(reader, &listeners, processes).is_empty() {
         return None;
     }
 
     let holders = holders_of(context, &listeners).ok()?;
-    let ids = Vec::from_iter(service.ids().into_iter().map(String::from));
-    let manager = service.manager.process.pid;
-    let is_orphan = move |system: &dyn System, pid: Pid| -> Fact<bool> {
-        let environment = system.environment(pid)?;
-        let value = |name| String::from_utf8_lossy(environment.get(name).unwrap_or_default());
-        let id = format!(
-            "{}:{}",
-            value("SUPERVISOR_GROUP_NAME"),
-            value("SUPERVISOR_PROCESS_NAME")
-        );
-        Ok(ids.contains(&id) && !ancestors(system, pid)?.contains(&manager))
+    let names = Vec::from_iter(service.entries.iter().map(|it| it.names[0].clone()));
+    let is_of_the_service = move |system: &dyn System, pid| {
+        let name = supervisor_name(system.environment(pid)?).unwrap_or_default();
+        Ok(names.iter().any(|known| known.as_bytes() == name))
     };
-    let pids = Vec::from_iter(holders.iter().map(|holder| holder.pid));
-    let mut orphans = context.readable(&reader.filter("its environment", &pids, is_orphan));
-    // What the present run has started is none.
+    let namesakes = reader.filter("its environment", &holders, is_of_the_service);
+    let mut orphans = outside(reader, &namesakes, vec![service.manager.process.pid]);
+    // What the present run has started is no orphan.
     orphans.retain(|it| processes.iter().all(|present| it.is_older_than(present)));
     // Another supervisord may have a program of that name.
-    let supervisions = Managers::new(context).of(&orphans);
-    let (orphan, _) = orphans
-        .iter()
-        .zip(supervisions)
-        .find(|(_, it)| it.is_none())?;
+    let supervised = supervisions(context, &orphans);
+    orphans.retain(|it| supervised.iter().all(|other| other.process.pid != it.pid));
+    let orphan = orphans.first()?;
 
     let message = format!(
         "{} is left from an earlier run of {service} and still listens, and supervisord cannot stop it; stop it first, with gracestop stop --pid {}",

@@ -84,7 +84,7 @@ fn listeners_of_manager(
     };
     let manager = Owners::of(context.reader, all, &[service.manager.process.pid]);
     let mut held = Vec::from_iter(all.iter().copied().filter(|it| manager.has(it)));
-    if !service.entries.iter().any(|entry| entry.has_no_listener) {
+    if !service.has_no_listener() {
         held.retain(|listener| owners.has(listener));
         return Ok(held);
     }

@@ -40,13 +40,13 @@ fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
         });
     };
     let mut holder = name_some(holders.iter().map(|holder| &holder.process));
-    let manager = managers::for_port(context.reader, first, port);
-    if let Some((_, command)) = &manager {
+    let command = managers::command_to_free(context.reader, first, port);
+    if let Some(command) = &command {
         holder += &format!("; use {command}");
     }
     Some(HeldPort {
         warning: warning(&holder).about(first.pid),
-        may_close: manager.is_none(),
+        may_close: command.is_none(),
     })
 }
 

@@ -1,13 +1,13 @@
 //! The processes that are not the new release, and that bear on its checks all the same.
 
 use crate::{
-    model::{Managed, Pid, Port, Process, Readiness, ServiceLook, Socket},
+    model::{Managed, Port, Process, Readiness, ServiceLook, Socket},
     observe::{
-        context::{Context, ancestors},
+        context::Context,
+        lineage::outside,
         net::{listeners::listeners_on, owners::holders_of},
         pinned::Pinned,
     },
-    os::System,
     programs::clients::Services,
 };
 use std::sync::Arc;
@@ -47,18 +47,10 @@ fn outsiders(context: &Context, mut listeners: Vec<Socket>, look: &ServiceLook) 
     if listeners.is_empty() {
         return Vec::new();
     }
-    let members = Vec::from_iter(look.members.iter().map(|member| member.process.pid));
-    let mut holders = holders_of(context, &listeners).unwrap_or_default();
-    let is_outside = move |system: &dyn System, pid: Pid| {
-        let mut line = ancestors(system, pid)?;
-        line.push(pid);
-        let is_ours = |it: &Pid| *it == system.own_pid() || members.contains(it);
-        Ok(!line.iter().any(is_ours) && !system.stat(pid)?.gone())
-    };
-    let pids = Vec::from_iter(holders.iter().map(|holder| holder.pid));
-    let outside = context.reader.filter("its ancestors", &pids, is_outside);
-    holders.retain(|holder| outside.contains(&holder.pid));
-    holders
+    let mut ours = Vec::from_iter(look.members.iter().map(|member| member.process.pid));
+    ours.push(context.reader.own_pid());
+    let holders = holders_of(context, &listeners).unwrap_or_default();
+    outside(context.reader, &holders, ours)
 }
 
 /// The script that runit and s6 run between the exit of the old release and the start of the new one.
@@ -71,24 +63,18 @@ pub struct FinishScript {
 impl FinishScript {
     /// For when the manager has no main process. Its only other new child is that script.
     pub fn is_running(&mut self, context: &Context, service: &Managed) -> bool {
-        let (Services::OneInItsDirectory, Some(asked)) = (
-            &service.manager.client.services,
-            context.situation.manager_asked,
-        ) else {
+        let Services::OneInItsDirectory = service.manager.client.services else {
+            return false;
+        };
+        let Some(asked) = context.situation.manager_asked else {
             return false;
         };
         let manager = context.readable(&[service.manager.process.pid]);
-        let children = context
-            .lineage
-            .children(&manager)
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut children = context.readable(&Vec::from_iter(children)).into_iter();
-        let Some(child) = children.find(|it| asked.precedes(it.pid, &it.stat)) else {
+        let children = context.readable(&context.lineage.all_children(&manager));
+        let Some(child) = children.iter().find(|it| asked.precedes(it.pid, &it.stat)) else {
             return false;
         };
         let first = self.first.get_or_insert(Arc::clone(&child.process));
-        first.is_same(&child)
+        first.is_same(child)
     }
 }

@@ -11,7 +11,8 @@ use crate::{
         unless_gone,
     },
     observe::{
-        context::{Context, ancestors},
+        context::Context,
+        lineage::outside,
         managers::{Supervision, origins, successors},
         net::{leftovers::held_ports, listeners::listeners_of},
         pinned::{Pinned, STATE},
@@ -87,14 +88,7 @@ fn matches_now(
     }
     if context.situation.launched.is_some() {
         // All of a new release that runs already is below gracestop.
-        let pids = Vec::from_iter(matches.iter().map(|it| it.pid));
-        let is_below =
-            |system: &dyn System, pid| Ok(ancestors(system, pid)?.contains(&system.own_pid()));
-        let is_outside = move |system: &dyn System, pid| {
-            Ok(!is_below(system, pid)? && !system.stat(pid)?.gone())
-        };
-        let outside = context.reader.filter("its ancestors", &pids, is_outside);
-        matches.retain(|it| outside.contains(&it.pid));
+        matches = outside(context.reader, &matches, vec![context.reader.own_pid()]);
     } else if matches.is_empty() {
         unknowns.extend(search.gap);
     }

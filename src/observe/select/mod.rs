@@ -19,7 +19,7 @@ mod tests;
 
 use super::{
     context::Context,
-    managers::{Managers, Restarts, Supervision, refusals},
+    managers::{Supervision, refusals},
     net::{listeners::listeners_among, owners::Owners},
     pinned::Pinned,
     track::{
@@ -55,7 +55,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     let roots = family.roots();
     warnings.append(&mut search.warnings);
     warnings.extend(absence::listening_bystanders(context, &family.spared));
-    let (supervisions, supervised) = supervisions(context, &roots, &mut warnings);
+    let (supervisions, supervised) = refusals::supervised(context, &roots, &mut warnings);
 
     warnings.extend(refusals::warning(context));
 
@@ -71,7 +71,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
         untouchable,
         port_refusals::draining(context, &search, &pins)?,
         too_many(query, &roots),
-        refusals::refusal(context, &search.mains, &roots),
+        refusals::of_service(context, &search.mains, &roots),
         refusals::orphan(context, &pins),
         supervised,
         successor::of_another_user(context, &roots)?,
@@ -85,7 +85,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     selection.warnings = warnings;
     selection.is_supervised = !supervisions.is_empty();
     if search.hidepid {
-        let wants_only_own = query.is_limited_to(context.reader.own_user());
+        let wants_only_own = query.only_user() == Some(context.reader.own_user());
         note_hidepid(&mut selection, wants_only_own);
     }
     if roots.is_empty() {
@@ -155,30 +155,6 @@ fn add_descendants(family: &mut Family, selection: &mut Selection) -> Option<Des
     follows_forks.then(|| Descent::new(family, others.map(|it| it.layouts)))
 }
 
-/// Those of the roots that a manager would restart. Each gets a warning, or is a reason to refuse.
-fn supervisions(
-    context: &Context,
-    roots: &[Pinned],
-    warnings: &mut Vec<Note>,
-) -> (Vec<Supervision>, Option<Note>) {
-    let mut restarted = Vec::new();
-    let mut refusal = None;
-    let query = &context.scope.query;
-    if query.purpose == Purpose::Wait || query.asks_manager || query.service().is_some() {
-        return (restarted, refusal);
-    }
-    for (root, supervision) in roots.iter().zip(Managers::new(context).of(roots)) {
-        if let Some(supervision) = supervision.filter(|found| found.restarts != Restarts::No) {
-            match successor::supervised(context, root, &supervision) {
-                Some(note) => refusal = refusal.or(Some(note)),
-                None => warnings.push(supervision.warning(root)),
-            }
-            restarted.push(supervision);
-        }
-    }
-    (restarted, refusal)
-}
-
 fn too_many(query: &Query, roots: &[Pinned]) -> Option<Note> {
     let most = query.most_roots.filter(|&most| roots.len() > most)?;
     let pids = Vec::from_iter(roots.iter().take(10).map(|root| root.pid.to_string()));
@@ -201,13 +177,14 @@ fn note_hidepid(selection: &mut Selection, wants_only_own: bool) {
         "hidepid also hides those of your own processes that have capabilities (setcap) or have \
          changed their user, so the service may run unseen; run as root to be sure",
     );
-    match (selection.found.is_empty(), wants_only_own) {
-        (true, false) => {
-            let unknown = Unknown::new(Subject::Search, of_others.means(Outcome::Denied));
-            selection.unknowns.push(unknown);
+    if wants_only_own {
+        if selection.found.is_empty() {
+            selection.warnings.push(of_own);
         }
-        (false, false) => selection.warnings.push(of_others),
-        (true, true) => selection.warnings.push(of_own),
-        (false, true) => {}
+    } else if selection.found.is_empty() {
+        let unknown = Unknown::new(Subject::Search, of_others.means(Outcome::Denied));
+        selection.unknowns.push(unknown);
+    } else {
+        selection.warnings.push(of_others);
     }
 }

@@ -31,7 +31,8 @@ pub fn held_by_manager(context: &Context, spared: &[Spared]) -> Option<Note> {
     let held = listeners_of(context.reader, &[holder.pid]).unwrap_or_default();
     let is_held = |endpoint: &&Endpoint| endpoint.is_served_by(&held);
     let port = endpoints.iter().find(is_held).or(endpoints.first())?.port;
-    let (manager, command) = managers::for_port(context.reader, holder, port)?;
+    let manager = managers::port_manager(holder)?;
+    let command = managers::command_to_free(context.reader, holder, port)?;
     let message = format!(
         "{} ({}) holds port {port} for another process; use {command}",
         manager.name, holder.pid

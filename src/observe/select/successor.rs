@@ -1,34 +1,11 @@
 //! The roots that `restart` refuses to replace.
 
 use crate::{
-    model::{Action, Code, Escaped, Note, Problem, Selector, Successor, User},
-    observe::{
-        context::Context,
-        managers::{Restarts, Supervision},
-        pinned::Pinned,
-    },
+    model::{Code, Escaped, Note, Problem, Selector, Successor, User},
+    observe::{context::Context, pinned::Pinned},
     os::Reader,
 };
 use std::path::PathBuf;
-
-/// Its manager would start it again, beside COMMAND.
-pub fn supervised(context: &Context, root: &Pinned, supervision: &Supervision) -> Option<Note> {
-    if context.scope.query.successor == Successor::None || supervision.restarts != Restarts::Yes {
-        return None;
-    }
-    let hold = if context.scope.query.overlaps {
-        " --hold-connections"
-    } else {
-        ""
-    };
-    let message = format!(
-        "{} would restart {} beside COMMAND; use {}{hold}",
-        supervision.manager.name,
-        root.process,
-        supervision.advice(Action::Restart)
-    );
-    Some(Note::new(Code::Supervised, message).about(root.pid))
-}
 
 /// `sudo` must not turn a service into root's.
 pub fn of_another_user(context: &Context, roots: &[Pinned]) -> Result<Option<Note>, Problem> {

@@ -1,8 +1,8 @@
-//! Running a manager's client. It runs as the manager's user, and gets no more than COMMAND would.
+//! RunningCall a manager's client. It runs as the manager's user, and gets no more than COMMAND would.
 
 use super::account::Account;
 use crate::{
-    model::{Call, Exit, Fact, Fault, Pid, Written},
+    model::{Call, Exit, Fact, Fault, Inheritance, Pid, Written},
     os::{TAIL_SIZE, child, failed, null_input, pipe, raw},
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,10 +17,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// How long a client gets to answer a question.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(15);
+/// The PATH of a client that inherits nothing. The caller's does not choose what gracestop runs unasked.
+const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
+/// How long a client gets to reply to a question.
+const TIME_TO_REPLY: Duration = Duration::from_secs(15);
 /// pm2 lists the whole environment of each app.
-const LONGEST_ANSWER: u64 = 64 << 20;
+const LONGEST_REPLY: u64 = 64 << 20;
 
 /// What a client writes to one stream. It is no pipe, so the client can finish a restart after gracestop has gone.
 struct Transcript(File);
@@ -48,25 +50,25 @@ impl Transcript {
     }
 }
 
-/// The calls that act. The main loop hears of their ends.
+/// The calls that act on a service. The main loop hears of their ends.
 #[derive(Default)]
-pub struct Clients {
-    latest: Option<Running>,
-    /// With the socket whose close it waits for. Each other client has that as its stdin.
-    queued: Option<io::Result<(Running, OwnedFd)>>,
+pub struct Calls {
+    latest: Option<RunningCall>,
+    /// The queued call comes with the socket whose close it waits for. Every other call has that as its stdin.
+    queued: Option<io::Result<(RunningCall, OwnedFd)>>,
 }
 
-struct Running {
+struct RunningCall {
     pid: Pid,
     stdout: Transcript,
     stderr: Transcript,
 }
 
-impl Running {
-    fn start(call: &Call, stdin: Stdio) -> io::Result<Running> {
+impl RunningCall {
+    fn start(call: &Call, stdin: Stdio) -> io::Result<RunningCall> {
         let (stdout, stderr) = (Transcript::new()?, Transcript::new()?);
         let pid = spawn(call, stdin, stdout.0.try_clone()?.into(), &stderr)?;
-        Ok(Running {
+        Ok(RunningCall {
             pid,
             stdout,
             stderr,
@@ -74,7 +76,7 @@ impl Running {
     }
 }
 
-impl Clients {
+impl Calls {
     pub fn start(&mut self, call: &Call) -> io::Result<Pid> {
         let stdin = match &self.queued {
             Some(Ok((_, cue))) => cue.try_clone()?.into(),
@@ -82,7 +84,7 @@ impl Clients {
             Some(Err(error)) => return Err(error.kind().into()),
             None => null_input()?.into(),
         };
-        Ok(self.latest.insert(Running::start(call, stdin)?).pid)
+        Ok(self.latest.insert(RunningCall::start(call, stdin)?).pid)
     }
 
     pub fn queue(&mut self, call: &Call) {
@@ -92,7 +94,7 @@ impl Clients {
         let start = || {
             let (cue, awaited) = UnixStream::pair()?;
             Ok((
-                Running::start(&call, OwnedFd::from(awaited).into())?,
+                RunningCall::start(&call, OwnedFd::from(awaited).into())?,
                 cue.into(),
             ))
         };
@@ -112,19 +114,19 @@ impl Clients {
     }
 }
 
-/// For a question, outside the main loop.
+/// Runs a client that only reads, and waits for it outside the main loop.
 pub fn ask(call: &Call) -> Fact<(Exit, Written)> {
     let run = || {
         let errors = Transcript::new()?;
         let (reading, writing) = pipe()?;
         let pid =
             child::spawn_awaited(|| spawn(call, null_input()?.into(), writing.into(), &errors))?;
-        let answer = read_until_closed(&reading);
-        if answer.is_err() {
+        let reply = read_until_closed(&reading);
+        if reply.is_err() {
             child::kill_group(pid);
         }
         let exit = child::wait_for(pid)?;
-        let (stdout, stderr) = (answer?, errors.end());
+        let (stdout, stderr) = (reply?, errors.end());
         io::Result::Ok((exit, Written { stdout, stderr }))
     };
     run().map_err(|error| match error.kind() {
@@ -137,11 +139,14 @@ fn spawn(call: &Call, stdin: Stdio, stdout: Stdio, errors: &Transcript) -> io::R
     let account = Account::nearest_to(call.user, call.group);
     let mut command = Command::new(&call.words[0]);
     command.args(&call.words[1..]);
-    command
-        .env_clear()
-        .envs(account.variables(&[]))
-        .envs(call.variables.clone());
-    if account.ids().is_some() && !call.needs_directory {
+    command.env_clear();
+    if call.inherits == Inheritance::Nothing {
+        command.env("PATH", SYSTEM_PATH);
+    } else {
+        command.envs(account.variables(&[]));
+    }
+    command.envs(call.variables.clone());
+    if account.ids().is_some() && call.inherits != Inheritance::VariablesAndDirectory {
         command.current_dir("/");
     }
     command
@@ -152,15 +157,15 @@ fn spawn(call: &Call, stdin: Stdio, stdout: Stdio, errors: &Transcript) -> io::R
 }
 
 fn read_until_closed(pipe: &File) -> io::Result<Vec<u8>> {
-    let ends = Instant::now() + TIME_TO_ANSWER;
-    let mut answer = Vec::new();
-    let mut reader = pipe.take(LONGEST_ANSWER);
+    let ends = Instant::now() + TIME_TO_REPLY;
+    let mut reply = Vec::new();
+    let mut reader = pipe.take(LONGEST_REPLY);
     loop {
-        match reader.read_to_end(&mut answer) {
+        match reader.read_to_end(&mut reply) {
             Ok(_) if reader.limit() == 0 => {
                 return Err(io::Error::other("its answer does not end"));
             }
-            Ok(_) => return Ok(answer),
+            Ok(_) => return Ok(reply),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(error) => return Err(error),
         }
@@ -169,7 +174,7 @@ fn read_until_closed(pipe: &File) -> io::Result<Vec<u8>> {
         if poll(&mut [PollFd::new(pipe, PollFlags::IN)], left.as_ref()) == Ok(0) {
             return Err(io::Error::other(format!(
                 "no answer within {}s",
-                TIME_TO_ANSWER.as_secs()
+                TIME_TO_REPLY.as_secs()
             )));
         }
     }

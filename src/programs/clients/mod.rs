@@ -1,7 +1,9 @@
 //! How to talk to a manager through its own command-line client. Each manager's `Client` stands in
 //! its row of `MANAGERS`.
 
-pub mod answers;
+pub mod command;
+pub mod complaints;
+pub mod replies;
 pub mod routes;
 pub mod supervisorctl;
 
@@ -9,9 +11,6 @@ use std::{path::PathBuf, time::Duration};
 
 /// A program and its first arguments.
 pub type Words = &'static [&'static str];
-
-/// Runs a client with these words, and returns its stdout. That is empty if it could not be run.
-pub type Ask<'a> = &'a dyn Fn(&[&str]) -> String;
 
 #[derive(Debug)]
 pub struct Client {
@@ -27,9 +26,8 @@ pub struct Client {
     /// The PIDs of the main processes of these entries. `None` if the text is no such answer.
     pub read_pids: fn(&str, &[Entry]) -> Option<Vec<i32>>,
     /// The exit statuses beside 0 with which it answers a question. With any other, it has failed.
-    pub also_answers_with: &'static [u8],
-    /// Finds out more about the entries before a restart, with a function that calls the client.
-    pub look_ahead: fn(&mut [Entry], Ask),
+    pub also_replies_with: &'static [u8],
+
     /// Each is run in turn, and only the last has to succeed.
     pub stop: &'static [Words],
     /// Where it is asked apart from the stop, all but the last of these come before that.

@@ -10,11 +10,14 @@ pub fn systemd(clues: &Clues) -> Option<Route> {
         clues.args.iter().find(|arg| *arg == "--user")?;
         route.user = Some(clues.user);
         route.options.push("--user".into());
-        route
-            .variables
-            .push(("XDG_RUNTIME_DIR", format!("/run/user/{}", clues.user)));
+        route.variables.push(runtime_directory(clues.user));
     }
     Some(route)
+}
+
+/// The variable by which `systemctl --user` finds the systemd of this user.
+pub fn runtime_directory(user: u32) -> (&'static str, String) {
+    ("XDG_RUNTIME_DIR", format!("/run/user/{user}"))
 }
 
 /// The configuration has the password, and the address of a server that has no Unix socket.
@@ -32,10 +35,8 @@ pub fn supervisord(clues: &Clues) -> Option<Route> {
             .is_some_and(|pid| pid.to_string_lossy().parse::<u32>().is_ok())
     };
     if let Some(socket) = clues.sockets.iter().find(has_a_pid) {
-        let url = format!(
-            "unix://{}",
-            directory.join(socket).with_extension("").display()
-        );
+        let path = directory.join(socket).with_extension("");
+        let url = format!("unix://{}", path.display());
         route.options = vec!["-s".into(), url];
     }
     Some(route)
@@ -59,11 +60,8 @@ pub fn service_directory(clues: &Clues) -> Option<Route> {
     let directory = clues.directory.as_ref()?;
     let id = directory.display().to_string();
     let paths = [Path::new(clues.args.last()?), directory];
-    let mut names = Vec::from_iter(
-        paths
-            .iter()
-            .filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned())),
-    );
+    let file_names = paths.iter().filter_map(|path| path.file_name());
+    let mut names = Vec::from_iter(file_names.map(|name| name.to_string_lossy().into()));
     names.push(id.clone());
 
     let service = Entry {

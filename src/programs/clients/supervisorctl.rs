@@ -1,8 +1,9 @@
 //! What has to be found out about supervisord's programs, apart from their list.
 
-use super::{Ask, Entry};
+use super::Entry;
 
-pub fn look_ahead(entries: &mut [Entry], ask: Ask) {
+/// Finds out what is in the way of a restart. `ask` runs the client, and returns its stdout.
+pub fn look_ahead(entries: &mut [Entry], ask: impl Fn(&[&str]) -> String) {
     // It reads the files, and changes no program.
     let changes = ask(&["supervisorctl", "reread"]);
     for entry in entries.iter_mut() {
@@ -14,16 +15,12 @@ pub fn look_ahead(entries: &mut [Entry], ask: Ask) {
 
     // It looks for the program before it finds that there is nothing to start.
     let mut words = vec!["supervisorctl", "start"];
-    words.extend(
-        entries
-            .iter()
-            .filter(|it| it.is_running)
-            .map(|it| it.id.as_str()),
-    );
+    let running = entries.iter().filter(|it| it.is_running);
+    words.extend(running.map(|it| it.id.as_str()));
     if words.len() == 2 {
         return;
     }
-    let answer = ask(&words);
+    let reply = ask(&words);
     for (words, cause) in [
         ("ERROR (no such file)", "its program is missing"),
         (
@@ -31,7 +28,7 @@ pub fn look_ahead(entries: &mut [Entry], ask: Ask) {
             "its program cannot be run",
         ),
     ] {
-        if answer.lines().any(|line| line.ends_with(words)) {
+        if reply.lines().any(|line| line.ends_with(words)) {
             entries[0].cannot_start = Some(cause.into());
         }
     }

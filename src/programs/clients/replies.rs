@@ -1,4 +1,4 @@
-//! Reading what the managers' clients print. Each reader returns `None` for a text that is no answer,
+//! Reading what the managers' clients print. Each reader returns `None` for a text that is no reply,
 //! such as a complaint.
 
 use super::Entry;
@@ -9,12 +9,17 @@ const UNIT_PROPERTIES: &str = "--property=Id,Names,LoadState,ActiveState,MainPID
     ExecStart,ExecStartPre,RootDirectory,RootImage,BindPaths,BindReadOnlyPaths,\
     NeedDaemonReload,KillMode,ExecStop,RequiredBy,BoundBy,ConsistsOf";
 
+/// With one of these settings, a unit may find other files than gracestop sees.
+const CHANGE_THE_FILES: [&str; 5] = [
+    "ExecStartPre",
+    "RootDirectory",
+    "RootImage",
+    "BindPaths",
+    "BindReadOnlyPaths",
+];
+
 /// What no unit's name can hold is escaped as systemd does it, so that it is never a pattern.
 pub fn systemd_question(name: Option<&str>) -> Vec<String> {
-    let escaped = |byte: u8| match byte.is_ascii_alphanumeric() || b":-_.@\\".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("\\x{byte:02x}"),
-    };
     let stem = match name {
         Some(name) => name
             .trim_end_matches(".service")
@@ -23,15 +28,17 @@ pub fn systemd_question(name: Option<&str>) -> Vec<String> {
             .collect(),
         None => String::from("*"),
     };
-    [
-        "systemctl",
-        "show",
-        UNIT_PROPERTIES,
-        "--",
-        &format!("{stem}.service"),
-    ]
-    .map(String::from)
-    .into()
+    let unit = format!("{stem}.service");
+    let words = ["systemctl", "show", UNIT_PROPERTIES, "--", &unit];
+    words.map(String::from).into()
+}
+
+fn escaped(byte: u8) -> String {
+    if byte.is_ascii_alphanumeric() || b":-_.@\\".contains(&byte) {
+        char::from(byte).to_string()
+    } else {
+        format!("\\x{byte:02x}")
+    }
 }
 
 /// A paragraph of `KEY=VALUE` lines for each unit.
@@ -53,15 +60,7 @@ pub fn systemd_units(text: &str) -> Option<Vec<Entry>> {
         };
 
         let is_set = |key: &&str| value(key).is_some_and(|value| !value.is_empty());
-        let may_get_other_files = [
-            "ExecStartPre",
-            "RootDirectory",
-            "RootImage",
-            "BindPaths",
-            "BindReadOnlyPaths",
-        ]
-        .iter()
-        .any(is_set);
+        let may_get_other_files = CHANGE_THE_FILES.iter().any(is_set);
         let program =
             value("ExecStart").and_then(|line| line.strip_prefix("{ path=")?.split(" ; ").next());
         // In a list, a name with a backslash is quoted, and that is doubled.
@@ -172,13 +171,10 @@ pub fn numbers(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
 pub fn runit_pid(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
     let (state, rest) = text.split_once(&format!(": {}: ", entries[0].id))?;
     match state {
-        "run" => Some(vec![
-            rest.strip_prefix("(pid ")?
-                .split(')')
-                .next()?
-                .parse()
-                .ok()?,
-        ]),
+        "run" => {
+            let (pid, _) = rest.strip_prefix("(pid ")?.split_once(')')?;
+            Some(vec![pid.parse().ok()?])
+        }
         "down" | "finish" => Some(Vec::new()),
         _ => None,
     }

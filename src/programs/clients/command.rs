@@ -1,16 +1,16 @@
 //! A COMMAND that calls a manager's client. It is run as it is, and judged by what then happens, so
 //! nothing here has to understand its arguments.
 
-use super::{Call, Instance, Managed, managed::clients};
+use super::Client;
 use crate::programs::{
-    clients::Client,
     kinds::{LAUNCHERS, SHELLS, file_name, is_among},
+    managers::clients,
 };
 use std::ffi::OsString;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientCommand {
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
 }
 
 impl ClientCommand {
@@ -38,21 +38,6 @@ impl ClientCommand {
         clients().any(|client| self.is(client) && restarts(client))
     }
 
-    /// As in `systemctl restart shop`, with no other word.
-    pub fn is_plain_restart_of(&self, service: &Managed) -> bool {
-        let client = service.manager.client;
-        let [program, verb, name] = &self.words[..] else {
-            return false;
-        };
-        let is_its_name = |known: &String| name == known.as_str();
-        program == client.program()
-            && verb == client.restart_verbs[0]
-            && service
-                .entries
-                .iter()
-                .all(|it| it.names.iter().any(is_its_name))
-    }
-
     pub fn says_start(&self) -> bool {
         self.parts().any(|part| part == "start")
     }
@@ -68,13 +53,6 @@ impl ClientCommand {
         let mut operands = Vec::from_iter(self.parts().skip(1).filter(|it| !it.starts_with('-')));
         operands.reverse();
         operands
-    }
-
-    pub fn call(&self, manager: &Instance) -> Call {
-        Call {
-            needs_directory: true,
-            ..manager.run(self.words.clone())
-        }
     }
 
     fn is(&self, client: &Client) -> bool {
