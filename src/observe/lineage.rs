@@ -112,6 +112,10 @@ impl<'a> Lineage<'a> {
         subtrees
     }
 
+    pub fn subtree(&self, top: &Pinned, passes: impl Fn(&Process) -> bool) -> Subtree {
+        self.subtrees(std::slice::from_ref(top), passes).remove(0)
+    }
+
     fn find_source(&self) -> Fact<Source> {
         let lists_children = match self.lists_children.get() {
             Some(&known) => known,

@@ -14,7 +14,7 @@ use super::{
     pinned::Pinned,
     ready::{
         knocks::{self, Knocks},
-        service::Service,
+        service::ServiceTracker,
     },
     select::{self, Selected, final_look::final_look, resolve::resolve},
     track::{descent::Descent, look, statuses::statuses},
@@ -47,7 +47,7 @@ pub struct Observer {
     descent: Option<Descent>,
     supervisions: Vec<Supervision>,
     watch: Option<Watch>,
-    service: Service,
+    service: ServiceTracker,
     knocks: Knocks,
     /// Those to which a managed service wrote before its restart.
     output_files: Vec<PathBuf>,
@@ -63,7 +63,7 @@ impl Observer {
             descent: None,
             supervisions: Vec::new(),
             watch: None,
-            service: Service::default(),
+            service: ServiceTracker::default(),
             knocks: Knocks::default(),
             output_files: Vec::new(),
         }

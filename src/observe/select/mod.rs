@@ -24,8 +24,8 @@ use super::{
     pinned::Pinned,
     track::{
         descent::{Descent, read_others},
-        family::{Family, Member},
-        handling, release,
+        family::{Family, NewTarget},
+        handling, orphans,
     },
 };
 use crate::model::{
@@ -105,7 +105,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
 /// For a restart that goes back. What merely matches is no part of this, since that may be the old release.
 pub fn select_release(context: &Context) -> Selected {
     let mut family = Family::new(context, context.situation.next_id);
-    if let Err(fault) = release::adopt(&mut family) {
+    if let Err(fault) = orphans::adopt_release(&mut family) {
         family.unknowns.push(Unknown::orphans(&fault));
     }
     let (found, pins, _) = handling::finish(&family, &[]);
@@ -131,7 +131,7 @@ fn add_descendants(family: &mut Family, selection: &mut Selection) -> Option<Des
     // Reading descriptors takes a third of a large stop.
     let may_hold_sockets =
         scope.query.purpose == Purpose::Stop && reader.at_once(|system| system.has_sockets());
-    let mut note_sockets = |members: &[Member]| {
+    let mut note_sockets = |members: &[NewTarget]| {
         if may_hold_sockets {
             let pids = Vec::from_iter(members.iter().map(|member| member.pinned.pid));
             let owners = Owners::read(reader, &pids);

@@ -20,7 +20,7 @@ pub struct Descent {
     began: Moment,
     births: Births,
     /// Each layout that may still have forks that were not seen, and the first target that had it.
-    origins: HashMap<Layout, Origin>,
+    origins: HashMap<Layout, FirstOwner>,
     /// The layouts that are no proof.
     shared: HashSet<Layout>,
     /// Whether those of the older processes are among them, which takes a read of every process.
@@ -28,7 +28,7 @@ pub struct Descent {
 }
 
 #[derive(Clone, Copy)]
-struct Origin {
+struct FirstOwner {
     id: TargetId,
     contained: bool,
 }
@@ -48,13 +48,8 @@ pub struct Others {
 pub fn read_others(family: &Family) -> Others {
     let reader = family.context.reader;
     let began = family.context.scope.began;
-    let newest_pid = || {
-        began
-            .is_exact()
-            .then(|| reader.at_once(|system| system.newest_pid().ok()))
-            .flatten()
-    };
-    let newest_before = newest_pid();
+    let newest_pid = || reader.at_once(|system| system.newest_pid().ok());
+    let newest_before = began.is_exact().then(newest_pid).flatten();
     let listed = reader.one("the list", |system| {
         Ok((system.pids()?, system.hides_processes()))
     });
@@ -167,7 +162,7 @@ impl Descent {
         self.shared.extend(&family.layouts_left_out);
         for (id, target) in targets {
             if let Some(layout) = target.stat.layout {
-                self.origins.entry(layout).or_insert(Origin {
+                self.origins.entry(layout).or_insert(FirstOwner {
                     id: *id,
                     contained: target.status.contained,
                 });

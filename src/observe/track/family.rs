@@ -1,16 +1,16 @@
 //! The new targets of one search or look, and following them downwards.
 
 use crate::{
-    model::{Fact, Layout, Pid, SpareReason, Spared, TargetId, Unknown},
+    model::{Layout, Pid, SpareReason, Spared, TargetId, Unknown},
     observe::{
         context::Context,
-        pinned::{Pinned, inspect},
+        pinned::{Inspected, Pinned, inspect},
         spare::SpareRules,
     },
 };
 use std::{collections::HashSet, sync::Arc};
 
-pub struct Member {
+pub struct NewTarget {
     pub pinned: Pinned,
     /// The nearest target above it.
     pub above: Option<TargetId>,
@@ -22,24 +22,37 @@ pub struct Family<'a> {
     rules: SpareRules<'a>,
     /// The id of the first of `members`.
     first: TargetId,
-    pub members: Vec<Member>,
+    pub members: Vec<NewTarget>,
     pub spared: Vec<Spared>,
     pub unknowns: Vec<Unknown>,
     /// The targets whose children were listed.
     pub listed: HashSet<TargetId>,
     /// The processes that are targets, or are known not to be.
     pub decided: HashSet<Pid>,
-    /// Those of the descendants that are excluded or spared.
+    /// The layouts of the descendants that are excluded or spared.
     pub layouts_left_out: HashSet<Layout>,
-    /// Those that were gone, or could not be read. They are not tried twice.
+    /// The processes that were gone, or could not be read. They are not tried twice.
     pub tried: HashSet<Pid>,
 }
 
 /// A PID from a list of children.
-struct Listed {
+pub struct Listed {
     pid: Pid,
     parent: Pid,
     above: Option<TargetId>,
+}
+
+impl Listed {
+    pub fn all(
+        children: &[Pid],
+        parent: &Pinned,
+        above: Option<TargetId>,
+    ) -> impl Iterator<Item = Listed> {
+        let parent = parent.pid;
+        children
+            .iter()
+            .map(move |&pid| Listed { pid, parent, above })
+    }
 }
 
 impl<'a> Family<'a> {
@@ -60,7 +73,7 @@ impl<'a> Family<'a> {
 
     pub fn add(&mut self, pinned: Pinned, above: Option<TargetId>, matched: bool) -> TargetId {
         self.decided.insert(pinned.pid);
-        self.members.push(Member {
+        self.members.push(NewTarget {
             pinned,
             above,
             matched,
@@ -104,11 +117,7 @@ impl<'a> Family<'a> {
                 match children {
                     Ok(children) => {
                         self.listed.insert(id);
-                        listed.extend(children.into_iter().map(|pid| Listed {
-                            pid,
-                            parent: parent.pid,
-                            above: Some(id),
-                        }));
+                        listed.extend(Listed::all(&children, parent, Some(id)));
                     }
                     Err(fault) => self.unknowns.push(Unknown::children(id, parent, &fault)),
                 }
@@ -117,46 +126,14 @@ impl<'a> Family<'a> {
         }
     }
 
-    /// Adds gracestop's own children, and their descendants. One of them may fork and exit before
-    /// it is pinned, so this goes on until it has caught one or the list has nothing new.
-    pub fn adopt_own_children(&mut self) -> Fact<()> {
-        loop {
-            let (own, children) = self.new_own_children()?;
-            if children.is_empty() {
-                return Ok(());
-            }
-            let listed = children.into_iter().map(|pid| Listed {
-                pid,
-                parent: own.pid,
-                above: None,
-            });
-            let adopted = self.adopt_listed(listed.collect());
-            if !adopted.is_empty() {
-                self.descend(adopted);
-                return Ok(());
-            }
-        }
-    }
-
-    /// gracestop itself, and those of its children at this moment that have not been dealt with.
-    pub fn new_own_children(&self) -> Fact<(Pinned, Vec<Pid>)> {
-        // The lineage of the context may hold an earlier scan.
-        let context = self.context;
-        let lineage = Context::new(context.reader, context.scope, context.situation).lineage;
-        let own = lineage.own_process()?;
-        let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
-        children.retain(|&child| self.is_new(child));
-        Ok((own, children))
-    }
-
-    fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(TargetId, Pinned)> {
+    pub fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(TargetId, Pinned)> {
         let reader = self.context.reader;
         let listed_at = reader.clock();
         listed.retain(|child| self.is_new(child.pid) && self.tried.insert(child.pid));
         let pids: Vec<Pid> = listed.iter().map(|child| child.pid).collect();
         let mut adopted = Vec::new();
-        for (child, pinned) in listed.iter().zip(self.inspect_descendants(&pids)) {
-            let Some(pinned) = pinned else { continue };
+        for (child, pinned) in listed.iter().zip(self.inspect(&pids)) {
+            let Ok(Some(pinned)) = pinned else { continue };
             // Its parent may have exited since, but a process younger than the list was not on it.
             let was_listed = pinned.stat.parent == Some(child.parent)
                 || pinned.stat.start + reader.tick() <= listed_at;
@@ -169,19 +146,22 @@ impl<'a> Family<'a> {
         adopted
     }
 
-    /// `None` for one that is gone, or that has been noted as unknown.
-    pub fn inspect_descendants(&mut self, pids: &[Pid]) -> Vec<Option<Pinned>> {
-        self.tried.extend(pids);
+    /// Pins and reads the processes. One that fails to be read is noted as unknown.
+    pub fn inspect(&mut self, pids: &[Pid]) -> Vec<Inspected> {
         let with_command = self.context.scope.query.needs_commands();
         let inspected = inspect(self.context.reader, pids, with_command);
-        let mut pins = Vec::new();
-        for (&pid, result) in pids.iter().zip(inspected) {
-            if let Err(fault) = &result {
+        for (&pid, result) in pids.iter().zip(&inspected) {
+            if let Err(fault) = result {
                 self.unknowns.push(Unknown::process(pid, fault));
             }
-            pins.push(result.ok().flatten());
         }
-        pins
+        inspected
+    }
+
+    /// Pins those of the processes that live. None of them counts as new afterwards.
+    pub fn try_once(&mut self, pids: &[Pid]) -> Vec<Pinned> {
+        self.tried.extend(pids);
+        self.inspect(pids).into_iter().flatten().flatten().collect()
     }
 
     /// Makes a descendant a target, unless it is excluded or spared.

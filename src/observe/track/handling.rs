@@ -1,6 +1,6 @@
 //! Finding out how each target handles signals.
 
-use super::family::{Family, Member};
+use super::family::{Family, NewTarget};
 use crate::{
     model::{Found, Process, ProcessKind, SignalHandling},
     observe::{
@@ -18,7 +18,7 @@ pub fn finish(family: &Family, known: &[Pinned]) -> (Vec<Found>, Vec<Pinned>, Ve
     let mut of_members = read(family.context, &[&pins, known].concat());
     let of_known = of_members.split_off(pins.len());
     let step_began = family.context.situation.step_began;
-    let describe = |(member, handling): (&Member, _)| Found {
+    let describe = |(member, handling): (&NewTarget, _)| Found {
         process: Arc::clone(&member.pinned.process),
         above: member.above,
         matched: member.matched,
@@ -53,10 +53,7 @@ fn read(context: &Context, targets: &[Pinned]) -> Vec<SignalHandling> {
 fn kind(context: &Context, target: &Pinned) -> ProcessKind {
     // In doubt, there is such a process.
     let has_below = |is_wanted: fn(&Process) -> bool| {
-        let subtree = context
-            .lineage
-            .subtrees(std::slice::from_ref(target), |below| !is_wanted(below))
-            .remove(0);
+        let subtree = context.lineage.subtree(target, |below| !is_wanted(below));
         subtree.fault.is_some() || subtree.processes.iter().any(|below| is_wanted(below))
     };
     if is_among(SU, target.program()) && has_below(|_| true) {

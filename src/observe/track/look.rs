@@ -1,6 +1,6 @@
 //! Looking again at the targets while they are being stopped or waited for.
 
-use super::{descent::Descent, family::Family, forks, handling, release};
+use super::{descent::Descent, family::Family, forks, handling, orphans};
 use crate::{
     model::{Fault, Look, LookKind, Mark, Problem, Process, Purpose, TargetId, Unknown},
     observe::{
@@ -60,8 +60,8 @@ pub fn look(
     (look, new_pins)
 }
 
-/// For a target that could not be read again. It may have started threads, and those have children
-/// of their own.
+/// A target that could not be read again may have started threads, and those have children of
+/// their own.
 fn with_any_threads(mut target: Pinned) -> Pinned {
     Arc::make_mut(&mut target.process).stat.threads = u32::MAX;
     target
@@ -77,14 +77,15 @@ fn adopt_orphans(
 ) {
     let mut searched = Ok(());
     if family.context.scope.query.purpose == Purpose::Run {
-        searched = family.adopt_own_children();
+        searched = orphans::adopt_own_children(family);
     } else if let Some(descent) = descent {
-        searched = match family.context.situation.is_about_release {
-            true => release::adopt(family),
-            false => descent.adopt_forks(family, known),
+        searched = if family.context.situation.is_about_release {
+            orphans::adopt_release(family)
+        } else {
+            descent.adopt_forks(family, known)
         };
         if kind == LookKind::AfterKill {
-            searched = forks::adopt_marked(family, mark).and(searched);
+            searched = orphans::adopt_marked(family, mark).and(searched);
         }
     }
     if let Err(fault) = searched {
@@ -96,7 +97,7 @@ fn adopt_orphans(
 pub fn own_descendants(context: &Context) -> Result<Vec<Arc<Process>>, Problem> {
     let unknown = |fault| Problem::unknown("list the children that gracestop was given", &fault);
     let own = context.lineage.own_process().map_err(unknown)?;
-    let below = context.lineage.subtrees(&[own], |_| true).remove(0);
+    let below = context.lineage.subtree(&own, |_| true);
     match below.fault.filter(Fault::is_failure) {
         Some(fault) => Err(unknown(fault)),
         None => Ok(below.processes.into_iter().map(|it| it.process).collect()),
@@ -106,7 +107,7 @@ pub fn own_descendants(context: &Context) -> Result<Vec<Arc<Process>>, Problem> 
 /// Whether gracestop has a descendant that the command of `run` may have left. In doubt, it has.
 pub fn has_leftovers(context: &Context) -> bool {
     let mut family = Family::new(context, 0);
-    family.adopt_own_children().is_err()
+    orphans::adopt_own_children(&mut family).is_err()
         || !family.members.is_empty()
         || !family.unknowns.is_empty()
 }

@@ -5,5 +5,5 @@ pub mod family;
 pub mod forks;
 pub mod handling;
 pub mod look;
-pub mod release;
+pub mod orphans;
 pub mod statuses;
