@@ -18,13 +18,10 @@ impl CheckArgs {
             timeout,
             ..Readiness::default()
         };
+        let statuses = self.ready_status.clone().unwrap_or_default();
         for value in &self.ready {
-            add(
-                &mut readiness,
-                value.trim(),
-                self.ready_status.clone().unwrap_or_default(),
-            )
-            .map_err(|cause| anyhow!("cannot use --ready: {cause:#}\n\n{FORMS}"))?;
+            add(&mut readiness, value.trim(), &statuses)
+                .map_err(|cause| anyhow!("cannot use --ready: {cause:#}\n\n{FORMS}"))?;
         }
         ensure!(
             self.ready_status.is_none() || !readiness.checks.is_empty(),
@@ -36,21 +33,20 @@ impl CheckArgs {
     }
 }
 
-fn add(readiness: &mut Readiness, value: &str, statuses: Statuses) -> Result<()> {
+fn add(readiness: &mut Readiness, value: &str, statuses: &Statuses) -> Result<()> {
     ensure!(
         !value.is_empty(),
         "the value is empty; is a variable unset?"
     );
     if value.contains("://") && !value.starts_with("unix:") {
-        readiness.checks.push(Check::Url(url(value, statuses)?));
+        readiness
+            .checks
+            .push(Check::Url(url(value, statuses.clone())?));
         return Ok(());
     }
-    let quoted = || format!("'{}'", redact::word(value.as_bytes()));
-    readiness.ports.extend(
-        endpoints(value)
-            .map_err(anyhow::Error::msg)
-            .with_context(quoted)?,
-    );
+    let quoted = redact::word(value.as_bytes());
+    let ports = endpoints(value).map_err(|cause| anyhow!("'{quoted}': {cause}"))?;
+    readiness.ports.extend(ports);
     Ok(())
 }
 

@@ -62,36 +62,28 @@ pub fn script(shell: Shell) -> String {
 
     // Where nothing fits, bash would offer file names.
     let offer = "COMPREPLY=($(compgen -W";
-    let script = script.replace(
-        offer,
-        &format!("compopt +o default +o bashdefault 2>/dev/null; {offer}"),
-    );
+    let only_those = "compopt +o default +o bashdefault 2>/dev/null";
+    let mut script = script.replace(offer, &format!("{only_those}; {offer}"));
     // zsh reads its first line to see what the script is for.
     let start = if shell == Shell::Zsh {
         script.find('\n').map_or(0, |end| end + 1)
     } else {
         0
     };
-    [&script[..start], &functions, &script[start..]].concat()
+    script.insert_str(start, &functions);
+    script
 }
 
 fn with_values(option: Arg) -> Arg {
     let id = option.get_id().as_str();
-    let is_duration = option
-        .get_value_names()
-        .is_some_and(|names| names[0] == "D");
-    let values = match LOOKED_UP
-        .iter()
-        .find(|(_, options, _)| options.contains(&id))
-    {
+    let is_duration = option.get_value_names().is_some_and(|it| it[0] == "D");
+    let takes_a_value = !option.is_positional() && option.get_action().takes_values();
+    let values = match LOOKED_UP.iter().find(|(_, ids, _)| ids.contains(&id)) {
         Some((kind, ..)) => vec![&*format!("@{kind}@").leak()],
         None if id == "signal" => SIGNALS.into(),
         None if id == "ok" => OUTCOMES.into(),
         None if is_duration => DURATIONS.into(),
-        None if !option.is_positional()
-            && option.get_action().takes_values()
-            && option.get_value_hint() == ValueHint::Unknown =>
-        {
+        None if takes_a_value && option.get_value_hint() == ValueHint::Unknown => {
             return option.value_hint(ValueHint::Other);
         }
         None => return option,

@@ -133,18 +133,12 @@ pub struct RestartArgs {
 
     /// Give up waiting after this long
     #[arg(long, value_name = "D", default_value = "2m", value_parser = duration::parse_limit)]
-    #[arg(
-        allow_negative_numbers = true,
-        help_heading = READINESS
-    )]
+    #[arg(allow_negative_numbers = true, help_heading = READINESS)]
     pub ready_timeout: Duration,
 
     /// Then they must keep holding this long
     #[arg(long, value_name = "D", default_value = "1s", value_parser = duration::parse)]
-    #[arg(
-        allow_negative_numbers = true,
-        help_heading = READINESS
-    )]
+    #[arg(allow_negative_numbers = true, help_heading = READINESS)]
     pub min_uptime: Duration,
     #[command(flatten)]
     pub stop: StopArgs,
@@ -178,10 +172,7 @@ pub struct WaitArgs {
     pub checks: CheckArgs,
     /// The limit for each check
     #[arg(long, value_name = "D", default_value = "30s", value_parser = duration::parse)]
-    #[arg(
-        allow_negative_numbers = true,
-        help_heading = READINESS
-    )]
+    #[arg(allow_negative_numbers = true, help_heading = READINESS)]
     pub hook_timeout: Duration,
     /// Give up [default: forever, or 2m with a check]
     #[arg(short, long, value_name = "D", value_parser = duration::parse_limit)]
@@ -395,10 +386,12 @@ fn user(text: OsString) -> User {
 
 /// Spaces and newlines separate too, as in `$GRACESTOP_PIDS` and the output of `list --pids`.
 fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
-    let words = Vec::from_iter(text.split_whitespace())
-        .join(",")
-        .replace(",,", ",");
-    words.split(',').map(str::parse).collect()
+    let words = Vec::from_iter(text.split_whitespace()).join(",");
+    words
+        .replace(",,", ",")
+        .split(',')
+        .map(str::parse)
+        .collect()
 }
 
 /// It is split here, so that an error quotes the whole, in which a password can be recognised.

@@ -89,23 +89,20 @@ fn for_second_pattern(args: &[String], second: &str) -> Option<String> {
     let verb = args.first()?;
     let position = args.iter().rposition(|arg| arg == second)?;
     let first = args.get(position.checked_sub(1).filter(|&it| it > 0)?)?;
-    Some(if verb == "restart" {
-        "the program to start follows --, as in gracestop restart PATTERN --log FILE -- COMMAND"
-            .into()
-    } else if [first, second]
-        .iter()
-        .all(|word| word.parse::<Pid>().is_ok())
-    {
-        format!("for PIDs, use gracestop {verb} --pid {first},{second}")
-    } else {
-        let either = [first, second]
-            .map(|word| regex::escape(&redact::word(word.as_bytes())))
-            .join("|");
-        format!(
-            "there is one PATTERN; to select both, use gracestop {verb} -E {}",
-            shell_word(either.as_bytes())
-        )
-    })
+    if verb == "restart" {
+        let example = "gracestop restart PATTERN --log FILE -- COMMAND";
+        return Some(format!("the program to start follows --, as in {example}"));
+    }
+    if first.parse::<Pid>().is_ok() && second.parse::<Pid>().is_ok() {
+        return Some(format!(
+            "for PIDs, use gracestop {verb} --pid {first},{second}"
+        ));
+    }
+    let both = [first, second].map(|word| regex::escape(&redact::word(word.as_bytes())));
+    let either = shell_word(both.join("|").as_bytes());
+    Some(format!(
+        "there is one PATTERN; to select both, use gracestop {verb} -E {either}"
+    ))
 }
 
 fn shown(word: &str) -> String {

@@ -58,28 +58,26 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
     }
 }
 
+/// `run` hands on the status of its command, and so has no outcomes.
+const RUN_CODES: [(&str, &str); 5] = [
+    ("124", "--limit passed, unless --preserve-status is given"),
+    (
+        "125",
+        "wrong usage, gracestop failed, or a descendant survived",
+    ),
+    ("126", "COMMAND cannot be run"),
+    ("127", "COMMAND was not found"),
+    (
+        "other",
+        "the status of COMMAND, 128+N if it died of signal N",
+    ),
+];
+
 /// Each verb's exit codes, with their meanings.
 pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     use Outcome::*;
     let never: &[Outcome] = match verb {
-        "run" => {
-            let codes = [
-                ("124", "--limit passed, unless --preserve-status is given"),
-                (
-                    "125",
-                    "wrong usage, gracestop failed, or a descendant survived",
-                ),
-                ("126", "COMMAND cannot be run"),
-                ("127", "COMMAND was not found"),
-                (
-                    "other",
-                    "the status of COMMAND, 128+N if it died of signal N",
-                ),
-            ];
-            return codes
-                .map(|(code, meaning)| (code.into(), meaning.into()))
-                .into();
-        }
+        "run" => return RUN_CODES.map(|(code, it)| (code.into(), it.into())).into(),
         "completions" => return Vec::new(),
         "list" => &[
             Stopped,
@@ -100,10 +98,8 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
     for outcome in Outcome::ALL.into_iter().filter(|it| !never.contains(it)) {
         let is_success = verb == "wait" && outcome == Absent;
         let code = if is_success { 0 } else { outcome.code() };
-        codes.push((
-            code,
-            format!("{}: {}", outcome.name(), meaning(verb, outcome)),
-        ));
+        let (name, meaning) = (outcome.name(), meaning(verb, outcome));
+        codes.push((code, format!("{name}: {meaning}")));
     }
     codes.push((Outcome::USAGE_CODE, "wrong usage".into()));
     codes.sort_by_key(|&(code, _)| code);
@@ -216,10 +212,9 @@ pub fn documented(length: Length) -> Command {
 }
 
 fn shortened(verb: Command, name: &str) -> Command {
+    let common = common_options(name);
     let hide_if_rare = |option: Arg| {
-        let place = common_options(name)
-            .iter()
-            .position(|id| option.get_id() == id);
+        let place = common.iter().position(|id| option.get_id() == id);
         option
             .hide(place.is_none())
             .display_order(place.unwrap_or(0))

@@ -43,25 +43,7 @@ pub enum Page {
 pub fn parse(args: Vec<OsString>) -> Request {
     let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
-        Err(error) => {
-            // clap quotes what was typed as it is, so it gets to answer an escaped copy.
-            let escaped = Vec::from_iter(args.iter().map(|arg| Escaped::of(arg).to_string()));
-            let is_short = args.iter().any(|arg| arg == "-h");
-            let length = if is_short {
-                Length::Short
-            } else {
-                Length::Long
-            };
-            let error = help::documented(length)
-                .try_get_matches_from(&escaped)
-                .err()
-                .unwrap_or(error);
-            if error.use_stderr() {
-                let advice = habits::advice(&escaped[1..], &error);
-                return wrong_usage(&args, explain(without_secrets(error), advice));
-            }
-            return Request::Page(Page::Help(error));
-        }
+        Err(error) => return help_or_wrong_usage(&args, error),
     };
     let order = match cli.verb {
         Verb::Stop(stop) => stop.validate(),
@@ -85,15 +67,29 @@ pub fn parse(args: Vec<OsString>) -> Request {
     }
 }
 
+fn help_or_wrong_usage(args: &[OsString], error: clap::Error) -> Request {
+    // clap quotes what was typed as it is, so it gets to parse an escaped copy.
+    let escaped = Vec::from_iter(args.iter().map(|arg| Escaped::of(arg).to_string()));
+    let mut length = Length::Long;
+    if args.iter().any(|arg| arg == "-h") {
+        length = Length::Short;
+    }
+    let parsed = help::documented(length).try_get_matches_from(&escaped);
+    let error = parsed.err().unwrap_or(error);
+    if !error.use_stderr() {
+        return Request::Page(Page::Help(error));
+    }
+    let advice = habits::advice(&escaped[1..], &error);
+    wrong_usage(args, explain(without_secrets(error), advice))
+}
+
 /// Our own advice takes the place of clap's guess.
 fn explain(mut error: clap::Error, advice: Option<String>) -> String {
     if let Some(advice) = advice {
         error.remove(ContextKind::SuggestedArg);
         error.remove(ContextKind::SuggestedSubcommand);
-        error.insert(
-            ContextKind::Suggested,
-            ContextValue::StyledStrs(vec![advice.into()]),
-        );
+        let advice = ContextValue::StyledStrs(vec![advice.into()]);
+        error.insert(ContextKind::Suggested, advice);
     }
     error.to_string()
 }

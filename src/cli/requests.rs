@@ -45,19 +45,18 @@ impl StopArgs {
             "--drain-idle is for a drain; add its limit, as in --drain 30s"
         );
         let output = self.output.with_format(json_if(self.json));
-        let purpose = match self.dry_run {
-            true => Purpose::Show,
-            false => Purpose::Stop,
+        let purpose = if self.dry_run {
+            Purpose::Show
+        } else {
+            Purpose::Stop
         };
-        let query = Query {
-            asks_manager,
-            ..self
-                .selectors
-                .validate(purpose, output.show_args || self.confirm)?
-        };
-        let stopping = match asks_manager {
-            true => self.stopping.validate_for_a_manager()?,
-            false => self.stopping.validate()?,
+        let shows_commands = output.show_args || self.confirm;
+        let mut query = self.selectors.validate(purpose, shows_commands)?;
+        query.asks_manager = asks_manager;
+        let stopping = if asks_manager {
+            self.stopping.validate_for_a_manager()?
+        } else {
+            self.stopping.validate()?
         };
         let stop = Stop {
             stopping,
@@ -81,12 +80,9 @@ impl ListArgs {
         } else {
             Format::Table
         };
-        let show_args = self.output.show_args || format != Format::Pids;
-        let output = Output {
-            show_args,
-            ..self.output.with_format(format)
-        };
-        let query = self.selectors.validate(Purpose::Show, show_args)?;
+        let mut output = self.output.with_format(format);
+        output.show_args |= format != Format::Pids;
+        let query = self.selectors.validate(Purpose::Show, output.show_args)?;
         let explain = self.explain;
         Ok((Plan::List { explain }, query, output))
     }
@@ -120,10 +116,8 @@ impl WaitArgs {
 impl RunArgs {
     pub fn validate(mut self) -> Result<Order> {
         // The command shares the terminal, and would write into a line that is being redrawn.
-        let output = Output {
-            live: false,
-            ..self.output.with_format(Format::Nothing)
-        };
+        let mut output = self.output.with_format(Format::Nothing);
+        output.live = false;
         let query = Query {
             children: true,
             purpose: Purpose::Run,
@@ -163,13 +157,11 @@ impl SelectorArgs {
             ignore_case: self.ignore_case,
         };
         let text = self.pattern.or(self.dashed_pattern);
-        let pattern = text.map(|text| pattern(text, style)).transpose();
+        let pattern = text.map(|text| pattern(text, style)).transpose()?;
         let variables = Result::from_iter(self.env.into_iter().map(variable));
         let at = Duration::ZERO;
         let selectors = [
-            pattern
-                .context("cannot use the pattern")?
-                .map(Selector::Pattern),
+            pattern.map(Selector::Pattern),
             given(self.pid.concat()).map(Selector::Pids),
             given(self.pidfile).map(Selector::Pidfiles),
             self.service.map(Selector::Service),
@@ -183,10 +175,8 @@ impl SelectorArgs {
             given(self.cwd).map(Selector::Dirs),
         ];
         let selectors = Vec::from_iter(selectors.into_iter().flatten());
-        let only_narrows = selectors
-            .first()
-            .is_some_and(|it| it.role() == Role::Narrows);
-        ensure!(!only_narrows, NO_SELECTOR);
+        let first_role = selectors.first().map(Selector::role);
+        ensure!(first_role != Some(Role::Narrows), NO_SELECTOR);
 
         let containers = if self.containers {
             Containers::Match
@@ -195,17 +185,14 @@ impl SelectorArgs {
         } else {
             Containers::Spare
         };
+        let exclude = self.exclude.into_iter();
         Ok(Query {
             selectors,
             purpose,
             containers,
             most_roots: self.max,
             children: !self.no_children,
-            exclude: self
-                .exclude
-                .into_iter()
-                .map(OsString::into_encoded_bytes)
-                .collect(),
+            exclude: exclude.map(OsString::into_encoded_bytes).collect(),
             shows_commands,
             ..Query::default()
         })
@@ -219,7 +206,9 @@ fn given<T>(values: Vec<T>) -> Option<Vec<T>> {
 fn pattern(text: OsString, style: Style) -> Result<Pattern> {
     Pattern::new(text.into_encoded_bytes(), style).map_err(|cause| {
         let cause = Escaped::of(&cause);
-        anyhow!("{cause}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'")
+        anyhow!(
+            "cannot use the pattern: {cause}\n\nA regex is written like: -E 'shop-[0-9]+\\.jar'"
+        )
     })
 }
 

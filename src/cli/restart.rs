@@ -3,10 +3,10 @@
 use super::{definitions::RestartArgs, requests::Order};
 use crate::model::{
     Accepted, Check, ClientCommand, Identity, Launch, Outcome, Plan, Query, Readiness, Restart,
-    Successor,
+    Selector, Successor,
 };
 use anyhow::{Context, Result, bail, ensure};
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, slice, time::Duration};
 
 /// That of `--overlap` and `--hold-connections`.
 const USUAL_DRAIN: Duration = Duration::from_secs(30);
@@ -42,10 +42,9 @@ impl RestartArgs {
         let (mut stop, mut query, output) = self.stop.validate_parts(asks_manager)?;
 
         let mut readiness = self.checks.validate(self.ready_timeout)?;
-        readiness.checks.extend(
-            self.ready_log
-                .map(|text| Check::Log(text.into_encoded_bytes())),
-        );
+        if let Some(text) = self.ready_log {
+            readiness.checks.push(Check::Log(text.into_encoded_bytes()));
+        }
         readiness.min_uptime = self.min_uptime;
         readiness.check_timeout = stop.stopping.hook_timeout;
         if readiness.has_no_check() {
@@ -56,12 +55,7 @@ impl RestartArgs {
             None => Successor::Manager(ClientCommand::new(&self.command)),
             Some(Launch { user: Some(_), .. }) => Successor::AsChosenUser,
             Some(launch) => Successor::AsCaller(
-                launch
-                    .pidfile
-                    .iter()
-                    .chain([&launch.log])
-                    .cloned()
-                    .collect(),
+                [launch.pidfile.as_slice(), slice::from_ref(&launch.log)].concat(),
             ),
         };
         query.overlaps = self.overlap;
@@ -70,12 +64,7 @@ impl RestartArgs {
             // One COMMAND does not replace three instances.
             query.most_roots.get_or_insert(1);
             if self.overlap {
-                launch.saved_files = launch
-                    .pidfile
-                    .iter()
-                    .chain(query.pidfiles())
-                    .cloned()
-                    .collect();
+                launch.saved_files = [launch.pidfile.as_slice(), query.pidfiles()].concat();
             }
         }
         stop.ok.push(Accepted::Outcome(Outcome::Absent));
@@ -105,16 +94,14 @@ impl RestartArgs {
             self.write_pidfile.as_ref().map(absolute) != Some(absolute(&log)),
             "--log and --write-pidfile name the same file"
         );
+        let user = self.as_user.as_ref();
         Ok(Launch {
             program: self.command[0].clone(),
             args: self.command[1..].to_vec(),
             log,
             pidfile: self.write_pidfile.clone(),
             saved_files: Vec::new(),
-            user: self
-                .as_user
-                .as_ref()
-                .map(|user| user.to_string_lossy().trim().into()),
+            user: user.map(|user| user.to_string_lossy().trim().into()),
             kept_variables: self.keep_env.concat(),
         })
     }
@@ -136,26 +123,31 @@ impl RestartArgs {
 
 /// Two restarts are of one service if they agree in any of these.
 fn identities(launch: Option<&Launch>, query: &Query, readiness: &Readiness) -> Vec<Identity> {
-    let mut texts = vec![query.fingerprint(absolute)];
+    let mut texts = vec![fingerprint(query)];
     if let Some(launch) = launch {
-        let start = (
-            &launch.program,
-            &launch.args,
-            absolute(&".".into()),
-            absolute(&launch.log),
-        );
+        let (directory, log) = (absolute(&".".into()), absolute(&launch.log));
+        let start = (&launch.program, &launch.args, directory, log);
         texts.push(format!("{start:?}"));
-        texts.extend(
-            launch
-                .pidfile
-                .iter()
-                .map(|it| format!("{:?}", absolute(it))),
-        );
+        if let Some(pidfile) = &launch.pidfile {
+            texts.push(format!("{:?}", absolute(pidfile)));
+        }
     }
 
     let ports = readiness.ports.iter().chain(query.endpoints());
     let ports = ports.copied().map(Identity::Port);
     texts.into_iter().map(Identity::Text).chain(ports).collect()
+}
+
+/// The selectors as text that is the same whenever and wherever the same service is meant.
+fn fingerprint(query: &Query) -> String {
+    let mut selectors = query.selectors.clone();
+    for selector in &mut selectors {
+        if let Selector::Pidfiles(paths) | Selector::Exes(paths) | Selector::Dirs(paths) = selector
+        {
+            *paths = paths.iter().map(absolute).collect();
+        }
+    }
+    format!("{selectors:?} {:?}", query.exclude)
 }
 
 fn absolute(path: &PathBuf) -> PathBuf {

@@ -104,15 +104,6 @@ impl Note {
     }
 }
 
-impl Problem {
-    /// `cause` says why two releases cannot run side by side.
-    pub fn no_overlap(cause: impl fmt::Display) -> Problem {
-        let message =
-            format!("--overlap cannot work, since {cause}; use --hold-connections in its place");
-        Note::new(Code::NoOverlap, message).means(Outcome::Refused)
-    }
-}
-
 /// Something that rules out success, with the outcome that it leads to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
@@ -129,6 +120,13 @@ impl Problem {
             _ => (Code::System, Outcome::Error),
         };
         Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
+    }
+
+    /// `cause` says why two releases cannot run side by side.
+    pub fn no_overlap(cause: impl fmt::Display) -> Problem {
+        let message =
+            format!("--overlap cannot work, since {cause}; use --hold-connections in its place");
+        Note::new(Code::NoOverlap, message).means(Outcome::Refused)
     }
 
     pub fn unread(pid: Pid, fault: &Fault) -> Problem {

@@ -33,9 +33,6 @@ impl Pattern {
     /// The time that a regex takes can grow with the square of its length.
     pub const LONGEST_REGEX: usize = 4096;
 
-    /// A longer pattern was not typed by hand, and gets no hints.
-    const LONGEST_WITH_VARIANTS: usize = 256;
-
     pub fn new(text: Vec<u8>, style: Style) -> Result<Pattern, String> {
         if !style.regex && !style.ignore_case {
             return Ok(Pattern {
@@ -53,17 +50,14 @@ impl Pattern {
 
         let mut source = String::new();
         for chunk in text.utf8_chunks() {
-            source += &if style.regex {
-                chunk.valid().into()
+            if style.regex {
+                source += chunk.valid();
             } else {
-                regex::escape(chunk.valid())
-            };
-            source.extend(
-                chunk
-                    .invalid()
-                    .iter()
-                    .map(|byte| format!(r"(?-u:\x{byte:02x})")),
-            );
+                source += &regex::escape(chunk.valid());
+            }
+            for byte in chunk.invalid() {
+                source += &format!(r"(?-u:\x{byte:02x})");
+            }
         }
         let compile = |source: &str| {
             let mut builder = RegexBuilder::new(source);
@@ -74,12 +68,9 @@ impl Pattern {
         };
         // The crate's message quotes the pattern over several lines, and gives the cause last.
         let regex = compile(&source).map_err(|error| {
-            error
-                .to_string()
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .replace("error: ", "")
+            let message = error.to_string();
+            let cause = message.lines().last().unwrap_or_default();
+            cause.replace("error: ", "")
         })?;
         let mut before_a_break = None;
         if style.regex && style.word {
@@ -122,19 +113,17 @@ impl Pattern {
         Some(start..start + self.text.len())
     }
 
+    /// Whether some byte of it would mean something in a regex.
+    pub fn has_regex_syntax(&self) -> bool {
+        self.text.iter().any(|byte| SYNTAX.contains(byte))
+    }
+
     /// Whether it begins with the name of this program, or with a path to it.
     pub fn begins_with_name(&self, name: &[u8]) -> bool {
         let text = self.text.strip_prefix(b"^").unwrap_or(&self.text);
-        let mut literal = text;
-        if self.style.regex {
-            literal = text
-                .split(|byte| SYNTAX.contains(byte))
-                .next()
-                .unwrap_or(text);
-        }
-        [text, literal]
-            .iter()
-            .any(|start| self.is_same_text(first_word(start), name))
+        let is_syntax = |byte: &u8| self.style.regex && SYNTAX.contains(byte);
+        let literal = text.split(is_syntax).next().unwrap_or(text);
+        self.is_same_text(first_word(text), name) || self.is_same_text(first_word(literal), name)
     }
 
     /// Compares a part of the pattern with other text, with or without regard to case.
@@ -156,41 +145,6 @@ impl Pattern {
         let message = format!("the pattern '{}' {why}", Escaped(&self.text));
         Some(Note::new(Code::BroadPattern, message))
     }
-
-    /// The patterns that the user may have meant, each with the words that suggest it.
-    pub fn variants(&self) -> Vec<(&'static str, Pattern)> {
-        if self.text.len() > Pattern::LONGEST_WITH_VARIANTS {
-            return Vec::new();
-        }
-        let has_syntax = self.text.iter().any(|byte| SYNTAX.contains(byte));
-        let text = &self.text[..];
-        let style = self.style;
-        let [mut any_case, mut regex, mut no_word] = [style; 3];
-        any_case.ignore_case = true;
-        regex.regex |= has_syntax;
-        no_word.word = false;
-        let variants = [
-            ("with --ignore-case", text, any_case),
-            ("with --regex", text, regex),
-            ("without --word", text, no_word),
-            (
-                "without the white space around it",
-                text.trim_ascii(),
-                style,
-            ),
-        ];
-        let mut patterns = Vec::new();
-        for (words, other_text, other_style) in variants {
-            if other_text == text && other_style == style {
-                continue;
-            }
-            match Pattern::new(other_text.into(), other_style) {
-                Ok(pattern) if pattern.too_broad().is_none() => patterns.push((words, pattern)),
-                _ => {}
-            }
-        }
-        patterns
-    }
 }
 
 /// Whether any match begins and ends at a break. `find` gives the first match from an offset on.
@@ -208,13 +162,9 @@ fn has_whole_word(line: &[u8], find: impl Fn(usize) -> Option<Range<usize>>) -> 
 /// Whether `at` is not in the middle of a word.
 fn is_break(line: &[u8], at: usize) -> bool {
     let is_word = |c: Option<char>| c.is_some_and(|c| c.is_alphanumeric() || c == '_' || c == '-');
-    let before = String::from_utf8_lossy(&line[at.saturating_sub(4)..at])
-        .chars()
-        .next_back();
-    let after = String::from_utf8_lossy(&line[at..line.len().min(at + 4)])
-        .chars()
-        .next();
-    !(is_word(before) && is_word(after))
+    let before = String::from_utf8_lossy(&line[at.saturating_sub(4)..at]);
+    let after = String::from_utf8_lossy(&line[at..line.len().min(at + 4)]);
+    !(is_word(before.chars().next_back()) && is_word(after.chars().next()))
 }
 
 #[cfg(test)]

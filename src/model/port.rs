@@ -1,9 +1,9 @@
 use super::{Inode, text::Escaped};
-use core::net::{IpAddr, Ipv6Addr};
+
 use std::{
     collections::BTreeSet,
     fmt,
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     path::Path,
     str::FromStr,
     sync::Mutex,
@@ -65,9 +65,8 @@ impl Endpoint {
 
     /// Those of its addresses at which this listener can be reached. `None` stands for any.
     pub fn addresses_at(self, listener: &Socket) -> impl Iterator<Item = Option<IpAddr>> {
-        let also = self
-            .is_localhost
-            .then_some(Some(Ipv6Addr::LOCALHOST.into()));
+        let localhost = Some(Ipv6Addr::LOCALHOST.into());
+        let also = self.is_localhost.then_some(localhost);
         let all = [self.address].into_iter().chain(also);
         all.filter(move |address| {
             listener.port == self.port && address.is_none_or(|it| listener.takes(it))
@@ -80,10 +79,8 @@ impl Port {
     pub fn unix(path: &Path) -> Port {
         static PATHS: Mutex<BTreeSet<&Path>> = Mutex::new(BTreeSet::new());
         let mut paths = PATHS.lock().expect("nothing panics under this lock");
-        let path = paths
-            .get(path)
-            .copied()
-            .unwrap_or_else(|| Box::leak(path.into()));
+        let known = paths.get(path).copied();
+        let path = known.unwrap_or_else(|| Box::leak(path.into()));
         paths.insert(path);
         Port {
             number: 0,
@@ -112,7 +109,13 @@ impl Socket {
         }
     }
 
-    /// As `bind` takes it.
+    /// The same listener as a client reaches it at `address`, if that is given.
+    pub fn at_address(self, address: Option<IpAddr>) -> Socket {
+        let address = address.unwrap_or(self.address);
+        Socket { address, ..self }
+    }
+
+    /// Its address as `bind` takes it.
     pub fn bound_address(&self) -> SocketAddr {
         match self.address {
             IpAddr::V4(address) if self.is_v6 => {
@@ -133,12 +136,10 @@ impl Socket {
     /// All that `can_share_with` compares.
     pub fn describe_address(&self) -> String {
         let is_v6_only = self.address == Ipv6Addr::UNSPECIFIED && self.v6_only;
-        format!(
-            "{}{}",
-            self.bound_address(),
-            if is_v6_only { " (IPv6 only)" } else { "" }
-        )
+        let only = if is_v6_only { " (IPv6 only)" } else { "" };
+        format!("{}{only}", self.bound_address())
     }
+
     pub fn is_tcp(&self) -> bool {
         self.port.protocol == Protocol::Tcp
     }
@@ -205,8 +206,9 @@ impl FromStr for Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.address.filter(|_| self.port.path().is_none()) {
+        match self.address {
             _ if self.is_localhost => write!(f, "localhost:{}", self.port),
+            _ if self.port.path().is_some() => self.port.fmt(f),
             Some(IpAddr::V4(address)) => write!(f, "{address}:{}", self.port),
             Some(IpAddr::V6(address)) => write!(f, "[{address}]:{}", self.port),
             None => self.port.fmt(f),

@@ -148,19 +148,6 @@ impl Query {
         self.has(|selector| matches!(selector, Pattern(_) | Names(_) | Exes(_) | Ports(_)))
     }
 
-    /// The selectors as text that is the same whenever and wherever the same service is meant.
-    pub fn fingerprint(&self, absolute: impl Fn(&PathBuf) -> PathBuf) -> String {
-        let mut selectors = self.selectors.clone();
-        for selector in &mut selectors {
-            if let Selector::Pidfiles(paths) | Selector::Exes(paths) | Selector::Dirs(paths) =
-                selector
-            {
-                *paths = paths.iter().map(&absolute).collect();
-            }
-        }
-        format!("{selectors:?} {:?}", self.exclude)
-    }
-
     /// Whether every process with a hidden environment would be in doubt.
     pub fn has_only_variables(&self) -> bool {
         !self.has(|selector| !matches!(selector, Selector::Variables(_) | Selector::Older { .. }))

@@ -65,11 +65,9 @@ impl std::str::FromStr for Statuses {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Statuses, Self::Err> {
-        let status = |text: &str| {
-            text.trim()
-                .parse()
-                .ok()
-                .filter(|it| (100..=599).contains(it))
+        let status = |text: &str| match text.trim().parse() {
+            Ok(status @ 100..=599) => Some(status),
+            _ => None,
         };
         let range = |text: &str| {
             let (first, last) = text.split_once('-').unwrap_or((text, text));
@@ -149,10 +147,7 @@ impl Readiness {
     /// Those of its URLs too.
     pub fn all_ports(&self) -> impl Iterator<Item = Port> {
         let of_urls = self.urls().map(|url| url.port);
-        self.ports
-            .iter()
-            .map(|endpoint| endpoint.port)
-            .chain(of_urls)
+        self.ports.iter().map(|it| it.port).chain(of_urls)
     }
 }
 

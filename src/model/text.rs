@@ -1,8 +1,6 @@
 use std::{
     ffi::OsStr,
-    fmt::{
-        Write, {self},
-    },
+    fmt::{self, Write},
     os::unix::ffi::OsStrExt,
 };
 

@@ -46,12 +46,10 @@ fn diagnoses_and_owners(
     });
     let listeners =
         all_listeners(reader).map(|all| by_inode(&[all, unix_listeners(reader)].concat()));
-    let on_unix_sockets = reader
-        .sockets(Sockets::UnixConnections, None)
-        .unwrap_or_default();
-    let connections = reader
-        .sockets(Sockets::Connections, None)
-        .map(|all| by_inode(&[all, on_unix_sockets].concat()));
+    let on_unix_sockets = reader.sockets(Sockets::UnixConnections, None);
+    let connections = reader.sockets(Sockets::Connections, None);
+    let connections =
+        connections.map(|all| by_inode(&[all, on_unix_sockets.unwrap_or_default()].concat()));
     let owners = Owners::read(reader, targets);
 
     let complete = |(quick, (target, _)): (Fact<Diagnosis>, &(Pinned, _))| {
@@ -125,9 +123,11 @@ pub fn find_jvms(context: &Context) -> Vec<(TargetId, Fact<Jvm>)> {
 
 /// For each JVM, a jar that has been written over under it, if one can be seen.
 pub fn rewritten_jars(context: &Context) -> Vec<(TargetId, Option<PathBuf>)> {
-    let jar = |system: &dyn System, target: &Pinned| match target.is_jvm() {
-        true => system.rewritten_jar(target.pid),
-        false => Ok(None),
+    let jar = |system: &dyn System, target: &Pinned| {
+        if !target.is_jvm() {
+            return Ok(None);
+        }
+        system.rewritten_jar(target.pid)
     };
     let jars = context.reader.each("its jars", &context.targets(), jar);
     context.by_target(jars.into_iter().map(Result::unwrap_or_default).collect())
@@ -138,12 +138,10 @@ pub fn surroundings(context: &Context) -> Surroundings {
     let read = |system: &dyn System, pid| {
         let environment = system.environment(pid);
         let entries = environment.iter().flat_map(|all| all.entries());
+        let names = entries.filter_map(variables::name_in);
         Ok(Surroundings {
             limits: system.limits(pid).unwrap_or_default(),
-            variables: entries
-                .filter_map(variables::name_in)
-                .map(Vec::from)
-                .collect(),
+            variables: names.map(Vec::from).collect(),
             directory: system.cwd(pid).ok(),
         })
     };

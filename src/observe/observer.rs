@@ -36,7 +36,7 @@ const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
 
 /// For a restart whose COMMAND calls a manager's client: whether that manager runs the matches.
 pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
-    selection::is_for_its_manager(&reader.with_timeout(READ_TIMEOUT), query) == Some(true)
+    selection::is_for_its_manager(&reader.with_timeout(READ_TIMEOUT), query)
 }
 
 pub struct Observer {

@@ -32,6 +32,12 @@ impl Deref for Pinned {
     }
 }
 
+impl std::fmt::Display for Pinned {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.process.fmt(f)
+    }
+}
+
 impl About for Pinned {
     fn pid(&self) -> Pid {
         self.process.pid

@@ -196,15 +196,13 @@ impl<'a> SpareRules<'a> {
         let lineage = &self.context.lineage;
         let subtrees = lineage.subtrees(&shells, Process::is_shell_or_launcher);
         for (shell, subtree) in shells.iter().zip(subtrees) {
-            let has_gracestop = subtree
-                .processes
-                .iter()
-                .any(|below| self.context.scope.is_gracestop(below));
-            let answer = match subtree.fault {
+            let mut below = subtree.processes.iter();
+            let has_gracestop = below.any(|it| self.context.scope.is_gracestop(it));
+            let is_peer = match subtree.fault {
                 Some(fault) if fault.is_failure() && !has_gracestop => Err(fault),
                 _ => Ok(has_gracestop),
             };
-            peers.insert(shell.pid, answer);
+            peers.insert(shell.pid, is_peer);
         }
     }
 
@@ -241,11 +239,9 @@ fn output_pipes(reader: &Reader) -> Fact<HashSet<Inode>> {
     let inputs = Fact::<Vec<_>>::from_iter(inputs)?;
     while let Some(pipe) = next.pop() {
         if pipes.insert(pipe) {
-            let readers = pids
-                .iter()
-                .zip(&inputs)
-                .filter(|&(_, &input)| input == Some(pipe));
-            next.extend(written_by(&Vec::from_iter(readers.map(|(&pid, _)| pid)))?);
+            let all = pids.iter().copied().zip(&inputs);
+            let readers = all.filter(|(_, input)| **input == Some(pipe));
+            next.extend(written_by(&Vec::from_iter(readers.map(|(pid, _)| pid)))?);
         }
     }
     Ok(pipes)

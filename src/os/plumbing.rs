@@ -8,12 +8,21 @@ use std::{
     fs::File,
     hash::{BuildHasher, RandomState},
     io,
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::FileExt},
     thread,
 };
 
 /// How many bytes are kept of the end of a program's output.
 pub const TAIL_SIZE: usize = 8192;
+
+/// Reads `most` bytes at most, from this position of a file on.
+pub fn read_at(file: &File, from: u64, most: u64) -> io::Result<Vec<u8>> {
+    let left = file.metadata()?.len().saturating_sub(from);
+    let mut bytes = vec![0; most.min(left) as usize];
+    let length = file.read_at(&mut bytes, from)?;
+    bytes.truncate(length);
+    Ok(bytes)
+}
 
 /// Reads a link such as `pipe:[4711]`.
 pub fn inode(kind: &str, link: &[u8]) -> Option<Inode> {

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::model::{Fact, Pid, Socket, duration::FOREVER};
 use std::{
+    ops::RangeInclusive,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -93,7 +94,12 @@ impl Reader {
         self.one("the list", |system| system.pids())
     }
 
-    /// On one local port, or on all.
+    /// The ports from which the kernel chooses one for a client.
+    pub fn ephemeral_ports(&self) -> Fact<RangeInclusive<u16>> {
+        self.one("the port range", |system| system.ephemeral_ports())
+    }
+
+    /// Lists the sockets on one local port, or on all.
     pub fn sockets(&self, kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
         self.one("the sockets", move |system| system.list(kind, port))
     }

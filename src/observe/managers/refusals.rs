@@ -81,7 +81,7 @@ pub fn of_service(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<
         format!(
             "{manager} knows no main process of {service}, so gracestop could not watch it; select its processes by PATTERN, with --stop-cmd"
         )
-    } else if let Some(Pinned { process, .. }) = left_out.first() {
+    } else if let Some(process) = left_out.first() {
         format!(
             "the selectors leave out {process}, but {manager} would stop it too; use --service {name} alone"
         )

@@ -63,15 +63,23 @@ fn note_service(reader: &Reader, scope: &mut Scope, mut service: Managed) {
 
 /// Whether the matches are run by a manager that COMMAND calls, so that it is for COMMAND to stop them.
 /// A mere start of a unit that does not restart itself leaves that to gracestop.
-pub fn is_for_its_manager(reader: &Reader, query: &Query) -> Option<bool> {
-    let command = query.client_command()?;
+pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
+    let Some(command) = query.client_command() else {
+        return false;
+    };
+    first_supervision(reader, query).is_some_and(|supervision| {
+        let is_a_start = supervision.restarts == Restarts::No && command.says_start();
+        let client = supervision.chain.manager.client.as_ref();
+        client.is_some_and(|client| command.calls(client)) && !is_a_start
+    })
+}
+
+fn first_supervision(reader: &Reader, query: &Query) -> Option<Supervision> {
     let scope = Scope::read(reader, resolve(reader, query, &mut Vec::new()).ok()?).ok()?;
     let situation = &Situation::default();
     let context = &Context::new(reader, &scope, situation);
     let roots = roots_of(&select(context, Vec::new()).ok()?);
-    let supervision = supervisions(context, &roots).into_iter().next()?;
-    let is_a_start = supervision.restarts == Restarts::No && command.says_start();
-    Some(command.calls(supervision.chain.manager.client.as_ref()?) && !is_a_start)
+    supervisions(context, &roots).into_iter().next()
 }
 
 /// The selectors of a restart through a manager need not name the service. Their matches, or
@@ -147,7 +155,7 @@ fn roots_of(selected: &Selected) -> Vec<Pinned> {
 
 fn unmanaged(root: Option<&Pinned>) -> Problem {
     let cause = match root {
-        Some(root) => format!("no manager runs {}", root.process),
+        Some(root) => format!("no manager runs {root}"),
         None => "nothing matches, so no manager can be found; name the service with --service NAME"
             .into(),
     };
@@ -163,13 +171,13 @@ fn mismatch(
     name: &ServiceName,
     is_named: bool,
 ) -> Option<Note> {
-    let mut unselected =
-        Vec::from_iter((0..service.len()).filter(|&id| service[id].above.is_none()));
+    let mut unselected = Vec::from_iter(0..service.len());
+    unselected.retain(|&id| service[id].above.is_none());
     for process in matches {
         let Some(id) = service.iter().position(|it| it.process.is_same(process)) else {
             let message = format!(
-                "{} matches, but is not of the service {name}; stop it first, with gracestop stop --pid {}, or use --service alone",
-                process.process, process.pid
+                "{process} matches, but is not of the service {name}; stop it first, with gracestop stop --pid {}, or use --service alone",
+                process.pid
             );
             return Some(Note::new(Code::Unmanaged, message).about(process.pid));
         };

@@ -96,8 +96,8 @@ pub fn refusal_for_orphan(
     let orphan = orphans.first()?;
 
     let message = format!(
-        "{} is left from an earlier run of {service} and still listens, and supervisord cannot stop it; stop it first, with gracestop stop --pid {}",
-        orphan.process, orphan.pid
+        "{orphan} is left from an earlier run of {service} and still listens, and supervisord cannot stop it; stop it first, with gracestop stop --pid {}",
+        orphan.pid
     );
     Some(Note::new(Code::Unmanaged, message).about(orphan.pid))
 }

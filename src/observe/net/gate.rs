@@ -3,13 +3,14 @@
 use super::{
     listeners::{tcp_listeners, unix_listeners_among},
     owners::Owners,
-    rivals::foreign_listeners,
+    rivals::{foreign_listeners, name_holders},
 };
 use crate::{
     model::{Code, Endpoint, Fault, GatePlan, Note, Outcome, Port, Problem, Socket},
     observe::context::Context,
     os::{Reader, Sockets},
 };
+
 /// Where the kernel's usual range of ephemeral ports begins. A wider one takes in the ports that
 /// services choose for themselves.
 const FIRST_USUAL_EPHEMERAL: u16 = 32_768;
@@ -26,9 +27,7 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
     let reader = context.reader;
     let unknown = |fault: Fault| Problem::unknown("list the listeners", &fault);
     let listeners = tcp_listeners(reader).map_err(unknown)?;
-    let ephemeral = reader
-        .one("the port range", |system| system.ephemeral_ports())
-        .map_err(unknown)?;
+    let ephemeral = reader.ephemeral_ports().map_err(unknown)?;
     let targets = context.targets();
     let owners = Owners::read(reader, &targets);
     let of_manager = listeners_of_manager(context, &listeners, &owners)?;
@@ -44,8 +43,7 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
         let unread = owners.unread().next();
         let unseen = unread.and_then(|(pid, _)| targets.iter().find(|target| target.pid == pid));
         plan.obstacle = unseen.map(|target| {
-            let process = &target.process;
-            format!("the sockets of {process} are hidden, or in another network namespace")
+            format!("the sockets of {target} are hidden, or in another network namespace")
         });
         return Ok(plan);
     }
@@ -57,18 +55,15 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
     plan.shared = foreign.iter().map(|other| other.listener.port).collect();
     for place in narrowed(&own, endpoints) {
         if let Some(other) = foreign.iter().find(|other| other.listener.overlaps(&place)) {
-            let (port, holder) = (place.port, other.name());
-            plan.obstacle = Some(format!(
-                "port {port} also serves {holder}, which is no target"
-            ));
+            let (port, holder) = (place.port, name_holders(other.holder.as_slice()));
+            let obstacle = format!("port {port} also serves {holder}, which is no target");
+            plan.obstacle = Some(obstacle);
         } else if !plan.places.contains(&place) {
             plan.places.push(place);
         }
     }
-    let ports = plan.places.iter().map(|place| place.port);
-    plan.ephemeral = ports
-        .filter(|port| ephemeral.contains(&port.number))
-        .collect();
+    plan.ephemeral = plan.places.iter().map(|place| place.port).collect();
+    plan.ephemeral.retain(|it| ephemeral.contains(&it.number));
     plan.unused = unused_among(reader, &plan.places);
     Ok(plan)
 }
@@ -105,7 +100,7 @@ fn listeners_of_manager(
 
 /// The ports of these listeners that the kernel may have chosen, and that nobody is likely to miss.
 pub fn unused_among(reader: &Reader, listeners: &[Socket]) -> Vec<Port> {
-    let ephemeral = reader.one("the port range", |system| system.ephemeral_ports());
+    let ephemeral = reader.ephemeral_ports();
     let is_ephemeral = |number| {
         number >= FIRST_USUAL_EPHEMERAL && ephemeral.as_ref().is_ok_and(|it| it.contains(&number))
     };
@@ -128,11 +123,7 @@ fn narrowed(listeners: &[Socket], endpoints: &[Endpoint]) -> Vec<Socket> {
     let mut places = Vec::new();
     for listener in listeners {
         for address in endpoints.iter().flat_map(|it| it.addresses_at(listener)) {
-            let address = address.unwrap_or(listener.address);
-            places.push(Socket {
-                address,
-                ..*listener
-            });
+            places.push(listener.at_address(address));
         }
     }
     places

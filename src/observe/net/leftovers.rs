@@ -3,9 +3,10 @@
 use super::{
     listeners::{listeners_on, still_open},
     owners::holders_of,
+    rivals::name_holders,
 };
 use crate::{
-    model::{Code, Endpoint, HeldPort, Note, Port, Socket, name_some},
+    model::{Code, Endpoint, HeldPort, Note, Port, Socket},
     observe::{context::Context, managers},
     os::{Reader, Sockets},
 };
@@ -24,30 +25,23 @@ pub fn held_ports(context: &Context, listeners: &[Socket]) -> Vec<HeldPort> {
 fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
     let port = sockets[0].port;
     let holders = holders_of(context, sockets).unwrap_or_default();
-    let warning = |holder: &str| {
-        let message = format!(
-            "port {port} is still open: the socket that a target listened on is held by {holder}"
-        );
-        Note::new(Code::PortStillHeld, message)
-    };
-
-    let Some(first) = holders.first() else {
+    if holders.is_empty() {
         // It may also be the kernel, which closes the sockets of an io_uring after the exit.
         still_open(context.reader, sockets).ok()?.first()?;
-        return Some(HeldPort {
-            warning: warning("a process that cannot be seen"),
-            may_close: true,
-        });
-    };
-    let mut holder = name_some(holders.iter().map(|holder| &holder.process));
-    let command = managers::command_to_free(context.reader, first, port);
-    if let Some(command) = &command {
-        holder += &format!("; use {command}");
     }
-    Some(HeldPort {
-        warning: warning(&holder).about(first.pid),
-        may_close: command.is_none(),
-    })
+    let first = holders.first();
+    let command = first.and_then(|it| managers::command_to_free(context.reader, it, port));
+
+    let who = name_holders(&holders);
+    let message =
+        format!("port {port} is still open: the socket that a target listened on is held by {who}");
+    let mut warning = Note::new(Code::PortStillHeld, message);
+    warning.pid = first.map(|holder| holder.pid);
+    if let Some(command) = &command {
+        warning.message += &format!("; use {command}");
+    }
+    let may_close = command.is_none();
+    Some(HeldPort { warning, may_close })
 }
 
 /// Those of the ports that only closed connections hold.

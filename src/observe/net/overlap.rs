@@ -16,10 +16,8 @@ pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
     let reader = context.reader;
     let targets = context.targets();
     if let Some(store) = targets.iter().find(|it| it.is_one_of(DATA_STORES)) {
-        return Err(Problem::no_overlap(format!(
-            "{} owns its data, and two copies would lose some of that",
-            store.process
-        )));
+        let cause = format!("{store} owns its data, and two copies would lose some of that");
+        return Err(Problem::no_overlap(cause));
     }
     let gate = gate::plan(context, &[]);
     if let Some(obstacle) = gate.obstacle {
@@ -32,16 +30,10 @@ pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
     let with_owner = |socket: &Socket| Some((*socket, owners.owner(socket)?));
     let listeners = Vec::from_iter(all.iter().filter(|it| it.is_tcp()).filter_map(with_owner));
     for (listener, _) in &listeners {
-        if all
-            .iter()
-            .filter(|other| other.can_share_with(listener))
-            .count()
-            > 1
-        {
-            let place = listener.endpoint();
-            return Err(Problem::no_overlap(format!(
-                "there are several listeners on {place}"
-            )));
+        let alike = all.iter().filter(|other| other.can_share_with(listener));
+        if alike.count() > 1 {
+            let cause = format!("there are several listeners on {}", listener.endpoint());
+            return Err(Problem::no_overlap(cause));
         }
     }
     let endpoints = context.scope.query.endpoints();
@@ -53,15 +45,13 @@ pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
     let (required, optional) =
         ports.partition(|port| named.contains(port) || !gate.ephemeral.contains(port));
     let sockets = Vec::from_iter(listeners.iter().map(|&(socket, _)| socket));
-    let user = targets
-        .first()
-        .map_or(reader.own_user(), |root| root.status.uid);
+    let user = targets.first().map(|root| root.status.uid);
     Ok(OverlapPlan {
         listeners,
         required,
         optional,
         unused: gate::unused_among(reader, &sockets),
-        user,
+        user: user.unwrap_or(reader.own_user()),
     })
 }
 
@@ -73,21 +63,21 @@ fn check_other_listeners(
     named: &[Port],
     has_tcp: bool,
 ) -> Result<(), Problem> {
-    let ephemeral = reader.one("the port range", |system| system.ephemeral_ports());
+    let ephemeral = reader.ephemeral_ports();
     let is_a_client = |port: Port| ephemeral.as_ref().is_ok_and(|it| it.contains(&port.number));
-    let udp = all
-        .iter()
-        .filter(|it| !it.is_tcp() && !is_a_client(it.port));
-    let unix = unix_listeners(reader);
-    let own = udp.chain(&unix).filter(|it| owners.has(it));
-    let other = match named {
-        [] => own.map(|listener| listener.port).next(),
-        _ => named
-            .iter()
-            .copied()
-            .find(|it| it.protocol != Protocol::Tcp),
-    };
-    let Some(port) = other else {
+    let mut others = named.to_vec();
+    if named.is_empty() {
+        let mut listeners = all.to_vec();
+        listeners.retain(|it| !is_a_client(it.port));
+        listeners.extend(unix_listeners(reader));
+        others.extend(
+            listeners
+                .iter()
+                .filter(|it| owners.has(it))
+                .map(|it| it.port),
+        );
+    }
+    let Some(port) = others.iter().find(|it| it.protocol != Protocol::Tcp) else {
         return Ok(());
     };
     let cause = if has_tcp {
@@ -95,9 +85,8 @@ fn check_other_listeners(
     } else {
         "and on no TCP port"
     };
-    Err(Problem::no_overlap(format!(
-        "the service listens on {port}, {cause}"
-    )))
+    let cause = format!("the service listens on {port}, {cause}");
+    Err(Problem::no_overlap(cause))
 }
 
 /// What cannot be read here is taken to fit.

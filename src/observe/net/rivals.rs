@@ -8,6 +8,7 @@ use super::{
 use crate::{
     model::{
         Code, Endpoint, Fault, Fetch, Note, Outcome, Pid, Problem, Socket, Url, duration::FOREVER,
+        name_some,
     },
     observe::{
         context::Context,
@@ -27,24 +28,21 @@ pub struct Foreign {
     pub holder: Option<Pinned>,
 }
 
-impl Foreign {
-    pub fn name(&self) -> String {
-        match &self.holder {
-            Some(holder) => holder.process.to_string(),
-            None => "a process that cannot be seen".into(),
-        }
+/// What a message calls the holders of a socket.
+pub fn name_holders(holders: &[Pinned]) -> String {
+    if holders.is_empty() {
+        return "a process that cannot be seen".into();
     }
+    name_some(holders.iter())
 }
 
 /// Refuses if such a process holds the port of a check, or shares a listener with a target.
 pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem> {
     let unix = Vec::from_iter(checks.iter().copied().filter(|it| it.port.path().is_some()));
     let read = || {
-        Ok([
-            all_listeners(context.reader)?,
-            listeners_on(context.reader, &unix)?,
-        ]
-        .concat())
+        let mut listeners = all_listeners(context.reader)?;
+        listeners.extend(listeners_on(context.reader, &unix)?);
+        Ok(listeners)
     };
     let list = || match read() {
         Err(Fault::Unsupported(_)) if checks.is_empty() => Ok(Vec::new()),
@@ -67,7 +65,7 @@ pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem
             None => !targets_sockets.is_complete() || !list()?.contains(&foreign.listener),
         };
         if !is_harmless {
-            return Err(refusal(&foreign, &targets_sockets));
+            return Err(port_is_taken(&foreign, &targets_sockets));
         }
     }
     Ok(())
@@ -99,18 +97,19 @@ pub fn check_urls(context: &Context, urls: &[Url]) -> Result<(), Problem> {
 
 fn already_answered(url: &Url, holder: Option<&Pinned>) -> Problem {
     let who = match holder {
-        Some(holder) => format!("{}, which listens on {}", holder.process, url.port),
-        None => "a process that cannot be seen".into(),
+        Some(holder) => format!("{holder}, which listens on {}", url.port),
+        None => name_holders(&[]),
     };
     let message = format!(
         "nothing matches, but {} is already answered by {who}; if that is the old release, make the selectors match it, or else add --ready PORT with the new release's own port",
         url.shown
     );
-    let note = Note {
-        pid: holder.map(|holder| holder.pid),
-        ..Note::new(Code::AlreadyAnswered, message)
-    };
-    note.means(Outcome::Refused)
+    refusal(Code::AlreadyAnswered, message, holder)
+}
+
+fn refusal(code: Code, message: String, holder: Option<&Pinned>) -> Problem {
+    let pid = holder.map(|holder| holder.pid);
+    Note { code, message, pid }.means(Outcome::Refused)
 }
 
 /// The targets' TCP listeners, and those that are in the way of a check. One on another address
@@ -129,31 +128,20 @@ fn needed(listeners: &[Socket], targets_sockets: &Owners, checks: &[Endpoint]) -
     listeners.iter().filter(is_needed).copied().collect()
 }
 
-fn refusal(foreign: &Foreign, targets_sockets: &Owners) -> Problem {
+fn port_is_taken(foreign: &Foreign, targets_sockets: &Owners) -> Problem {
+    let port = foreign.listener.port;
+    let who = name_holders(foreign.holder.as_slice());
     let how = match targets_sockets.owner(&foreign.listener) {
         Some(_) => "shares the old release's listener on",
         None => "holds",
     };
-    let next = match &foreign.holder {
-        Some(holder) => format!(
-            "to stop that first, use gracestop stop --pid {}",
-            holder.pid
-        ),
-        None => format!(
-            "to see it, use sudo gracestop list --port {}",
-            foreign.listener.port
-        ),
+    let next = match foreign.holder.as_ref().map(|holder| holder.pid) {
+        Some(pid) => format!("to stop that first, use gracestop stop --pid {pid}"),
+        None => format!("to see it, use sudo gracestop list --port {port}"),
     };
-    let message = format!(
-        "{} {how} port {}, and would keep it from the new release; {next}",
-        foreign.name(),
-        foreign.listener.port
-    );
-    let note = Note {
-        pid: foreign.holder.as_ref().map(|holder| holder.pid),
-        ..Note::new(Code::PortHeld, message)
-    };
-    note.means(Outcome::Refused)
+    let message =
+        format!("{who} {how} port {port}, and would keep it from the new release; {next}");
+    refusal(Code::PortHeld, message, foreign.holder.as_ref())
 }
 
 /// Those of the listeners that a process other than a target holds, once for each holder.
@@ -173,7 +161,7 @@ pub fn foreign_listeners(
     let takes_every_child = scope.query.children && scope.query.exclude.is_empty();
     let mut foreign = Vec::new();
     for (&pid, holder) in pids.iter().zip(inspect(reader, &pids, true)) {
-        let unknown = |fault| Problem::unknown(format_args!("read process {pid}"), &fault);
+        let unknown = |fault| Problem::unread(pid, &fault);
         let Some(holder) = holder.map_err(unknown)? else {
             continue;
         };

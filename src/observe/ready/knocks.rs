@@ -14,11 +14,8 @@ pub fn any_accepts(reader: &Reader, listeners: &[Socket]) -> bool {
     let ends = reader.clock() + TIME_TO_ACCEPT;
     let mut knocks = Knocks::default();
     while !listeners.is_empty() && reader.clock() < ends {
-        if knocks
-            .poll(reader, listeners)
-            .iter()
-            .any(|(_, it)| *it == Ok(true))
-        {
+        let polled = knocks.poll(reader, listeners);
+        if polled.iter().any(|(_, it)| *it == Ok(true)) {
             return true;
         }
         reader.at_once(|system| system.sleep(Duration::from_millis(5)));

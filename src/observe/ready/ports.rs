@@ -3,12 +3,15 @@
 use crate::{
     model::{
         Code, Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Problem, Process,
-        ServiceLook, Socket, name_some,
+        ServiceLook, Socket,
     },
     observe::{
         context::Context,
         managers::holds_port_for,
-        net::owners::{Owners, holders_of},
+        net::{
+            owners::{Owners, holders_of},
+            rivals::name_holders,
+        },
         pinned::Pinned,
     },
 };
@@ -70,32 +73,21 @@ impl PortChecker {
                 Err(problem) => return PortState::Unread(problem),
             }
         }
-        if holders
-            .iter()
-            .any(|it| holds_port_for(context, it, &service))
-        {
+        let is_its_manager = |it: &Pinned| holds_port_for(context, it, &service);
+        if holders.iter().any(is_its_manager) {
             return open(first, check);
-        }
-        if !holders.is_empty() {
-            return PortState::Stranger(name_some(holders.iter().map(|holder| &holder.process)));
         }
         let hidden = owners.unread().next().map(|(pid, _)| pid);
         match service.iter().find(|process| Some(process.pid) == hidden) {
-            Some(hidden) => may_be_held_by(hidden, check),
-            None => PortState::Stranger("a process that cannot be seen".into()),
+            Some(hidden) if holders.is_empty() => may_be_held_by(hidden, check),
+            _ => PortState::Stranger(name_holders(holders)),
         }
     }
 }
 
 fn open(listener: Socket, check: Endpoint) -> PortState {
-    let address = check
-        .addresses_at(&listener)
-        .flatten()
-        .find(|address| !address.is_unspecified());
-    PortState::Open(Socket {
-        address: address.unwrap_or(listener.address),
-        ..listener
-    })
+    let mut addresses = check.addresses_at(&listener).flatten();
+    PortState::Open(listener.at_address(addresses.find(|it| !it.is_unspecified())))
 }
 
 fn may_be_held_by(hidden: &Process, endpoint: Endpoint) -> PortState {

@@ -2,7 +2,12 @@
 
 use crate::{
     model::{Code, Fact, Note, Process, Selection, Socket, SpareReason, Spared, Unknown},
-    observe::{context::Context, net::listeners::listeners_of, pinned::inspect, spare::SpareRules},
+    observe::{
+        context::Context,
+        net::listeners::listeners_of,
+        pinned::{Pinned, inspect},
+        spare::SpareRules,
+    },
     programs::kinds::SCREEN,
 };
 
@@ -10,20 +15,16 @@ use crate::{
 pub fn explain(context: &Context, selection: &mut Selection) {
     for Spared { process, reason } in &selection.spared {
         let note = |what: &str| {
-            Note::new(
-                Code::Spared(*reason),
-                format!("{process} matches, but {what}"),
-            )
-            .about(process.pid)
+            let message = format!("{process} matches, but {what}");
+            Note::new(Code::Spared(*reason), message).about(process.pid)
         };
         match why_likely_the_service(context, process, *reason) {
             Ok(Some(why)) => {
                 selection.refusal.get_or_insert(note(&why));
             }
             Ok(None) if *reason == SpareReason::Ancestor && !process.is_shell_or_launcher() => {
-                selection.warnings.push(note(
-                    "it started gracestop, so it is taken for the deploy tool",
-                ));
+                let what = "it started gracestop, so it is taken for the deploy tool";
+                selection.warnings.push(note(what));
             }
             Ok(None) => {}
             Err(fault) => selection
@@ -60,45 +61,36 @@ fn why_likely_the_service(
 
 /// A session is often named after its service, whose own arguments need not have that name.
 fn why_screen_is_the_service(context: &Context, screen: &Process) -> Fact<Option<String>> {
-    let pinned = inspect(context.reader, &[screen.pid], false).remove(0)?;
+    let Some(pinned) = inspect(context.reader, &[screen.pid], false).remove(0)? else {
+        return Ok(None);
+    };
     // What a pager or an editor starts is its own affair.
     let leads_to_work =
         |below: &Process| below.is_shell_or_launcher() || below.goes_by_one_of(SCREEN);
-    let Some(subtree) = context
-        .lineage
-        .subtrees(pinned.as_slice(), leads_to_work)
-        .pop()
-    else {
-        return Ok(None);
-    };
-    let mut below = subtree.processes.iter();
-    match (
-        below.find(|below| !below.is_interactive_shell() && !below.is_bystander()),
-        subtree.fault,
-    ) {
-        (Some(work), _) => Ok(Some(format!(
-            "it is only a terminal, in which {} runs; use --pid {} to stop all that it runs",
-            work.process, screen.pid
+    let below = context.lineage.subtree(&pinned, leads_to_work);
+    let is_work = |it: &&Pinned| !it.is_interactive_shell() && !it.is_bystander();
+    match below.processes.iter().find(is_work) {
+        Some(work) => Ok(Some(format!(
+            "it is only a terminal, in which {work} runs; use --pid {} to stop all that it runs",
+            screen.pid
         ))),
-        (None, Some(fault)) => Err(fault),
-        (None, None) => Ok(None),
+        None => below.fault.map_or(Ok(None), Err),
     }
 }
 
 fn first_tcp_port(context: &Context, process: &Process) -> Fact<Option<u16>> {
-    let mut listeners = listeners_of(context.reader, &[process.pid])?.into_iter();
-    Ok(listeners
-        .find(Socket::is_tcp)
-        .map(|first| first.port.number))
+    let listeners = listeners_of(context.reader, &[process.pid])?;
+    let first = listeners.into_iter().find(Socket::is_tcp);
+    Ok(first.map(|it| it.port.number))
 }
 
 /// An `ssh` tunnel is a service, though `ssh` mostly is not.
 pub fn listening_bystanders(context: &Context, spared: &[Spared]) -> Vec<Note> {
     let mut warnings = Vec::new();
-    let bystanders = spared
-        .iter()
-        .filter(|it| it.reason == SpareReason::Bystander);
-    for Spared { process, .. } in bystanders {
+    for Spared { process, reason } in spared {
+        if *reason != SpareReason::Bystander {
+            continue;
+        }
         if let Ok(Some(port)) = first_tcp_port(context, process) {
             let pid = process.pid;
             let message = format!(

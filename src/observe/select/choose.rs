@@ -51,9 +51,11 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
     };
     // A process that cannot be read may be one that `--exclude` is there to protect.
     let mut places: HashMap<Pid, Place> = HashMap::new();
-    for (pid, fault) in unread.into_iter().filter(|_| !query.exclude.is_empty()) {
-        let excluded = Err(fault);
-        places.insert(pid, Place { excluded, ..top });
+    if !query.exclude.is_empty() {
+        for (pid, fault) in unread {
+            let excluded = Err(fault);
+            places.insert(pid, Place { excluded, ..top });
+        }
     }
     for Candidate { pinned, matches } in entries {
         let pid = pinned.pid;
@@ -122,7 +124,7 @@ fn decide(
 }
 
 fn undecided(pinned: &Pinned, fault: &Fault) -> Unknown {
-    let what = format!("tell whether {} matches", pinned.process);
+    let what = format!("tell whether {pinned} matches");
     Unknown {
         partly_seen: (*fault == Fault::Hidden).then(|| Arc::clone(&pinned.process)),
         ..Unknown::about(pinned.pid, what, fault)
@@ -130,13 +132,14 @@ fn undecided(pinned: &Pinned, fault: &Fault) -> Unknown {
 }
 
 fn never_signalled(context: &Context, pinned: &Pinned, reason: SpareReason) -> Note {
-    let why = match pinned.pid == context.reader.own_pid() {
-        true => "it is gracestop itself",
-        false => reason.meaning(),
+    let why = if pinned.pid == context.reader.own_pid() {
+        "it is gracestop itself"
+    } else {
+        reason.meaning()
     };
     let message = format!(
-        "{} is never signalled: {why}; run gracestop from outside it, or see what is above it with ps -o ppid= -p {}",
-        pinned.process, pinned.pid
+        "{pinned} is never signalled: {why}; run gracestop from outside it, or see what is above it with ps -o ppid= -p {}",
+        pinned.pid
     );
     Note::new(Code::Spared(reason), message).about(pinned.pid)
 }

@@ -56,11 +56,8 @@ pub fn final_look(
 /// The matches, and those that are spared, for a search that follows no descendants.
 pub fn matches_of(context: &Context, search: &mut Search) -> (Vec<Pinned>, Vec<Spared>) {
     let mut family = Family::new(context, 0);
-    choose(
-        &mut family,
-        &context.scope.query,
-        std::mem::take(&mut search.candidates),
-    );
+    let candidates = std::mem::take(&mut search.candidates);
+    choose(&mut family, &context.scope.query, candidates);
     search.unknowns.extend(family.unknowns);
     let matches = family.members.into_iter().filter(|member| member.matched);
     (matches.map(|it| it.pinned).collect(), family.spared)

@@ -23,7 +23,10 @@ use std::{
     time::Duration,
 };
 
-/// For a hint that takes another pass over all processes, and may touch a slow file system.
+/// A longer pattern was not typed by hand, and gets no variants.
+const LONGEST_TYPED: usize = 256;
+
+/// A hint gets this long for another pass over all processes, which may touch a slow file system.
 const PASS_BUDGET: Duration = Duration::from_secs(2);
 
 /// The hints about one selector.
@@ -32,6 +35,37 @@ struct Hints<'a> {
     /// Its place in the query.
     index: usize,
     near_misses: &'a [Pinned],
+}
+
+/// The patterns that the user may have meant, each with the words that suggest it.
+pub fn variants(pattern: &Pattern) -> Vec<(&'static str, Pattern)> {
+    let (text, style) = (&pattern.text[..], pattern.style);
+    if text.len() > LONGEST_TYPED {
+        return Vec::new();
+    }
+    let [mut any_case, mut regex, mut no_word] = [style; 3];
+    any_case.ignore_case = true;
+    regex.regex |= pattern.has_regex_syntax();
+    no_word.word = false;
+    let trimmed = text.trim_ascii();
+    let mut variants = Vec::new();
+    for (words, other_text, other_style) in [
+        ("with --ignore-case", text, any_case),
+        ("with --regex", text, regex),
+        ("without --word", text, no_word),
+        ("without the white space around it", trimmed, style),
+    ] {
+        if other_text != text || other_style != style {
+            variants.extend(usable(other_text, other_style).map(|variant| (words, variant)));
+        }
+    }
+    variants
+}
+
+/// The pattern, unless gracestop would reject it.
+fn usable(text: &[u8], style: Style) -> Option<Pattern> {
+    let pattern = Pattern::new(text.into(), style).ok()?;
+    pattern.too_broad().is_none().then_some(pattern)
 }
 
 /// `variants` are those of PATTERN.
@@ -79,12 +113,10 @@ fn hint(found: &Process, message: String) -> Option<Note> {
     Some(Note::new(Code::Hint, message).about(found.pid))
 }
 
-/// As `systemctl` takes it.
+/// `systemctl` would take the pattern for a unit.
 fn unit(text: &str) -> Option<Note> {
-    let message = format!(
-        "for a unit of systemd, use --service {}",
-        shell_word(text.as_bytes())
-    );
+    let unit = shell_word(text.as_bytes());
+    let message = format!("for a unit of systemd, use --service {unit}");
     text.ends_with(".service")
         .then(|| Note::new(Code::Hint, message))
 }
@@ -107,22 +139,16 @@ impl Hints<'_> {
         Some(Note::new(Code::Hint, message))
     }
 
-    /// As `kill` takes it.
+    /// `kill` would take the pattern for a PID.
     fn pid(&self, text: &str) -> Option<Note> {
-        let found = self.context.readable(&[text.parse().ok()?]).pop()?;
-        hint(
-            &found,
-            format!(
-                "{} has that PID; to select it, use --pid {}",
-                found.process, found.pid
-            ),
-        )
+        let pid = text.parse().ok()?;
+        let found = self.context.readable(&[pid]).pop()?;
+        let message = format!("{found} has that PID; to select it, use --pid {pid}");
+        hint(&found, message)
     }
 
     fn name_as_pattern(&self, name: &[u8]) -> Option<Note> {
-        let pattern = Pattern::new(name.to_vec(), Style::default()).ok();
-        let pattern = pattern.filter(|pattern| pattern.too_broad().is_none())?;
-        let found = self.target_of(pattern)?;
+        let found = self.target_of(usable(name, Style::default())?)?;
         let name = Escaped(name);
         let message = format!("'{name}' would match {found} as PATTERN, without --name");
         hint(&found, message)
@@ -132,9 +158,7 @@ impl Hints<'_> {
     fn cut_name(&self, name: &[u8]) -> Option<Note> {
         let is_cut = |process: &&Pinned| {
             let comm = &process.stat.comm;
-            let is_explained = process
-                .called()
-                .is_some_and(|called| is_comm_of(called, comm));
+            let is_explained = process.called().is_some_and(|it| is_comm_of(it, comm));
             is_comm_of(name, comm)
                 && (name.len() == COMM_LENGTH || name.len() > COMM_LENGTH && !is_explained)
         };

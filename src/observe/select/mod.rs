@@ -28,9 +28,7 @@ use super::{
         handling, orphans,
     },
 };
-use crate::model::{
-    Code, Note, Outcome, Pattern, Problem, Purpose, Query, Selection, Subject, Unknown,
-};
+use crate::model::{Code, Note, Outcome, Problem, Purpose, Query, Selection, Subject, Unknown};
 
 /// The result of the first search.
 pub struct Selected {
@@ -46,7 +44,7 @@ pub struct Selected {
 pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Problem> {
     let query = &context.scope.query;
     // One pass over the processes also serves the hints.
-    let variants = query.pattern().map(Pattern::variants).unwrap_or_default();
+    let variants = query.pattern().map(hints::variants).unwrap_or_default();
     let near = Vec::from_iter(variants.iter().map(|(_, variant)| variant.clone()));
     let mut search = search::search(context, &near)?;
 
@@ -145,14 +143,14 @@ fn add_descendants(family: &mut Family, selection: &mut Selection) -> Option<Des
     note_sockets(&family.members);
     let others = (follows_forks && !family.members.is_empty()).then(|| read_others(family));
     let mut parents = family.with_ids();
-    if let Some(all) = others.as_ref().and_then(|it| it.parents.as_ref()) {
+    if let Some(all) = others.iter().flatten().find_map(|it| it.parents.as_ref()) {
         // The rest have no child that is not a match itself.
         parents.retain(|(_, member)| all.contains(&member.pid));
     }
     let matches = family.members.len();
     family.descend(parents);
     note_sockets(&family.members[matches..]);
-    follows_forks.then(|| Descent::new(family, others.map(|it| it.layouts)))
+    follows_forks.then(|| Descent::new(family, others))
 }
 
 fn too_many(query: &Query, roots: &[Pinned]) -> Option<Note> {

@@ -20,7 +20,7 @@ const SLACK: Duration = Duration::from_secs(2);
 /// A pid file that holds a PID.
 pub struct Pidfile {
     first: Pid,
-    /// The other lines, if all are numbers. They may be further PIDs, or a port and a time.
+    /// The other lines, if all are numbers and there is a model. They may be PIDs, or a port and a time.
     further: Vec<Pid>,
     /// What those are compared with: the process of the first line, if it is to be believed.
     model: Option<Pinned>,
@@ -66,7 +66,7 @@ impl Pidfile {
         }
         let mut pidfile = Pidfile {
             first,
-            further: further.to_vec(),
+            further: Vec::new(),
             model: None,
             path: path.into(),
             file,
@@ -76,8 +76,11 @@ impl Pidfile {
             let process = inspect(reader, &[first], true).remove(0);
             match process.map_err(unusable)? {
                 Some(process) if pidfile.stale(reader, &process).is_some() => {}
-                Some(process) => pidfile.model = Some(process),
-                None => warnings.extend(pidfile.outlived(reader)),
+                Some(process) => {
+                    pidfile.model = Some(process);
+                    pidfile.further = further.to_vec();
+                }
+                None => warnings.extend(pidfile.outlived(reader, further)),
             }
         }
         Ok(Some(pidfile))
@@ -85,8 +88,7 @@ impl Pidfile {
 
     /// Those that may be matches.
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
-        let further = self.further.iter().filter(|_| self.model.is_some());
-        [self.first].into_iter().chain(further.copied())
+        [self.first].into_iter().chain(self.further.iter().copied())
     }
 
     /// Whether `vouches_for` takes the processes' arguments.
@@ -116,25 +118,25 @@ impl Pidfile {
     }
 
     fn is_like_the_first(&self, process: &Process) -> Fact<bool> {
-        let (Some(model), true) = (&self.model, self.further.contains(&process.pid)) else {
+        let Some(model) = &self.model else {
             return Ok(false);
         };
-        Ok(model.status.uid == process.status.uid
+        Ok(self.further.contains(&process.pid)
+            && model.status.uid == process.status.uid
             && model.exe == process.exe
             && model.program() == process.program()
             && model.script()? == process.script()?)
     }
 
     /// With the first process gone, nothing shows whether another line names the service.
-    fn outlived(&self, reader: &Reader) -> Option<Note> {
-        let further = inspect(reader, &self.further, false);
+    fn outlived(&self, reader: &Reader, further: &[Pid]) -> Option<Note> {
+        let further = inspect(reader, further, false);
         let mut live = further.into_iter().flatten().flatten();
         let other = live.find(|other| self.stale(reader, other).is_none())?;
         let message = format!(
-            "the first process in {} is gone, but a later line names {}; \
+            "the first process in {} is gone, but a later line names {other}; \
              use --pid {} if that is the service",
             Escaped::of(&self.path),
-            other.process,
             other.pid,
         );
         Some(Note::new(Code::Pidfile, message).about(other.pid))

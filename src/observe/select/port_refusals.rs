@@ -23,10 +23,8 @@ use crate::{
 
 /// Stopping a manager for its port would take its other services down, or leave this one running.
 pub fn held_by_manager(context: &Context, spared: &[Spared]) -> Option<Note> {
-    let mut managers = spared
-        .iter()
-        .filter(|spared| spared.reason == SpareReason::Manager);
-    let holder = &managers.next()?.process;
+    let manager = spared.iter().find(|it| it.reason == SpareReason::Manager)?;
+    let holder = &manager.process;
     let endpoints = context.scope.query.endpoints();
     let held = listeners_of(context.reader, &[holder.pid]).unwrap_or_default();
     let is_held = |endpoint: &&Endpoint| endpoint.is_served_by(&held);
@@ -75,7 +73,7 @@ pub fn draining(
             Note::new(Code::Draining, message)
         };
         if let Some(first) = servers.first() {
-            let names = name_some(servers.iter().map(|server| &server.pinned.process));
+            let names = name_some(servers.iter().map(|server| &server.pinned));
             let pids = Vec::from_iter(servers.iter().map(|server| server.pinned.pid.to_string()));
             let what = format!(
                 "a connection from it is still held by {names}, which may be draining; use --pid {}",
@@ -106,7 +104,7 @@ fn accepted_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
     let is_wanted = |socket: &Socket| endpoints.iter().any(|&it| was_made_to(socket, it));
     sockets.retain(|socket| socket.inode != 0 && is_wanted(socket));
     if !sockets.is_empty() {
-        let ephemeral = reader.one("the port range", |system| system.ephemeral_ports())?;
+        let ephemeral = reader.ephemeral_ports()?;
         sockets.retain(|socket| !ephemeral.contains(&socket.port.number));
     }
     Ok(sockets)

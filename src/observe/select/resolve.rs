@@ -72,9 +72,8 @@ fn directory(reader: &Reader, dir: &Path, warnings: &mut Vec<Note>) -> Result<Pa
     let failed = |fault: Fault| note(&fault.to_string()).means(Outcome::Error);
     let (resolved, kind) = resolve_path(reader, dir).map_err(failed)?;
     if kind != FileKind::Directory {
-        warnings.push(note(
-            "no such directory; only a process in a deleted one can match",
-        ));
+        let what = "no such directory; only a process in a deleted one can match";
+        warnings.push(note(what));
     }
     Ok(resolved)
 }
@@ -83,17 +82,13 @@ fn executable(reader: &Reader, path: &Path, warnings: &mut Vec<Note>) -> Result<
     let note = |what: &str| Note::new(Code::Exe, format!("--exe {}: {what}", Escaped::of(path)));
     let failed = |fault: Fault| note(&fault.to_string()).means(Outcome::Error);
     let (resolved, kind) = resolve_path(reader, path).map_err(failed)?;
-    match kind {
-        FileKind::Other => {}
-        FileKind::Directory => {
-            let note = note("it is a directory; give the program's own path");
-            return Err(note.means(Outcome::Error));
-        }
-        FileKind::Missing => {
-            warnings.push(note(
-                "no such file; only a process that runs a deleted one can match",
-            ));
-        }
+    if kind == FileKind::Directory {
+        let what = "it is a directory; give the program's own path";
+        return Err(note(what).means(Outcome::Error));
+    }
+    if kind == FileKind::Missing {
+        let what = "no such file; only a process that runs a deleted one can match";
+        warnings.push(note(what));
     }
     Ok(resolved)
 }

@@ -19,11 +19,8 @@ pub fn above(context: &Context, roots: &[Pinned]) -> Vec<Arc<Process>> {
     if query.purpose != Purpose::Stop || query.asks_manager || query.service().is_some() {
         return Vec::new();
     }
-    let mut scripts = Vec::from_iter(
-        parents_of(roots)
-            .into_iter()
-            .filter_map(|it| script_at(context, it)),
-    );
+    let parents = parents_of(roots);
+    let mut scripts = Vec::from_iter(parents.iter().filter_map(|&it| script_at(context, it)));
     scripts.sort_by_key(|script| script.pid);
     scripts.dedup_by_key(|script| script.pid);
     scripts

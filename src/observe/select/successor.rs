@@ -26,10 +26,7 @@ pub fn of_another_user(context: &Context, roots: &[Pinned]) -> Result<Option<Not
     } else {
         format!("run as {owner}, or as root with --as {owner}")
     };
-    let message = format!(
-        "{} runs as {owner}, and COMMAND would not; {advice}",
-        root.process
-    );
+    let message = format!("{root} runs as {owner}, and COMMAND would not; {advice}");
     Ok(Some(Note::new(Code::OtherUser, message).about(root.pid)))
 }
 
@@ -45,7 +42,7 @@ fn of_a_service_that_is_down(
         Ok(Some(Note::new(Code::OtherUser, message)))
     };
 
-    let query = &context.scope.query;
+    let (reader, query) = (context.reader, &context.scope.query);
     for selector in &query.selectors {
         if let Selector::Users(users) = selector {
             if let Some(&User::Id(uid)) = users.iter().find(|user| **user != User::Id(0)) {
@@ -53,12 +50,9 @@ fn of_a_service_that_is_down(
             }
         }
     }
-    let files = [written, query.pidfiles()].concat();
-    for path in files {
+    for path in [written, query.pidfiles()].concat() {
         let name = Escaped::of(&path).to_string();
-        let owner = context
-            .reader
-            .one("its owner", move |system| Ok(system.owner_of(&path)));
+        let owner = reader.one("its owner", move |system| Ok(system.owner_of(&path)));
         let owner = owner.map_err(|fault| Problem::unknown(format_args!("use {name}"), &fault))?;
         if let Some(uid @ 1..) = owner {
             return refusal(format!("{name} belongs to"), uid);

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::{
-    model::{Containers, Endpoint, Fault, LookKind, Mark, Pid, Selector, Style, User},
+    model::{Containers, Endpoint, Fault, LookKind, Mark, Pattern, Pid, Selector, Style, User},
     observe::{context::Scope, track::look::look},
     os::{
         Reader,

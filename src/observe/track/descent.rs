@@ -33,68 +33,49 @@ struct FirstOwner {
     contained: bool,
 }
 
-/// The layout of each process from before the search.
-pub type OlderLayouts = Fact<Vec<(Pid, Layout)>>;
-
 /// What one read of every process that is no target shows.
 pub struct Others {
-    pub layouts: OlderLayouts,
+    /// The layout of each process from before the search.
+    layouts: Vec<(Pid, Layout)>,
     /// Their parents, if no process has come, gone or stayed hidden meanwhile.
     pub parents: Option<HashSet<Pid>>,
 }
 
 /// A stop reads them before its first signal. A job that a target has forked long ago has the
 /// target's layout, and may fork and exit as soon as the target does.
-pub fn read_others(family: &Family) -> Others {
+pub fn read_others(family: &Family) -> Fact<Others> {
     let reader = family.context.reader;
     let began = family.context.scope.began;
     let newest_pid = || reader.at_once(|system| system.newest_pid().ok());
     let newest_before = began.is_exact().then(newest_pid).flatten();
-    let listed = reader.one("the list", |system| {
+    let (mut pids, hides_some) = reader.one("the list", |system| {
         Ok((system.pids()?, system.hides_processes()))
-    });
-    let (mut pids, hides_some) = match listed {
-        Ok(listed) => listed,
-        Err(fault) => {
-            return Others {
-                layouts: Err(fault),
-                parents: None,
-            };
-        }
-    };
+    })?;
     let members = HashSet::<Pid>::from_iter(family.members.iter().map(|it| it.pinned.pid));
     pids.retain(|pid| !members.contains(pid));
 
     let read = reader.each(STATE, &pids, move |system, &pid| {
         let stat = system.stat(pid)?;
-        Ok((
-            stat.parent,
-            stat.layout.filter(|_| !began.precedes(pid, &stat)),
-        ))
+        let is_older = !began.precedes(pid, &stat);
+        Ok((stat.parent, if is_older { stat.layout } else { None }))
     });
     let is_complete = hides_some == Ok(false) && read.iter().all(Result::is_ok);
     let is_current = newest_before.is_some() && newest_before == newest_pid();
-    let parents = read
-        .iter()
-        .flatten()
-        .filter_map(|&(parent, _)| parent)
-        .collect();
-
-    let layout = |(pid, read)| Ok(Some(pid).zip(if_known(read)?.and_then(|(_, layout)| layout)));
-    Others {
-        layouts: pids
-            .into_iter()
-            .zip(read)
-            .map(layout)
-            .filter_map(Result::transpose)
-            .collect(),
-        parents: (is_complete && is_current).then_some(parents),
+    let mut parents = HashSet::new();
+    let mut layouts = Vec::new();
+    for (pid, read) in pids.into_iter().zip(read) {
+        if let Some((parent, layout)) = if_known(read)? {
+            parents.extend(parent);
+            layouts.extend(layout.map(|layout| (pid, layout)));
+        }
     }
+    let parents = (is_complete && is_current).then_some(parents);
+    Ok(Others { layouts, parents })
 }
 
 impl Descent {
     /// After the first search.
-    pub fn new(family: &Family, older: Option<OlderLayouts>) -> Descent {
+    pub fn new(family: &Family, others: Option<Fact<Others>>) -> Descent {
         let began = family.context.scope.began;
         let mut descent = Descent {
             began,
@@ -105,8 +86,8 @@ impl Descent {
         };
         let targets = family.with_ids();
         descent.learn(family, &targets);
-        if let Some(older) = older {
-            descent.compare(family.context.reader, older, &targets);
+        if let Some(others) = others {
+            descent.compare(family.context.reader, others, &targets);
         }
         descent
     }
@@ -126,7 +107,7 @@ impl Descent {
         let mut adopted = Vec::new();
         for fork in forks {
             if self.compared.is_none() {
-                self.compare(reader, read_others(family).layouts, &targets);
+                self.compare(reader, read_others(family), &targets);
             }
             self.shared.extend(&family.layouts_left_out);
             match self.origin_of(&fork) {
@@ -140,7 +121,7 @@ impl Descent {
                 }
                 Ok(None) => {}
                 Err(fault) => {
-                    let what = format!("tell whether {} is a fork of a target", fork.process);
+                    let what = format!("tell whether {fork} is a fork of a target");
                     family.unknowns.push(Unknown::about(fork.pid, what, &fault));
                 }
             }
@@ -217,16 +198,15 @@ impl Descent {
         }
     }
 
-    fn compare(&mut self, reader: &Reader, older: OlderLayouts, targets: &[(TargetId, Pinned)]) {
+    fn compare(&mut self, reader: &Reader, others: Fact<Others>, targets: &[(TargetId, Pinned)]) {
         let pids: HashSet<Pid> = targets.iter().map(|(_, target)| target.pid).collect();
-        let compared = older.and_then(|older| {
-            let others = older.into_iter().filter(|(pid, _)| !pids.contains(pid));
-            self.shared.extend(others.map(|(_, layout)| layout));
+        self.compared = Some(others.and_then(|mut others| {
+            others.layouts.retain(|(pid, _)| !pids.contains(pid));
+            self.shared.extend(others.layouts.iter().map(|it| it.1));
             self.shared
                 .extend(layouts_of_unseen_masters(reader, targets, &pids)?);
             Ok(())
-        });
-        self.compared = Some(compared);
+        }));
     }
 }
 

@@ -22,7 +22,7 @@ pub fn activities(reader: &Reader, targets: &[Pinned]) -> Vec<Option<Activity>> 
 /// Each target's risk, with `activity` left for the caller to fill in.
 pub fn risks(reader: &Reader, targets: &[Pinned], mark: Mark) -> Vec<ForkRisk> {
     let parents = parents_of(targets);
-    let answers = reader.each(STATE, &parents, |system, &parent| {
+    let read = reader.each(STATE, &parents, |system, &parent| {
         match system.stat(parent) {
             Ok(stat) => Ok(is_among(MIRROR_STOP, &stat.comm)),
             Err(Fault::Gone) => Ok(false),
@@ -31,7 +31,7 @@ pub fn risks(reader: &Reader, targets: &[Pinned], mark: Mark) -> Vec<ForkRisk> {
             Err(fault) => Err(fault),
         }
     });
-    let mirrors = HashMap::<Pid, Fact<bool>>::from_iter(parents.into_iter().zip(answers));
+    let mirrors = HashMap::<Pid, Fact<bool>>::from_iter(parents.into_iter().zip(read));
     // A parent outside the PID namespace may be nsenter.
     let mirrors = |parent: Option<Pid>| parent.map_or(Some(true), |it| mirrors[&it].clone().ok());
     let risk = |(target, marked): (&Pinned, Fact<bool>)| ForkRisk {

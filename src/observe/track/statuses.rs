@@ -1,7 +1,7 @@
 //! How the targets have ended.
 
 use crate::{
-    model::{Exit, Fact, TargetId},
+    model::{Exit, TargetId},
     observe::context::Context,
 };
 use std::time::Duration;
@@ -23,17 +23,16 @@ pub fn statuses(context: &Context) -> Vec<(TargetId, Option<Exit>)> {
     }
 
     for _ in 0..TRIES {
-        let answers: Vec<Fact<Option<Exit>>> =
-            reader.each("its exit status", &unread, |system, (target, _)| {
-                target.pid_ref.exit(system)
-            });
+        let exits = reader.each("its exit status", &unread, |system, (target, _)| {
+            target.pid_ref.exit(system)
+        });
         let mut unreaped = Vec::new();
-        for ((target, id), answer) in unread.into_iter().zip(answers) {
-            match answer {
+        for ((target, id), exit) in unread.into_iter().zip(exits) {
+            match exit {
                 // That may be the status of the main thread, and not of the process.
                 Ok(Some(Exit::Code(0))) if target.stat.main_thread_ended() => {}
                 Ok(None) => unreaped.push((target, id)),
-                answer => statuses.push((id, answer.unwrap_or_default())),
+                exit => statuses.push((id, exit.unwrap_or_default())),
             }
         }
         unread = unreaped;

@@ -31,12 +31,10 @@ impl Account {
             Ok(number) => User::from_uid(Uid::from_raw(number)),
             Err(_) => User::from_name(name),
         };
-        let user = user.ok().flatten().ok_or_else(|| {
-            Note::new(
-                Code::UnknownUser,
-                format!("--as {shown}: there is no such user"),
-            )
-        })?;
+        let Ok(Some(user)) = user else {
+            let message = format!("--as {shown}: there is no such user");
+            return Err(Note::new(Code::UnknownUser, message));
+        };
         let failed = |cause: io::Error| Note::new(Code::User, format!("--as {shown}: {cause}"));
         let ids = match users::own() {
             own if own == user.uid.as_raw() => None,

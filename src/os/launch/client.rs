@@ -3,16 +3,13 @@
 use super::account::Account;
 use crate::{
     model::{Call, Exit, Fact, Fault, Inheritance, Pid, Written},
-    os::{TAIL_SIZE, child, failed, null_input, pipe, raw},
+    os::{TAIL_SIZE, child, failed, null_input, pipe, raw, read_at},
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::{
     fs::File,
     io::{self, Read},
-    os::{
-        fd::OwnedFd,
-        unix::{fs::FileExt, net::UnixStream},
-    },
+    os::{fd::OwnedFd, unix::net::UnixStream},
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -41,12 +38,8 @@ impl Transcript {
 
     fn end(&self) -> Vec<u8> {
         let size = self.0.metadata().map_or(0, |metadata| metadata.len());
-        let mut end = vec![0; TAIL_SIZE];
-        let length = self
-            .0
-            .read_at(&mut end, size.saturating_sub(TAIL_SIZE as u64));
-        end.truncate(length.unwrap_or(0));
-        end
+        let most = TAIL_SIZE as u64;
+        read_at(&self.0, size.saturating_sub(most), most).unwrap_or_default()
     }
 }
 
@@ -93,10 +86,8 @@ impl Calls {
         call.words.splice(..0, waiting.map(Into::into));
         let start = || {
             let (cue, awaited) = UnixStream::pair()?;
-            Ok((
-                RunningCall::start(&call, OwnedFd::from(awaited).into())?,
-                cue.into(),
-            ))
+            let running = RunningCall::start(&call, OwnedFd::from(awaited).into())?;
+            Ok((running, cue.into()))
         };
         self.queued = Some(start());
     }
@@ -172,10 +163,8 @@ fn read_until_closed(pipe: &File) -> io::Result<Vec<u8>> {
 
         let left = Timespec::try_from(ends.saturating_duration_since(Instant::now())).ok();
         if poll(&mut [PollFd::new(pipe, PollFlags::IN)], left.as_ref()) == Ok(0) {
-            return Err(io::Error::other(format!(
-                "no answer within {}s",
-                TIME_TO_REPLY.as_secs()
-            )));
+            let seconds = TIME_TO_REPLY.as_secs();
+            return Err(io::Error::other(format!("no answer within {seconds}s")));
         }
     }
 }

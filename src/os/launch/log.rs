@@ -4,14 +4,14 @@ use super::links;
 use crate::os::{
     TAIL_SIZE,
     paths::{Entry, is_regular, is_same_file},
-    users,
+    read_at, users,
 };
 use rustix::{
     fs::{AtFlags, FileType, OFlags, Stat, fstat, fstatvfs, unlinkat},
     io::ioctl_fionbio,
     process::{Resource, getrlimit},
 };
-use std::{fs::File, io, os::unix::fs::FileExt, path::Path, sync::Arc};
+use std::{fs::File, io, path::Path, sync::Arc};
 
 pub struct Log {
     pub writer: File,
@@ -90,9 +90,7 @@ impl Log {
         let size = self.size()?;
         let start = if start > size { 0 } else { start };
         let from = start.max(size.saturating_sub(TAIL_SIZE as u64));
-        let mut tail = vec![0; TAIL_SIZE];
-        let length = reader.read_at(&mut tail, from)?;
-        tail.truncate(length);
+        let mut tail = read_at(reader, from, TAIL_SIZE as u64)?;
         if from > start {
             let first_line = memchr::memchr(b'\n', tail.trim_ascii_end());
             tail.drain(..first_line.map_or(0, |newline| newline + 1));
@@ -103,10 +101,8 @@ impl Log {
     /// A restart that starts nothing leaves no empty log behind.
     pub fn remove_if_unused(&self) -> io::Result<()> {
         let stat = fstat(&self.writer)?;
-        let has_its_name = self
-            .entry
-            .stat()?
-            .is_some_and(|now| is_same_file(&now, &stat));
+        let named = self.entry.stat()?;
+        let has_its_name = named.is_some_and(|it| is_same_file(&it, &stat));
         if self.was_created && stat.st_size == 0 && has_its_name {
             unlinkat(&self.entry.directory, &self.entry.name, AtFlags::empty())?;
         }

@@ -2,12 +2,11 @@
 //! time, since a manager or a start script may replace it.
 
 use super::{account::Account, links};
-use crate::os::paths::is_regular;
+use crate::os::{paths::is_regular, read_at};
 use rustix::fs::{OFlags, fstat};
 use std::{
     fs::File,
     io,
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
@@ -15,7 +14,7 @@ use std::{
 const LANDMARK: u64 = 4096;
 const READ_AT_ONCE: u64 = 8 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct LogSearch {
     path: PathBuf,
     /// The search goes on from here.
@@ -29,9 +28,7 @@ impl LogSearch {
     pub fn from_its_end(path: &Path) -> io::Result<LogSearch> {
         let mut search = LogSearch {
             path: path.into(),
-            position: 0,
-            before_position: Vec::new(),
-            is_found: false,
+            ..LogSearch::default()
         };
         Account::default().act(move || {
             if let Some(log) = open(&search.path)? {
@@ -48,20 +45,21 @@ impl LogSearch {
     }
 
     fn go_on(&mut self, text: &[u8]) -> io::Result<()> {
-        let Some(log) = open(&self.path)?.filter(|_| !self.is_found) else {
+        let Some(log) = open(&self.path)? else {
             return Ok(());
         };
+        if self.is_found {
+            return Ok(());
+        }
         if bytes_before(&log, self.position)? != self.before_position {
             self.position = 0;
         }
 
-        let new = read(&log, self.position, READ_AT_ONCE)?;
+        let new = read_at(&log, self.position, READ_AT_ONCE)?;
         self.is_found = memchr::memmem::find(&new, text).is_some();
         // The text may be half written.
-        self.move_to(
-            &log,
-            self.position + new.len().saturating_sub(text.len()) as u64,
-        )
+        let searched = new.len().saturating_sub(text.len());
+        self.move_to(&log, self.position + searched as u64)
     }
 
     fn move_to(&mut self, log: &File, position: u64) -> io::Result<()> {
@@ -87,12 +85,5 @@ fn open(path: &Path) -> io::Result<Option<File>> {
 
 fn bytes_before(log: &File, position: u64) -> io::Result<Vec<u8>> {
     let length = position.min(LANDMARK);
-    read(log, position - length, length)
-}
-
-fn read(log: &File, from: u64, most: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; most.min(log.metadata()?.len().saturating_sub(from)) as usize];
-    let length = log.read_at(&mut bytes, from)?;
-    bytes.truncate(length);
-    Ok(bytes)
+    read_at(log, position - length, length)
 }

@@ -13,20 +13,21 @@ use crate::model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Surround
 use account::Account;
 use log::Log;
 use saved::Saved;
-use std::os::unix::ffi::OsStrExt;
+
 use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
     fs::{self, File},
     io,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
 };
 
 /// The new release. All that its start needs is found and opened before the old one is signalled.
-pub struct Release {
+pub struct Launcher {
     launch: Launch,
     account: Account,
     variables: BTreeMap<OsString, OsString>,
@@ -41,11 +42,11 @@ pub struct Release {
     pub sharing: Option<back_end::Sharing>,
 }
 
-impl Release {
-    pub fn new(launch: &Launch) -> Result<Release, Note> {
+impl Launcher {
+    pub fn new(launch: &Launch) -> Result<Launcher, Note> {
         let account = Account::find(launch.user.as_deref())?;
         let program = launch.program.as_encoded_bytes();
-        Ok(Release {
+        Ok(Launcher {
             launch: launch.clone(),
             variables: account.variables(&launch.kept_variables),
             account,
@@ -73,12 +74,10 @@ impl Release {
         self.with_pidfile(pidfile::rehearse)?;
 
         let names = self.variables.keys().map(|name| name.as_encoded_bytes());
+        let names = names.chain(self.launch.assigned_variables());
         Ok(Surroundings {
             limits: back_end::inherited_limits(),
-            variables: names
-                .chain(self.launch.assigned_variables())
-                .map(Vec::from)
-                .collect(),
+            variables: names.map(Vec::from).collect(),
             directory: Some(directory),
         })
     }
@@ -86,27 +85,23 @@ impl Release {
     /// The error says why it cannot run beside the old release.
     pub fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {
         let is_traced_by_a_user = !plan.listeners.is_empty() && users::own() != 0;
-        for words in self
-            .launch
-            .commands()
-            .iter()
-            .filter(|_| is_traced_by_a_user)
-        {
-            let name = OsStr::from_bytes(words[0]).to_owned();
-            if self
-                .account
-                .act(move || program::is_privileged(&name))
-                .unwrap_or(false)
-            {
-                return Err("COMMAND is setuid or has capabilities, and would lose them under a tracer that is not root".into());
-            }
+        if is_traced_by_a_user && self.is_privileged() {
+            return Err("COMMAND is setuid or has capabilities, and would lose them under a tracer that is not root".into());
         }
         self.steering = Some(back_end::Steering::new(plan, self.account.uid())?);
         self.saved[Side::Old as usize] = self.read_pidfiles();
         Ok(())
     }
 
-    /// Keeps those that name one of these processes of the new release.
+    fn is_privileged(&self) -> bool {
+        self.launch.commands().iter().any(|words| {
+            let name = OsStr::from_bytes(words[0]).to_owned();
+            let result = self.account.act(move || program::is_privileged(&name));
+            result.unwrap_or(false)
+        })
+    }
+
+    /// Keeps the pid files that name one of these processes of the new release.
     pub fn save_pidfiles(&mut self, pids: &[Pid]) {
         let mut files = self.read_pidfiles();
         files.retain(|file| file.names_one_of(pids));
@@ -203,7 +198,7 @@ impl Release {
     }
 }
 
-impl Drop for Release {
+impl Drop for Launcher {
     fn drop(&mut self) {
         if self.log_start.is_none() {
             let _ = self.with_log(Log::remove_if_unused);
@@ -229,8 +224,6 @@ fn cannot_run(program: &[u8], error: io::Error) -> Note {
 
 fn cannot_write(option: &str, path: &Path, error: io::Error) -> Note {
     let path = Escaped::of(path);
-    Note::new(
-        Code::File,
-        format!("cannot write --{option} {path}: {error}"),
-    )
+    let message = format!("cannot write --{option} {path}: {error}");
+    Note::new(Code::File, message)
 }

@@ -14,22 +14,15 @@ use std::{
 
 pub fn remove(path: &Path) -> io::Result<()> {
     let entry = links::find(path)?;
-    Ok(fs::unlinkat(
-        &entry.directory,
-        &entry.name,
-        AtFlags::empty(),
-    )?)
+    fs::unlinkat(&entry.directory, &entry.name, AtFlags::empty())?;
+    Ok(())
 }
 
 pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
     let entry = links::find(path)?;
     let draft = Draft::beside(&entry, content)?;
-    Ok(fs::renameat(
-        &entry.directory,
-        &draft.name,
-        &entry.directory,
-        &entry.name,
-    )?)
+    fs::renameat(&entry.directory, &draft.name, &entry.directory, &entry.name)?;
+    Ok(())
 }
 
 /// Tries all of `write` but its last step.

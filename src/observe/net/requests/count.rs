@@ -10,15 +10,15 @@ use std::collections::{HashMap, HashSet};
 
 /// For each target, the requests that wait for it now.
 pub fn in_flight(context: &Context, mut owners: Owners) -> Vec<Option<usize>> {
-    let counts = Served::read(context.reader, &owners)
-        .and_then(|served| count(context, &mut owners, &served, &mut Ledger::default()))
-        .map(|(in_flight, _idle)| in_flight);
-    let unread = HashSet::<Pid>::from_iter(owners.unread().map(|(pid, _)| pid));
-    let of = |pid: Pid| {
-        let counts = counts.as_ref().ok().filter(|_| !unread.contains(&pid))?;
-        Some(counts.get(&pid).copied().unwrap_or(0))
+    let targets = context.targets();
+    let counted = Served::read(context.reader, &owners)
+        .and_then(|served| count(context, &mut owners, &served, &mut Ledger::default()));
+    let Ok((counts, _idle)) = counted else {
+        return vec![None; targets.len()];
     };
-    context.targets().iter().map(|it| of(it.pid)).collect()
+    let unread = HashSet::<Pid>::from_iter(owners.unread().map(|(pid, _)| pid));
+    let of = |pid: Pid| (!unread.contains(&pid)).then(|| counts.get(&pid).copied().unwrap_or(0));
+    targets.iter().map(|it| of(it.pid)).collect()
 }
 
 /// Takes a reading. Returns the requests in flight for each target, and the connections that have none.
@@ -52,8 +52,11 @@ pub fn count(
     let has_queue = has_unaccepted && has_queue(context.reader, owners, served);
     for Connection { socket, .. } in &reading {
         let has_no_other_owner = socket.inode == 0 && has_queue || !is_complete;
-        let by_port = || served.server_of(socket).filter(|_| has_no_other_owner);
-        if let Some(pid) = owners.owner(socket).or_else(by_port) {
+        let mut owner = owners.owner(socket);
+        if owner.is_none() && has_no_other_owner {
+            owner = served.server_of(socket);
+        }
+        if let Some(pid) = owner {
             *counts.entry(pid).or_default() += 1;
         }
     }

@@ -1,26 +1,18 @@
 //! Following each connection from one reading to the next, until it ends.
 
-use super::turn::{
-    Cut, Earlier, Turn, {self},
-};
+use super::turn::{self, Cut, Earlier, Turn};
 use crate::model::{Connection, Inode, Phase, Port};
 use std::collections::{HashMap, HashSet};
 
 #[derive(Default)]
 pub struct Ledger {
     /// By cookie.
-    open: HashMap<u64, Entry>,
+    open: HashMap<u64, Earlier>,
     /// Those that one side has closed, and that the kernel will report once more.
     closed: HashSet<u64>,
     /// Those that have no client who could lose a request.
     ignored: HashSet<u64>,
     pub losses: Vec<Loss>,
-}
-
-#[derive(Clone, Copy)]
-struct Entry {
-    reading: Earlier,
-    inode: Inode,
 }
 
 pub struct Loss {
@@ -35,8 +27,7 @@ pub struct Loss {
 impl Ledger {
     /// `None` if the counters do not tell.
     pub fn turn(&self, connection: &Connection) -> Option<Turn> {
-        let entry = self.open.get(&connection.cookie);
-        turn::turn(connection, entry.map(|entry| entry.reading))
+        turn::turn(connection, self.open.get(&connection.cookie).copied())
     }
 
     /// `hint` stands in where the counters do not tell whose turn it is.
@@ -48,24 +39,18 @@ impl Ledger {
             return self.note_end(connection);
         }
         let turn = self.turn(connection).or(hint);
-        let is_same_request =
-            |earlier: &Earlier| earlier.counts.bytes_out == connection.counts.bytes_out;
-        let earlier = self.open.get(&connection.cookie).map(|entry| entry.reading);
-        let predates_signal = earlier
-            .filter(is_same_request)
-            .is_some_and(|same| same.predates_signal);
-        let entry = Entry {
-            reading: Earlier {
-                turn: turn.unwrap_or_else(|| turn::guess(connection)),
-                counts: connection.counts,
-                predates_signal,
-                had_unsent: connection.has_unsent,
-                was_read: connection.socket.inode != 0 && !connection.has_unread,
-                is_multipath: connection.is_multipath || earlier.is_some_and(|it| it.is_multipath),
-            },
+        let earlier = self.open.get(&connection.cookie);
+        let is_same_request = |it: &Earlier| it.counts.bytes_out == connection.counts.bytes_out;
+        let reading = Earlier {
+            turn: turn.unwrap_or_else(|| turn::guess(connection)),
+            counts: connection.counts,
             inode: connection.socket.inode,
+            predates_signal: earlier.is_some_and(|it| is_same_request(it) && it.predates_signal),
+            had_unsent: connection.has_unsent,
+            was_read: connection.socket.inode != 0 && !connection.has_unread,
+            is_multipath: connection.is_multipath || earlier.is_some_and(|it| it.is_multipath),
         };
-        self.open.insert(connection.cookie, entry);
+        self.open.insert(connection.cookie, reading);
     }
 
     pub fn ignore(&mut self, cookie: u64) {
@@ -79,8 +64,7 @@ impl Ledger {
         } else {
             self.closed.insert(end.cookie)
         };
-        let entry = self.open.remove(&end.cookie);
-        let earlier = entry.map(|entry| entry.reading);
+        let earlier = self.open.remove(&end.cookie);
         // Once MPTCP has closed, either side may be the first to close the TCP connection below it.
         let is_leftover = earlier.is_some_and(|it| it.is_multipath) && !end.is_multipath;
         if !is_news || end.phase == Phase::ClosedByClient && !is_leftover {
@@ -90,8 +74,8 @@ impl Ledger {
             self.losses.push(Loss {
                 cut,
                 port: end.socket.port,
-                inode: entry.map_or(0, |entry| entry.inode),
-                was_queued: end.phase == Phase::Aborted && entry.is_some_and(|it| it.inode == 0),
+                inode: earlier.map_or(0, |it| it.inode),
+                was_queued: end.phase == Phase::Aborted && earlier.is_some_and(|it| it.inode == 0),
             });
         }
     }
@@ -103,7 +87,7 @@ impl Ledger {
         if self.losses.iter().all(|loss| loss.cut != Cut::Clear) {
             self.losses.clear();
         }
-        for Entry { reading, .. } in self.open.values_mut() {
+        for reading in self.open.values_mut() {
             reading.predates_signal = reading.turn == Turn::Server;
         }
     }
@@ -113,8 +97,8 @@ impl Ledger {
     }
 
     pub fn is_waiting(&self, cookie: u64) -> bool {
-        let entry = self.open.get(&cookie);
-        entry.is_some_and(|entry| entry.reading.turn == Turn::Server)
+        let latest = self.open.get(&cookie);
+        latest.is_some_and(|it| it.turn == Turn::Server)
     }
 
     /// The open connections that this reading does not show, and whose end has yet to be reported.

@@ -91,15 +91,8 @@ fn unix_connections(context: &Context, owners: &Owners) -> Fact<usize> {
     }
 
     // A connection has the name of its listener, and moves from the first list to the second.
-    let backlogged = reader.sockets(Sockets::UnixBacklogged, None)?;
-    let all = backlogged
-        .into_iter()
-        .chain(reader.sockets(Sockets::UnixConnections, None)?);
-    Ok(all
-        .filter(|socket| {
-            listeners
-                .iter()
-                .any(|listener| listener.port == socket.port)
-        })
-        .count())
+    let mut all = reader.sockets(Sockets::UnixBacklogged, None)?;
+    all.extend(reader.sockets(Sockets::UnixConnections, None)?);
+    all.retain(|socket| listeners.iter().any(|it| it.port == socket.port));
+    Ok(all.len())
 }

@@ -78,7 +78,7 @@ impl Served {
 
 /// The connections that a server has accepted, as opposed to those that a client has made.
 fn accepted(reader: &Reader, listeners: &[Socket]) -> Fact<Vec<Socket>> {
-    let ephemeral = reader.one("the port range", |system| system.ephemeral_ports())?;
+    let ephemeral = reader.ephemeral_ports()?;
     let mut connections = reader.sockets(Sockets::Connections, None)?;
     connections.retain(|connection| {
         !ephemeral.contains(&connection.port.number)

@@ -18,19 +18,19 @@ pub fn break_ties(
 ) -> HashMap<Inode, Turn> {
     let mut ties: BTreeMap<Pid, HashSet<Inode>> = BTreeMap::new();
     for connection in reading {
-        let is_tie = connection.phase == Phase::Open && ledger.turn(connection).is_none();
-        if let (true, Some(pid)) = (is_tie, owners.owner(&connection.socket)) {
+        if connection.phase != Phase::Open || ledger.turn(connection).is_some() {
+            continue;
+        }
+        if let Some(pid) = owners.owner(&connection.socket) {
             ties.entry(pid).or_default().insert(connection.socket.inode);
         }
     }
 
     let ties = Vec::from_iter(ties);
-    let answers = reader.each("its sockets' options", &ties, |system, (pid, sockets)| {
+    let options = reader.each("its sockets' options", &ties, |system, (pid, sockets)| {
         system.acknowledges_at_once(*pid, sockets)
     });
-    let turn = |(inode, at_once)| match at_once {
-        true => (inode, Turn::Server),
-        false => (inode, Turn::Client),
-    };
-    answers.into_iter().flatten().flatten().map(turn).collect()
+    let turn = |at_once| if at_once { Turn::Server } else { Turn::Client };
+    let options = options.into_iter().flatten().flatten();
+    options.map(|(inode, it)| (inode, turn(it))).collect()
 }

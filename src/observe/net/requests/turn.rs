@@ -1,7 +1,7 @@
 //! Telling from a connection's counters whether its client waits for an answer. Nothing here reads
 //! what was sent: it is the server's turn if the client spoke last.
 
-use crate::model::{Connection, Counts, Phase};
+use crate::model::{Connection, Counts, Inode, Phase};
 use std::{cmp::Ordering, time::Duration};
 
 /// A request that came less than this before the close may only have crossed it. On a busy host a
@@ -28,6 +28,8 @@ pub enum Turn {
 pub struct Earlier {
     pub turn: Turn,
     pub counts: Counts,
+    /// The inode is 0 while no process has the connection.
+    pub inode: Inode,
     /// Its request was in flight before the first signal.
     pub predates_signal: bool,
     /// The server had accepted the connection, and read all that came.
@@ -49,6 +51,7 @@ impl Earlier {
     const AFTER_HANDSHAKE: Earlier = Earlier {
         turn: Turn::Client,
         counts: Counts::AFTER_HANDSHAKE,
+        inode: 0,
         predates_signal: false,
         was_read: false,
         had_unsent: false,
@@ -60,15 +63,10 @@ impl Earlier {
 pub fn turn(now: &Connection, earlier: Option<Earlier>) -> Option<Turn> {
     let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
     let news = now.counts.since(earlier.counts);
-    if news.bytes_out == 0 {
-        let has_asked = news.data_segs_in > 0;
-        return Some(if has_asked {
-            Turn::Server
-        } else {
-            earlier.turn
-        });
+    if news.bytes_out == 0 && news.data_segs_in == 0 {
+        return Some(earlier.turn);
     }
-    if now.has_unread {
+    if news.bytes_out == 0 || now.has_unread {
         return Some(Turn::Server);
     }
     match now.since_data_in.cmp(&now.since_data_out) {
@@ -213,6 +211,7 @@ mod tests {
 
     fn seen(connection: Connection) -> Option<Earlier> {
         Some(Earlier {
+            inode: connection.socket.inode,
             turn: turn(&connection, None).unwrap(),
             counts: connection.counts,
             predates_signal: false,
