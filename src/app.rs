@@ -1,20 +1,18 @@
-//! A whole command: the request becomes a job, the runtime runs it, and the report tells of it.
+//! A whole command: the request becomes a job, its verb runs it, and the report tells of it.
 
 use crate::{
-    cli::{
-        Order, Page, Request, {self},
-    },
-    job::{Event, Job, Notice, Waiting},
+    cli::{self, Order, Page, Request},
+    job::{Job, Notice},
     model::{Code, Exit, Note, Outcome, Output, Query},
+    observe,
     os::{
-        Host, Reader,
-        console::{
-            Console, Status, StatusStyle, {self},
-        },
-        terminal, users, {self},
+        self, Host, Reader,
+        console::{self, Console, Status, StatusStyle},
+        terminal, users,
     },
     report::Report,
-    runtime::{Progress, Runtime, is_for_its_manager},
+    runtime::{Progress, Runtime},
+    verbs,
 };
 use std::{
     io,
@@ -59,7 +57,7 @@ fn print(page: &Page) -> Exit {
 fn choose([through_manager, by_itself]: [Order; 2]) -> Order {
     let (_, query, _) = &through_manager;
     // If the processes cannot be read, either job says so.
-    if os::open().is_ok_and(|procs| is_for_its_manager(&Reader::new(procs), query)) {
+    if os::open().is_ok_and(|procs| observe::is_for_its_manager(&Reader::new(procs), query)) {
         through_manager
     } else {
         by_itself
@@ -78,15 +76,21 @@ fn perform((plan, query, output): Order) -> Exit {
 /// Fails only before the job has begun.
 fn run(job: &mut Job, query: Query, screen: &mut Screen) -> anyhow::Result<()> {
     let procs = os::open()?;
-    if job.plan().is_restart() {
+    if job.plan.is_restart() {
         os::hide_arguments_of_restart();
     }
-    let mut host = if job.plan().is_run() {
+    let mut host = if job.plan.is_run() {
         Host::for_supervising(screen.began)?
     } else {
         Host::for_selecting(screen.began)?
     };
-    Runtime::new(&mut host, Reader::new(procs), query).run(job, screen);
+    verbs::perform(Runtime::new(
+        job,
+        &mut host,
+        screen,
+        Reader::new(procs),
+        query,
+    ));
     Ok(())
 }
 
@@ -102,9 +106,10 @@ struct Screen {
 
 impl Screen {
     fn new(output: Output, query: Query) -> Screen {
-        let style = match output.live && terminal::can_redraw() {
-            true => StatusStyle::Live,
-            false => StatusStyle::Heartbeat,
+        let style = if output.live && terminal::can_redraw() {
+            StatusStyle::Live
+        } else {
+            StatusStyle::Heartbeat
         };
         Screen {
             output,
@@ -128,7 +133,8 @@ impl Screen {
 
     fn fail(&self, job: &mut Job, code: Code, message: String) {
         let problem = Note::new(code, message).means(Outcome::Error);
-        job.step(self.began.elapsed(), Event::Failed(problem));
+        job.out.set_now(self.began.elapsed());
+        job.out.journal.add_problem(problem);
     }
 
     /// Says how the job ended, writes its result, and returns the way to exit.
@@ -181,13 +187,12 @@ impl Progress for Screen {
         }
     }
 
-    fn idle(&mut self, job: &Job) {
-        // A hook writes to the terminal too, and a line that is redrawn would garble that.
-        let is_hook =
-            matches!(job.waiting(), Some(Waiting::Hook(..))) || job.stop.stop_cmd.is_running();
-        let status = self
-            .render(job, |report| report.status())
-            .filter(|_| !is_hook || !self.console.redraws());
+    fn idle(&mut self, job: &Job, has_hook: bool) {
+        // A line that is redrawn would garble what the hook writes.
+        if has_hook && self.console.redraws() {
+            return self.console.set_status(None);
+        }
+        let status = self.render(job, |report| report.status());
         let status = status.map(|(text, countdown)| Status {
             text,
             countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),

@@ -10,8 +10,10 @@ mod job;
 mod model;
 mod observe;
 mod os;
+mod phases;
 mod programs;
 mod report;
 mod runtime;
+mod verbs;
 
 pub use app::main;

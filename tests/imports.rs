@@ -9,7 +9,7 @@ use std::{
 };
 
 /// Each layer, and the others that it may use.
-const LAYERS: [(&str, &[&str]); 9] = [
+const LAYERS: [(&str, &[&str]); 11] = [
     ("programs", &[]),
     ("model", &["programs"]),
     ("os", &["programs", "model"]),
@@ -18,11 +18,26 @@ const LAYERS: [(&str, &[&str]); 9] = [
     ("report", &["programs", "model", "job"]),
     ("cli", &["programs", "model"]),
     ("runtime", &["model", "job", "observe", "os"]),
-    ("app", &["model", "os", "job", "report", "cli", "runtime"]),
+    (
+        "phases",
+        &["programs", "model", "job", "observe", "runtime"],
+    ),
+    (
+        "verbs",
+        &["model", "job", "observe", "os", "runtime", "phases"],
+    ),
+    (
+        "app",
+        &[
+            "model", "os", "job", "observe", "report", "cli", "runtime", "verbs",
+        ],
+    ),
 ];
 
 /// These reach the system through `os` or not at all, so that they run on the invented machine.
-const SEALED: [&str; 6] = ["programs", "model", "job", "observe", "report", "runtime"];
+const SEALED: [&str; 8] = [
+    "programs", "model", "job", "observe", "report", "runtime", "phases", "verbs",
+];
 
 macro_rules! regex {
     ($text:expr) => {{

@@ -1,24 +1,20 @@
 //! The signs that a stop has lost work.
 
 use super::{
-    net::Net,
     outbox::Outbox,
-    protocol::SendReason,
-    track::{
-        Tracker,
-        targets::{Target, Targets},
-    },
+    track::targets::{SendReason, Target, Targets},
 };
-use crate::model::{Code, Concern, Escaped, Exit, Note, Signal, TargetId, Task};
+use crate::model::{Code, Concern, Escaped, Exit, Note, Signal, TargetId};
 use std::path::PathBuf;
 
-/// Each with the target that it is about, the most telling first.
-pub fn all(targets: &Targets, net: &Net) -> Vec<(Concern, TargetId)> {
-    let mut concerns = Vec::new();
-    let has_cut = net.requests(targets).is_some_and(|it| it.cut > 0);
-    if let Some(server) = net.traffic.server(targets).filter(|_| has_cut) {
-        concerns.push((Concern::RequestsCut, server));
-    }
+/// Each with the target that it is about, the most telling first. `cutter` is the server whose
+/// requests were cut, and `has_drained` says that it had finished with all its connections.
+pub fn all(
+    targets: &Targets,
+    cutter: Option<TargetId>,
+    has_drained: bool,
+) -> Vec<(Concern, TargetId)> {
+    let mut concerns = Vec::from_iter(cutter.map(|id| (Concern::RequestsCut, id)));
     for (id, target) in targets.iter() {
         if target.was_killed_by_another() {
             concerns.push((Concern::Killed, id));
@@ -31,7 +27,7 @@ pub fn all(targets: &Targets, net: &Net) -> Vec<(Concern, TargetId)> {
         if ended_by_last_call(target) {
             concerns.push((Concern::LastCall, id));
         }
-        if had_no_handler(target) && !net.has_drained() {
+        if had_no_handler(target) && !has_drained {
             concerns.push((Concern::NoHandler, id));
         }
     }
@@ -39,20 +35,13 @@ pub fn all(targets: &Targets, net: &Net) -> Vec<(Concern, TargetId)> {
     concerns
 }
 
-pub fn find_rewritten_jars(targets: &Targets, out: &mut Outbox) {
-    let mut live = targets.live();
-    if live.any(|(_, target)| target.rewritten_jar.is_none() && target.process.is_jvm()) {
-        out.read(Task::FindRewrittenJars);
-    }
-}
-
 pub fn note_rewritten_jars(
     jars: Vec<(TargetId, Option<PathBuf>)>,
-    tracker: &mut Tracker,
+    targets: &mut Targets,
     out: &mut Outbox,
 ) {
     for (id, jar) in jars {
-        let target = &mut tracker.targets_mut()[id];
+        let target = &mut targets[id];
         let (Some(jar), None) = (jar, &target.rewritten_jar) else {
             continue;
         };

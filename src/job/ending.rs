@@ -110,8 +110,8 @@ impl Ending {
     /// `None` if a final look has nothing to find out.
     pub fn questions(&mut self, tracker: &Tracker) -> Option<FinalQuestions> {
         let mut questions = FinalQuestions {
-            awaited: tracker.unknowns().hidden_processes(),
-            search_again: self.looks_for_newcomers || tracker.unknowns().has_hidden_port(),
+            awaited: tracker.unknowns.hidden_processes(),
+            search_again: self.looks_for_newcomers || tracker.unknowns.has_hidden_port(),
             old_listeners: Vec::new(),
             service_ports: self.service_ports.clone().unwrap_or_default(),
         };
@@ -119,8 +119,8 @@ impl Ending {
             .awaited
             .extend(self.scripts.iter().map(|it| it.pid));
         // The diagnosis of a survivor names its ports.
-        if std::mem::take(&mut self.must_check_ports) && !tracker.targets().any_live() {
-            questions.old_listeners = tracker.listeners().to_vec();
+        if std::mem::take(&mut self.must_check_ports) && !tracker.targets.any_live() {
+            questions.old_listeners = tracker.listeners.to_vec();
         }
         let has_a_list = !questions.awaited.is_empty() || !questions.old_listeners.is_empty();
         (has_a_list || questions.search_again).then_some(questions)
@@ -146,7 +146,7 @@ impl Ending {
         }
 
         let is_a_respawn = |new: &Newcomer| {
-            let mut old = tracker.targets().iter();
+            let mut old = tracker.targets.iter();
             self.service_ports.is_none()
                 || new.has_a_port
                 || old.any(|(_, old)| new.process.runs_the_same_as(&old.process))
@@ -190,9 +190,9 @@ impl Ending {
 
     /// Some doubts clear up by themselves, and get one more look at this time.
     fn end_of_doubts(&self, tracker: &Tracker, now: Duration) -> Option<Duration> {
-        let mut unknowns = tracker.unknowns().iter();
+        let mut unknowns = tracker.unknowns.iter();
         let is_one_hidden = unknowns.any(|it| it.problem.outcome == Outcome::Denied);
-        let last_exit = tracker.targets().last_exit_in_reach();
+        let last_exit = tracker.targets.last_exit_in_reach();
         let for_hidden = last_exit
             .filter(|_| is_one_hidden)
             .map(|exit| exit + FOLLOW_WAIT);
@@ -213,8 +213,8 @@ fn may_be_a_loop(script: &Process) -> Note {
 
 /// The shell of a peer that has finished is no longer spared, but one from the first search is not new.
 fn is_new(process: &Process, tracker: &Tracker) -> bool {
-    let mut spared = tracker.spared().iter().map(|spared| &spared.process);
-    let mut live = tracker.targets().live();
+    let mut spared = tracker.spared.iter().map(|spared| &spared.process);
+    let mut live = tracker.targets.live();
     !spared.any(|old| old.is_same(process) && old.command == process.command)
         && !live.any(|(_, target)| target.process.is_same(process))
 }
@@ -228,7 +228,7 @@ mod tests {
     /// The ending after a final look at time 0 that has found this program.
     fn after_finding(plan: Plan, program: &str) -> (Ending, Tracker) {
         let mut tracker = master_with(0);
-        tracker.note_exits(&[0], &mut at(0));
+        tracker.note_exits(vec![0], &mut at(0));
         let newcomer = Newcomer {
             process: process(200, program),
             origin: Origin::Unseen,

@@ -1,145 +1,140 @@
-//! One whole command, as a pure state machine: events go in, and effects come out. The job has no
-//! clock and makes no system call. All times are since gracestop started.
+//! All that is known of one command, and the parts that decide from it.
 //!
-//! The work is done by the parts. `step` hands each event to the part that it is for, and
-//! `transitions` then says which part goes on.
+//! Nothing here has a clock or makes a system call. A phase asks a part what is due, does that, and
+//! tells the part what came of it. All times are since gracestop started.
 
-mod concerns;
+pub mod concerns;
 mod ending;
 mod journal;
 mod log;
 mod net;
+mod notice;
 mod outbox;
-mod protocol;
-mod ready;
-mod restart;
+mod overlap;
+pub mod ready;
+mod release;
 mod run;
-mod state;
-mod step;
-mod stop;
+pub mod stop;
 #[cfg(test)]
 mod testing;
 mod track;
-mod transitions;
 mod verdict;
+mod waiting;
 
-pub use protocol::{
-    Asker, Countdown, Effect, Event, Notice, Reply, Request, SendReason, StopCause,
-};
-pub use state::Waiting;
-pub use stop::round::last_call_time;
-pub use track::targets::Target;
+pub use net::{drain::Drain, traffic::Traffic};
+pub use notice::{Countdown, Notice, StopCause};
+pub use track::targets::{SendReason, Target, Targets};
 pub use verdict::{Serving, Verdict};
+pub use waiting::Waiting;
 
-use crate::model::{Plan, Query, Requests, Signal, Spared, duration::FOREVER};
+use crate::model::{Plan, Query, Requests, Signal, Spared};
 use ending::Ending;
 use journal::Journal;
-use net::Net;
+use net::gate::Gatekeeper;
 use outbox::Outbox;
+use overlap::Overlap;
 use ready::Ready;
-use restart::Restart;
-use run::Run;
-use state::State;
+use release::NewRelease;
+use run::RunCommand;
 use std::time::Duration;
-use stop::Stop;
-use track::{Tracker, targets::Targets};
+use stop::{fence::Fence, ladder::Ladder, manager::ManagerCalls};
+use track::Tracker;
 
-/// Anyone may read a part, but only a step can change one, since that takes the outbox. A part that
-/// the verb does not have stays as it was made.
+/// A part that the verb does not use stays as it was made.
 pub struct Job {
-    plan: Plan,
-    state: State,
-    out: Outbox,
-
+    pub plan: Plan,
+    pub out: Outbox,
+    pub waiting: Waiting,
+    stage: Stage,
     pub tracker: Tracker,
-    pub stop: Stop,
-    pub net: Net,
+    pub gate: Gatekeeper,
+    pub drain: Drain,
+    pub traffic: Traffic,
+    pub ladder: Ladder,
+    pub fence: Fence,
+    pub manager: ManagerCalls,
     pub ending: Ending,
-    pub restart: Restart,
+    pub release: NewRelease,
+    pub overlap: Overlap,
     pub ready: Ready,
-    run: Run,
+    pub command: RunCommand,
+}
+
+/// How far the stop of the targets has come.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Untouched,
+    /// The turn of the pre-stop hook has come, and that may stop the service.
+    Begun,
+    /// `--stop-cmd` has asked the targets to exit, and may have missed them.
+    StopCmd,
+    /// A signal has gone out, which cannot be undone.
+    Signalled,
 }
 
 impl Job {
     pub fn new(plan: Plan, query: &Query) -> Job {
         Job {
-            state: State::New,
             out: Outbox::default(),
+            waiting: Waiting::Read,
+            stage: Stage::Untouched,
             tracker: Tracker::new(&plan, query),
-            stop: Stop::new(&plan, query),
-            net: Net::new(&plan),
+            gate: Gatekeeper::new(&plan),
+            drain: Drain::new(plan.stop()),
+            traffic: Traffic::default(),
+            ladder: Ladder::new(&plan),
+            fence: Fence::new(&plan, query),
+            manager: ManagerCalls::new(&plan, query),
             ending: Ending::new(&plan, query),
-            restart: Restart::new(&plan),
+            release: NewRelease::default(),
+            overlap: Overlap::default(),
             ready: Ready::new(&plan, query),
-            run: Run::new(&plan),
+            command: RunCommand::new(&plan),
             plan,
         }
     }
 
-    /// When to step it with `Event::Time`, if nothing happens before.
-    pub fn wake_at(&self) -> Duration {
-        self.out.wake_at()
+    /// The stage never goes back.
+    pub fn reach(&mut self, stage: Stage) {
+        self.stage = self.stage.max(stage);
     }
 
-    pub fn is_done(&self) -> bool {
-        matches!(self.state, State::Done)
+    /// A restart ignores HUP once it has begun: a dropped SSH connection must not leave the service down.
+    pub fn ignores(&self, signal: Signal) -> bool {
+        let has_begun = self.stage >= Stage::Begun || self.targets().any_touched();
+        self.plan.is_restart() && signal == Signal::HUP && has_begun
     }
 
-    #[cfg(test)]
-    pub fn state(&self) -> String {
-        format!("{:?} {:?}", self.state, self.ready.phase())
+    /// Whether the new release runs beside an old one that has had no signal.
+    pub fn is_overlapping(&self) -> bool {
+        let is_old_whole = self.stage < Stage::Signalled && !self.tracker.is_closed();
+        self.overlap.has_begun && !self.overlap.has_gone_back && is_old_whole
     }
 
-    pub fn wants_answer(&self) -> bool {
-        matches!(self.state, State::Confirming { yes: None })
+    /// There is no way back to an old release that has begun to stop by itself. After `--stop-cmd` it
+    /// may have, so going back is then only better than keeping a new release that `has_failed`.
+    pub fn may_go_back(&self, has_failed: bool) -> bool {
+        self.is_overlapping()
+            && (self.stage < Stage::StopCmd || has_failed)
+            && self.targets().roots().any(|(_, root)| root.is_live())
+            && self.overlap.has_old_one_a_port(&self.ready.service)
     }
 
-    /// What the user is kept waiting for.
-    pub fn waiting(&self) -> Option<Waiting> {
-        let targets = |after, countdown: Countdown| {
-            let waiting = Waiting::Targets(after, countdown.if_it_ends());
-            self.targets().any_live().then_some(waiting)
-        };
-        match self.state {
-            State::Asking(round) => targets(
-                Some(round.signal).filter(|_| round.is_sent()),
-                round.countdown,
-            ),
-            State::Watching(countdown) => targets(None, countdown),
-            State::Killed(countdown) => targets(Some(Signal::KILL), countdown),
-            State::Draining { ends } | State::AwaitingBusy { ends } => {
-                Some(Waiting::Drain(self.net.drain.open(), ends))
-            }
-            State::Hook { hook, ends } => Some(Waiting::Hook(hook, ends)),
-            State::AwaitingAsker { .. } => Some(Waiting::Asker),
-            State::Probing | State::Overlapping | State::Rechecking => {
-                if let Some(ends) = self.ready.steady_at() {
-                    return Some(if self.out.now() < ends {
-                        Waiting::Uptime(ends)
-                    } else {
-                        Waiting::Readiness(None, FOREVER)
-                    });
-                }
-                let reason = self.ready.last_failure().map(|it| it.cause);
-                Some(Waiting::Readiness(reason, self.ready.deadline()))
-            }
-            _ => None,
-        }
+    /// Whether some of the targets may be beyond gracestop's reach.
+    pub fn is_hindered(&self) -> bool {
+        self.journal().problems().next().is_some() || !self.tracker.obstacles().is_empty()
     }
 
-    /// The time of the last step.
     pub fn elapsed(&self) -> Duration {
         self.out.now()
     }
 
     /// How long the stop has taken. In `run`, the time before the first signal is the command's.
     pub fn time_taken(&self) -> Duration {
-        let began = self.out.first_signal().filter(|_| self.plan.is_run());
-        self.out.now() - began.unwrap_or_default()
-    }
-
-    pub fn plan(&self) -> &Plan {
-        &self.plan
+        match self.out.first_signal() {
+            Some(began) if self.plan.is_run() => self.elapsed() - began,
+            _ => self.elapsed(),
+        }
     }
 
     pub fn journal(&self) -> &Journal {
@@ -147,17 +142,33 @@ impl Job {
     }
 
     pub fn targets(&self) -> &Targets {
-        self.tracker.targets()
+        &self.tracker.targets
     }
 
+    /// `None` where the requests could not be counted.
     pub fn requests(&self) -> Option<Requests> {
-        self.net.requests(self.targets())
+        net::requests(&self.traffic, &self.drain, self.targets())
     }
 
     pub fn spared(&self) -> &[Spared] {
         match self.plan {
-            Plan::WaitUntilReady(_) => self.ready.service().spared(),
-            _ => self.tracker.spared(),
+            Plan::WaitUntilReady(_) => self.ready.service.spared(),
+            _ => &self.tracker.spared,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hup_is_ignored_only_once_the_service_may_be_down() {
+        let mut job = Job::new(Plan::Restart(Box::default()), &Query::default());
+        job.tracker = testing::master_with(0);
+        assert!(!job.ignores(Signal::HUP));
+        job.reach(Stage::Begun);
+        assert!(job.ignores(Signal::HUP));
+        assert!(!job.ignores(Signal::TERM));
     }
 }

@@ -1,16 +1,12 @@
-//! All that a part of the job can do to the world: ask for effects, and for a time to be woken.
+//! The time as the parts of the job know it, and all that they can do by themselves: tell the user
+//! something, and ask to be woken.
 
-use super::{
-    journal::Journal,
-    log::SignalLog,
-    protocol::{Delivery, Effect, Event, Notice, Request, SendReason},
-};
-use crate::model::{Note, Signal, TargetId, Task, duration::FOREVER};
+use super::{journal::Journal, log::SignalLog, notice::Notice};
+use crate::model::{Note, Signal, TargetId, duration::FOREVER};
 use std::time::Duration;
 
 /// A read that is repeated takes at most a tenth of the time, as far as `LONGEST_PAUSE` allows.
 const PAUSE_FOR_COST: u32 = 10;
-
 /// A read may have been slow only because the host stalled, and what it has found gets stale.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -19,47 +15,33 @@ pub struct Outbox {
     pub journal: Journal,
     now: Duration,
     wake_at: Duration,
-    /// Those of this step.
-    effects: Vec<Effect>,
-    replies_due: usize,
-    findings_due: usize,
+    /// The notices that have not been shown yet.
+    notices: Vec<Notice>,
     first_signal: Option<Duration>,
     last_signal: Duration,
     log: SignalLog,
 }
 
 impl Outbox {
-    pub fn begin_step(&mut self, now: Duration, event: &Event) {
-        self.now = now;
-        self.wake_at = FOREVER;
-        match event {
-            Event::Reply(_) => self.replies_due -= 1,
-            Event::Read(_) => self.findings_due -= 1,
-            _ => {}
-        }
-    }
-
-    pub fn end_step(&mut self, is_last: bool) -> Vec<Effect> {
-        if is_last || self.poll_deadline(self.log.due()) {
-            self.flush_log();
-        }
-        std::mem::take(&mut self.effects)
-    }
-
     pub fn now(&self) -> Duration {
         self.now
     }
 
-    pub fn wake_at(&self) -> Duration {
-        self.wake_at
+    pub fn set_now(&mut self, now: Duration) {
+        self.now = now;
     }
 
-    /// Whether this time has come. If not, the job is woken when it does.
+    /// Whether this time has come. If not, the loop wakes when it does.
     pub fn poll_deadline(&mut self, time: Duration) -> bool {
         if self.now < time {
             self.wake_at = self.wake_at.min(time);
         }
         self.now >= time
+    }
+
+    /// The earliest deadline that has been polled since the last call.
+    pub fn take_wake_time(&mut self) -> Duration {
+        std::mem::replace(&mut self.wake_at, FOREVER)
     }
 
     /// When to repeat a read that has just ended, and that `began` at that time.
@@ -68,41 +50,14 @@ impl Outbox {
         self.now + pause.min(LONGEST_PAUSE).max(shortest_pause)
     }
 
-    pub fn emit(&mut self, effect: Effect) {
-        self.effects.push(effect);
-    }
-
-    /// The state stays as it is until the reply has come.
-    pub fn ask(&mut self, request: Request) {
-        self.replies_due += 1;
-        self.emit(Effect::Ask(request));
-    }
-
-    pub fn awaits_reply(&self) -> bool {
-        self.replies_due > 0
-    }
-
-    pub fn read(&mut self, task: Task) {
-        self.findings_due += 1;
-        self.emit(Effect::Read(task));
-    }
-
-    /// Whether no read is under way.
-    pub fn is_idle(&self) -> bool {
-        self.findings_due == 0
-    }
-
-    pub fn send(&mut self, signal: Signal, to: Vec<TargetId>, reason: SendReason) {
-        // A step is announced even when all its targets are held.
-        if !to.is_empty() || reason == SendReason::Step {
-            self.note_first_signal();
-            self.last_signal = self.now;
-            self.ask(Request::Signal(Delivery { signal, to, reason }));
-        }
-    }
-
+    /// A step that only waits counts as the first signal too.
     pub fn note_first_signal(&mut self) {
         self.first_signal.get_or_insert(self.now);
+    }
+
+    pub fn note_signal(&mut self) {
+        self.note_first_signal();
+        self.last_signal = self.now;
     }
 
     pub fn first_signal(&self) -> Option<Duration> {
@@ -114,7 +69,7 @@ impl Outbox {
     }
 
     pub fn notify(&mut self, notice: Notice) {
-        self.emit(Effect::Notify(notice));
+        self.notices.push(notice);
     }
 
     /// For a notice that every log shows. It comes after the signals that were sent before it.
@@ -128,14 +83,21 @@ impl Outbox {
         self.announce(Notice::Warning(index));
     }
 
-    /// It is announced a little later, in one line with others.
+    /// The signal is announced a little later, in one line with others.
     pub fn log_signal(&mut self, signal: Signal, to: &[TargetId]) {
         self.log.add(self.now, signal, to);
     }
 
-    fn flush_log(&mut self) {
+    pub fn flush_log(&mut self) {
         for (signal, to) in self.log.take() {
             self.notify(Notice::Sent(signal, to, None));
         }
+    }
+
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        if self.poll_deadline(self.log.due()) {
+            self.flush_log();
+        }
+        std::mem::take(&mut self.notices)
     }
 }

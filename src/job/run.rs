@@ -1,151 +1,80 @@
 //! The command of `run`, and what gracestop's own signals mean for it.
 
-use super::{
-    outbox::Outbox,
-    protocol::{Effect, Notice, StopCause},
-    track::Tracker,
-};
-use crate::model::{
-    Code, Exit, Note, Outcome, Pid, Plan, Reach, Received, Signal, Started, Task, redact,
-    run_status, {self},
-};
+use super::{notice::StopCause, outbox::Outbox, track::targets::Targets};
+use crate::model::{Exit, Outcome, Pid, Plan, Reach, Received, Run, Signal, run_status};
 use std::{io, time::Duration};
 
-/// How long descendants may outlive the command. An output filter needs it to finish.
-pub const LINGER: Duration = Duration::from_secs(1);
 /// A second TERM or INT within this time is taken for a copy of the first.
 const ECHO: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Run {
-    plan: model::Run,
-    pid: Option<Pid>,
-    start_error: Option<io::ErrorKind>,
-    exit: Option<Exit>,
+pub struct RunCommand {
+    plan: Run,
+    pub pid: Option<Pid>,
+    pub start_error: Option<io::ErrorKind>,
+    pub exit: Option<Exit>,
     /// The signal that asked gracestop to stop it.
     request: Option<Received>,
     /// Why and when gracestop began to stop it, or what it left.
     stop: Option<(StopCause, Duration)>,
-    has_left_nothing: bool,
-    /// A child has ended since the last check for leftovers began.
-    needs_check: bool,
 }
 
-impl Run {
-    pub fn new(plan: &Plan) -> Run {
-        let mut run = Run::default();
+impl RunCommand {
+    pub fn new(plan: &Plan) -> RunCommand {
+        let mut command = RunCommand::default();
         if let Plan::Run(plan) = plan {
-            run.plan = plan.clone();
+            command.plan = plan.clone();
         }
-        run
+        command
     }
 
-    pub fn has_exited(&self) -> bool {
-        self.exit.is_some()
-    }
-
-    pub fn has_left_nothing(&self) -> bool {
-        self.has_left_nothing
-    }
-
-    pub fn passes_int_on(&self, cause: StopCause) -> bool {
-        self.plan.passes_int_on && cause == StopCause::Signal(Signal::INT)
-    }
-
-    pub fn start(&self, out: &mut Outbox) {
-        let model::Run { program, args, .. } = self.plan.clone();
-        out.emit(Effect::StartCommand { program, args });
-    }
-
-    /// Why the command has to be stopped now, if it has.
-    pub fn poll_command(&mut self, out: &mut Outbox) -> Option<StopCause> {
-        self.poll_until(self.plan.limit, StopCause::Limit(self.plan.limit), out)
-    }
-
-    /// The same for its descendants. Each time a child ends, they are looked for again.
-    pub fn poll_leftovers(&mut self, ends: Duration, out: &mut Outbox) -> Option<StopCause> {
-        if self.needs_check && out.is_idle() {
-            self.needs_check = false;
-            out.read(Task::CheckForLeftovers);
-        }
-        self.poll_until(ends, StopCause::Leftovers, out)
-    }
-
-    fn poll_until(
+    /// Why a stop has to begin now, if it has: for a signal, or for the `cause` whose time `ends`.
+    pub fn poll_stop(
         &mut self,
         ends: Duration,
-        then: StopCause,
+        cause: StopCause,
         out: &mut Outbox,
     ) -> Option<StopCause> {
         let cause = match self.request {
             Some(request) => StopCause::Signal(request.signal),
-            None => out.poll_deadline(ends).then_some(then)?,
+            None if out.poll_deadline(ends) => cause,
+            None => return None,
         };
         self.stop = Some((cause, out.now()));
         Some(cause)
     }
 
-    pub fn note_start(&mut self, result: io::Result<Started>, out: &mut Outbox) {
-        match result {
-            Ok(started) => {
-                self.pid = Some(started.command);
-                if !started.adopts_orphans {
-                    let message = "on this system only PID 1 can adopt orphans, so a process that \
-                                   loses its parent will not be found";
-                    out.warn(Note::new(Code::NoSubreaper, message));
-                }
-            }
-            Err(error) => {
-                let message = redact::cannot_run(self.plan.program.as_encoded_bytes(), &error);
-                out.journal
-                    .abort(Note::new(Code::Command, message).means(Outcome::Error));
-                self.start_error = Some(error.kind());
-            }
-        }
-    }
-
-    pub fn note_exit(&mut self, exit: Exit) {
-        self.exit = Some(exit);
-        self.needs_check = true;
-    }
-
-    pub fn note_orphan(&mut self) {
-        self.needs_check = true;
-    }
-
-    pub fn note_leftovers(&mut self, are_there_any: bool) {
-        self.has_left_nothing = !are_there_any;
-    }
-
-    pub fn note_signal(&mut self, received: Received, tracker: &mut Tracker, out: &mut Outbox) {
-        let is_urgent = self.stop.is_some_and(|(_, began)| out.now() > began + ECHO);
+    /// Takes a signal that gracestop has got, and says whether to pass it on to the command.
+    pub fn note_signal(
+        &mut self,
+        received: Received,
+        targets: &mut Targets,
+        now: Duration,
+    ) -> bool {
+        let is_urgent = self.stop.is_some_and(|(_, began)| now > began + ECHO);
         match received.signal {
             // The terminal has sent these to the command too, or to whoever it has put in front.
-            Signal::INT | Signal::QUIT | Signal::WINCH if !received.from_process => {}
+            Signal::INT | Signal::QUIT | Signal::WINCH if !received.from_process => false,
             Signal::INT | Signal::TERM if !is_urgent => {
                 self.request.get_or_insert(received);
+                false
             }
             signal => {
-                if !received.reach.has_command() {
-                    out.emit(Effect::Forward(signal));
-                }
-                // So that dying of it is no crash.
-                let targets = tracker.targets_mut();
+                // The signal is noted, so that dying of it is no crash.
                 for id in targets.live_where(|it| Some(it.process.pid) == self.pid) {
                     targets[id].signals.push(signal);
                 }
+                !received.reach.has_command()
             }
         }
     }
 
-    /// Once the first look has shown what there is to stop.
-    pub fn note_takeover(&self, cause: StopCause, tracker: &mut Tracker, out: &mut Outbox) {
-        out.announce(Notice::Stopping(cause));
+    /// Notes which of the targets have had gracestop's own signal, with their process group.
+    pub fn note_signal_to_group(&self, targets: &mut Targets) {
         let request = self.request.map(|request| (request.signal, request.reach));
         let Some((signal, Reach::Group { id: group, .. })) = request else {
             return;
         };
-        let targets = tracker.targets_mut();
         for id in targets.live_where(|target| target.process.stat.group == group) {
             targets[id].had_with_group = Some(signal);
             targets[id].signals.push(signal);
@@ -178,30 +107,24 @@ mod tests {
     use super::*;
     use crate::job::testing::*;
 
-    fn with_limit() -> Run {
-        Run::new(&Plan::Run(model::Run {
-            limit: millis(5000),
-            ..model::Run::default()
-        }))
+    fn poll_limit(run: &mut RunCommand, time: u64) -> Option<StopCause> {
+        run.poll_stop(millis(5000), StopCause::Limit(millis(5000)), &mut at(time))
     }
 
     #[test]
     fn a_second_term_is_passed_on_unless_it_is_an_echo() {
-        let mut run = with_limit();
+        let mut run = RunCommand::default();
         let mut tracker = master_with(0);
         let term = Received {
             signal: Signal::TERM,
             from_process: true,
             reach: Reach::Nobody,
         };
-        let mut forwards = |run: &mut Run, time| {
-            let mut out = at(time);
-            run.note_signal(term, &mut tracker, &mut out);
-            !effects(&mut out).is_empty()
-        };
+        let mut forwards =
+            |run: &mut RunCommand, time| run.note_signal(term, &mut tracker.targets, millis(time));
         assert!(!forwards(&mut run, 0));
         assert_eq!(
-            run.poll_command(&mut at(0)),
+            poll_limit(&mut run, 0),
             Some(StopCause::Signal(Signal::TERM))
         );
         assert!(!forwards(&mut run, 1000));
@@ -210,11 +133,13 @@ mod tests {
 
     #[test]
     fn the_status_is_the_commands_but_for_the_limit_or_a_survivor() {
-        let mut run = with_limit();
-        run.note_exit(Exit::Code(0));
+        let mut run = RunCommand {
+            exit: Some(Exit::Code(0)),
+            ..RunCommand::default()
+        };
         assert_eq!(run.status(Some(Outcome::Forced)), Exit::Code(0));
         assert_eq!(run.status(Some(Outcome::Survived)), Exit::Code(125));
-        run.poll_command(&mut at(5000));
+        poll_limit(&mut run, 5000);
         assert_eq!(run.status(Some(Outcome::Stopped)), Exit::Code(124));
     }
 }

@@ -1,10 +1,6 @@
 //! What the unit tests of the job's parts share.
 
-use super::{
-    outbox::Outbox,
-    protocol::{Effect, Event, Reply, Request},
-    track::Tracker,
-};
+use super::{outbox::Outbox, stop::deliveries::Delivery, track::Tracker};
 use crate::model::*;
 use std::{sync::Arc, time::Duration};
 
@@ -12,36 +8,17 @@ pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-/// An outbox that has nothing under way, at this time.
+/// An empty outbox at this time.
 pub fn at(time: u64) -> Outbox {
     let mut out = Outbox::default();
-    out.begin_step(millis(time), &Event::Time);
+    out.set_now(millis(time));
     out
 }
 
-pub fn effects(out: &mut Outbox) -> Vec<Effect> {
-    out.end_step(false)
-}
-
-pub fn requests(out: &mut Outbox) -> Vec<Request> {
-    let request = |effect| match effect {
-        Effect::Ask(request) => Some(request),
-        _ => None,
-    };
-    let requests = Vec::from_iter(effects(out).into_iter().filter_map(request));
-    for _ in &requests {
-        out.begin_step(out.now(), &Event::Reply(Reply::EndOfLog(Vec::new())));
-    }
-    requests
-}
-
-/// Each signal that has been asked for, with its targets.
-pub fn signals(out: &mut Outbox) -> Vec<(Signal, Vec<TargetId>)> {
-    let signal = |request| match request {
-        Request::Signal(delivery) => Some((delivery.signal, delivery.to)),
-        _ => None,
-    };
-    requests(out).into_iter().filter_map(signal).collect()
+/// Each signal with its targets.
+pub fn signals(deliveries: impl IntoIterator<Item = Delivery>) -> Vec<(Signal, Vec<TargetId>)> {
+    let deliveries = deliveries.into_iter().filter(|it| !it.is_empty());
+    deliveries.map(|it| (it.signal, it.to)).collect()
 }
 
 pub fn warnings(out: &Outbox) -> Vec<Code> {

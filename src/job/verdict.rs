@@ -30,16 +30,9 @@ pub enum Serving {
 impl Job {
     pub fn verdict(&self) -> Verdict {
         let mut problems = Vec::from_iter(self.journal().problems());
-        problems.extend(self.restart.pidfile_problem());
-        problems.extend(self.tracker.unknowns().iter().map(|it| &it.problem));
-        let mut concerns = match self.plan.stopping() {
-            Some(_) => concerns::all(self.targets(), &self.net),
-            None => Vec::new(),
-        };
-        if self.restart.overlap.has_gone_back() {
-            // How a release that has failed takes its signal is of no interest.
-            concerns.retain(|&(concern, _)| concern == Concern::RequestsCut);
-        }
+        problems.extend(&self.release.pidfile_problem);
+        problems.extend(self.tracker.unknowns.iter().map(|it| &it.problem));
+        let concerns = self.concerns();
         let outcomes = self.outcomes(&problems, &concerns);
         let outcome = outcomes.last().copied();
 
@@ -54,6 +47,23 @@ impl Job {
             lesser_problems: problems.iter().map(|it| it.note.clone()).collect(),
             concerns,
         }
+    }
+
+    fn concerns(&self) -> Vec<(Concern, TargetId)> {
+        if self.plan.stopping().is_none() {
+            return Vec::new();
+        }
+        let cutter = match self.requests() {
+            Some(requests) if requests.cut > 0 => self.traffic.server(self.targets()),
+            _ => None,
+        };
+        let has_drained = self.drain.is_finished() && self.traffic.has_a_server();
+        let mut concerns = concerns::all(self.targets(), cutter, has_drained);
+        if self.overlap.has_gone_back {
+            // How a release that has failed takes its signal is of no interest.
+            concerns.retain(|&(concern, _)| concern == Concern::RequestsCut);
+        }
+        concerns
     }
 
     fn outcomes(
@@ -71,8 +81,8 @@ impl Job {
                 self.journal().interruption().is_some(),
             ),
             (Outcome::Respawned, self.ending.is_respawned()),
-            (Outcome::Ready, matches!(self.ready.end(), Some(Ok(_)))),
-            (Outcome::NotReady, matches!(self.ready.end(), Some(Err(_)))),
+            (Outcome::Ready, self.ready.is_ready()),
+            (Outcome::NotReady, self.ready.has_failed()),
             (Outcome::Unclean, is_unclean),
             (
                 Outcome::Matched,
@@ -95,7 +105,7 @@ impl Job {
     pub fn fate(&self, target: &Target) -> Option<Outcome> {
         let is_stopping = !matches!(self.plan, Plan::Wait { .. });
         // A manager's KILL stands for gracestop's own, and a master's does not.
-        let counts_any_kill = target.above.is_none() || self.stop.manager.was_asked();
+        let counts_any_kill = target.above.is_none() || self.manager.was_asked();
         let was_forced =
             target.was_killed() || is_stopping && counts_any_kill && target.was_killed_by_another();
         match target.is_live() {
@@ -111,7 +121,7 @@ impl Job {
     /// `None` if no release can be said to serve.
     pub fn serving(&self) -> Option<Serving> {
         let is_old_live = self.targets().old_roots().any(Target::is_live);
-        match self.ready.end() {
+        match self.ready.end.as_ref() {
             _ if !self.plan.is_restart() => None,
             Some(Ok(_)) => Some(Serving::New),
             _ => is_old_live.then_some(Serving::Old),
@@ -125,7 +135,7 @@ impl Job {
     fn exit(&self, outcomes: &BTreeSet<Outcome>) -> Exit {
         let is_ready = outcomes.contains(&Outcome::Ready);
         let accepted = match &self.plan {
-            Plan::Run(_) => return self.run.status(outcomes.last().copied()),
+            Plan::Run(_) => return self.command.status(outcomes.last().copied()),
             Plan::Wait { .. } => &[Accepted::Outcome(Outcome::Absent)][..],
             // `--ok` must not hide that the service is down.
             Plan::Restart(_) if !is_ready && !self.plan.is_dry_run() => &[],

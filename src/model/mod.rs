@@ -30,8 +30,6 @@ mod script;
 mod signal;
 mod spared;
 mod surroundings;
-
-mod task;
 mod text;
 mod unknown;
 mod written;
@@ -65,12 +63,10 @@ pub use process::{Process, Stdin};
 pub use query::{Containers, Purpose, Query, Role, Selector, Successor, User};
 pub use readiness::{Check, Fetch, Member, PortState, Readiness, ServiceLook, Statuses, Url};
 pub use schedule::{Schedule, Step};
-pub use script::{Callee, Passage, Script, ScriptRole};
+pub use script::{Callee, Passage, Script, ScriptRole, failure_of};
 pub use signal::{Reach, Received, Signal, SignalSet};
 pub use spared::{SpareReason, Spared};
 pub use surroundings::{Limit, Surroundings};
-
-pub use task::{Finding, Task};
 pub use text::{Escaped, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
 pub use written::Written;

@@ -165,6 +165,15 @@ impl Plan {
         }
     }
 
+    /// `None` unless a restart starts a COMMAND.
+    pub fn launch(&self) -> Option<&Launch> {
+        self.restart()?.launch.as_ref()
+    }
+
+    pub fn writes_pidfile(&self) -> bool {
+        self.launch().is_some_and(|it| it.pidfile.is_some())
+    }
+
     pub fn is_restart(&self) -> bool {
         matches!(self, Plan::Restart(_))
     }

@@ -1,7 +1,7 @@
 //! A shell command of the user's: a hook, `--stop-cmd` or a check.
 
-use super::{Pid, Port, Side, Socket};
-use std::ffi::OsString;
+use super::{Exit, Pid, Port, Side, Socket};
+use std::{ffi::OsString, io};
 
 #[derive(Clone, Debug)]
 pub struct Script {
@@ -42,4 +42,13 @@ pub enum Callee {
     ThisHost(Port),
     /// Anything else, and whatever could not be seen.
     Other,
+}
+
+/// How a script or a client has failed, in words that complete its name. `None` if it has not.
+pub fn failure_of(exit: io::Result<Exit>) -> Option<String> {
+    match exit {
+        Ok(Exit::Code(0)) => None,
+        Ok(exit) => Some(exit.to_string()),
+        Err(error) => Some(format!("could not start: {error}")),
+    }
 }

@@ -1,4 +1,4 @@
-//! Does each of the job's tasks, and keeps what one task leaves for the next.
+//! One method for each read that a phase can ask for, and what one read leaves for the next.
 
 use super::{
     context::{Context, Scope, Situation},
@@ -19,18 +19,17 @@ use super::{
     select::{self, Selected, final_look::final_look, resolve::resolve},
     track::{descent::Descent, look, statuses::statuses},
 };
-use crate::{
-    model::{Finding, Mark, Problem, Query, Selection, Task},
-    os::Reader,
+use crate::{model::*, os::Reader};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+    time::Duration,
 };
-use std::{path::PathBuf, time::Duration};
 
 /// How long one read may be blocked before a search goes on without it.
 const READ_TIMEOUT: Duration = Duration::from_secs(1);
-
-/// The same while a deadline is running. The next look tries again.
+/// How long one read may be blocked while a deadline is running. The next look tries again.
 pub const LOOK_READ_TIMEOUT: Duration = Duration::from_millis(250);
-
 /// After this long the first signal goes out, and the requests are not counted.
 const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
 
@@ -40,16 +39,18 @@ pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
 }
 
 pub struct Observer {
-    reader: Reader,
+    quick: Reader,
+    patient: Reader,
     scope: Scope,
+    situation: Situation,
     mark: Mark,
-    /// These two come from the first search. This one is `None` unless descendants are followed.
+    /// The search leaves the next two. The first is `None` unless descendants are followed.
     descent: Option<Descent>,
     supervisions: Vec<Supervision>,
     watch: Option<Watch>,
     service: ServiceTracker,
     knocks: Knocks,
-    /// Those to which a managed service wrote before its restart.
+    /// The files to which a managed service wrote before its restart.
     output_files: Vec<PathBuf>,
 }
 
@@ -57,8 +58,10 @@ impl Observer {
     pub fn new(mut reader: Reader, query: Query, mark: Mark) -> Observer {
         reader.keeps_commands = query.shows_commands;
         Observer {
-            reader,
+            quick: reader.with_timeout(LOOK_READ_TIMEOUT),
+            patient: reader.with_timeout(READ_TIMEOUT),
             scope: Scope::unread(query),
+            situation: Situation::default(),
             mark,
             descent: None,
             supervisions: Vec::new(),
@@ -69,131 +72,216 @@ impl Observer {
         }
     }
 
-    /// Also returns the new targets that the finding tells of, in the order of their ids.
-    pub fn perform(
+    /// The situation is dropped afterwards, since it holds a descriptor for each target.
+    pub fn in_situation<T>(
         &mut self,
-        task: Task,
-        situation: &Situation,
-    ) -> Result<(Finding, Vec<Pinned>), Problem> {
-        let reader = &self.reader_for(&task);
-        let mut warnings = Vec::new();
-        if matches!(task, Task::Search | Task::Resolve) {
-            let query = resolve(reader, &self.scope.query, &mut warnings)?;
-            self.scope = Scope::read(reader, query)?;
-            selection::resolve_service(reader, &mut self.scope, &mut warnings)?;
-            if self.scope.query.asks_manager && self.scope.query.service().is_none() {
-                let selected =
-                    selection::select_service_of_matches(reader, &mut self.scope, warnings)?;
-                return Ok(self.keep(selected));
-            }
-        }
-
-        let context = &Context::new(reader, &self.scope, situation);
-        let finding = match task {
-            Task::Resolve => Finding::Selection(Selection {
-                warnings,
-                ..Selection::default()
-            }),
-            Task::Search | Task::SelectRelease => {
-                let selected = match task {
-                    Task::Search => select::select(context, warnings)?,
-                    _ => select::select_release(context),
-                };
-                return Ok(self.keep(selected));
-            }
-            Task::Look(kind) => {
-                let (look, pins) = look::look(context, self.descent.as_mut(), kind, self.mark);
-                return Ok((Finding::Look(look), pins));
-            }
-            Task::NoteInheritedChildren => {
-                self.scope.inherited_children = look::own_descendants(context)?;
-                Finding::Nothing
-            }
-            Task::CheckForLeftovers => Finding::Leftovers(look::has_leftovers(context)),
-            Task::Statuses => Finding::Statuses(statuses(context)),
-            Task::FinalLook(questions) => {
-                Finding::FinalLook(final_look(context, &self.supervisions, &questions))
-            }
-
-            Task::Diagnose { signals, .. } => {
-                Finding::Diagnoses(diagnose::diagnose(context, &signals))
-            }
-            Task::Explain => Finding::Explanations(diagnose::explain(context)),
-            Task::FindJvms => Finding::Jvms(diagnose::find_jvms(context)),
-            Task::FindRewrittenJars => Finding::RewrittenJars(diagnose::rewritten_jars(context)),
-            Task::Surroundings => Finding::Surroundings(diagnose::surroundings(context)),
-
-            Task::CheckPorts(checks) => {
-                rivals::check_ports(context, &checks)?;
-                Finding::Nothing
-            }
-            Task::PlanGate { earlier } => Finding::GatePlan(gate::plan(context, &earlier)),
-            Task::CheckUrls(urls) => {
-                rivals::check_urls(context, &urls)?;
-                Finding::Nothing
-            }
-            Task::PlanOverlap => Finding::OverlapPlan(overlap::plan(context)?),
-            Task::ListenersOf(side, pids) => {
-                Finding::ListenersOf(side, listeners_of(reader, &pids))
-            }
-            Task::AnyAccepts(listeners) => {
-                Finding::AnyAccepts(knocks::any_accepts(reader, &listeners))
-            }
-            Task::Load { shared } => Finding::Load(requests::load(context, &shared)),
-            Task::Survey => Finding::Survey(requests::survey(context, &mut self.watch)),
-            Task::Sample { .. } => {
-                self.watch.iter_mut().for_each(|watch| watch.sample(reader));
-                Finding::Sampled
-            }
-            Task::CountCuts => {
-                Finding::Cuts(self.watch.take().and_then(|watch| watch.finish(reader)))
-            }
-
-            Task::Service(readiness) => Finding::Service(self.service.look(context, &readiness)),
-            Task::Listeners(ports) => Finding::Listeners(listeners_on(reader, &ports)),
-            Task::Knock(listeners) => Finding::Knocks(self.knocks.poll(reader, &listeners)),
-            Task::TimeWait(ports) => Finding::TimeWait(leftovers::in_time_wait(reader, &ports)),
-
-            Task::StopStep => Finding::StopStep(managers::is_in_stop_step(context)),
-            Task::AnyOpen(listeners) => {
-                Finding::AnyOpen(still_open(reader, &listeners) != Ok(Vec::new()))
-            }
-            Task::FindOutput => {
-                let roots = Vec::from_iter(context.targets().first().map(|it| it.pid));
-                self.output_files = output::files_of(context, &roots);
-                Finding::Nothing
-            }
-            Task::Output { log, age } => {
-                Finding::Output(output::end_of(context, log, &self.output_files, age))
-            }
-        };
-        Ok((finding, Vec::new()))
+        situation: Situation,
+        read: impl FnOnce(&mut Observer) -> T,
+    ) -> T {
+        self.situation = situation;
+        let found = read(self);
+        self.situation = Situation::default();
+        found
     }
 
-    fn keep(&mut self, selected: Selected) -> (Finding, Vec<Pinned>) {
+    fn quickly(&self) -> Context<'_> {
+        Context::new(&self.quick, &self.scope, &self.situation)
+    }
+
+    fn patiently(&self) -> Context<'_> {
+        Context::new(&self.patient, &self.scope, &self.situation)
+    }
+}
+
+/// The targets. A read that finds new ones returns them too, in the order of their ids.
+impl Observer {
+    /// Checks the selectors' values, and returns the warnings about them.
+    pub fn resolve(&mut self) -> Result<Vec<Note>, Problem> {
+        let mut warnings = Vec::new();
+        let query = resolve(&self.patient, &self.scope.query, &mut warnings)?;
+        self.scope = Scope::read(&self.patient, query)?;
+        selection::resolve_service(&self.patient, &mut self.scope, &mut warnings)?;
+        Ok(warnings)
+    }
+
+    pub fn search(&mut self) -> Result<(Selection, Vec<Pinned>), Problem> {
+        let warnings = self.resolve()?;
+        let selected = if self.scope.query.asks_manager && self.scope.query.service().is_none() {
+            selection::select_service_of_matches(&self.patient, &mut self.scope, warnings)?
+        } else {
+            select::select(&self.patiently(), warnings)?
+        };
+        Ok(self.keep(selected))
+    }
+
+    /// COMMAND and its descendants become the targets.
+    pub fn select_release(&mut self) -> (Selection, Vec<Pinned>) {
+        let selected = select::select_release(&self.patiently());
+        self.keep(selected)
+    }
+
+    fn keep(&mut self, selected: Selected) -> (Selection, Vec<Pinned>) {
         self.watch = None;
         self.descent = selected.descent;
         self.supervisions = selected.supervisions;
-        (Finding::Selection(selected.selection), selected.pins)
+        (selected.selection, selected.pins)
     }
 
-    fn reader_for(&self, task: &Task) -> Reader {
-        let looking = self.reader.with_timeout(LOOK_READ_TIMEOUT);
-        match *task {
-            Task::Survey => looking.with_budget(TIME_FOR_SURVEY),
-            Task::Diagnose { budget, .. } | Task::Sample { budget } => looking.with_budget(budget),
-            Task::Search
-            | Task::Resolve
-            | Task::NoteInheritedChildren
-            | Task::Explain
-            | Task::CheckPorts(_)
-            | Task::CheckUrls(_)
-            | Task::PlanGate { .. }
-            | Task::PlanOverlap
-            | Task::SelectRelease
-            | Task::CountCuts
-            | Task::FinalLook(_) => self.reader.with_timeout(READ_TIMEOUT),
-            _ => looking,
+    pub fn look(&mut self, kind: LookKind) -> (Look, Vec<Pinned>) {
+        let context = Context::new(&self.quick, &self.scope, &self.situation);
+        look::look(&context, self.descent.as_mut(), kind, self.mark)
+    }
+
+    pub fn statuses(&mut self) -> Vec<(TargetId, Option<Exit>)> {
+        statuses(&self.quickly())
+    }
+
+    pub fn final_look(&mut self, questions: &FinalQuestions) -> FinalLook {
+        final_look(&self.patiently(), &self.supervisions, questions)
+    }
+
+    /// For before the command of `run` starts.
+    pub fn note_inherited_children(&mut self) -> Result<(), Problem> {
+        let children = look::own_descendants(&self.patiently())?;
+        self.scope.inherited_children = children;
+        Ok(())
+    }
+
+    /// For after that command has exited.
+    pub fn has_leftovers(&mut self) -> bool {
+        look::has_leftovers(&self.quickly())
+    }
+
+    /// `signals` has each target's last graceful one. What is not read within `budget` is left out.
+    pub fn diagnose(
+        &mut self,
+        signals: &HashMap<TargetId, Signal>,
+        budget: Duration,
+    ) -> Vec<(TargetId, Option<Diagnosis>)> {
+        let reader = self.quick.with_budget(budget);
+        diagnose::diagnose(
+            &Context::new(&reader, &self.scope, &self.situation),
+            signals,
+        )
+    }
+
+    pub fn explain(&mut self) -> Vec<(TargetId, (Explanation, Option<Diagnosis>))> {
+        diagnose::explain(&self.patiently())
+    }
+
+    pub fn jvms(&mut self) -> Vec<(TargetId, Fact<Jvm>)> {
+        diagnose::find_jvms(&self.quickly())
+    }
+
+    pub fn rewritten_jars(&mut self) -> Vec<(TargetId, Option<PathBuf>)> {
+        diagnose::rewritten_jars(&self.quickly())
+    }
+}
+
+/// The targets' clients.
+impl Observer {
+    /// `earlier` are the places of the last such plan.
+    pub fn plan_gate(&mut self, earlier: &[Socket]) -> GatePlan {
+        gate::plan(&self.patiently(), earlier)
+    }
+
+    /// `shared` are the targets' ports that another process serves too.
+    pub fn load(&mut self, shared: &[Port]) -> Fact<Load> {
+        requests::load(&self.quickly(), shared)
+    }
+
+    /// Counts the requests in flight, and begins to watch the connections.
+    pub fn survey(&mut self) -> Option<Survey> {
+        let reader = self.quick.with_budget(TIME_FOR_SURVEY);
+        let context = Context::new(&reader, &self.scope, &self.situation);
+        requests::survey(&context, &mut self.watch)
+    }
+
+    /// Takes another reading of the connections, unless that takes longer than `budget`.
+    pub fn sample(&mut self, budget: Duration) {
+        if let Some(watch) = &mut self.watch {
+            watch.sample(&self.quick.with_budget(budget));
         }
+    }
+
+    pub fn count_cuts(&mut self) -> Option<Cuts> {
+        self.watch.take()?.finish(&self.patient)
+    }
+}
+
+/// The new release.
+impl Observer {
+    pub fn surroundings(&mut self) -> Surroundings {
+        diagnose::surroundings(&self.quickly())
+    }
+
+    /// Fails if a process that is no target would keep the new release from these ports, or from its old ones.
+    pub fn check_ports(&mut self, checks: &[Endpoint]) -> Result<(), Problem> {
+        rivals::check_ports(&self.patiently(), checks)
+    }
+
+    /// Fails if one of these URLs holds, although nothing of the service runs.
+    pub fn check_urls(&mut self, urls: &[Url]) -> Result<(), Problem> {
+        rivals::check_urls(&self.patiently(), urls)
+    }
+
+    /// Fails if the new release could not run beside the targets.
+    pub fn plan_overlap(&mut self) -> Result<OverlapPlan, Problem> {
+        overlap::plan(&self.patiently())
+    }
+
+    pub fn look_at_service(&mut self, readiness: &Readiness) -> ServiceLook {
+        self.situation.is_about_release = self.situation.launched.is_some();
+        let context = Context::new(&self.quick, &self.scope, &self.situation);
+        self.service.look(&context, readiness)
+    }
+
+    /// This is far cheaper than a look, and shows when one is worth it.
+    pub fn listeners_on(&mut self, ports: &[Endpoint]) -> Fact<Vec<Socket>> {
+        listeners_on(&self.quick, ports)
+    }
+
+    pub fn listeners_of(&mut self, pids: &[Pid]) -> Fact<Vec<Socket>> {
+        listeners_of(&self.quick, pids)
+    }
+
+    /// Whether each of these listeners has accepted a connection of gracestop's.
+    pub fn knock(&mut self, listeners: &[Socket]) -> Vec<(Socket, Fact<bool>)> {
+        self.knocks.poll(&self.quick, listeners)
+    }
+
+    /// Whether one of these listeners accepts a connection within a moment.
+    pub fn any_accepts(&mut self, listeners: &[Socket]) -> bool {
+        knocks::any_accepts(&self.quick, listeners)
+    }
+
+    /// The ports among these that only closed connections hold.
+    pub fn in_time_wait(&mut self, ports: &[Endpoint]) -> BTreeSet<Port> {
+        leftovers::in_time_wait(&self.quick, ports)
+    }
+}
+
+/// A service under a manager.
+impl Observer {
+    /// Whether the manager runs a command of the service's own, before its signal.
+    pub fn is_in_stop_step(&mut self) -> bool {
+        managers::is_in_stop_step(&self.quickly())
+    }
+
+    pub fn is_any_open(&mut self, listeners: &[Socket]) -> bool {
+        still_open(&self.quick, listeners) != Ok(Vec::new())
+    }
+
+    /// Notes the files to which the main process writes, for `end_of_output`.
+    pub fn find_output(&mut self) {
+        let main = self.situation.targets.values().next();
+        let roots = Vec::from_iter(main.map(|it| it.pid));
+        let files = output::files_of(&self.quickly(), &roots);
+        self.output_files = files;
+    }
+
+    /// The end of what the service has written within `age`: to `log`, or wherever that goes.
+    pub fn end_of_output(&mut self, log: Option<PathBuf>, age: Duration) -> Vec<u8> {
+        output::end_of(&self.quickly(), log, &self.output_files, age)
     }
 }

@@ -81,7 +81,7 @@ impl Report<'_> {
             Concern::LastCall => {
                 "raise -t if its master was waiting for it, or else use --signal-all".into()
             }
-            Concern::NoHandler if self.job.stop.manager.was_asked() => {
+            Concern::NoHandler if self.job.manager.was_asked() => {
                 "if it has work to finish, give it one, or use --drain".into()
             }
             Concern::NoHandler => {
@@ -94,23 +94,23 @@ impl Report<'_> {
         let signal = self.signal_of(server);
         let runs = |program| is_among(&[program], server.process.program());
         let mut targets = self.job.targets().iter();
-        if self.job.net.drain.last_answers.stranded() > 0 {
+        if self.job.drain.last_answers.stranded() > 0 {
             "a client had pipelined requests behind its last answer, and has to send those again"
                 .into()
         } else if self
             .job
             .requests()
             .is_some_and(|all| all.crossed == all.cut)
-            && self.job.net.drain.limit().is_some()
+            && self.job.drain.limit().is_some()
         {
             "each crossed the close of a kept connection, so let its client retry, or wait for such connections with --drain-idle".into()
         } else if signal == Signal::KILL {
             "ask with TERM before KILL".into()
         } else if targets.any(|(_, target)| target.was_killed()) {
             "give it more time with -t".into()
-        } else if self.job.net.drain.is_finished() {
+        } else if self.job.drain.is_finished() {
             format!("raise --drain-idle, or make it finish its requests on {signal}")
-        } else if self.job.net.drain.limit().is_some() {
+        } else if self.job.drain.limit().is_some() {
             format!("see what has kept the drain, or make it finish its requests on {signal}")
         } else if runs("nginx") && signal != Signal::QUIT {
             "nginx finishes its requests on -s QUIT".into()
@@ -118,7 +118,7 @@ impl Report<'_> {
             "in Spring Boot, set server.shutdown=graceful, and \
              spring.lifecycle.timeout-per-shutdown-phase above the longest request"
                 .into()
-        } else if self.job.plan().is_run() {
+        } else if self.job.plan.is_run() {
             format!("make it finish its requests on {signal}, or drain it first with --pre-stop")
         } else {
             format!("make it finish its requests on {signal}, or use --drain")
@@ -127,7 +127,7 @@ impl Report<'_> {
 
     /// A worker gets its signal from its master, and that is taken to be the first of the stop.
     fn signal_of(&self, target: &Target) -> Signal {
-        let first_step = self.job.stop.ladder.schedule().steps.first();
+        let first_step = self.job.ladder.schedule.steps.first();
         let first = match (
             first_step.map_or(Signal::KILL, |step| step.signal),
             target.exit,

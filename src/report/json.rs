@@ -99,7 +99,7 @@ impl Report<'_> {
         let mut warnings = self.all_warnings(verdict);
         warnings.extend(self.readiness_note());
         warnings.sort_by_key(|warning| warning.pid);
-        let ready_after = job.ready.end().and_then(|end| end.as_ref().ok());
+        let ready_after = job.ready.end.as_ref().and_then(|end| end.as_ref().ok());
         let document = Document {
             schema: 1,
             outcome: verdict.outcome.unwrap_or(Outcome::Error).name(),
@@ -111,7 +111,7 @@ impl Report<'_> {
             warnings,
             concerns: self.concern_notes(verdict),
             requests: job.requests(),
-            started: job.restart.started().map(|pid| Started {
+            started: job.release.head.map(|pid| Started {
                 pid,
                 ready_ms: ready_after.map(Duration::as_millis),
             }),
@@ -151,9 +151,9 @@ impl Report<'_> {
             (&*target.process, entry)
         });
         // The new release of a restart is no target.
-        let members = job.ready.service().members().iter();
+        let members = job.ready.service.members().iter();
         let members = members
-            .filter(|_| !job.plan().is_restart())
+            .filter(|_| !job.plan.is_restart())
             .map(move |member| {
                 let entry = Target {
                     role: if member.matched { "match" } else { "child" },
@@ -162,7 +162,7 @@ impl Report<'_> {
                 };
                 (&*member.process, entry)
             });
-        let partly_seen = job.tracker.unknowns().partly_seen();
+        let partly_seen = job.tracker.unknowns.partly_seen();
         let partly_seen = partly_seen.map(move |it| (it, denied_match(it)));
         targets.chain(members).chain(partly_seen)
     }

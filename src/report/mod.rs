@@ -13,8 +13,8 @@ mod table;
 use crate::{
     job::{Job, Verdict},
     model::{
-        Code, Escaped, Format, Launch, Newcomer, Note, Origin, Outcome, Output, Process, Query,
-        TargetId, Volume, name_some, shell_word,
+        Code, Escaped, Format, Newcomer, Note, Origin, Outcome, Output, Process, Query, TargetId,
+        Volume, name_some, shell_word,
     },
 };
 use anstyle::AnsiColor;
@@ -128,13 +128,9 @@ impl Report<'_> {
         warnings
     }
 
-    fn launch(&self) -> Option<&Launch> {
-        self.job.plan().restart()?.launch.as_ref()
-    }
-
     /// `supervisord to restart shop`, if the command goes through a manager.
     fn request_to_manager(&self) -> Option<String> {
-        let manager = &self.job.stop.manager;
+        let manager = &self.job.manager;
         let service = manager.service()?;
         Some(format!(
             "{} to {} {service}",

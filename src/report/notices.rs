@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::{
-    job::{Countdown, Notice, StopCause, Waiting, last_call_time},
+    job::{Countdown, Notice, StopCause, Waiting, stop::round::last_call_time},
     model::{Signal, Stop, TargetId, Volume, duration, name_some, plural},
 };
 use std::time::Duration;
@@ -39,7 +39,7 @@ impl Report<'_> {
             Notice::HookStarts(hook) => {
                 let limit = self
                     .job
-                    .plan()
+                    .plan
                     .stopping()
                     .map(|it| duration::show(it.hook_timeout));
                 self.say(format!(
@@ -99,35 +99,41 @@ impl Report<'_> {
             return None;
         }
         let until = |ends, then: &str| (ends != duration::FOREVER).then(|| (then.into(), ends));
-        Some(match self.job.waiting()? {
-            Waiting::Readiness(cause, ends) => {
-                let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
-                (
-                    format!("waiting until ready{cause}"),
-                    until(ends, "giving up"),
-                )
-            }
+        let ready = &self.job.ready;
+        Some(match self.job.waiting {
+            Waiting::Readiness => match ready.steady_at() {
+                Some(ends) if self.job.elapsed() < ends => {
+                    let text = "the checks hold, and it has to stay up";
+                    (text.into(), until(ends, "done"))
+                }
+                Some(_) => ("waiting until ready".into(), None),
+                None => {
+                    let cause = ready.last_failure().map(|it| format!(": {}", it.cause));
+                    let text = format!("waiting until ready{}", cause.unwrap_or_default());
+                    (text, until(ready.deadline(), "giving up"))
+                }
+            },
             Waiting::Hook(hook, ends) => (
                 format!("waiting for the {} hook", hook.name()),
                 until(ends, "going on"),
             ),
             Waiting::Asker => ("waiting for the command that has asked to end".into(), None),
-            Waiting::Uptime(ends) => (
-                "the checks hold, and it has to stay up".into(),
-                until(ends, "done"),
-            ),
-            Waiting::Drain(open, ends) => {
+            Waiting::Drain(ends) => {
+                let open = self.job.drain.open();
                 let open = open.map_or("connections".into(), |open| plural(open, "connection"));
                 (format!("draining {open}"), until(ends, "going on"))
             }
-            Waiting::Targets(after, countdown) => {
+            Waiting::Step(after, countdown) | Waiting::Exits(after, countdown)
+                if self.job.targets().any_live() =>
+            {
                 let after = after.map_or(String::new(), |signal| format!(" after {signal}"));
-                let countdown = countdown.map(|it| (what_follows(it), it.ends));
+                let countdown = countdown.if_it_ends().map(|it| (what_follows(it), it.ends));
                 (
                     format!("waiting for {}{after}", self.name_live()),
                     countdown,
                 )
             }
+            _ => return None,
         })
     }
 
@@ -153,8 +159,8 @@ impl Report<'_> {
     }
 
     fn gate(&self) -> String {
-        let ports = name_some(self.job.net.gate.ports().into_iter());
-        if self.job.net.gate.holds() {
+        let ports = name_some(self.job.gate.ports().into_iter());
+        if self.job.gate.holds() {
             format!("holding new connections to {ports}")
         } else {
             format!("refusing new connections to {ports}")
@@ -166,8 +172,8 @@ impl Report<'_> {
             1 => "this process".into(),
             count => format!("these {count} processes"),
         };
-        let stop = format!("Stop {these} ({})", self.job.stop.ladder.schedule());
-        let what = match self.launch() {
+        let stop = format!("Stop {these} ({})", self.job.ladder.schedule);
+        let what = match self.job.plan.launch() {
             None => self
                 .request_to_manager()
                 .map_or(stop, |request| format!("Ask {request}")),
@@ -179,7 +185,7 @@ impl Report<'_> {
 
     fn dry_run(&self, signal: Signal, first: &[TargetId], width: Option<usize>) -> String {
         let is_shown = self.output.volume >= Volume::Normal;
-        let Some(Stop { stopping, .. }) = self.job.plan().stop().filter(|_| is_shown) else {
+        let Some(Stop { stopping, .. }) = self.job.plan.stop().filter(|_| is_shown) else {
             return String::new();
         };
         let request = self
@@ -193,10 +199,10 @@ impl Report<'_> {
         if stopping.pre_stop.is_some() {
             plan += ", after the pre-stop hook";
         }
-        if !self.job.net.gate.ports().is_empty() {
+        if !self.job.gate.ports().is_empty() {
             plan += &format!(", {}", self.gate());
         }
-        if let Some(limit) = self.job.net.drain.limit() {
+        if let Some(limit) = self.job.drain.limit() {
             plan += &format!(", after a drain of up to {}", duration::show(limit));
         }
         if stopping.before_kill.is_some() {
@@ -221,11 +227,11 @@ impl Report<'_> {
                 step.signal
             );
         }
-        if let Some(launch) = self.launch() {
+        if let Some(launch) = self.job.plan.launch() {
             if self.job.targets().is_empty() {
                 plan = "dry run: there is nothing to stop".into();
             }
-            plan += &match self.job.restart.overlap.plan() {
+            plan += &match self.job.overlap.plan {
                 Some(_) => format!(
                     "; before all that, {} is started beside it, and gets the clients once it is ready",
                     launch.name()

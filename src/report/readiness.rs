@@ -8,9 +8,9 @@ const LAST_LINES: usize = 20;
 
 impl Report<'_> {
     pub(super) fn describe_readiness(&self) -> Option<String> {
-        let head = self.job.ready.service().head();
-        let stray_bind = self.job.restart.overlap.stray_bind();
-        Some(match (self.job.ready.end()?, head) {
+        let head = self.job.ready.service.head();
+        let stray_bind = self.job.overlap.stray_bind();
+        Some(match (self.job.ready.end.as_ref()?, head) {
             (Err(failure), _) if stray_bind.is_some() => {
                 format!("{}; {}", failure.cause, stray_bind?)
             }
@@ -25,12 +25,12 @@ impl Report<'_> {
 
     /// The cause of `not_ready`, for the JSON.
     pub(super) fn readiness_note(&self) -> Option<Note> {
-        self.job.ready.end()?.as_ref().err()?;
+        self.job.ready.end.as_ref()?.as_ref().err()?;
         Some(Note::new(Code::NotReady, self.describe_readiness()?))
     }
 
     pub(super) fn output_of_failed_check(&self) -> String {
-        match self.job.ready.end() {
+        match self.job.ready.end.as_ref() {
             Some(Err(failure)) => self.last_lines("--ready-cmd wrote", &failure.output),
             _ => String::new(),
         }

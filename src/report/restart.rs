@@ -16,10 +16,10 @@ impl Report<'_> {
     }
 
     pub(super) fn launched(&self) -> Option<String> {
-        let log = Escaped::of(&self.launch()?.log);
+        let log = Escaped::of(&self.job.plan.launch()?.log);
         let text = format!(
             "started {}; its log is {log}",
-            self.job.restart.name_of_command()?
+            self.job.release.name_of_command
         );
         Some(self.say(text))
     }
@@ -35,24 +35,24 @@ impl Report<'_> {
         }
         let (volume, colour) = volume_and_colour(outcome);
         let readiness = self.describe_readiness().unwrap_or_default();
-        let is_ready = matches!(self.job.ready.end(), Some(Ok(_)));
+        let is_ready = self.job.ready.is_ready();
         let text = match outcome {
             Outcome::Ready => readiness,
             Outcome::Survived | Outcome::Respawned | Outcome::Denied if is_ready => {
                 format!("the old release is not gone; ready: {readiness}")
             }
-            Outcome::NotReady | Outcome::Survived if self.job.restart.overlap.has_begun() => {
+            Outcome::NotReady | Outcome::Survived if self.job.overlap.has_begun => {
                 format!("{readiness}; {}", self.what_runs())
             }
-            Outcome::Denied if self.job.restart.overlap.has_gone_back() => {
+            Outcome::Denied if self.job.overlap.has_gone_back => {
                 format!("the old release cannot be stopped; {}", self.what_runs())
             }
             Outcome::Forced => format!("the old release took KILL; ready: {readiness}"),
             Outcome::Unclean => format!("the stop was not graceful; ready: {readiness}"),
-            Outcome::NotReady if self.job.stop.manager.was_asked() => {
+            Outcome::NotReady if self.job.manager.was_asked() => {
                 format!("{readiness}; {}", self.where_the_log_is()?)
             }
-            Outcome::NotReady if self.job.ready.service().members().is_empty() => {
+            Outcome::NotReady if self.job.ready.service.members().is_empty() => {
                 format!("{readiness}; {}", self.if_down("nothing of it runs"))
             }
             Outcome::NotReady => format!("{readiness}; {}", self.what_runs()),
@@ -67,12 +67,12 @@ impl Report<'_> {
 
     /// Whether COMMAND has been started, or a manager has come as far as that.
     fn has_a_release(&self) -> bool {
-        self.job.restart.started().is_some() || self.job.ready.service().is_a_release()
+        self.job.release.head.is_some() || self.job.ready.service.is_a_release()
     }
 
     fn where_the_log_is(&self) -> Option<String> {
-        let service = self.job.stop.manager.service()?;
-        let given = self.job.plan().restart()?.log.as_ref();
+        let service = self.job.manager.service()?;
+        let given = self.job.plan.restart()?.log.as_ref();
         let log = given.map_or(service.log(), |path| Escaped::of(path).to_string());
         Some(format!(
             "{} may go on trying; for the log, see {log}",
@@ -84,18 +84,15 @@ impl Report<'_> {
         if let Some(request) = self.request_to_manager() {
             return format!("gracestop has asked {request}, and that goes on");
         }
-        let name = match self.job.ready.service().head() {
+        let name = match self.job.ready.service.head() {
             Some(head) => self.name(head),
-            None => self.job.restart.name_of_command().unwrap_or_default(),
+            None => self.job.release.name_of_command.clone(),
         };
         let old = self.name_all(
             Vec::from_iter(self.job.targets().old_roots().map(|it| &*it.process)).into_iter(),
         );
-        if self.job.restart.overlap.has_gone_back() {
-            let fate = match (
-                self.job.serving(),
-                self.job.restart.overlap.is_old_accepting(),
-            ) {
+        if self.job.overlap.has_gone_back {
+            let fate = match (self.job.serving(), self.job.overlap.is_old_accepting) {
                 (Some(_), Some(true)) => "still serves",
                 (Some(_), Some(false)) => "still runs, but has not accepted a connection",
                 (Some(_), None) => "still runs",
@@ -108,7 +105,7 @@ impl Report<'_> {
                 .any_live()
                 .then(|| format!(", and {} of the new one is left running", self.name_live()));
             format!("the old release, {old}, {fate}{}", left.unwrap_or_default())
-        } else if self.job.ready.service().is_gone() {
+        } else if self.job.ready.service.is_gone() {
             format!(
                 "nothing of the new release is running, so {}",
                 self.if_down("it does not serve")
@@ -125,7 +122,7 @@ impl Report<'_> {
 
     /// For when the new release has gone. If nothing was stopped, the selectors may have missed the old one.
     fn if_down(&self, otherwise: &'static str) -> &'static str {
-        let has_free_ports = self.job.ready.service().has_free_ports();
+        let has_free_ports = self.job.ready.service.has_free_ports();
         if has_free_ports.unwrap_or(!self.job.targets().is_empty()) {
             "the service is down"
         } else {
@@ -135,8 +132,8 @@ impl Report<'_> {
 
     /// For the last line of a restart that has not come that far.
     pub(super) fn not_started(&self) -> &'static str {
-        let plan = self.job.plan();
-        let manager = &self.job.stop.manager;
+        let plan = &self.job.plan;
+        let manager = &self.job.manager;
         if !plan.is_restart() || plan.is_dry_run() || self.has_a_release() {
             ""
         } else if manager.has_failed() && self.job.serving().is_some() {
@@ -159,10 +156,10 @@ impl Report<'_> {
     }
 
     pub(super) fn end_of_log(&self) -> String {
-        let heading = match self.launch() {
+        let heading = match self.job.plan.launch() {
             Some(launch) => format!("it wrote to {}", Escaped::of(&launch.log)),
             None => "its output ends in".into(),
         };
-        self.last_lines(&heading, self.job.restart.end_of_log())
+        self.last_lines(&heading, self.job.release.end_of_log.as_slice())
     }
 }

@@ -85,7 +85,7 @@ impl Report<'_> {
 
     /// Such a connection may be a session that was only pausing.
     fn idle_connections(&self) -> String {
-        let has_drained = self.job.net.drain.is_finished();
+        let has_drained = self.job.drain.is_finished();
         match self.job.requests().and_then(|it| it.idle) {
             Some(count @ 1..) if has_drained => format!(
                 "; {} outlasted the drain (--drain-idle waits longer for those)",
@@ -134,7 +134,7 @@ impl Report<'_> {
             Outcome::Matched => return None,
             Outcome::Ready | Outcome::NotReady => self.describe_readiness()?,
             Outcome::Refused | Outcome::Error => verdict.error.as_ref()?.message.clone(),
-            Outcome::Absent if self.job.stop.manager.was_asked() => "it was not running".into(),
+            Outcome::Absent if self.job.manager.was_asked() => "it was not running".into(),
             Outcome::Absent if spared.is_empty() || self.output.format == Format::Table => {
                 "no target matches".into()
             }
@@ -156,17 +156,17 @@ impl Report<'_> {
                 "the targets are gone, but their manager has not finished".into()
             }
             Outcome::Survived => format!("{those} still running after {time}{others}"),
-            Outcome::Denied if self.job.ready.service().head().is_some() => {
+            Outcome::Denied if self.job.ready.service.head().is_some() => {
                 "it cannot be told whether the service is ready".into()
             }
-            Outcome::Denied if self.job.stop.manager.has_failed() => {
+            Outcome::Denied if self.job.manager.has_failed() => {
                 "the manager does not let this user do that".into()
             }
             Outcome::Denied if ids.is_empty() => {
                 format!("the service may be running unseen{others}")
             }
             Outcome::Denied => format!("{those} still running{others}"),
-            Outcome::Interrupted if matches!(self.job.plan(), Plan::WaitUntilReady(_)) => {
+            Outcome::Interrupted if matches!(self.job.plan, Plan::WaitUntilReady(_)) => {
                 format!("by {}, before every check held", interruption?)
             }
             Outcome::Interrupted if self.job.targets().is_empty() => {
@@ -182,7 +182,7 @@ impl Report<'_> {
 
     /// The step that has begun only waits, since a second TERM makes many workers drop their job.
     fn rest_of_schedule(&self) -> Schedule {
-        let mut schedule = self.job.stop.ladder.schedule().clone();
+        let mut schedule = self.job.ladder.schedule.clone();
         if let Some(begun) = self.job.targets().step() {
             schedule.steps.drain(..begun);
             schedule.steps[0].signal = Signal::NONE;
@@ -193,7 +193,7 @@ impl Report<'_> {
     /// A server that is draining may have closed its port and removed its pid file, so the same
     /// selectors may not find it again.
     fn way_to_resume(&self) -> Option<String> {
-        let plan = self.job.plan();
+        let plan = &self.job.plan;
         let targets = self.job.targets();
         let mut options = String::new();
         let pids = if self.query.children && self.query.exclude.is_empty() {
@@ -204,8 +204,8 @@ impl Report<'_> {
         };
         let schedule = self.rest_of_schedule().to_string();
         let verb = match plan {
-            _ if self.job.stop.manager.was_asked() => "wait",
-            _ if self.job.stop.manager.action().is_some() => return None,
+            _ if self.job.manager.was_asked() => "wait",
+            _ if self.job.manager.action().is_some() => return None,
             Plan::Restart(_) if !targets.any_touched() => return None,
             Plan::Stop(_) | Plan::Restart(_) if !plan.is_dry_run() => {
                 if schedule != Schedule::USUAL {

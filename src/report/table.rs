@@ -53,7 +53,7 @@ impl Report<'_> {
             |process: &Process, why: &str| [process.pid.to_string(), why.into(), command(process)];
         let spared = self.job.spared().iter();
         let mut left = Vec::from_iter(spared.map(|it| row(&it.process, it.reason.name())));
-        let unreadable = self.job.tracker.unknowns().partly_seen();
+        let unreadable = self.job.tracker.unknowns.partly_seen();
         left.extend(unreadable.map(|process| row(process, "unreadable")));
         let tables = [
             columns(

@@ -1,8 +1,13 @@
 //! Getting a signal or a mark to a target, and never to a later owner of its PID.
 
+use super::Runtime;
 use crate::{
-    model::{Fact, Fault, Mark, Signal},
-    observe::Pinned,
+    job::{
+        SendReason, Stage,
+        stop::deliveries::{self, Delivery},
+    },
+    model::{Fact, Fault, Mark, Signal, TargetId},
+    observe::{Moment, Pinned},
     os::{Control, Reader, System},
 };
 use std::sync::Arc;
@@ -11,7 +16,53 @@ use std::sync::Arc;
 /// its signal goes out, and that their handles fit among the spare descriptors.
 const CHECKED_AT_ONCE: usize = 4;
 
-pub fn signal(
+impl Runtime<'_> {
+    pub fn send(&mut self, mut delivery: Delivery) {
+        delivery.to.retain(|&id| self.targets()[id].is_live());
+        if delivery.is_empty() {
+            return;
+        }
+        if delivery.reason == SendReason::Step && !self.job.plan.is_run() {
+            let now = self.reader.at_once(Moment::now);
+            self.situation.step_began = Some(now).filter(Moment::is_exact);
+        }
+        self.job.out.note_signal();
+        self.job.reach(Stage::Signalled);
+        let targets = self.pinned(&delivery.to);
+        let results = signal(self.control, &self.reader, &targets, delivery.signal);
+
+        let now = self.now();
+        self.polling.note_change(now);
+        self.has_signalled = true;
+        let gone = deliveries::note(delivery, results, &mut self.job.tracker, &mut self.job.out);
+        self.note_exits(gone);
+        self.show_notices();
+    }
+
+    pub fn mark(&mut self, ids: Vec<TargetId>) {
+        let targets = self.pinned(&ids);
+        let results = mark(self.control, &self.reader, &targets, self.mark);
+        let now = self.now();
+        for (id, result) in ids.into_iter().zip(results) {
+            self.has_signalled = true;
+            // This calls for no further look, or a server whose children are shorter-lived than a
+            // look would never be killed.
+            if result == Err(Fault::Gone) {
+                self.note_exits(vec![id]);
+            } else {
+                self.job.fence.note_mark(id, result, now);
+                self.job.tracker.want_look();
+            }
+        }
+    }
+
+    fn pinned(&self, ids: &[TargetId]) -> Vec<Pinned> {
+        let targets = &self.situation.targets;
+        ids.iter().map(|id| targets[id].clone()).collect()
+    }
+}
+
+fn signal(
     control: &mut dyn Control,
     reader: &Reader,
     targets: &[Pinned],
@@ -27,7 +78,7 @@ pub fn signal(
     results
 }
 
-pub fn mark(
+fn mark(
     control: &mut dyn Control,
     reader: &Reader,
     targets: &[Pinned],
@@ -60,9 +111,12 @@ fn checked_in_batches(
     } else {
         CHECKED_AT_ONCE
     };
-    targets.chunks(size).map(move |batch| match have_handles {
-        true => batch.iter().cloned().map(Ok).collect(),
-        false => reader.each("its start time", batch, check),
+    targets.chunks(size).map(move |batch| {
+        if have_handles {
+            batch.iter().cloned().map(Ok).collect()
+        } else {
+            reader.each("its start time", batch, check)
+        }
     })
 }
 

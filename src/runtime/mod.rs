@@ -1,24 +1,30 @@
-//! The only loop: wait for an event, step the job, carry out its effects. The runtime owns what a
-//! pure job cannot: references to processes, children, and the reads that run beside the loop.
-//! It decides nothing.
+//! The only loop, and all that a phase can do to the system.
+//!
+//! A phase acts by a direct call, and waits by calling `wait_for`. Whatever it waits for, signals are
+//! answered, exits are noted, and the reads in `upkeep.rs` go on. A wait fails once the job is cut short.
 
+mod children;
+mod clients;
 mod delivery;
+mod guard;
 mod polling;
-#[cfg(test)]
-mod tests;
+mod reads;
+mod release;
+mod slot;
+mod upkeep;
+
+pub use guard::Guard;
+pub use slot::ScriptSlot;
 
 use crate::{
-    job::{Asker, Effect, Event, Job, Notice, Reply, Request, SendReason},
-    model::{
-        Exit, Finding, Mark, Pid, Problem, Query, Script, ScriptRole, TargetId, Task, Written,
-    },
-    observe::{self, LOOK_READ_TIMEOUT, Moment, Observer, Pinned, Situation},
+    job::{Job, Notice, Targets, Waiting},
+    model::{Callee, Exit, Mark, Note, Pid, Problem, Query, Received, TargetId},
+    observe::{LOOK_READ_TIMEOUT, Observer, Pinned, Situation},
     os::{ChildChange, Control, Reader, Wake, random},
 };
 use polling::Polling;
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
-    ffi::{OsStr, OsString},
+    collections::{BTreeMap, HashMap},
     sync::{
         Arc, Mutex,
         mpsc::{self, Receiver, Sender},
@@ -26,369 +32,233 @@ use std::{
     time::Duration,
 };
 
-/// Each step looks at every live target. So with more than this many, exits are left to gather.
+/// Each turn of the loop looks at every live target. So with more than this many, exits are left to gather.
 const CROWD: usize = 100;
 const PAUSE_IN_A_CROWD: Duration = Duration::from_millis(2);
+
+/// The verb cannot go on as it had planned. The job knows why.
+#[derive(Debug)]
+pub struct CutShort;
 
 /// Whoever shows the job to the user.
 pub trait Progress {
     fn notice(&mut self, job: &Job, notice: &Notice);
-
-    /// The loop is about to sleep.
-    fn idle(&mut self, job: &Job);
-}
-
-/// The one read before a job: whether the manager that a restart's COMMAND calls runs the matches.
-pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
-    observe::is_for_its_manager(reader, query)
+    /// The loop is about to sleep. A hook that runs meanwhile writes to stderr too.
+    fn idle(&mut self, job: &Job, has_hook: bool);
 }
 
 pub struct Runtime<'a> {
-    control: &'a mut dyn Control,
+    pub job: &'a mut Job,
+    pub control: &'a mut dyn Control,
+    progress: &'a mut dyn Progress,
+    pub inbox: Inbox,
+    /// A hook or a check.
+    pub script: ScriptSlot,
+    pub stop_cmd: ScriptSlot,
+    /// gracestop has not reaped these two children, so their PIDs are still theirs.
+    command: Option<Pid>,
+    client: Option<Pid>,
+    /// The statuses of the children that have been reaped, which may be targets.
+    reaped: HashMap<Pid, Exit>,
     reader: Reader,
-    /// Only work in the background uses it.
+    /// Only work in the background uses the observer.
     observer: Arc<Mutex<Observer>>,
     situation: Situation,
+    reads_under_way: usize,
+    completed: (Sender<Completion>, Receiver<Completion>),
     /// The old release that a restart has gone back to. Its handles still report an exit.
     kept: BTreeMap<TargetId, Pinned>,
     polling: Polling,
     mark: Mark,
-
-    /// These have not been reaped, so their PIDs are still theirs. A script is a hook or a check.
-    command: Option<Pid>,
-    script: Option<Pid>,
-    asker: Option<Pid>,
-    /// Whether `run` had a child before its command.
-    had_children: bool,
-    /// Since the loop has last slept.
+    /// These two say what has happened since the loop has last slept.
     has_seen_an_exit: bool,
-    /// The statuses of the children that have been reaped, which may be targets.
-    reaped: HashMap<Pid, Exit>,
-
-    events: VecDeque<Event>,
-    completed: (Sender<Completed>, Receiver<Completed>),
+    has_signalled: bool,
 }
 
-/// The result of some work in the background.
-enum Completed {
-    /// With the new targets, in the order of their ids.
-    Task(Box<Finding>, Vec<Pinned>),
-    Failed(Problem),
-    /// These polled targets are gone.
-    Poll(Vec<TargetId>),
+/// What has come for the phase that waits.
+#[derive(Default)]
+pub struct Inbox {
+    pub typed_line: Option<String>,
+    /// The status of the answer to a GET, or why there was none. See `Wake::Fetched`.
+    pub fetched: Option<Result<Option<u16>, String>>,
+    /// What the check that runs has connected to.
+    pub callees: Vec<Callee>,
+    /// The command, or an orphan that gracestop has adopted, has ended.
+    pub has_reaped: bool,
 }
+
+/// Takes in the result of some work in the background.
+type Completion = Box<dyn FnOnce(&mut Runtime) + Send>;
 
 impl<'a> Runtime<'a> {
-    pub fn new(control: &'a mut dyn Control, reader: Reader, query: Query) -> Runtime<'a> {
+    pub fn new(
+        job: &'a mut Job,
+        control: &'a mut dyn Control,
+        progress: &'a mut dyn Progress,
+        reader: Reader,
+        query: Query,
+    ) -> Runtime<'a> {
         let mark = Mark::from_random(random());
         Runtime {
+            job,
             control,
+            progress,
+            inbox: Inbox::default(),
+            script: ScriptSlot::Empty,
+            stop_cmd: ScriptSlot::Empty,
+            command: None,
+            client: None,
+            reaped: HashMap::new(),
             reader: reader.with_timeout(LOOK_READ_TIMEOUT),
             observer: Arc::new(Mutex::new(Observer::new(reader, query, mark))),
             situation: Situation::default(),
+            reads_under_way: 0,
+            completed: mpsc::channel(),
             kept: BTreeMap::new(),
             polling: Polling::default(),
             mark,
-            command: None,
-            script: None,
-            asker: None,
-            had_children: false,
             has_seen_an_exit: false,
-            reaped: HashMap::new(),
-            events: VecDeque::from([Event::Time]),
-            completed: mpsc::channel(),
+            has_signalled: false,
         }
     }
 
-    /// Returns when the job is done.
-    pub fn run(mut self, job: &mut Job, progress: &mut dyn Progress) {
-        // The signals of `run` are its command's, and never end gracestop.
-        let mut must_stop_catching = !job.plan().is_run();
-        loop {
-            if let Some(event) = self.events.pop_front() {
-                let waiting = self.events.len();
-                for effect in job.step(self.control.now(), event) {
-                    let reply = self.carry_out(effect, job, progress);
-                    self.events.extend(reply);
-                }
-                // The replies go before the events that were waiting.
-                self.events.rotate_left(waiting);
-            } else if !job.is_done() {
-                progress.idle(job);
-                self.wait(job);
-            } else if std::mem::take(&mut must_stop_catching) {
-                let last_signals = self.control.stop_catching();
-                last_signals.into_iter().for_each(|wake| self.note(wake));
-            } else {
-                return;
-            }
-        }
-    }
-
-    /// Returns the reply, if there is one at once.
-    fn carry_out(
+    /// Runs the loop until `poll` gives a value. That is called after each event, after each signal
+    /// that it sends, and at each time that it has asked about with `is_past`.
+    pub fn wait_for<T>(
         &mut self,
-        effect: Effect,
-        job: &Job,
-        progress: &mut dyn Progress,
-    ) -> Option<Event> {
-        match effect {
-            Effect::Read(task) => return self.read(task).map(Event::Read),
-            Effect::Ask(request) => return Some(Event::Reply(self.answer(request, job))),
-            Effect::StartScript(script) => return self.start_script(&script),
-            Effect::SavePidfiles(pids) => self.control.save_pidfiles(&pids),
-            Effect::KillScript => self.control.kill_group(self.script.take()?),
-            Effect::StartAsker(asker) => return self.start_asker(asker),
-            Effect::KillAsker => self.control.kill_group(self.asker.take()?),
-            Effect::QueueClient(call) => self.control.queue_client(&call),
-            Effect::Fetch(fetch) => self.control.fetch(fetch),
-            Effect::StartCommand { program, args } => {
-                return Some(self.start_command(&program, &args));
+        waiting: Waiting,
+        mut poll: impl FnMut(&mut Runtime) -> Option<T>,
+    ) -> Result<T, CutShort> {
+        self.job.waiting = waiting;
+        loop {
+            self.begin_turn()?;
+            let value = poll(self);
+            self.go_on()?;
+            match value {
+                Some(value) => return Ok(value),
+                None if self.has_signalled => {}
+                None => self.sleep(),
             }
-            Effect::Forward(signal) => drop(self.control.kill(self.command?, signal)),
-            Effect::HangUp(sockets) => {
-                for target in self.situation.targets.values() {
-                    self.control.hang_up(target.pid, &sockets);
-                }
-            }
-            Effect::Release(id) => self.release(id),
-            Effect::SuspendSelf => self.control.suspend(),
-            Effect::Notify(notice) => progress.notice(job, &notice),
-        }
-        None
-    }
-
-    fn answer(&mut self, request: Request, job: &Job) -> Reply {
-        match request {
-            Request::Signal(delivery) => {
-                if delivery.reason == SendReason::Step && !job.plan().is_run() {
-                    let now = self.reader.at_once(Moment::now);
-                    self.situation.step_began = Some(now).filter(Moment::is_exact);
-                }
-                let targets = self.pinned(&delivery.to);
-                let results =
-                    delivery::signal(self.control, &self.reader, &targets, delivery.signal);
-                self.polling.note_change(self.control.now());
-                Reply::Delivered(delivery, results)
-            }
-            Request::Mark(ids) => {
-                let targets = self.pinned(&ids);
-                let results = delivery::mark(self.control, &self.reader, &targets, self.mark);
-                Reply::Marked(ids.into_iter().zip(results).collect())
-            }
-            Request::RehearseGate(gate) => Reply::Gated(self.control.rehearse_gate(&gate)),
-            Request::SetGate(gate) => Reply::Gated(self.control.set_gate(&gate)),
-            Request::GiveLastAnswers(flows) => {
-                Reply::Sighted(self.control.give_last_answers(&flows))
-            }
-            Request::EndLastAnswers => Reply::Sighted(Ok(self.control.end_last_answers())),
-            Request::RehearseOverlap(plan) => Reply::Steered(self.control.rehearse_overlap(&plan)),
-            Request::Steer(side) => Reply::Steered(self.control.steer(side)),
-            Request::StopTracing => Reply::StrayBinds(self.control.stop_tracing()),
-            Request::RestorePidfiles(side) => {
-                Reply::PidfilesRestored(self.control.restore_pidfiles(side))
-            }
-            Request::Claim(claim) => {
-                let user_of = |pid| self.reader.at_once(|it| Some(it.status(pid).ok()?.uid));
-                Reply::Claimed(self.control.claim(&claim, &user_of))
-            }
-            Request::Rehearse(launch) => Reply::Rehearsed(self.control.rehearse(&launch)),
-            Request::Launch => {
-                let before = self.reader.at_once(Moment::now);
-                let launched = self.control.launch();
-                self.command = launched.as_ref().ok().copied();
-                self.situation.launched = self.command.map(|command| (command, before));
-                Reply::Launched(launched)
-            }
-            Request::WritePidfile(pid) => Reply::PidfileWritten(self.control.write_pidfile(pid)),
-            Request::MarkLog(path) => Reply::LogMarked(self.control.mark_log(&path)),
-            Request::SearchLog(text) => Reply::LogSearched(self.control.log_has(text)),
-            Request::ReadLog => Reply::EndOfLog(self.control.end_of_log()),
         }
     }
 
-    fn pinned(&self, ids: &[TargetId]) -> Vec<Pinned> {
-        ids.iter()
-            .map(|id| self.situation.targets[id].clone())
-            .collect()
-    }
-
-    /// Reads run in the background, so that the loop keeps its deadlines and answers signals however
-    /// slow they are. Returns a finding that is known without one.
-    fn read(&mut self, task: Task) -> Option<Finding> {
-        if let Task::SelectRelease = task {
-            self.kept = std::mem::take(&mut self.situation.targets);
-            self.situation.is_about_release = true;
+    /// Fails if the job has been cut short, or if a new release that was ready has lapsed while there
+    /// is still a way back to the old one.
+    pub fn go_on(&mut self) -> Result<(), CutShort> {
+        if self.job.journal().is_cut_short() {
+            return Err(CutShort);
         }
-        let mut situation = self.situation.clone();
-        match task {
-            Task::Service(_) => situation.is_about_release = situation.launched.is_some(),
-            Task::NoteInheritedChildren if !self.control.has_children() => {
-                return Some(Finding::Nothing);
+        if self.job.ready.is_ready() && self.job.may_go_back(true) {
+            if let Some(failure) = self.job.ready.lapse() {
+                self.job.ready.note_failure(failure);
+                return Err(CutShort);
             }
-            Task::NoteInheritedChildren => self.had_children = true,
-            Task::CheckForLeftovers if !self.had_children || !self.control.has_children() => {
-                return Some(Finding::Leftovers(self.control.has_children()));
-            }
-            Task::Statuses => {
-                self.situation.departed.clear();
-                for (_, target, exit) in &mut situation.departed {
-                    *exit = self.reaped.remove(&target.pid);
-                }
-            }
-            _ => {}
         }
-
-        let observer = Arc::clone(&self.observer);
-        self.in_background(move || {
-            let mut observer = observer.lock().expect("nothing panics under this lock");
-            match observer.perform(task, &situation) {
-                Ok((finding, found)) => Completed::Task(Box::new(finding), found),
-                Err(problem) => Completed::Failed(problem),
-            }
-        });
-        None
+        Ok(())
     }
 
-    fn in_background(&mut self, work: impl FnOnce() -> Completed + Send + 'static) {
-        let sender = self.completed.0.clone();
-        let work = move || drop(sender.send(work()));
-        self.control.in_background(Box::new(work));
+    pub fn abort(&mut self, problem: Problem) -> CutShort {
+        self.job.out.journal.abort(problem);
+        CutShort
     }
 
-    fn start_script(&mut self, script: &Script) -> Option<Event> {
-        let leader = match self.control.start_script(script) {
-            Ok(leader) => leader,
-            Err(error) => return Some(Event::ScriptEnded(Err(error), Vec::new())),
-        };
-        // There may be thousands of checks, and their ids will be reused.
-        if script.role == ScriptRole::Check {
-            self.situation.scripts.clear();
-        }
-        self.situation.scripts.push(leader);
-        self.script = Some(leader);
-        None
+    /// Reads the clock. The job goes by that reading until the next one.
+    pub fn now(&mut self) -> Duration {
+        self.job.out.set_now(self.control.now());
+        self.job.out.now()
     }
 
-    fn start_asker(&mut self, asker: Asker) -> Option<Event> {
-        let started = match asker {
-            Asker::Script(script) => self.control.start_script(&script),
-            Asker::Queued => self.control.release_client(),
-            Asker::Client(call) => {
-                self.situation
-                    .manager_asked
-                    .get_or_insert(self.reader.at_once(Moment::now));
-                self.control.start_client(&call)
+    /// Whether this time has come. If not, the loop wakes when it does.
+    pub fn is_past(&mut self, time: Duration) -> bool {
+        self.job.out.poll_deadline(time)
+    }
+
+    pub fn targets(&self) -> &Targets {
+        self.job.targets()
+    }
+
+    pub fn announce(&mut self, notice: Notice) {
+        self.job.out.announce(notice);
+        self.show_notices();
+    }
+
+    pub fn warn(&mut self, note: Note) {
+        self.job.out.warn(note);
+    }
+
+    /// For when the verb has returned. From now on a signal acts as it did at the start.
+    pub fn finish(mut self) {
+        self.now();
+        self.job.out.flush_log();
+        self.show_notices();
+        // The signals of `run` are its command's, and never end gracestop.
+        if !self.job.plan.is_run() {
+            for wake in self.control.stop_catching() {
+                self.note(wake);
             }
-        };
-        match started {
-            Ok(leader) => {
-                self.asker = Some(leader);
-                self.situation.scripts.push(leader);
-                None
-            }
-            Err(error) => Some(Event::AskerEnded(Err(error), Written::default())),
         }
     }
 
-    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> Event {
-        let started = self.control.start_command(program, args);
-        if let Ok(started) = &started {
-            self.command = Some(started.command);
-            self.situation.witness = started.witness;
+    fn begin_turn(&mut self) -> Result<(), CutShort> {
+        self.now();
+        self.show_notices();
+        self.job.out.take_wake_time();
+        self.has_signalled = false;
+        self.go_on()
+    }
+
+    fn show_notices(&mut self) {
+        for notice in self.job.out.take_notices() {
+            self.progress.notice(self.job, &notice);
         }
-        Event::CommandStarted(started)
     }
 
-    fn admit(&mut self, target: Pinned) {
-        let id = self.situation.next_id;
-        self.situation.next_id += 1;
-        self.reaped.remove(&target.pid);
-        if !self.control.watch(&target.pid_ref, id) {
-            self.polling.add(id, target.clone());
-        }
-        self.situation.targets.insert(id, target);
-    }
-
-    fn release(&mut self, id: TargetId) {
-        let target = self.situation.targets.remove(&id);
-        self.situation
-            .departed
-            .extend(target.map(|target| (id, target, None)));
-        self.has_seen_an_exit = true;
-        self.polling.remove(id);
-        self.polling.note_change(self.control.now());
-    }
-
-    /// Sleeps until there is an event.
-    fn wait(&mut self, job: &Job) {
+    /// Begins the reads that are due, sleeps until there is an event, and takes that in.
+    fn sleep(&mut self) {
+        self.keep_up();
+        self.show_notices();
+        let has_hook = matches!(self.job.waiting, Waiting::Hook(..)) || self.stop_cmd.is_running();
+        self.progress.idle(self.job, has_hook);
         if std::mem::take(&mut self.has_seen_an_exit) && self.situation.targets.len() > CROWD {
             self.reader.at_once(|system| system.sleep(PAUSE_IN_A_CROWD));
         }
 
-        let interval = job.plan().poll_interval();
-        if self.polling.next_check(interval) <= self.control.now() {
-            let check = self.polling.begin_check(self.reader.clone());
-            self.in_background(move || Completed::Poll(check()));
-        }
-
-        let until = job.wake_at().min(self.polling.next_check(interval));
+        let until = self.job.out.take_wake_time();
         let timeout = until.saturating_sub(self.control.now());
-        match self.control.wait(timeout, job.wants_answer()) {
+        let wants_a_line = matches!(self.job.waiting, Waiting::Consent);
+        let wakes = self.control.wait(timeout, wants_a_line);
+        self.now();
+        match wakes {
             Ok(wakes) => wakes.into_iter().for_each(|wake| self.note(wake)),
-            Err(fault) => self
-                .events
-                .push_back(Event::Failed(Problem::unknown("wait", &fault))),
-        }
-        if self.events.is_empty() {
-            self.events.push_back(Event::Time);
+            Err(fault) => self.job.out.journal.abort(Problem::unknown("wait", &fault)),
         }
     }
 
     fn note(&mut self, wake: Wake) {
-        let event = match wake {
-            Wake::Signal(received) => Event::Signal(received),
-            Wake::Answer(line) => Event::Answer(line),
-            Wake::Exits(ids) => Event::Exited(ids),
-            Wake::Fetched(answer) => Event::Fetched(answer),
-            Wake::Called(callee) => Event::Called(callee),
-            Wake::WorkDone => self.take_completed(),
+        match wake {
+            Wake::Signal(received) => self.note_signal(received),
+            Wake::Answer(line) => self.inbox.typed_line = Some(line),
+            Wake::Exits(ids) => self.note_exits(ids),
+            Wake::Fetched(answer) => self.inbox.fetched = Some(answer),
+            Wake::Called(callee) => self.inbox.callees.push(callee),
             Wake::Child(pid, ChildChange::Ended(exit)) => self.note_reaped(pid, exit),
-            Wake::Child(pid, ChildChange::Suspended) if self.command == Some(pid) => {
-                Event::CommandSuspended
+            Wake::Child(pid, ChildChange::Suspended) => {
+                if self.job.plan.is_run() && self.command == Some(pid) {
+                    self.control.suspend();
+                }
             }
-            Wake::Child(_, ChildChange::Suspended) => return,
-        };
-        self.events.push_back(event);
-    }
-
-    fn take_completed(&mut self) -> Event {
-        let completed = self.completed.1.try_recv();
-        match completed.expect("work sends its result before it is done") {
-            Completed::Task(finding, found) => {
-                found.into_iter().for_each(|target| self.admit(target));
-                Event::Read(*finding)
-            }
-            Completed::Failed(problem) => Event::Failed(problem),
-            Completed::Poll(gone) => {
-                self.polling.end_check(self.control.now());
-                Event::Exited(gone)
+            Wake::WorkDone => {
+                let completion = self.completed.1.try_recv();
+                completion.expect("work sends its result before it is done")(self);
             }
         }
     }
 
-    fn note_reaped(&mut self, pid: Pid, exit: Exit) -> Event {
-        if !self.situation.targets.is_empty() {
-            self.reaped.insert(pid, exit);
-        }
-        if self.command.take_if(|command| *command == pid).is_some() {
-            Event::CommandEnded(exit)
-        } else if self.script.take_if(|script| *script == pid).is_some() {
-            Event::ScriptEnded(Ok(exit), self.control.output_of_script())
-        } else if self.asker.take_if(|asker| *asker == pid).is_some() {
-            Event::AskerEnded(Ok(exit), self.control.output_of_client())
-        } else {
-            Event::OrphanReaped
+    fn note_signal(&mut self, received: Received) {
+        if self.job.plan.is_run() {
+            self.pass_on(received);
+        } else if !self.job.ignores(received.signal) {
+            self.job.out.journal.interrupt(received.signal);
         }
     }
 }

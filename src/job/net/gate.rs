@@ -1,13 +1,9 @@
-//! When the gate closes, and when it lifts.
+//! Where the gate stands. A method that moves it returns the gate that has to be set.
 
 use crate::{
-    job::{
-        outbox::Outbox,
-        protocol::{Notice, Request},
-        track::targets::Targets,
-    },
+    job::outbox::Outbox,
     model::{
-        Code, Gate, GateMode, GatePlan, Note, Outcome, Passage, Port, Side, Socket, Task, name_some,
+        Code, Gate, GateMode, GatePlan, Note, Outcome, Passage, Plan, Port, Side, Socket, name_some,
     },
 };
 use std::{collections::BTreeSet, time::Duration};
@@ -21,27 +17,28 @@ pub struct Gatekeeper {
     mode: Option<GateMode>,
     /// Whether a drain follows. Without one, a gate that only refuses is not missed.
     has_drain: bool,
-    phase: Phase,
-    plan: GatePlan,
+    pub plan: GatePlan,
+    /// It has closed, and has lifted at most for some listeners, whose end closes it again.
+    is_in_force: bool,
     /// Where the gate stands now.
     closed: Vec<Socket>,
     renew_at: Duration,
 }
 
-#[derive(Clone, Copy, Default)]
-enum Phase {
-    #[default]
-    Rehearsing,
-    Closing,
-    Standing,
-    Lifted,
-}
-
 impl Gatekeeper {
-    pub fn new(mode: Option<GateMode>, has_drain: bool) -> Gatekeeper {
+    pub fn new(plan: &Plan) -> Gatekeeper {
+        let Some(stop) = plan.stop() else {
+            return Gatekeeper::default();
+        };
+        let mode = match plan.restart() {
+            Some(restart) if restart.holds_connections => Some(GateMode::Hold),
+            // New connections are steered away.
+            Some(restart) if restart.overlaps => None,
+            _ => stop.drain.and(Some(GateMode::Refuse)),
+        };
         Gatekeeper {
             mode,
-            has_drain,
+            has_drain: stop.drain_limit().is_some(),
             ..Gatekeeper::default()
         }
     }
@@ -55,13 +52,10 @@ impl Gatekeeper {
         self.mode == Some(GateMode::Hold)
     }
 
-    pub fn places(&self) -> &[Socket] {
-        &self.plan.places
-    }
-
     /// The ports at which the gate has closed, or would in a dry run.
     pub fn ports(&self) -> Vec<Port> {
-        ports_of(&self.plan.places)
+        let ports = self.plan.places.iter().map(|place| place.port);
+        Vec::from_iter(BTreeSet::from_iter(ports))
     }
 
     /// The ports whose clients wait for the new release, and that it cannot do without.
@@ -84,55 +78,58 @@ impl Gatekeeper {
         })
     }
 
-    pub fn shared_ports(&self) -> &[Port] {
-        &self.plan.shared
+    /// The gate as it would stand. `None` if it has no place.
+    pub fn planned(&self) -> Option<Gate> {
+        let places = self.plan.places.clone();
+        let mode = self.mode?;
+        (!places.is_empty()).then_some(Gate { places, mode })
     }
 
-    /// Finds out where it would stand, and whether it could be made.
-    pub fn rehearse(&self, targets: &Targets, out: &mut Outbox) {
-        if self.is_wanted() && !targets.is_empty() {
-            let earlier = self.plan.places.clone();
-            out.read(Task::PlanGate { earlier });
-        }
+    pub fn note_closed(&mut self, now: Duration) {
+        self.is_in_force = true;
+        self.move_to(self.plan.places.clone(), now);
     }
 
-    /// It is planned anew, since the listeners may have changed.
-    pub fn close(&mut self, targets: &Targets, out: &mut Outbox) {
-        self.phase = Phase::Closing;
-        self.rehearse(targets, out);
+    pub fn poll_renewal(&mut self, out: &mut Outbox) -> Option<Gate> {
+        if !self.stands() || !out.poll_deadline(self.renew_at) {
+            return None;
+        }
+        self.move_to(self.closed.clone(), out.now())
     }
 
-    pub fn renew_if_due(&mut self, out: &mut Outbox) {
-        if !self.closed.is_empty() && out.poll_deadline(self.renew_at) {
-            self.set(self.closed.clone(), out);
+    pub fn lift(&mut self, now: Duration) -> Option<Gate> {
+        self.is_in_force = false;
+        if !self.stands() {
+            return None;
         }
-    }
-
-    pub fn lift(&mut self, out: &mut Outbox) {
-        if self.stands() {
-            self.set(Vec::new(), out);
-        }
-        if let Phase::Standing = self.phase {
-            self.phase = Phase::Lifted;
-        }
+        self.move_to(Vec::new(), now)
     }
 
     /// It closes again where it had lifted for a listener that is not among these.
-    pub fn lift_at(&mut self, listeners: &[Socket], out: &mut Outbox) {
+    pub fn lift_at(&mut self, listeners: &[Socket], now: Duration) -> Option<Gate> {
         let mut places = self.plan.places.clone();
         places.retain(|place| !listeners.iter().any(|listener| listener.overlaps(place)));
-        if places != self.closed && matches!(self.phase, Phase::Standing) {
-            self.set(places, out);
+        if !self.is_in_force || places == self.closed {
+            return None;
         }
+        self.move_to(places, now)
     }
 
     /// For when the new release is ready, and the gate is about to lift.
     pub fn warn_of_closed_ports(&self, listeners: &[Socket], out: &mut Outbox) {
+        if !self.holds() {
+            return;
+        }
         let is_missed = |place: &&Socket| {
             !self.plan.unused.contains(&place.port) && !listeners.iter().any(|it| it.covers(place))
         };
-        let held = if self.holds() { self.places() } else { &[] };
-        for place in held.iter().filter(is_missed).map(Socket::endpoint) {
+        for place in self
+            .plan
+            .places
+            .iter()
+            .filter(is_missed)
+            .map(Socket::endpoint)
+        {
             let message = format!(
                 "nothing listens on {place} yet, and its connections are no longer held; \
                  to wait for it, add --ready {place}"
@@ -142,7 +139,7 @@ impl Gatekeeper {
     }
 
     pub fn note_plan(&mut self, plan: GatePlan, out: &mut Outbox) {
-        let places = plan.places.clone();
+        let places = &plan.places;
         let unix = name_some(plan.unix.iter());
         match &plan.obstacle {
             Some(obstacle) => self.do_without(obstacle, out),
@@ -168,31 +165,19 @@ impl Gatekeeper {
             None => {}
         }
         self.plan = plan;
-        match self.phase {
-            _ if places.is_empty() || out.journal.is_cut_short() => {}
-            Phase::Rehearsing => out.ask(Request::RehearseGate(self.gate_at(places))),
-            Phase::Closing | Phase::Standing | Phase::Lifted => self.set(places, out),
-        }
     }
 
-    pub fn note_result(&mut self, result: Result<(), String>, out: &mut Outbox) {
-        match (result, self.phase) {
-            (Ok(()), Phase::Closing) => {
-                self.phase = Phase::Standing;
-                out.announce(Notice::Gated);
-            }
-            (Ok(()), _) => {}
-            (Err(cause), Phase::Rehearsing | Phase::Closing) => {
-                self.closed.clear();
-                self.plan.places.clear();
-                self.do_without(&cause, out);
-            }
-            (Err(cause), Phase::Standing | Phase::Lifted) => {
-                self.closed.clear();
-                self.phase = Phase::Lifted;
-                warn_once(&format!("the gate has lifted early: {cause}"), out);
-            }
-        }
+    /// For a gate that could not be made, or that failed its rehearsal.
+    pub fn note_refusal(&mut self, cause: &str, out: &mut Outbox) {
+        self.plan.places.clear();
+        self.do_without(cause, out);
+    }
+
+    /// For a gate that could not be moved or renewed, and so is gone.
+    pub fn note_loss(&mut self, cause: &str, out: &mut Outbox) {
+        self.closed.clear();
+        self.is_in_force = false;
+        warn_once(&format!("the gate has lifted early: {cause}"), out);
     }
 
     fn do_without(&self, cause: &str, out: &mut Outbox) {
@@ -207,15 +192,11 @@ impl Gatekeeper {
         }
     }
 
-    fn set(&mut self, places: Vec<Socket>, out: &mut Outbox) {
+    fn move_to(&mut self, places: Vec<Socket>, now: Duration) -> Option<Gate> {
         self.closed = places.clone();
-        self.renew_at = out.now() + RENEWAL;
-        out.ask(Request::SetGate(self.gate_at(places)));
-    }
-
-    fn gate_at(&self, places: Vec<Socket>) -> Gate {
-        let mode = self.mode.expect("only a gate that is wanted has places");
-        Gate { places, mode }
+        self.renew_at = now + RENEWAL;
+        let mode = self.mode?;
+        Some(Gate { places, mode })
     }
 }
 
@@ -227,66 +208,56 @@ fn warn_once(message: &str, out: &mut Outbox) {
     }
 }
 
-fn ports_of(places: &[Socket]) -> Vec<Port> {
-    Vec::from_iter(BTreeSet::from_iter(places.iter().map(|place| place.port)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::job::testing::*;
 
-    /// The ports of each gate that has been asked for.
-    fn gates(out: &mut Outbox) -> Vec<Vec<u16>> {
-        let ports = |request| match request {
-            Request::SetGate(gate) => Vec::from_iter(gate.places.iter().map(|it| it.port.number)),
-            other => panic!("{other:?}"),
-        };
-        requests(out).into_iter().map(ports).collect()
+    fn ports(gate: Option<Gate>) -> Option<Vec<u16>> {
+        Some(gate?.places.iter().map(|it| it.port.number).collect())
     }
 
-    fn closed(mode: GateMode, result: Result<(), String>) -> (Gatekeeper, Outbox) {
-        let mut gate = Gatekeeper::new(Some(mode), true);
-        let mut out = at(0);
-        gate.close(master_with(0).targets(), &mut out);
-        let places = vec![listener(80), listener(81)];
-        gate.note_plan(
-            GatePlan {
-                places,
-                ..GatePlan::default()
-            },
-            &mut out,
-        );
-        assert_eq!(gates(&mut out), [[80, 81]]);
-        gate.note_result(result, &mut out);
-        (gate, out)
+    fn planned(mode: GateMode) -> Gatekeeper {
+        let mut gate = Gatekeeper {
+            mode: Some(mode),
+            has_drain: true,
+            ..Gatekeeper::default()
+        };
+        let plan = GatePlan {
+            places: vec![listener(80), listener(81)],
+            ..GatePlan::default()
+        };
+        gate.note_plan(plan, &mut at(0));
+        assert_eq!(ports(gate.planned()), Some(vec![80, 81]));
+        gate
     }
 
     #[test]
     fn it_is_renewed_until_it_has_lifted_at_each_port() {
-        let (mut gate, mut out) = closed(GateMode::Hold, Ok(()));
-        gate.renew_if_due(&mut out);
-        gate.lift_at(&[listener(80)], &mut out);
-        assert_eq!(gates(&mut out), [[81]]);
+        let mut gate = planned(GateMode::Hold);
+        gate.note_closed(millis(0));
+        assert_eq!(ports(gate.poll_renewal(&mut at(0))), None);
+        assert_eq!(
+            ports(gate.lift_at(&[listener(80)], millis(0))),
+            Some(vec![81])
+        );
 
-        let mut out = at(2000);
-        gate.renew_if_due(&mut out);
-        gate.lift(&mut out);
-        assert_eq!(gates(&mut out), [vec![81], vec![]]);
-
-        let mut out = at(9000);
-        gate.renew_if_due(&mut out);
-        assert!(gates(&mut out).is_empty());
+        assert_eq!(ports(gate.poll_renewal(&mut at(2000))), Some(vec![81]));
+        assert_eq!(ports(gate.lift(millis(2000))), Some(vec![]));
+        assert_eq!(ports(gate.poll_renewal(&mut at(9000))), None);
     }
 
     #[test]
     fn a_drain_can_do_without_it_and_a_hold_cannot() {
-        let (_, out) = closed(GateMode::Refuse, Err("no right".into()));
+        let mut out = at(0);
+        planned(GateMode::Refuse).note_refusal("no right", &mut out);
         assert_eq!(
             (warnings(&out), problems(&out)),
             (vec![Code::NoGate], vec![])
         );
-        let (_, out) = closed(GateMode::Hold, Err("no right".into()));
+
+        let mut out = at(0);
+        planned(GateMode::Hold).note_refusal("no right", &mut out);
         assert_eq!(problems(&out), [(Outcome::Error, Code::NoGate)]);
     }
 }

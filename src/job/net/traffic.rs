@@ -2,7 +2,7 @@
 
 use crate::{
     job::{outbox::Outbox, track::targets::Targets},
-    model::{Cuts, Exit, Pid, Requests, Survey, TargetId, Task},
+    model::{Cuts, Exit, Pid, Requests, Survey, TargetId},
 };
 use std::time::Duration;
 
@@ -16,12 +16,12 @@ const LONGEST_BUDGET: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Traffic {
     /// Whether a target may serve a port.
-    is_expected: bool,
+    pub is_expected: bool,
     /// The target that serves the lowest port, by any survey.
     server: Option<Pid>,
     /// `None` if the latest has failed.
     survey: Option<Survey>,
-    cuts: Option<Cuts>,
+    pub cuts: Option<Cuts>,
     /// Of the latest reading.
     began: Duration,
     ended: Duration,
@@ -30,14 +30,6 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub fn expect(&mut self, is_expected: bool) {
-        self.is_expected = is_expected;
-    }
-
-    pub fn is_expected(&self) -> bool {
-        self.is_expected
-    }
-
     pub fn has_a_server(&self) -> bool {
         self.server.is_some()
     }
@@ -77,27 +69,16 @@ impl Traffic {
         })
     }
 
-    pub fn survey(&self, targets: &Targets, out: &mut Outbox) {
-        if self.is_expected && targets.any_live() {
-            out.read(Task::Survey);
-        }
-    }
-
-    pub fn sample_if_due(&mut self, next_signal: Duration, out: &mut Outbox) {
+    /// If another reading is due, the time that it may take.
+    pub fn poll_sample(&mut self, next_signal: Duration, out: &mut Outbox) -> Option<Duration> {
         let pause = self.ended.saturating_sub(out.last_signal()) / 8;
         let due = self.ended + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        if self.has_a_server() && out.poll_deadline(due.max(self.affordable_at)) {
-            self.began = out.now();
-            let time_left = next_signal.saturating_sub(out.now());
-            let budget = time_left.clamp(SHORTEST_BUDGET, LONGEST_BUDGET);
-            out.read(Task::Sample { budget });
+        if !self.has_a_server() || !out.poll_deadline(due.max(self.affordable_at)) {
+            return None;
         }
-    }
-
-    pub fn count_cuts(&self, out: &mut Outbox) {
-        if self.has_a_server() {
-            out.read(Task::CountCuts);
-        }
+        self.began = out.now();
+        let time_left = next_signal.saturating_sub(out.now());
+        Some(time_left.clamp(SHORTEST_BUDGET, LONGEST_BUDGET))
     }
 
     pub fn note_survey(&mut self, survey: Option<Survey>, out: &Outbox) {
@@ -110,10 +91,6 @@ impl Traffic {
     pub fn note_sample(&mut self, out: &Outbox) {
         self.ended = out.now();
         self.affordable_at = out.time_to_repeat(self.began, Duration::ZERO);
-    }
-
-    pub fn note_cuts(&mut self, cuts: Option<Cuts>) {
-        self.cuts = cuts;
     }
 }
 
@@ -130,7 +107,7 @@ mod tests {
             crossed,
         };
         let mut tracker = master_with(0);
-        tracker.note_statuses(vec![(0, Some(exit))]);
+        tracker.targets[0].exit = Some(exit);
         let mut traffic = Traffic::default();
         traffic.note_survey(
             Some(Survey {
@@ -140,11 +117,8 @@ mod tests {
             }),
             &at(0),
         );
-        traffic.note_cuts(Some(cuts));
-        traffic
-            .requests(tracker.targets(), was_drained)
-            .unwrap()
-            .cut
+        traffic.cuts = Some(cuts);
+        traffic.requests(&tracker.targets, was_drained).unwrap().cut
     }
 
     #[test]
@@ -169,18 +143,16 @@ mod tests {
         };
         traffic.note_survey(Some(before_the_hook), &at(0));
         traffic.note_survey(None, &at(10));
-        traffic.note_cuts(Some(Cuts::default()));
-        let requests = traffic.requests(master_with(0).targets(), false).unwrap();
+        traffic.cuts = Some(Cuts::default());
+        let requests = traffic.requests(&master_with(0).targets, false).unwrap();
         assert_eq!((requests.in_flight, requests.idle), (None, None));
     }
 
     #[test]
     fn with_no_server_nothing_is_read_or_counted() {
         let mut traffic = Traffic::default();
-        let mut out = at(1000);
-        traffic.sample_if_due(millis(5000), &mut out);
-        traffic.count_cuts(&mut out);
-        assert!(out.is_idle());
-        assert_eq!(traffic.requests(master_with(0).targets(), false), None);
+        assert_eq!(traffic.poll_sample(millis(5000), &mut at(1000)), None);
+        assert!(!traffic.has_a_server());
+        assert_eq!(traffic.requests(&master_with(0).targets, false), None);
     }
 }

@@ -1,6 +1,4 @@
-//! Waiting until a service is ready. A round takes the ports, then each check in turn, and then one
-//! more look, since a check counts only while the service lives. Clients that are kept away are
-//! admitted after the first round that passes. The rounds then go on for `--min-uptime`.
+//! What is known of a service that is to become ready, and whether it has. `phases/ready` has the order.
 
 mod accepting;
 mod checks;
@@ -10,55 +8,34 @@ mod reads;
 pub mod service;
 mod soak;
 
+pub use checks::Failure;
 pub use guard::Guard;
+pub use reads::DueRead;
 
-use super::{
-    outbox::Outbox,
-    protocol::{Effect, Notice},
-};
-use crate::model::{
-    Callee, Exit, Fact, Plan, Port, Problem, Query, ServiceLook, Socket, Task, duration, name_some,
-};
-use checks::{Checks, Failure};
+use super::{notice::Notice, outbox::Outbox};
+use crate::model::{Exit, Fact, Plan, Problem, Query, ServiceLook, Socket, duration};
+use checks::Checks;
 use reads::Reads;
-use service::{Release, Service};
+use service::Service;
 use soak::Soak;
-use std::{collections::BTreeSet, io, time::Duration};
+use std::time::Duration;
 
 /// However short the time-out is, the first round gets this long.
 const FIRST_ROUND: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Ready {
-    service: Service,
-    reads: Reads,
-    pub(super) checks: Checks,
-    phase: Phase,
-    /// From the moment at which all checks have held.
+    pub service: Service,
+    pub reads: Reads,
+    pub checks: Checks,
+    /// It begins when all checks have held.
     soak: Option<Soak>,
-    /// How long it took at first, once it is being checked a second time.
+    /// How long the service took at first, once it is being checked a second time.
     first_time: Option<Duration>,
     began: Duration,
-    round_began: Duration,
     last_told: String,
-    end: Option<Result<Duration, Failure>>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Phase {
-    /// For the service to live and have its ports, and for the pause after a failed check.
-    #[default]
-    Waiting,
-    /// For the ports to accept once more, until this time.
-    Knocking(Duration),
-    Checking,
-    /// For a look that shows that the service has outlived its checks.
-    Confirming,
-    /// It has been ready, and has to stay so. Its processes may still be changing.
-    Steadying,
-    /// For a hint at why it has exited.
-    PostMortem,
-    Over,
+    /// How long the service took to become ready, or why it did not. `None` while that is open.
+    pub end: Option<Result<Duration, Failure>>,
 }
 
 impl Ready {
@@ -74,18 +51,12 @@ impl Ready {
         }
     }
 
-    pub fn service(&self) -> &Service {
-        &self.service
+    pub fn is_ready(&self) -> bool {
+        matches!(self.end, Some(Ok(_)))
     }
 
-    #[cfg(test)]
-    pub fn phase(&self) -> Phase {
-        self.phase
-    }
-
-    /// How long the service took to become ready, or why it did not. `None` while that is open.
-    pub fn end(&self) -> Option<&Result<Duration, Failure>> {
-        self.end.as_ref()
+    pub fn has_failed(&self) -> bool {
+        matches!(self.end, Some(Err(_)))
     }
 
     pub fn deadline(&self) -> Duration {
@@ -107,124 +78,64 @@ impl Ready {
             .or(of_manager)
     }
 
-    /// `wait` has no `release`.
-    pub fn begin(&mut self, release: Option<Release>, out: &Outbox) {
-        self.began = out.now();
-        if let Some(release) = release {
-            self.service.expect(release);
+    /// A second wait has no soak of its own, since the first has had one.
+    pub fn begin(&mut self, now: Duration) {
+        if let Some(Ok(time)) = self.end.take() {
+            self.first_time = Some(time);
+            self.service.forget_min_uptime();
         }
-        let readiness = self.service.readiness();
-        self.checks = Checks::new(
-            readiness.checks.clone(),
-            readiness.check_timeout,
-            self.began,
-        );
+        self.began = now;
+        self.soak = None;
+        self.checks = Checks::new(self.service.readiness().checks.clone(), now);
         self.reads.is_look_wanted = true;
     }
 
-    /// The old release may have harmed the new one on its way out.
-    pub fn begin_again(&mut self, out: &Outbox) {
-        self.first_time = self.end.take().and_then(Result::ok);
-        self.phase = Phase::Waiting;
-        self.soak = None;
-        self.service.forget_min_uptime();
-        self.begin(None, out);
+    /// For when a round that `began` at that time is the first to have passed.
+    pub fn begin_soak(&mut self, began: Duration, now: Duration) {
+        let length = self.service.readiness().min_uptime;
+        self.soak = Some(Soak::new(began, now, length));
     }
 
-    /// For a release that was ready: whether that has to be checked again before it is relied on.
-    pub fn is_stale(&self, now: Duration) -> bool {
-        self.soak.as_ref().is_some_and(|soak| soak.is_stale(now))
+    pub fn soak(&mut self) -> &mut Soak {
+        self.soak.as_mut().expect("the checks have held")
     }
 
-    /// So many rounds have to pass, one right after another.
-    pub fn check_again(&mut self, rounds: usize) {
-        if let Some(soak) = &mut self.soak {
-            soak.demand(rounds);
-            self.end = None;
-            self.phase = Phase::Steadying;
-        }
+    /// Whether the soak needs no further round.
+    pub fn has_soaked(&self) -> bool {
+        self.soak.as_ref().is_some_and(Soak::is_over) && self.service.has_its_ports()
     }
 
-    /// Whether a service that was ready has exited since, or has lost a port.
-    pub fn has_lapsed(&mut self) -> bool {
-        let cause = self
-            .service
-            .how_it_has_ended()
-            .or_else(|| self.service.unready_reason());
-        if let Some(cause) = &cause {
-            self.end = Some(Err(cause.clone().into()));
-        }
-        cause.is_some()
+    /// Whether the reads are recent enough for the pid file, and for the warnings about the gate and
+    /// the selectors.
+    pub fn is_steady(&mut self) -> bool {
+        let since = self.soak().since();
+        let wait = self.service.time_to_steady();
+        let has_lived = wait.is_zero() || self.reads.last_look >= since + wait;
+        let is_gate_current = !self.service.is_guarded() || self.reads.last_listing >= since;
+        has_lived && is_gate_current
     }
 
-    /// For a release that is going to be stopped.
-    pub fn withdraw(&mut self) {
-        self.end.take_if(|end| end.is_ok());
+    pub fn note_success(&mut self) {
+        let time = self.soak().since() - self.began;
+        self.end = Some(Ok(self.first_time.unwrap_or(time)));
     }
 
-    /// Takes one step, if it can. Then it says whether the wait is over.
-    pub fn advance(&mut self, out: &mut Outbox) -> Option<bool> {
-        self.phase = self.next_phase(out)?;
-        Some(self.phase == Phase::Over)
+    pub fn note_failure(&mut self, mut failure: Failure) {
+        if self.first_time.is_some() {
+            failure.cause += ", although it was ready until the old release had gone";
+        }
+        self.end = Some(Err(failure));
     }
 
-    fn next_phase(&mut self, out: &mut Outbox) -> Option<Phase> {
-        let is_current = out.is_idle() && !self.reads.is_look_wanted;
-        if self.end.is_some() {
-            return (self.phase == Phase::PostMortem && out.is_idle()).then_some(Phase::Over);
-        }
-        if let Some(cause) = self.service.how_it_has_ended() {
-            // The last look shows what a COMMAND that has failed has left.
-            let is_final = is_current || self.service.has_exited();
-            return is_final.then(|| self.start_post_mortem(cause, out));
-        }
-
-        if self.soak.as_ref().is_some_and(Soak::is_looping) {
-            let cause = String::from("it has closed its port twice, as in a crash loop");
-            return Some(self.give_up_in_soak(cause.into(), out));
-        }
-
-        self.tell_what_is_missing(out);
-        let next = match self.phase {
-            // A look must not run while a command starts, or it could take that for the service.
-            Phase::Waiting if out.is_idle() && self.service.can_be_checked() => {
-                let is_due = out.poll_deadline(self.checks.retry_at());
-                is_due.then(|| self.begin_round(out))
-            }
-            Phase::Knocking(ends) => self.await_knocks(ends, out),
-            Phase::Checking => self.go_on_with_round(out),
-            Phase::Confirming if is_current => Some(self.end_round(out)),
-            Phase::Confirming => return None,
-            Phase::Steadying => self.steady(out),
-            Phase::Waiting | Phase::PostMortem | Phase::Over => None,
-        };
-        if next.is_some() || self.soak.is_some() {
-            return next;
-        }
-        self.time_out_if_due(out)
-    }
-
-    fn tell_what_is_missing(&mut self, out: &mut Outbox) {
-        let cause = self.last_failure().map(|failure| failure.cause);
-        if let Some(cause) = cause.filter(|cause| *cause != self.last_told) {
-            self.last_told = cause.clone();
-            out.notify(Notice::NotYet(cause));
-        }
-    }
-
-    fn begin_round(&mut self, out: &mut Outbox) -> Phase {
-        self.round_began = out.now();
-        let round = self.service.round(self.check_timeout());
-        if self.checks.begin_round(round, out) {
-            return Phase::Checking;
-        }
-        // Without a check, the look that has shown the ports is enough, unless there are two releases.
-        self.reads.is_look_wanted |= self.service.is_beside_the_old();
-        Phase::Confirming
+    /// Why a service that was ready is not any more: it has exited since, or has lost a port.
+    pub fn lapse(&self) -> Option<Failure> {
+        let ended = self.service.how_it_has_ended();
+        let cause = ended.or_else(|| self.service.unready_reason())?;
+        Some(cause.into())
     }
 
     /// While the clients could go back to the old release, a new one that hangs is not waited for long.
-    fn check_timeout(&self) -> Duration {
+    pub fn check_timeout(&self) -> Duration {
         let timeout = self.service.readiness().check_timeout;
         let can_go_back = self.service.is_beside_the_old() && self.first_time.is_none();
         match &self.soak {
@@ -233,131 +144,38 @@ impl Ready {
         }
     }
 
-    fn await_knocks(&mut self, ends: Duration, out: &mut Outbox) -> Option<Phase> {
-        if let Some(listener) = self.service.listeners_to_knock_on().first() {
-            let cause = format!("it no longer accepts connections on {}", listener.port);
-            return out
-                .poll_deadline(ends)
-                .then(|| self.fail_round(cause.into(), out));
-        }
-        match self.service.unready_reason() {
-            Some(cause) => Some(self.fail_round(cause.into(), out)),
-            None => out.is_idle().then(|| self.begin_round(out)),
+    pub fn tell_what_is_missing(&mut self, out: &mut Outbox) {
+        let cause = self.last_failure().map(|failure| failure.cause);
+        if let Some(cause) = cause.filter(|cause| *cause != self.last_told) {
+            self.last_told = cause.clone();
+            out.notify(Notice::NotYet(cause));
         }
     }
 
-    fn go_on_with_round(&mut self, out: &mut Outbox) -> Option<Phase> {
-        if !self.checks.poll(out)? {
-            self.service.note_failed_check();
-            return Some(self.fail_round(self.checks.last_failure()?, out));
-        }
-        self.reads.is_look_wanted = true;
-        Some(Phase::Confirming)
+    pub fn crash_loop(&self, now: Duration) -> Option<Failure> {
+        let soak = self.soak.as_ref().filter(|soak| soak.is_looping())?;
+        let cause = String::from("it has closed its port twice, as in a crash loop");
+        Some(soak.date(cause.into(), now))
     }
 
-    /// For a round in which no check has failed.
-    fn end_round(&mut self, out: &mut Outbox) -> Phase {
-        self.service.admit_if_it_can_serve();
-        if let Some(cause) = self.service.unready_reason() {
-            return self.fail_round(cause.into(), out);
-        }
-        let is_whole = !self.checks.has_put_off() && self.service.unfinished_start().is_none();
-        match &mut self.soak {
-            None if !is_whole => return Phase::Waiting,
-            None => {
-                let length = self.service.readiness().min_uptime;
-                self.soak = Some(Soak::new(self.round_began, out.now(), length));
-            }
-            Some(soak) if is_whole => soak.note_pass(),
-            Some(_) => {}
-        }
-        Phase::Steadying
-    }
-
-    fn fail_round(&mut self, failure: Failure, out: &mut Outbox) -> Phase {
-        let Some(soak) = &mut self.soak else {
-            return Phase::Waiting;
-        };
-        if !soak.note_failure() {
-            return Phase::Steadying;
-        }
-        self.give_up_in_soak(failure, out)
-    }
-
-    fn give_up_in_soak(&mut self, mut failure: Failure, out: &mut Outbox) -> Phase {
-        let since = self.soak.as_ref().map_or(out.now(), Soak::since);
-        let time = duration::show(out.now() - since);
-        failure.cause = format!("{time} after its checks had held, {}", failure.cause);
-        self.give_up(failure, out);
-        Phase::Over
-    }
-
-    /// It must have stayed ready long enough, and the pid file and the warnings about the gate and the
-    /// selectors must be right by now.
-    fn steady(&mut self, out: &mut Outbox) -> Option<Phase> {
-        let timeout = self.check_timeout();
-        let soak = self.soak.as_mut()?;
-        if !soak.is_over() || !self.service.has_its_ports() {
-            return soak.poll_round(out).then(|| {
-                self.service.accepting.ask_again();
-                Phase::Knocking(out.now() + timeout)
-            });
-        }
-        let since = soak.since();
-        let wait = self.service.time_to_steady();
-        let has_lived = wait.is_zero() || self.reads.last_look >= since + wait;
-        let is_gate_current = !self.service.is_guarded() || self.reads.last_listing >= since;
-        if !has_lived || !is_gate_current {
+    /// The failure, once the time to become ready is up. A soak has no such limit.
+    pub fn poll_time_out(&self, out: &mut Outbox) -> Option<Failure> {
+        if self.soak.is_some() || !out.poll_deadline(self.deadline()) {
             return None;
         }
-        self.end = Some(Ok(self.first_time.unwrap_or(since - self.began)));
-        Some(Phase::Over)
-    }
-
-    fn time_out_if_due(&mut self, out: &mut Outbox) -> Option<Phase> {
-        if !out.poll_deadline(self.deadline()) {
-            return None;
-        }
-        let mut failure = match self.last_failure() {
-            Some(failure) => failure,
-            None if !out.poll_deadline(self.began + FIRST_ROUND) => return None,
-            None if self.phase == Phase::Checking => {
-                format!("{} has not answered", self.checks.name()).into()
-            }
-            None => String::from("the processes are still being read").into(),
+        let mut failure = match (self.last_failure(), self.checks.current) {
+            (Some(failure), _) => failure,
+            _ if !out.poll_deadline(self.began + FIRST_ROUND) => return None,
+            (_, Some(check)) => format!("{} has not answered", self.checks.name(check)).into(),
+            (_, None) => String::from("the processes are still being read").into(),
         };
         let time = duration::show(out.now() - self.began);
         failure.cause = format!("after {time}, {}", failure.cause);
-
         // What could not be seen is not known to be missing.
         if let Some(problem) = self.service.why_it_may_be_hidden() {
             out.journal.add_problem(problem.clone());
         }
-        self.give_up(failure, out);
-        Some(Phase::Over)
-    }
-
-    /// For a service that has exited. One that never got its port may have failed to bind it.
-    fn start_post_mortem(&mut self, cause: String, out: &mut Outbox) -> Phase {
-        self.give_up(cause.into(), out);
-        let ports = self.service.ports_never_bound();
-        if ports.is_empty() {
-            return Phase::Over;
-        }
-        out.read(Task::TimeWait(ports.into_iter().map(Into::into).collect()));
-        Phase::PostMortem
-    }
-
-    fn give_up(&mut self, mut failure: Failure, out: &mut Outbox) {
-        if self.first_time.is_some() {
-            failure.cause += ", although it was ready until the old release had gone";
-        }
-        out.emit(Effect::KillScript);
-        self.end = Some(Err(failure));
-    }
-
-    pub fn read_if_due(&mut self, out: &mut Outbox) {
-        self.reads.begin_if_due(&self.service, out);
+        Some(failure)
     }
 
     pub fn note_look(&mut self, look: ServiceLook, out: &mut Outbox) {
@@ -365,13 +183,10 @@ impl Ready {
         if let Some(mains) = &mut self.service.mains {
             mains.note_look(&look, self.reads.last_look);
         }
-        if self
+        let may_have_exited = self
             .service
-            .note_look(look, self.reads.follows_command, out)
-            && self.service.mains.is_none()
-        {
-            self.reads.is_look_wanted = true;
-        }
+            .note_look(look, self.reads.follows_command, out);
+        self.reads.is_look_wanted |= may_have_exited && self.service.mains.is_none();
     }
 
     pub fn note_listeners(&mut self, listeners: Fact<Vec<Socket>>, out: &mut Outbox) {
@@ -384,7 +199,7 @@ impl Ready {
                 }
                 self.service.note_listeners(listeners);
                 self.reads.is_look_wanted = true;
-                self.checks.retry_now();
+                self.checks.retry_at = Duration::ZERO;
             }
             Err(fault) if !fault.is_failure() => {
                 self.reads.next_listing = duration::FOREVER;
@@ -396,23 +211,8 @@ impl Ready {
         }
     }
 
-    pub fn note_knocks(&mut self, answers: Vec<(Socket, Fact<bool>)>, out: &Outbox) {
-        self.service.accepting.note(answers, self.reads.began, out);
-    }
-
-    pub fn note_script_end(&mut self, exit: io::Result<Exit>, output: Vec<u8>, out: &mut Outbox) {
-        if self.phase == Phase::Checking {
-            self.checks.note_script_end(exit, output, out);
-        }
-    }
-
-    pub fn note_call(&mut self, callee: Callee, out: &Outbox) {
-        // Before a database, though, a proxy may well have the usual port.
-        let is_unrelated = callee == Callee::Database && !self.service.is_a_data_store();
-        if self.phase == Phase::Checking && !is_unrelated {
-            self.checks.note_call(callee == Callee::Service, out);
-            self.service.note_call(callee);
-        }
+    pub fn note_knocks(&mut self, results: Vec<(Socket, Fact<bool>)>, out: &Outbox) {
+        self.service.accepting.note(results, self.reads.began, out);
     }
 
     pub fn note_command_exit(&mut self, exit: Exit) {
@@ -430,15 +230,5 @@ impl Ready {
     pub fn note_orphan(&mut self) {
         self.service.note_orphan();
         self.reads.is_look_wanted = true;
-    }
-
-    pub fn note_time_wait(&mut self, ports: &BTreeSet<Port>) {
-        if let (Some(Err(failure)), false) = (&mut self.end, ports.is_empty()) {
-            failure.cause += &format!(
-                "; connections in TIME_WAIT hold {} for up to a minute, so if it could not bind, \
-                 make it set SO_REUSEADDR",
-                name_some(ports.iter())
-            );
-        }
     }
 }

@@ -1,11 +1,20 @@
 //! Which read of the service is due: a listing of its ports, a look at its processes, or a knock.
 
 use super::service::Service;
-use crate::{job::outbox::Outbox, model::Task};
+use crate::{
+    job::outbox::Outbox,
+    model::{Endpoint, Socket},
+};
 use std::time::Duration;
 
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 const PAUSE_BETWEEN_LISTINGS: Duration = Duration::from_millis(10);
+
+pub enum DueRead {
+    Listing(Vec<Endpoint>),
+    Look,
+    Knock(Vec<Socket>),
+}
 
 #[derive(Default)]
 pub struct Reads {
@@ -22,18 +31,22 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn begin_if_due(&mut self, service: &Service, out: &mut Outbox) {
+    pub fn begin_if_due(&mut self, service: &Service, out: &mut Outbox) -> Option<DueRead> {
         let ports = service.ports_to_list();
         let untried = service.listeners_to_knock_on();
         self.began = out.now();
         self.follows_command = service.has_command_exited();
         if !ports.is_empty() && out.poll_deadline(self.next_listing) {
-            out.read(Task::Listeners(ports.into_iter().map(Into::into).collect()));
+            Some(DueRead::Listing(
+                ports.into_iter().map(Into::into).collect(),
+            ))
         } else if self.is_look_wanted || out.poll_deadline(self.next_look) {
             self.is_look_wanted = false;
-            out.read(Task::Service(service.readiness().clone()));
+            Some(DueRead::Look)
         } else if !untried.is_empty() && out.poll_deadline(service.accepting.next_read()) {
-            out.read(Task::Knock(untried));
+            Some(DueRead::Knock(untried))
+        } else {
+            None
         }
     }
 

@@ -1,6 +1,7 @@
 //! The time for which a release that is ready has to stay so. Its checks go on meanwhile.
 
-use crate::job::outbox::Outbox;
+use super::checks::Failure;
+use crate::model::duration;
 use std::time::Duration;
 
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
@@ -65,19 +66,19 @@ impl Soak {
         self.demanded = rounds;
     }
 
-    /// True if one is to begin now.
-    pub fn poll_round(&mut self, out: &mut Outbox) -> bool {
-        let mut due = self.last_round + PAUSE_BETWEEN_ROUNDS;
+    pub fn next_round(&self) -> Duration {
+        let after_a_pause = self.last_round + PAUSE_BETWEEN_ROUNDS;
         if self.demanded > 0 && self.failures == 0 {
-            due = out.now();
+            Duration::ZERO
         } else if self.last_round < self.ends {
-            due = due.min(self.ends);
+            after_a_pause.min(self.ends)
+        } else {
+            after_a_pause
         }
-        let is_due = out.poll_deadline(due) && out.is_idle();
-        if is_due {
-            self.last_round = out.now();
-        }
-        is_due
+    }
+
+    pub fn begin_round(&mut self, now: Duration) {
+        self.last_round = now;
     }
 
     pub fn note_pass(&mut self) {
@@ -86,12 +87,19 @@ impl Soak {
         self.failures = 0;
     }
 
-    /// True if the release is to be given up.
-    pub fn note_failure(&mut self) -> bool {
-        // It may have been the only one of them to reach the new release.
+    /// Returns the failure if the release is to be given up for it.
+    pub fn note_failure(&mut self, failure: Failure, now: Duration) -> Option<Failure> {
+        // This round may have been the only one of those demanded to reach the new release.
         self.demanded += usize::from(self.demanded > 0);
         self.failures += 1;
-        self.failures > 1
+        (self.failures > 1).then(|| self.date(failure, now))
+    }
+
+    /// Adds to a failure how long the release had been ready.
+    pub fn date(&self, mut failure: Failure, now: Duration) -> Failure {
+        let time = duration::show(now - self.since);
+        failure.cause = format!("{time} after its checks had held, {}", failure.cause);
+        failure
     }
 
     pub fn note_lost_port(&mut self) {

@@ -2,27 +2,59 @@
 
 use crate::{
     job::{
+        notice::{Countdown, Notice},
         outbox::Outbox,
-        protocol::{Countdown, Delivery, Notice, SendReason},
-        track::{Tracker, targets::Targets},
+        track::{
+            Tracker,
+            targets::{SendReason, Targets},
+        },
     },
     model::{Code, Concern, Fact, Fault, Note, Problem, Signal, TargetId, name_some},
 };
 
 const LAST_CALL: Code = Code::Concern(Concern::LastCall);
 
-/// `countdown` is that of the graceful step that is under way.
+/// One signal for some targets, in this order.
+pub struct Delivery {
+    pub signal: Signal,
+    pub to: Vec<TargetId>,
+    pub reason: SendReason,
+    /// The wait of the graceful step that the signal begins, if that has an end.
+    pub countdown: Option<Countdown>,
+}
+
+impl Delivery {
+    pub fn new(signal: Signal, to: Vec<TargetId>, reason: SendReason) -> Delivery {
+        Delivery {
+            signal,
+            to,
+            reason,
+            countdown: None,
+        }
+    }
+
+    /// A step is announced even when all its targets are held.
+    pub fn is_empty(&self) -> bool {
+        self.to.is_empty() && self.reason != SendReason::Step
+    }
+}
+
+/// Takes the result for each target, and returns the targets that were gone.
 pub fn note(
-    Delivery { signal, to, reason }: Delivery,
+    Delivery {
+        signal,
+        to,
+        reason,
+        countdown,
+    }: Delivery,
     results: Vec<Fact<()>>,
-    countdown: Option<Countdown>,
     tracker: &mut Tracker,
     out: &mut Outbox,
-) {
+) -> Vec<TargetId> {
     let mut reached = Vec::new();
     let mut gone = Vec::new();
     for (id, result) in to.into_iter().zip(results) {
-        let target = &mut tracker.targets_mut()[id];
+        let target = &mut tracker.targets[id];
         match result {
             Ok(()) if reason == SendReason::Support => reached.push(id),
             Ok(()) => {
@@ -44,7 +76,7 @@ pub fn note(
 
     reached.sort_unstable();
     out.notify(Notice::Delivered(signal, reached.clone()));
-    let targets = tracker.targets();
+    let targets = &tracker.targets;
     let has_told_of = |code| out.journal.warnings().iter().any(|it| it.code == code);
     match reason {
         SendReason::Step => {
@@ -63,7 +95,7 @@ pub fn note(
             out.log_signal(signal, &reached);
         }
     }
-    tracker.note_exits(&gone, out);
+    gone
 }
 
 pub fn warn_of_ignored(signal: Signal, asked: &[TargetId], targets: &Targets, out: &mut Outbox) {

@@ -10,15 +10,16 @@
 //! So STOP is only for a target that cannot be marked, or that was found after KILL, and never for
 //! one whose parent is known to mirror it. `run` needs neither, since it adopts every orphan.
 
+use super::deliveries::Delivery;
 use crate::{
     job::{
         outbox::Outbox,
-        protocol::{Countdown, Request, SendReason},
-        track::{Tracker, targets::Targets},
+        track::{
+            Tracker,
+            targets::{SendReason, Targets},
+        },
     },
-    model::{
-        Activity, Code, Fact, Fault, ForkRisk, Look, LookKind, Note, Outcome, Signal, TargetId,
-    },
+    model::{Activity, Code, Fact, ForkRisk, Look, Note, Outcome, Plan, Query, Signal, TargetId},
 };
 use std::{collections::HashMap, time::Duration};
 
@@ -31,8 +32,7 @@ const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 #[derive(Default)]
 pub struct Fence {
     /// Whether a child would be a target, and could be lost with its parent.
-    is_needed: bool,
-    kill_wait: Duration,
+    pub is_needed: bool,
 
     guards: HashMap<TargetId, Guard>,
     risks: HashMap<TargetId, ForkRisk>,
@@ -40,7 +40,7 @@ pub struct Fence {
     /// The targets from this one on were found after KILL.
     first_missed: Option<TargetId>,
     /// Whether a process may have inherited the mark from a target that is gone.
-    has_killed_marked: bool,
+    pub has_killed_marked: bool,
 }
 
 /// What keeps one target from forking its way out.
@@ -55,83 +55,58 @@ enum Guard {
 }
 
 impl Fence {
-    pub fn new(is_needed: bool, kill_wait: Duration) -> Fence {
+    pub fn new(plan: &Plan, query: &Query) -> Fence {
         Fence {
-            is_needed,
-            kill_wait,
+            is_needed: query.children && !plan.is_run(),
             ..Fence::default()
         }
     }
 
-    pub fn kind_of_look(&self, is_fencing: bool) -> LookKind {
-        match is_fencing {
-            _ if self.has_killed_marked => LookKind::AfterKill,
-            true => LookKind::BeforeKill,
-            false => LookKind::Plain,
-        }
-    }
-
-    pub fn begin(&mut self, tracker: &mut Tracker, out: &Outbox) {
-        self.ends = out.now() + LIMIT;
+    pub fn begin(&mut self, tracker: &mut Tracker, now: Duration) {
+        self.ends = now + LIMIT;
         if self.is_needed {
             tracker.want_look();
         }
     }
 
-    /// Takes the next step towards KILL, and says whether that may go out now.
-    pub fn poll(&mut self, tracker: &mut Tracker, out: &mut Outbox) -> bool {
-        if out.poll_deadline(self.ends) {
+    /// Whether KILL can wait no longer.
+    pub fn poll_limit(&self, tracker: &Tracker, out: &mut Outbox) -> bool {
+        let is_late = out.poll_deadline(self.ends);
+        if is_late && self.is_needed {
             self.note_gap(tracker, out);
-            return true;
         }
-        if !self.is_needed {
-            // Only the diagnosis is waited for.
-            return out.is_idle();
-        }
-        if !tracker.is_current(out) {
-            return false;
-        }
+        is_late
+    }
 
-        let targets = tracker.targets();
-        self.mark(targets, out);
-        self.suspend(targets, out);
-        if out.awaits_reply() {
-            return false;
-        }
+    /// Whether no fork can escape, by the latest look. If one can, another look follows.
+    pub fn poll_closed(&self, tracker: &mut Tracker, now: Duration) -> bool {
         let is_open = |id| !self.is_fenced(id, tracker.last_look_began());
-        let is_closed = unkilled_where(targets, is_open).is_empty();
+        let is_closed = unkilled_where(&tracker.targets, is_open).is_empty();
         if !is_closed {
-            tracker.look_by(out.now() + PAUSE_BETWEEN_LOOKS);
+            tracker.look_by(now + PAUSE_BETWEEN_LOOKS);
         }
         is_closed
     }
 
-    pub fn mark(&self, targets: &Targets, out: &mut Outbox) {
-        let unguarded = unkilled_where(targets, |id| self.guard(id) == Guard::None);
-        if self.is_needed && !unguarded.is_empty() {
-            out.ask(Request::Mark(unguarded));
-        }
+    pub fn to_be_marked(&self, targets: &Targets) -> Vec<TargetId> {
+        unkilled_where(targets, |id| {
+            self.is_needed && self.guard(id) == Guard::None
+        })
     }
 
-    /// Parents come first, so that none of them sees its child suspended.
-    fn suspend(&mut self, targets: &Targets, out: &mut Outbox) {
+    /// Returns the STOP that is due. Parents come first, so that none of them sees its child suspended.
+    pub fn suspend(&mut self, targets: &Targets, now: Duration) -> Delivery {
         let due = unkilled_where(targets, |id| {
             self.guard(id) == Guard::NeedsStop && self.risk(id).parent_mirrors_stop == Some(false)
         });
         for &id in &due {
-            self.guards.insert(id, Guard::SuspendedAt(out.now()));
+            self.guards.insert(id, Guard::SuspendedAt(now));
         }
-        out.send(Signal::STOP, due, SendReason::Support);
+        Delivery::new(Signal::STOP, due, SendReason::Support)
     }
 
-    /// Returns the wait for the targets to go. `after` is that of an earlier KILL, which this one
-    /// does not extend.
-    pub fn kill(
-        &mut self,
-        after: Option<Countdown>,
-        targets: &Targets,
-        out: &mut Outbox,
-    ) -> Countdown {
+    /// Returns KILL for each target that has not had it.
+    pub fn kill(&mut self, targets: &Targets, reason: SendReason) -> Delivery {
         // A parent that runs goes before its children, or it would replace them. One that is
         // suspended goes after them, since the kernel wakes a suspended process group when it loses
         // its parent.
@@ -142,32 +117,17 @@ impl Fence {
         let has_mark = |&id| matches!(self.guard(id), Guard::MarkedAt(_) | Guard::BornMarked);
         self.has_killed_marked |= order.iter().any(has_mark);
         self.first_missed.get_or_insert(targets.len());
-        let reason = after.map_or(SendReason::Step, |_| SendReason::Later);
-        out.send(Signal::KILL, order, reason);
-        after.unwrap_or(Countdown::starting(out.now(), self.kill_wait, None))
+        Delivery::new(Signal::KILL, order, reason)
     }
 
     pub fn has_suspended_one(&self, targets: &Targets) -> bool {
         !unkilled_where(targets, |id| self.is_suspended(id)).is_empty()
     }
 
-    pub fn note_marks(
-        &mut self,
-        results: Vec<(TargetId, Fact<()>)>,
-        tracker: &mut Tracker,
-        out: &mut Outbox,
-    ) {
-        for (id, result) in results {
-            // This calls for no further look, or a server whose children are shorter-lived than a
-            // look would never be killed.
-            if result == Err(Fault::Gone) {
-                tracker.note_exits(&[id], out);
-                continue;
-            }
-            let guard = result.map_or(Guard::NeedsStop, |()| Guard::MarkedAt(out.now()));
-            self.guards.insert(id, guard);
-            tracker.want_look();
-        }
+    /// For a target that is not gone. The next look shows whether it has come to rest.
+    pub fn note_mark(&mut self, id: TargetId, result: Fact<()>, now: Duration) {
+        let guard = result.map_or(Guard::NeedsStop, |()| Guard::MarkedAt(now));
+        self.guards.insert(id, guard);
     }
 
     pub fn note_look(&mut self, look: &Look, out: &Outbox) {
@@ -192,9 +152,9 @@ impl Fence {
             Guard::MarkedAt(at) | Guard::SuspendedAt(at) => tracker.last_look_began() < at,
             Guard::None | Guard::BornMarked | Guard::NeedsStop => !self.risk(id).marked,
         };
-        let open = unkilled_where(tracker.targets(), may_lose_a_child);
-        if let Some(&first) = open.first().filter(|_| self.is_needed) {
-            let process = &tracker.targets()[first].process;
+        let open = unkilled_where(&tracker.targets, may_lose_a_child);
+        if let Some(&first) = open.first() {
+            let process = &tracker.targets[first].process;
             let message = format!(
                 "KILL could not wait until {process} had stopped forking, \
                  so a child of it may still run"
@@ -247,10 +207,21 @@ fn unkilled_where(targets: &Targets, is_wanted: impl Fn(TargetId) -> bool) -> Ve
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::job::testing::*;
+    use crate::{job::testing::*, model::Fault};
 
-    /// The look that the fence has asked for, which finds every target asleep.
-    fn look(fence: &mut Fence, tracker: &mut Tracker, parent_mirrors_stop: bool) {
+    /// The fence after the marks and one look, which finds both targets asleep.
+    fn after_marking(result: Fact<()>, parent_mirrors_stop: bool) -> (Fence, Tracker) {
+        let mut fence = Fence::new(&Plan::Stop(Default::default()), &with_children());
+        let mut tracker = master_with(1);
+        fence.begin(&mut tracker, millis(0));
+        assert_eq!(fence.to_be_marked(&tracker.targets), [0, 1]);
+        fence.note_mark(0, result.clone(), millis(0));
+        fence.note_mark(1, result, millis(0));
+        assert!(
+            !fence.poll_closed(&mut tracker, millis(0)),
+            "it takes a look after the marks"
+        );
+
         let risk = ForkRisk {
             activity: Some(Activity::Asleep),
             marked: false,
@@ -260,46 +231,32 @@ mod tests {
             fork_risks: vec![(0, risk), (1, risk)],
             ..Look::default()
         };
-        tracker.look_if_due(LookKind::BeforeKill, &mut at(0));
         fence.note_look(&look, &at(0));
-        tracker.note_look(look, &mut at(0));
+        (fence, tracker)
     }
 
-    fn after_marking(result: Fact<()>, parent_mirrors_stop: bool) -> (Fence, Tracker) {
-        let mut fence = Fence::new(true, millis(1000));
-        let mut tracker = master_with(1);
-        fence.begin(&mut tracker, &at(0));
-        fence.note_marks(
-            vec![(0, result.clone()), (1, result)],
-            &mut tracker,
-            &mut at(0),
-        );
-        assert!(
-            !fence.poll(&mut tracker, &mut at(0)),
-            "it takes a look after the marks"
-        );
-        look(&mut fence, &mut tracker, parent_mirrors_stop);
-        (fence, tracker)
+    fn stop_and_kill(fence: &mut Fence, tracker: &Tracker) -> Vec<(Signal, Vec<TargetId>)> {
+        let stop = fence.suspend(&tracker.targets, millis(0));
+        signals([stop, fence.kill(&tracker.targets, SendReason::Step)])
     }
 
     #[test]
     fn marked_targets_are_not_suspended_and_are_killed_from_the_top() {
         let (mut fence, mut tracker) = after_marking(Ok(()), false);
-        let mut out = at(0);
-        assert!(fence.poll(&mut tracker, &mut out));
-        fence.kill(None, tracker.targets(), &mut out);
-        assert_eq!(signals(&mut out), [(Signal::KILL, vec![0, 1])]);
-        assert_eq!(fence.kind_of_look(false), LookKind::AfterKill);
+        assert!(fence.poll_closed(&mut tracker, millis(0)));
+        assert_eq!(
+            stop_and_kill(&mut fence, &tracker),
+            [(Signal::KILL, vec![0, 1])]
+        );
+        assert!(fence.has_killed_marked);
     }
 
     #[test]
     fn others_are_suspended_from_the_top_and_killed_from_the_bottom() {
         let (mut fence, mut tracker) = after_marking(Err(Fault::Hidden), false);
-        let mut out = at(0);
-        assert!(!fence.poll(&mut tracker, &mut out));
-        fence.kill(None, tracker.targets(), &mut out);
+        assert!(!fence.poll_closed(&mut tracker, millis(0)));
         assert_eq!(
-            signals(&mut out),
+            stop_and_kill(&mut fence, &tracker),
             [(Signal::STOP, vec![0, 1]), (Signal::KILL, vec![1, 0])]
         );
     }
@@ -307,8 +264,10 @@ mod tests {
     #[test]
     fn nobody_is_suspended_below_a_parent_that_would_follow() {
         let (mut fence, mut tracker) = after_marking(Err(Fault::Hidden), true);
-        let mut out = at(0);
-        assert!(fence.poll(&mut tracker, &mut out));
-        assert_eq!(signals(&mut out), []);
+        assert!(fence.poll_closed(&mut tracker, millis(0)));
+        assert_eq!(
+            stop_and_kill(&mut fence, &tracker),
+            [(Signal::KILL, vec![0, 1])]
+        );
     }
 }

@@ -1,16 +1,20 @@
 //! The graceful steps: sending each one's signal to those whose turn has come.
 
-use super::{deliveries::warn_of_ignored, holds::Holds, round::Round};
+use super::{
+    deliveries::{Delivery, warn_of_ignored},
+    holds::Holds,
+    round::Round,
+};
 use crate::{
     job::{
+        notice::Notice,
         outbox::Outbox,
-        protocol::{Notice, SendReason},
         track::{
             Tracker,
-            targets::{Asked, Target, Targets},
+            targets::{Asked, SendReason, Target, Targets},
         },
     },
-    model::{Schedule, Signal, Step, TargetId, duration::FOREVER},
+    model::{Plan, Schedule, Signal, Step, Stopping, TargetId, duration::FOREVER},
 };
 use std::time::Duration;
 
@@ -19,23 +23,28 @@ const LOOK_AFTER_SIGNAL: Duration = Duration::from_millis(100);
 /// About what a look costs for each target. Sooner than that, it would mostly read those that are exiting.
 const LOOK_COST: Duration = Duration::from_micros(300);
 
+#[derive(Default)]
 pub struct Ladder {
-    schedule: Schedule,
+    pub schedule: Schedule,
     signal_all: bool,
     falls_back_on_term: bool,
 }
 
 impl Ladder {
-    pub fn new(schedule: Schedule, signal_all: bool) -> Ladder {
-        Ladder {
+    pub fn new(plan: &Plan) -> Ladder {
+        let Some(Stopping {
             schedule,
             signal_all,
+            ..
+        }) = plan.stopping()
+        else {
+            return Ladder::default();
+        };
+        Ladder {
+            schedule: schedule.clone(),
+            signal_all: *signal_all,
             falls_back_on_term: false,
         }
-    }
-
-    pub fn schedule(&self) -> &Schedule {
-        &self.schedule
     }
 
     /// A target that ignores INT, as one that a script has started with `&` does, gets TERM.
@@ -69,83 +78,63 @@ impl Ladder {
     }
 
     /// `None` past the last graceful step.
-    pub fn begin_step(
-        &self,
-        index: usize,
-        has_stop_cmd: bool,
-        tracker: &mut Tracker,
-        out: &mut Outbox,
-    ) -> Option<Round> {
-        let mut round = Round::new(&self.schedule, index, out.now())?;
+    pub fn step(&self, index: usize, now: Duration) -> Option<Round> {
+        let mut round = Round::new(&self.schedule, index, now)?;
         round.falls_back_on_term = self.falls_back_on_term;
-        if has_stop_cmd {
-            round.has_stop_cmd = true;
-            // What runs below a script has been asked too.
-            round.traps_end = round.last_call;
-        }
-        tracker.targets_mut().note_step(index);
-        out.note_first_signal();
-        let holds = Holds::new(tracker.targets(), round, out.now(), self.signal_all);
-        send(round, holds.released(), SendReason::Step, tracker, out);
         Some(round)
     }
 
-    /// For a step whose `--stop-cmd` has failed. Its deadline stays.
-    pub fn send_after_all(
-        &self,
-        mut round: Round,
-        tracker: &mut Tracker,
-        out: &mut Outbox,
-    ) -> Round {
-        round.has_stop_cmd = false;
-        if round.countdown.if_it_ends().is_some() {
-            round.countdown.length = round.countdown.ends.saturating_sub(out.now());
-        }
-        let unsignalled = asked_in(round, tracker.targets(), |asked, _| !asked.is_sent);
-        send(round, unsignalled, SendReason::Step, tracker, out);
-        round
+    /// Returns the signals with which this step begins.
+    pub fn begin(&self, round: Round, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
+        tracker.targets.note_step(round.index);
+        out.note_first_signal();
+        let holds = Holds::new(&tracker.targets, round, out.now(), self.signal_all);
+        ask(round, holds.released(), SendReason::Step, tracker, out)
     }
 
-    /// Sends what is due in this step, and says whether the step is over.
-    pub fn poll(&self, round: Round, tracker: &mut Tracker, out: &mut Outbox) -> bool {
-        let holds = Holds::new(tracker.targets(), round, out.now(), self.signal_all);
-        let released = holds.released();
-        let called = match released.is_empty() {
-            true => holds.last_called(),
-            false => Vec::new(),
-        };
+    /// Returns the signals that have become due since this step began.
+    pub fn poll(&self, round: Round, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
+        let holds = Holds::new(&tracker.targets, round, out.now(), self.signal_all);
+        let (mut to, mut reason) = (holds.released(), SendReason::Later);
+        if to.is_empty() {
+            (to, reason) = (holds.last_called(), SendReason::LastCall);
+        }
         out.poll_deadline(holds.next_change());
-
-        resume_suspended(round, tracker.targets_mut(), out);
-        send(round, released, SendReason::Later, tracker, out);
-        send(round, called, SendReason::LastCall, tracker, out);
         if out.now() < round.last_call {
             // The last call is for the children that there are by then.
             tracker.look_by(round.last_call);
         }
-
-        let is_over = !out.awaits_reply() && out.poll_deadline(round.countdown.ends);
-        if is_over {
-            // A helper that ignores the signal often ends with its master, so one that was asked
-            // late is warned of only if it is still there.
-            let targets = tracker.targets();
-            let late = asked_in(round, targets, |asked, _| asked.reason != SendReason::Step);
-            warn_of_ignored(round.signal, &late, targets, out);
-        }
-        is_over
+        let mut due = vec![resume_suspended(round, &mut tracker.targets)];
+        due.extend(ask(round, to, reason, tracker, out));
+        due.retain(|delivery| !delivery.is_empty());
+        due
     }
 }
 
-fn send(
+/// For a step whose `--stop-cmd` has failed: the signals that the script has stood for.
+pub fn ask_after_all(round: Round, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
+    let unsignalled = asked_in(round, &tracker.targets, |asked, _| !asked.is_sent);
+    ask(round, unsignalled, SendReason::Step, tracker, out)
+}
+
+/// For the end of a step. A helper that ignores the signal often ends with its master, so one that
+/// was asked late is warned of only if it is still there.
+pub fn warn_of_latecomers(round: Round, targets: &Targets, out: &mut Outbox) {
+    let late = asked_in(round, targets, |asked, _| asked.reason != SendReason::Step);
+    warn_of_ignored(round.signal, &late, targets, out);
+}
+
+/// Notes that these targets are being asked, and returns the signals that it takes.
+fn ask(
     round: Round,
     to: Vec<TargetId>,
     reason: SendReason,
     tracker: &mut Tracker,
     out: &mut Outbox,
-) {
-    let targets = tracker.targets_mut();
-    let is_sent = round.is_sent()
-        || round.has_stop_cmd && round.signal != Signal::NONE && reason != SendReason::Step;
+) -> Vec<Delivery> {
+    let targets = &mut tracker.targets;
+    let begins_step = reason == SendReason::Step;
+    let is_sent = round.signal != Signal::NONE && !(round.has_stop_cmd && begins_step);
     let mut usual = Vec::new();
     let mut fallback = Vec::new();
     for &id in &to {
@@ -171,26 +160,35 @@ fn send(
         tracker.look_by(out.now() + pause);
     }
 
+    let countdown = round.countdown.if_it_ends();
+    let delivery = |signal, to| Delivery {
+        signal,
+        to,
+        reason,
+        countdown,
+    };
     if !is_sent {
-        if reason == SendReason::Step {
-            out.announce(Notice::OnlyWaiting(round.countdown.if_it_ends()));
+        if begins_step {
+            out.announce(Notice::OnlyWaiting(countdown));
         }
-        return;
+        return Vec::new();
     }
-    if reason == SendReason::Step && !to.is_empty() && usual.is_empty() && fallback.is_empty() {
-        let countdown = round.countdown.if_it_ends();
-        return out.announce(Notice::SentByOther(round.signal, countdown));
+    if begins_step && !to.is_empty() && usual.is_empty() && fallback.is_empty() {
+        out.announce(Notice::SentByOther(round.signal, countdown));
+        return Vec::new();
     }
+    let mut deliveries = Vec::new();
     if !usual.is_empty() || fallback.is_empty() {
-        out.send(round.signal, usual, reason);
+        deliveries.push(delivery(round.signal, usual));
     }
     if !fallback.is_empty() {
-        out.send(Signal::TERM, fallback, reason);
+        deliveries.push(delivery(Signal::TERM, fallback));
     }
+    deliveries
 }
 
 /// CONT lets a suspended target act on the signal that it got.
-fn resume_suspended(round: Round, targets: &mut Targets, out: &mut Outbox) {
+fn resume_suspended(round: Round, targets: &mut Targets) -> Delivery {
     let suspended = asked_in(round, targets, |asked, it| {
         it.handling.suspended && asked.is_sent && !asked.resumed
     });
@@ -199,7 +197,7 @@ fn resume_suspended(round: Round, targets: &mut Targets, out: &mut Outbox) {
             asked.resumed = true;
         }
     }
-    out.send(Signal::CONT, suspended, SendReason::Support);
+    Delivery::new(Signal::CONT, suspended, SendReason::Support)
 }
 
 /// Some of the targets in reach that have had this step's signal.
@@ -219,36 +217,40 @@ mod tests {
     use super::*;
     use crate::job::testing::*;
 
-    fn begin(signal_all: bool) -> (Ladder, Round, Tracker, Outbox) {
-        let ladder = Ladder::new("TERM/10s/KILL/1s".parse().unwrap(), signal_all);
-        let mut tracker = master_with(2);
-        let mut out = at(0);
-        let round = ladder.begin_step(0, false, &mut tracker, &mut out).unwrap();
-        (ladder, round, tracker, out)
+    fn first_step(signal_all: bool) -> (Ladder, Round, Tracker) {
+        let ladder = Ladder {
+            schedule: "TERM/10s/KILL/1s".parse().unwrap(),
+            signal_all,
+            ..Ladder::default()
+        };
+        let round = ladder.step(0, millis(0)).unwrap();
+        (ladder, round, master_with(2))
     }
 
     #[test]
     fn workers_are_asked_once_their_master_is_gone() {
-        let (ladder, round, mut tracker, mut out) = begin(false);
-        assert_eq!(signals(&mut out), [(Signal::TERM, vec![0])]);
-        assert!(!ladder.poll(round, &mut tracker, &mut out));
-        assert_eq!(signals(&mut out), []);
+        let (ladder, round, mut tracker) = first_step(false);
+        let out = &mut at(0);
+        assert_eq!(
+            signals(ladder.begin(round, &mut tracker, out)),
+            [(Signal::TERM, vec![0])]
+        );
+        assert_eq!(signals(ladder.poll(round, &mut tracker, out)), []);
 
-        tracker.note_exits(&[0], &mut out);
-        ladder.poll(round, &mut tracker, &mut out);
-        assert_eq!(signals(&mut out), [(Signal::TERM, vec![1, 2])]);
+        tracker.note_exits(vec![0], out);
+        assert_eq!(
+            signals(ladder.poll(round, &mut tracker, out)),
+            [(Signal::TERM, vec![1, 2])]
+        );
     }
 
     #[test]
     fn a_step_asks_each_target_once_and_ends_on_time() {
-        let (ladder, round, mut tracker, mut out) = begin(true);
-        assert_eq!(signals(&mut out), [(Signal::TERM, vec![0, 1, 2])]);
-        assert!(!ladder.poll(round, &mut tracker, &mut at(9999)));
-        assert!(ladder.poll(round, &mut tracker, &mut at(10_000)));
-        assert!(
-            ladder
-                .begin_step(1, false, &mut tracker, &mut out)
-                .is_none()
-        );
+        let (ladder, round, mut tracker) = first_step(true);
+        let first = ladder.begin(round, &mut tracker, &mut at(0));
+        assert_eq!(signals(first), [(Signal::TERM, vec![0, 1, 2])]);
+        assert_eq!(signals(ladder.poll(round, &mut tracker, &mut at(9999))), []);
+        assert_eq!(round.countdown.ends, millis(10_000));
+        assert!(ladder.step(1, millis(10_000)).is_none());
     }
 }

@@ -6,15 +6,10 @@
 
 use super::kills;
 use crate::{
-    job::{
-        outbox::Outbox,
-        protocol::{Asker, Effect, Notice},
-        stop::hooks::failure_of,
-        track::{Tracker, targets::Targets},
-    },
+    job::{outbox::Outbox, track::targets::Targets},
     model::{
-        Action, Call, ClientCommand, Code, Exit, Managed, Note, Outcome, Plan, Query, Signal, Task,
-        Written, duration,
+        Action, Call, ClientCommand, Code, Exit, Managed, Note, Outcome, Plan, Query, Signal,
+        Written, duration, failure_of,
     },
 };
 use std::{collections::VecDeque, io, sync::Arc, time::Duration};
@@ -29,7 +24,7 @@ const TIME_AFTER_A_TRAP: Duration = Duration::from_secs(10);
 const PAUSE_BETWEEN_QUESTIONS: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub struct Manager {
+pub struct ManagerCalls {
     /// `None` if gracestop sends the signals itself.
     action: Option<Action>,
     /// The user's own call.
@@ -41,39 +36,29 @@ pub struct Manager {
     calls: VecDeque<Call>,
     /// When the last call has ended, and how it has failed.
     end: Option<(Duration, Result<(), String>)>,
-    leftovers: Leftovers,
-    /// A restart has asked for a stop, and its start is still queued.
-    owes_a_start: bool,
+    /// Whether gracestop is to stop what the manager leaves.
+    stops_leftovers: bool,
+    /// A restart has asked for a stop, and this call waits in the queue.
+    queued_start: Option<Call>,
     /// When the manager was last seen to run a stop step of the service's.
     last_stop_step: Duration,
     last_question: Duration,
     next_question: Duration,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Leftovers {
-    #[default]
-    NotOurs,
-    Expected,
-    /// They are being stopped, and have perhaps been seen to listen still.
-    Found {
-        is_listening: Option<bool>,
-    },
-}
-
-impl Manager {
-    pub fn new(plan: &Plan, query: &Query) -> Manager {
+impl ManagerCalls {
+    pub fn new(plan: &Plan, query: &Query) -> ManagerCalls {
         let action = if plan.is_restart() {
             Action::Restart
         } else {
             Action::Stop
         };
         let first_step = plan.stopping().and_then(|it| it.schedule.steps.first());
-        Manager {
+        ManagerCalls {
             action: query.asks_manager.then_some(action),
             command: query.client_command().cloned(),
             timeout: first_step.map_or(Duration::ZERO, |step| step.wait),
-            ..Manager::default()
+            ..ManagerCalls::default()
         }
     }
 
@@ -83,7 +68,7 @@ impl Manager {
 
     /// `None` unless there is one to ask about.
     pub fn service(&self) -> Option<&Arc<Managed>> {
-        self.service.as_ref().filter(|_| self.action.is_some())
+        self.action.and(self.service.as_ref())
     }
 
     pub fn lacks_a_service(&self) -> bool {
@@ -95,7 +80,7 @@ impl Manager {
     }
 
     pub fn owes_a_start(&self) -> bool {
-        self.owes_a_start
+        self.queued_start.is_some()
     }
 
     pub fn runs_users_command(&self) -> bool {
@@ -114,7 +99,7 @@ impl Manager {
     /// Whether waiting for the targets is in vain.
     pub fn has_failed_to_stop(&self, targets: &Targets) -> bool {
         let are_mains_gone = targets.roots().all(|(_, main)| !main.is_live());
-        self.has_failed() && (self.leftovers == Leftovers::NotOurs || !are_mains_gone)
+        self.has_failed() && (!self.stops_leftovers || !are_mains_gone)
     }
 
     pub fn note_service(&mut self, service: Option<Arc<Managed>>) {
@@ -125,79 +110,63 @@ impl Manager {
         self.service = service;
     }
 
-    /// It does so only once.
-    pub fn ask(&mut self, targets: &Targets, out: &mut Outbox) {
-        let (Some(action), Some(service), None) = (self.action, &self.service, self.asked_at)
-        else {
-            return;
-        };
-        if may_leave_a_server(targets) && !service.entries.iter().any(|it| it.stops_all) {
-            self.leftovers = Leftovers::Expected;
-            self.owes_a_start = action == Action::Restart
-                && self.command.is_none()
-                && !service.entries.iter().any(|it| it.has_dependents);
-        }
-
+    /// Chooses the calls. Returns the start that is to be queued, if a restart begins with a stop.
+    pub fn begin(&mut self, targets: &Targets, now: Duration) -> Option<Call> {
+        let (action, service) = (self.action?, self.service.as_ref()?);
+        let stops_all = service.entries.iter().any(|it| it.stops_all);
+        self.stops_leftovers = may_leave_a_server(targets) && !stops_all;
+        let has_dependents = service.entries.iter().any(|it| it.has_dependents);
         let client = service.manager.client;
         self.calls = match &self.command {
             Some(command) => [command.call(&service.manager)].into(),
-            None if self.owes_a_start => {
-                let mut calls = service.calls(client.start);
-                out.emit(Effect::QueueClient(
-                    calls.pop().expect("a start has a call"),
-                ));
-                calls
-                    .into_iter()
-                    .chain(service.calls(client.stop))
-                    .collect()
-            }
             None if action == Action::Stop => service.calls(client.stop).into(),
+            None if self.stops_leftovers && !has_dependents => {
+                let mut calls = service.calls(client.start);
+                self.queued_start = calls.pop();
+                calls.extend(service.calls(client.stop));
+                calls.into()
+            }
             None => service.calls(client.restart).into(),
         };
-        self.asked_at = Some(out.now());
-        out.announce(Notice::AsksManager);
-        self.start_call(out);
+        self.asked_at = Some(now);
+        self.queued_start.clone()
     }
 
-    /// Lets the queued start go ahead, once the leftovers are gone.
-    pub fn start(&mut self, out: &mut Outbox) {
-        let service = self.service.as_ref().expect("it has been asked to stop");
-        self.calls = service
-            .calls(service.manager.client.start)
-            .pop()
-            .into_iter()
-            .collect();
-        self.owes_a_start = false;
+    /// The queued start is the call under way from now on.
+    pub fn begin_start(&mut self) {
+        self.calls = self.queued_start.take().into_iter().collect();
         self.end = None;
-        out.emit(Effect::StartAsker(Asker::Queued));
     }
 
-    fn start_call(&self, out: &mut Outbox) {
-        out.emit(Effect::StartAsker(Asker::Client(self.calls[0].clone())));
+    /// The call that is under way, or that is to be made next.
+    pub fn call(&self) -> Option<&Call> {
+        self.calls.front()
     }
 
     pub fn note_end(&mut self, exit: io::Result<Exit>, written: &Written, out: &mut Outbox) {
         let (Some(call), Some(service)) = (self.calls.pop_front(), &self.service) else {
             return;
         };
-        let failure = failure_of(exit);
-        if let Some(warning) = written.warning(service).filter(|_| failure.is_none()) {
-            let message = format!("{} says \"{warning}\"", call.program());
+        let program = call.program();
+        let result = match failure_of(exit) {
+            Some(failure) => Err(format!("{program} {failure}, and {written}")),
+            None => Ok(()),
+        };
+        if let (Ok(()), Some(warning)) = (&result, written.warning(service)) {
+            let message = format!("{program} says \"{warning}\"");
             out.warn(Note::new(Code::ManagerWarning, message));
         }
         if !self.calls.is_empty() {
-            return self.start_call(out);
+            return;
         }
-
-        let failure = failure.map(|failure| format!("{} {failure}, and {written}", call.program()));
-        if let Some(failure) = failure
-            .as_ref()
-            .filter(|_| written.is_about_rights(&service.names()))
-        {
-            out.journal
-                .abort(Note::new(Code::Manager, failure).means(Outcome::Denied));
+        match &result {
+            Err(failure) if written.is_about_rights(&service.names()) => {
+                let note = Note::new(Code::Manager, failure);
+                out.journal.abort(note.means(Outcome::Denied));
+            }
+            _ => {}
         }
-        self.end = Some((out.now(), failure.map_or(Ok(()), Err)));
+        self.end = Some((out.now(), result));
     }
 
     /// For a failure that no wait for readiness will tell of.
@@ -208,35 +177,24 @@ impl Manager {
         }
     }
 
-    /// Whether the time has come to stop the leftovers. It then asks whether they still listen.
-    pub fn poll_leftovers(&mut self, tracker: &Tracker, out: &mut Outbox) -> bool {
+    /// Whether the time has come to stop the leftovers.
+    pub fn poll_leftovers(&self, targets: &Targets, out: &mut Outbox) -> bool {
         // A client that also starts the new release returns too late to be waited for.
-        let only_stops = self.action == Some(Action::Stop) || self.owes_a_start;
-        if self.leftovers != Leftovers::Expected || only_stops && self.end.is_none() {
+        let only_stops = self.action == Some(Action::Stop) || self.owes_a_start();
+        if !self.stops_leftovers || only_stops && self.end.is_none() {
             return false;
         }
-        let last_exit = last_exit_of_mains(tracker.targets());
-        if !last_exit.is_some_and(|exit| out.poll_deadline(exit + TIME_TO_REACT)) {
-            return false;
-        }
-        self.leftovers = Leftovers::Found { is_listening: None };
-        if !tracker.listeners().is_empty() {
-            out.read(Task::AnyOpen(tracker.listeners().to_vec()));
-        }
-        true
-    }
-
-    pub fn note_listening(&mut self, is_listening: bool) {
-        let is_listening = Some(is_listening);
-        self.leftovers = Leftovers::Found { is_listening };
+        last_exit_of_mains(targets).is_some_and(|exit| out.poll_deadline(exit + TIME_TO_REACT))
     }
 
     /// How much of this `time` the leftovers get before gracestop's signal. If they have had one, a
-    /// second could cut their work short.
-    pub fn pause_for_leftovers(&self, targets: &Targets, time: Duration) -> Duration {
-        let Leftovers::Found { is_listening } = self.leftovers else {
-            return Duration::ZERO;
-        };
+    /// second could cut their work short. `is_listening` is `None` if the service never listened.
+    pub fn pause_for_leftovers(
+        &self,
+        targets: &Targets,
+        is_listening: Option<bool>,
+        time: Duration,
+    ) -> Duration {
         let mut entries = self.service.iter().flat_map(|it| &it.entries);
         let has_a_trap = targets
             .roots()
@@ -259,7 +217,7 @@ impl Manager {
         };
         let last_exit = last_exit_of_mains(targets);
         let is_still_at_work = match last_exit {
-            Some(_) => self.leftovers != Leftovers::NotOurs,
+            Some(_) => self.stops_leftovers,
             None => self.returns_early(),
         };
         let since = last_exit.unwrap_or_default().max(*ended);
@@ -275,13 +233,13 @@ impl Manager {
     /// For a stop whose targets are gone: whether the client is over too.
     pub fn poll_end(&self, out: &mut Outbox) -> bool {
         let (Some(asked_at), Some(call)) = (self.asked_at, self.calls.front()) else {
-            if !self.owes_a_start {
+            if !self.owes_a_start() {
                 self.abort_if_failed(out);
             }
             return true;
         };
         let is_late = out.poll_deadline(asked_at.saturating_add(self.timeout));
-        if is_late && !self.owes_a_start {
+        if is_late && !self.owes_a_start() {
             let message = format!(
                 "{} has not finished after {}, so the service may come back",
                 call.program(),
@@ -293,17 +251,19 @@ impl Manager {
         is_late
     }
 
-    /// The manager's limit begins anew after such a step, which matters for `infer_kills`.
-    pub fn watch_stop_step(&mut self, out: &mut Outbox) {
-        let mut entries = self.service.iter().flat_map(|it| &it.entries);
-        let Some(asked_at) = self.asked_at.filter(|_| entries.any(|it| it.has_stop_step)) else {
-            return;
+    /// Whether to ask now if the manager runs a stop step. Its limit begins anew after one, which
+    /// matters for `infer_kills`.
+    pub fn poll_question(&mut self, out: &mut Outbox) -> bool {
+        let Some(asked_at) = self.asked_at else {
+            return false;
         };
-        if out.poll_deadline(self.next_question.max(asked_at + PAUSE_BETWEEN_QUESTIONS)) {
+        let mut entries = self.service.iter().flat_map(|it| &it.entries);
+        let due = self.next_question.max(asked_at + PAUSE_BETWEEN_QUESTIONS);
+        let is_due = entries.any(|it| it.has_stop_step) && out.poll_deadline(due);
+        if is_due {
             self.last_question = out.now();
-            self.next_question = duration::FOREVER;
-            out.read(Task::StopStep);
         }
+        is_due
     }
 
     pub fn note_stop_step(&mut self, is_running: bool, out: &Outbox) {

@@ -1,7 +1,7 @@
 //! The times of one graceful step.
 
 use crate::{
-    job::protocol::Countdown,
+    job::notice::Countdown,
     model::{Schedule, Signal, SignalHandling, duration::FOREVER},
 };
 use std::time::Duration;
@@ -56,9 +56,24 @@ impl Round {
         })
     }
 
-    /// Whether the step has begun with a signal.
-    pub fn is_sent(&self) -> bool {
-        self.signal != Signal::NONE && !self.has_stop_cmd
+    /// `--stop-cmd` takes the place of the signal. What runs below a script has then been asked too.
+    pub fn leave_to_stop_cmd(&mut self) {
+        self.has_stop_cmd = true;
+        self.traps_end = self.last_call;
+    }
+
+    /// The signal goes out after all, and the deadline stays.
+    pub fn take_back_from_stop_cmd(&mut self, now: Duration) {
+        self.has_stop_cmd = false;
+        if self.countdown.if_it_ends().is_some() {
+            self.countdown.length = self.countdown.ends.saturating_sub(now);
+        }
+    }
+
+    /// `None` if the step has begun with no signal.
+    pub fn sent_signal(&self) -> Option<Signal> {
+        let is_sent = self.signal != Signal::NONE && !self.has_stop_cmd;
+        is_sent.then_some(self.signal)
     }
 
     pub fn signal_for(&self, handling: SignalHandling) -> Signal {

@@ -4,13 +4,10 @@ mod looks;
 pub mod targets;
 mod unknowns;
 
-use super::{
-    outbox::Outbox,
-    protocol::{Effect, Notice},
-};
+use super::{notice::Notice, outbox::Outbox};
 use crate::model::{
-    Diagnosis, Exit, Explanation, FinalLook, Found, Look, LookKind, Outcome, Plan, ProcessKind,
-    Query, Selection, Socket, Spared, TargetId, Task, Unknown,
+    Code, FinalLook, Found, Look, Note, Outcome, Plan, Problem, ProcessKind, Query, Selection,
+    Socket, Spared, TargetId, Unknown,
 };
 use looks::Looks;
 use std::time::Duration;
@@ -25,14 +22,12 @@ pub struct Tracker {
     sends_signals: bool,
     follows_children: bool,
 
-    targets: Targets,
-    spared: Vec<Spared>,
+    pub targets: Targets,
+    pub spared: Vec<Spared>,
     /// Where the targets listened when they were selected.
-    listeners: Vec<Socket>,
-    unknowns: Unknowns,
+    pub listeners: Vec<Socket>,
+    pub unknowns: Unknowns,
     looks: Looks,
-    /// A target has exited since the statuses were last read.
-    lacks_a_status: bool,
     is_closed: bool,
 }
 
@@ -46,33 +41,23 @@ impl Tracker {
         }
     }
 
-    pub fn targets(&self) -> &Targets {
-        &self.targets
-    }
-
-    pub(super) fn targets_mut(&mut self) -> &mut Targets {
-        &mut self.targets
-    }
-
-    pub fn spared(&self) -> &[Spared] {
-        &self.spared
-    }
-
-    pub fn listeners(&self) -> &[Socket] {
-        &self.listeners
-    }
-
-    pub fn unknowns(&self) -> &Unknowns {
-        &self.unknowns
+    /// What keeps the targets from being stopped as a whole.
+    pub fn obstacles(&self) -> Vec<Problem> {
+        let mut obstacles = Vec::new();
+        for (_, target) in self.targets.live().filter(|(_, it)| it.denied) {
+            let message = format!("{} may not be signalled", target.process);
+            obstacles.push(Note::new(Code::Denied, message).means(Outcome::Denied));
+        }
+        obstacles.extend(self.unknowns.iter().map(|it| it.problem.clone()));
+        obstacles
     }
 
     pub fn last_look_began(&self) -> Duration {
         self.looks.last_began
     }
 
-    /// Whether the look that was wanted has been taken, and no other read is under way.
-    pub fn is_current(&self, out: &Outbox) -> bool {
-        out.is_idle() && !self.looks.is_wanted
+    pub fn wants_look(&self) -> bool {
+        self.looks.is_wanted
     }
 
     /// Only a look that begins from now on will do.
@@ -86,48 +71,41 @@ impl Tracker {
         self.looks.bring_forward(time);
     }
 
-    pub fn look_if_due(&mut self, kind: LookKind, out: &mut Outbox) {
-        if self.looks.begin_if_due(out) {
-            self.read_statuses(out);
-            out.read(Task::Look(kind));
-        }
+    pub fn begin_look_if_due(&mut self, out: &mut Outbox) -> bool {
+        self.looks.begin_if_due(out)
     }
 
-    pub fn read_statuses(&mut self, out: &mut Outbox) {
-        if std::mem::take(&mut self.lacks_a_status) {
-            out.read(Task::Statuses);
-        }
-    }
-
-    pub fn diagnose(&self, budget: Duration, out: &mut Outbox) {
-        let live = self.targets.live();
-        let signals = live.filter_map(|(id, it)| Some((id, it.last_graceful_signal()?)));
-        let signals = signals.collect();
-        out.read(Task::Diagnose { signals, budget });
-    }
-
-    /// For when no target is left that can be signalled: whether that is final. The last of them
-    /// may have left a child behind, and one that cannot be signalled may be about to follow.
+    /// For when no target is left that can be signalled, and no read is under way: whether that is
+    /// final. The last target may have left a child behind, and one that cannot be signalled may be
+    /// about to follow.
     pub fn poll_last_exit(&mut self, out: &mut Outbox) -> bool {
         if self.looks.has_missed_an_exit {
             self.want_look();
         }
-        let last_exit = self.targets.last_exit_in_reach();
-        let last_exit = last_exit.filter(|_| self.targets.any_live());
-        self.is_current(out) && last_exit.is_none_or(|exit| out.poll_deadline(exit + FOLLOW_WAIT))
+        if self.wants_look() {
+            return false;
+        }
+        match self.targets.last_exit_in_reach() {
+            Some(exit) if self.targets.any_live() => out.poll_deadline(exit + FOLLOW_WAIT),
+            _ => true,
+        }
     }
 
-    /// An exit after this does not count, since it may have left a child that no look will show.
+    /// Each target's fate is decided. An exit after this does not count, since it may have left a
+    /// child that no look will show.
     pub fn close(&mut self) {
         self.is_closed = true;
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
     /// For a restart that goes back: the new release is to be stopped, and the old one left alone.
-    pub fn turn_to_release(&mut self, out: &mut Outbox) {
+    pub fn turn_to_release(&mut self) {
         self.targets.keep_all();
         self.unknowns = Unknowns::default();
         self.follows_children = true;
-        out.read(Task::SelectRelease);
     }
 
     pub fn note_selection(&mut self, selection: Selection, out: &mut Outbox) {
@@ -145,13 +123,13 @@ impl Tracker {
         }
     }
 
+    /// The exits that the look has seen are left to `note_exits`.
     pub fn note_look(&mut self, look: Look, out: &mut Outbox) {
         self.unknowns.clear_up_by_look(&look);
         for (id, handling) in look.handling {
             self.targets[id].handling = handling;
         }
         self.note_found(look.found, look.unknowns, out);
-        self.note_exits(&look.gone, out);
     }
 
     fn note_found(&mut self, found: Vec<Found>, unknowns: Vec<Unknown>, out: &mut Outbox) {
@@ -172,46 +150,24 @@ impl Tracker {
         }
     }
 
-    pub fn note_exits(&mut self, ids: &[TargetId], out: &mut Outbox) {
+    /// Returns those of the exits that are news, and that still count.
+    pub fn note_exits(&mut self, mut ids: Vec<TargetId>, out: &mut Outbox) -> Vec<TargetId> {
         if ids.is_empty() || self.is_closed {
-            return;
+            return Vec::new();
         }
-        for &id in ids {
-            if !self.targets.note_exit(id, out.now()) {
-                continue;
-            }
+        ids.retain(|&id| self.targets.note_exit(id, out.now()));
+        for &id in &ids {
             out.notify(Notice::Gone(id));
-            out.emit(Effect::Release(id));
-            self.lacks_a_status = true;
             if !self.targets[id].denied || !self.targets.any_live() {
                 self.looks.has_missed_an_exit = true;
             }
         }
-
         // Unlike `su`, `screen` may stay when its work has ended, and can then be asked.
         let mut kinds = self.targets.in_reach().map(|(_, it)| it.handling.kind);
         if kinds.any(|kind| kind == ProcessKind::Screen) {
             self.looks.bring_forward(out.now());
         }
-    }
-
-    pub fn note_statuses(&mut self, statuses: Vec<(TargetId, Option<Exit>)>) {
-        for (id, exit) in statuses {
-            self.targets[id].exit = exit;
-        }
-    }
-
-    pub fn note_diagnoses(&mut self, diagnoses: Vec<(TargetId, Option<Diagnosis>)>) {
-        for (id, diagnosis) in diagnoses {
-            self.targets[id].diagnosis = diagnosis.or(self.targets[id].diagnosis.take());
-        }
-    }
-
-    pub fn note_explanations(&mut self, all: Vec<(TargetId, (Explanation, Option<Diagnosis>))>) {
-        for (id, (explanation, diagnosis)) in all {
-            self.targets[id].diagnosis = diagnosis;
-            self.targets[id].explanation = Some(explanation);
-        }
+        ids
     }
 }
 
@@ -224,11 +180,19 @@ mod tests {
     #[test]
     fn the_last_exit_is_final_only_after_one_more_look() {
         let mut tracker = master_with(0);
-        tracker.note_exits(&[0], &mut at(0));
+        tracker.note_exits(vec![0], &mut at(0));
         assert!(!tracker.poll_last_exit(&mut at(0)));
-        tracker.look_if_due(LookKind::Plain, &mut at(0));
+        tracker.begin_look_if_due(&mut at(0));
         tracker.note_look(Look::default(), &mut at(0));
         assert!(tracker.poll_last_exit(&mut at(0)));
+    }
+
+    #[test]
+    fn a_target_that_may_not_be_signalled_is_an_obstacle() {
+        let mut tracker = master_with(1);
+        assert!(tracker.obstacles().is_empty());
+        tracker.targets[1].denied = true;
+        assert_eq!(tracker.obstacles()[0].outcome, Outcome::Denied);
     }
 
     #[test]
@@ -236,7 +200,7 @@ mod tests {
         let mut tracker = master_with(0);
         let mut look = |unknowns, decided: &[usize]| {
             let decided = decided.iter().map(|&number| pid(number)).collect();
-            tracker.look_if_due(LookKind::Plain, &mut at(0));
+            tracker.begin_look_if_due(&mut at(0));
             tracker.note_look(
                 Look {
                     unknowns,
@@ -245,10 +209,7 @@ mod tests {
                 },
                 &mut at(0),
             );
-            (
-                tracker.is_current(&at(0)),
-                tracker.unknowns().iter().count(),
-            )
+            (!tracker.wants_look(), tracker.unknowns.iter().count())
         };
         let unread = || vec![Unknown::process(pid(7), &Fault::Stalled("its state"))];
         assert_eq!(look(unread(), &[]), (false, 1));

@@ -1,8 +1,7 @@
 //! The one table of targets.
 
-use crate::{
-    job::protocol::SendReason,
-    model::{Diagnosis, Exit, Explanation, Found, Pid, Process, Signal, SignalHandling, TargetId},
+use crate::model::{
+    Diagnosis, Exit, Explanation, Found, Pid, Process, Signal, SignalHandling, TargetId,
 };
 use std::{
     collections::BTreeSet,
@@ -55,6 +54,18 @@ pub struct Asked {
     pub handling: SignalHandling,
     /// CONT has followed.
     pub resumed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendReason {
+    /// A step begins, or KILL's turn has come.
+    Step,
+    /// The targets are no longer held, or are new.
+    Later,
+    LastCall,
+    ThreadDump,
+    /// STOP and CONT only serve the other signals.
+    Support,
 }
 
 impl Target {
@@ -162,13 +173,19 @@ impl Targets {
             .filter(move |root| root.is_kept == has_turned)
     }
 
+    /// The live targets, or those of the old release once a restart has turned against the new one.
+    pub fn old_pids(&self) -> Vec<Pid> {
+        let has_turned = self.all.first().is_some_and(|first| first.is_kept);
+        let old = self
+            .all
+            .iter()
+            .filter(|it| it.is_kept == has_turned && it.is_live());
+        old.map(|target| target.process.pid).collect()
+    }
+
     /// Whether one has had a signal, or is gone.
     pub fn any_touched(&self) -> bool {
         self.all.iter().any(Target::is_touched)
-    }
-
-    pub fn any_signalled(&self) -> bool {
-        self.all.iter().any(|target| !target.signals.is_empty())
     }
 
     pub fn any_live(&self) -> bool {

@@ -289,8 +289,10 @@ impl Overlapping for Fake {
 }
 
 impl Launcher for Fake {
-    fn claim(&mut self, _: &Claim, _: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
-        Ok(())
+    fn claim(&mut self, claim: &Claim, _: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
+        let mut machine = self.machine();
+        machine.claims.push(claim.identities.clone());
+        machine.rival.map_or(Ok(()), Err)
     }
 
     fn rehearse(&mut self, _: &Launch) -> Result<Surroundings, Note> {

@@ -2,7 +2,8 @@
 
 use super::{clients::Network, manager::Manager};
 use crate::model::{
-    Callee, Exit, Fault, Inode, Layout, Mark, Pid, Side, Signal, TargetId, duration::FOREVER,
+    Callee, Exit, Fault, Identity, Inode, Layout, Mark, Pid, Side, Signal, TargetId,
+    duration::FOREVER,
 };
 use std::{
     collections::{HashMap, VecDeque},
@@ -183,6 +184,9 @@ pub struct Machine {
 
     pub sent: Vec<Sent>,
     pub pidfile: Option<Pid>,
+    /// What a restart has claimed each time, and another restart that has the service.
+    pub claims: Vec<Vec<Identity>>,
+    pub rival: Option<Pid>,
     pub network: Network,
     /// Once a release has been traced.
     pub traced_until: Option<Duration>,
@@ -220,6 +224,8 @@ impl Machine {
             release: Vec::new(),
             sent: Vec::new(),
             pidfile: None,
+            claims: Vec::new(),
+            rival: None,
             network: Network::default(),
             traced_until: None,
             reads: 0,

@@ -26,6 +26,9 @@ impl Fake {
     }
 
     pub fn machine(&self) -> MutexGuard<'_, Machine> {
-        self.0.lock().unwrap()
+        // A guard still acts while a failed assertion unwinds.
+        self.0
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
     }
 }

@@ -127,7 +127,7 @@ impl Clients {
         sockets
     }
 
-    /// Those that can be given a last answer, as `Request::GiveLastAnswers` takes them. While new
+    /// Those that can be given a last answer, as `Firewall::give_last_answers` takes them. While new
     /// connections still come, a client that is told to close makes another, so that is done once.
     pub fn for_last_answers(&self, is_gated: bool) -> BTreeMap<Flow, bool> {
         let mut flows = BTreeMap::new();

@@ -1,7 +1,7 @@
 //! Asking for last answers, and keeping track of what has come of them.
 
 use crate::{
-    job::{outbox::Outbox, protocol::Request},
+    job::outbox::Outbox,
     model::{Code, Flow, NoLastAnswers, Note, Sighting},
 };
 use std::{
@@ -24,8 +24,6 @@ pub struct LastAnswers {
     stranded: HashMap<Flow, usize>,
     /// The connections on which a request has come after the server's close.
     crossed: HashSet<Flow>,
-    /// When they end, once the targets are gone.
-    ends: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -41,44 +39,36 @@ enum State {
 }
 
 impl LastAnswers {
-    /// See `Request::GiveLastAnswers`.
-    pub fn give(&mut self, flows: BTreeMap<Flow, bool>, out: &mut Outbox) {
-        match self.state {
-            State::Unused if flows.is_empty() => {}
-            State::Unused | State::Giving => {
-                self.state = State::Giving;
-                self.flows = flows.keys().copied().collect();
-                out.ask(Request::GiveLastAnswers(flows));
-            }
-            State::Ended | State::Unavailable { .. } => {}
+    /// Whether they are to be given on these connections.
+    pub fn begin_giving(&mut self, flows: &BTreeMap<Flow, bool>) -> bool {
+        if matches!(self.state, State::Unused) && !flows.is_empty() {
+            self.state = State::Giving;
         }
+        if self.is_giving() {
+            self.flows = flows.keys().copied().collect();
+        }
+        self.is_giving()
     }
 
     pub fn is_giving(&self) -> bool {
         matches!(self.state, State::Giving)
     }
 
-    /// Asks for the latest sightings, and changes nothing.
-    pub fn catch_up(&mut self, out: &mut Outbox) {
-        self.give(self.flows.iter().map(|&flow| (flow, false)).collect(), out);
+    /// To give them on these again changes nothing, and brings the latest sightings.
+    pub fn same_flows(&self) -> BTreeMap<Flow, bool> {
+        self.flows.iter().map(|&flow| (flow, false)).collect()
     }
 
-    /// For when the targets are gone. Whether they have ended, with all their sightings.
-    pub fn poll_end(&mut self, out: &mut Outbox) -> bool {
-        let State::Giving = self.state else {
-            return true;
-        };
-        let ends = *self.ends.get_or_insert(out.now() + TIME_TO_CROSS);
-        if self.flows.is_empty() || out.poll_deadline(ends) {
-            self.end(out);
+    /// How long they go on once the targets are gone, to see the requests that have crossed a close.
+    pub fn time_to_linger(&self) -> Duration {
+        if self.is_giving() && !self.flows.is_empty() {
+            TIME_TO_CROSS
+        } else {
+            Duration::ZERO
         }
-        false
     }
 
-    pub fn end(&mut self, out: &mut Outbox) {
-        if let State::Giving = self.state {
-            out.ask(Request::EndLastAnswers);
-        }
+    pub fn note_end(&mut self) {
         if self.obstacle().is_none() {
             self.state = State::Ended;
         }

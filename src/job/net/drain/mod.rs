@@ -13,16 +13,16 @@ mod readings;
 mod timeout;
 
 use crate::{
-    job::{
-        outbox::Outbox,
-        protocol::{Effect, Notice},
-    },
-    model::{Code, Fact, Flow, Load, NoLastAnswers, Note, Port, Sighting, Stop, duration},
+    job::{notice::Notice, outbox::Outbox},
+    model::{Code, Fact, Flow, Inode, Load, Note, Sighting, Stop, duration},
 };
 use clients::{Client, Clients};
 use last_answers::LastAnswers;
 use readings::Readings;
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 /// A host that has just had a last answer is in business, and may take another connection of its pool
 /// at any moment, however long that has been idle. So those are waited for this many idle times more.
@@ -64,16 +64,6 @@ impl Drain {
             idle: stop.map_or(Duration::ZERO, |stop| stop.drain_idle),
             ..Drain::default()
         }
-    }
-
-    /// The same for other targets.
-    pub fn start_over(&mut self, out: &mut Outbox) {
-        self.last_answers.end(out);
-        *self = Drain {
-            limit: self.limit,
-            idle: self.idle,
-            ..Drain::default()
-        };
     }
 
     /// `None` if the user wants no drain.
@@ -220,36 +210,37 @@ impl Drain {
         self.clients.handshakes() + load.backlogs + load.on_unix_sockets
     }
 
-    /// `shared` are the targets' ports that another process serves too.
-    pub fn read_if_due(&mut self, shared: Vec<Port>, out: &mut Outbox) {
-        if self.limit.is_some() {
-            self.readings.take_if_due(shared, out);
-        }
+    pub fn begin_reading_if_due(&mut self, out: &mut Outbox) -> bool {
+        self.limit.is_some() && self.readings.begin_if_due(out)
     }
 
+    /// Returns the connections that are to get a last answer, unless the reading has failed.
     /// `is_gated` says that no new connection reaches the targets.
-    pub fn note_load(&mut self, load: Fact<Load>, is_gated: bool, out: &mut Outbox) {
+    pub fn note_load(
+        &mut self,
+        load: Fact<Load>,
+        is_gated: bool,
+        out: &mut Outbox,
+    ) -> Option<BTreeMap<Flow, bool>> {
         self.readings.note_end(out);
+        let mut flows = None;
         if let Ok(load) = &load {
             self.clients.note(load, self.idle, out.now());
-            self.last_answers
-                .give(self.clients.for_last_answers(is_gated), out);
+            flows = Some(self.clients.for_last_answers(is_gated));
         }
         if self.readings.are_awaited && self.clients.iter().any(|it| it.is_kept) {
             self.last_answers.warn_if_unavailable(out);
         }
         self.load = Some(load);
+        flows
     }
 
+    /// Returns the sockets on which gracestop is to hang up.
     pub fn note_sightings(
         &mut self,
-        result: Result<Vec<(Flow, Sighting)>, NoLastAnswers>,
+        sightings: Vec<(Flow, Sighting)>,
         out: &mut Outbox,
-    ) {
-        let sightings = match result {
-            Ok(sightings) => sightings,
-            Err(failure) => return self.last_answers.note_failure(failure, out),
-        };
+    ) -> HashSet<Inode> {
         let told = sightings.iter().filter(|it| it.1 == Sighting::Told).count();
         if told > 0 {
             self.readings.hurry(out.now());
@@ -260,10 +251,7 @@ impl Drain {
             self.clients.note_sighting(flow, sighting);
             self.last_answers.note_sighting(flow, sighting, out.now());
         }
-        let sockets = self.clients.take_those_to_hang_up();
-        if !sockets.is_empty() {
-            out.emit(Effect::HangUp(sockets));
-        }
+        self.clients.take_those_to_hang_up()
     }
 }
 

@@ -1,9 +1,6 @@
 //! When a drain reads the targets' connections.
 
-use crate::{
-    job::outbox::Outbox,
-    model::{Port, Task},
-};
+use crate::job::outbox::Outbox;
 use std::time::Duration;
 
 const PAUSE: Duration = Duration::from_millis(20);
@@ -36,11 +33,12 @@ impl Readings {
         self.hurry_until = now + BUSIEST_TIME;
     }
 
-    pub fn take_if_due(&mut self, shared: Vec<Port>, out: &mut Outbox) {
-        if out.poll_deadline(self.next_at) {
+    pub fn begin_if_due(&mut self, out: &mut Outbox) -> bool {
+        let is_due = out.poll_deadline(self.next_at);
+        if is_due {
             self.latest_began = out.now();
-            out.read(Task::Load { shared });
         }
+        is_due
     }
 
     pub fn note_end(&mut self, out: &Outbox) {

@@ -1,7 +1,7 @@
 use super::*;
 use crate::{
-    job::{protocol::Request, testing::*},
-    model::{Awaiting, Connection, Counts, Phase, Socket, duration::FOREVER},
+    job::testing::*,
+    model::{Awaiting, Connection, Counts, NoLastAnswers, Phase, Socket, duration::FOREVER},
 };
 
 /// A drain of 10 s. A reading is taken every 20 ms.
@@ -86,7 +86,7 @@ impl Trial {
     fn sight(&mut self, index: usize, sighting: Sighting) {
         let flow = self.load.connections[index].0.flow();
         self.drain
-            .note_sightings(Ok(vec![(flow, sighting)]), &mut at(self.now));
+            .note_sightings(vec![(flow, sighting)], &mut at(self.now));
     }
 
     /// Takes readings until `is_over`, and returns that time. `talk` acts before each.
@@ -99,17 +99,17 @@ impl Trial {
         loop {
             talk(self);
             let mut out = at(self.now);
-            self.drain
-                .note_load(Ok(self.load.clone()), is_gated, &mut out);
-            let is_over = is_over(&mut self.drain, &mut out);
-            for request in requests(&mut out) {
-                if let Request::GiveLastAnswers(flows) = request {
-                    self.diverted = flows
-                        .iter()
-                        .map(|(flow, &is_next)| (flow.client.port(), is_next))
-                        .collect();
-                }
+            let flows = self
+                .drain
+                .note_load(Ok(self.load.clone()), is_gated, &mut out)
+                .unwrap();
+            if self.drain.last_answers.begin_giving(&flows) {
+                let flows = flows.iter();
+                self.diverted = flows
+                    .map(|(flow, &is_next)| (flow.client.port(), is_next))
+                    .collect();
             }
+            let is_over = is_over(&mut self.drain, &mut out);
             self.warnings.extend_from_slice(out.journal.warnings());
             if is_over {
                 return self.now;
@@ -212,7 +212,7 @@ fn a_missing_right_is_told_only_once_a_kept_connection_needs_it() {
         trial.connect();
         trial.ask(0);
         let failure = NoLastAnswers::NoFirewall("it needs a right".into());
-        trial.drain.note_sightings(Err(failure), &mut at(0));
+        trial.drain.last_answers.note_failure(failure, &mut at(0));
         trial.run(|it| {
             if is_kept {
                 it.chat(0)
@@ -384,7 +384,5 @@ fn one_reading_that_stalls_does_not_leave_the_rest_of_the_drain_without_any() {
     drain.note_load(Ok(Load::default()), true, &mut at(0));
     drain.note_load(Ok(Load::default()), true, &mut at(4000));
 
-    let mut out = at(6000);
-    drain.read_if_due(Vec::new(), &mut out);
-    assert!(!out.is_idle());
+    assert!(drain.begin_reading_if_due(&mut at(6000)));
 }

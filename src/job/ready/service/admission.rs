@@ -1,14 +1,16 @@
 //! When the clients that are kept from a new release may come to it, and how its checks reach it until then.
 
 use super::Service;
-use crate::{
-    job::ready::checks::{Clients, Round},
-    model::{Passage, Side, Socket},
-};
-use std::{
-    collections::{BTreeSet, HashSet},
-    time::Duration,
-};
+use crate::model::{Passage, Side, Socket};
+use std::collections::{BTreeSet, HashSet};
+
+/// Where the clients are while the new release is checked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Admission {
+    Admitted,
+    BehindTheGate,
+    WithOldRelease,
+}
 
 impl Service {
     pub fn is_guarded(&self) -> bool {
@@ -31,33 +33,24 @@ impl Service {
 
     /// Whether a round of checks would mean something now.
     pub fn can_be_checked(&self) -> bool {
-        if self.clients() != Clients::Admitted && self.can_serve() {
+        if self.admission() != Admission::Admitted && self.can_serve() {
             return true;
         }
         self.has_its_ports() && self.unfinished_start().is_none()
     }
 
-    pub fn round(&self, timeout: Duration) -> Round {
-        Round {
-            roots: self.roots(),
-            passage: self.passage(),
-            clients: self.clients(),
-            timeout,
-        }
-    }
-
-    fn clients(&self) -> Clients {
+    pub fn admission(&self) -> Admission {
         if self.is_admitted || !self.is_guarded() {
-            Clients::Admitted
+            Admission::Admitted
         } else if self.is_beside_the_old() {
-            Clients::WithOldRelease
+            Admission::WithOldRelease
         } else {
-            Clients::Held
+            Admission::BehindTheGate
         }
     }
 
     /// With no guard it only shows what a command connects to, which a port check makes needless.
-    fn passage(&self) -> Option<Passage> {
+    pub fn passage(&self) -> Option<Passage> {
         let release = self.release.as_ref()?;
         let own = Vec::from_iter(self.own_listeners());
         let places = if self.is_guarded() {
@@ -78,7 +71,7 @@ impl Service {
 
     /// Under a hold, a port that the user has not named keeps only its own clients waiting.
     fn can_serve(&self) -> bool {
-        let has_the_given_ports = self.clients() == Clients::Held
+        let has_the_given_ports = self.admission() == Admission::BehindTheGate
             && !self.serving_listeners().is_empty()
             && self.lack(self.given_ports).is_none();
         has_the_given_ports || self.has_its_ports()

@@ -2,6 +2,8 @@
 
 mod admission;
 
+pub use admission::Admission;
+
 use super::{accepting::Accepting, guard::Guard, mains::Mains};
 use crate::{
     job::outbox::Outbox,
@@ -57,7 +59,7 @@ pub struct Service {
     look: Option<ServiceLook>,
     /// Those on the ports that matter, whoever holds them.
     listeners: Option<Vec<Socket>>,
-    pub(super) accepting: Accepting,
+    pub accepting: Accepting,
     /// Whether the checks have held, so that clients may come to each listener that accepts.
     is_admitted: bool,
     /// Its topmost process, as last seen.
@@ -153,8 +155,8 @@ impl Service {
             .collect()
     }
 
-    pub fn head(&self) -> Option<&Process> {
-        self.head.as_deref()
+    pub fn head(&self) -> Option<&Arc<Process>> {
+        self.head.as_ref()
     }
 
     /// Its live processes, as last seen.

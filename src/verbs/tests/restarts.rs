@@ -126,7 +126,7 @@ proptest! {
     }
 }
 
-/// Its way leads through every state in which a restart can wait.
+/// Its way leads through every kind of wait that a restart has.
 pub fn longest_restart(has_checks: bool) -> Scenario {
     let java = FakeProcess {
         reaction: Reaction::Stays,
@@ -163,9 +163,9 @@ pub fn longest_restart(has_checks: bool) -> Scenario {
 }
 
 #[test]
-fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_from_the_hook_on() {
+fn an_interruption_in_any_wait_ends_it_at_once_but_for_hup_from_the_hook_on() {
     let scenario = longest_restart(true);
-    let mut states = BTreeSet::new();
+    let mut waits = BTreeSet::new();
     for signal in [Signal::INT, Signal::HUP] {
         for moment in 0..check_with(&scenario, None).log.sleeps {
             let mut sleeps = 0..;
@@ -174,13 +174,8 @@ fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_from_the_hook_on() {
                 if sleeps.next() == Some(moment) {
                     machine.own_signals.push_back((machine.now, signal));
                     let has_hook = machine.processes.iter().any(|it| it.line == "sh -c hook");
-                    then = Some((
-                        machine.now,
-                        machine.sent.len(),
-                        job.restart.started(),
-                        has_hook,
-                    ));
-                    states.insert(job.state());
+                    then = Some((machine.now, machine.sent.len(), job.release.head, has_hook));
+                    waits.insert(describe_wait(job));
                 }
             };
             let Scenario {
@@ -198,14 +193,15 @@ fn an_interruption_in_any_state_ends_it_at_once_but_for_hup_from_the_hook_on() {
                 assert_eq!(ended.verdict.exit, Exit::Signal(signal));
                 assert!(ended.machine.now < at + millis(10));
                 assert_eq!(ended.machine.sent.len(), sent);
-                assert_eq!(ended.job.restart.started(), started);
+                assert_eq!(ended.job.release.head, started);
             }
         }
     }
-    let expected = "Searching Rehearsing Looking Hook Gating Draining Asking Dumping Fencing Killed \
-                    Settling FinalLook Probing Checking Confirming Steadying";
+    let expected = "Read/searching Read/selected Look/planned Hook/planned Read/planned Drain/planned \
+                    Step/planned Dump/planned Fence/planned Exits/planned Settling/gone Read/gone \
+                    Readiness/gone Readiness/checking Readiness/soaking";
     for name in expected.split_whitespace() {
-        assert!(states.iter().any(|state| state.contains(name)), "{name}");
+        assert!(waits.contains(name), "{name} is not among {waits:?}");
     }
 }
 
@@ -214,7 +210,7 @@ fn a_port_that_opens_is_seen_within_milliseconds() {
     let mut scenario = longest_restart(false);
     scenario.machine.latency = Duration::ZERO;
     let ended = check_with(&scenario, None);
-    let ready_after = *ended.job.ready.end().unwrap().as_ref().unwrap();
+    let ready_after = ended.job.ready.end.unwrap().unwrap();
     assert!(
         (millis(300)..millis(320)).contains(&ready_after),
         "{ready_after:?}"

@@ -1,4 +1,4 @@
-//! The real runtime, job and selection, on the invented machine.
+//! The real verbs, runtime and selection, on the invented machine.
 
 mod checks;
 mod clients;
@@ -7,16 +7,17 @@ mod overlaps;
 mod properties;
 mod restarts;
 mod scenarios;
+mod scripts;
 mod timing;
 
-use super::{Progress, Runtime};
 use crate::{
-    job::{Countdown, Job, Notice, Verdict},
+    job::{Countdown, Job, Notice, Verdict, Waiting},
     model::{Pid, Plan, Purpose, Query, Run, Selector, Signal, Stop, Stopping},
     os::{
         Reader,
         fake::{Fake, Machine},
     },
+    runtime::{Progress, Runtime},
 };
 use std::{sync::Arc, time::Duration};
 
@@ -60,7 +61,7 @@ impl<F: FnMut(&Job, &mut Machine)> Progress for Watcher<F> {
         }
     }
 
-    fn idle(&mut self, job: &Job) {
+    fn idle(&mut self, job: &Job, _: bool) {
         self.log.sleeps += 1;
         assert!(self.log.sleeps < 20_000, "the loop spins");
         (self.before_sleep)(job, &mut self.fake.machine());
@@ -89,7 +90,13 @@ fn perform_with(
         log: Log::default(),
         before_sleep,
     };
-    Runtime::new(&mut fake, reader, query).run(&mut job, &mut watcher);
+    super::perform(Runtime::new(
+        &mut job,
+        &mut fake,
+        &mut watcher,
+        reader,
+        query,
+    ));
     let machine = fake.machine().clone();
     Ended {
         verdict: job.verdict(),
@@ -97,6 +104,29 @@ fn perform_with(
         machine,
         log: watcher.log,
     }
+}
+
+/// What the loop waits for, and how far the verb has come.
+fn describe_wait(job: &Job) -> String {
+    let waiting = format!("{:?}", job.waiting);
+    let waiting = waiting.split('(').next().unwrap();
+    let progress = [
+        ("searching", job.targets().is_empty()),
+        (
+            "planned",
+            job.overlap.plan.is_some() || job.gate.planned().is_some(),
+        ),
+        ("gone", !job.targets().is_empty() && job.tracker.is_closed()),
+        ("overlapping", job.is_overlapping()),
+        ("back", job.overlap.has_gone_back),
+        ("checking", job.ready.checks.current.is_some()),
+        (
+            "soaking",
+            job.ready.steady_at().is_some() && job.ready.end.is_none(),
+        ),
+    ];
+    let last = progress.iter().rfind(|(_, holds)| *holds);
+    format!("{waiting}/{}", last.map_or("selected", |(name, _)| name))
 }
 
 fn stopping(schedule: &str) -> Stopping {

@@ -58,7 +58,7 @@ proptest! {
         }
         let clients = &scenario.machine.network.clients;
         let longest_work = clients.iter().map(|it| it.work).max().unwrap_or_default();
-        if scenario.machine.has_gates && ended.job.net.drain.limit() > Some(2 * longest_work + SLACK) {
+        if scenario.machine.has_gates && ended.job.drain.limit() > Some(2 * longest_work + SLACK) {
             assert!(!has_timed_out, "busy clients do not keep a drain");
         }
     }

@@ -63,7 +63,7 @@ proptest! {
 #[test]
 fn an_interruption_before_the_first_signal_goes_back_and_fails_no_client() {
     let scenario = with_overlap(longest_restart(true));
-    let mut states = BTreeSet::new();
+    let mut waits = BTreeSet::new();
     for moment in 0..check_with(&scenario, None).log.sleeps {
         let mut sleeps = 0..;
         let mut was_untouched = false;
@@ -72,7 +72,7 @@ fn an_interruption_before_the_first_signal_goes_back_and_fails_no_client() {
                 machine.own_signals.push_back((machine.now, Signal::INT));
                 was_untouched = machine.sent.is_empty();
             }
-            states.insert(job.state());
+            waits.insert(describe_wait(job));
         };
         let Scenario {
             machine,
@@ -97,9 +97,10 @@ fn an_interruption_before_the_first_signal_goes_back_and_fails_no_client() {
                 .any(|fate| matches!(fate, Fate::Refused | Fate::Cut(_)))
         );
     }
-    for name in "Steering Overlapping Checking Hook Draining SelectingRelease Concluding".split(' ')
-    {
-        assert!(states.iter().any(|state| state.contains(name)), "{name}");
+    let expected = "Read/planned Readiness/overlapping Readiness/checking Hook/overlapping \
+                    Drain/overlapping Read/back Step/back Read/gone";
+    for name in expected.split_whitespace() {
+        assert!(waits.contains(name), "{name} is not among {waits:?}");
     }
 }
 
@@ -129,7 +130,7 @@ fn going_back_for_a_child_that_may_not_be_signalled_is_no_success() {
     } = with_overlap(longest_restart(true));
     let mut has_forked = false;
     let ended = perform_with(machine, plan, query, |job, machine| {
-        if job.state().contains("Overlapping") && !std::mem::replace(&mut has_forked, true) {
+        if job.is_overlapping() && !std::mem::replace(&mut has_forked, true) {
             let parent = machine.listeners()[0];
             machine.spawn(FakeProcess {
                 parent: Some(parent),

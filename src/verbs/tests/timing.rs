@@ -48,7 +48,7 @@ impl Ended {
         .collect()
     }
 
-    fn warnings(&self) -> Vec<Code> {
+    pub(super) fn warnings(&self) -> Vec<Code> {
         self.job
             .journal()
             .warnings()
@@ -312,7 +312,7 @@ fn a_shell_that_looks_new_gets_half_a_second_to_end() {
             exits_at: millis(ends_at),
             ..FakeProcess::new(1, "sh shop")
         };
-        let is_due = |job: &Job| job.waiting().is_some();
+        let is_due = |job: &Job| matches!(job.waiting, Waiting::Step(..));
         assert_eq!(stop_beside_newcomer(None, shell, is_due), Some(outcome));
     }
 }

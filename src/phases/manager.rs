@@ -1,0 +1,130 @@
+//! Having a manager stop or restart its service. `job/stop/manager.rs` chooses the calls.
+
+use super::{
+    preflight, signals, stop,
+    targets::{self, Early},
+};
+use crate::{
+    job::{Notice, Stage, Waiting},
+    model::{Restart, Stopping},
+    runtime::{CutShort, Runtime},
+};
+use std::time::Duration;
+
+/// What ends the wait for a manager before its time is up, and while a target is left.
+enum Turn {
+    /// The main processes are gone, and gracestop is to stop what ran below them.
+    Leftovers,
+    ClientFailed,
+    /// A restart goes on without the targets that are left.
+    LeftTheRest,
+}
+
+pub fn stop(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
+    end_targets(rt, plan)?;
+    await_client(rt)
+}
+
+/// Returns once the old release is gone. The new one may serve long before the client ends.
+pub fn restart(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
+    end_targets(rt, plan)?;
+    if rt.job.manager.owes_a_start() {
+        await_client(rt)?;
+        preflight::mark_log_again(rt);
+        rt.release_queued_start();
+    }
+    Ok(())
+}
+
+/// For a new release that is not ready: reads the end of what it has written.
+pub fn read_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
+    let log = plan.log.clone();
+    let age = rt.now() - rt.job.out.first_signal().unwrap_or_default();
+    rt.job.release.end_of_log = rt.read(move |observer| observer.end_of_output(log, age))?;
+    Ok(())
+}
+
+fn end_targets(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
+    stop::until_gone(rt, |rt| ask_and_wait(rt, plan))?;
+    // A manager is asked even if its service has gone without that.
+    if !rt.job.manager.was_asked() {
+        ask(rt);
+    }
+    rt.job.manager.infer_kills(&mut rt.job.tracker.targets);
+    Ok(())
+}
+
+fn ask(rt: &mut Runtime) {
+    rt.job.reach(Stage::Begun);
+    preflight::mark_log_again(rt);
+    let now = rt.now();
+    if let Some(start) = rt.job.manager.begin(&rt.job.tracker.targets, now) {
+        rt.control.queue_client(&start);
+    }
+    rt.announce(Notice::AsksManager);
+    rt.call_manager();
+}
+
+fn ask_and_wait(rt: &mut Runtime, plan: &Stopping) -> Result<(), Early> {
+    ask(rt);
+    let round = rt.job.ladder.step(0, rt.job.elapsed());
+    let round = round.expect("a manager gets one step, which only waits");
+    signals::begin(rt, round);
+    match signals::await_step_or(rt, round, poll_turn)? {
+        None => signals::later_steps(rt, plan),
+        Some(Turn::Leftovers) => {
+            plan_signals_for_leftovers(rt, plan, round.countdown.ends)?;
+            signals::later_steps(rt, plan)
+        }
+        Some(Turn::ClientFailed) => {
+            targets::look(rt)?;
+            rt.job.manager.abort_if_failed(&mut rt.job.out);
+            Err(Early::CutShort)
+        }
+        Some(Turn::LeftTheRest) => {
+            targets::look(rt)?;
+            signals::give_up(rt)
+        }
+    }
+}
+
+fn poll_turn(rt: &mut Runtime) -> Option<Turn> {
+    let (manager, targets) = (&rt.job.manager, &rt.job.tracker.targets);
+    if manager.poll_leftovers(targets, &mut rt.job.out) {
+        Some(Turn::Leftovers)
+    } else if manager.has_failed_to_stop(targets) {
+        Some(Turn::ClientFailed)
+    } else if manager.has_left_the_rest(targets, &mut rt.job.out) {
+        Some(Turn::LeftTheRest)
+    } else {
+        None
+    }
+}
+
+/// The leftovers get the signals of any stop, in the time that is left until it `ends`.
+fn plan_signals_for_leftovers(
+    rt: &mut Runtime,
+    plan: &Stopping,
+    ends: Duration,
+) -> Result<(), Early> {
+    let listeners = rt.job.tracker.listeners.clone();
+    let mut is_listening = None;
+    if !listeners.is_empty() {
+        is_listening = Some(rt.read(move |observer| observer.is_any_open(&listeners))?);
+    }
+    targets::require_any(rt)?;
+    let time = ends.saturating_sub(rt.now());
+    let pause = rt
+        .job
+        .manager
+        .pause_for_leftovers(rt.targets(), is_listening, time);
+    rt.job.ladder.add_own_signals(time, pause, plan.kill_wait);
+    rt.announce(Notice::StopsLeftovers);
+    Ok(())
+}
+
+fn await_client(rt: &mut Runtime) -> Result<(), CutShort> {
+    rt.wait_for(Waiting::Asker, |rt| {
+        rt.job.manager.poll_end(&mut rt.job.out).then_some(())
+    })
+}

@@ -1,0 +1,116 @@
+//! What is found out before any signal, so that no service is left down when that could be foreseen.
+
+use super::{gate, targets};
+use crate::{
+    model::{Check, Code, Note, Outcome, Pid, Problem, Restart, Surroundings},
+    observe::Observer,
+    programs::kinds::{MANAGER_CLIENTS, is_among},
+    runtime::{CutShort, Runtime},
+};
+use std::io;
+
+pub fn rehearse_stop(rt: &mut Runtime) -> Result<(), CutShort> {
+    targets::begin_check_of_jars(rt);
+    gate::rehearse(rt)?;
+    rt.await_reads()
+}
+
+/// Refuses if another restart has the service, by the `earlier` claim or by one for the targets.
+pub fn claim_targets(rt: &mut Runtime, earlier: Result<(), Pid>) -> Result<(), CutShort> {
+    let Err(rival) = earlier.and_then(|()| rt.claim(None)) else {
+        return Ok(());
+    };
+    let message = format!(
+        "another restart of this service is under way; to wait for it, \
+         use gracestop wait --pid {rival}"
+    );
+    let note = Note::new(Code::RestartUnderWay, message).about(rival);
+    Err(rt.abort(note.means(Outcome::Refused)))
+}
+
+/// Finds out whether the new release can start and have its ports.
+pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
+    let surroundings = rehearse_launch(rt, plan)?;
+    let ports = plan.readiness.ports.clone();
+    rt.require(move |observer| observer.check_ports(&ports))?;
+    let urls = Vec::from_iter(plan.readiness.urls().cloned());
+    if rt.targets().is_empty() && plan.readiness.ports.is_empty() && !urls.is_empty() {
+        rt.require(move |observer| observer.check_urls(&urls))?;
+    }
+    match surroundings {
+        Some(new) => warn_of_losses(rt, &new)?,
+        None => rt.read(Observer::find_output)?,
+    }
+    if plan.overlaps && !rt.targets().is_empty() {
+        let overlap = rt.require(Observer::plan_overlap)?;
+        let rehearsal = rt.control.rehearse_overlap(&overlap);
+        rt.job.overlap.plan = Some(overlap);
+        rehearsal.map_err(|cause| rt.abort(Problem::no_overlap(cause)))?;
+    }
+    Ok(())
+}
+
+/// Returns what COMMAND will start with, or `None` if a manager starts the new release.
+pub fn rehearse_launch(rt: &mut Runtime, plan: &Restart) -> Result<Option<Surroundings>, CutShort> {
+    let rehearsal = plan.launch.as_ref().map(|it| rt.control.rehearse(it));
+    let surroundings = rehearsal
+        .transpose()
+        .map_err(|note| rt.abort(note.means(Outcome::Error)))?;
+    if let Err(error) = mark_log(rt) {
+        let message = format!("--ready-log cannot read the file of --log: {error}");
+        return Err(rt.abort(Note::new(Code::File, message).means(Outcome::Error)));
+    }
+    Ok(surroundings)
+}
+
+/// For just before the new release starts, which a failure must not keep from starting.
+pub fn mark_log_again(rt: &mut Runtime) {
+    let _ = mark_log(rt);
+}
+
+/// `--ready-log` looks only at what is written after the last mark.
+fn mark_log(rt: &mut Runtime) -> io::Result<()> {
+    let Some(plan) = rt.job.plan.restart() else {
+        return Ok(());
+    };
+    let mut checks = plan.readiness.checks.iter();
+    match &plan.log {
+        Some(log) if checks.any(|it| matches!(it, Check::Log(_))) => rt.control.mark_log(log),
+        _ => Ok(()),
+    }
+}
+
+/// Warns of what the old release has in its surroundings, and the `new` one would lack.
+fn warn_of_losses(rt: &mut Runtime, new: &Surroundings) -> Result<(), CutShort> {
+    let old = rt.read(Observer::surroundings)?;
+    let Some((_, root)) = rt.targets().roots().next() else {
+        return Ok(());
+    };
+    let process = &root.process;
+    let losses = old.losses(process, new);
+    let launch = rt.job.plan.launch();
+    if losses.is_empty() || launch.is_some_and(|it| is_among(MANAGER_CLIENTS, it.name().0)) {
+        return Ok(());
+    }
+    let message = format!(
+        "unlike {process}, COMMAND would {}; that is harmless only if it sets them itself, or \
+         does not need them",
+        losses.join(", and ")
+    );
+    rt.warn(Note::new(Code::ContextChanged, message).about(process.pid));
+    Ok(())
+}
+
+/// A restart that could not stop everything would not start COMMAND, so it stops nothing.
+pub fn require_full_reach(rt: &mut Runtime) -> Result<(), CutShort> {
+    // With no target left, the final look may still clear the matter up.
+    if !rt.job.tracker.is_closed() && rt.job.is_hindered() {
+        rt.job.out.journal.cut_short();
+    }
+    rt.go_on()
+}
+
+/// Whether the old release is known to be gone as a whole, so that COMMAND may start.
+pub fn is_way_clear(rt: &Runtime) -> bool {
+    !rt.targets().any_live() && rt.job.ending.respawns().is_empty() && !rt.job.is_hindered()
+}

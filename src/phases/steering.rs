@@ -1,0 +1,156 @@
+//! `--overlap`: steering the clients between two releases, and seeing what the one that goes has harmed.
+//! The switch to the new release is a part of `ready`.
+
+use super::{drain, ready, release};
+use crate::{
+    job::{Notice, Stage},
+    model::{Code, Note, Problem, Side, Socket},
+    runtime::{CutShort, Guard, Runtime},
+};
+
+const MOST_ROUNDS: usize = 200;
+
+/// From now on a second listener on the old release's addresses gets no client.
+pub fn begin<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r, 'a>, CutShort> {
+    let mut guard = rt.guard(|rt| {
+        // Nothing could be done about a failure any more.
+        let _ = let_go(rt);
+    });
+    if let Err(cause) = guard.control.steer(Some(Side::Old)) {
+        return Err(guard.abort(Problem::no_overlap(cause)));
+    }
+    Ok(guard)
+}
+
+/// For when the old release has had its stop.
+pub fn end(rt: &mut Runtime) {
+    let result = let_go(rt);
+    warn_if_failed(rt, result);
+}
+
+/// Ends the tracing, the last answers, and the steering wherever only one release is left.
+fn let_go(rt: &mut Runtime) -> Result<(), String> {
+    rt.stop_tracing();
+    rt.end_last_answers();
+    rt.control.steer(None)
+}
+
+/// It is only a warning, since the clients follow when the listener that they go to closes.
+fn warn_if_failed(rt: &mut Runtime, steering: Result<(), String>) {
+    if let Err(cause) = steering {
+        rt.warn(Note::new(Code::NoOverlap, cause));
+    }
+}
+
+/// The first signal cannot be undone, so it does not rest on old checks. Nor does it rest on one that
+/// a proxy may have sent down a kept connection to the old release. Each such check uses one up.
+pub fn recheck(rt: &mut Runtime) -> Result<(), CutShort> {
+    if !rt.job.may_go_back(false) {
+        return Ok(());
+    }
+    let open = rt.job.traffic.open_connections();
+    let now = rt.now();
+    let rounds = if open > 0 && rt.job.ready.checks.any_indirect() {
+        open + 1
+    } else if rt.job.ready.soak().is_stale(now) {
+        1
+    } else {
+        return Ok(());
+    };
+    // Without last answers, no check ends a kept connection.
+    let has_last_answers = rt.job.drain.last_answers.is_giving();
+    let most = if has_last_answers { MOST_ROUNDS } else { 1 };
+    if rounds > most {
+        let message = "the old release still has kept connections, so it may have answered the check that goes \
+                       through a proxy; check the service's own port too";
+        rt.warn(Note::new(Code::UnsureCheck, message));
+    }
+    ready::check_again(rt, rounds.min(most))?;
+    drain::drain_again(rt)
+}
+
+/// Steers the clients to the old release again. Fails if there is no way back to it.
+pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
+    if !rt.job.may_go_back(rt.job.ready.has_failed()) {
+        return Err(CutShort);
+    }
+    rt.job.out.journal.go_on();
+    rt.job.reach(Stage::Begun);
+    // The tracker is about to forget these problems, and they may be the only cause.
+    for problem in rt.job.tracker.obstacles() {
+        rt.job.out.journal.add_problem(problem);
+    }
+    rt.job.overlap.has_gone_back = true;
+    rt.job.ready.end.take_if(|end| end.is_ok());
+    if rt.job.overlap.has_switched() {
+        let result = rt.control.steer(Some(Side::Old));
+        warn_if_failed(rt, result);
+    }
+    rt.stop_tracing();
+    rt.announce(Notice::GoingBack);
+    // What the release writes while it stops would push the cause out of sight.
+    release::read_log_if_failed(rt);
+    rt.end_last_answers();
+    Ok(())
+}
+
+/// Where one release listens. `None` if that cannot be read.
+pub fn listeners_of(rt: &mut Runtime, side: Side) -> Result<Option<Vec<Socket>>, CutShort> {
+    let pids = match side {
+        Side::Old => rt.targets().old_pids(),
+        Side::New => rt.job.ready.service.pids(),
+    };
+    rt.read(move |observer| observer.listeners_of(&pids).ok())
+}
+
+/// For after going back: whether the old release still has its `earlier` listeners, and accepts.
+pub fn check_old_release(rt: &mut Runtime, earlier: Option<Vec<Socket>>) -> Result<(), CutShort> {
+    let Some(mut left) = warn_of_lost_sockets(rt, Side::Old, earlier)? else {
+        return Ok(());
+    };
+    if !rt.job.overlap.old_listeners().is_empty() {
+        left.retain(Socket::is_tcp);
+        let is_accepting = rt.read(move |observer| observer.any_accepts(&left))?;
+        rt.job.overlap.is_old_accepting = Some(is_accepting);
+    }
+    Ok(())
+}
+
+/// The release that has gone may have removed a socket of the one on this `side`. Returns the
+/// listeners that are left.
+pub fn warn_of_lost_sockets(
+    rt: &mut Runtime,
+    side: Side,
+    earlier: Option<Vec<Socket>>,
+) -> Result<Option<Vec<Socket>>, CutShort> {
+    let Some(left) = listeners_of(rt, side)? else {
+        return Ok(None);
+    };
+    let (loser, other) = match side {
+        Side::Old => ("old", "new"),
+        Side::New => ("new", "old"),
+    };
+    let mut lost = earlier.unwrap_or_default();
+    lost.retain(|it| it.is_unix() && left.iter().all(|other| other.port != it.port));
+    for Socket { port: path, .. } in lost {
+        let message = format!(
+            "the socket {path} of the {loser} release has vanished, perhaps with the {other} one; restart without --overlap to have it back"
+        );
+        rt.warn(Note::new(Code::SocketVanished, message));
+    }
+    Ok(Some(left))
+}
+
+/// For a new release that is ready.
+pub fn warn_of_missing_ports(rt: &mut Runtime) {
+    let mut missing = rt.job.ready.service.missing_listeners();
+    let plan = &rt.job.overlap.plan;
+    missing.retain(|old| plan.iter().any(|it| it.optional.contains(&old.port)));
+    for old in missing {
+        let (place, port) = (old.endpoint(), old.port.number);
+        let message = format!(
+            "the old release listened on {place}, and the new one does not yet; to wait for that, add --ready {port}"
+        );
+        rt.warn(Note::new(Code::NotListening, message));
+    }
+}

@@ -1,0 +1,107 @@
+//! gracestop's own children: scripts, a manager's client, and the command of `run` or `restart`.
+
+use super::{Runtime, ScriptSlot};
+use crate::{
+    model::{Exit, Note, Pid, Received, Run, Script, ScriptRole, Started, Written},
+    observe::Moment,
+};
+use std::io;
+
+impl Runtime<'_> {
+    pub fn start_script(&mut self, script: &Script) -> ScriptSlot {
+        let leader = match self.control.start_script(script) {
+            Ok(leader) => leader,
+            Err(error) => return ScriptSlot::Ended(Err(error)),
+        };
+        // There may be thousands of checks, and their ids will be reused.
+        if script.role == ScriptRole::Check {
+            self.situation.scripts.clear();
+        }
+        self.situation.scripts.push(leader);
+        ScriptSlot::Running(leader)
+    }
+
+    /// Makes the next of the manager's calls. Each further one follows when the one before has ended.
+    pub fn call_manager(&mut self) {
+        let Some(call) = self.job.manager.call() else {
+            return;
+        };
+        let now = self.reader.at_once(Moment::now);
+        self.situation.manager_asked.get_or_insert(now);
+        let started = self.control.start_client(call);
+        self.note_client_start(started);
+    }
+
+    /// Lets the manager's queued start go ahead.
+    pub fn release_queued_start(&mut self) {
+        self.job.manager.begin_start();
+        let started = self.control.release_client();
+        self.note_client_start(started);
+    }
+
+    fn note_client_start(&mut self, started: io::Result<Pid>) {
+        match started {
+            Ok(leader) => {
+                self.client = Some(leader);
+                self.situation.scripts.push(leader);
+            }
+            Err(error) => self.note_client_end(Err(error), Written::default()),
+        }
+    }
+
+    fn note_client_end(&mut self, exit: io::Result<Exit>, written: Written) {
+        self.job.manager.note_end(exit, &written, &mut self.job.out);
+        self.call_manager();
+    }
+
+    /// Starts the command of `run`.
+    pub fn start_command(&mut self, plan: &Run) -> io::Result<Started> {
+        let started = self.control.start_command(&plan.program, &plan.args)?;
+        self.command = Some(started.command);
+        self.situation.witness = started.witness;
+        Ok(started)
+    }
+
+    /// Starts the COMMAND of `restart`, as it was rehearsed.
+    pub fn launch(&mut self) -> Result<Pid, Note> {
+        let before = self.reader.at_once(Moment::now);
+        let command = self.control.launch()?;
+        self.command = Some(command);
+        self.situation.launched = Some((command, before));
+        Ok(command)
+    }
+
+    /// For a signal that `run` has got.
+    pub(super) fn pass_on(&mut self, received: Received) {
+        let job = &mut *self.job;
+        let now = job.elapsed();
+        let is_for_command = job
+            .command
+            .note_signal(received, &mut job.tracker.targets, now);
+        if let (Some(command), true) = (self.command, is_for_command) {
+            // The command may have exited just now.
+            let _ = self.control.kill(command, received.signal);
+        }
+    }
+
+    pub(super) fn note_reaped(&mut self, pid: Pid, exit: Exit) {
+        if !self.situation.targets.is_empty() {
+            self.reaped.insert(pid, exit);
+        }
+        if self.script.has(pid) {
+            self.script = ScriptSlot::Ended(Ok(exit));
+        } else if self.stop_cmd.has(pid) {
+            self.stop_cmd = ScriptSlot::Ended(Ok(exit));
+        } else if self.client.take_if(|client| *client == pid).is_some() {
+            let written = self.control.output_of_client();
+            self.note_client_end(Ok(exit), written);
+        } else if self.command.take_if(|command| *command == pid).is_some() {
+            self.inbox.has_reaped = true;
+            self.job.command.exit = Some(exit);
+            self.job.ready.note_command_exit(exit);
+        } else {
+            self.inbox.has_reaped = true;
+            self.job.ready.note_orphan();
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Keeping up with the new release of a restart, whose topmost process may change at any look.
+
+use super::Runtime;
+use crate::model::{Claim, Consent, Endpoint, Identity, Outcome, Pid, Process, Socket};
+
+impl Runtime<'_> {
+    /// Asks to be the only restart of all that is known of the service, with its `new` release.
+    /// Fails with the PID of another restart.
+    pub fn claim(&mut self, new: Option<&Process>) -> Result<(), Pid> {
+        let plan = self.job.plan.restart().expect("only a restart claims");
+        let mut claim = Claim {
+            identities: plan.identities.clone(),
+            users: Vec::new(),
+            chosen_user: plan.launch.as_ref().and_then(|it| it.user.clone()),
+            only_asks: plan.stop.consent == Consent::DryRun,
+        };
+        let roots = self.targets().roots().map(|(_, root)| &*root.process);
+        for process in roots.chain(new) {
+            claim
+                .identities
+                .push(Identity::Process(process.pid, process.stat.start));
+            claim.users.push(process.status.uid);
+        }
+        let listeners = &self.job.tracker.listeners;
+        claim.identities.extend(listeners.iter().map(identity_of));
+        let user_of = |pid| self.reader.at_once(|it| Some(it.status(pid).ok()?.uid));
+        self.control.claim(&claim, &user_of)
+    }
+
+    /// The file of `--write-pidfile` names the new release only while that has the clients.
+    pub fn write_pidfile(&mut self) {
+        let overlap = &self.job.overlap;
+        let is_kept_waiting = overlap.has_begun && !overlap.has_switched();
+        if !self.job.plan.writes_pidfile() || is_kept_waiting || overlap.has_gone_back {
+            return;
+        }
+        if let Some(head) = self.job.release.head {
+            let failure = self.control.write_pidfile(head).err();
+            self.job.release.pidfile_problem = failure.map(|note| note.means(Outcome::Error));
+        }
+    }
+
+    pub fn stop_tracing(&mut self) {
+        if std::mem::take(&mut self.job.overlap.is_tracing) {
+            self.job.overlap.stray_binds = self.control.stop_tracing();
+        }
+    }
+
+    /// The new release is traced for as long as it may yet bind a port that the old one has.
+    pub fn stop_tracing_if_bound(&mut self) {
+        if self.job.overlap.has_switched() && self.job.ready.service.missing_listeners().is_empty()
+        {
+            self.stop_tracing();
+        }
+    }
+
+    /// For after each look at the service.
+    pub(super) fn follow_release(&mut self) {
+        self.stop_tracing_if_bound();
+        let Some(head) = self.job.ready.service.head().cloned() else {
+            return;
+        };
+        let release = &mut self.job.release;
+        if !self.job.plan.is_restart() || release.claimed.replace(head.pid) == Some(head.pid) {
+            return;
+        }
+        if release.head.replace(head.pid) != Some(head.pid) {
+            self.write_pidfile();
+        }
+        // Another restart could select the release by other means. It is too late to yield to one.
+        let _ = self.claim(Some(&head));
+    }
+}
+
+/// `--ready 8080` says nothing of the address, and mostly means one of these.
+fn identity_of(listener: &Socket) -> Identity {
+    let is_usual = listener.address.is_unspecified() || listener.address.is_loopback();
+    Identity::Port(if is_usual {
+        Endpoint::from(listener.port)
+    } else {
+        listener.endpoint()
+    })
+}

@@ -1,0 +1,142 @@
+//! All that goes on while a phase waits.
+
+use super::Runtime;
+use crate::{
+    job::{Waiting, ready::DueRead},
+    model::LookKind,
+    observe::Observer,
+};
+use std::time::Duration;
+
+impl Runtime<'_> {
+    pub(super) fn keep_up(&mut self) {
+        let renewal = self.job.gate.poll_renewal(&mut self.job.out);
+        self.move_gate(renewal);
+        // These reads wait for those that are under way, so that none piles up on a slow host.
+        if self.is_idle() {
+            self.read_what_is_due();
+        }
+        self.poll_for_exits();
+    }
+
+    fn read_what_is_due(&mut self) {
+        let waiting = self.job.waiting;
+        let is_overlapping = self.job.is_overlapping();
+        if is_overlapping || matches!(waiting, Waiting::Readiness) {
+            self.watch_service();
+        }
+        // Under an overlap, last answers begin at the switch.
+        let has_switched = is_overlapping && self.job.overlap.has_switched();
+        if has_switched || matches!(waiting, Waiting::Drain(_)) {
+            self.watch_load();
+        }
+        if let Some(next_signal) = waiting.next_signal() {
+            self.watch_requests(next_signal);
+        }
+        if waiting.takes_looks() {
+            self.watch_manager();
+            self.watch_targets();
+        }
+    }
+
+    /// Reads the service that is to become ready.
+    fn watch_service(&mut self) {
+        let ready = &mut self.job.ready;
+        match ready.reads.begin_if_due(&ready.service, &mut self.job.out) {
+            Some(DueRead::Listing(ports)) => self.begin_read(
+                move |observer| observer.listeners_on(&ports),
+                |rt, listeners| rt.job.ready.note_listeners(listeners, &mut rt.job.out),
+            ),
+            Some(DueRead::Look) => {
+                let readiness = ready.service.readiness().clone();
+                self.begin_read(
+                    move |observer| observer.look_at_service(&readiness),
+                    |rt, look| {
+                        rt.job.ready.note_look(look, &mut rt.job.out);
+                        rt.follow_release();
+                    },
+                );
+            }
+            Some(DueRead::Knock(listeners)) => self.begin_read(
+                move |observer| observer.knock(&listeners),
+                |rt, results| rt.job.ready.note_knocks(results, &rt.job.out),
+            ),
+            None => {}
+        }
+    }
+
+    /// Reads the targets' connections for a drain, and gives them last answers.
+    fn watch_load(&mut self) {
+        let job = &mut *self.job;
+        if !job.targets().any_in_reach() || !job.drain.begin_reading_if_due(&mut job.out) {
+            return;
+        }
+        let mut shared = job.gate.plan.shared.clone();
+        shared.extend(job.overlap.old_listeners().iter().map(|it| it.port));
+        self.begin_read(
+            move |observer| observer.load(&shared),
+            |rt, load| {
+                let is_gated = rt.job.gate.stands() || rt.job.overlap.has_switched();
+                if let Some(flows) = rt.job.drain.note_load(load, is_gated, &mut rt.job.out) {
+                    rt.give_last_answers(&flows);
+                }
+            },
+        );
+    }
+
+    /// Reads the targets' connections for the count of cut requests.
+    fn watch_requests(&mut self, next_signal: Duration) {
+        if !self.targets().any_live() {
+            return;
+        }
+        if let Some(budget) = self.job.traffic.poll_sample(next_signal, &mut self.job.out) {
+            self.begin_read(
+                move |observer| observer.sample(budget),
+                |rt, ()| rt.job.traffic.note_sample(&rt.job.out),
+            );
+        }
+    }
+
+    fn watch_manager(&mut self) {
+        if self.job.manager.poll_question(&mut self.job.out) {
+            self.begin_read(Observer::is_in_stop_step, |rt, is_running| {
+                rt.job.manager.note_stop_step(is_running, &rt.job.out);
+            });
+        }
+    }
+
+    /// Takes a look, for exits and new children.
+    fn watch_targets(&mut self) {
+        if !self.job.tracker.begin_look_if_due(&mut self.job.out) {
+            return;
+        }
+        let kind = match self.job.waiting {
+            _ if self.job.fence.has_killed_marked => LookKind::AfterKill,
+            Waiting::Fence => LookKind::BeforeKill,
+            _ => LookKind::Plain,
+        };
+        self.begin_statuses();
+        self.begin_read(
+            move |observer| observer.look(kind),
+            |rt, (mut look, pins)| {
+                rt.admit(pins);
+                let gone = std::mem::take(&mut look.gone);
+                rt.job.fence.note_look(&look, &rt.job.out);
+                rt.job.tracker.note_look(look, &mut rt.job.out);
+                rt.note_exits(gone);
+            },
+        );
+    }
+
+    /// Checks on the targets whose exit the kernel will not report.
+    fn poll_for_exits(&mut self) {
+        let due = self.polling.next_check(self.job.plan.poll_interval());
+        if self.is_past(due) {
+            let check = self.polling.begin_check(self.reader.clone());
+            self.in_background(check, |rt, gone| {
+                rt.polling.end_check(rt.job.elapsed());
+                rt.note_exits(gone);
+            });
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `gracestop restart --overlap`: the new release starts beside the old one, and gets the clients once
+//! it is ready. Until the old release has had a signal, any failure leads back to it.
+
+use crate::{
+    job::Notice,
+    model::{Restart, Side, Socket, Stopping},
+    phases::{
+        drain::drain, hooks, preflight, ready, release, select, settle::settle, steering, stop,
+        targets,
+    },
+    runtime::{CutShort, Runtime},
+};
+
+pub fn overlap(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
+    preflight::require_full_reach(rt)?;
+    let rt = &mut steering::begin(rt)?;
+    let old_listeners = steering::listeners_of(rt, Side::Old)?;
+    let rt = &mut release::start_beside_the_old(rt, plan)?;
+    let Ok(new_listeners) = take_over(rt, &plan.stop.stopping) else {
+        return go_back(rt, plan, old_listeners);
+    };
+    settle(rt)?;
+    steering::end(rt);
+    release::put_pidfiles_right(rt);
+    rt.announce(Notice::OldReleaseGone);
+
+    // The old release may have harmed the new one on its way out.
+    if ready::await_ready(rt).is_ok() {
+        steering::warn_of_missing_ports(rt);
+    }
+    steering::warn_of_lost_sockets(rt, Side::New, new_listeners)?;
+    Ok(())
+}
+
+/// Returns where the new release listened before the old one was stopped.
+fn take_over(rt: &mut Runtime, stopping: &Stopping) -> Result<Option<Vec<Socket>>, CutShort> {
+    // The clients are switched once the checks hold, and the soak follows.
+    ready::await_ready(rt)?;
+    let new_listeners = steering::listeners_of(rt, Side::New)?;
+
+    targets::survey_anew(rt)?;
+    preflight::require_full_reach(rt)?;
+    release::save_pidfiles(rt);
+    hooks::pre_stop(rt, stopping)?;
+    let rt = &mut drain(rt)?;
+    preflight::require_full_reach(rt)?;
+    steering::recheck(rt)?;
+    preflight::require_full_reach(rt)?;
+    release::save_pidfiles(rt);
+    stop::by_signals(rt, stopping)?;
+    Ok(new_listeners)
+}
+
+/// Gives the clients back to the old release, if that is still possible, and stops the new one.
+fn go_back(
+    rt: &mut Runtime,
+    plan: &Restart,
+    old_listeners: Option<Vec<Socket>>,
+) -> Result<(), CutShort> {
+    steering::turn_back(rt)?;
+    select::new_release(rt)?;
+    // Nothing says that `--stop-cmd` would not reach the old release.
+    let stopping = Stopping {
+        stop_cmd: None,
+        ..plan.stop.stopping.clone()
+    };
+    if rt.job.overlap.has_switched() {
+        targets::survey_anew(rt)?;
+        let rt = &mut drain(rt)?;
+        stop::by_signals(rt, &stopping)?;
+    } else {
+        // A release that has had no client needs no drain.
+        targets::any_left(rt)?;
+        stop::by_signals(rt, &stopping)?;
+    }
+    steering::check_old_release(rt, old_listeners)
+}
