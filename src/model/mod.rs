@@ -71,7 +71,8 @@ pub use text::{Escaped, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
 pub use written::Written;
 
-/// The settings of every property test: the same cases on each run.
+/// The settings of every property test. Each run has the same cases, unless `PROPTEST_RNG_SEED` gives
+/// another seed: the `proptest!` macro lets that variable override this one.
 #[cfg(test)]
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     proptest::test_runner::Config {
