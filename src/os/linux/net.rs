@@ -65,3 +65,26 @@ impl Net for Linux {
         Ok(Box::new(knock::Connection::to(listener)?))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::net::UnixDatagram;
+
+    #[test]
+    fn a_second_search_does_not_rely_on_where_the_first_one_found_a_socket() {
+        let linux = Linux::open().unwrap();
+        let socket = UnixDatagram::unbound().unwrap();
+        let wanted = HashSet::from([rustix::fs::fstat(&socket).unwrap().st_ino]);
+        let search = || linux.sockets(linux.own_pid(), Some(&wanted)).unwrap();
+        assert_eq!(search(), wanted);
+        assert_eq!(search(), wanted);
+
+        let moved = socket.try_clone().unwrap();
+        drop(socket);
+        assert_eq!(search(), wanted);
+
+        drop(moved);
+        assert_eq!(search(), HashSet::new());
+    }
+}

@@ -12,7 +12,14 @@ use rustix::{
         Errno, {self},
     },
 };
-use std::{ffi::CStr, fmt, mem::MaybeUninit, os::fd::OwnedFd};
+use std::{
+    collections::HashMap,
+    ffi::{CStr, CString},
+    fmt,
+    mem::MaybeUninit,
+    os::fd::OwnedFd,
+    sync::Mutex,
+};
 
 /// The directory of a process, or of one of its threads.
 #[derive(Clone, Copy)]
@@ -60,12 +67,19 @@ impl SystemFile {
     }
 }
 
-pub struct Proc(OwnedFd);
+pub struct Proc {
+    root: OwnedFd,
+    /// For each process, this has the descriptor at which a search last found what it wanted.
+    last_finds: Mutex<HashMap<Pid, CString>>,
+}
 
 impl Proc {
     pub fn open() -> anyhow::Result<Proc> {
         match fs::open("/proc", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
-            Ok(dir) if is_the_kernels(&dir) => Ok(Proc(dir)),
+            Ok(root) if is_the_kernels(&root) => Ok(Proc {
+                root,
+                last_finds: Mutex::default(),
+            }),
             Ok(_) | Err(Errno::NOENT) => anyhow::bail!("it is not mounted"),
             Err(errno) => Err(errno.into()),
         }
@@ -73,7 +87,7 @@ impl Proc {
 
     /// gracestop's PID as this /proc knows it.
     pub fn own_pid(&self) -> Option<Pid> {
-        number(&fs::readlinkat(&self.0, "self", Vec::new()).ok()?)
+        number(&fs::readlinkat(&self.root, "self", Vec::new()).ok()?)
     }
 
     pub fn pids(&self) -> Fact<Vec<Pid>> {
@@ -116,18 +130,31 @@ impl Proc {
 
     pub fn link(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
         self.at(dir, name, |path| {
-            Ok(fs::readlinkat(&self.0, path, Vec::new())?.into_bytes())
+            Ok(fs::readlinkat(&self.root, path, Vec::new())?.into_bytes())
         })
     }
 
     /// Shows `visit` the start of each descriptor's link, until it returns false.
+    ///
+    /// The holder of a port is searched twice, before it is pinned and after. So the descriptor
+    /// that ended the last search is read first, and `visit` may see that link twice.
     pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&[u8]) -> bool) -> Fact<()> {
-        self.each_descriptor(dir, |all, name| {
-            match fs::readlinkat_raw(all, name, &mut [MaybeUninit::uninit(); 32]) {
-                Ok((link, _)) => Ok(visit(link)),
-                Err(Errno::NOENT | Errno::NAMETOOLONG) => Ok(true),
-                Err(errno) => Err(errno),
+        let last_finds = || self.last_finds.lock().expect("nothing panics under it");
+        let mut last_find = last_finds().remove(&dir.process);
+        self.each_descriptor(dir, |all, next| {
+            for name in last_find.take().as_deref().into_iter().chain([next]) {
+                let goes_on = match fs::readlinkat_raw(all, name, &mut [MaybeUninit::uninit(); 32])
+                {
+                    Ok((link, _)) => visit(link),
+                    Err(Errno::NOENT | Errno::NAMETOOLONG) => true,
+                    Err(errno) => return Err(errno),
+                };
+                if !goes_on {
+                    last_finds().insert(dir.process, name.to_owned());
+                    return Ok(false);
+                }
             }
+            Ok(true)
         })
     }
 
@@ -170,7 +197,7 @@ impl Proc {
     }
 
     fn file(&self, path: &str) -> io::Result<OwnedFd> {
-        fs::openat(&self.0, path, OFlags::CLOEXEC, Mode::empty())
+        fs::openat(&self.root, path, OFlags::CLOEXEC, Mode::empty())
     }
 
     fn numbers(&self, path: &str) -> io::Result<Vec<Pid>> {
