@@ -18,17 +18,19 @@ use std::{
 
 type Workload = (&'static str, fn(&World));
 
-/// The short ones come first. `port` and `explain` leave tens of thousands of closed sockets behind.
-const WORKLOADS: [Workload; 14] = [
+/// The short ones come first. `port`, `ends` and `explain` leave tens of thousands of closed sockets behind.
+const WORKLOADS: [Workload; 16] = [
     ("run", run),
     ("one", one),
     ("find", find),
     ("many", many),
     ("exe", exe),
+    ("tiny", tiny),
     ("restart", restarts::all),
     ("overlap", overlaps::all),
     ("kept", kept::all),
     ("port", port),
+    ("ends", both_ends),
     ("explain", explain),
     ("crowded", crowded),
     ("huge", huge),
@@ -45,6 +47,11 @@ fn main() {
         "unknown workload in {wanted:?}"
     );
     measured(|w| {
+        if let Some(binary) = std::env::var_os("GRACESTOP_BENCH_BINARY") {
+            // A copy onto the hard link would overwrite the binary that cargo has built.
+            std::fs::remove_file(w.path("bin/gracestop")).unwrap();
+            std::fs::copy(binary, w.path("bin/gracestop")).expect("the binary to be timed");
+        }
         for (name, workload) in WORKLOADS {
             if !wanted.is_empty() && !wanted.iter().any(|wanted| wanted == name) {
                 continue;
@@ -228,6 +235,40 @@ fn exe(w: &World) {
     );
 }
 
+/// The best case of the peers is targets that cost nothing to take apart, and that their parent
+/// reaps at once. `start-stop-daemon` sleeps for 20 ms unless they are all gone by its first check.
+fn tiny(w: &World) {
+    let source = format!("{PROJECT}/tests/bench/speck.c");
+    w.run(&format!("cc -static -Os -o parent {source}"))
+        .exits(0);
+    w.run("cp parent speck").exits(0);
+    let stop = |line: &str| {
+        let parent = w.spawn("./parent 1000");
+        parent.wait_until_it_says("started");
+        assert_eq!(running("speck").len(), 1000);
+        let elapsed = time(w, line).0;
+        let may_return_early = line.contains("pidwait");
+        assert!(may_return_early || running("speck").is_empty(), "{line}");
+        parent.finish().exits(0);
+        elapsed
+    };
+    compare(
+        "stop 1,000 tiny / pgrep, kill and pidwait",
+        0.9,
+        31,
+        || stop("gracestop stop speck"),
+        || stop("sh -fc 'kill $(pgrep -f [s]peck); pidwait -f [s]peck; :'"),
+    );
+    let exe = w.path("speck").display().to_string();
+    compare(
+        "stop 1,000 tiny --exe / start-stop-daemon",
+        1.5,
+        31,
+        || stop(&format!("gracestop stop --exe {exe}")),
+        || stop(&format!("start-stop-daemon -K -R 5 --exec {exe}")),
+    );
+}
+
 /// `fuser` compares each descriptor with every socket on the port, so few sockets are its best case.
 /// The listener is its holder's last descriptor, which is the worst case for gracestop.
 fn port(w: &World) {
@@ -242,6 +283,24 @@ fn port(w: &World) {
         11,
         || time_finding(w, "gracestop list --port 8083", pid),
         || time_finding(w, "fuser -4 -n tcp 8083", pid),
+    );
+}
+
+/// One process has all the descriptors, so gracestop cannot share them out among its threads.
+fn both_ends(w: &World) {
+    orphan(w, "./helper crowd=1000");
+    let connections = "listen=127.0.0.1:8084 accept connect=127.0.0.1:8084 connections=7500";
+    let line = format!("prlimit --nofile=16000 ./shop {connections} then_listen=127.0.0.1:8085");
+    let pid = orphan(w, &line);
+    until("every connection to be accepted", || {
+        (count_of(pid, "fd") > 15_000).then_some(())
+    });
+    compare(
+        "list --port, both ends of 7,500 / fuser",
+        0.45,
+        21,
+        || time_finding(w, "gracestop list --port 8085", pid),
+        || time_finding(w, "fuser -4 -n tcp 8085", pid),
     );
 }
 
