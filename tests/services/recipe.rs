@@ -157,6 +157,12 @@ pub fn compare(title: &str, ours: Loss, control: Loss) {
     );
 }
 
+/// Whether the scenarios that restart a JVM for minutes run at their full length, which gives the
+/// figures in the manual. Their short forms restart it once, and check the same.
+pub fn is_long_run() -> bool {
+    std::env::var_os("GRACESTOP_TEST_LONG").is_some()
+}
+
 pub fn jar(fixture: &str) -> String {
     format!("{PROJECT}/tests/services/{fixture}/target/shop.jar")
 }

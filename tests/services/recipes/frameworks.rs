@@ -167,21 +167,21 @@ fn overlap(w: &World, options: &str, command: &str) -> Done {
 }
 
 #[test]
-#[ignore = "it shows what the manual says of other programs"]
 fn quartz_under_overlap_cannot_open_its_embedded_database() {
     sandboxed(&[], |w| {
         let command = Recipe::titled("Quartz").boot(w, "quartz");
         let old = w.spawn(&command);
         wait_for(&old, 1, "started");
         let check = "--ready-log invoices";
-        overlap(w, check, &command).exits(10).says("still serves");
+        // It has no port, so the message does not say that it serves.
+        let done = overlap(w, check, &command).exits(10).says("still runs");
+        assert_eq!(done.json()["serving"], "old");
         assert!(w.read("shop.log").contains("The file is locked"));
         assert!(alive(old.pid()));
     });
 }
 
 #[test]
-#[ignore = "it shows what the manual says of other programs"]
 fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
     sandboxed(&[], |w| {
         add_address(w);
@@ -209,7 +209,6 @@ fn dubbo_under_overlap_is_withdrawn_from_the_registry_by_the_old_release() {
 }
 
 #[test]
-#[ignore = "it shows what the manual says of other programs"]
 fn xxl_job_under_overlap_is_withdrawn_until_its_next_heartbeat() {
     sandboxed(&[], |w| {
         let calls = xxl_job_admin();

@@ -3,13 +3,31 @@
 
 use crate::{
     harness::*,
-    recipe::{GO_SERVER, JAVA, Loss, PLAIN, compare, jar},
+    recipe::{GO_SERVER, JAVA, Loss, PLAIN, compare, is_long_run, jar},
     recipes::{nginx, python::python},
 };
 use std::sync::Mutex;
 
-const REQUESTS: usize = 5000;
-const RESTARTS: usize = 5;
+/// How long a scenario goes on, at least.
+#[derive(Clone, Copy)]
+struct Length {
+    restarts: usize,
+    /// Each kind of client sends so many.
+    requests: usize,
+}
+
+/// The README promises this many requests.
+const FULL: Length = Length {
+    restarts: 5,
+    requests: 5000,
+};
+const SHORT: Length = Length {
+    restarts: 1,
+    requests: 0,
+};
+
+/// After each restart, each kind of client sends so many requests.
+const REQUESTS_BETWEEN: usize = 500;
 const MOST_CONTROLS: usize = 20;
 
 const PROXIES: [(&str, u16); 3] = [("nginx", 8081), ("HAProxy", 8082), ("Caddy", 8083)];
@@ -143,13 +161,13 @@ impl Load {
         while !is_enough(restarts, &self.losses_since(&before)) {
             restart();
             restarts += 1;
-            self.wait_for(REQUESTS / RESTARTS / 2);
+            self.wait_for(REQUESTS_BETWEEN);
         }
         (restarts, self.losses_since(&before))
     }
 }
 
-fn loses_nothing(w: &World, name: &str, command: &str, way: &str) {
+fn loses_nothing(w: &World, name: &str, command: &str, way: &str, length: Length) {
     restart(w, "", command).exits(0);
     Load::during(w, |load| {
         let (restarts, ours) = load.through(
@@ -160,7 +178,7 @@ fn loses_nothing(w: &World, name: &str, command: &str, way: &str) {
                 assert_eq!(json.warnings(), [""; 0], "{json:?}");
             },
             |restarts, losses| {
-                restarts >= RESTARTS && losses.iter().all(|(_, it)| it.of >= REQUESTS)
+                restarts >= length.restarts && losses.iter().all(|(_, it)| it.of >= length.requests)
             },
         );
         let (tries, control) = load.through(
@@ -184,6 +202,10 @@ fn spring() -> String {
     format!("{JAVA} -jar {} --server.shutdown=immediate", jar("web"))
 }
 
+fn length_for_a_jvm() -> Length {
+    if is_long_run() { FULL } else { SHORT }
+}
+
 fn node() -> String {
     format!("node {PLAIN}/server.js 8080 abrupt")
 }
@@ -191,33 +213,41 @@ fn node() -> String {
 #[test]
 fn spring_with_overlap() {
     sandboxed(&[Root], |w| {
-        loses_nothing(w, "Spring Boot", &spring(), "--overlap")
+        loses_nothing(w, "Spring Boot", &spring(), "--overlap", length_for_a_jvm())
     });
 }
 
 #[test]
 fn spring_with_a_hold() {
     sandboxed(&[Root], |w| {
-        loses_nothing(w, "Spring Boot", &spring(), "--hold-connections")
+        loses_nothing(
+            w,
+            "Spring Boot",
+            &spring(),
+            "--hold-connections",
+            length_for_a_jvm(),
+        )
     });
 }
 
 #[test]
 fn node_with_overlap() {
-    sandboxed(&[Root], |w| loses_nothing(w, "Node", &node(), "--overlap"));
+    sandboxed(&[Root], |w| {
+        loses_nothing(w, "Node", &node(), "--overlap", FULL)
+    });
 }
 
 #[test]
 fn node_with_a_hold() {
     sandboxed(&[Root], |w| {
-        loses_nothing(w, "Node", &node(), "--hold-connections")
+        loses_nothing(w, "Node", &node(), "--hold-connections", FULL)
     });
 }
 
 #[test]
 fn go_with_overlap() {
     sandboxed(&[Root], |w| {
-        loses_nothing(w, "Go", &format!("{GO_SERVER} abrupt"), "--overlap")
+        loses_nothing(w, "Go", &format!("{GO_SERVER} abrupt"), "--overlap", FULL)
     });
 }
 
@@ -229,6 +259,7 @@ fn go_with_a_hold() {
             "Go",
             &format!("{GO_SERVER} abrupt"),
             "--hold-connections",
+            FULL,
         )
     });
 }
@@ -257,14 +288,12 @@ fn with_heads_of(w: &World, name: &str, command: &str, are_bare: bool) {
 }
 
 #[test]
-#[ignore = "it is a long measurement"]
 fn heads_of_puma() {
     let puma = format!("puma -t 64:64 -b tcp://127.0.0.1:8080 {PLAIN}/config.ru");
     sandboxed(&[Root], |w| with_heads_of(w, "puma", &puma, true));
 }
 
 #[test]
-#[ignore = "it is a long measurement"]
 fn heads_of_webflux() {
     let webflux = format!("{JAVA} -jar {}", jar("webflux"));
     sandboxed(&[Root], |w| {
@@ -273,14 +302,12 @@ fn heads_of_webflux() {
 }
 
 #[test]
-#[ignore = "it is a long measurement"]
 fn heads_of_vertx() {
     let vertx = format!("{JAVA} -jar {}", jar("vertx"));
     sandboxed(&[Root], |w| with_heads_of(w, "Vert.x", &vertx, true));
 }
 
 #[test]
-#[ignore = "it is a long measurement"]
 fn heads_of_vertx_with_the_advised_header() {
     let vertx = format!("{JAVA} -jar {} keep-alive", jar("vertx"));
     sandboxed(&[Root], |w| {

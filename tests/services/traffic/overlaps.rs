@@ -2,16 +2,17 @@
 
 use crate::{
     harness::*,
-    recipe::{GO_SERVER, JAVA, PLAIN, jar},
+    recipe::{GO_SERVER, JAVA, PLAIN, is_long_run, jar},
     recipes::python::python_path,
-    traffic::restarts::{Tally, under_load},
+    traffic::restarts::{REQUESTS, REQUESTS_OF_CONTROL, Tally, under_load},
 };
 
 /// The user stays root only so that it can read the files of the tests.
 const POWERLESS: &str = "setpriv --bounding-set -all";
 
-/// `address` is the one that the server binds.
-fn prove(w: &World, name: &str, address: &str, command: &str) {
+/// `address` is the one that the server binds. It is restarted at least once, and until the clients
+/// have sent so many `requests`.
+fn prove(w: &World, name: &str, address: &str, command: &str, requests: usize) {
     let restart = |options: &str, command: &str| {
         let check = "--ready http://127.0.0.1:8080/work?ms=0";
         w.run(&format!("{POWERLESS} gracestop restart --port 8080 --log shop.log --json {check} {options} -- {command}"))
@@ -23,7 +24,7 @@ fn prove(w: &World, name: &str, address: &str, command: &str) {
         assert_eq!(json.warnings(), [""; 0], "{json:?}");
     };
     overlap();
-    let ours = under_load(1000, overlap);
+    let ours = under_load(requests, overlap);
 
     let bad = under_load(0, || {
         let crashes = format!("timeout -s KILL 0.5 ./helper listen={address}");
@@ -36,7 +37,9 @@ fn prove(w: &World, name: &str, address: &str, command: &str) {
             .says("answered 503")
             .says("still serves");
     });
-    let control = under_load(200, || drop(restart("--min-uptime 0", command).exits(0)));
+    let control = under_load(REQUESTS_OF_CONTROL, || {
+        drop(restart("--min-uptime 0", command).exits(0))
+    });
 
     let cells = [&ours, &bad, &control].map(Tally::cells);
     print(&format!("| {name}, overlap | {} |\n", cells.join(" | ")));
@@ -51,24 +54,26 @@ fn prove(w: &World, name: &str, address: &str, command: &str) {
     );
 }
 
-fn spring(w: &World, shutdown: &str) {
+fn spring(w: &World, shutdown: &str, requests: usize) {
     let command = format!("{JAVA} -jar {} --server.shutdown={shutdown}", jar("web"));
     prove(
         w,
         &format!("Spring Boot, `{shutdown}`"),
         "[::]:8080",
         &command,
+        requests,
     );
 }
 
 #[test]
 fn spring_graceful() {
-    sandboxed(&[], |w| spring(w, "graceful"));
+    sandboxed(&[], |w| spring(w, "graceful", REQUESTS));
 }
 
 #[test]
 fn spring_immediate() {
-    sandboxed(&[], |w| spring(w, "immediate"));
+    let requests = if is_long_run() { REQUESTS } else { 0 };
+    sandboxed(&[], |w| spring(w, "immediate", requests));
 }
 
 #[test]
@@ -79,6 +84,7 @@ fn node() {
             "Node",
             "127.0.0.1:8080",
             &format!("node {PLAIN}/server.js 8080 abrupt"),
+            REQUESTS,
         )
     });
 }
@@ -86,7 +92,13 @@ fn node() {
 #[test]
 fn go() {
     sandboxed(&[], |w| {
-        prove(w, "Go", "127.0.0.1:8080", &format!("{GO_SERVER} abrupt"))
+        prove(
+            w,
+            "Go",
+            "127.0.0.1:8080",
+            &format!("{GO_SERVER} abrupt"),
+            REQUESTS,
+        )
     });
 }
 
@@ -97,6 +109,6 @@ fn gunicorn() {
             "{}gunicorn -w 2 --threads 20 -b 127.0.0.1:8080 wsgi:app",
             python_path()
         );
-        prove(w, "gunicorn", "127.0.0.1:8080", &command);
+        prove(w, "gunicorn", "127.0.0.1:8080", &command, REQUESTS);
     });
 }

@@ -25,8 +25,9 @@ use std::{
 
 /// 50 new connections a second, whether or not the earlier ones have been answered.
 const PACE: Duration = Duration::from_millis(20);
-const REQUESTS: usize = 1000;
-const REQUESTS_OF_CONTROL: usize = 200;
+/// The README promises this many.
+pub const REQUESTS: usize = 1000;
+pub const REQUESTS_OF_CONTROL: usize = 200;
 
 /// In the order in which they were sent.
 #[derive(Clone, Default)]
@@ -119,8 +120,9 @@ pub fn under_load(count: usize, mut restart: impl FnMut()) -> Tally {
     }
 }
 
-/// The clients go to port 8080, and the server listens on `port`.
-fn prove(w: &World, name: &str, port: u16, command: &str) {
+/// The clients go to port 8080, and the server listens on `port`. It is restarted at least once, and
+/// until they have sent so many `requests`.
+fn prove(w: &World, name: &str, port: u16, command: &str, requests: usize) {
     let restart = || {
         let options = "--drain 30s --hold-connections --require-graceful --min-uptime 0";
         let json = w.restart(&format!("--port {port} {options} -- {command}"), 0);
@@ -128,7 +130,7 @@ fn prove(w: &World, name: &str, port: u16, command: &str) {
     };
     restart();
     assert!(http::is_done(http::send(8080, "/work?ms=0", "").unwrap()));
-    let ours = under_load(REQUESTS, restart);
+    let ours = under_load(requests, restart);
     let control = under_load(REQUESTS_OF_CONTROL, || {
         w.json(&format!("stop --port {port}"), 0);
         w.spawn(command);
@@ -147,20 +149,31 @@ fn prove(w: &World, name: &str, port: u16, command: &str) {
     );
 }
 
-fn spring(w: &World, name: &str, port: u16, shutdown: &str) {
+fn spring(w: &World, name: &str, port: u16, shutdown: &str, requests: usize) {
     let settings = format!("--server.port={port} --server.shutdown={shutdown}");
     let command = format!("{JAVA} -jar {} {settings}", jar("web"));
-    prove(w, &format!("{name}, `{shutdown}`"), port, &command);
+    prove(
+        w,
+        &format!("{name}, `{shutdown}`"),
+        port,
+        &command,
+        requests,
+    );
 }
 
 #[test]
 fn spring_graceful() {
-    sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "graceful"));
+    sandboxed(&[], |w| {
+        spring(w, "Spring Boot", 8080, "graceful", REQUESTS)
+    });
 }
 
 #[test]
 fn spring_immediate() {
-    sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "immediate"));
+    let requests = if is_long_run() { REQUESTS } else { 0 };
+    sandboxed(&[], |w| {
+        spring(w, "Spring Boot", 8080, "immediate", requests)
+    });
 }
 
 #[test]
@@ -171,6 +184,7 @@ fn node() {
             "Node",
             8080,
             &format!("node {PLAIN}/server.js 8080 abrupt"),
+            REQUESTS,
         )
     });
 }
@@ -183,6 +197,7 @@ fn python() {
             "Python",
             8080,
             &format!("python3 {PLAIN}/server.py abrupt"),
+            REQUESTS,
         )
     });
 }
@@ -190,7 +205,7 @@ fn python() {
 #[test]
 fn go() {
     sandboxed(&[], |w| {
-        prove(w, "Go", 8080, &format!("{GO_SERVER} abrupt"));
+        prove(w, "Go", 8080, &format!("{GO_SERVER} abrupt"), REQUESTS);
     });
 }
 
