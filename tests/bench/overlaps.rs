@@ -17,6 +17,27 @@ const PATH: &str = "/work?ms=50";
 pub fn all(w: &World) {
     spring(w);
     node(w);
+    traced_check(w);
+}
+
+/// Prints how much longer a restart takes with `curl` as its check than with a URL. It has no target.
+fn traced_check(w: &World) {
+    let url = "http://127.0.0.1:8082/work?ms=0";
+    let command = format!("node {PROJECT}/tests/services/plain/server.js 8082 abrupt");
+    let time = |way: &str, check: &str| {
+        let line = format!("--port 8082 --min-uptime 0 {way} {check} -- {command}");
+        median((0..11).map(|_| w.restart(&line, 0).elapsed_ms() as f64))
+    };
+    w.restart(&format!("--port 8082 -- {command}"), 0);
+    for way in ["", "--hold-connections", "--overlap"] {
+        let with_url = time(way, &format!("--ready {url}"));
+        let with_curl = time(
+            way,
+            &format!("--ready-cmd 'curl -fs --noproxy 127.0.0.1 \"{url}\"'"),
+        );
+        println!("restart {way}: {with_curl} ms with curl as its check, {with_url} ms with a URL");
+    }
+    w.json("stop --port 8082", 0);
 }
 
 fn restart(w: &World, port: u16, options: &str, command: &str) -> Job {
