@@ -268,53 +268,70 @@ fn a_roll_with_overlap_leaves_the_old_release_where_the_new_one_fails() {
     });
 }
 
-/// The control, on port 81, is a balancer that leaves a host alone for longer than the pause.
-/// Dropping the pause is not enough: on a slow machine Ansible itself takes nginx's 10 s for a host.
+/// Rolls over two hosts behind a new nginx, and returns how many requests have failed. `settings` are
+/// those of each server in its upstream, and `options` are for Ansible.
+fn failures_behind_nginx(w: &World, settings: &str, options: &str) -> usize {
+    // The third host stays out of it: with two, nginx has no other to fall back on.
+    let configuration = format!(
+        "daemon off; pid nginx.pid; error_log stderr; events {{}}
+         http {{ access_log off;
+             upstream shop {{ server 192.0.2.1:8080 {settings}; server 192.0.2.2:8080 {settings}; }}
+             server {{ listen 127.0.0.1:80; location / {{ proxy_pass http://shop; }} }} }}"
+    );
+    w.write("nginx.conf", configuration);
+    let nginx =
+        w.spawn_sh("mount -t tmpfs none /var/lib/nginx && exec nginx -p . -c nginx.conf -e stderr");
+    http::wait_for_port(80);
+
+    // As a real release does, it takes a moment to start.
+    w.script("slow", "sleep 1; exec \"$@\"");
+    let variables = json!({
+        "gracestop_args": ["--port", 8080, "--log", "{{ inventory_hostname }}.log", "--drain", 5],
+        "gracestop_start": ["./slow", "env", format!("{WORLD}={}", w.path("").display()), "./shop", "web", "listen=0.0.0.0:8080"],
+        "gracestop_chdir": w.path(""),
+    });
+    w.write("restart.json", variables.to_string());
+    // The playbook's own pause holds, unless `options` give another.
+    w.write(
+        "hosts.json",
+        w.read("hosts.json").replace("gracestop_pause", "unused"),
+    );
+
+    let roll =
+        format!("{PROJECT}/ansible/rolling-restart.yml -l host1,host2 -e @restart.json {options}");
+    let ask = || usize::from(!http::send(80, "/", "").is_ok_and(http::is_done));
+    let (done, answers) = during(|| play(w, &roll), ask);
+    nginx.kill_group();
+
+    let out = done.exits(0).out;
+    let mut lines = out.lines();
+    lines.find(|line| line.contains("Give the balancer time"));
+    assert_eq!(lines.next(), Some("ok: [host1]"), "{out}");
+    assert!(w.path("host1.log").exists());
+    assert!(answers.len() > 50);
+    answers.iter().sum()
+}
+
 #[test]
 fn a_roll_fails_no_request_behind_nginx_with_its_default_settings() {
     sandboxed(&[Root], |w| {
         fleet(w, "");
-        // The third host stays out of it: with two, nginx has no other to fall back on.
-        let settings = "daemon off; pid nginx.pid; error_log stderr; events {}
-            http { access_log off;
-                upstream shop { server 192.0.2.1:8080; server 192.0.2.2:8080; }
-                upstream control { server 192.0.2.1:8080 fail_timeout=1h; server 192.0.2.2:8080 fail_timeout=1h; }
-                server { listen 127.0.0.1:80; location / { proxy_pass http://shop; } }
-                server { listen 127.0.0.1:81; location / { proxy_pass http://control; } } }";
-        w.write("nginx.conf", settings);
-        w.spawn_sh("mount -t tmpfs none /var/lib/nginx && exec nginx -p . -c nginx.conf -e stderr");
-        http::wait_for_port(80);
-        // As a real release does, it takes a moment to start.
-        w.script("slow", "sleep 1; exec \"$@\"");
-        let variables = json!({
-            "gracestop_args": ["--port", 8080, "--log", "{{ inventory_hostname }}.log", "--drain", 5],
-            "gracestop_start": ["./slow", "env", format!("{WORLD}={}", w.path("").display()), "./shop", "web", "listen=0.0.0.0:8080"],
-            "gracestop_chdir": w.path(""),
-        });
-        w.write("restart.json", variables.to_string());
+        assert_eq!(failures_behind_nginx(w, "", ""), 0);
+    });
+}
 
-        // Returns how many requests have failed, and what the task that pauses did on the first host.
-        let roll_behind = |port: u16, options: &str| {
-            let roll = format!(
-                "{PROJECT}/ansible/rolling-restart.yml -l host1,host2 -e @restart.json {options}"
-            );
-            let ask = || usize::from(!http::send(port, "/", "").is_ok_and(http::is_done));
-            let (done, answers) = during(|| play(w, &roll), ask);
-            let out = done.exits(0).out;
-            let mut lines = out.lines();
-            lines.find(|line| line.contains("Give the balancer time"));
-            let pause = lines.next().unwrap().to_string();
-            assert!(answers.len() > 50);
-            (answers.iter().sum::<usize>(), pause)
+/// The two rolls differ only in the pause. nginx leaves a host alone for 30 s here, because on a slow
+/// machine Ansible itself can take nginx's usual 10 s to get from one host to the next.
+#[test]
+fn it_is_the_pause_that_saves_the_requests_behind_nginx() {
+    sandboxed(&[Root], |w| {
+        fleet(w, "");
+        let failures_with_pause = |seconds: u32| {
+            let options = format!("-e gracestop_pause={seconds}");
+            failures_behind_nginx(w, "fail_timeout=30s", &options)
         };
-        w.write(
-            "hosts.json",
-            w.read("hosts.json").replace("gracestop_pause", "unused"),
-        );
-        assert_eq!(roll_behind(80, ""), (0, "ok: [host1]".into()));
-        assert!(w.path("host1.log").exists());
-        let (failures, _) = roll_behind(81, "-e gracestop_pause=0");
-        assert!(failures > 0, "the control lost nothing");
+        assert_eq!(failures_with_pause(35), 0);
+        assert!(failures_with_pause(0) > 0, "the control lost nothing");
     });
 }
 

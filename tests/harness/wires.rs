@@ -1,10 +1,12 @@
 //! Drains of every kind of traffic, whose clients check each byte that they receive. The clients are
-//! those of `tests/services/wires`. Each control is the same signal with no drain.
+//! those of `tests/services/wires`. Each control is the same signal to the same clients, with no drain.
 
 use super::*;
 use std::collections::BTreeMap;
 
 pub const WIRES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/wires");
+
+const MOST_CONTROLS: usize = 5;
 
 /// The way from the clients to the server.
 pub struct Route {
@@ -154,11 +156,11 @@ impl Server {
             assert_eq!(told, expected, "{}", route.name);
         }
 
-        let (_, control) = self.stop(w, route, "endless", "");
-        assert!(
-            control.count("lost") > 0,
-            "the control lost nothing, so the scenario proves nothing"
-        );
+        // A stop that falls between two sessions of a database's only client loses nothing.
+        let mut controls = (0..MOST_CONTROLS).map(|_| self.stop(w, route, "finite", "").1);
+        let control = controls
+            .find(|control| control.count("lost") > 0)
+            .expect("the control lost nothing, so the scenario proves nothing");
         print(&format!(
             "| drain | {} | {} | 0 of {}, and {again} to ask again | {} |\n",
             if self.protocol.is_empty() {
@@ -176,6 +178,11 @@ impl Server {
     pub fn loses_no_more_than_without_a_drain(&self, w: &World, route: &Route) {
         let (json, ours) = self.stop(w, route, "endless", "--drain 3s --drain-idle forever");
         let (_, control) = self.stop(w, route, "endless", "");
+        // Each connection loses one. Only the client that pipelines may be between two connections.
+        let mut endless = control.of("lost");
+        endless.retain(|&(kind, _)| kind != "pipelined");
+        let lost: usize = endless.iter().map(|(_, count)| count).sum();
+        assert_eq!(lost, if self.protocol.is_empty() { 23 } else { 1 });
         assert!(ours.count("lost") > 0);
         assert!(
             ours.of("lost")

@@ -69,12 +69,14 @@ fn actuator_under_a_hold() {
                 .to_owned();
             under_load(0, || drop(w.sh(&format!("{line} -- {command}")).exits(0))).loss
         };
-        let ours = restart(recipe);
-        let control = restart(
+        // With this second, clients are sure to come between the command and what follows it.
+        let slow = || {
             Recipe::titled("Spring Boot by its actuator")
-                .with("--stop-cmd", "--pre-stop")
-                .with("\"Shutting down\"", "\"Shutting down\"; sleep 1"),
-        );
+                .with("\"Shutting down\"", "\"Shutting down\"; sleep 1")
+        };
+        assert_eq!(restart(recipe).lost, 0);
+        let ours = restart(slow());
+        let control = restart(slow().with("--stop-cmd", "--pre-stop"));
         compare("by its actuator, under a hold", ours, control);
     });
 }

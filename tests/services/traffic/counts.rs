@@ -215,6 +215,7 @@ fn steady_load() {
                 "| {} | {} | {lost} | {found} | {excess} | {alarms} |\n",
                 server.name, server.trials
             ));
+            assert_eq!(excess, 0, "a count for {} was too high", server.name);
             if server.is_graceful {
                 graceful_stops += server.trials;
                 graceful_alarms += alarms;
@@ -233,7 +234,8 @@ fn steady_load() {
         print(&format!(
             "found {all_found} of {all_lost}; {graceful_alarms} alarms in {graceful_stops} graceful stops, {false_alarms} of them false\n"
         ));
-        assert!(all_found * 100 >= all_lost * 85);
+        // The README and docs/internals.md give these two bounds.
+        assert!(all_found * 100 >= all_lost * 90);
         assert!(false_alarms * 50 <= graceful_stops);
     });
 }
