@@ -326,7 +326,7 @@ fn managers(roff: &mut Roff) {
          unless PATTERN, --name, --exe, --pid or --pidfile picks it too.",
     );
     let row = |manager: &Manager| {
-        let role = match (manager.restarts, manager.holds_ports) {
+        let role = match (manager.restarts, manager.listens_for_others) {
             (Some(_), true) => "Restarts, and holds ports",
             (Some(_), false) => "Restarts",
             (None, _) => "Holds ports",

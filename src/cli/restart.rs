@@ -8,7 +8,7 @@ use crate::model::{
 use anyhow::{Context, Result, bail, ensure};
 use std::{path::PathBuf, slice, time::Duration};
 
-/// That of `--overlap` and `--hold-connections`.
+/// A drain gets this long under `--overlap` and `--hold-connections`, unless `--drain` is given.
 const USUAL_DRAIN: Duration = Duration::from_secs(30);
 
 impl RestartArgs {

@@ -1,3 +1,5 @@
+//! Each concern has one name, in the JSON and for `--ok`.
+
 /// A sign that a stop has lost work. The most telling comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -11,7 +13,7 @@ pub enum Concern {
 }
 
 impl Concern {
-    /// As `--ok` takes them.
+    /// `--ok` takes the concerns under these names.
     pub const NAMES: [(Concern, &str); 6] = [
         (Concern::RequestsCut, "requests_cut"),
         (Concern::Killed, "killed"),

@@ -15,7 +15,7 @@ pub struct Connection {
     pub socket: Socket,
     pub peer: IpAddr,
     pub phase: Phase,
-    /// It carries MPTCP. The report of its end does not say so.
+    /// The connection carries MPTCP. The report of its end does not say so.
     pub is_multipath: bool,
     pub counts: Counts,
     /// Some packet of the server's was sent again, if only that of the handshake.
@@ -30,7 +30,7 @@ pub struct Connection {
     pub close_is_acknowledged: bool,
     /// The server's kernel is holding an acknowledgement back. Older kernels do not show that.
     pub owes_acknowledgement: bool,
-    /// These three have the resolution of the kernel's clock, which is 1 to 10 ms.
+    /// The three times have the resolution of the kernel's clock, which is 1 to 10 ms.
     pub since_data_in: Duration,
     pub since_data_out: Duration,
     pub since_acknowledgement_in: Duration,
@@ -59,7 +59,7 @@ pub enum Phase {
     ClosedByServer,
     /// The kernel has let go of it, and does not say who closed it.
     Gone,
-    /// Gone too, and with its counters wiped: the server has reset it on purpose, or has closed its
+    /// The kernel has let go of it and wiped its counters: the server has reset it on purpose, or has closed its
     /// listener before accepting it. Its local address may be wiped as well.
     Aborted,
 }
@@ -108,21 +108,21 @@ impl Counts {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cuts {
     pub clear: usize,
-    /// Those that came only just before the close. Even a graceful server has a few, and to their
+    /// These requests came only just before the close. Even a graceful server has a few, and to their
     /// clients that is the same as being refused.
     pub brief: usize,
-    /// The same on a connection that had been answered before. Its client may not dare to try again.
+    /// These came as late, on a connection that had been answered before. Its client may not dare to try again.
     pub crossed: usize,
 }
 
 /// The requests of one stop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Requests {
-    /// At the first signal. `None` where that count has failed.
+    /// The requests in flight at the first signal, or `None` where that count has failed.
     pub in_flight: Option<usize>,
-    /// The same for the connections that were open with no request in flight.
+    /// The connections that were open at that moment, with no request in flight.
     pub idle: Option<usize>,
     pub cut: usize,
-    /// Those that crossed the close of a kept connection.
+    /// The cut requests that crossed the close of a kept connection.
     pub crossed: usize,
 }

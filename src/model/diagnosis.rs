@@ -1,3 +1,5 @@
+//! What was seen of a target that has not exited. Nothing here is a guess.
+
 use super::{Origin, Port, Signal, plural};
 use std::{fmt, path::PathBuf};
 
@@ -10,7 +12,7 @@ pub struct Diagnosis {
     pub signal: Option<Signal>,
     pub catches: Option<bool>,
     pub ignores: Option<bool>,
-    /// In its main thread.
+    /// Whether its main thread blocks the signal.
     pub blocks: Option<bool>,
     /// CPU time used since it became a target.
     pub cpu_ms: u64,
@@ -31,13 +33,13 @@ pub struct Explanation {
 }
 
 impl Diagnosis {
-    /// Its stdout, if that is a file that one could read.
+    /// The target's stdout, if that is a file that one could read.
     pub fn log(&self) -> Option<&PathBuf> {
         let is_file = |path: &&PathBuf| path.is_absolute() && !path.starts_with("/dev");
         self.stdout.as_ref().filter(is_file)
     }
 
-    /// Its state and threads, in words.
+    /// The target's state and threads, in words.
     pub fn activity(&self) -> String {
         let state = match self.state {
             'R' => "running",
@@ -65,8 +67,8 @@ impl fmt::Display for Diagnosis {
                 (self.ignores, "ignores"),
                 (self.blocks, blocks),
             ];
-            for (holds, verb) in seen {
-                if holds == Some(true) {
+            for (is_so, verb) in seen {
+                if is_so == Some(true) {
                     write!(f, ", {verb} {signal}")?;
                 }
             }

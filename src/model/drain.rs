@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct Load {
     /// The open TCP connections.
     pub connections: Vec<(Connection, Awaiting)>,
-    /// Those that are not open yet. On a port that is shared, they may be another server's.
+    /// The connections that are not open yet. On a port that is shared, they may be another server's.
     pub handshakes: Vec<Socket>,
     /// The listeners that share their port and have clients in their queue.
     pub backlogs: usize,
@@ -21,7 +21,7 @@ pub struct Load {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaiting {
     No,
-    /// Only its habits say so.
+    /// Only the client's habits say so.
     Likely,
     Yes,
 }
@@ -45,7 +45,7 @@ pub enum Sighting {
     Pipelined,
     /// An answer was left alone, since its head had no room for the change.
     NoRoom,
-    /// It does not carry plain HTTP/1.1.
+    /// The connection does not carry plain HTTP/1.1.
     Foreign,
 }
 

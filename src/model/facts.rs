@@ -26,13 +26,13 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// Whether something went wrong, as opposed to the system's usual answers.
+    /// Whether something went wrong, as opposed to the system's usual refusals.
     pub fn is_failure(&self) -> bool {
         matches!(self, Fault::Failed(_) | Fault::Stalled(_))
     }
 }
 
-/// `None` for what this system or user cannot tell. Only a failure stays an error.
+/// Returns `None` for what this system or user cannot tell. Only a failure stays an error.
 pub fn if_known<T>(fact: Fact<T>) -> Fact<Option<T>> {
     match fact {
         Err(fault) if fault.is_failure() => Err(fault),
@@ -74,7 +74,7 @@ pub struct Stat {
     pub parent: Option<Pid>,
     pub group: Option<Pid>,
     pub session: Option<Pid>,
-    /// It leads a session with a terminal. When it exits, the kernel hangs up on the foreground.
+    /// The process leads a session with a terminal. When it exits, the kernel hangs up on the foreground.
     pub controls_terminal: bool,
     pub threads: u32,
     /// When it started, by `Procs::clock`.
@@ -82,9 +82,9 @@ pub struct Stat {
     pub cpu: Duration,
     pub kernel_thread: bool,
     pub exiting: bool,
-    /// It has not run a program of its own since it was forked.
+    /// The process has not run a program of its own since it was forked.
     pub is_fork: bool,
-    /// `None` where the addresses are hidden from this user, or are not random.
+    /// The layout is `None` where the addresses are hidden from this user, or are not random.
     pub layout: Option<Layout>,
 }
 
@@ -100,7 +100,7 @@ impl Stat {
         matches!(self.state, 'Z' | 'X')
     }
 
-    /// A JVM shows Z while its other threads still hold its ports.
+    /// A JVM shows Z while its other threads still keep its ports open.
     pub fn gone(&self) -> bool {
         self.main_thread_ended() && self.threads <= 1
     }
@@ -111,12 +111,12 @@ impl Stat {
 pub enum Activity {
     Suspended,
     Asleep,
-    /// On a CPU, waiting for one, or busy in the kernel. It may be in the middle of a fork.
+    /// The thread is on a CPU, waits for one, or is busy in the kernel. It may be in the middle of a fork.
     Running,
 }
 
 impl Activity {
-    /// From the letter that `ps` shows.
+    /// `state` is the letter that `ps` shows.
     pub fn of(state: char) -> Activity {
         match state {
             'T' | 't' | 'Z' | 'X' => Activity::Suspended,
@@ -142,7 +142,7 @@ pub struct Status {
 pub struct Masks {
     pub caught: SignalSet,
     pub ignored: SignalSet,
-    /// By the main thread.
+    /// The signals that the main thread blocks.
     pub blocked: SignalSet,
 }
 
@@ -184,7 +184,7 @@ impl CommandLine {
         self.whole.unwrap_or_else(|| hasher.hash_one(&self.raw))
     }
 
-    /// From arguments that each end in NUL.
+    /// Each argument in `raw` ends in NUL.
     pub fn new(mut raw: Vec<u8>) -> CommandLine {
         while raw.last() == Some(&0) {
             raw.pop();
@@ -209,12 +209,12 @@ impl CommandLine {
 pub struct Environment(Vec<u8>);
 
 impl Environment {
-    /// From entries that each end in NUL.
+    /// Each entry in `raw` ends in NUL.
     pub fn new(raw: Vec<u8>) -> Environment {
         Environment(raw)
     }
 
-    /// Each is `KEY=VALUE`.
+    /// Each entry is `KEY=VALUE`.
     pub fn entries(&self) -> impl Iterator<Item = &[u8]> {
         self.0.split(|&byte| byte == 0)
     }

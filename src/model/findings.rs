@@ -12,9 +12,9 @@ pub struct Found {
     pub process: Arc<Process>,
     /// The nearest target above it, as first seen.
     pub above: Option<TargetId>,
-    /// False for one that is only a descendant.
+    /// Whether the selectors hold for it. If not, it is only a descendant.
     pub matched: bool,
-    /// It is known to have been born before the latest step began.
+    /// The process is known to have been born before the latest step began.
     pub predates_step: bool,
     pub handling: SignalHandling,
 }
@@ -35,7 +35,7 @@ pub struct Selection {
     pub managed: Option<Arc<Managed>>,
     /// The sockets on which the targets were seen to listen.
     pub listeners: Vec<Socket>,
-    /// Whether a target was seen to hold a socket of any kind.
+    /// Whether a target was seen to have a socket of any kind.
     pub has_sockets: bool,
 }
 
@@ -51,11 +51,11 @@ pub struct Survey {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LookKind {
-    /// For exits, new children, and changes in how the targets handle signals.
+    /// The look is for exits, new children, and changes in how the targets handle signals.
     Plain,
-    /// Also for each target's `ForkRisk`.
+    /// The look also reads each target's `ForkRisk`.
     BeforeKill,
-    /// Also for processes that have inherited the mark.
+    /// The look also searches for processes that have inherited the mark.
     AfterKill,
 }
 
@@ -76,7 +76,7 @@ pub struct Look {
 /// What decides how a target is kept from forking its way out of KILL. `None` was not read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ForkRisk {
-    /// As it was before its children were listed.
+    /// What the target was doing before its children were listed.
     pub activity: Option<Activity>,
     /// Whether it has the mark, which its children inherit.
     pub marked: bool,
@@ -92,14 +92,14 @@ pub struct FinalQuestions {
     pub search_again: bool,
     /// The sockets on which the targets listened, if they are to be checked.
     pub old_listeners: Vec<Socket>,
-    /// The service's ports, if it matters whether a newcomer holds one.
+    /// The service's ports, if it matters whether a newcomer has taken one.
     pub service_ports: Vec<Endpoint>,
 }
 
 /// What was found after the last step.
 #[derive(Debug, Default)]
 pub struct FinalLook {
-    /// Those of `FinalQuestions::awaited` that are gone.
+    /// The processes of `FinalQuestions::awaited` that are gone.
     pub gone: Vec<Pid>,
     pub newcomers: Vec<Newcomer>,
     pub held_ports: Vec<HeldPort>,
@@ -110,7 +110,7 @@ pub struct FinalLook {
 #[derive(Debug)]
 pub struct HeldPort {
     pub warning: Note,
-    /// False if a manager holds it, which is not going to let go.
+    /// Whether waiting may help. A manager that keeps the port open is not going to let go.
     pub may_close: bool,
 }
 
@@ -130,10 +130,10 @@ pub enum Origin {
         name: &'static str,
         /// The command of its own client that stops the service.
         command: String,
-        /// That of gracestop, where there is one.
+        /// The command of gracestop's that does the same.
         advice: String,
     },
-    /// It lives in this unit, and systemd could not be asked about that.
+    /// The process lives in this unit, and systemd could not be asked about that.
     SystemdUnit(Vec<u8>),
     Parent(Arc<Process>),
     Unseen,
@@ -146,7 +146,7 @@ pub enum Jvm {
     Dumps {
         stdout: Option<PathBuf>,
     },
-    /// It does not catch QUIT, as under `-Xrs`, and might die of it.
+    /// The JVM does not catch QUIT, as under `-Xrs`, and might die of it.
     CannotDump,
     NotOne,
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct Gate {
-    /// It covers what would reach a listener in each of these places. With none, it is lifted.
+    /// The gate covers what would reach a listener in each of these places. With none, it is lifted.
     pub places: Vec<Socket>,
     pub mode: GateMode,
 }
 
 impl Gate {
-    /// It lifts by itself after this long, in case gracestop is suspended.
+    /// A gate lifts by itself after this long, in case gracestop is suspended.
     pub const LEASE: Duration = Duration::from_secs(10);
 
     pub fn lifted(&self) -> Gate {
@@ -24,7 +24,7 @@ impl Gate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum GateMode {
     Refuse,
-    /// It drops the first packet, which the client then sends again.
+    /// The gate drops the first packet, which the client then sends again.
     Hold,
 }
 
@@ -32,9 +32,9 @@ pub enum GateMode {
 #[derive(Debug, Default)]
 pub struct GatePlan {
     pub places: Vec<Socket>,
-    /// Those of their ports that the kernel may have chosen, so that a new release need not have them.
+    /// The ports of the places that the kernel may have chosen, so that a new release need not have them.
     pub ephemeral: Vec<Port>,
-    /// Those among these that nobody is likely to miss.
+    /// The ephemeral ports that nobody is likely to miss.
     pub unused: Vec<Port>,
     /// The targets' ports that another process serves too.
     pub shared: Vec<Port>,

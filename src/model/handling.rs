@@ -1,3 +1,5 @@
+//! How a target takes signals, and how its descendants are told from others.
+
 use super::{Inode, Masks, Signal};
 
 /// A target's place in the list of targets. A PID would not do, since it can come up twice in
@@ -8,7 +10,7 @@ pub type TargetId = usize;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SignalHandling {
     pub kind: ProcessKind,
-    /// `None` where the system does not show them.
+    /// The masks are `None` where the system does not show them.
     pub masks: Option<Masks>,
     pub suspended: bool,
     pub controls_terminal: bool,
@@ -20,10 +22,10 @@ pub struct SignalHandling {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ProcessKind {
-    /// Trusted to stop its own workers.
+    /// A service is trusted to stop its own workers.
     #[default]
     Service,
-    /// Passes no signal on, unless it has a trap.
+    /// A shell passes no signal on, unless it has a trap.
     Shell,
     /// A shell that waits for a person. It ends when its terminal hangs up.
     InteractiveShell,
@@ -41,7 +43,7 @@ impl ProcessKind {
 }
 
 impl SignalHandling {
-    /// True also if that is not known.
+    /// Whether it catches the signal. In doubt, it does.
     pub fn may_catch(&self, signal: Signal) -> bool {
         self.masks.is_none_or(|masks| masks.caught.has(signal))
     }
@@ -63,7 +65,7 @@ impl SignalHandling {
 pub struct Mark(pub u64);
 
 impl Mark {
-    /// Far from the values that people and defaults give a limit.
+    /// A mark lies far from the values that people and defaults give a limit.
     pub fn from_random(random: u64) -> Mark {
         Mark((1 << 62) | (random >> 2))
     }

@@ -18,7 +18,7 @@ impl Process {
     }
 }
 
-/// `None` if the arguments were not read, or name nothing.
+/// Returns `None` if the arguments were not read, or name nothing.
 fn of(process: &Process) -> Option<Vec<u8>> {
     // A title such as `rq:worker:5f3a` has its details after a colon.
     let title = || process.called()?.split(|&byte| byte == b':').next();

@@ -2,7 +2,7 @@
 
 use super::{ClientCommand, Escaped, Port, Process, shell_word};
 use crate::programs::{
-    clients::{Client, Entry, Route, Words},
+    clients::{ManagerClient, Route, ServiceEntry, Words},
     kinds::file_name,
     managers::clients,
 };
@@ -11,7 +11,7 @@ use std::{ffi::OsString, fmt, str::FromStr, sync::Arc};
 /// The value of `--service`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServiceName {
-    /// The `Client::key` of the only kind of manager that is meant.
+    /// The `ManagerClient::key` of the only kind of manager that is meant.
     pub manager: Option<&'static str>,
     pub name: String,
 }
@@ -20,7 +20,7 @@ pub struct ServiceName {
 #[derive(Clone, Debug)]
 pub struct Instance {
     pub name: &'static str,
-    pub client: &'static Client,
+    pub client: &'static ManagerClient,
     pub process: Arc<Process>,
     pub route: Route,
 }
@@ -30,9 +30,9 @@ pub struct Instance {
 pub struct Managed {
     pub manager: Instance,
     pub name: String,
-    /// One for each of its main processes.
-    pub entries: Vec<Entry>,
-    /// For a restart of one that its manager listens for: all ports of that manager. Nothing shows which are its own.
+    /// There is one entry for each of the service's main processes.
+    pub entries: Vec<ServiceEntry>,
+    /// If the manager listens for a service that is to be restarted, these are all its ports. Nothing shows which are the service's.
     pub ports_of_manager: Vec<Port>,
 }
 
@@ -78,7 +78,7 @@ impl FromStr for ServiceName {
     /// supervisord's own names have a colon too, so only a known manager counts as one.
     fn from_str(text: &str) -> Result<ServiceName, Self::Err> {
         let text = text.trim();
-        let with_key = |client: &Client| {
+        let with_key = |client: &ManagerClient| {
             Some((
                 Some(client.key),
                 text.strip_prefix(client.key)?.strip_prefix(':')?,
@@ -95,7 +95,7 @@ impl FromStr for ServiceName {
     }
 }
 
-/// As one word of a command.
+/// The name is shown as one word of a command.
 impl fmt::Display for ServiceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let prefix = self.manager.map_or(String::new(), |key| format!("{key}:"));
@@ -139,13 +139,13 @@ impl Managed {
         self.entries.iter().map(|entry| entry.id.as_str()).collect()
     }
 
-    /// All that it may be called in what a client writes.
+    /// All that the service may be called in what a client writes.
     pub fn names(&self) -> Vec<&str> {
         let names = self.entries.iter().flat_map(|entry| &entry.names);
         names.map(String::as_str).collect()
     }
 
-    /// One for each of these commands of its client.
+    /// Makes one call about this service of each of these commands of its client.
     pub fn calls(&self, commands: &[Words]) -> Vec<Call> {
         let operands = match &self.entries[0].group {
             Some(group) if self.entries.len() > 1 => vec![group.as_str()],
@@ -167,7 +167,7 @@ impl Managed {
         }
     }
 
-    /// It completes "see", and is already escaped.
+    /// Where the service's output can be read. The text completes "see", and is already escaped.
     pub fn log(&self) -> String {
         let id = shell_word(self.entries[0].id.as_bytes());
         (self.manager.client.log)(&self.manager.route, &id)

@@ -25,7 +25,7 @@ pub enum Outcome {
 impl Outcome {
     pub const USAGE_CODE: u8 = 2;
 
-    /// In the order in which the help and the manual list them.
+    /// The help and the manual list the outcomes in this order.
     pub const ALL: [Outcome; 13] = [
         Stopped,
         Matched,
@@ -91,7 +91,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// From the number that `wait` gives for a process that has ended.
+    /// `status` is the number that `wait` gives for a process that has ended.
     pub fn from_wait_status(status: i32) -> Exit {
         if libc::WIFSIGNALED(status) {
             Exit::Signal(Signal::reported(libc::WTERMSIG(status)))

@@ -12,13 +12,13 @@ pub enum Side {
 /// What the new release has to share with the old one.
 #[derive(Clone, Debug, Default)]
 pub struct OverlapPlan {
-    /// The old release's TCP listeners, each with a process that holds it.
+    /// The old release's TCP listeners, each with a process that has it open.
     pub listeners: Vec<(Socket, Pid)>,
-    /// Those of their ports that the new release cannot do without.
+    /// The ports that the new release cannot do without.
     pub required: Vec<Port>,
-    /// Those that the kernel may have chosen, and that are worth a warning if it lacks them.
+    /// The ports that the kernel may have chosen, and that are worth a warning if the new release lacks them.
     pub optional: Vec<Port>,
-    /// Those of all its ports that the kernel may have chosen, and that have no client.
+    /// All the old release's ports that the kernel may have chosen, and that have no client.
     pub unused: Vec<Port>,
     /// The user of the old release's main process.
     pub user: u32,

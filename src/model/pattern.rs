@@ -19,9 +19,9 @@ pub struct Style {
 pub struct Pattern {
     pub text: Vec<u8>,
     pub style: Style,
-    /// `None` for plain text, which is searched for in a time in step with its length.
+    /// The regex is `None` for plain text, which is searched for in a time in step with its length.
     regex: Option<Regex>,
-    /// For `--word` with a regex: the same, followed by the end of a word. In `shop-admin`, the
+    /// Under `--word`, this is the regex followed by the end of a word. In `shop-admin`, the
     /// plain regex `shop|shop-admin` finds only `shop`, which is no whole word there.
     before_a_break: Option<Regex>,
 }

@@ -1,3 +1,5 @@
+//! A PID is always positive, so that no signal goes to a group by mistake.
+
 use std::{fmt, str::FromStr};
 
 /// A process id. It is always positive, because `kill` reads 0 and below as groups.

@@ -1,3 +1,5 @@
+//! Ports, addresses and sockets. All of them can be copied and compared cheaply.
+
 use super::{Inode, text::Escaped};
 
 use std::{
@@ -28,23 +30,23 @@ pub struct Port {
 pub struct Endpoint {
     pub address: Option<IpAddr>,
     pub port: Port,
-    /// It was given as `localhost`, so `::1` will do as well as its address.
+    /// The address was given as `localhost`, so `::1` will do as well.
     pub is_localhost: bool,
 }
 
 /// A socket and its local side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Socket {
-    /// 0 for one that no process holds.
+    /// The inode is 0 for a socket that no process has open.
     pub inode: Inode,
     /// An IPv4 address is never in its IPv6 form.
     pub address: IpAddr,
     pub port: Port,
-    /// 0 for a listener.
+    /// The peer's port is 0 for a listener.
     pub peer_port: u16,
     /// Whether it is of that family. Java's are, even on an IPv4 address.
     pub is_v6: bool,
-    /// On `::`, whether it turns IPv4 away.
+    /// Whether a socket on `::` turns IPv4 away.
     pub v6_only: bool,
 }
 
@@ -63,7 +65,7 @@ impl Endpoint {
         sockets.iter().any(|socket| socket.serves(self))
     }
 
-    /// Those of its addresses at which this listener can be reached. `None` stands for any.
+    /// The addresses of this endpoint at which the listener can be reached. `None` stands for any.
     pub fn addresses_at(self, listener: &Socket) -> impl Iterator<Item = Option<IpAddr>> {
         let localhost = Some(Ipv6Addr::LOCALHOST.into());
         let also = self.is_localhost.then_some(localhost);
@@ -97,7 +99,7 @@ impl Port {
 }
 
 impl Socket {
-    /// A listener on every IPv4 address, which no process holds.
+    /// A listener on every IPv4 address, which no process has open.
     pub const fn at(port: Port) -> Socket {
         Socket {
             inode: 0,
@@ -115,7 +117,7 @@ impl Socket {
         Socket { address, ..self }
     }
 
-    /// Its address as `bind` takes it.
+    /// The socket's address as `bind` takes it.
     pub fn bound_address(&self) -> SocketAddr {
         match self.address {
             IpAddr::V4(address) if self.is_v6 => {
@@ -133,7 +135,7 @@ impl Socket {
             && is_dual_stack(self) == is_dual_stack(other)
     }
 
-    /// All that `can_share_with` compares.
+    /// Puts in words all that `can_share_with` compares.
     pub fn describe_address(&self) -> String {
         let is_v6_only = self.address == Ipv6Addr::UNSPECIFIED && self.v6_only;
         let only = if is_v6_only { " (IPv6 only)" } else { "" };

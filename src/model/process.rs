@@ -23,7 +23,7 @@ pub struct Process {
     pub exe: Option<PathBuf>,
     /// Reading this is the most likely to stall, so it is `Fault::NotRead` unless it is needed.
     pub command: Fact<CommandLine>,
-    /// From `note_command`, if its arguments could be read.
+    /// `note_command` sets the label, if the arguments could be read.
     pub label: Option<Vec<u8>>,
     pub stdin: Stdin,
 }
@@ -53,7 +53,7 @@ impl Process {
         Some(file_name(self.exe.as_ref()?.as_os_str().as_encoded_bytes()))
     }
 
-    /// It never comes from the arguments.
+    /// The name never comes from the arguments.
     pub fn name(&self) -> Escaped<'_> {
         Escaped(self.exe_name().unwrap_or(&self.stat.comm))
     }

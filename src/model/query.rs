@@ -15,7 +15,7 @@ pub enum Selector {
     Names(Vec<Vec<u8>>),
     /// `resolve` adds each path with its links resolved.
     Exes(Vec<PathBuf>),
-    /// Each is `KEY=VALUE`.
+    /// Each variable is `KEY=VALUE`.
     Variables(Vec<Vec<u8>>),
     Users(Vec<User>),
     Dirs(Vec<PathBuf>),
@@ -57,7 +57,7 @@ pub enum Purpose {
 pub enum Successor {
     #[default]
     None,
-    /// With the files that it writes.
+    /// COMMAND runs as the caller, and writes these files.
     AsCaller(Vec<PathBuf>),
     AsChosenUser,
     /// Whatever their manager starts, with the COMMAND that asks it to.
@@ -74,7 +74,7 @@ pub struct Query {
     pub asks_manager: bool,
     /// Whether their successor is to start while they still run.
     pub overlaps: bool,
-    /// Those on which their successor is to be checked.
+    /// The ports on which their successor is to be checked.
     pub checked_ports: Vec<Port>,
     pub containers: Containers,
     pub most_roots: Option<usize>,
@@ -88,11 +88,11 @@ pub struct Query {
 /// How a selector says which processes are meant.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// It picks particular ones, which are then no bystanders or copies.
+    /// The selector picks particular processes, which are then no bystanders or copies.
     Picks,
-    /// It tells a service from most other processes, but may catch one that only looks alike.
+    /// The selector tells a service from most other processes, but may catch one that only looks alike.
     Describes,
-    /// It holds for a great many.
+    /// The selector holds for a great many processes.
     Narrows,
 }
 
@@ -117,7 +117,7 @@ impl Selector {
         )
     }
 
-    /// The holder of a port may be a manager, a child may be a subshell of the caller, and a main
+    /// The owner of a port may be a manager, a child may be a subshell of the caller, and a main
     /// process may be npm.
     fn needs_command(&self) -> bool {
         use Selector::*;
@@ -137,7 +137,7 @@ impl Query {
         self.has(|selector| selector.role() == Role::Picks)
     }
 
-    /// Whether a manager could match only because it holds a port.
+    /// Whether a manager could match only because it keeps a port open.
     pub fn may_catch_a_manager(&self) -> bool {
         !self.endpoints().is_empty() && !self.has(Selector::names_a_program)
     }

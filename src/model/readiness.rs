@@ -6,7 +6,7 @@ use std::{ffi::OsString, ops::RangeInclusive, sync::Arc, time::Duration};
 #[derive(Clone, Debug, Default)]
 pub struct Readiness {
     pub ports: Vec<Endpoint>,
-    /// They are tried in this order, once the ports are open.
+    /// The checks are tried in this order, once the ports are open.
     pub checks: Vec<Check>,
     /// The service must have some TCP port, whichever that is.
     pub needs_any_port: bool,
@@ -19,11 +19,11 @@ pub struct Readiness {
     /// The ports of this host that a command among `checks` has connected to.
     pub called_ports: Vec<Endpoint>,
     pub timeout: Duration,
-    /// For each try at one of `checks`.
+    /// Each try at one of `checks` gets this long.
     pub check_timeout: Duration,
     /// How long it must stay alive once the checks hold.
     pub min_uptime: Duration,
-    /// There is no selector, so no process has to live, and anyone may hold the ports.
+    /// There is no selector, so no process has to live, and anyone may have taken the ports.
     pub is_for_anyone: bool,
 }
 
@@ -39,7 +39,7 @@ pub enum Check {
 #[derive(Clone, Debug)]
 pub struct Url {
     pub text: String,
-    /// Without the user, password and query, which may be secret.
+    /// The URL without its user, password and query, which may be secret.
     pub shown: String,
     pub port: Port,
     pub statuses: Statuses,
@@ -92,20 +92,20 @@ pub struct Fetch {
 /// The service that is to become ready, at one moment.
 #[derive(Debug, Default)]
 pub struct ServiceLook {
-    /// Its live processes.
+    /// The service's live processes.
     pub members: Vec<Member>,
     pub spared: Vec<Spared>,
     /// Why there may be more.
     pub doubt: Option<Problem>,
-    /// For each of `Readiness::ports`.
+    /// There is one state for each of `Readiness::ports`.
     pub ports: Vec<PortState>,
-    /// All its listeners, under `Readiness::lists_listeners`.
+    /// All the service's listeners, under `Readiness::lists_listeners`.
     pub listeners: Vec<Socket>,
     /// Another process that has opened a listener beside one of `Readiness::ignored`.
     pub intruder: Option<Arc<Process>>,
-    /// Another process that holds one of `Readiness::called_ports`.
+    /// Another process that has taken one of `Readiness::called_ports`.
     pub callee: Option<(Port, Arc<Process>)>,
-    /// Its manager is still clearing up after the old release.
+    /// The manager is still clearing up after the old release.
     pub is_finishing: bool,
 }
 
@@ -124,7 +124,7 @@ pub enum PortState {
     /// The service listens there, itself or through a manager. The address is that of the check, if
     /// that has one.
     Open(Socket),
-    /// Another process does, which goes by this name.
+    /// Another process listens there, which goes by this name.
     Stranger(String),
     /// The next look may tell.
     Unread(Problem),
@@ -144,7 +144,7 @@ impl Readiness {
         })
     }
 
-    /// Those of its URLs too.
+    /// The ports that are checked, with those of the URLs.
     pub fn all_ports(&self) -> impl Iterator<Item = Port> {
         let of_urls = self.urls().map(|url| url.port);
         self.ports.iter().map(|it| it.port).chain(of_urls)

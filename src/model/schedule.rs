@@ -1,3 +1,5 @@
+//! The signals of a stop with their waits. KILL comes only last.
+
 use super::{Signal, duration};
 use std::{fmt, str::FromStr, time::Duration};
 

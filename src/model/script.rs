@@ -9,13 +9,13 @@ pub struct Script {
     pub role: ScriptRole,
     /// The value of `GRACESTOP_PIDS`.
     pub pids: Vec<Pid>,
-    /// `None` if its connections are like those of any client.
+    /// The passage is `None` if its connections are like those of any client.
     pub passage: Option<Passage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScriptRole {
-    /// It writes to gracestop's stderr.
+    /// A hook writes to gracestop's stderr.
     Hook,
     /// What it writes is kept, and shown only if it is the last to fail.
     Check,

@@ -1,3 +1,5 @@
+//! Signals have the same numbers in every build, whatever its C library.
+
 use super::Pid;
 use nix::sys::signal::Signal as Named;
 use std::{fmt, ops::RangeInclusive, str::FromStr};
@@ -32,7 +34,7 @@ impl Signal {
         all.filter(|&signal| signal != Signal::KILL && signal != Signal::STOP)
     }
 
-    /// For a number that the kernel gave.
+    /// `number` is one that the kernel gave.
     pub fn reported(number: i32) -> Signal {
         Signal(number)
     }
@@ -86,7 +88,7 @@ impl Signal {
 #[derive(Clone, Copy, Debug)]
 pub struct Received {
     pub signal: Signal,
-    /// If not, it is from the terminal or the kernel.
+    /// A signal that no process has sent is from the terminal or the kernel.
     pub from_process: bool,
     pub reach: Reach,
 }
@@ -94,7 +96,7 @@ pub struct Received {
 /// Who else has had the signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    /// As far as is known.
+    /// Nobody else is known to have had it.
     Nobody,
     /// gracestop's process group. Its id is `None` if it lies outside the PID namespace.
     Group { id: Option<Pid>, has_command: bool },

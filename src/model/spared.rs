@@ -1,3 +1,5 @@
+//! A match that is left alone always has a reason, which the report shows.
+
 use super::Process;
 use std::sync::Arc;
 

@@ -14,7 +14,7 @@ const RAISE_OPEN_FILES: &[&str] = &["java", "node", "nodejs", "dotnet"];
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {
     pub limits: Vec<Limit>,
-    /// Only their names.
+    /// Only the names of the variables are kept.
     pub variables: BTreeSet<Vec<u8>>,
     pub directory: Option<PathBuf>,
 }
@@ -22,7 +22,7 @@ pub struct Surroundings {
 /// A resource limit. `u64::MAX` is none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Limit {
-    /// As in /proc/PID/limits, without its "Max".
+    /// The name is as in /proc/PID/limits, without its "Max".
     pub name: String,
     pub soft: u64,
     pub hard: u64,

@@ -1,3 +1,5 @@
+//! Text from a process or a user is escaped before it reaches a terminal.
+
 use std::{
     ffi::OsStr,
     fmt::{self, Write},

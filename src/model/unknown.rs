@@ -23,7 +23,7 @@ pub enum Subject {
     Children(TargetId),
     /// The descendants that have no target above them any more.
     Orphans,
-    /// Who holds a port.
+    /// Who has taken a port.
     Port,
     /// Whether the search saw every process.
     Search,

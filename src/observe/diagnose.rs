@@ -53,11 +53,11 @@ fn diagnoses_and_owners(
     let owners = Owners::read(reader, targets);
 
     let complete = |(quick, (target, _)): (Fact<Diagnosis>, &(Pinned, _))| {
-        let held = |sockets: &Fact<_>| owners.held_by(target.pid, sockets.as_ref().ok()?).ok();
-        let ports = held(&listeners).map(|held| BTreeSet::from_iter(held.iter().map(|it| it.port)));
+        let own = |sockets: &Fact<_>| owners.held_by(target.pid, sockets.as_ref().ok()?).ok();
+        let ports = own(&listeners).map(|own| BTreeSet::from_iter(own.iter().map(|it| it.port)));
         Some(Diagnosis {
             listening: ports.map(Vec::from_iter),
-            connections: held(&connections).map(|held| held.len()),
+            connections: own(&connections).map(|own| own.len()),
             ..quick.ok()?
         })
     };
@@ -84,7 +84,7 @@ fn quick_facts(system: &dyn System, target: &Pinned, signal: Option<Signal>) -> 
     })
 }
 
-/// Each comes with what a forced stop would have said.
+/// Each target's explanation comes with what a forced stop would have said.
 pub fn explain(context: &Context) -> Vec<(TargetId, (Explanation, Option<Diagnosis>))> {
     let reader = context.reader;
     let targets = context.targets();
@@ -133,7 +133,7 @@ pub fn rewritten_jars(context: &Context) -> Vec<(TargetId, Option<PathBuf>)> {
     context.by_target(jars.into_iter().map(Result::unwrap_or_default).collect())
 }
 
-/// Those of the first target. What cannot be read here only costs a warning.
+/// Reads the surroundings of the first target. What cannot be read here only costs a warning.
 pub fn surroundings(context: &Context) -> Surroundings {
     let read = |system: &dyn System, pid| {
         let environment = system.environment(pid);

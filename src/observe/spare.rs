@@ -1,5 +1,5 @@
 //! Who is left alone although the selectors hold, and why. A question that a failed read leaves
-//! open has no answer, so that no process is signalled on a guess.
+//! open stays open, so that no process is signalled on a guess.
 
 use super::{
     context::Context,
@@ -22,7 +22,7 @@ use std::{
 pub struct SpareRules<'a> {
     context: &'a Context<'a>,
     own_process: OnceCell<Fact<Pinned>>,
-    /// Nearest first.
+    /// The shells above gracestop, nearest first.
     calling_shells: OnceCell<Fact<Vec<Arc<Process>>>>,
     /// For each shell or launcher that was asked about, whether a gracestop runs below it.
     peers: RefCell<HashMap<Pid, Fact<bool>>>,

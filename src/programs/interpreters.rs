@@ -2,7 +2,7 @@
 
 use super::kinds::{PYTHONS, SHELLS, file_name, is_among};
 
-/// They run their arguments as the same user, and in the same directory.
+/// These programs run their arguments as the same user, and in the same directory.
 const PREFIXES: &[&str] = &["nohup", "setsid", "nice", "env"];
 
 /// After one of these short options, some interpreter looks for its script in another directory.
@@ -12,9 +12,9 @@ const LOOKS_ELSEWHERE: &[u8] = b"CSmtx";
 struct Syntax {
     names: &'static [&'static str],
     flags: &'static [u8],
-    /// Their value is the rest of the word, or else the next word.
+    /// The value of these options is the rest of the word, or else the next word.
     valued: &'static [u8],
-    /// With one of these there is no script.
+    /// With one of these options there is no script.
     code: &'static [u8],
     /// Long options that take the next word, which could pass for a script.
     long_valued: &'static [&'static str],
@@ -110,14 +110,14 @@ pub fn after_prefix<'a, 'b>(words: &'a [&'b [u8]]) -> Option<&'a [&'b [u8]]> {
 pub enum Operand<'a> {
     /// A script, module, jar or class.
     Script(&'a [u8]),
-    /// Probably that. But an option before it is not known, and this may be its value.
+    /// The word is probably a script. But an option before it is not known, and it may be that option's value.
     Guess(&'a [u8]),
     /// The code is in the arguments, or comes from stdin.
     Code,
     Nothing,
 }
 
-/// `None` unless `program` is a known interpreter.
+/// Returns `None` unless `program` is a known interpreter.
 pub fn operand<'a>(program: &[u8], args: impl Iterator<Item = &'a [u8]>) -> Option<Operand<'a>> {
     match Syntax::of(program) {
         Some(syntax) => Some(match syntax.operand(args) {

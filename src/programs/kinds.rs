@@ -5,18 +5,18 @@ pub const COMM_LENGTH: usize = 15;
 
 pub const SHELLS: &[&str] = &["sh", "dash", "bash", "zsh", "ksh", "mksh", "ash", "fish"];
 
-/// They look for a script in PATH if it is not in the working directory.
+/// These shells look for a script in PATH if it is not in the working directory.
 pub const SEARCH_PATH_FOR_SCRIPTS: &[&str] = &["bash", "ksh"];
 
-/// They ask a manager to start a service, which inherits nothing from them.
+/// These programs ask a manager to start a service, which inherits nothing from them.
 pub const MANAGER_CLIENTS: &[&str] = &["systemctl", "service", "supervisorctl", "sv", "s6-svc"];
 
-/// They catch TERM for their own clean-up, whatever program they run.
+/// These runtimes catch TERM for their own clean-up, whatever program they run.
 pub const CATCHING_RUNTIMES: &[&str] = &["node", "nodejs", "java", "ruby", "dotnet"];
 
 pub const LAUNCHERS: &[&str] = &["sudo", "su", "doas", "runuser", "env", "timeout", "flock"];
 
-/// They run one program and exit with it, so a manager above them sees that exit.
+/// A wrapper runs one program and exits with it, so a manager above it sees that exit.
 pub const WRAPPERS: &[&str] = &[
     "npm",
     "npx",
@@ -33,7 +33,7 @@ pub const WRAPPERS: &[&str] = &[
 /// RHEL 8 has a name of its own for the one that its tools run on.
 pub const PYTHONS: &[&str] = &["python", "pypy", "platform-python"];
 
-/// Each keeps its data in files or in memory that a second copy must not have too.
+/// Each of these servers keeps its data in files or in memory that a second copy must not have too.
 pub const DATA_STORES: &[&str] = &[
     "clickhouse",
     "cockroach",
@@ -58,7 +58,7 @@ pub const DATA_STORES: &[&str] = &[
     "valkey-server",
 ];
 
-/// Those of SQL Server, Oracle, ZooKeeper, etcd, MySQL, NATS, PostgreSQL, AMQP, Redis, Cassandra, Kafka,
+/// The ports of SQL Server, Oracle, ZooKeeper, etcd, MySQL, NATS, PostgreSQL, AMQP, Redis, Cassandra, Kafka,
 /// Elasticsearch, memcached and MongoDB. What listens there is no proxy of a service.
 pub const DATABASE_PORTS: &[u16] = &[
     1433, 1521, 2181, 2379, 3306, 4222, 5432, 5672, 6379, 9042, 9092, 9200, 11211, 27017,
@@ -81,13 +81,13 @@ pub const RUNTIME_SOCKETS: &[&str] = &[
     "/tsx-",
 ];
 
-/// They answer a signal by killing their child 2 s later.
+/// These programs kill their child 2 s after they get a signal.
 pub const SU: &[&str] = &["su", "runuser"];
 
-/// It hangs up on its children when it exits. Its server calls itself SCREEN.
+/// screen hangs up on its children when it exits. Its server calls itself SCREEN.
 pub const SCREEN: &[&str] = &["screen", "SCREEN"];
 
-/// They suspend themselves when their child is suspended.
+/// These programs suspend themselves when their child is suspended.
 pub const MIRROR_STOP: &[&str] = &["su", "runuser", "sudo", "doas", "script", "nsenter"];
 
 /// How the names of a JVM's own threads begin. They make most of its system calls while it starts,
@@ -110,7 +110,7 @@ pub const SYSTEM_SOCKETS: &[&str] = &[
     "/var/run/nscd/",
 ];
 
-/// One executable for many programs.
+/// Each of these is one executable for many programs.
 pub const MULTI_CALL: &[&str] = &["busybox", "toybox", "coreutils"];
 
 /// Programs whose arguments mention a service without being it.
@@ -192,7 +192,7 @@ pub fn first_word(text: &[u8]) -> &[u8] {
     word.strip_prefix(b"-").unwrap_or(word)
 }
 
-/// Without the marks that titles put around a name.
+/// Takes off the marks that titles put around a name.
 pub fn unbracketed(mut word: &[u8]) -> &[u8] {
     while let [b'[' | b']' | b'(' | b')' | b':', rest @ ..]
     | [rest @ .., b'[' | b']' | b'(' | b')' | b':'] = word

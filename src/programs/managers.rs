@@ -1,7 +1,7 @@
-//! The programs that restart a service or hold its port, and how to act through each.
+//! The programs that restart a service or keep its port open, and how to act through each.
 
 use super::{
-    clients::{Client, Services, replies, routes},
+    clients::{ManagerClient, Services, replies, routes},
     kinds::PYTHONS,
 };
 
@@ -15,21 +15,21 @@ pub struct Manager {
     /// How to find what it calls a child, if it restarts its children.
     pub restarts: Option<Naming>,
     /// Whether it listens on behalf of another process.
-    pub holds_ports: bool,
+    pub listens_for_others: bool,
     /// The command that stops a service. The service's name follows.
     pub stop: &'static str,
     /// Stands for a name that could not be found.
     pub placeholder: &'static str,
-    /// `None` if `--service` cannot go through it.
-    pub client: Option<Client>,
+    /// The client is `None` if `--service` cannot go through it.
+    pub client: Option<ManagerClient>,
 }
 
 /// Where the name of a service is found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Naming {
-    /// In the child's cgroup.
+    /// The name is in the child's cgroup.
     Unit,
-    /// In the child's environment.
+    /// The name is in the child's environment.
     SupervisorVariables,
     Pm2Variables,
     /// The manager has this one service, and works in its directory.
@@ -42,10 +42,10 @@ pub const MANAGERS: &[Manager] = &[
         programs: &["systemd"],
         interpreters: &[],
         restarts: Some(Naming::Unit),
-        holds_ports: true,
+        listens_for_others: true,
         stop: "systemctl stop",
         placeholder: "UNIT",
-        client: Some(Client {
+        client: Some(ManagerClient {
             key: "systemd",
             route: routes::systemd,
             services: Services::Listed {
@@ -90,10 +90,10 @@ pub const MANAGERS: &[Manager] = &[
         programs: &["supervisord", "supervisord.py", "supervisor.supervisord"],
         interpreters: PYTHONS,
         restarts: Some(Naming::SupervisorVariables),
-        holds_ports: true,
+        listens_for_others: true,
         stop: "supervisorctl stop",
         placeholder: "NAME",
-        client: Some(Client {
+        client: Some(ManagerClient {
             key: "supervisord",
             route: routes::supervisord,
             services: Services::Listed {
@@ -125,10 +125,10 @@ pub const MANAGERS: &[Manager] = &[
         programs: &["PM2", "pm2-runtime", "pm2-docker"],
         interpreters: &["node", "nodejs"],
         restarts: Some(Naming::Pm2Variables),
-        holds_ports: true,
+        listens_for_others: true,
         stop: "pm2 stop",
         placeholder: "NAME",
-        client: Some(Client {
+        client: Some(ManagerClient {
             key: "pm2",
             route: routes::pm2,
             services: Services::Listed {
@@ -158,10 +158,10 @@ pub const MANAGERS: &[Manager] = &[
         programs: &["runsv"],
         interpreters: &[],
         restarts: Some(Naming::Directory),
-        holds_ports: false,
+        listens_for_others: false,
         stop: "sv stop",
         placeholder: "SERVICE",
-        client: Some(Client {
+        client: Some(ManagerClient {
             key: "runit",
             route: routes::service_directory,
             services: Services::OneInItsDirectory,
@@ -186,10 +186,10 @@ pub const MANAGERS: &[Manager] = &[
         programs: &["s6-supervise"],
         interpreters: &[],
         restarts: Some(Naming::Directory),
-        holds_ports: false,
+        listens_for_others: false,
         stop: "s6-svc -d",
         placeholder: "DIRECTORY",
-        client: Some(Client {
+        client: Some(ManagerClient {
             key: "s6",
             route: routes::service_directory,
             services: Services::OneInItsDirectory,
@@ -226,7 +226,7 @@ pub const MANAGERS: &[Manager] = &[
 pub const LOGGERS: &[&str] = &["svlogd", "s6-log"];
 
 /// The clients of all the managers that have one.
-pub fn clients() -> impl Iterator<Item = &'static Client> {
+pub fn clients() -> impl Iterator<Item = &'static ManagerClient> {
     MANAGERS.iter().flat_map(|manager| &manager.client)
 }
 
@@ -235,7 +235,7 @@ fn words(words: &[&str]) -> Vec<String> {
 }
 
 impl Manager {
-    /// One that holds the published ports of a container, and restarts nothing.
+    /// A manager that keeps the published ports of a container open, and restarts nothing.
     const fn of_containers(
         name: &'static str,
         programs: &'static [&'static str],
@@ -246,7 +246,7 @@ impl Manager {
             programs,
             interpreters: &[],
             restarts: None,
-            holds_ports: true,
+            listens_for_others: true,
             stop,
             placeholder: "CONTAINER",
             client: None,

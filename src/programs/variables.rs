@@ -19,7 +19,7 @@ pub const OF_CI_AGENTS: &[(&str, &[&str])] = &[
 /// What a program of another user gets of the caller's environment.
 const HARMLESS: &[&str] = &["PATH", "TZ", "LANG", "LANGUAGE", "LC_*"];
 
-/// They describe a login, a terminal or a shell, and no service depends on them.
+/// These variables describe a login, a terminal or a shell, and no service depends on them.
 const OF_A_SESSION: &[&str] = &[
     "_",
     "PWD",

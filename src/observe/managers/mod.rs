@@ -12,7 +12,7 @@ mod supervision;
 mod supervisord;
 mod systemd;
 
-pub use ports::{command_to_free, holds_port_for, port_manager};
+pub use ports::{command_to_free, listens_for, port_manager};
 pub use questions::main_pids;
 pub use supervision::{Supervision, origins, successors};
 pub use systemd::is_in_stop_step;

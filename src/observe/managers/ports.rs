@@ -13,37 +13,37 @@ use crate::{
 };
 
 /// The manager that this process is, if it is one that may listen for another.
-pub fn port_manager(holder: &Process) -> Option<&'static Manager> {
-    let manager = Manager::of(holder).ok()?;
-    manager.filter(|manager| manager.holds_ports)
+pub fn port_manager(owner: &Process) -> Option<&'static Manager> {
+    let manager = Manager::of(owner).ok()?;
+    manager.filter(|manager| manager.listens_for_others)
 }
 
-/// Whether `holder` is a manager whose listener stands for this service. It does if it is above the
+/// Whether `owner` is a manager whose listener stands for this service. It does if it is above the
 /// service, or if it publishes ports and the service runs in a container.
-pub fn holds_port_for(context: &Context, holder: &Process, service: &[&Process]) -> bool {
-    let Some(manager) = port_manager(holder) else {
+pub fn listens_for(context: &Context, owner: &Process, service: &[&Process]) -> bool {
+    let Some(manager) = port_manager(owner) else {
         return false;
     };
     if manager.restarts.is_none() && service.iter().any(|process| process.status.contained) {
         return true;
     }
-    let holder = holder.pid;
+    let owner = owner.pid;
     let pids = Vec::from_iter(service.iter().map(|process| process.pid));
-    if holder == Pid::INIT || context.scope.ancestors.contains(&holder) {
+    if owner == Pid::INIT || context.scope.ancestors.contains(&owner) {
         // It is above every orphan, or above all that gracestop starts.
         let supervisions = supervisions(context, &context.readable(&pids));
-        return supervisions.iter().any(|it| it.chain.above.pid == holder);
+        return supervisions.iter().any(|it| it.chain.above.pid == owner);
     }
-    let is_below = move |system: &dyn System, pid| Ok(ancestors(system, pid)?.contains(&holder));
+    let is_below = move |system: &dyn System, pid| Ok(ancestors(system, pid)?.contains(&owner));
     let below = context.reader.filter("its ancestors", &pids, is_below);
     !below.is_empty()
 }
 
-/// The command that frees the port, if its holder is a manager.
-pub fn command_to_free(reader: &Reader, holder: &Process, port: Port) -> Option<String> {
-    let manager = port_manager(holder)?;
+/// The command that frees the port, if its owner is a manager.
+pub fn command_to_free(reader: &Reader, owner: &Process, port: Port) -> Option<String> {
+    let manager = port_manager(owner)?;
     if manager.restarts == Some(Naming::Unit) {
-        let user = (holder.pid != Pid::INIT).then_some(holder.status.uid);
+        let user = (owner.pid != Pid::INIT).then_some(owner.status.uid);
         let units = units_on_port(reader, user, port.number).unwrap_or_default();
         return Some(stop_command(reader, manager, user, &units));
     }

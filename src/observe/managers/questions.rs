@@ -7,7 +7,7 @@ use crate::{
     },
     observe::{context::Context, lineage::ancestors},
     os::{Reader, System},
-    programs::clients::{Entry, Services},
+    programs::clients::{ServiceEntry, Services},
 };
 
 /// Lists at least the services of this name, or all of them.
@@ -15,7 +15,7 @@ pub fn services(
     context: &Context,
     manager: &Instance,
     name: Option<&str>,
-) -> Result<Vec<Entry>, Problem> {
+) -> Result<Vec<ServiceEntry>, Problem> {
     let Services::Listed { words, read } = manager.client.services else {
         return Ok(Vec::from_iter(manager.route.service.clone()));
     };

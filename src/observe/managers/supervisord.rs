@@ -80,13 +80,13 @@ pub fn refusal_for_orphan(
         return None;
     }
 
-    let holders = holders_of(context, &listeners).ok()?;
+    let owners = holders_of(context, &listeners).ok()?;
     let names = Vec::from_iter(service.entries.iter().map(|it| it.names[0].clone()));
     let is_of_the_service = move |system: &dyn System, pid| {
         let name = supervisor_name(system.environment(pid)?).unwrap_or_default();
         Ok(names.iter().any(|known| known.as_bytes() == name))
     };
-    let namesakes = reader.filter("its environment", &holders, is_of_the_service);
+    let namesakes = reader.filter("its environment", &owners, is_of_the_service);
     let mut orphans = outside(reader, &namesakes, vec![service.manager.process.pid]);
     // What the present run has started is no orphan.
     orphans.retain(|it| processes.iter().all(|present| it.is_older_than(present)));

@@ -22,7 +22,7 @@ pub struct UnitState {
     pub restarts: bool,
 }
 
-/// It asks systemd only once about each unit.
+/// The states that have been read, so that systemd is asked only once about each unit.
 #[derive(Default)]
 pub struct UnitStates(HashMap<Unit, Option<UnitState>>);
 

@@ -3,7 +3,7 @@
 use super::{
     listeners::{tcp_listeners, unix_listeners_among},
     owners::Owners,
-    rivals::{foreign_listeners, name_holders},
+    rivals::{foreign_listeners, name_owners},
 };
 use crate::{
     model::{Code, Endpoint, Fault, GatePlan, Note, Outcome, Port, Problem, Socket},
@@ -55,8 +55,8 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
     plan.shared = foreign.iter().map(|other| other.listener.port).collect();
     for place in narrowed(&own, endpoints) {
         if let Some(other) = foreign.iter().find(|other| other.listener.overlaps(&place)) {
-            let (port, holder) = (place.port, name_holders(other.holder.as_slice()));
-            let obstacle = format!("port {port} also serves {holder}, which is no target");
+            let (port, owner) = (place.port, name_owners(other.owner.as_slice()));
+            let obstacle = format!("port {port} also serves {owner}, which is no target");
             plan.obstacle = Some(obstacle);
         } else if !plan.places.contains(&place) {
             plan.places.push(place);
@@ -68,7 +68,7 @@ fn try_to_plan(context: &Context, earlier: &[Socket]) -> Result<GatePlan, Proble
     Ok(plan)
 }
 
-/// Those that the manager of `--service` holds for it, as for a socket unit or a cluster of pm2.
+/// The listeners that the manager of `--service` keeps open for it, as for a socket unit or a cluster of pm2.
 fn listeners_of_manager(
     context: &Context,
     all: &[Socket],
@@ -78,24 +78,24 @@ fn listeners_of_manager(
         return Ok(Vec::new());
     };
     let manager = Owners::of(context.reader, all, &[service.manager.process.pid]);
-    let mut held = Vec::from_iter(all.iter().copied().filter(|it| manager.has(it)));
+    let mut kept = Vec::from_iter(all.iter().copied().filter(|it| manager.has(it)));
     if !service.has_no_listener() {
-        held.retain(|listener| owners.has(listener));
-        return Ok(held);
+        kept.retain(|listener| owners.has(listener));
+        return Ok(kept);
     }
 
     // Nothing shows for which of its services the manager listens.
     let checked = &context.scope.query.checked_ports;
-    if held.iter().any(|listener| checked.contains(&listener.port)) {
-        held.retain(|listener| checked.contains(&listener.port));
-    } else if held.iter().any(|listener| listener.port != held[0].port) {
+    if kept.iter().any(|listener| checked.contains(&listener.port)) {
+        kept.retain(|listener| checked.contains(&listener.port));
+    } else if kept.iter().any(|listener| listener.port != kept[0].port) {
         let message = format!(
             "{} listens on several ports; name that of {service} with restart --ready",
             service.manager
         );
         return Err(Note::new(Code::NoGate, message).means(Outcome::Error));
     }
-    Ok(held)
+    Ok(kept)
 }
 
 /// The ports of these listeners that the kernel may have chosen, and that nobody is likely to miss.

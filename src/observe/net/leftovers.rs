@@ -1,9 +1,9 @@
-//! What holds a port once its service is gone. What cannot be read here only costs a warning.
+//! What keeps a port open once its service is gone. What cannot be read here only costs a warning.
 
 use super::{
     listeners::{listeners_on, still_open},
     owners::holders_of,
-    rivals::name_holders,
+    rivals::name_owners,
 };
 use crate::{
     model::{Code, Endpoint, HeldPort, Note, Port, Socket},
@@ -13,30 +13,30 @@ use crate::{
 use std::collections::BTreeSet;
 
 /// The ports on which these listeners have outlived the targets. The next release could not bind them.
-pub fn held_ports(context: &Context, listeners: &[Socket]) -> Vec<HeldPort> {
+pub fn ports_kept_open(context: &Context, listeners: &[Socket]) -> Vec<HeldPort> {
     let mut open = still_open(context.reader, listeners).unwrap_or_default();
     open.sort_by_key(|listener| listener.port);
     let of_each_port = open.chunk_by(|one, other| one.port == other.port);
     of_each_port
-        .filter_map(|sockets| held_port(context, sockets))
+        .filter_map(|sockets| kept_open(context, sockets))
         .collect()
 }
 
-fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
+fn kept_open(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
     let port = sockets[0].port;
-    let holders = holders_of(context, sockets).unwrap_or_default();
-    if holders.is_empty() {
+    let owners = holders_of(context, sockets).unwrap_or_default();
+    if owners.is_empty() {
         // It may also be the kernel, which closes the sockets of an io_uring after the exit.
         still_open(context.reader, sockets).ok()?.first()?;
     }
-    let first = holders.first();
+    let first = owners.first();
     let command = first.and_then(|it| managers::command_to_free(context.reader, it, port));
 
-    let who = name_holders(&holders);
+    let who = name_owners(&owners);
     let message =
         format!("port {port} is still open: the socket that a target listened on is held by {who}");
     let mut warning = Note::new(Code::PortStillHeld, message);
-    warning.pid = first.map(|holder| holder.pid);
+    warning.pid = first.map(|owner| owner.pid);
     if let Some(command) = &command {
         warning.message += &format!("; use {command}");
     }
@@ -44,12 +44,12 @@ fn held_port(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
     Some(HeldPort { warning, may_close })
 }
 
-/// Those of the ports that only closed connections hold.
+/// The ports among these that only closed connections keep taken.
 pub fn in_time_wait(reader: &Reader, ports: &[Endpoint]) -> BTreeSet<Port> {
     let listeners = listeners_on(reader, ports).unwrap_or_default();
     let closed = reader.sockets(Sockets::Closed, None);
-    let mut held = BTreeSet::from_iter(closed.iter().flatten().map(|socket| socket.port));
-    held.retain(|&port| ports.iter().any(|it| it.port == port));
-    held.retain(|&port| listeners.iter().all(|it| it.port != port));
-    held
+    let mut taken = BTreeSet::from_iter(closed.iter().flatten().map(|socket| socket.port));
+    taken.retain(|&port| ports.iter().any(|it| it.port == port));
+    taken.retain(|&port| listeners.iter().all(|it| it.port != port));
+    taken
 }

@@ -1,4 +1,4 @@
-//! Sockets: who holds them, where a gate may stand, and which requests they carry.
+//! Sockets: who has them open, where a gate may stand, and which requests they carry.
 
 pub mod gate;
 pub mod leftovers;

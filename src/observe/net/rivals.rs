@@ -12,7 +12,7 @@ use crate::{
     },
     observe::{
         context::Context,
-        managers::{holds_port_for, port_manager},
+        managers::{listens_for, port_manager},
         pinned::{Pinned, inspect},
     },
 };
@@ -21,22 +21,22 @@ use std::{collections::HashSet, time::Duration};
 /// The service is down meanwhile.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(3);
 
-/// A listener that a process other than a target holds.
+/// A listener that a process other than a target has open.
 pub struct Foreign {
     pub listener: Socket,
-    /// `None` if nobody can be seen to hold it.
-    pub holder: Option<Pinned>,
+    /// The owner is `None` if nobody can be seen to have it open.
+    pub owner: Option<Pinned>,
 }
 
-/// What a message calls the holders of a socket.
-pub fn name_holders(holders: &[Pinned]) -> String {
-    if holders.is_empty() {
+/// What a message calls the owners of a socket.
+pub fn name_owners(owners: &[Pinned]) -> String {
+    if owners.is_empty() {
         return "a process that cannot be seen".into();
     }
-    name_some(holders.iter())
+    name_some(owners.iter())
 }
 
-/// Refuses if such a process holds the port of a check, or shares a listener with a target.
+/// Refuses if such a process has taken the port of a check, or shares a listener with a target.
 pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem> {
     let unix = Vec::from_iter(checks.iter().copied().filter(|it| it.port.path().is_some()));
     let read = || {
@@ -58,10 +58,10 @@ pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem
 
     let service = Vec::from_iter(targets.iter().map(|target| &*target.process));
     for foreign in foreign_listeners(context, &needed, &targets_sockets)? {
-        let is_harmless = match &foreign.holder {
+        let is_harmless = match &foreign.owner {
             // With nothing running, it may be waiting for the new release.
-            Some(holder) if targets.is_empty() => port_manager(holder).is_some(),
-            Some(holder) => holds_port_for(context, holder, &service),
+            Some(owner) if targets.is_empty() => port_manager(owner).is_some(),
+            Some(owner) => listens_for(context, owner, &service),
             None => !targets_sockets.is_complete() || !list()?.contains(&foreign.listener),
         };
         if !is_harmless {
@@ -71,14 +71,13 @@ pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem
     Ok(())
 }
 
-/// For when nothing of the service runs. Refuses if one of these holds all the same.
+/// Refuses if one of these checks holds although nothing of the service runs.
 pub fn check_urls(context: &Context, urls: &[Url]) -> Result<(), Problem> {
     for url in urls {
         let listeners = listeners_on(context.reader, &[url.port.into()]).unwrap_or_default();
-        let holders = || holders_of(context, &listeners).unwrap_or_default();
+        let owners = || holders_of(context, &listeners).unwrap_or_default();
         // It may be waiting for the new release, and a request would make it start that.
-        if context.scope.managed.is_some() && holders().iter().any(|it| port_manager(it).is_some())
-        {
+        if context.scope.managed.is_some() && owners().iter().any(|it| port_manager(it).is_some()) {
             continue;
         }
         let fetch = Fetch {
@@ -89,26 +88,26 @@ pub fn check_urls(context: &Context, urls: &[Url]) -> Result<(), Problem> {
         let reader = context.reader.with_timeout(FOREVER);
         let status = reader.one("the answer", move |system| Ok(system.status_of_url(&fetch)));
         if status.is_ok_and(|it| it.is_some_and(|status| url.statuses.has(status))) {
-            return Err(already_answered(url, holders().first()));
+            return Err(already_answered(url, owners().first()));
         }
     }
     Ok(())
 }
 
-fn already_answered(url: &Url, holder: Option<&Pinned>) -> Problem {
-    let who = match holder {
-        Some(holder) => format!("{holder}, which listens on {}", url.port),
-        None => name_holders(&[]),
+fn already_answered(url: &Url, owner: Option<&Pinned>) -> Problem {
+    let who = match owner {
+        Some(owner) => format!("{owner}, which listens on {}", url.port),
+        None => name_owners(&[]),
     };
     let message = format!(
         "nothing matches, but {} is already answered by {who}; if that is the old release, make the selectors match it, or else add --ready PORT with the new release's own port",
         url.shown
     );
-    refusal(Code::AlreadyAnswered, message, holder)
+    refusal(Code::AlreadyAnswered, message, owner)
 }
 
-fn refusal(code: Code, message: String, holder: Option<&Pinned>) -> Problem {
-    let pid = holder.map(|holder| holder.pid);
+fn refusal(code: Code, message: String, owner: Option<&Pinned>) -> Problem {
+    let pid = owner.map(|owner| owner.pid);
     Note { code, message, pid }.means(Outcome::Refused)
 }
 
@@ -130,21 +129,21 @@ fn needed(listeners: &[Socket], targets_sockets: &Owners, checks: &[Endpoint]) -
 
 fn port_is_taken(foreign: &Foreign, targets_sockets: &Owners) -> Problem {
     let port = foreign.listener.port;
-    let who = name_holders(foreign.holder.as_slice());
+    let who = name_owners(foreign.owner.as_slice());
     let how = match targets_sockets.owner(&foreign.listener) {
         Some(_) => "shares the old release's listener on",
         None => "holds",
     };
-    let next = match foreign.holder.as_ref().map(|holder| holder.pid) {
+    let next = match foreign.owner.as_ref().map(|owner| owner.pid) {
         Some(pid) => format!("to stop that first, use gracestop stop --pid {pid}"),
         None => format!("to see it, use sudo gracestop list --port {port}"),
     };
     let message =
         format!("{who} {how} port {port}, and would keep it from the new release; {next}");
-    refusal(Code::PortHeld, message, foreign.holder.as_ref())
+    refusal(Code::PortHeld, message, foreign.owner.as_ref())
 }
 
-/// Those of the listeners that a process other than a target holds, once for each holder.
+/// The listeners among these that a process other than a target has open, once for each such process.
 pub fn foreign_listeners(
     context: &Context,
     listeners: &[Socket],
@@ -160,26 +159,26 @@ pub fn foreign_listeners(
     // A server may have forked since the last look.
     let takes_every_child = scope.query.children && scope.query.exclude.is_empty();
     let mut foreign = Vec::new();
-    for (&pid, holder) in pids.iter().zip(inspect(reader, &pids, true)) {
+    for (&pid, owner) in pids.iter().zip(inspect(reader, &pids, true)) {
         let unknown = |fault| Problem::unread(pid, &fault);
-        let Some(holder) = holder.map_err(unknown)? else {
+        let Some(owner) = owner.map_err(unknown)? else {
             continue;
         };
-        let is_child = holder.stat.parent.is_some_and(|it| known.contains(&it));
+        let is_child = owner.stat.parent.is_some_and(|it| known.contains(&it));
         if takes_every_child && is_child {
             known.insert(pid);
             continue;
         }
         for listener in others.held_by(pid, &by_inode(listeners)).map_err(unknown)? {
-            let holder = Some(holder.clone());
-            foreign.push(Foreign { listener, holder });
+            let owner = Some(owner.clone());
+            foreign.push(Foreign { listener, owner });
         }
     }
 
     for &listener in listeners {
         if !targets_sockets.has(&listener) && !others.has(&listener) {
-            let holder = None;
-            foreign.push(Foreign { listener, holder });
+            let owner = None;
+            foreign.push(Foreign { listener, owner });
         }
     }
     Ok(foreign)

@@ -9,7 +9,7 @@ use std::{collections::HashMap, time::Duration};
 
 const TIME_TO_ACCEPT: Duration = Duration::from_secs(2);
 
-/// It waits for that, so it is only for when nothing else is left to do.
+/// This waits for a listener to accept, so it is only for when nothing else is left to do.
 pub fn any_accepts(reader: &Reader, listeners: &[Socket]) -> bool {
     let ends = reader.clock() + TIME_TO_ACCEPT;
     let mut knocks = Knocks::default();
@@ -23,7 +23,7 @@ pub fn any_accepts(reader: &Reader, listeners: &[Socket]) -> bool {
     false
 }
 
-/// At most one connection for each listener, which waits until it is accepted.
+/// There is at most one connection for each listener, which waits until it is accepted.
 #[derive(Default)]
 pub struct Knocks(HashMap<Socket, Box<dyn Knock>>);
 

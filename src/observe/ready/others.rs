@@ -12,7 +12,7 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// One that has a third listener where two releases overlap. The steering goes by the order of the
+/// A process that has a third listener where two releases overlap. The steering goes by the order of the
 /// listeners, so it may then take either release for the other.
 pub fn intruder(
     context: &Context,
@@ -26,22 +26,22 @@ pub fn intruder(
     Some(outsiders(context, listeners, look).pop()?.process)
 }
 
-/// One that holds a port which a check has asked.
+/// A process that has taken a port which a check has asked.
 pub fn callee(
     context: &Context,
     readiness: &Readiness,
     look: &ServiceLook,
 ) -> Option<(Port, Arc<Process>)> {
     let listeners = listeners_on(context.reader, &readiness.called_ports).ok()?;
-    // Finding a holder reads every process. Beside a release that listens, only one on its port matters.
+    // Finding an owner reads every process. Beside a release that listens, only one on its port matters.
     let own = &look.listeners;
     let matters = |it: &&Socket| own.is_empty() || own.iter().any(|own| own.overlaps(it));
-    let with_holder =
+    let with_owner =
         |it: &Socket| Some((it.port, outsiders(context, vec![*it], look).pop()?.process));
-    listeners.iter().filter(matters).find_map(with_holder)
+    listeners.iter().filter(matters).find_map(with_owner)
 }
 
-/// The holders of these listeners that are neither of the release nor below gracestop.
+/// The owners of these listeners that are neither of the release nor below gracestop.
 fn outsiders(context: &Context, mut listeners: Vec<Socket>, look: &ServiceLook) -> Vec<Pinned> {
     listeners.retain(|it| !look.listeners.contains(it));
     if listeners.is_empty() {
@@ -49,8 +49,8 @@ fn outsiders(context: &Context, mut listeners: Vec<Socket>, look: &ServiceLook) 
     }
     let mut ours = Vec::from_iter(look.members.iter().map(|member| member.process.pid));
     ours.push(context.reader.own_pid());
-    let holders = holders_of(context, &listeners).unwrap_or_default();
-    outside(context.reader, &holders, ours)
+    let owners = holders_of(context, &listeners).unwrap_or_default();
+    outside(context.reader, &owners, ours)
 }
 
 /// The script that runit and s6 run between the exit of the old release and the start of the new one.
@@ -61,7 +61,7 @@ pub struct FinishScript {
 }
 
 impl FinishScript {
-    /// For when the manager has no main process. Its only other new child is that script.
+    /// While the manager has no main process, its only new child is that script.
     pub fn is_running(&mut self, context: &Context, service: &Managed) -> bool {
         let Services::OneInItsDirectory = service.manager.client.services else {
             return false;

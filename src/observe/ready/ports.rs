@@ -7,10 +7,10 @@ use crate::{
     },
     observe::{
         context::Context,
-        managers::holds_port_for,
+        managers::listens_for,
         net::{
             owners::{Owners, holders_of},
-            rivals::name_holders,
+            rivals::name_owners,
         },
         pinned::Pinned,
     },
@@ -19,7 +19,7 @@ use std::collections::HashMap;
 
 #[derive(Default)]
 pub struct PortChecker {
-    /// The holders of listeners that are not the service's own. Finding them reads every process.
+    /// The owners of listeners that are not the service's own. Finding them reads every process.
     outsiders: HashMap<Vec<Socket>, Vec<Pinned>>,
 }
 
@@ -66,21 +66,21 @@ impl PortChecker {
             return not_read(check, fault);
         }
 
-        let holders = self.outsiders.entry(listeners.clone()).or_default();
-        if holders.is_empty() {
+        let strangers = self.outsiders.entry(listeners.clone()).or_default();
+        if strangers.is_empty() {
             match holders_of(context, &listeners) {
-                Ok(all) => *holders = all,
+                Ok(all) => *strangers = all,
                 Err(problem) => return PortState::Unread(problem),
             }
         }
-        let is_its_manager = |it: &Pinned| holds_port_for(context, it, &service);
-        if holders.iter().any(is_its_manager) {
+        let is_its_manager = |it: &Pinned| listens_for(context, it, &service);
+        if strangers.iter().any(is_its_manager) {
             return open(first, check);
         }
         let hidden = owners.unread().next().map(|(pid, _)| pid);
         match service.iter().find(|process| Some(process.pid) == hidden) {
-            Some(hidden) if holders.is_empty() => may_be_held_by(hidden, check),
-            _ => PortState::Stranger(name_holders(holders)),
+            Some(hidden) if strangers.is_empty() => may_be_taken_by(hidden, check),
+            _ => PortState::Stranger(name_owners(strangers)),
         }
     }
 }
@@ -90,7 +90,7 @@ fn open(listener: Socket, check: Endpoint) -> PortState {
     PortState::Open(listener.at_address(addresses.find(|it| !it.is_unspecified())))
 }
 
-fn may_be_held_by(hidden: &Process, endpoint: Endpoint) -> PortState {
+fn may_be_taken_by(hidden: &Process, endpoint: Endpoint) -> PortState {
     let message = format!(
         "something listens on {endpoint}, but the sockets of {hidden} cannot be seen; \
          run as root, or give --ready a URL"

@@ -108,7 +108,9 @@ fn decide(
         if by_parent && rules.is_own_command(pinned)? {
             return Ok(Decision::Neither);
         }
-        if query.may_catch_a_manager() && Manager::of(pinned)?.is_some_and(|it| it.holds_ports) {
+        if query.may_catch_a_manager()
+            && Manager::of(pinned)?.is_some_and(|it| it.listens_for_others)
+        {
             return Ok(Decision::Spared(SpareReason::Manager));
         }
     }

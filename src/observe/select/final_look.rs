@@ -14,7 +14,7 @@ use crate::{
         context::Context,
         lineage::outside,
         managers::{Supervision, origins, successors},
-        net::{leftovers::held_ports, listeners::listeners_of},
+        net::{leftovers::ports_kept_open, listeners::listeners_of},
         pinned::{Pinned, STATE},
         track::family::Family,
     },
@@ -32,7 +32,7 @@ pub fn final_look(
         |system: &dyn System, pid| Ok(unless_gone(system.stat(pid))?.is_none_or(|it| it.gone()));
     let mut look = FinalLook {
         gone: reader.filter(STATE, &questions.awaited, is_gone),
-        held_ports: held_ports(context, &questions.old_listeners),
+        held_ports: ports_kept_open(context, &questions.old_listeners),
         ..FinalLook::default()
     };
     if !questions.search_again {

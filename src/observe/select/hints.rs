@@ -32,7 +32,7 @@ const PASS_BUDGET: Duration = Duration::from_secs(2);
 /// The hints about one selector.
 struct Hints<'a> {
     context: &'a Context<'a>,
-    /// Its place in the query.
+    /// The selector's place in the query.
     index: usize,
     near_misses: &'a [Pinned],
 }
@@ -173,7 +173,7 @@ impl Hints<'_> {
         hint(&found, message)
     }
 
-    /// As after a `current` link has moved, a file has been renamed, or for a script.
+    /// A process runs another file than it was started as if a `current` link has moved, a file has been renamed, or it is a script.
     fn other_executable(&self, paths: &[PathBuf]) -> Option<Note> {
         let paths = paths.to_vec();
         let found = self.target_where(STATE, move |system, pid| {

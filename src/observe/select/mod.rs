@@ -33,9 +33,9 @@ use crate::model::{Code, Note, Outcome, Problem, Purpose, Query, Selection, Subj
 /// The result of the first search.
 pub struct Selected {
     pub selection: Selection,
-    /// One for each of `Selection::found`.
+    /// There is one pin for each of `Selection::found`.
     pub pins: Vec<Pinned>,
-    /// These two are for later looks.
+    /// Later looks need the descent and the supervisions.
     pub descent: Option<Descent>,
     pub supervisions: Vec<Supervision>,
 }
@@ -65,7 +65,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     let (found, pins, _) = handling::finish(&family, &[]);
     let refusals = [
         search.refusal.take(),
-        port_refusals::held_by_manager(context, &family.spared),
+        port_refusals::taken_by_manager(context, &family.spared),
         untouchable,
         port_refusals::draining(context, &search, &pins)?,
         too_many(query, &roots),
@@ -100,7 +100,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     })
 }
 
-/// For a restart that goes back. What merely matches is no part of this, since that may be the old release.
+/// Selects the new release, for a restart that goes back. What merely matches is no part of it, since that may be the old release.
 pub fn select_release(context: &Context) -> Selected {
     let mut family = Family::new(context, context.situation.next_id);
     if let Err(fault) = orphans::adopt_release(&mut family) {

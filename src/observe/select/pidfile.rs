@@ -31,7 +31,7 @@ pub struct Pidfile {
 }
 
 impl Pidfile {
-    /// `None` for a file that is missing or empty.
+    /// Returns `None` for a file that is missing or empty.
     pub fn read(
         context: &Context,
         path: &Path,
@@ -86,7 +86,7 @@ impl Pidfile {
         Ok(Some(pidfile))
     }
 
-    /// Those that may be matches.
+    /// The PIDs that may be matches.
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
         [self.first].into_iter().chain(self.further.iter().copied())
     }
@@ -145,7 +145,7 @@ impl Pidfile {
     /// Why `process` does not seem to be one that the file was written for.
     fn stale(&self, reader: &Reader, process: &Process) -> Option<Note> {
         let later = self.file.age.saturating_sub(process.age);
-        if later <= SLACK || self.is_held_by(reader, process) {
+        if later <= SLACK || self.is_kept_open_by(reader, process) {
             return None;
         }
         let message = format!(
@@ -160,10 +160,10 @@ impl Pidfile {
     }
 
     /// Many daemons keep the file open, to hold a lock on it.
-    fn is_held_by(&self, reader: &Reader, process: &Process) -> bool {
+    fn is_kept_open_by(&self, reader: &Reader, process: &Process) -> bool {
         let file = self.file.id;
-        let holds = move |system: &dyn System, pid| system.holds_file(pid, file);
-        reader.about("its descriptors", process.pid, holds) == Ok(true)
+        let has_it_open = move |system: &dyn System, pid| system.holds_file(pid, file);
+        reader.about("its descriptors", process.pid, has_it_open) == Ok(true)
     }
 
     /// Why someone else may have chosen this PID.

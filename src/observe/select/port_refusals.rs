@@ -1,4 +1,4 @@
-//! Why `--port` may be refused: a manager holds the port, or a server that has closed it still drains.
+//! Why `--port` may be refused: a manager keeps the port open, or a server that has closed it still drains.
 
 use super::{
     ports::not_looked_up,
@@ -22,20 +22,20 @@ use crate::{
 };
 
 /// Stopping a manager for its port would take its other services down, or leave this one running.
-pub fn held_by_manager(context: &Context, spared: &[Spared]) -> Option<Note> {
+pub fn taken_by_manager(context: &Context, spared: &[Spared]) -> Option<Note> {
     let manager = spared.iter().find(|it| it.reason == SpareReason::Manager)?;
-    let holder = &manager.process;
+    let owner = &manager.process;
     let endpoints = context.scope.query.endpoints();
-    let held = listeners_of(context.reader, &[holder.pid]).unwrap_or_default();
-    let is_held = |endpoint: &&Endpoint| endpoint.is_served_by(&held);
-    let port = endpoints.iter().find(is_held).or(endpoints.first())?.port;
-    let manager = managers::port_manager(holder)?;
-    let command = managers::command_to_free(context.reader, holder, port)?;
+    let listeners = listeners_of(context.reader, &[owner.pid]).unwrap_or_default();
+    let is_taken = |endpoint: &&Endpoint| endpoint.is_served_by(&listeners);
+    let port = endpoints.iter().find(is_taken).or(endpoints.first())?.port;
+    let manager = managers::port_manager(owner)?;
+    let command = managers::command_to_free(context.reader, owner, port)?;
     let message = format!(
         "{} ({}) holds port {port} for another process; use {command}",
-        manager.name, holder.pid
+        manager.name, owner.pid
     );
-    Some(Note::new(Code::Spared(SpareReason::Manager), message).about(holder.pid))
+    Some(Note::new(Code::Spared(SpareReason::Manager), message).about(owner.pid))
 }
 
 /// A server closes its listener first, and then finishes its requests. `--port` no longer selects
@@ -57,11 +57,11 @@ pub fn draining(
             continue;
         }
         let owners = Owners::among_all(context, &connections)?;
-        let mut holders = owners.pids();
-        holders.retain(|&pid| targets.iter().all(|it| it.pid != pid) && search.may_pick(pid));
+        let mut pids = owners.pids();
+        pids.retain(|&pid| targets.iter().all(|it| it.pid != pid) && search.may_pick(pid));
         let criteria = Criteria::new(&context.scope.query, Some(&connections));
         let mut unknowns = Vec::new();
-        let mut servers = criteria.candidates(reader, &holders, &mut unknowns);
+        let mut servers = criteria.candidates(reader, &pids, &mut unknowns);
         if let Some(unknown) = unknowns.pop() {
             return Err(unknown.problem);
         }
@@ -93,7 +93,7 @@ pub fn draining(
     Ok(None)
 }
 
-/// The connections from these ports that a process holds. Any client may have an ephemeral port.
+/// The connections from these ports that a process has open. Any client may have an ephemeral port.
 fn accepted_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
     let mut endpoints = endpoints.to_vec();
     endpoints.retain(|endpoint| endpoint.port.protocol == Protocol::Tcp);

@@ -10,10 +10,10 @@ use crate::{
 };
 use std::sync::Arc;
 
-/// Deeper than any nest of launchers.
+/// No nest of launchers is as deep as this.
 const MOST_STEPS: usize = 8;
 
-/// Each is the parent of one of these roots, or has started it through npm, `timeout` or the like.
+/// Each script is the parent of one of these roots, or has started it through npm, `timeout` or the like.
 pub fn above(context: &Context, roots: &[Pinned]) -> Vec<Arc<Process>> {
     let query = &context.scope.query;
     if query.purpose != Purpose::Stop || query.asks_manager || query.service().is_some() {

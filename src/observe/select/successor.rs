@@ -30,7 +30,7 @@ pub fn of_another_user(context: &Context, roots: &[Pinned]) -> Result<Option<Not
     Ok(Some(Note::new(Code::OtherUser, message).about(root.pid)))
 }
 
-/// Nor must it do so after a crash, when only `--user` and the files show whose service it is.
+/// After a crash, only `--user` and the files show that the service is not root's.
 fn of_a_service_that_is_down(
     context: &Context,
     written: &[PathBuf],

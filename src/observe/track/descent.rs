@@ -37,7 +37,7 @@ struct FirstOwner {
 pub struct Others {
     /// The layout of each process from before the search.
     layouts: Vec<(Pid, Layout)>,
-    /// Their parents, if no process has come, gone or stayed hidden meanwhile.
+    /// The parents of these processes, if no process has come, gone or stayed hidden meanwhile.
     pub parents: Option<HashSet<Pid>>,
 }
 
@@ -74,7 +74,7 @@ pub fn read_others(family: &Family) -> Fact<Others> {
 }
 
 impl Descent {
-    /// After the first search.
+    /// Begins with the targets of the first search.
     pub fn new(family: &Family, others: Option<Fact<Others>>) -> Descent {
         let began = family.context.scope.began;
         let mut descent = Descent {

@@ -10,7 +10,7 @@ use std::time::Duration;
 const PAUSE: Duration = Duration::from_millis(1);
 const TRIES: usize = 5;
 
-/// Those of the targets that have departed. `None` for one that cannot be seen.
+/// The statuses of the targets that have departed, with `None` for one that cannot be seen.
 pub fn statuses(context: &Context) -> Vec<(TargetId, Option<Exit>)> {
     let reader = context.reader;
     let mut statuses = Vec::new();

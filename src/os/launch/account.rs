@@ -8,14 +8,14 @@ use crate::{
 use nix::unistd::{Uid, User};
 use std::{cell::Cell, collections::BTreeMap, env, ffi::OsString, io, sync::mpsc, time::Duration};
 
-/// How long a file system gets to answer.
+/// How long a file system gets to respond.
 const FILE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// The default is gracestop's own, as it was given.
 #[derive(Default)]
 pub struct Account {
     user: Option<User>,
-    /// `None` if they are gracestop's own already.
+    /// The ids are `None` if they are gracestop's own already.
     ids: Option<Ids>,
     /// Some work on a file was given up on. More of it would only hold the loop up again.
     has_stalled: Cell<bool>,
@@ -50,7 +50,7 @@ impl Account {
         Ok(account)
     }
 
-    /// That of a process with these ids, if gracestop is root, or else its own.
+    /// The account of a process with these ids, if gracestop is root, or else gracestop's own.
     pub fn nearest_to(uid: u32, gid: u32) -> Account {
         if users::own() != 0 || uid == 0 {
             return Account::default();

@@ -13,17 +13,17 @@ use rustix::{
 };
 use std::{fs::File, io, path::Path, sync::Arc};
 
-pub struct Log {
+pub struct LogFile {
     pub writer: File,
-    /// For a regular file that the user may read.
+    /// There is a reader only for a regular file that the user may read.
     reader: Option<File>,
     entry: Entry,
     was_created: bool,
 }
 
-impl Log {
+impl LogFile {
     /// Keeps the `earlier` one, unless the path has come to lead to another file.
-    pub fn open(path: &Path, earlier: Option<Arc<Log>>) -> io::Result<Arc<Log>> {
+    pub fn open(path: &Path, earlier: Option<Arc<LogFile>>) -> io::Result<Arc<LogFile>> {
         let entry = links::find(path)?;
         let found = entry.stat()?;
         if let (Some(earlier), Some(found)) = (earlier, &found) {
@@ -40,7 +40,7 @@ impl Log {
                 "it has several hard links, and another user may have made this one",
             ));
         }
-        Ok(Arc::new(Log {
+        Ok(Arc::new(LogFile {
             reader: reader_of(&entry, &stat),
             writer,
             entry,

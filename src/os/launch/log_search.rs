@@ -69,7 +69,7 @@ impl LogSearch {
     }
 }
 
-/// `None` while there is no such file.
+/// Returns `None` while there is no such file.
 fn open(path: &Path) -> io::Result<Option<File>> {
     let entry = links::find(path)?;
     let Some(stat) = entry.stat()? else {

@@ -11,7 +11,7 @@ mod saved;
 use super::{back_end, null_input, program, raw, users};
 use crate::model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Surroundings, redact};
 use account::Account;
-use log::Log;
+use log::LogFile;
 use saved::Saved;
 
 use std::{
@@ -32,12 +32,12 @@ pub struct Launcher {
     account: Account,
     variables: BTreeMap<OsString, OsString>,
     stdin: File,
-    log: Option<Arc<Log>>,
+    log: Option<Arc<LogFile>>,
     /// Where its part of the log begins, once it has been started.
     log_start: Option<u64>,
     /// The pid files as they were before an overlap, and those that have named this release since.
     saved: [Vec<Saved>; 2],
-    /// These two are for `--overlap`.
+    /// Only `--overlap` has a steering and a sharing.
     pub steering: Option<back_end::Steering>,
     pub sharing: Option<back_end::Sharing>,
 }
@@ -136,13 +136,13 @@ impl Launcher {
     fn open_log(&mut self) -> io::Result<()> {
         let path = self.launch.log.clone();
         let earlier = self.log.clone();
-        let log = self.account.act(move || Log::open(&path, earlier))?;
+        let log = self.account.act(move || LogFile::open(&path, earlier))?;
         self.log = Some(log);
-        self.with_log(Log::check_room)
+        self.with_log(LogFile::check_room)
     }
 
     pub fn start(&mut self) -> Result<Pid, Note> {
-        let log_start = self.with_log(Log::size).unwrap_or(0);
+        let log_start = self.with_log(LogFile::size).unwrap_or(0);
         // Where orphans cannot be adopted, a daemon is found only if it matches.
         let _ = back_end::adopt_orphans();
         let pid = self.spawn();
@@ -179,7 +179,7 @@ impl Launcher {
 
     fn with_log<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Log) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&LogFile) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let log = self.log.clone().ok_or(io::ErrorKind::NotFound)?;
         self.account.act(move || work(&log))
@@ -201,7 +201,7 @@ impl Launcher {
 impl Drop for Launcher {
     fn drop(&mut self) {
         if self.log_start.is_none() {
-            let _ = self.with_log(Log::remove_if_unused);
+            let _ = self.with_log(LogFile::remove_if_unused);
         }
     }
 }

@@ -10,7 +10,7 @@ use std::{io, path::PathBuf};
 #[derive(Clone)]
 pub struct Saved {
     pub path: PathBuf,
-    /// `None` if there was no such file.
+    /// The content is `None` if there was no such file.
     content: Option<Vec<u8>>,
 }
 

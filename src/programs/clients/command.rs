@@ -1,7 +1,7 @@
 //! A COMMAND that calls a manager's client. It is run as it is, and judged by what then happens, so
 //! nothing here has to understand its arguments.
 
-use super::Client;
+use super::ManagerClient;
 use crate::programs::{
     kinds::{LAUNCHERS, SHELLS, file_name, is_among},
     managers::clients,
@@ -14,7 +14,7 @@ pub struct ClientCommand {
 }
 
 impl ClientCommand {
-    /// `None` for any other command.
+    /// Returns `None` for any other command.
     pub fn new(words: &[OsString]) -> Option<ClientCommand> {
         let words = words.to_vec();
         Some(ClientCommand { words }).filter(|it| it.manager().is_some())
@@ -26,7 +26,7 @@ impl ClientCommand {
     }
 
     /// Whether it is that client, or has a shell or `sudo` run it.
-    pub fn calls(&self, client: &Client) -> bool {
+    pub fn calls(&self, client: &ManagerClient) -> bool {
         let is_client = |word: &str| file_name(word.as_bytes()) == client.program().as_bytes();
         let runs_others = is_among(SHELLS, self.program()) || is_among(LAUNCHERS, self.program());
         self.is(client) || runs_others && self.parts().any(is_client)
@@ -34,7 +34,8 @@ impl ClientCommand {
 
     /// Whether it asks for a restart and nothing else, so that the service starts as it is now set up.
     pub fn is_a_restart(&self) -> bool {
-        let restarts = |client: &Client| self.parts().any(|it| client.restart_verbs.contains(&it));
+        let restarts =
+            |client: &ManagerClient| self.parts().any(|it| client.restart_verbs.contains(&it));
         clients().any(|client| self.is(client) && restarts(client))
     }
 
@@ -55,7 +56,7 @@ impl ClientCommand {
         operands
     }
 
-    fn is(&self, client: &Client) -> bool {
+    fn is(&self, client: &ManagerClient) -> bool {
         self.program() == client.program().as_bytes()
     }
 
@@ -63,7 +64,7 @@ impl ClientCommand {
         file_name(self.words.first().map_or(&[], |it| it.as_encoded_bytes()))
     }
 
-    /// Its words, and those of a shell command among them.
+    /// The words of COMMAND, and those of a shell command among them.
     fn parts(&self) -> impl Iterator<Item = &str> {
         let is_script = is_among(SHELLS, self.program());
         let ends_a_word =

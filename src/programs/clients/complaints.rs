@@ -1,6 +1,6 @@
 //! What the complaints of a manager's client probably mean. No client has an exit code for them.
 
-use super::Entry;
+use super::ServiceEntry;
 
 /// The lines of a client's output, without colours and without empty ones.
 pub fn lines_of(output: &[u8]) -> Vec<String> {
@@ -24,7 +24,7 @@ pub fn are_about_rights(lines: &[String], names: &[&str]) -> bool {
 }
 
 /// The lines in which a client that has succeeded warns of something about these entries.
-pub fn warnings(stdout: &[u8], stderr: &[u8], entries: &[Entry]) -> Vec<String> {
+pub fn warnings(stdout: &[u8], stderr: &[u8], entries: &[ServiceEntry]) -> Vec<String> {
     let mut lines = lines_of(stdout);
     lines.retain(|line| line.starts_with("warning:") || line.contains("[WARN]"));
     lines.extend(lines_of(stderr));

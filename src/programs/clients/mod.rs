@@ -1,4 +1,4 @@
-//! How to talk to a manager through its own command-line client. Each manager's `Client` stands in
+//! How to talk to a manager through its own command-line client. Each manager's `ManagerClient` stands in
 //! its row of `MANAGERS`.
 
 pub mod command;
@@ -13,24 +13,24 @@ use std::{path::PathBuf, time::Duration};
 pub type Words = &'static [&'static str];
 
 #[derive(Debug)]
-pub struct Client {
+pub struct ManagerClient {
     /// The MANAGER of `--service MANAGER:NAME`.
     pub key: &'static str,
-    /// `None` for a process that only looks like the manager.
+    /// The route is `None` for a process that only looks like the manager.
     pub route: fn(&Clues) -> Option<Route>,
     pub services: Services,
     /// The ids of the services follow these words, and those of `stop` and `restart`.
     pub pids: Words,
-    /// Whether `pids` answers for all services, and takes no id.
+    /// Whether `pids` replies for all services, and takes no id.
     pub lists_all_pids: bool,
-    /// The PIDs of the main processes of these entries. `None` if the text is no such answer.
-    pub read_pids: fn(&str, &[Entry]) -> Option<Vec<i32>>,
-    /// The exit statuses beside 0 with which it answers a question. With any other, it has failed.
+    /// The PIDs of the main processes of these entries. `None` if the text is no such reply.
+    pub read_pids: fn(&str, &[ServiceEntry]) -> Option<Vec<i32>>,
+    /// The exit statuses beside 0 with which it replies to a question. With any other, it has failed.
     pub also_replies_with: &'static [u8],
 
-    /// Each is run in turn, and only the last has to succeed.
+    /// The commands of a request are run in turn, and only the last has to succeed.
     pub stop: &'static [Words],
-    /// Where it is asked apart from the stop, all but the last of these come before that.
+    /// Where the start is asked for apart from the stop, all but its last command come before the stop.
     pub start: &'static [Words],
     pub restart: &'static [Words],
     /// Whether those calls return only once the main processes have exited.
@@ -39,7 +39,7 @@ pub struct Client {
     pub stops_in_turn: bool,
     /// A COMMAND that is the last program of `restart` with one of these asks for a restart.
     pub restart_verbs: Words,
-    /// The command that loads changed settings, for an `Entry` that can be outdated.
+    /// The command that loads changed settings, for a `ServiceEntry` that can be outdated.
     pub reload: &'static str,
     /// Where the output of the service with this id can be read.
     pub log: fn(&Route, &str) -> String,
@@ -55,8 +55,8 @@ pub enum Services {
     Listed {
         /// The command that lists at least the service of this name, or all.
         words: fn(Option<&str>) -> Vec<String>,
-        /// `None` if the text is no such list.
-        read: fn(&str) -> Option<Vec<Entry>>,
+        /// The entries are `None` if the text is no such list.
+        read: fn(&str) -> Option<Vec<ServiceEntry>>,
     },
 }
 
@@ -73,20 +73,20 @@ pub struct Clues {
 /// What points a client at one running manager.
 #[derive(Clone, Debug, Default)]
 pub struct Route {
-    /// They follow the name of the program.
+    /// The options follow the name of the program.
     pub options: Vec<String>,
     pub variables: Vec<(&'static str, String)>,
     /// A file that the client is to read, with the option that names it, if that file exists.
     pub settings: Option<(&'static str, PathBuf)>,
     /// The user, for a user's own systemd.
     pub user: Option<u32>,
-    /// For `Services::OneInItsDirectory`.
-    pub service: Option<Entry>,
+    /// The only service of a manager that has `Services::OneInItsDirectory`.
+    pub service: Option<ServiceEntry>,
 }
 
 /// One service, or one instance of it, with one main process at most.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Entry {
+pub struct ServiceEntry {
     /// What the client is given. It can be taken for no option and no pattern.
     pub id: String,
     /// What a user may call it. Several entries may share a name.
@@ -99,23 +99,23 @@ pub struct Entry {
     pub cannot_start: Option<String>,
     /// Why the client could not be told which one is meant.
     pub cannot_be_named: Option<String>,
-    /// Its settings have changed, and the manager has not loaded them.
+    /// The service's settings have changed, and the manager has not loaded them.
     pub is_outdated: bool,
     /// What will start it again after a stop.
     pub trigger: Option<String>,
-    /// Only supervisord's entries say so.
+    /// Only supervisord's entries say whether they run.
     pub is_running: bool,
-    /// Its manager stops all its processes, and not only the main one.
+    /// The manager stops all the service's processes, and not only the main one.
     pub stops_all: bool,
-    /// Its manager's signal goes to its whole process group.
+    /// The manager's signal goes to the service's whole process group.
     pub signals_group: bool,
     /// Other services stop with it, and would come back after a restart alone.
     pub has_dependents: bool,
-    /// Its manager runs a command of its own before the signal.
+    /// The manager runs a command of the service's own before the signal.
     pub has_stop_step: bool,
-    /// It counts as running, although the manager knows of no process.
+    /// The service counts as running, although the manager knows of no process.
     pub has_no_main_process: bool,
-    /// Its manager listens for it, and hands it each connection.
+    /// The manager listens for the service, and hands it each connection.
     pub has_no_listener: bool,
     /// How long the manager waits before it sends KILL.
     pub kills_after: Option<Duration>,
@@ -123,7 +123,7 @@ pub struct Entry {
     pub starts_within: Duration,
 }
 
-impl Client {
+impl ManagerClient {
     /// The program that restarts a service.
     pub fn program(&self) -> &'static str {
         self.restart[self.restart.len() - 1][0]

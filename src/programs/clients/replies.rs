@@ -1,7 +1,7 @@
 //! Reading what the managers' clients print. Each reader returns `None` for a text that is no reply,
 //! such as a complaint.
 
-use super::Entry;
+use super::ServiceEntry;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ fn escaped(byte: u8) -> String {
 }
 
 /// A paragraph of `KEY=VALUE` lines for each unit.
-pub fn systemd_units(text: &str) -> Option<Vec<Entry>> {
+pub fn systemd_units(text: &str) -> Option<Vec<ServiceEntry>> {
     let mut entries = Vec::new();
     for unit in text.split("\n\n") {
         let value = |key: &str| {
@@ -67,7 +67,7 @@ pub fn systemd_units(text: &str) -> Option<Vec<Entry>> {
         let unquoted = |name: &str| name.trim_matches('"').replace(r"\\", r"\");
         let names = value("Names")?.split(' ').map(unquoted);
         let names = names.flat_map(|name| [name.trim_end_matches(".service").to_owned(), name]);
-        entries.push(Entry {
+        entries.push(ServiceEntry {
             id: value("Id")?.into(),
             names: names.collect(),
             program: program
@@ -81,14 +81,14 @@ pub fn systemd_units(text: &str) -> Option<Vec<Entry>> {
             has_stop_step: is_set(&"ExecStop"),
             kills_after: value("TimeoutStopUSec")
                 .and_then(|time| humantime::parse_duration(time).ok()),
-            ..Entry::default()
+            ..ServiceEntry::default()
         });
     }
     Some(entries)
 }
 
 /// Lines such as `web:orders   RUNNING   pid 812, uptime 0:01:12`.
-pub fn supervisord_programs(text: &str) -> Option<Vec<Entry>> {
+pub fn supervisord_programs(text: &str) -> Option<Vec<ServiceEntry>> {
     const STATES: [&str; 8] = [
         "STOPPED", "STARTING", "RUNNING", "BACKOFF", "STOPPING", "EXITED", "FATAL", "UNKNOWN",
     ];
@@ -97,20 +97,20 @@ pub fn supervisord_programs(text: &str) -> Option<Vec<Entry>> {
         let name = words.next()?;
         let state = words.next().filter(|state| STATES.contains(state))?;
         let (group, process) = name.split_once(':').unwrap_or((name, name));
-        Some(Entry {
+        Some(ServiceEntry {
             // With its group, even a program that is called `all` is one program.
             id: format!("{group}:{process}"),
             names: vec![name.into(), group.into()],
             // Named one by one, each would start only after the `startsecs` of the last.
             group: Some(format!("{group}:*")),
             is_running: state == "RUNNING",
-            ..Entry::default()
+            ..ServiceEntry::default()
         })
     };
     text.lines().map(entry).collect()
 }
 
-pub fn pm2_apps(text: &str) -> Option<Vec<Entry>> {
+pub fn pm2_apps(text: &str) -> Option<Vec<ServiceEntry>> {
     const USUAL_KILL_TIMEOUT_MS: u64 = 1600;
     const USUAL_LISTEN_TIMEOUT_MS: u64 = 3000;
     let apps = pm2_list(text)?;
@@ -124,7 +124,7 @@ pub fn pm2_apps(text: &str) -> Option<Vec<Entry>> {
             other["name"] != name && (other["name"] == *id || other["pm2_env"]["namespace"] == *id)
         };
         let schedule = settings["cron_restart"].as_str().filter(|it| *it != "0");
-        Some(Entry {
+        Some(ServiceEntry {
             names: vec![name.into()],
             program: settings["pm_exec_path"].as_str().map(Into::into),
             cannot_be_named: apps
@@ -140,14 +140,14 @@ pub fn pm2_apps(text: &str) -> Option<Vec<Entry>> {
                 Duration::ZERO
             },
             id,
-            ..Entry::default()
+            ..ServiceEntry::default()
         })
     };
     apps.iter().map(entry).collect()
 }
 
-/// It goes by the name, since an app that is deleted and started anew gets another id.
-pub fn pm2_pids(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
+/// An app is found by its name, since one that is deleted and started anew gets another id.
+pub fn pm2_pids(text: &str, entries: &[ServiceEntry]) -> Option<Vec<i32>> {
     let mut apps = pm2_list(text)?;
     apps.retain(|app| app["name"] == *entries[0].names[0]);
     let pid = |app: &Value| app["pid"].as_i64()?.try_into().ok();
@@ -160,15 +160,15 @@ fn pm2_list(text: &str) -> Option<Vec<Value>> {
         .find_map(|line| serde_json::from_str(line).ok())
 }
 
-/// One on each line, perhaps after `MainPID=`. It is 0 or -1 for a service that is down.
-pub fn numbers(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
+/// Each line has a PID, perhaps after `MainPID=`. That is 0 or -1 for a service that is down.
+pub fn numbers(text: &str, entries: &[ServiceEntry]) -> Option<Vec<i32>> {
     let number = |line: &str| line.trim().trim_start_matches("MainPID=").parse().ok();
     let numbers = Option::<Vec<i32>>::from_iter(text.lines().map(number));
     numbers.filter(|numbers| numbers.len() == entries.len())
 }
 
 /// `run: DIRECTORY: (pid 812) 12s`, which the same about its logger may follow.
-pub fn runit_pid(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
+pub fn runit_pid(text: &str, entries: &[ServiceEntry]) -> Option<Vec<i32>> {
     let (state, rest) = text.split_once(&format!(": {}: ", entries[0].id))?;
     match state {
         "run" => {
@@ -184,11 +184,11 @@ pub fn runit_pid(text: &str, entries: &[Entry]) -> Option<Vec<i32>> {
 mod tests {
     use super::*;
 
-    fn with_id(id: &str) -> [Entry; 1] {
-        [Entry {
+    fn with_id(id: &str) -> [ServiceEntry; 1] {
+        [ServiceEntry {
             id: id.into(),
             names: vec![id.into()],
-            ..Entry::default()
+            ..ServiceEntry::default()
         }]
     }
 

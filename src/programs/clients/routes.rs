@@ -1,6 +1,6 @@
 //! From what a manager's process shows to the way in which its client reaches that very process.
 
-use super::{Clues, Entry, Route};
+use super::{Clues, Route, ServiceEntry};
 use std::path::Path;
 
 pub fn systemd(clues: &Clues) -> Option<Route> {
@@ -55,7 +55,7 @@ pub fn pm2(clues: &Clues) -> Option<Route> {
     })
 }
 
-/// For runit and s6. The argument is often a link, under another name than the directory's own.
+/// runit and s6 work in the directory of their service. The argument is often a link to it, under another name.
 pub fn service_directory(clues: &Clues) -> Option<Route> {
     let directory = clues.directory.as_ref()?;
     let id = directory.display().to_string();
@@ -64,11 +64,11 @@ pub fn service_directory(clues: &Clues) -> Option<Route> {
     let mut names = Vec::from_iter(file_names.map(|name| name.to_string_lossy().into()));
     names.push(id.clone());
 
-    let service = Entry {
+    let service = ServiceEntry {
         id,
         names,
         program: Some(directory.join("run")),
-        ..Entry::default()
+        ..ServiceEntry::default()
     };
     Some(Route {
         service: Some(service),
@@ -76,7 +76,7 @@ pub fn service_directory(clues: &Clues) -> Option<Route> {
     })
 }
 
-/// As in `-c FILE`, `-cFILE`, `-nc FILE`, `--config FILE` and `--configuration=FILE`.
+/// Finds the FILE of `-c FILE`, `-cFILE`, `-nc FILE`, `--config FILE` or `--configuration=FILE`.
 fn configuration_in<'a>(args: &'a [String]) -> Option<&'a str> {
     const FLAGS: [char; 4] = ['n', 's', 'k', 't'];
     let after_option = |arg: &'a String| match arg.strip_prefix("--c") {

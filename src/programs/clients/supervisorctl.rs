@@ -1,9 +1,9 @@
 //! What has to be found out about supervisord's programs, apart from their list.
 
-use super::Entry;
+use super::ServiceEntry;
 
 /// Finds out what is in the way of a restart. `ask` runs the client, and returns its stdout.
-pub fn look_ahead(entries: &mut [Entry], ask: impl Fn(&[&str]) -> String) {
+pub fn look_ahead(entries: &mut [ServiceEntry], ask: impl Fn(&[&str]) -> String) {
     // It reads the files, and changes no program.
     let changes = ask(&["supervisorctl", "reread"]);
     for entry in entries.iter_mut() {
@@ -45,7 +45,7 @@ pub fn includes(settings: &str) -> Vec<String> {
 }
 
 /// Whether the entry has `stopasgroup`, which no call of the client shows.
-pub fn signals_group(settings: &str, entry: &Entry) -> bool {
+pub fn signals_group(settings: &str, entry: &ServiceEntry) -> bool {
     let (group, process) = entry.id.split_once(':').unwrap_or_default();
     let is_its_own = |section: &str| {
         let program = section.strip_prefix("program:");
@@ -56,7 +56,7 @@ pub fn signals_group(settings: &str, entry: &Entry) -> bool {
     ["true", "yes", "on", "1"].contains(&value.trim().to_lowercase().as_str())
 }
 
-/// With its further lines, which are indented, and without comments.
+/// The value comes with its further lines, which are indented, and without comments.
 fn value_in(settings: &str, is_wanted: impl Fn(&str) -> bool, key: &str) -> Option<String> {
     let mut is_in_section = false;
     let mut lines = settings
@@ -88,9 +88,9 @@ mod tests {
             ("all:jobs_01", true),
             ("jobs2:jobs2", false),
         ] {
-            let entry = Entry {
+            let entry = ServiceEntry {
                 id: id.into(),
-                ..Entry::default()
+                ..ServiceEntry::default()
             };
             assert_eq!(signals_group(settings, &entry), expected, "{id}");
         }

@@ -86,11 +86,10 @@ pub fn take_own(
         return Vec::new();
     }
     let all = reader.sockets(Sockets::Connections, None);
-    let held =
-        |socket: &Socket| Some((owners.owner(socket)?, socket.port.number, socket.peer_port));
-    let held = HashSet::<_>::from_iter(all.iter().flatten().filter_map(held));
+    let end = |socket: &Socket| Some((owners.owner(socket)?, socket.port.number, socket.peer_port));
+    let ends = HashSet::<_>::from_iter(all.iter().flatten().filter_map(end));
     let is_own = |Connection { socket, .. }: &Connection| {
-        let has_other_end = |owner| held.contains(&(owner, socket.peer_port, socket.port.number));
+        let has_other_end = |owner| ends.contains(&(owner, socket.peer_port, socket.port.number));
         socket.peer_port != socket.port.number && owners.owner(socket).is_some_and(has_other_end)
     };
     let (own, others) = connections.drain(..).partition(is_own);

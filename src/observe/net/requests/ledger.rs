@@ -6,11 +6,11 @@ use std::collections::{HashMap, HashSet};
 
 #[derive(Default)]
 pub struct Ledger {
-    /// By cookie.
+    /// The latest reading of each open connection, by its cookie.
     open: HashMap<u64, Earlier>,
-    /// Those that one side has closed, and that the kernel will report once more.
+    /// The connections that one side has closed, and that the kernel will report once more.
     closed: HashSet<u64>,
-    /// Those that have no client who could lose a request.
+    /// The connections that have no client who could lose a request.
     ignored: HashSet<u64>,
     pub losses: Vec<Loss>,
 }
@@ -18,14 +18,14 @@ pub struct Ledger {
 pub struct Loss {
     pub cut: Cut,
     pub port: Port,
-    /// 0 if the connection was never seen in the hands of a process.
+    /// The inode is 0 if the connection was never seen in the hands of a process.
     pub inode: Inode,
-    /// It was reset, and was last seen in the queue of a listener.
+    /// The connection was reset, and was last seen in the queue of a listener.
     pub was_queued: bool,
 }
 
 impl Ledger {
-    /// `None` if the counters do not tell.
+    /// The turn is `None` if the counters do not tell.
     pub fn turn(&self, connection: &Connection) -> Option<Turn> {
         turn::turn(connection, self.open.get(&connection.cookie).copied())
     }

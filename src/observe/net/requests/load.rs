@@ -19,7 +19,7 @@ use crate::{
     os::Sockets,
 };
 
-/// On a `shared` port, only what a target is seen to hold counts. Elsewhere all does, since a
+/// On a `shared` port, only what a target is seen to have counts. Elsewhere all does, since a
 /// server may hand a connection to a child that no look has shown yet.
 pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
     let reader = context.reader;
@@ -44,10 +44,10 @@ pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
     let is_own_and_shared =
         |listener: &&Socket| shared.contains(&listener.port) && owners.has(listener);
     let mut connections = served.connections(reader, "the traffic")?;
-    let holders_now = (!shared.is_empty()).then(|| Owners::read(reader, &context.targets()));
-    connections.retain(|Connection { socket, phase, .. }| match &holders_now {
+    let owners_now = (!shared.is_empty()).then(|| Owners::read(reader, &context.targets()));
+    connections.retain(|Connection { socket, phase, .. }| match &owners_now {
         Some(now) if shared.contains(&socket.port) => now.has(socket),
-        // One that no process holds has yet to be accepted, unless the server has closed it.
+        // One that no process has open has yet to be accepted, unless the server has closed it.
         _ => socket.inode != 0 || *phase != Phase::ClosedByServer,
     });
 
@@ -76,7 +76,7 @@ fn awaiting(connection: &Connection, hint: Option<Turn>) -> Awaiting {
     }
 }
 
-/// Those on the targets' Unix listeners, as far as `--port` leaves these. A queue counts as one.
+/// Counts the connections on the targets' Unix listeners, as far as `--port` leaves these. A queue counts as one.
 fn unix_connections(context: &Context, owners: &Owners) -> Fact<usize> {
     let reader = context.reader;
     let endpoints = context.scope.query.endpoints();

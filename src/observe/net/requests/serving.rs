@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 #[derive(Default)]
 pub struct Served {
     places: BTreeMap<u16, Vec<(Socket, Pid)>>,
-    /// Every listener that takes connections at one of those places, whoever holds it.
+    /// Every listener that takes connections at one of those places, whoever has it open.
     pub listeners: Vec<Socket>,
 }
 
@@ -42,7 +42,7 @@ impl Served {
         }
     }
 
-    /// From the lowest to the highest. `None` if the targets serve none.
+    /// The range from the lowest port to the highest, or `None` if the targets serve none.
     pub fn ports(&self) -> Option<RangeInclusive<u16>> {
         let mut ports = self.places.keys();
         let lowest = *ports.next()?;

@@ -30,7 +30,7 @@ pub struct Earlier {
     pub counts: Counts,
     /// The inode is 0 while no process has the connection.
     pub inode: Inode,
-    /// Its request was in flight before the first signal.
+    /// The request was in flight before the first signal.
     pub predates_signal: bool,
     /// The server had accepted the connection, and read all that came.
     pub was_read: bool,
@@ -59,7 +59,7 @@ impl Earlier {
     };
 }
 
-/// `None` if the counters do not tell.
+/// The turn is `None` if the counters do not tell.
 pub fn turn(now: &Connection, earlier: Option<Earlier>) -> Option<Turn> {
     let earlier = earlier.unwrap_or(Earlier::AFTER_HANDSHAKE);
     let news = now.counts.since(earlier.counts);
@@ -89,7 +89,7 @@ fn break_tie(now: &Connection, news: Counts) -> Option<Turn> {
     }
 }
 
-/// For a tie that nothing else breaks. A client that has acknowledged most answers with its next
+/// The guess is for a tie that nothing else breaks. A client that has acknowledged most answers with its next
 /// request has probably done so again.
 pub fn guess(now: &Connection) -> Turn {
     let all = now.counts.since(Counts::AFTER_HANDSHAKE);
@@ -156,7 +156,7 @@ fn kind(was_at_work: bool, was_kept: bool, waited: Duration) -> Cut {
     }
 }
 
-/// From the last request to the close. A server may hold the socket for long after that.
+/// The time from the last request to the close. A server may keep the socket for long after that.
 fn time_waited(end: &Connection) -> Duration {
     if end.close_is_acknowledged {
         end.since_data_in

@@ -25,8 +25,8 @@ pub struct Watch {
     served: Served,
     closings: Arc<dyn Closings>,
     ledger: Ledger,
-    /// The sockets that a target was seen to hold.
-    held: HashSet<Inode>,
+    /// The sockets that a target was seen to have.
+    owned: HashSet<Inode>,
     /// The connections that the latest reading did not show, and whose end was not reported.
     overdue: HashSet<u64>,
     has_gaps: bool,
@@ -55,7 +55,7 @@ impl Watch {
             served,
             closings: closings.ok()?,
             ledger: Ledger::default(),
-            held: HashSet::new(),
+            owned: HashSet::new(),
             overdue: HashSet::new(),
             has_gaps: false,
         })
@@ -68,7 +68,7 @@ impl Watch {
         take_own(context.reader, &owners, &mut idle);
         self.take_closings();
         self.ledger.note_first_signal();
-        self.held.extend(owners.inodes());
+        self.owned.extend(owners.inodes());
         Some(Survey {
             server: self.served.first_server()?,
             in_flight: in_flight.values().sum(),
@@ -91,7 +91,7 @@ impl Watch {
         let give_up = reader.clock() + REPORT_WAIT;
         loop {
             self.take_closings();
-            // One that its client has reset stays missing while a survivor holds it.
+            // One that its client has reset stays missing while a survivor keeps it open.
             let is_due =
                 |cookie: &u64| self.ledger.is_open(*cookie) && !self.overdue.contains(cookie);
             if self.has_gaps || !missing.iter().any(is_due) || reader.clock() >= give_up {
@@ -132,7 +132,7 @@ impl Watch {
         let left = still_open(reader, &self.served.listeners).unwrap_or_default();
         let shared: Vec<Port> = left.iter().map(|listener| listener.port).collect();
         for loss in &self.ledger.losses {
-            let was_theirs = loss.was_queued || self.held.contains(&loss.inode);
+            let was_theirs = loss.was_queued || self.owned.contains(&loss.inode);
             if shared.contains(&loss.port) && !was_theirs {
                 continue;
             }
