@@ -1,7 +1,7 @@
 //! The managers that run on this host, and the way to each.
 
 use crate::{
-    model::{CommandLine, Fault, Instance, Pid, Problem},
+    model::{CommandLine, Fault, Instance, Pid, Problem, Socket},
     observe::{
         context::Context,
         net::owners::Owners,
@@ -15,7 +15,7 @@ use crate::{
         managers::{MANAGERS, Manager},
     },
 };
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 /// `key` leaves out the other kinds of manager. A manager that this user has no way to is an error.
 pub fn instances(
@@ -41,10 +41,8 @@ pub fn instances(
             continue;
         }
 
-        let own = listeners
-            .iter()
-            .flatten()
-            .filter(|it| owners.owner(it) == Some(process.pid));
+        let is_own = |it: &&Socket| owners.owner(it) == Some(process.pid);
+        let own = listeners.iter().flatten().filter(is_own);
         let sockets = Vec::from_iter(own.filter_map(|it| Some(it.port.path()?.into())));
         if sockets.is_empty() && is_a_new_child(process, &processes) {
             continue;
@@ -73,9 +71,9 @@ pub fn instances(
             found.extend(fault.map(|fault| Err(Problem::unknown(what, fault))));
             continue;
         };
-        route
-            .settings
-            .take_if(|(_, path)| !matches!(resolve_path(reader, path), Ok((_, FileKind::Other))));
+        let is_a_file =
+            |path: &Path| matches!(resolve_path(reader, path), Ok((_, FileKind::Other)));
+        route.settings.take_if(|(_, path)| !is_a_file(path));
 
         found.push(Ok(Instance {
             name,

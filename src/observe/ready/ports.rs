@@ -2,8 +2,7 @@
 
 use crate::{
     model::{
-        Code, Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Problem, Process,
-        ServiceLook, Socket,
+        Code, Endpoint, Fact, Fault, Member, Note, Outcome, PortState, Process, ServiceLook, Socket,
     },
     observe::{
         context::Context,
@@ -13,6 +12,7 @@ use crate::{
             rivals::name_owners,
         },
         pinned::Pinned,
+        select::ports::not_looked_up,
     },
 };
 use std::collections::HashMap;
@@ -100,7 +100,7 @@ fn may_be_taken_by(hidden: &Process, endpoint: Endpoint) -> PortState {
 }
 
 fn not_read(endpoint: Endpoint, fault: &Fault) -> PortState {
-    let problem = Problem::unknown(format_args!("look up port {endpoint}"), fault);
+    let problem = not_looked_up(&[endpoint], fault);
     match fault {
         Fault::Unsupported(_) => PortState::Unknowable(problem),
         _ => PortState::Unread(problem),

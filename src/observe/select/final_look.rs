@@ -66,7 +66,7 @@ pub fn matches_of(context: &Context, search: &mut Search) -> (Vec<Pinned>, Vec<S
 fn may_listen_on(reader: &Reader, process: &Pinned, ports: &[Endpoint]) -> bool {
     let is_wanted = |listener: &Socket| ports.iter().any(|port| port.port == listener.port);
     let listeners = || listeners_of(reader, &[process.pid]);
-    !ports.is_empty() && listeners().map_or(true, |listeners| listeners.iter().any(is_wanted))
+    !ports.is_empty() && listeners().map_or(true, |all| all.iter().any(is_wanted))
 }
 
 /// Every match, and what a manager has started in place of one. The job knows which are not new.

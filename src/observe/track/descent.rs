@@ -8,7 +8,7 @@ use super::family::Family;
 use crate::{
     model::{Fact, Fault, Layout, Pid, Process, Stat, TargetId, Unknown, if_known},
     observe::{
-        births::{Births, Moment},
+        births::Births,
         pinned::{Pinned, STATE, inspect_one},
     },
     os::Reader,
@@ -17,7 +17,6 @@ use std::collections::{HashMap, HashSet};
 
 /// What is carried from one look to the next.
 pub struct Descent {
-    began: Moment,
     births: Births,
     /// Each layout that may still have forks that were not seen, and the first target that had it.
     origins: HashMap<Layout, FirstOwner>,
@@ -78,7 +77,6 @@ impl Descent {
     pub fn new(family: &Family, others: Option<Fact<Others>>) -> Descent {
         let began = family.context.scope.began;
         let mut descent = Descent {
-            began,
             births: Births::since(began),
             origins: HashMap::new(),
             shared: HashSet::new(),
@@ -153,7 +151,7 @@ impl Descent {
 
     /// The new processes that have a target's layout, and why there may be more.
     fn new_forks(&mut self, family: &Family) -> Fact<(Vec<Pinned>, Option<Fault>)> {
-        let began = self.began;
+        let began = family.context.scope.began;
         let births = self.births.clone();
         let layouts: HashSet<Layout> = self.origins.keys().copied().collect();
         let decided = family.decided.clone();
@@ -225,7 +223,7 @@ fn layouts_of_unseen_masters(
         let stat = match parent {
             Some(parent) if pids.contains(&parent) => continue,
             Some(parent) => reader.about(STATE, parent, |system, pid| system.stat(pid)),
-            // It is outside the PID namespace.
+            // The parent is outside the PID namespace.
             None => Err(Fault::Hidden),
         };
         for fork in forks {

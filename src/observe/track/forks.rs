@@ -8,7 +8,7 @@ use crate::{
 };
 use std::collections::HashMap;
 
-/// What each target is doing. `None` where that could not be read.
+/// What each target is doing, or `None` where that could not be read.
 pub fn activities(reader: &Reader, targets: &[Pinned]) -> Vec<Option<Activity>> {
     let read = reader.each("its threads", targets, |system, target| {
         match target.stat.threads {
