@@ -8,7 +8,7 @@ use crate::{
 };
 
 impl Report<'_> {
-    /// One for each concern and target.
+    /// There is one note for each concern and target.
     pub(super) fn concern_notes(&self, verdict: &Verdict) -> Vec<Note> {
         let note = |&(concern, id): &(Concern, TargetId)| {
             let process = &self.job.targets()[id].process;
@@ -93,16 +93,12 @@ impl Report<'_> {
     fn way_to_save_requests(&self, server: &Target) -> String {
         let signal = self.signal_of(server);
         let runs = |program| is_among(&[program], server.process.program());
+        let have_all_crossed = self.job.requests().is_some_and(|it| it.crossed == it.cut);
         let mut targets = self.job.targets().iter();
         if self.job.drain.last_answers.stranded() > 0 {
             "a client had pipelined requests behind its last answer, and has to send those again"
                 .into()
-        } else if self
-            .job
-            .requests()
-            .is_some_and(|all| all.crossed == all.cut)
-            && self.job.drain.limit().is_some()
-        {
+        } else if have_all_crossed && self.job.drain.limit().is_some() {
             "each crossed the close of a kept connection, so let its client retry, or wait for such connections with --drain-idle".into()
         } else if signal == Signal::KILL {
             "ask with TERM before KILL".into()
@@ -128,10 +124,8 @@ impl Report<'_> {
     /// A worker gets its signal from its master, and that is taken to be the first of the stop.
     fn signal_of(&self, target: &Target) -> Signal {
         let first_step = self.job.ladder.schedule.steps.first();
-        let first = match (
-            first_step.map_or(Signal::KILL, |step| step.signal),
-            target.exit,
-        ) {
+        let first = first_step.map_or(Signal::KILL, |step| step.signal);
+        let first = match (first, target.exit) {
             (Signal::NONE, Some(Exit::Signal(signal))) if signal != Signal::KILL => signal,
             (Signal::NONE, _) => Signal::TERM,
             (signal, _) => signal,

@@ -4,10 +4,9 @@ use super::Report;
 use crate::{
     job::Target,
     model::{Diagnosis, Escaped, Origin, Port, plural},
+    programs::kinds::{CATCHING_RUNTIMES, is_among},
 };
 use std::path::PathBuf;
-
-use crate::programs::kinds::{CATCHING_RUNTIMES, is_among};
 
 const UNKNOWN: &str = "cannot be seen";
 
@@ -28,6 +27,7 @@ fn paragraph(target: &Target) -> Option<String> {
         0 => "none seen in flight".into(),
         count => format!("about {count} in flight"),
     };
+    let stdout = diagnosis.and_then(|seen| seen.stdout.as_ref());
     let rows = [
         origin(&explanation.origin),
         ("directory", explanation.directory.as_ref().map(path)),
@@ -35,10 +35,7 @@ fn paragraph(target: &Target) -> Option<String> {
         ("TERM", diagnosis.and_then(|seen| handling(seen, target))),
         ("ports", diagnosis.and_then(ports)),
         ("requests", explanation.in_flight.map(requests)),
-        (
-            "stdout",
-            diagnosis.and_then(|seen| seen.stdout.as_ref()).map(path),
-        ),
+        ("stdout", stdout.map(path)),
     ];
     let mut text = format!("\n{}\n", target.process);
     for (title, value) in rows {
@@ -58,10 +55,8 @@ fn origin(origin: &Origin) -> (&'static str, Option<String>) {
 
 fn handling(diagnosis: &Diagnosis, target: &Target) -> Option<String> {
     // Go's runtime catches nearly every signal.
-    let is_go = target
-        .handling
-        .masks
-        .is_some_and(|masks| masks.caught.0.count_ones() > 40);
+    let masks = target.handling.masks;
+    let is_go = masks.is_some_and(|masks| masks.caught.0.count_ones() > 40);
     let is_always_caught = is_go || is_among(CATCHING_RUNTIMES, target.process.program());
     let words = if diagnosis.ignores? {
         "ignores it"

@@ -17,25 +17,25 @@ struct Document<'a> {
     outcome: &'static str,
     exit_code: u8,
     elapsed_ms: u128,
-    processes: Vec<Entry<Target<'a>>>,
-    spared: Vec<Entry<Spared>>,
-    newcomers: Vec<Entry<Newcomer>>,
+    processes: Vec<JsonEntry<JsonTarget<'a>>>,
+    spared: Vec<JsonEntry<JsonSpared>>,
+    newcomers: Vec<JsonEntry<JsonNewcomer>>,
     warnings: Vec<Note>,
     concerns: Vec<Note>,
     requests: Option<Requests>,
-    started: Option<Started>,
+    started: Option<JsonStarted>,
     serving: Option<Serving>,
     error: Option<&'a Note>,
 }
 
 #[derive(Serialize)]
-struct Started {
+struct JsonStarted {
     pid: Pid,
     ready_ms: Option<u128>,
 }
 
 #[derive(Serialize)]
-struct Entry<T> {
+struct JsonEntry<T> {
     pid: Pid,
     name: String,
     label: String,
@@ -46,7 +46,7 @@ struct Entry<T> {
 }
 
 #[derive(Serialize)]
-struct Target<'a> {
+struct JsonTarget<'a> {
     ppid: i32,
     user: String,
     role: &'static str,
@@ -68,24 +68,24 @@ struct Diagnosed<'a> {
 
 #[derive(Serialize)]
 struct Explained<'a> {
-    manager: Option<Manager<'a>>,
+    manager: Option<JsonManager<'a>>,
     directory: Option<String>,
     in_flight: Option<usize>,
 }
 
 #[derive(Serialize)]
-struct Manager<'a> {
+struct JsonManager<'a> {
     name: &'static str,
     stop: &'a str,
 }
 
 #[derive(Serialize)]
-struct Spared {
+struct JsonSpared {
     reason: SpareReason,
 }
 
 #[derive(Serialize)]
-struct Newcomer {
+struct JsonNewcomer {
     ppid: i32,
 }
 
@@ -93,9 +93,9 @@ impl Report<'_> {
     pub(super) fn json(&self, verdict: &Verdict) -> String {
         let job = self.job;
         let spared = job.spared().iter();
-        let spared = spared.map(|it| (&*it.process, Spared { reason: it.reason }));
+        let spared = spared.map(|it| (&*it.process, JsonSpared { reason: it.reason }));
         let newcomers = job.ending.newcomers().into_iter();
-        let newcomers = newcomers.map(|new| (new, Newcomer { ppid: ppid(new) }));
+        let newcomers = newcomers.map(|new| (new, JsonNewcomer { ppid: ppid(new) }));
         let mut warnings = self.all_warnings(verdict);
         warnings.extend(self.readiness_note());
         warnings.sort_by_key(|warning| warning.pid);
@@ -111,7 +111,7 @@ impl Report<'_> {
             warnings,
             concerns: self.concern_notes(verdict),
             requests: job.requests(),
-            started: job.release.head.map(|pid| Started {
+            started: job.release.head.map(|pid| JsonStarted {
                 pid,
                 ready_ms: ready_after.map(Duration::as_millis),
             }),
@@ -121,10 +121,10 @@ impl Report<'_> {
         serde_json::to_string(&document).expect("it holds only strings and numbers") + "\n"
     }
 
-    fn json_targets(&self) -> impl Iterator<Item = (&Process, Target<'_>)> {
+    fn json_targets(&self) -> impl Iterator<Item = (&Process, JsonTarget<'_>)> {
         let job = self.job;
         // All that can be said of a process that is only partly seen.
-        let denied_match = |process: &Process| Target {
+        let denied_match = |process: &Process| JsonTarget {
             ppid: ppid(process),
             user: (self.user_name)(process.status.uid),
             role: "match",
@@ -137,48 +137,49 @@ impl Report<'_> {
         };
         let targets = job.targets().iter().map(move |(_, target)| {
             let fate = job.fate(target);
-            let diagnosis = target.diagnosis.as_ref().map(diagnosed);
-            let entry = Target {
+            let mut diagnosis = target.diagnosis.as_ref();
+            if fate == Some(Outcome::Stopped) {
+                diagnosis = None;
+            }
+            let entry = JsonTarget {
                 role: if target.matched { "match" } else { "child" },
                 outcome: fate.map_or("running", Outcome::name),
                 signals: &target.signals,
                 elapsed_ms: target.ended.unwrap_or(job.elapsed()).as_millis(),
                 exit: target.exit,
-                diagnosed: diagnosis.filter(|_| fate != Some(Outcome::Stopped)),
+                diagnosed: diagnosis.map(diagnosed),
                 explained: target.explanation.as_ref().map(explained),
                 ..denied_match(&target.process)
             };
             (&*target.process, entry)
         });
         // The new release of a restart is no target.
-        let members = job.ready.service.members().iter();
-        let members = members
-            .filter(|_| !job.plan.is_restart())
-            .map(move |member| {
-                let entry = Target {
-                    role: if member.matched { "match" } else { "child" },
-                    outcome: "running",
-                    ..denied_match(&member.process)
-                };
-                (&*member.process, entry)
-            });
+        let mut members = job.ready.service.members();
+        if job.plan.is_restart() {
+            members = &[];
+        }
+        let members = members.iter().map(move |member| {
+            let entry = JsonTarget {
+                role: if member.matched { "match" } else { "child" },
+                outcome: "running",
+                ..denied_match(&member.process)
+            };
+            (&*member.process, entry)
+        });
         let partly_seen = job.tracker.unknowns.partly_seen();
         let partly_seen = partly_seen.map(move |it| (it, denied_match(it)));
         targets.chain(members).chain(partly_seen)
     }
 
-    fn entries<'a, T>(&self, all: impl Iterator<Item = (&'a Process, T)>) -> Vec<Entry<T>> {
-        let entry = |(process, rest): (&Process, T)| {
-            let command = self.shown_command(process);
-            Entry {
-                pid: process.pid,
-                name: process.name().to_string(),
-                label: process.label().to_string(),
-                rest,
-                command,
-            }
+    fn entries<'a, T>(&self, all: impl Iterator<Item = (&'a Process, T)>) -> Vec<JsonEntry<T>> {
+        let entry = |(process, rest): (&Process, T)| JsonEntry {
+            pid: process.pid,
+            name: process.name().to_string(),
+            label: process.label().to_string(),
+            rest,
+            command: self.shown_command(process),
         };
-        let mut entries: Vec<Entry<T>> = all.map(entry).collect();
+        let mut entries: Vec<JsonEntry<T>> = all.map(entry).collect();
         entries.sort_by_key(|entry| entry.pid);
         entries
     }
@@ -193,7 +194,7 @@ fn diagnosed(diagnosis: &Diagnosis) -> Diagnosed<'_> {
 
 fn explained(explanation: &Explanation) -> Explained<'_> {
     let manager = match &explanation.origin {
-        Origin::Manager { name, command, .. } => Some(Manager {
+        Origin::Manager { name, command, .. } => Some(JsonManager {
             name,
             stop: command,
         }),

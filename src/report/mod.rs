@@ -2,6 +2,7 @@
 //! Nothing here keeps state, reads a clock or writes.
 
 mod concerns;
+mod diagnosis;
 mod explanation;
 mod json;
 mod notices;
@@ -36,15 +37,15 @@ impl Report<'_> {
         match self.output.format {
             Format::Nothing => String::new(),
             Format::Json => self.json(verdict),
-            Format::Table => {
-                let width = width.filter(|_| self.output.volume < Volume::Verbose);
-                self.table(true, width) + &self.explanations()
+            Format::Table if self.output.volume == Volume::Verbose => {
+                self.table(true, None) + &self.explanations()
             }
+            Format::Table => self.table(true, width) + &self.explanations(),
             Format::Pids => self.pids(verdict),
         }
     }
 
-    /// Nothing if the user has asked for less than `volume`.
+    /// The line is empty if the user has asked for less than `volume`.
     fn line(&self, volume: Volume, text: impl std::fmt::Display) -> String {
         if self.output.volume >= volume {
             format!("gracestop: {text}\n")
@@ -74,10 +75,9 @@ impl Report<'_> {
             FEW => Volume::Verbose,
             _ => Volume::Quiet,
         };
-        let label = if note.code == Code::Hint {
-            "hint"
-        } else {
-            "warning"
+        let label = match note.code {
+            Code::Hint => "hint",
+            _ => "warning",
         };
         self.labelled(volume, AnsiColor::Yellow, label, &note.message)
     }
@@ -128,15 +128,12 @@ impl Report<'_> {
         warnings
     }
 
-    /// `supervisord to restart shop`, if the command goes through a manager.
+    /// The request reads like `supervisord to restart shop`, if the command goes through a manager.
     fn request_to_manager(&self) -> Option<String> {
         let manager = &self.job.manager;
         let service = manager.service()?;
-        Some(format!(
-            "{} to {} {service}",
-            service.manager.name,
-            manager.action()?
-        ))
+        let (name, action) = (service.manager.name, manager.action()?);
+        Some(format!("{name} to {action} {service}"))
     }
 
     fn with_fate(&self, fate: Outcome) -> Vec<TargetId> {
@@ -172,12 +169,8 @@ impl Report<'_> {
     }
 
     fn name_live(&self) -> String {
-        self.name_all(
-            self.job
-                .targets()
-                .live()
-                .map(|(_, target)| &*target.process),
-        )
+        let live = self.job.targets().live();
+        self.name_all(live.map(|(_, target)| &*target.process))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::{
     job::{Countdown, Notice, StopCause, Waiting, stop::round::last_call_time},
-    model::{Signal, Stop, TargetId, Volume, duration, name_some, plural},
+    model::{Signal, Spared, Stop, TargetId, Volume, duration, name_some, plural},
 };
 use std::time::Duration;
 
@@ -22,12 +22,8 @@ impl Report<'_> {
                 format!("{} {role}", self.name(&targets[id].process))
             }),
             &Notice::Spared(index) => self.detail(|| {
-                let spared = &self.job.spared()[index];
-                format!(
-                    "{} is spared: {}",
-                    self.name(&spared.process),
-                    spared.reason.meaning()
-                )
+                let Spared { process, reason } = &self.job.spared()[index];
+format!("{} is spared: {}", self.name(process), reason.meaning())
             }),
             &Notice::Gone(id) => self.detail(|| format!("{} is gone", targets[id].process)),
             Notice::Delivered(signal, to) => to
@@ -37,16 +33,9 @@ impl Report<'_> {
             Notice::Sent(signal, to, countdown) => self.sent(*signal, to, *countdown),
             &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings()[..=index]),
             Notice::HookStarts(hook) => {
-                let limit = self
-                    .job
-                    .plan
-                    .stopping()
-                    .map(|it| duration::show(it.hook_timeout));
-                self.say(format!(
-                    "running the {} hook, for up to {}",
-                    hook.name(),
-                    limit.unwrap_or_default()
-                ))
+                let stopping = self.job.plan.stopping();
+let limit = stopping.map_or(String::new(), |it| duration::show(it.hook_timeout));
+self.say(format!("running the {} hook, for up to {limit}", hook.name()))
             }
             Notice::StopCmdStarts => self.say("running --stop-cmd"),
             Notice::AsksManager => self.say(format!(
@@ -93,7 +82,7 @@ impl Report<'_> {
         }
     }
 
-    /// For the live line or the heartbeat: what is waited for, and what comes at which time.
+    /// The live line and the heartbeat say what is waited for, and what comes at which time.
     pub fn status(&self) -> Option<(String, Option<(String, Duration)>)> {
         if self.output.volume < Volume::Normal {
             return None;
@@ -146,12 +135,8 @@ impl Report<'_> {
     }
 
     fn sent(&self, signal: Signal, to: &[TargetId], countdown: Option<Countdown>) -> String {
-        let text = format!(
-            "sent {signal} to {}{}",
-            self.name_targets(to),
-            next_in(countdown)
-        );
-        let mut lines = self.say(text);
+        let (those, next) = (self.name_targets(to), next_in(countdown));
+        let mut lines = self.say(format!("sent {signal} to {those}{next}"));
         if signal == Signal::KILL {
             lines += &self.diagnoses(to);
         }
@@ -184,8 +169,10 @@ impl Report<'_> {
     }
 
     fn dry_run(&self, signal: Signal, first: &[TargetId], width: Option<usize>) -> String {
-        let is_shown = self.output.volume >= Volume::Normal;
-        let Some(Stop { stopping, .. }) = self.job.plan.stop().filter(|_| is_shown) else {
+        if self.output.volume < Volume::Normal {
+            return String::new();
+        }
+        let Some(Stop { stopping, .. }) = self.job.plan.stop() else {
             return String::new();
         };
         let request = self
@@ -211,21 +198,21 @@ impl Report<'_> {
         if stopping.thread_dump {
             plan += ", with a thread dump";
         }
+        let first = self.name_targets(first);
         if stopping.stop_cmd.is_some() {
-            plan += &format!(
-                "; --stop-cmd takes the place of {signal} for {}",
-                self.name_targets(first)
-            );
+            plan += &format!("; --stop-cmd takes the place of {signal} for {first}");
         } else if self.job.targets().any_in_reach() && signal != Signal::NONE {
-            plan += &format!("; {signal} goes first to {}", self.name_targets(first));
+            plan += &format!("; {signal} goes first to {first}");
         }
-        let last_step = stopping.schedule.steps.last().filter(|_| sends_signals);
-        if let Some((time, step)) = last_call_time(&stopping.schedule).zip(last_step) {
-            plan += &format!(
-                "; the last call, for targets not yet asked, begins {} after {}",
-                duration::show(time),
-                step.signal
-            );
+        let last_call = last_call_time(&stopping.schedule).zip(stopping.schedule.steps.last());
+        match last_call {
+            Some((time, step)) if sends_signals => {
+                let (time, signal) = (duration::show(time), step.signal);
+                plan += &format!(
+                    "; the last call, for targets not yet asked, begins {time} after {signal}"
+                );
+            }
+            _ => {}
         }
         if let Some(launch) = self.job.plan.launch() {
             if self.job.targets().is_empty() {
@@ -253,13 +240,11 @@ impl Report<'_> {
 }
 
 fn next_in(countdown: Option<Countdown>) -> String {
-    countdown.map_or(String::new(), |countdown| {
-        format!(
-            "; {} in {}",
-            what_follows(countdown),
-            duration::show(countdown.length)
-        )
-    })
+    let Some(countdown) = countdown else {
+        return String::new();
+    };
+    let time = duration::show(countdown.length);
+    format!("; {} in {time}", what_follows(countdown))
 }
 
 fn what_follows(countdown: Countdown) -> String {

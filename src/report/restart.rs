@@ -17,11 +17,8 @@ impl Report<'_> {
 
     pub(super) fn launched(&self) -> Option<String> {
         let log = Escaped::of(&self.job.plan.launch()?.log);
-        let text = format!(
-            "started {}; its log is {log}",
-            self.job.release.name_of_command
-        );
-        Some(self.say(text))
+        let name = &self.job.release.name_of_command;
+        Some(self.say(format!("started {name}; its log is {log}")))
     }
 
     /// The last line, once COMMAND has been started. The stop has had its own.
@@ -74,10 +71,9 @@ impl Report<'_> {
         let service = self.job.manager.service()?;
         let given = self.job.plan.restart()?.log.as_ref();
         let log = given.map_or(service.log(), |path| Escaped::of(path).to_string());
-        Some(format!(
-            "{} may go on trying; for the log, see {log}",
-            service.manager.name
-        ))
+        let manager = service.manager.name;
+        let text = format!("{manager} may go on trying; for the log, see {log}");
+        Some(text)
     }
 
     fn what_runs(&self) -> String {
@@ -88,10 +84,9 @@ impl Report<'_> {
             Some(head) => self.name(head),
             None => self.job.release.name_of_command.clone(),
         };
-        let old = self.name_all(
-            Vec::from_iter(self.job.targets().old_roots().map(|it| &*it.process)).into_iter(),
-        );
         if self.job.overlap.has_gone_back {
+            let old = Vec::from_iter(self.job.targets().old_roots().map(|it| &*it.process));
+            let old = self.name_all(old.into_iter());
             let fate = match (self.job.serving(), self.job.overlap.is_old_accepting) {
                 (Some(_), Some(true)) => "still serves",
                 (Some(_), Some(false)) => "still runs, but has not accepted a connection",
@@ -99,28 +94,23 @@ impl Report<'_> {
                 (None, _) if self.job.targets().any_live() => "has exited",
                 (None, _) => "has exited, so the service is down",
             };
-            let left = self
-                .job
-                .targets()
-                .any_live()
-                .then(|| format!(", and {} of the new one is left running", self.name_live()));
-            format!("the old release, {old}, {fate}{}", left.unwrap_or_default())
+            let mut text = format!("the old release, {old}, {fate}");
+            if self.job.targets().any_live() {
+                text += &format!(", and {} of the new one is left running", self.name_live());
+            }
+            text
         } else if self.job.ready.service.is_gone() {
-            format!(
-                "nothing of the new release is running, so {}",
-                self.if_down("it does not serve")
-            )
+            let result = self.if_down("it does not serve");
+            format!("nothing of the new release is running, so {result}")
         } else if self.job.targets().any_live() {
-            format!(
-                "the new release, {name}, is left running, and so is {} of the old one",
-                self.name_live()
-            )
+            let old = self.name_live();
+            format!("the new release, {name}, is left running, and so is {old} of the old one")
         } else {
             format!("the new release, {name}, is left running")
         }
     }
 
-    /// For when the new release has gone. If nothing was stopped, the selectors may have missed the old one.
+    /// Says what follows from the end of the new release. If nothing was stopped, the selectors may have missed the old one.
     fn if_down(&self, otherwise: &'static str) -> &'static str {
         let has_free_ports = self.job.ready.service.has_free_ports();
         if has_free_ports.unwrap_or(!self.job.targets().is_empty()) {
@@ -130,7 +120,7 @@ impl Report<'_> {
         }
     }
 
-    /// For the last line of a restart that has not come that far.
+    /// What the last line adds for a restart that has started no release.
     pub(super) fn not_started(&self) -> &'static str {
         let plan = &self.job.plan;
         let manager = &self.job.manager;

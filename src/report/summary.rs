@@ -22,10 +22,8 @@ impl Report<'_> {
         lines += &self.diagnoses(&survivors);
         let left_out = self.count_left_out(&warnings, &survivors);
         if left_out > 0 && self.output.volume < Volume::Verbose {
-            lines += &self.line(
-                Volume::Quiet,
-                format_args!("{left_out} more such lines are left out; -v prints them"),
-            );
+            let text = format!("{left_out} more such lines are left out; -v prints them");
+            lines += &self.line(Volume::Quiet, text);
         }
         lines + &self.end_of_log() + &self.output_of_failed_check() + &self.conclusion(verdict)
     }
@@ -45,8 +43,8 @@ impl Report<'_> {
         verdict: &Verdict,
         last_words: &str,
     ) -> String {
-        let (volume, colour) = volume_and_colour(outcome);
-        let Some(text) = self.describe(outcome, verdict) else {
+        let (mut volume, mut colour) = volume_and_colour(outcome);
+        let Some(mut text) = self.describe(outcome, verdict) else {
             return String::new();
         };
         let named = match outcome {
@@ -54,33 +52,21 @@ impl Report<'_> {
             Outcome::Forced => self.with_fate(Outcome::Forced),
             _ => Vec::new(),
         };
-        let line = |volume, colour, text: &str| {
-            self.labelled(
-                volume,
-                colour,
-                outcome.name(),
-                &format!("{text}{}{last_words}", self.idle_connections()),
-            )
-        };
-        let log = self.log_of(outcome);
-        let Some((loudness, concerns)) = self.concerns(verdict, &named) else {
-            return line(volume, colour, &(text + &log));
-        };
-        let volume = volume.min(loudness);
-        match outcome {
-            Outcome::Stopped => line(
-                volume,
-                AnsiColor::Yellow,
-                &format!("{text}, but {concerns}"),
-            ),
-            Outcome::Unclean => line(volume, colour, &format!("{text}, but {concerns}")),
-            Outcome::Forced => line(volume, colour, &format!("{text}, and {concerns}{log}")),
-            // These lines have advice of their own.
-            _ => {
-                self.labelled(loudness, AnsiColor::Yellow, "warning", &concerns)
-                    + &line(volume, colour, &(text + &log))
+        let mut warning = String::new();
+        if let Some((loudness, concerns)) = self.concerns(verdict, &named) {
+            volume = volume.min(loudness);
+            match outcome {
+                Outcome::Stopped | Outcome::Unclean => text += &format!(", but {concerns}"),
+                Outcome::Forced => text += &format!(", and {concerns}"),
+                // These lines have advice of their own.
+                _ => warning = self.labelled(loudness, AnsiColor::Yellow, "warning", &concerns),
+            }
+            if outcome == Outcome::Stopped {
+                colour = AnsiColor::Yellow;
             }
         }
+        let text = text + &self.log_of(outcome) + &self.idle_connections() + last_words;
+        warning + &self.labelled(volume, colour, outcome.name(), &text)
     }
 
     /// Such a connection may be a session that was only pausing.

@@ -11,17 +11,13 @@ use std::time::Duration;
 const DEEPEST: usize = 12;
 
 impl Report<'_> {
-    /// Nothing for a selection that `stop` would not act on.
+    /// No PID is printed for a selection that `stop` would not act on.
     pub(super) fn pids(&self, verdict: &Verdict) -> String {
         if verdict.outcomes.contains(&Outcome::Refused) {
             return String::new();
         }
-        let mut pids = Vec::from_iter(
-            self.job
-                .targets()
-                .iter()
-                .map(|(_, target)| target.process.pid),
-        );
+        let targets = self.job.targets().iter();
+        let mut pids = Vec::from_iter(targets.map(|(_, target)| target.process.pid));
         pids.sort_unstable();
         pids.iter().map(|pid| format!("{pid}\n")).collect()
     }
@@ -55,18 +51,13 @@ impl Report<'_> {
         let mut left = Vec::from_iter(spared.map(|it| row(&it.process, it.reason.name())));
         let unreadable = self.job.tracker.unknowns.partly_seen();
         left.extend(unreadable.map(|process| row(process, "unreadable")));
-        let tables = [
-            columns(
-                ["PID", "USER", "AGE", "STATE", "COMMAND"],
-                targets.collect(),
-                width,
-            ),
-            columns(["PID", "SPARED", "COMMAND"], left, width),
-        ];
-        tables.into_iter().flatten().collect::<Vec<_>>().join("\n")
+        let header = ["PID", "USER", "AGE", "STATE", "COMMAND"];
+        let mut tables = Vec::from_iter(columns(header, targets.collect(), width));
+        tables.extend(columns(["PID", "SPARED", "COMMAND"], left, width));
+        tables.join("\n")
     }
 
-    /// Each target with its depth, right after its parent or its elder sibling's subtree.
+    /// Each target comes with its depth, right after its parent or its elder sibling's subtree.
     pub(super) fn in_tree_order(&self) -> Vec<(usize, TargetId)> {
         let targets = self.job.targets();
         let mut below = vec![Vec::new(); targets.len()];
@@ -95,11 +86,8 @@ fn columns<const N: usize>(
         return None;
     }
     rows.insert(0, header.map(String::from));
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .fold(0, usize::max)
-    });
+    let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width_of(column).unwrap_or(0));
     let line = |row: &[String; N]| {
         let cells = row[..N - 1].iter().zip(widths);
         let start = String::from_iter(cells.map(|(cell, width)| format!("{cell:width$}  ")));
