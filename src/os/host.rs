@@ -46,7 +46,7 @@ pub struct Host {
     last_answers: Option<back_end::LastAnswers>,
     /// What last answers had seen when they were ended for a suspension.
     sightings: Vec<(Flow, Sighting)>,
-    release: Option<launch::Launcher>,
+    release: Option<launch::NewRelease>,
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
     scripts: Scripts,
@@ -152,7 +152,7 @@ impl Host {
         }
     }
 
-    fn release(&mut self) -> &mut launch::Launcher {
+    fn release(&mut self) -> &mut launch::NewRelease {
         self.release.as_mut().expect("its rehearsal comes first")
     }
 
@@ -444,7 +444,7 @@ impl Launcher for Host {
     fn rehearse(&mut self, launch: &Launch) -> Result<Surroundings, Note> {
         let release = match self.release.take() {
             Some(release) => release,
-            None => launch::Launcher::new(launch)?,
+            None => launch::NewRelease::new(launch)?,
         };
         self.release.insert(release).rehearse()
     }

@@ -27,7 +27,7 @@ use std::{
 };
 
 /// The new release. All that its start needs is found and opened before the old one is signalled.
-pub struct Launcher {
+pub struct NewRelease {
     launch: Launch,
     account: Account,
     variables: BTreeMap<OsString, OsString>,
@@ -42,11 +42,11 @@ pub struct Launcher {
     pub sharing: Option<back_end::Sharing>,
 }
 
-impl Launcher {
-    pub fn new(launch: &Launch) -> Result<Launcher, Note> {
+impl NewRelease {
+    pub fn new(launch: &Launch) -> Result<NewRelease, Note> {
         let account = Account::find(launch.user.as_deref())?;
         let program = launch.program.as_encoded_bytes();
-        Ok(Launcher {
+        Ok(NewRelease {
             launch: launch.clone(),
             variables: account.variables(&launch.kept_variables),
             account,
@@ -198,7 +198,7 @@ impl Launcher {
     }
 }
 
-impl Drop for Launcher {
+impl Drop for NewRelease {
     fn drop(&mut self) {
         if self.log_start.is_none() {
             let _ = self.with_log(LogFile::remove_if_unused);
