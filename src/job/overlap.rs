@@ -1,6 +1,6 @@
 //! `--overlap`: which of the two releases has the clients.
 
-use super::ready::service::Service;
+use super::ready::candidate::Service;
 use crate::model::{OverlapPlan, Passage, Side, Socket};
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use crate::{
         Notice, Stage,
         ready::{
             Guard as Kept,
-            service::{Release, Starter},
+            candidate::{Release, Starter},
         },
     },
     model::{Code, Note, Outcome, Restart, Side},

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     job::{
         Stage, Waiting,
-        stop::{ladder, round::Round},
+        stop::{ladder, rung::Round},
     },
     model::Stopping,
     runtime::Runtime,

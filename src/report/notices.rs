@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::{
-    job::{Countdown, Notice, StopCause, Waiting, stop::round::last_call_time},
+    job::{Countdown, Notice, StopCause, Waiting, stop::rung::last_call_time},
     model::{Signal, Spared, Stop, TargetId, Volume, duration, name_some, plural},
 };
 use std::time::Duration;

@@ -1,22 +1,22 @@
 //! What is known of a service that is to become ready, and whether it has. `phases/ready` has the order.
 
 mod accepting;
+pub mod candidate;
 mod checks;
-mod guard;
+mod cordon;
 mod mains;
 mod reads;
-pub mod service;
 mod soak;
 
 pub use checks::Failure;
-pub use guard::Guard;
+pub use cordon::Guard;
 pub use reads::DueRead;
 
 use super::{notice::Notice, outbox::Outbox};
 use crate::model::{Exit, Fact, Plan, Problem, Query, ServiceLook, Socket, duration};
+use candidate::Service;
 use checks::Checks;
 use reads::Reads;
-use service::Service;
 use soak::Soak;
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! Which read of the service is due: a listing of its ports, a look at its processes, or a knock.
 
-use super::service::Service;
+use super::candidate::Service;
 use crate::{
     job::outbox::Outbox,
     model::{Endpoint, Socket},

@@ -1,6 +1,6 @@
 //! Who may be asked now, and who is held. The rules are numbered as in docs/internals.md.
 
-use super::round::Round;
+use super::rung::Round;
 use crate::{
     job::track::targets::{Target, Targets},
     model::{Inode, ProcessKind, TargetId, duration::FOREVER},

@@ -3,7 +3,7 @@
 use super::{
     deliveries::{Delivery, warn_of_ignored},
     holds::Holds,
-    round::Round,
+    rung::Round,
 };
 use crate::{
     job::{

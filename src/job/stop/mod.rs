@@ -6,4 +6,4 @@ mod holds;
 mod kills;
 pub mod ladder;
 pub mod manager;
-pub mod round;
+pub mod rung;

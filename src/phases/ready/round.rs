@@ -5,7 +5,7 @@
 
 use super::watch;
 use crate::{
-    job::ready::{Failure, service::Admission},
+    job::ready::{Failure, candidate::Admission},
     model::{
         Callee, Check, Escaped, Fetch, Passage, Pid, Script, ScriptRole, Url, duration, failure_of,
     },

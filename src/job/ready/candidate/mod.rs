@@ -4,7 +4,7 @@ mod admission;
 
 pub use admission::Admission;
 
-use super::{accepting::Accepting, guard::Guard, mains::Mains};
+use super::{accepting::Accepting, cordon::Guard, mains::Mains};
 use crate::{
     job::outbox::Outbox,
     model::{
