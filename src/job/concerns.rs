@@ -7,8 +7,8 @@ use super::{
 use crate::model::{Code, Concern, Escaped, Exit, Note, Signal, TargetId};
 use std::path::PathBuf;
 
-/// Each with the target that it is about, the most telling first. `cutter` is the server whose
-/// requests were cut, and `has_drained` says that it had finished with all its connections.
+/// Returns each concern with the target that it is about, the most telling first. `cutter` is the server
+/// whose requests were cut, and `has_drained` says that it had finished with all its connections.
 pub fn all(
     targets: &Targets,
     cutter: Option<TargetId>,

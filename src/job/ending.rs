@@ -30,7 +30,7 @@ pub struct Ending {
     looks_for_newcomers: bool,
     /// Whether a newcomer changes the outcome. For `wait` it is only a warning.
     counts_newcomers: bool,
-    /// For a restart, the ports of its checks and of the old release.
+    /// A restart minds who holds these ports: those of its checks, and those of the old release.
     service_ports: Option<Vec<Endpoint>>,
 
     /// A manager would restart a target.
@@ -41,7 +41,7 @@ pub struct Ending {
     /// The scripts that have started the targets, until they are seen to have ended too.
     scripts: Vec<Arc<Process>>,
     scripts_end: Duration,
-    /// Until then, a final look that finds no newcomer is taken again.
+    /// Until this time, a final look that finds no newcomer is taken again.
     watch_ends: Duration,
     /// When a restart stops waiting for the old release's place to be clear.
     clearing_ends: Option<Duration>,
@@ -65,7 +65,8 @@ impl Ending {
         &self.respawns
     }
 
-    /// The others, such as a backup job that names the service. Only a restart tells them apart.
+    /// The newcomers that only look alike, such as a backup job that names the service. Only a restart
+    /// tells them apart.
     pub fn lookalikes(&self) -> &[Newcomer] {
         &self.lookalikes
     }
@@ -182,7 +183,7 @@ impl Ending {
         is_watching.then(|| self.watch_ends.min(after_a_pause))
     }
 
-    /// Until when a restart may go on waiting for what is in the way of COMMAND.
+    /// The time until which a restart may go on waiting for what is in the way of COMMAND.
     fn time_to_clear(&mut self, now: Duration) -> Option<Duration> {
         let ends = *self.clearing_ends.get_or_insert(now + CLEARING_WAIT);
         (self.service_ports.is_some() && now < ends).then_some(ends)

@@ -36,7 +36,7 @@ impl Journal {
         self.warnings.len() - 1
     }
 
-    /// It rules out success, but the job goes on.
+    /// The problem rules out success, but the job goes on.
     pub fn add_problem(&mut self, problem: Problem) {
         self.problems.push(problem);
     }

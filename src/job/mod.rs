@@ -27,7 +27,7 @@ pub use track::targets::{SendReason, Target, Targets};
 pub use verdict::{Serving, Verdict};
 pub use waiting::Waiting;
 
-use crate::model::{Plan, Query, Requests, Signal, Spared};
+use crate::model::{Pid, Plan, Query, Requests, Signal, Spared};
 use ending::Ending;
 use journal::Journal;
 use net::gate::Gatekeeper;
@@ -117,12 +117,17 @@ impl Job {
         self.is_overlapping()
             && (self.stage < Stage::StopCmd || has_failed)
             && self.targets().roots().any(|(_, root)| root.is_live())
-            && self.overlap.has_old_one_a_port(&self.ready.service)
+            && self.overlap.has_old_one_a_port(&self.ready.candidate)
     }
 
     /// Whether some of the targets may be beyond gracestop's reach.
     pub fn is_hindered(&self) -> bool {
         self.journal().problems().next().is_some() || !self.tracker.obstacles().is_empty()
+    }
+
+    /// The topmost process of the new release, as last seen. At first that is COMMAND.
+    pub fn started(&self) -> Option<Pid> {
+        self.release.claimed.or(self.ready.candidate.life.command)
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -151,8 +156,8 @@ impl Job {
     }
 
     pub fn spared(&self) -> &[Spared] {
-        match self.plan {
-            Plan::WaitUntilReady(_) => self.ready.service.spared(),
+        match self.ready.candidate.look() {
+            Some(look) if !self.plan.is_restart() => &look.spared,
             _ => &self.tracker.spared,
         }
     }

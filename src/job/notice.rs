@@ -6,14 +6,15 @@ use std::time::Duration;
 #[derive(Debug)]
 pub enum Notice {
     Found(TargetId),
-    /// By its index in `Job::spared`.
+    /// The number is an index into `Job::spared`.
     Spared(usize),
     Gone(TargetId),
-    /// Each delivery, at once.
+    /// A signal has gone out. This is told at once.
     Delivered(Signal, Vec<TargetId>),
-    /// The same, grouped for a log. A step that has an end comes with that.
+    /// A signal has gone out. This is told in groups, for a log, and with the end of the step if it has
+    /// one.
     Sent(Signal, Vec<TargetId>, Option<Countdown>),
-    /// By its index in `Journal::warnings`.
+    /// The number is an index into `Journal::warnings`.
     Warning(usize),
     HookStarts(Hook),
     StopCmdStarts,
@@ -23,17 +24,17 @@ pub enum Notice {
     /// A step begins that sends nothing.
     OnlyWaiting(Option<Countdown>),
     Gated,
-    /// For this long at most.
+    /// The drain begins, and lasts this long at most.
     Draining(Duration),
-    /// For so many connections, with the gate still open, and for this long at most.
+    /// The gate stays open while so many connections are busy, and for this long at most.
     AwaitingBusy(usize, Duration),
-    /// So many more have gone out.
+    /// So many more last answers have gone out.
     LastAnswers(usize),
     /// New connections go to the new release, or to the old one again.
     Switched,
     GoingBack,
     Question,
-    /// The first signal, and the targets that would get it.
+    /// A stop would begin with this signal, to these targets.
     DryRun(Signal, Vec<TargetId>),
     /// `run` begins to stop what is left.
     Stopping(StopCause),

@@ -72,7 +72,7 @@ impl Outbox {
         self.notices.push(notice);
     }
 
-    /// For a notice that every log shows. It comes after the signals that were sent before it.
+    /// Every log shows such a notice, after the signals that were sent before it.
     pub fn announce(&mut self, notice: Notice) {
         self.flush_log();
         self.notify(notice);

@@ -1,6 +1,6 @@
 //! `--overlap`: which of the two releases has the clients.
 
-use super::ready::candidate::Service;
+use super::ready::Candidate;
 use crate::model::{OverlapPlan, Passage, Side, Socket};
 
 #[derive(Default)]
@@ -15,7 +15,8 @@ pub struct Overlap {
     pub is_tracing: bool,
     /// Where the new release has tried to bind an old port on another address.
     pub stray_binds: Vec<Socket>,
-    /// After going back, whether the old release has been seen to accept a connection.
+    /// Whether the old release has accepted a connection since the restart went back. `None` if that was
+    /// not tried.
     pub is_old_accepting: Option<bool>,
 }
 
@@ -29,9 +30,10 @@ impl Overlap {
     }
 
     /// False once the old release has closed all its listeners, by the listings of the `new` one's ports.
-    pub fn has_old_one_a_port(&self, new: &Service) -> bool {
+    pub fn has_old_one_a_port(&self, new: &Candidate) -> bool {
         let old = self.old_listeners();
-        old.is_empty() || new.has_intruder() || old.iter().any(|it| !new.has_seen_close(it))
+        let has_intruder = new.look().is_some_and(|look| look.intruder.is_some());
+        old.is_empty() || has_intruder || old.iter().any(|it| !new.has_seen_close(it))
     }
 
     /// The way to the release that is being stopped. Nothing says that a new one still listens.

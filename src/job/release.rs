@@ -1,15 +1,11 @@
-//! What a restart knows of the release that its COMMAND has started.
+//! What a restart has done about the new release, apart from waiting for it.
 
 use crate::model::{Pid, Problem};
 
 #[derive(Default)]
 pub struct NewRelease {
-    /// The topmost process, as last seen. At first that is COMMAND.
-    pub head: Option<Pid>,
-    /// The latest such process that the restart has claimed.
+    /// The latest topmost process of the release, which the restart has claimed.
     pub claimed: Option<Pid>,
-    /// The name and PID of COMMAND, for messages.
-    pub name_of_command: String,
     /// Only the last try at writing the pid file counts.
     pub pidfile_problem: Option<Problem>,
     /// What a release that is not ready has last written.

@@ -5,7 +5,7 @@ use crate::model::{Accepted, Concern, Exit, Note, Outcome, Plan, Problem, Target
 use std::collections::BTreeSet;
 
 pub struct Verdict {
-    /// All that apply.
+    /// All the outcomes that apply.
     pub outcomes: BTreeSet<Outcome>,
     /// The highest of them. `None` only for a command of `run` that ended by itself and left
     /// nothing.
@@ -15,7 +15,7 @@ pub struct Verdict {
     pub error: Option<Note>,
     /// The other reasons why it is no success.
     pub lesser_problems: Vec<Note>,
-    /// Each with the target that it is about, the most telling first.
+    /// Each concern comes with the target that it is about, and the most telling comes first.
     pub concerns: Vec<(Concern, TargetId)>,
 }
 

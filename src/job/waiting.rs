@@ -7,34 +7,34 @@ use std::time::Duration;
 /// A time is that at which the wait ends.
 #[derive(Clone, Copy, Debug)]
 pub enum Waiting {
-    /// For a read in the background.
+    /// A read runs in the background.
     Read,
-    /// For a line on the terminal.
+    /// The user is to type a line.
     Consent,
-    /// For the command of `run`, or for what it has left.
+    /// The command of `run`, or what it has left, is still running.
     Command,
-    /// For a look that shows the targets as they are now.
+    /// A look is to show the targets as they are now.
     Look,
     Hook(Hook, Duration),
     Drain(Duration),
-    /// For the end of a graceful step, which has begun with this signal.
+    /// A graceful step is under way, which has begun with this signal.
     Step(Option<Signal>, Countdown),
-    /// For the JVMs to print their threads.
+    /// The JVMs print their threads.
     Dump(Duration),
-    /// Until no fork can escape KILL.
+    /// KILL waits until no fork can escape it.
     Fence,
-    /// For the targets to exit after this signal, with no other signal to come.
+    /// The targets are to exit after this signal, and no other signal follows.
     Exits(Option<Signal>, Countdown),
-    /// For `--stop-cmd` or a manager's client, after the targets.
+    /// `--stop-cmd` or a manager's client has outlasted the targets.
     Asker,
-    /// For the time of the next final look.
+    /// The next final look is not due yet.
     Settling,
-    /// For a service to become ready, or to stay so.
+    /// The candidate is to become ready, or to stay so.
     Readiness,
 }
 
 impl Waiting {
-    /// While a signal is yet to come, the time at which that is due.
+    /// The time at which the next signal is due, if one is yet to come.
     pub fn next_signal(self) -> Option<Duration> {
         match self {
             Waiting::Hook(_, ends) | Waiting::Drain(ends) | Waiting::Dump(ends) => Some(ends),

@@ -33,7 +33,7 @@ pub fn drain<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r, 'a>, CutShort>
     Ok(guard)
 }
 
-/// For when some time has passed since the drain. It goes on if a request has come meanwhile.
+/// Goes on with a drain that had ended, if a request has come since.
 pub fn drain_again(rt: &mut Runtime) -> Result<(), CutShort> {
     targets::while_any_left(rt, |rt| await_late_requests(rt).map(drop))
 }

@@ -91,7 +91,7 @@ impl StopCmd {
         true
     }
 
-    /// For when the targets are gone. The script must not be left to act on a new release.
+    /// The script must not be left to act on a new release, so it is waited for once the targets are gone.
     pub fn await_end(self, rt: &mut Runtime) -> Result<(), CutShort> {
         let ends = rt.now() + TIME_TO_FINISH;
         rt.wait_for(Waiting::Asker, |rt| {

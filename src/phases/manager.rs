@@ -36,7 +36,7 @@ pub fn restart(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
     Ok(())
 }
 
-/// For a new release that is not ready: reads the end of what it has written.
+/// Reads the end of what a new release has written, to show why it is not ready.
 pub fn read_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     let log = plan.log.clone();
     let age = rt.now() - rt.job.out.first_signal().unwrap_or_default();
@@ -67,13 +67,13 @@ fn ask(rt: &mut Runtime) {
 
 fn ask_and_wait(rt: &mut Runtime, plan: &Stopping) -> Result<(), Early> {
     ask(rt);
-    let round = rt.job.ladder.step(0, rt.job.elapsed());
-    let round = round.expect("a manager gets one step, which only waits");
-    signals::begin(rt, round);
-    match signals::await_step_or(rt, round, poll_turn)? {
+    let rung = rt.job.ladder.step(0, rt.job.elapsed());
+    let rung = rung.expect("a manager gets one step, which only waits");
+    signals::begin(rt, rung);
+    match signals::await_step_or(rt, rung, poll_turn)? {
         None => signals::later_steps(rt, plan),
         Some(Turn::Leftovers) => {
-            plan_signals_for_leftovers(rt, plan, round.countdown.ends)?;
+            plan_signals_for_leftovers(rt, plan, rung.countdown.ends)?;
             signals::later_steps(rt, plan)
         }
         Some(Turn::ClientFailed) => {

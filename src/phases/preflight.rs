@@ -63,7 +63,7 @@ pub fn rehearse_launch(rt: &mut Runtime, plan: &Restart) -> Result<Option<Surrou
     Ok(surroundings)
 }
 
-/// For just before the new release starts, which a failure must not keep from starting.
+/// Marks the log just before the new release starts. A failure must not keep that from starting.
 pub fn mark_log_again(rt: &mut Runtime) {
     let _ = mark_log(rt);
 }

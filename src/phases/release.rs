@@ -4,92 +4,69 @@ use super::preflight;
 use crate::{
     job::{
         Notice, Stage,
-        ready::{
-            Guard as Kept,
-            candidate::{Release, Starter},
-        },
+        ready::{Cordon, Mains},
     },
-    model::{Code, Note, Outcome, Restart, Side},
+    model::{Code, Note, Outcome, Side},
     runtime::{CutShort, Guard, Runtime},
 };
-use std::sync::Arc;
 
-/// The guard puts the pid files right, however the restart ends.
-pub fn start<'r, 'a>(rt: &'r mut Runtime<'a>, plan: &Restart) -> Result<Guard<'r, 'a>, CutShort> {
+/// Starts COMMAND. The guard puts the pid files right, however the restart ends.
+pub fn start<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r, 'a>, CutShort> {
     rt.job.reach(Stage::Begun);
-    let starter = launch(rt, plan)?;
-    expect(rt, starter);
+    launch(rt)?;
+    expect(rt, rt.job.gate.cordon());
     rt.write_pidfile();
     Ok(rt.guard(finish))
 }
 
 /// The guard is that of `start`. The pid file goes on naming the old release until the switch.
-pub fn start_beside_the_old<'r, 'a>(
-    rt: &'r mut Runtime<'a>,
-    plan: &Restart,
-) -> Result<Guard<'r, 'a>, CutShort> {
-    let starter = launch(rt, plan)?;
-    rt.job.overlap.has_begun = true;
-    rt.job.overlap.is_tracing = true;
-    expect(rt, starter);
+pub fn start_beside_the_old<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r, 'a>, CutShort> {
+    launch(rt)?;
+    let overlap = &mut rt.job.overlap;
+    overlap.has_begun = true;
+    overlap.is_tracing = true;
+    let cordon = Cordon::by_steering(overlap.plan.as_ref().expect("it was rehearsed"));
+    expect(rt, cordon);
     Ok(rt.guard(finish))
 }
 
 pub fn expect_from_manager(rt: &mut Runtime) {
-    let service = rt.job.manager.service().expect("its manager was asked");
-    expect(rt, Starter::Manager(Arc::clone(service)));
+    rt.job.ready.candidate.mains = rt.job.manager.service().cloned().map(Mains::new);
+    expect(rt, rt.job.gate.cordon());
 }
 
-fn launch(rt: &mut Runtime, plan: &Restart) -> Result<Starter, CutShort> {
+fn launch(rt: &mut Runtime) -> Result<(), CutShort> {
     preflight::mark_log_again(rt);
     let command = rt
         .launch()
         .map_err(|note| rt.abort(note.means(Outcome::Error)))?;
-    let launch = plan.launch.as_ref().expect("it was rehearsed");
-    let name = format!("{} ({command})", launch.name());
-    rt.job.release.head = Some(command);
-    rt.job.release.name_of_command = name.clone();
+    let launch = rt.job.plan.launch().expect("it was rehearsed");
+    let life = &mut rt.job.ready.candidate.life;
+    life.command = Some(command);
+    life.name_of_command = format!("{} ({command})", launch.name());
     rt.announce(Notice::Launched);
-    Ok(Starter::Command(command, name))
+    Ok(())
 }
 
-/// Tells the wait for readiness what it has to know.
-fn expect(rt: &mut Runtime, starter: Starter) {
-    let job = &mut *rt.job;
-    let guard = match &job.overlap.plan {
-        Some(plan) if job.overlap.has_begun => Kept {
-            places: plan.sockets(),
-            required: plan.required.clone(),
-            is_steering: true,
-            unused: plan.unused.clone(),
-        },
-        _ if job.gate.holds() => Kept {
-            places: job.gate.plan.places.clone(),
-            required: job.gate.held_ports(),
-            ..Kept::default()
-        },
-        _ => Kept::default(),
-    };
-    job.ready.service.expect(Release {
-        starter,
-        has_an_old_one: !job.tracker.targets.is_empty(),
-        old_listeners: job.tracker.listeners.clone(),
-        guard,
-        writes_pidfile: job.plan.writes_pidfile(),
-    });
+/// Tells the wait for readiness what it has to know of the old release.
+fn expect(rt: &mut Runtime, cordon: Cordon) {
+    let old = &rt.job.tracker;
+    let listeners = (!old.targets.is_empty()).then(|| old.listeners.clone());
+    rt.job.ready.candidate.expect(listeners, cordon);
 }
 
-/// For when the new release is ready, and the gate is about to lift.
+/// Warns of each port whose clients have waited, and that the new release lacks although it is ready.
 pub fn warn_of_closed_ports(rt: &mut Runtime) {
     let job = &mut *rt.job;
     job.gate
-        .warn_of_closed_ports(job.ready.service.listeners(), &mut job.out);
+        .warn_of_closed_ports(job.ready.candidate.listeners(), &mut job.out);
 }
 
-/// For before each step at which the old release may begin to exit, and to remove its pid file.
+/// The old release may remove its pid file as it exits. So this comes before each step that may make it
+/// exit.
 pub fn save_pidfiles(rt: &mut Runtime) {
     if rt.job.is_overlapping() {
-        rt.control.save_pidfiles(&rt.job.ready.service.pids());
+        rt.control.save_pidfiles(&rt.job.ready.candidate.pids());
     }
 }
 
@@ -118,14 +95,14 @@ fn finish(rt: &mut Runtime) {
         return restore_pidfiles(rt, Side::Old);
     }
     read_log_if_failed(rt);
-    if !rt.job.ready.service.is_gone() {
+    if !rt.job.ready.candidate.is_gone() {
         // The release may have changed the file itself.
         put_pidfiles_right(rt);
     }
-    if rt.job.ready.is_ready() && !rt.job.ready.service.has_match() {
+    if rt.job.ready.is_ready() && !rt.job.ready.candidate.has_match() {
         let message = "the selectors do not match the new release, so the next restart would \
                        miss it; try them with gracestop list";
-        let head = rt.job.release.head.expect("it has been launched");
+        let head = rt.job.started().expect("it has been launched");
         rt.warn(Note::new(Code::Unmatched, message).about(head));
     }
 }

@@ -19,7 +19,7 @@ pub fn targets(rt: &mut Runtime) -> Result<(), CutShort> {
     Ok(())
 }
 
-/// For a restart that goes back: the new release becomes the targets, in the place of the old one.
+/// The new release takes the place of the old one as the targets, since the restart goes back.
 pub fn new_release(rt: &mut Runtime) -> Result<(), CutShort> {
     // The reads that are under way are still about the old release.
     rt.await_reads()?;

@@ -16,7 +16,7 @@ pub fn settle(rt: &mut Runtime) -> Result<(), CutShort> {
         let mut look = rt.read(move |observer| observer.final_look(&questions))?;
 
         let job = &mut *rt.job;
-        let release = job.ready.service.pids();
+        let release = job.ready.candidate.pids();
         look.newcomers
             .retain(|new| !release.contains(&new.process.pid));
         job.ending

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     job::{
         Stage, Waiting,
-        stop::{ladder, rung::Round},
+        stop::{ladder, rung::Rung},
     },
     model::Stopping,
     runtime::Runtime,
@@ -27,20 +27,20 @@ pub fn first_step(rt: &mut Runtime, stop_cmd: Option<StopCmd>) -> Result<(), Ear
         rt.job.reach(Stage::Signalled);
         return take_step(rt, 0);
     };
-    let Some(mut round) = rt.job.ladder.step(0, rt.job.elapsed()) else {
+    let Some(mut rung) = rt.job.ladder.step(0, rt.job.elapsed()) else {
         return Ok(());
     };
-    round.leave_to_stop_cmd();
-    begin(rt, round);
-    let failure = await_step_or(rt, round, |rt| stop_cmd.poll_failure(rt).then_some(()))?;
+    rung.leave_to_stop_cmd();
+    begin(rt, rung);
+    let failure = await_step_or(rt, rung, |rt| stop_cmd.poll_failure(rt).then_some(()))?;
     if failure.is_none() {
         return Ok(());
     }
-    round.take_back_from_stop_cmd(rt.now());
-    for delivery in ladder::ask_after_all(round, &mut rt.job.tracker, &mut rt.job.out) {
+    rung.take_back_from_stop_cmd(rt.now());
+    for delivery in ladder::ask_after_all(rung, &mut rt.job.tracker, &mut rt.job.out) {
         rt.send(delivery);
     }
-    await_step(rt, round)
+    await_step(rt, rung)
 }
 
 /// The rest of the schedule, up to KILL. Returns only if a target has survived.
@@ -69,39 +69,39 @@ pub fn give_up(rt: &mut Runtime) -> Result<(), Early> {
 /// Does nothing if the schedule has no such step.
 fn take_step(rt: &mut Runtime, index: usize) -> Result<(), Early> {
     let now = rt.now();
-    let Some(round) = rt.job.ladder.step(index, now) else {
+    let Some(rung) = rt.job.ladder.step(index, now) else {
         return Ok(());
     };
-    begin(rt, round);
-    await_step(rt, round)
+    begin(rt, rung);
+    await_step(rt, rung)
 }
 
-pub fn begin(rt: &mut Runtime, round: Round) {
+pub fn begin(rt: &mut Runtime, rung: Rung) {
     let job = &mut *rt.job;
-    for delivery in job.ladder.begin(round, &mut job.tracker, &mut job.out) {
+    for delivery in job.ladder.begin(rung, &mut job.tracker, &mut job.out) {
         rt.send(delivery);
     }
 }
 
-fn await_step(rt: &mut Runtime, round: Round) -> Result<(), Early> {
-    await_step_or(rt, round, |_| None::<()>).map(drop)
+fn await_step(rt: &mut Runtime, rung: Rung) -> Result<(), Early> {
+    await_step_or(rt, rung, |_| None::<()>).map(drop)
 }
 
 /// Sends what becomes due until the step is over, which gives `None`, or until `poll` gives a value.
 pub fn await_step_or<T>(
     rt: &mut Runtime,
-    round: Round,
+    rung: Rung,
     mut poll: impl FnMut(&mut Runtime) -> Option<T>,
 ) -> Result<Option<T>, Early> {
-    let waiting = Waiting::Step(round.sent_signal(), round.countdown);
+    let waiting = Waiting::Step(rung.sent_signal(), rung.countdown);
     targets::wait_for(rt, waiting, |rt| {
         if let Some(value) = poll(rt) {
             return Some(Some(value));
         }
         let job = &mut *rt.job;
-        let due = job.ladder.poll(round, &mut job.tracker, &mut job.out);
-        if due.is_empty() && job.out.poll_deadline(round.countdown.ends) {
-            ladder::warn_of_latecomers(round, &job.tracker.targets, &mut job.out);
+        let due = job.ladder.poll(rung, &mut job.tracker, &mut job.out);
+        if due.is_empty() && job.out.poll_deadline(rung.countdown.ends) {
+            ladder::warn_of_latecomers(rung, &job.tracker.targets, &mut job.out);
             return Some(None);
         }
         due.into_iter().for_each(|delivery| rt.send(delivery));

@@ -22,7 +22,7 @@ pub fn begin<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r, 'a>, CutShort>
     Ok(guard)
 }
 
-/// For when the old release has had its stop.
+/// Ends the steering, once the old release has had its stop.
 pub fn end(rt: &mut Runtime) {
     let result = let_go(rt);
     warn_if_failed(rt, result);
@@ -35,7 +35,7 @@ fn let_go(rt: &mut Runtime) -> Result<(), String> {
     rt.control.steer(None)
 }
 
-/// It is only a warning, since the clients follow when the listener that they go to closes.
+/// A failure is only a warning, since the clients follow when the listener that they go to closes.
 fn warn_if_failed(rt: &mut Runtime, steering: Result<(), String>) {
     if let Err(cause) = steering {
         rt.warn(Note::new(Code::NoOverlap, cause));
@@ -98,12 +98,12 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
 pub fn listeners_of(rt: &mut Runtime, side: Side) -> Result<Option<Vec<Socket>>, CutShort> {
     let pids = match side {
         Side::Old => rt.targets().old_pids(),
-        Side::New => rt.job.ready.service.pids(),
+        Side::New => rt.job.ready.candidate.pids(),
     };
     rt.read(move |observer| observer.listeners_of(&pids).ok())
 }
 
-/// For after going back: whether the old release still has its `earlier` listeners, and accepts.
+/// Finds out whether the old release still has its `earlier` listeners after going back, and accepts.
 pub fn check_old_release(rt: &mut Runtime, earlier: Option<Vec<Socket>>) -> Result<(), CutShort> {
     let Some(mut left) = warn_of_lost_sockets(rt, Side::Old, earlier)? else {
         return Ok(());
@@ -141,9 +141,9 @@ pub fn warn_of_lost_sockets(
     Ok(Some(left))
 }
 
-/// For a new release that is ready.
+/// Warns of the old release's ports that the new one lacks, although it is ready.
 pub fn warn_of_missing_ports(rt: &mut Runtime) {
-    let mut missing = rt.job.ready.service.missing_listeners();
+    let mut missing = rt.job.ready.candidate.missing_listeners();
     let plan = &rt.job.overlap.plan;
     missing.retain(|old| plan.iter().any(|it| it.optional.contains(&old.port)));
     for old in missing {

@@ -54,7 +54,7 @@ pub fn wait_for<T>(
     })?
 }
 
-/// For after a read that was waited for. It fails if the targets have gone meanwhile.
+/// Fails if the targets have gone while a read was waited for.
 pub fn require_any(rt: &mut Runtime) -> Result<(), Early> {
     wait_for(rt, Waiting::Look, |_| Some(()))
 }

@@ -111,7 +111,7 @@ impl Report<'_> {
             warnings,
             concerns: self.concern_notes(verdict),
             requests: job.requests(),
-            started: job.release.head.map(|pid| JsonStarted {
+            started: job.started().map(|pid| JsonStarted {
                 pid,
                 ready_ms: ready_after.map(Duration::as_millis),
             }),
@@ -154,7 +154,7 @@ impl Report<'_> {
             (&*target.process, entry)
         });
         // The new release of a restart is no target.
-        let mut members = job.ready.service.members();
+        let mut members = job.ready.candidate.members();
         if job.plan.is_restart() {
             members = &[];
         }

@@ -8,7 +8,7 @@ const LAST_LINES: usize = 20;
 
 impl Report<'_> {
     pub(super) fn describe_readiness(&self) -> Option<String> {
-        let head = self.job.ready.service.head();
+        let head = self.job.ready.candidate.life.head.as_ref();
         let stray_bind = self.job.overlap.stray_bind();
         Some(match (self.job.ready.end.as_ref()?, head) {
             (Err(failure), _) if stray_bind.is_some() => {

@@ -17,7 +17,7 @@ impl Report<'_> {
 
     pub(super) fn launched(&self) -> Option<String> {
         let log = Escaped::of(&self.job.plan.launch()?.log);
-        let name = &self.job.release.name_of_command;
+        let name = &self.job.ready.candidate.life.name_of_command;
         Some(self.say(format!("started {name}; its log is {log}")))
     }
 
@@ -27,7 +27,7 @@ impl Report<'_> {
         outcome: Outcome,
         verdict: &Verdict,
     ) -> Option<String> {
-        if !self.has_a_release() {
+        if !self.job.ready.candidate.is_a_release() {
             return None;
         }
         let (volume, colour) = volume_and_colour(outcome);
@@ -49,7 +49,7 @@ impl Report<'_> {
             Outcome::NotReady if self.job.manager.was_asked() => {
                 format!("{readiness}; {}", self.where_the_log_is()?)
             }
-            Outcome::NotReady if self.job.ready.service.members().is_empty() => {
+            Outcome::NotReady if self.job.ready.candidate.members().is_empty() => {
                 format!("{readiness}; {}", self.if_down("nothing of it runs"))
             }
             Outcome::NotReady => format!("{readiness}; {}", self.what_runs()),
@@ -60,11 +60,6 @@ impl Report<'_> {
             },
         };
         Some(self.labelled(volume, colour, outcome.name(), &text))
-    }
-
-    /// Whether COMMAND has been started, or a manager has come as far as that.
-    fn has_a_release(&self) -> bool {
-        self.job.release.head.is_some() || self.job.ready.service.is_a_release()
     }
 
     fn where_the_log_is(&self) -> Option<String> {
@@ -80,9 +75,9 @@ impl Report<'_> {
         if let Some(request) = self.request_to_manager() {
             return format!("gracestop has asked {request}, and that goes on");
         }
-        let name = match self.job.ready.service.head() {
+        let name = match self.job.ready.candidate.life.head.as_ref() {
             Some(head) => self.name(head),
-            None => self.job.release.name_of_command.clone(),
+            None => self.job.ready.candidate.life.name_of_command.clone(),
         };
         if self.job.overlap.has_gone_back {
             let old = Vec::from_iter(self.job.targets().old_roots().map(|it| &*it.process));
@@ -99,7 +94,7 @@ impl Report<'_> {
                 text += &format!(", and {} of the new one is left running", self.name_live());
             }
             text
-        } else if self.job.ready.service.is_gone() {
+        } else if self.job.ready.candidate.is_gone() {
             let result = self.if_down("it does not serve");
             format!("nothing of the new release is running, so {result}")
         } else if self.job.targets().any_live() {
@@ -112,7 +107,7 @@ impl Report<'_> {
 
     /// Says what follows from the end of the new release. If nothing was stopped, the selectors may have missed the old one.
     fn if_down(&self, otherwise: &'static str) -> &'static str {
-        let has_free_ports = self.job.ready.service.has_free_ports();
+        let has_free_ports = self.job.ready.candidate.has_free_ports();
         if has_free_ports.unwrap_or(!self.job.targets().is_empty()) {
             "the service is down"
         } else {
@@ -124,7 +119,7 @@ impl Report<'_> {
     pub(super) fn not_started(&self) -> &'static str {
         let plan = &self.job.plan;
         let manager = &self.job.manager;
-        if !plan.is_restart() || plan.is_dry_run() || self.has_a_release() {
+        if !plan.is_restart() || plan.is_dry_run() || self.job.ready.candidate.is_a_release() {
             ""
         } else if manager.has_failed() && self.job.serving().is_some() {
             "; the old release is left running"

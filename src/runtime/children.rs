@@ -71,7 +71,7 @@ impl Runtime<'_> {
         Ok(command)
     }
 
-    /// For a signal that `run` has got.
+    /// Passes a signal that `run` has got on to its command, if it is meant for that.
     pub(super) fn pass_on(&mut self, received: Received) {
         let job = &mut *self.job;
         let now = job.elapsed();

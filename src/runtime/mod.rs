@@ -70,7 +70,7 @@ pub struct Runtime<'a> {
     kept: BTreeMap<TargetId, Pinned>,
     polling: Polling,
     mark: Mark,
-    /// These two say what has happened since the loop has last slept.
+    /// These two flags say what has happened since the loop has last slept.
     has_seen_an_exit: bool,
     has_signalled: bool,
 }
@@ -186,7 +186,7 @@ impl<'a> Runtime<'a> {
         self.job.out.warn(note);
     }
 
-    /// For when the verb has returned. From now on a signal acts as it did at the start.
+    /// Ends the command, once its verb has returned. From now on a signal acts as it did at the start.
     pub fn finish(mut self) {
         self.now();
         self.job.out.flush_log();

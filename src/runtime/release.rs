@@ -34,7 +34,7 @@ impl Runtime<'_> {
         if !self.job.plan.writes_pidfile() || is_kept_waiting || overlap.has_gone_back {
             return;
         }
-        if let Some(head) = self.job.release.head {
+        if let Some(head) = self.job.started() {
             let failure = self.control.write_pidfile(head).err();
             self.job.release.pidfile_problem = failure.map(|note| note.means(Outcome::Error));
         }
@@ -48,23 +48,26 @@ impl Runtime<'_> {
 
     /// The new release is traced for as long as it may yet bind a port that the old one has.
     pub fn stop_tracing_if_bound(&mut self) {
-        if self.job.overlap.has_switched() && self.job.ready.service.missing_listeners().is_empty()
+        if self.job.overlap.has_switched()
+            && self.job.ready.candidate.missing_listeners().is_empty()
         {
             self.stop_tracing();
         }
     }
 
-    /// For after each look at the service.
+    /// Acts on what the latest look at the candidate has shown.
     pub(super) fn follow_release(&mut self) {
         self.stop_tracing_if_bound();
-        let Some(head) = self.job.ready.service.head().cloned() else {
+        let Some(head) = self.job.ready.candidate.life.head.clone() else {
             return;
         };
-        let release = &mut self.job.release;
-        if !self.job.plan.is_restart() || release.claimed.replace(head.pid) == Some(head.pid) {
+        let in_pidfile = self.job.started();
+        if !self.job.plan.is_restart()
+            || self.job.release.claimed.replace(head.pid) == Some(head.pid)
+        {
             return;
         }
-        if release.head.replace(head.pid) != Some(head.pid) {
+        if in_pidfile != Some(head.pid) {
             self.write_pidfile();
         }
         // Another restart could select the release by other means. It is too late to yield to one.

@@ -42,13 +42,16 @@ impl Runtime<'_> {
     /// Reads the service that is to become ready.
     fn watch_service(&mut self) {
         let ready = &mut self.job.ready;
-        match ready.reads.begin_if_due(&ready.service, &mut self.job.out) {
+        match ready
+            .reads
+            .begin_if_due(&ready.candidate, &mut self.job.out)
+        {
             Some(DueRead::Listing(ports)) => self.begin_read(
                 move |observer| observer.listeners_on(&ports),
                 |rt, listeners| rt.job.ready.note_listeners(listeners, &mut rt.job.out),
             ),
             Some(DueRead::Look) => {
-                let readiness = ready.service.readiness().clone();
+                let readiness = ready.candidate.readiness.clone();
                 self.begin_read(
                     move |observer| observer.look_at_service(&readiness),
                     |rt, look| {

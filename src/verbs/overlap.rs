@@ -15,7 +15,7 @@ pub fn overlap(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     preflight::require_full_reach(rt)?;
     let rt = &mut steering::begin(rt)?;
     let old_listeners = steering::listeners_of(rt, Side::Old)?;
-    let rt = &mut release::start_beside_the_old(rt, plan)?;
+    let rt = &mut release::start_beside_the_old(rt)?;
     let Ok(new_listeners) = take_over(rt, &plan.stop.stopping) else {
         return go_back(rt, plan, old_listeners);
     };

@@ -43,7 +43,7 @@ fn stop_and_start(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
         return Ok(());
     }
     rt.announce(Notice::OldReleaseGone);
-    let rt = &mut release::start(rt, plan)?;
+    let rt = &mut release::start(rt)?;
     ready::await_ready(rt)?;
     release::warn_of_closed_ports(rt);
     Ok(())

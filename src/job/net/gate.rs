@@ -1,7 +1,7 @@
 //! Where the gate stands. A method that moves it returns the gate that has to be set.
 
 use crate::{
-    job::outbox::Outbox,
+    job::{outbox::Outbox, ready::Cordon},
     model::{
         Code, Gate, GateMode, GatePlan, Note, Outcome, Passage, Plan, Port, Side, Socket, name_some,
     },
@@ -18,7 +18,7 @@ pub struct Gatekeeper {
     /// Whether a drain follows. Without one, a gate that only refuses is not missed.
     has_drain: bool,
     pub plan: GatePlan,
-    /// It has closed, and has lifted at most for some listeners, whose end closes it again.
+    /// The gate has closed, and has lifted at most for some listeners, whose end closes it again.
     is_in_force: bool,
     /// Where the gate stands now.
     closed: Vec<Socket>,
@@ -58,11 +58,17 @@ impl Gatekeeper {
         Vec::from_iter(BTreeSet::from_iter(ports))
     }
 
-    /// The ports whose clients wait for the new release, and that it cannot do without.
-    pub fn held_ports(&self) -> Vec<Port> {
-        let mut ports = self.ports();
-        ports.retain(|port| self.holds() && !self.plan.ephemeral.contains(port));
-        ports
+    /// Where the clients wait for the new release. It need not have a port that the kernel may have chosen.
+    pub fn cordon(&self) -> Cordon {
+        let mut cordon = Cordon::default();
+        if self.holds() {
+            cordon.places = self.plan.places.clone();
+            cordon.required = self.ports();
+            cordon
+                .required
+                .retain(|port| !self.plan.ephemeral.contains(port));
+        }
+        cordon
     }
 
     pub fn stands(&self) -> bool {
@@ -105,7 +111,8 @@ impl Gatekeeper {
         self.move_to(Vec::new(), now)
     }
 
-    /// It closes again where it had lifted for a listener that is not among these.
+    /// Lifts the gate for these listeners. It closes again where it had lifted for one that is not among
+    /// them.
     pub fn lift_at(&mut self, listeners: &[Socket], now: Duration) -> Option<Gate> {
         let mut places = self.plan.places.clone();
         places.retain(|place| !listeners.iter().any(|listener| listener.overlaps(place)));
@@ -115,7 +122,7 @@ impl Gatekeeper {
         self.move_to(places, now)
     }
 
-    /// For when the new release is ready, and the gate is about to lift.
+    /// A new release that is ready may lack a port whose clients have waited for it.
     pub fn warn_of_closed_ports(&self, listeners: &[Socket], out: &mut Outbox) {
         if !self.holds() {
             return;
@@ -167,13 +174,13 @@ impl Gatekeeper {
         self.plan = plan;
     }
 
-    /// For a gate that could not be made, or that failed its rehearsal.
+    /// The gate could not be made, or has failed its rehearsal.
     pub fn note_refusal(&mut self, cause: &str, out: &mut Outbox) {
         self.plan.places.clear();
         self.do_without(cause, out);
     }
 
-    /// For a gate that could not be moved or renewed, and so is gone.
+    /// The gate could not be moved or renewed, and so is gone.
     pub fn note_loss(&mut self, cause: &str, out: &mut Outbox) {
         self.closed.clear();
         self.is_in_force = false;

@@ -22,10 +22,10 @@ pub struct Traffic {
     /// `None` if the latest has failed.
     survey: Option<Survey>,
     pub cuts: Option<Cuts>,
-    /// Of the latest reading.
+    /// When the latest reading began and ended.
     began: Duration,
     ended: Duration,
-    /// Before then, another would take too much of the host's time.
+    /// Before this time, another reading would take too much of the host's time.
     affordable_at: Duration,
 }
 
@@ -34,7 +34,7 @@ impl Traffic {
         self.server.is_some()
     }
 
-    /// By the latest survey.
+    /// How many connections the latest survey has found.
     pub fn open_connections(&self) -> usize {
         self.survey.map_or(0, |it| it.in_flight + it.idle)
     }

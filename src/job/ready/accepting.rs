@@ -16,7 +16,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 #[derive(Default)]
 pub struct Accepting {
     accepted: HashSet<Socket>,
-    /// Those that are to accept once more.
+    /// The listeners that are to accept once more.
     due_again: HashSet<Socket>,
     /// Why the latest connection to a listener has failed.
     failures: HashMap<Socket, Fault>,

@@ -26,7 +26,7 @@ pub struct Checks {
 /// Why a service is not ready.
 #[derive(Clone, Debug)]
 pub struct Failure {
-    /// It is already escaped.
+    /// The text is already escaped.
     pub cause: String,
     /// The end of what a command wrote.
     pub output: Vec<u8>,

@@ -8,12 +8,12 @@ use std::{sync::Arc, time::Duration};
 const TIME_TO_START: Duration = Duration::from_secs(3);
 
 pub struct Mains {
-    service: Arc<Managed>,
+    pub service: Arc<Managed>,
     /// When the client was known to have succeeded, or the manager was last seen to clear up since.
     asked: Option<Duration>,
-    /// Those that have been seen since.
+    /// The main processes that have been seen since then.
     seen: Vec<Arc<Process>>,
-    failure: Option<String>,
+    pub failure: Option<String>,
 }
 
 impl Mains {
@@ -24,10 +24,6 @@ impl Mains {
             seen: Vec::new(),
             failure: None,
         }
-    }
-
-    pub fn failure(&self) -> Option<&String> {
-        self.failure.as_ref()
     }
 
     /// `None` once the client has finished, and every main process has been seen.
@@ -60,14 +56,14 @@ impl Mains {
         is_news
     }
 
-    /// For a look that `began` at that time.
+    /// Takes a look that `began` at that time.
     pub fn note_look(&mut self, look: &ServiceLook, began: Duration) {
-        let Some(asked) = self
-            .asked
-            .filter(|&asked| asked <= began && look.doubt.is_none() && self.failure.is_none())
-        else {
+        let Some(asked) = self.asked else {
             return;
         };
+        if began < asked || look.doubt.is_some() || self.failure.is_some() {
+            return;
+        }
         let mains = look.members.iter().filter(|member| member.matched);
         let mains = Vec::from_iter(mains.map(|member| Arc::clone(&member.process)));
         let is_lost = |old: &&Arc<Process>| !mains.iter().any(|main| main.is_same(old));

@@ -1,20 +1,22 @@
 //! What is known of a service that is to become ready, and whether it has. `phases/ready` has the order.
 
 mod accepting;
-pub mod candidate;
+mod candidate;
 mod checks;
 mod cordon;
+mod life;
 mod mains;
 mod reads;
 mod soak;
 
+pub use candidate::{Admission, Candidate};
 pub use checks::Failure;
-pub use cordon::Guard;
+pub use cordon::Cordon;
+pub use mains::Mains;
 pub use reads::DueRead;
 
 use super::{notice::Notice, outbox::Outbox};
 use crate::model::{Exit, Fact, Plan, Problem, Query, ServiceLook, Socket, duration};
-use candidate::Service;
 use checks::Checks;
 use reads::Reads;
 use soak::Soak;
@@ -25,10 +27,10 @@ const FIRST_ROUND: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Ready {
-    pub service: Service,
+    pub candidate: Candidate,
     pub reads: Reads,
     pub checks: Checks,
-    /// It begins when all checks have held.
+    /// The soak begins when all checks have held.
     soak: Option<Soak>,
     /// How long the service took at first, once it is being checked a second time.
     first_time: Option<Duration>,
@@ -45,10 +47,11 @@ impl Ready {
             Plan::Restart(restart) => &restart.readiness,
             _ => return Ready::default(),
         };
-        Ready {
-            service: Service::new(readiness.clone(), query.may_match_successor()),
-            ..Ready::default()
-        }
+        let mut ready = Ready::default();
+        ready.candidate.readiness = readiness.clone();
+        ready.candidate.may_come_to_match = query.may_match_successor();
+        ready.candidate.writes_pidfile = plan.writes_pidfile();
+        ready
     }
 
     pub fn is_ready(&self) -> bool {
@@ -60,18 +63,18 @@ impl Ready {
     }
 
     pub fn deadline(&self) -> Duration {
-        self.began.saturating_add(self.service.readiness().timeout)
+        self.began.saturating_add(self.candidate.readiness.timeout)
     }
 
-    /// Once the checks hold, the time until which the service has to stay alive.
+    /// The time until which the candidate has to stay alive. `None` until the checks hold.
     pub fn steady_at(&self) -> Option<Duration> {
-        Some(self.soak.as_ref()?.since() + self.service.time_to_steady())
+        Some(self.soak.as_ref()?.since() + self.candidate.time_to_steady())
     }
 
     /// What is missing, if that is known.
     pub fn last_failure(&self) -> Option<Failure> {
-        let reason = self.service.unready_reason();
-        let of_manager = self.service.unfinished_start().map(Failure::from);
+        let reason = self.candidate.unready_reason();
+        let of_manager = self.candidate.unfinished_start().map(Failure::from);
         reason
             .map(Failure::from)
             .or(self.checks.last_failure())
@@ -82,17 +85,17 @@ impl Ready {
     pub fn begin(&mut self, now: Duration) {
         if let Some(Ok(time)) = self.end.take() {
             self.first_time = Some(time);
-            self.service.forget_min_uptime();
+            self.candidate.readiness.min_uptime = Duration::ZERO;
         }
         self.began = now;
         self.soak = None;
-        self.checks = Checks::new(self.service.readiness().checks.clone(), now);
+        self.checks = Checks::new(self.candidate.readiness.checks.clone(), now);
         self.reads.is_look_wanted = true;
     }
 
-    /// For when a round that `began` at that time is the first to have passed.
+    /// The first round to pass, which `began` at that time, has just ended.
     pub fn begin_soak(&mut self, began: Duration, now: Duration) {
-        let length = self.service.readiness().min_uptime;
+        let length = self.candidate.readiness.min_uptime;
         self.soak = Some(Soak::new(began, now, length));
     }
 
@@ -102,16 +105,16 @@ impl Ready {
 
     /// Whether the soak needs no further round.
     pub fn has_soaked(&self) -> bool {
-        self.soak.as_ref().is_some_and(Soak::is_over) && self.service.has_its_ports()
+        self.soak.as_ref().is_some_and(Soak::is_over) && self.candidate.has_its_ports()
     }
 
     /// Whether the reads are recent enough for the pid file, and for the warnings about the gate and
     /// the selectors.
     pub fn is_steady(&mut self) -> bool {
         let since = self.soak().since();
-        let wait = self.service.time_to_steady();
+        let wait = self.candidate.time_to_steady();
         let has_lived = wait.is_zero() || self.reads.last_look >= since + wait;
-        let is_gate_current = !self.service.is_guarded() || self.reads.last_listing >= since;
+        let is_gate_current = !self.candidate.cordon.exists() || self.reads.last_listing >= since;
         has_lived && is_gate_current
     }
 
@@ -129,15 +132,15 @@ impl Ready {
 
     /// Why a service that was ready is not any more: it has exited since, or has lost a port.
     pub fn lapse(&self) -> Option<Failure> {
-        let ended = self.service.how_it_has_ended();
-        let cause = ended.or_else(|| self.service.unready_reason())?;
+        let ended = self.candidate.how_it_has_ended();
+        let cause = ended.or_else(|| self.candidate.unready_reason())?;
         Some(cause.into())
     }
 
     /// While the clients could go back to the old release, a new one that hangs is not waited for long.
     pub fn check_timeout(&self) -> Duration {
-        let timeout = self.service.readiness().check_timeout;
-        let can_go_back = self.service.is_beside_the_old() && self.first_time.is_none();
+        let timeout = self.candidate.readiness.check_timeout;
+        let can_go_back = self.candidate.is_beside_the_old() && self.first_time.is_none();
         match &self.soak {
             Some(soak) if can_go_back => soak.patience().min(timeout),
             _ => timeout,
@@ -172,7 +175,7 @@ impl Ready {
         let time = duration::show(out.now() - self.began);
         failure.cause = format!("after {time}, {}", failure.cause);
         // What could not be seen is not known to be missing.
-        if let Some(problem) = self.service.why_it_may_be_hidden() {
+        if let Some(problem) = self.candidate.why_it_may_be_hidden() {
             out.journal.add_problem(problem.clone());
         }
         Some(failure)
@@ -180,30 +183,32 @@ impl Ready {
 
     pub fn note_look(&mut self, look: ServiceLook, out: &mut Outbox) {
         self.reads.end_look(out);
-        if let Some(mains) = &mut self.service.mains {
+        if let Some(mains) = &mut self.candidate.mains {
             mains.note_look(&look, self.reads.last_look);
         }
         let may_have_exited = self
-            .service
+            .candidate
             .note_look(look, self.reads.follows_command, out);
-        self.reads.is_look_wanted |= may_have_exited && self.service.mains.is_none();
+        self.reads.is_look_wanted |= may_have_exited && self.candidate.mains.is_none();
     }
 
     pub fn note_listeners(&mut self, listeners: Fact<Vec<Socket>>, out: &mut Outbox) {
         self.reads.end_listing(out);
         match listeners {
-            Ok(listeners) if !self.service.has_seen(&listeners) => {
+            Ok(listeners) if !self.candidate.has_seen(&listeners) => {
                 match &mut self.soak {
-                    Some(soak) if self.service.has_lost_a_port(&listeners) => soak.note_lost_port(),
+                    Some(soak) if self.candidate.has_lost_a_port(&listeners) => {
+                        soak.note_lost_port()
+                    }
                     _ => {}
                 }
-                self.service.note_listeners(listeners);
+                self.candidate.note_listeners(listeners);
                 self.reads.is_look_wanted = true;
                 self.checks.retry_at = Duration::ZERO;
             }
             Err(fault) if !fault.is_failure() => {
                 self.reads.next_listing = duration::FOREVER;
-                if !self.service.readiness().ports.is_empty() {
+                if !self.candidate.readiness.ports.is_empty() {
                     out.journal.abort(Problem::unknown("check a port", &fault));
                 }
             }
@@ -212,23 +217,25 @@ impl Ready {
     }
 
     pub fn note_knocks(&mut self, results: Vec<(Socket, Fact<bool>)>, out: &Outbox) {
-        self.service.accepting.note(results, self.reads.began, out);
+        self.candidate
+            .accepting
+            .note(results, self.reads.began, out);
     }
 
     pub fn note_command_exit(&mut self, exit: Exit) {
-        self.service.note_command_exit(exit);
+        self.candidate.life.command_exit = Some(exit);
         self.reads.is_look_wanted = true;
     }
 
-    /// That of the manager's client, as often as the caller likes.
+    /// Takes the result of the manager's client, as often as the caller likes.
     pub fn note_client_result(&mut self, result: &Result<(), String>, out: &Outbox) {
-        if let Some(mains) = &mut self.service.mains {
+        if let Some(mains) = &mut self.candidate.mains {
             self.reads.is_look_wanted |= mains.note_result(result, out.now());
         }
     }
 
     pub fn note_orphan(&mut self) {
-        self.service.note_orphan();
+        self.candidate.life.note_orphan();
         self.reads.is_look_wanted = true;
     }
 }

@@ -1,6 +1,6 @@
 //! Which read of the service is due: a listing of its ports, a look at its processes, or a knock.
 
-use super::candidate::Service;
+use super::candidate::Candidate;
 use crate::{
     job::outbox::Outbox,
     model::{Endpoint, Socket},
@@ -31,11 +31,11 @@ pub struct Reads {
 }
 
 impl Reads {
-    pub fn begin_if_due(&mut self, service: &Service, out: &mut Outbox) -> Option<DueRead> {
-        let ports = service.ports_to_list();
-        let untried = service.listeners_to_knock_on();
+    pub fn begin_if_due(&mut self, candidate: &Candidate, out: &mut Outbox) -> Option<DueRead> {
+        let ports = candidate.ports_to_list();
+        let untried = candidate.listeners_to_knock_on();
         self.began = out.now();
-        self.follows_command = service.has_command_exited();
+        self.follows_command = candidate.life.command_exit.is_some();
         if !ports.is_empty() && out.poll_deadline(self.next_listing) {
             Some(DueRead::Listing(
                 ports.into_iter().map(Into::into).collect(),
@@ -43,7 +43,7 @@ impl Reads {
         } else if self.is_look_wanted || out.poll_deadline(self.next_look) {
             self.is_look_wanted = false;
             Some(DueRead::Look)
-        } else if !untried.is_empty() && out.poll_deadline(service.accepting.next_read()) {
+        } else if !untried.is_empty() && out.poll_deadline(candidate.accepting.next_read()) {
             Some(DueRead::Knock(untried))
         } else {
             None

@@ -18,15 +18,15 @@ pub struct Soak {
     /// When the latest round began, and when the latest one that has passed did.
     last_round: Duration,
     last_pass: Duration,
-    /// So many more have to pass, with no pause between them.
+    /// So many more rounds have to pass, with no pause between them.
     demanded: usize,
-    /// One of each is passed over.
+    /// One failed round in a row is passed over, and so is one lost port.
     failures: usize,
     lost_ports: usize,
 }
 
 impl Soak {
-    /// For when a round that `began` at that time has just passed.
+    /// The soak follows a round that `began` at that time, and has just passed.
     pub fn new(began: Duration, now: Duration, length: Duration) -> Soak {
         Soak {
             since: now,

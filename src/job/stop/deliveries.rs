@@ -89,7 +89,7 @@ pub fn note(
                 format!("last call: sent {signal} to {called}; --signal-all asks workers at once");
             out.warn(Note::new(LAST_CALL, message));
         }
-        // Each has had its warning, which says where the dump goes.
+        // Each JVM has had its warning, which says where the dump goes.
         SendReason::ThreadDump => {}
         SendReason::LastCall | SendReason::Later | SendReason::Support => {
             out.log_signal(signal, &reached);
@@ -106,7 +106,7 @@ pub fn warn_of_ignored(signal: Signal, asked: &[TargetId], targets: &Targets, ou
     };
     for &id in asked {
         let process = &targets[id].process;
-        // One that ignores it only now may have caught it, and be shutting down.
+        // A target that ignores it only now may have caught it, and be shutting down.
         let asked = targets[id].asked.filter(|asked| asked.signal == signal);
         if asked.is_some_and(|asked| asked.handling.ignores(signal)) {
             let message =

@@ -34,7 +34,7 @@ pub struct Fence {
     /// Whether a child would be a target, and could be lost with its parent.
     pub is_needed: bool,
 
-    guards: HashMap<TargetId, Guard>,
+    barriers: HashMap<TargetId, Barrier>,
     risks: HashMap<TargetId, ForkRisk>,
     ends: Duration,
     /// The targets from this one on were found after KILL.
@@ -45,10 +45,10 @@ pub struct Fence {
 
 /// What keeps one target from forking its way out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Guard {
+enum Barrier {
     None,
     MarkedAt(Duration),
-    /// It has had the mark all its life, so all its descendants have it.
+    /// The target has had the mark all its life, so all its descendants have it.
     BornMarked,
     NeedsStop,
     SuspendedAt(Duration),
@@ -90,17 +90,18 @@ impl Fence {
 
     pub fn to_be_marked(&self, targets: &Targets) -> Vec<TargetId> {
         unkilled_where(targets, |id| {
-            self.is_needed && self.guard(id) == Guard::None
+            self.is_needed && self.barrier(id) == Barrier::None
         })
     }
 
     /// Returns the STOP that is due. Parents come first, so that none of them sees its child suspended.
     pub fn suspend(&mut self, targets: &Targets, now: Duration) -> Delivery {
         let due = unkilled_where(targets, |id| {
-            self.guard(id) == Guard::NeedsStop && self.risk(id).parent_mirrors_stop == Some(false)
+            self.barrier(id) == Barrier::NeedsStop
+                && self.risk(id).parent_mirrors_stop == Some(false)
         });
         for &id in &due {
-            self.guards.insert(id, Guard::SuspendedAt(now));
+            self.barriers.insert(id, Barrier::SuspendedAt(now));
         }
         Delivery::new(Signal::STOP, due, SendReason::Support)
     }
@@ -114,7 +115,7 @@ impl Fence {
         let suspended = unkilled_where(targets, |id| self.is_suspended(id));
         order.extend(suspended.into_iter().rev());
 
-        let has_mark = |&id| matches!(self.guard(id), Guard::MarkedAt(_) | Guard::BornMarked);
+        let has_mark = |&id| matches!(self.barrier(id), Barrier::MarkedAt(_) | Barrier::BornMarked);
         self.has_killed_marked |= order.iter().any(has_mark);
         self.first_missed.get_or_insert(targets.len());
         Delivery::new(Signal::KILL, order, reason)
@@ -124,10 +125,11 @@ impl Fence {
         !unkilled_where(targets, |id| self.is_suspended(id)).is_empty()
     }
 
-    /// For a target that is not gone. The next look shows whether it has come to rest.
+    /// Takes the result of marking a target that is not gone. The next look shows whether that has come to
+    /// rest.
     pub fn note_mark(&mut self, id: TargetId, result: Fact<()>, now: Duration) {
-        let guard = result.map_or(Guard::NeedsStop, |()| Guard::MarkedAt(now));
-        self.guards.insert(id, guard);
+        let barrier = result.map_or(Barrier::NeedsStop, |()| Barrier::MarkedAt(now));
+        self.barriers.insert(id, barrier);
     }
 
     pub fn note_look(&mut self, look: &Look, out: &Outbox) {
@@ -139,8 +141,8 @@ impl Fence {
         }
         for &(id, risk) in &look.fork_risks {
             self.risks.insert(id, risk);
-            if risk.marked && self.guard(id) == Guard::None {
-                self.guards.insert(id, Guard::BornMarked);
+            if risk.marked && self.barrier(id) == Barrier::None {
+                self.barriers.insert(id, Barrier::BornMarked);
             }
         }
     }
@@ -148,9 +150,9 @@ impl Fence {
     /// The time for fencing is up. If a child could be lost now, nobody can say that the service is
     /// gone.
     fn note_gap(&self, tracker: &Tracker, out: &mut Outbox) {
-        let may_lose_a_child = |id| match self.guard(id) {
-            Guard::MarkedAt(at) | Guard::SuspendedAt(at) => tracker.last_look_began() < at,
-            Guard::None | Guard::BornMarked | Guard::NeedsStop => !self.risk(id).marked,
+        let may_lose_a_child = |id| match self.barrier(id) {
+            Barrier::MarkedAt(at) | Barrier::SuspendedAt(at) => tracker.last_look_began() < at,
+            Barrier::None | Barrier::BornMarked | Barrier::NeedsStop => !self.risk(id).marked,
         };
         let open = unkilled_where(&tracker.targets, may_lose_a_child);
         if let Some(&first) = open.first() {
@@ -164,12 +166,12 @@ impl Fence {
         }
     }
 
-    fn guard(&self, id: TargetId) -> Guard {
-        match self.guards.get(&id) {
-            Some(&guard) => guard,
-            // One that KILL has missed may fork faster than looks can follow.
-            None if self.first_missed.is_some_and(|first| id >= first) => Guard::NeedsStop,
-            None => Guard::None,
+    fn barrier(&self, id: TargetId) -> Barrier {
+        match self.barriers.get(&id) {
+            Some(&barrier) => barrier,
+            // A target that KILL has missed may fork faster than looks can follow.
+            None if self.first_missed.is_some_and(|first| id >= first) => Barrier::NeedsStop,
+            None => Barrier::None,
         }
     }
 
@@ -178,11 +180,11 @@ impl Fence {
     }
 
     fn is_suspended(&self, id: TargetId) -> bool {
-        matches!(self.guard(id), Guard::SuspendedAt(_))
+        matches!(self.barrier(id), Barrier::SuspendedAt(_))
     }
 
     fn cannot_be_fenced(&self, id: TargetId) -> bool {
-        self.guard(id) == Guard::NeedsStop && self.risk(id).parent_mirrors_stop == Some(true)
+        self.barrier(id) == Barrier::NeedsStop && self.risk(id).parent_mirrors_stop == Some(true)
     }
 
     /// Whether each child of this target has been listed or will have the mark. A fork that was under
@@ -190,12 +192,12 @@ impl Fence {
     fn is_fenced(&self, id: TargetId, look_began: Duration) -> bool {
         let activity = self.risk(id).activity.unwrap_or(Activity::Running);
         let has_waited = |since: Duration| look_began >= since + FORK_WAIT;
-        match self.guard(id) {
-            Guard::None => false,
-            Guard::MarkedAt(at) => activity != Activity::Running || has_waited(at),
-            Guard::BornMarked => true,
-            Guard::NeedsStop => self.cannot_be_fenced(id),
-            Guard::SuspendedAt(at) => activity == Activity::Suspended || has_waited(at),
+        match self.barrier(id) {
+            Barrier::None => false,
+            Barrier::MarkedAt(at) => activity != Activity::Running || has_waited(at),
+            Barrier::BornMarked => true,
+            Barrier::NeedsStop => self.cannot_be_fenced(id),
+            Barrier::SuspendedAt(at) => activity == Activity::Suspended || has_waited(at),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Who may be asked now, and who is held. The rules are numbered as in docs/internals.md.
 
-use super::rung::Round;
+use super::rung::Rung;
 use crate::{
     job::track::targets::{Target, Targets},
     model::{Inode, ProcessKind, TargetId, duration::FOREVER},
@@ -18,10 +18,10 @@ const FILTER_WAIT: Duration = Duration::from_secs(1);
 /// The holds at one moment of a step.
 pub struct Holds<'a> {
     targets: &'a Targets,
-    round: Round,
+    rung: Rung,
     now: Duration,
     signal_all: bool,
-    /// By `TargetId`, for the live targets.
+    /// The hold on each live target, by its `TargetId`.
     from_above: Vec<Hold>,
     links: OnceCell<Links>,
 }
@@ -31,7 +31,7 @@ pub struct Holds<'a> {
 enum Hold {
     None,
     Held,
-    /// By a master that handles the signal, and so is taken to be draining its workers.
+    /// The holder is a master that handles the signal, and so is taken to be draining its workers.
     Drained,
 }
 
@@ -40,16 +40,16 @@ enum Hold {
 struct Links {
     below: HashMap<TargetId, Vec<TargetId>>,
     readers: HashMap<Inode, Vec<TargetId>>,
-    /// Those that are gone count for `FILTER_WAIT`.
+    /// Writers that are gone count for `FILTER_WAIT`.
     writers: HashMap<Inode, Vec<TargetId>>,
 }
 
 impl<'a> Holds<'a> {
-    pub fn new(targets: &'a Targets, round: Round, now: Duration, signal_all: bool) -> Holds<'a> {
+    pub fn new(targets: &'a Targets, rung: Rung, now: Duration, signal_all: bool) -> Holds<'a> {
         let from_above = vec![Hold::None; targets.len()];
         let mut holds = Holds {
             targets,
-            round,
+            rung,
             now,
             signal_all,
             from_above,
@@ -63,10 +63,10 @@ impl<'a> Holds<'a> {
         holds
     }
 
-    /// Those that nobody holds, and that have not had this step's signal.
+    /// The targets that nobody holds, and that have not had this step's signal.
     pub fn released(&self) -> Vec<TargetId> {
         self.askable(|id, target| {
-            target.asked_in(self.round.index).is_none()
+            target.asked_in(self.rung.index).is_none()
                 && !self.is_clean_up_work(target)
                 && (self.signal_all || !self.is_held(id))
         })
@@ -74,7 +74,7 @@ impl<'a> Holds<'a> {
 
     /// Rule 6: at the end of the last step, those that have never been asked.
     pub fn last_called(&self) -> Vec<TargetId> {
-        if self.now < self.round.last_call {
+        if self.now < self.rung.last_call {
             return Vec::new();
         }
         self.askable(|id, target| {
@@ -88,9 +88,9 @@ impl<'a> Holds<'a> {
     /// The next time at which these answers may change by themselves.
     pub fn next_change(&self) -> Duration {
         let mut times = vec![
-            self.round.traps_end,
-            self.round.last_call,
-            self.round.late_call,
+            self.rung.traps_end,
+            self.rung.last_call,
+            self.rung.late_call,
         ];
         if self.links.get().is_some() {
             times.extend(
@@ -113,7 +113,7 @@ impl<'a> Holds<'a> {
         let handling = self.targets[id].handling;
         let would_hang_up = handling.kind == ProcessKind::Shell
             && handling.controls_terminal
-            && !handling.may_catch(self.round.signal_for(handling));
+            && !handling.may_catch(self.rung.signal_for(handling));
         // A script that starts its service again must not be put off for good.
         let is_its_work = |(below, target): (TargetId, &Target)| {
             target.handling.kind != ProcessKind::InteractiveShell
@@ -132,16 +132,16 @@ impl<'a> Holds<'a> {
     /// Rules 1 to 3: how a target holds all that is below it.
     fn hold_of(&self, target: &Target) -> Hold {
         let handling = target
-            .asked_in(self.round.index)
+            .asked_in(self.rung.index)
             .map_or(target.handling, |asked| asked.handling);
-        let signal = self.round.signal_for(handling);
+        let signal = self.rung.signal_for(handling);
         match target.handling.kind {
             _ if !target.is_in_reach() => Hold::None,
             ProcessKind::Service if handling.may_handle(signal) => Hold::Drained,
             ProcessKind::Service => Hold::Held,
             ProcessKind::Su | ProcessKind::Screen => Hold::None,
             // A shell with a trap.
-            _ if handling.may_catch(signal) && self.now < self.round.traps_end => Hold::Held,
+            _ if handling.may_catch(signal) && self.now < self.rung.traps_end => Hold::Held,
             ProcessKind::Shell | ProcessKind::InteractiveShell => Hold::None,
         }
     }
@@ -177,18 +177,18 @@ impl<'a> Holds<'a> {
 
     /// Rule 5.
     fn is_clean_up_work(&self, target: &Target) -> bool {
-        target.born_in == Some(self.round.index)
+        target.born_in == Some(self.rung.index)
     }
 
     /// Rule 6: with no KILL to come, a call could only cut short what its master is waiting for.
     fn is_left_to_its_master(&self, id: TargetId) -> bool {
-        self.round.countdown.next.is_none() && self.from_above[id] == Hold::Drained
+        self.rung.countdown.next.is_none() && self.from_above[id] == Hold::Drained
     }
 
     /// Rule 6: it has no shutdown to begin, so it may as well work until just before the end.
     fn would_only_die_early(&self, target: &Target) -> bool {
-        let signal = self.round.signal_for(target.handling);
-        !target.handling.may_handle(signal) && self.now < self.round.late_call
+        let signal = self.rung.signal_for(target.handling);
+        !target.handling.may_handle(signal) && self.now < self.rung.late_call
     }
 
     /// This target, and all that are not asked before it has exited, directly or through others.
@@ -227,7 +227,7 @@ impl<'a> Holds<'a> {
         waiting
     }
 
-    /// The latest first.
+    /// The latest exit comes first.
     fn recent_exits(&self) -> impl Iterator<Item = (TargetId, Duration)> {
         self.targets
             .exited_in_reach()

@@ -3,7 +3,7 @@
 use super::{
     deliveries::{Delivery, warn_of_ignored},
     holds::Holds,
-    rung::Round,
+    rung::Rung,
 };
 use crate::{
     job::{
@@ -53,8 +53,8 @@ impl Ladder {
         self.falls_back_on_term = true;
     }
 
-    /// For what a manager has left, after the step in which gracestop has only waited. The `pause` before
-    /// TERM is a part of the `time`.
+    /// Adds signals for what a manager has left, after the step in which gracestop has only waited. The
+    /// `pause` before TERM is a part of the `time`.
     pub fn add_own_signals(&mut self, time: Duration, pause: Duration, kill_wait: Duration) {
         // A share of forever is forever.
         let step = |signal, wait| Step {
@@ -70,63 +70,63 @@ impl Ladder {
 
     /// The signal that a stop would begin with now, and who would get it.
     pub fn first_delivery(&self, targets: &Targets, now: Duration) -> (Signal, Vec<TargetId>) {
-        let Some(round) = Round::new(&self.schedule, 0, now) else {
+        let Some(rung) = Rung::new(&self.schedule, 0, now) else {
             return (Signal::KILL, targets.in_reach_where(|_, _| true));
         };
-        let holds = Holds::new(targets, round, now, self.signal_all);
-        (round.signal, holds.released())
+        let holds = Holds::new(targets, rung, now, self.signal_all);
+        (rung.signal, holds.released())
     }
 
     /// `None` past the last graceful step.
-    pub fn step(&self, index: usize, now: Duration) -> Option<Round> {
-        let mut round = Round::new(&self.schedule, index, now)?;
-        round.falls_back_on_term = self.falls_back_on_term;
-        Some(round)
+    pub fn step(&self, index: usize, now: Duration) -> Option<Rung> {
+        let mut rung = Rung::new(&self.schedule, index, now)?;
+        rung.falls_back_on_term = self.falls_back_on_term;
+        Some(rung)
     }
 
     /// Returns the signals with which this step begins.
-    pub fn begin(&self, round: Round, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
-        tracker.targets.note_step(round.index);
+    pub fn begin(&self, rung: Rung, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
+        tracker.targets.note_step(rung.index);
         out.note_first_signal();
-        let holds = Holds::new(&tracker.targets, round, out.now(), self.signal_all);
-        ask(round, holds.released(), SendReason::Step, tracker, out)
+        let holds = Holds::new(&tracker.targets, rung, out.now(), self.signal_all);
+        ask(rung, holds.released(), SendReason::Step, tracker, out)
     }
 
     /// Returns the signals that have become due since this step began.
-    pub fn poll(&self, round: Round, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
-        let holds = Holds::new(&tracker.targets, round, out.now(), self.signal_all);
+    pub fn poll(&self, rung: Rung, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
+        let holds = Holds::new(&tracker.targets, rung, out.now(), self.signal_all);
         let (mut to, mut reason) = (holds.released(), SendReason::Later);
         if to.is_empty() {
             (to, reason) = (holds.last_called(), SendReason::LastCall);
         }
         out.poll_deadline(holds.next_change());
-        if out.now() < round.last_call {
+        if out.now() < rung.last_call {
             // The last call is for the children that there are by then.
-            tracker.look_by(round.last_call);
+            tracker.look_by(rung.last_call);
         }
-        let mut due = vec![resume_suspended(round, &mut tracker.targets)];
-        due.extend(ask(round, to, reason, tracker, out));
+        let mut due = vec![resume_suspended(rung, &mut tracker.targets)];
+        due.extend(ask(rung, to, reason, tracker, out));
         due.retain(|delivery| !delivery.is_empty());
         due
     }
 }
 
-/// For a step whose `--stop-cmd` has failed: the signals that the script has stood for.
-pub fn ask_after_all(round: Round, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
-    let unsignalled = asked_in(round, &tracker.targets, |asked, _| !asked.is_sent);
-    ask(round, unsignalled, SendReason::Step, tracker, out)
+/// Returns the signals that a `--stop-cmd` has stood for, and that are due since it has failed.
+pub fn ask_after_all(rung: Rung, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
+    let unsignalled = asked_in(rung, &tracker.targets, |asked, _| !asked.is_sent);
+    ask(rung, unsignalled, SendReason::Step, tracker, out)
 }
 
-/// For the end of a step. A helper that ignores the signal often ends with its master, so one that
-/// was asked late is warned of only if it is still there.
-pub fn warn_of_latecomers(round: Round, targets: &Targets, out: &mut Outbox) {
-    let late = asked_in(round, targets, |asked, _| asked.reason != SendReason::Step);
-    warn_of_ignored(round.signal, &late, targets, out);
+/// A helper that ignores the signal often ends with its master. So one that was asked late is warned of
+/// only if it is still there at the end of the step.
+pub fn warn_of_latecomers(rung: Rung, targets: &Targets, out: &mut Outbox) {
+    let late = asked_in(rung, targets, |asked, _| asked.reason != SendReason::Step);
+    warn_of_ignored(rung.signal, &late, targets, out);
 }
 
 /// Notes that these targets are being asked, and returns the signals that it takes.
 fn ask(
-    round: Round,
+    rung: Rung,
     to: Vec<TargetId>,
     reason: SendReason,
     tracker: &mut Tracker,
@@ -134,19 +134,19 @@ fn ask(
 ) -> Vec<Delivery> {
     let targets = &mut tracker.targets;
     let begins_step = reason == SendReason::Step;
-    let is_sent = round.signal != Signal::NONE && !(round.has_stop_cmd && begins_step);
+    let is_sent = rung.signal != Signal::NONE && !(rung.has_stop_cmd && begins_step);
     let mut usual = Vec::new();
     let mut fallback = Vec::new();
     for &id in &to {
         let handling = targets[id].handling;
-        let signal = round.signal_for(handling);
+        let signal = rung.signal_for(handling);
         match targets[id].had_with_group {
-            Some(had) if had == signal && round.index == 0 => {}
-            _ if signal == round.signal => usual.push(id),
+            Some(had) if had == signal && rung.index == 0 => {}
+            _ if signal == rung.signal => usual.push(id),
             _ => fallback.push(id),
         }
         let asked = Asked {
-            step: round.index,
+            step: rung.index,
             signal,
             reason,
             is_sent,
@@ -160,7 +160,7 @@ fn ask(
         tracker.look_by(out.now() + pause);
     }
 
-    let countdown = round.countdown.if_it_ends();
+    let countdown = rung.countdown.if_it_ends();
     let delivery = |signal, to| Delivery {
         signal,
         to,
@@ -174,12 +174,12 @@ fn ask(
         return Vec::new();
     }
     if begins_step && !to.is_empty() && usual.is_empty() && fallback.is_empty() {
-        out.announce(Notice::SentByOther(round.signal, countdown));
+        out.announce(Notice::SentByOther(rung.signal, countdown));
         return Vec::new();
     }
     let mut deliveries = Vec::new();
     if !usual.is_empty() || fallback.is_empty() {
-        deliveries.push(delivery(round.signal, usual));
+        deliveries.push(delivery(rung.signal, usual));
     }
     if !fallback.is_empty() {
         deliveries.push(delivery(Signal::TERM, fallback));
@@ -188,8 +188,8 @@ fn ask(
 }
 
 /// CONT lets a suspended target act on the signal that it got.
-fn resume_suspended(round: Round, targets: &mut Targets) -> Delivery {
-    let suspended = asked_in(round, targets, |asked, it| {
+fn resume_suspended(rung: Rung, targets: &mut Targets) -> Delivery {
+    let suspended = asked_in(rung, targets, |asked, it| {
         it.handling.suspended && asked.is_sent && !asked.resumed
     });
     for &id in &suspended {
@@ -202,12 +202,12 @@ fn resume_suspended(round: Round, targets: &mut Targets) -> Delivery {
 
 /// Some of the targets in reach that have had this step's signal.
 fn asked_in(
-    round: Round,
+    rung: Rung,
     targets: &Targets,
     is_wanted: impl Fn(Asked, &Target) -> bool,
 ) -> Vec<TargetId> {
     targets.in_reach_where(|_, target| {
-        let asked = target.asked_in(round.index);
+        let asked = target.asked_in(rung.index);
         asked.is_some_and(|asked| is_wanted(asked, target))
     })
 }
@@ -217,40 +217,40 @@ mod tests {
     use super::*;
     use crate::job::testing::*;
 
-    fn first_step(signal_all: bool) -> (Ladder, Round, Tracker) {
+    fn first_step(signal_all: bool) -> (Ladder, Rung, Tracker) {
         let ladder = Ladder {
             schedule: "TERM/10s/KILL/1s".parse().unwrap(),
             signal_all,
             ..Ladder::default()
         };
-        let round = ladder.step(0, millis(0)).unwrap();
-        (ladder, round, master_with(2))
+        let rung = ladder.step(0, millis(0)).unwrap();
+        (ladder, rung, master_with(2))
     }
 
     #[test]
     fn workers_are_asked_once_their_master_is_gone() {
-        let (ladder, round, mut tracker) = first_step(false);
+        let (ladder, rung, mut tracker) = first_step(false);
         let out = &mut at(0);
         assert_eq!(
-            signals(ladder.begin(round, &mut tracker, out)),
+            signals(ladder.begin(rung, &mut tracker, out)),
             [(Signal::TERM, vec![0])]
         );
-        assert_eq!(signals(ladder.poll(round, &mut tracker, out)), []);
+        assert_eq!(signals(ladder.poll(rung, &mut tracker, out)), []);
 
         tracker.note_exits(vec![0], out);
         assert_eq!(
-            signals(ladder.poll(round, &mut tracker, out)),
+            signals(ladder.poll(rung, &mut tracker, out)),
             [(Signal::TERM, vec![1, 2])]
         );
     }
 
     #[test]
     fn a_step_asks_each_target_once_and_ends_on_time() {
-        let (ladder, round, mut tracker) = first_step(true);
-        let first = ladder.begin(round, &mut tracker, &mut at(0));
+        let (ladder, rung, mut tracker) = first_step(true);
+        let first = ladder.begin(rung, &mut tracker, &mut at(0));
         assert_eq!(signals(first), [(Signal::TERM, vec![0, 1, 2])]);
-        assert_eq!(signals(ladder.poll(round, &mut tracker, &mut at(9999))), []);
-        assert_eq!(round.countdown.ends, millis(10_000));
+        assert_eq!(signals(ladder.poll(rung, &mut tracker, &mut at(9999))), []);
+        assert_eq!(rung.countdown.ends, millis(10_000));
         assert!(ladder.step(1, millis(10_000)).is_none());
     }
 }

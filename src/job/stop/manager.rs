@@ -32,7 +32,7 @@ pub struct ManagerCalls {
     timeout: Duration,
     service: Option<Arc<Managed>>,
     asked_at: Option<Duration>,
-    /// The first is under way.
+    /// The first call is under way.
     calls: VecDeque<Call>,
     /// When the last call has ended, and how it has failed.
     end: Option<(Duration, Result<(), String>)>,
@@ -169,7 +169,7 @@ impl ManagerCalls {
         self.end = Some((out.now(), result));
     }
 
-    /// For a failure that no wait for readiness will tell of.
+    /// A stop has no wait for readiness that would tell of the client's failure.
     pub fn abort_if_failed(&self, out: &mut Outbox) {
         if let Some(Err(failure)) = self.result() {
             out.journal
@@ -230,7 +230,7 @@ impl ManagerCalls {
         !waits || self.command.iter().any(ClientCommand::only_signals)
     }
 
-    /// For a stop whose targets are gone: whether the client is over too.
+    /// Whether the client is over too, now that the targets are gone.
     pub fn poll_end(&self, out: &mut Outbox) -> bool {
         let (Some(asked_at), Some(call)) = (self.asked_at, self.calls.front()) else {
             if !self.owes_a_start() {

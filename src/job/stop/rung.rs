@@ -13,7 +13,7 @@ const LATE_CALL: Duration = Duration::from_millis(200);
 
 /// A step that has begun.
 #[derive(Clone, Copy, Debug)]
-pub struct Round {
+pub struct Rung {
     pub index: usize,
     pub signal: Signal,
     /// Whether a target that ignores the signal gets TERM in its place.
@@ -33,9 +33,9 @@ pub fn last_call_time(schedule: &Schedule) -> Option<Duration> {
     (wait != FOREVER).then(|| wait - wait / 10)
 }
 
-impl Round {
+impl Rung {
     /// `None` past the last graceful step.
-    pub fn new(schedule: &Schedule, index: usize, now: Duration) -> Option<Round> {
+    pub fn new(schedule: &Schedule, index: usize, now: Duration) -> Option<Rung> {
         let step = schedule.steps.get(index)?;
         let following = schedule.steps.get(index + 1).map(|step| step.signal);
         let next = following.or(schedule.kill.map(|_| Signal::KILL));
@@ -44,7 +44,7 @@ impl Round {
             (None, Some(time)) => now + time,
             _ => FOREVER,
         };
-        Some(Round {
+        Some(Rung {
             index,
             signal: step.signal,
             falls_back_on_term: false,

@@ -8,7 +8,7 @@ use std::time::Duration;
 pub struct Looks {
     poll_interval: Duration,
     next: Duration,
-    /// Of the newest look, and of the newest that has ended.
+    /// When the newest look began, and when the newest one that has ended did.
     began: Duration,
     pub last_began: Duration,
     /// Only a look that begins from now on will do.

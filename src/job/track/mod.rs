@@ -75,9 +75,8 @@ impl Tracker {
         self.looks.begin_if_due(out)
     }
 
-    /// For when no target is left that can be signalled, and no read is under way: whether that is
-    /// final. The last target may have left a child behind, and one that cannot be signalled may be
-    /// about to follow.
+    /// Whether it is final that no target in reach is left. No read may be under way. The last target may
+    /// have left a child behind, and one that cannot be signalled may be about to follow.
     pub fn poll_last_exit(&mut self, out: &mut Outbox) -> bool {
         if self.looks.has_missed_an_exit {
             self.want_look();
@@ -101,7 +100,7 @@ impl Tracker {
         self.is_closed
     }
 
-    /// For a restart that goes back: the new release is to be stopped, and the old one left alone.
+    /// A restart goes back: the new release is to be stopped, and the old one left alone.
     pub fn turn_to_release(&mut self) {
         self.targets.keep_all();
         self.unknowns = Unknowns::default();
@@ -141,7 +140,8 @@ impl Tracker {
         self.unknowns.add(unknowns, &self.targets);
     }
 
-    /// Its search for newcomers can fail too, which matters only if they would change the outcome.
+    /// The final look's search for newcomers can fail too, which matters only if they would change the
+    /// outcome.
     pub fn note_final_look(&mut self, look: &FinalLook, counts_newcomers: bool) {
         let search_matters = counts_newcomers || self.unknowns.has_hidden_port();
         self.unknowns.clear_up_by_final_look(look);

@@ -12,7 +12,7 @@ use std::{
 };
 
 pub struct Target {
-    /// As it was when it was found.
+    /// The process as it was when it was found.
     pub process: Arc<Process>,
     /// The nearest target above it, as first seen.
     pub above: Option<TargetId>,
@@ -21,7 +21,7 @@ pub struct Target {
     /// The signals that reached it, without STOP and CONT.
     pub signals: Vec<Signal>,
     pub ended: Option<Duration>,
-    /// How it has ended, where that could be seen.
+    /// How the target has ended, where that could be seen.
     pub exit: Option<Exit>,
     pub diagnosis: Option<Diagnosis>,
     pub explanation: Option<Explanation>,
@@ -29,15 +29,16 @@ pub struct Target {
     pub rewritten_jar: Option<PathBuf>,
 
     pub handling: SignalHandling,
-    /// Its status was not seen, and it has ended only when its manager's time was up.
+    /// The target's status was not seen, and it has ended only when its manager's time was up.
     pub outlasted_its_manager: bool,
-    /// It has to be signalled, and may not be.
+    /// The target has to be signalled, and may not be.
     pub denied: bool,
-    /// It belongs to an old release that a restart has gone back to, and is not to be stopped any more.
+    /// The target belongs to an old release that a restart has gone back to, and is not to be stopped any
+    /// more.
     pub is_kept: bool,
     /// The graceful step for which it may be clean-up work.
     pub born_in: Option<usize>,
-    /// The last graceful signal that it was sent.
+    /// The last graceful signal that the target was sent.
     pub asked: Option<Asked>,
     /// A signal that it has had with its process group, and is not to have again in the first step.
     pub had_with_group: Option<Signal>,
@@ -50,7 +51,7 @@ pub struct Asked {
     pub reason: SendReason,
     /// False if the step only waits, or asks in another way.
     pub is_sent: bool,
-    /// As it was then. A handler often resets itself, and is still at work.
+    /// The handling when the signal went out. A handler often resets itself, and is still at work.
     pub handling: SignalHandling,
     /// CONT has followed.
     pub resumed: bool,
@@ -73,7 +74,7 @@ impl Target {
         self.ended.is_none()
     }
 
-    /// Whether it lives, and gracestop can do its part.
+    /// Whether the target lives, and gracestop can do its part.
     pub fn is_in_reach(&self) -> bool {
         self.is_live() && !self.denied
     }
@@ -82,7 +83,7 @@ impl Target {
         self.signals.contains(&Signal::KILL)
     }
 
-    /// By its master, its manager, or the kernel when memory ran out.
+    /// The KILL came from the target's master, its manager, or the kernel when memory ran out.
     pub fn was_killed_by_another(&self) -> bool {
         self.exit == Some(Exit::Signal(Signal::KILL)) && !self.was_killed()
             || self.outlasted_its_manager
@@ -92,7 +93,7 @@ impl Target {
         self.asked.is_some_and(|asked| !asked.is_sent)
     }
 
-    /// Whether it has been asked to exit, or is gone.
+    /// Whether the target has been asked to exit, or is gone.
     pub fn is_touched(&self) -> bool {
         !self.signals.is_empty() || self.was_asked_without_a_signal() || !self.is_live()
     }
@@ -114,7 +115,7 @@ impl Target {
 pub struct Targets {
     all: Vec<Target>,
     live: BTreeSet<TargetId>,
-    /// Those that were in reach until they exited, in that order.
+    /// The targets that were in reach until they exited, in that order.
     exited: Vec<TargetId>,
     /// The graceful step that began last.
     step: Option<usize>,
@@ -135,7 +136,7 @@ impl Targets {
         self.all.iter().enumerate()
     }
 
-    /// Each comes after those above it.
+    /// Each target comes after those above it.
     pub fn live(&self) -> impl ExactSizeIterator<Item = (TargetId, &Target)> {
         self.live.iter().map(|&id| (id, &self.all[id]))
     }
@@ -165,7 +166,7 @@ impl Targets {
         self.iter().filter(|(_, target)| target.above.is_none())
     }
 
-    /// The same, without those of a new release that a restart has turned against.
+    /// The topmost targets, without those of a new release that a restart has turned against.
     pub fn old_roots(&self) -> impl Iterator<Item = &Target> {
         let has_turned = self.all.first().is_some_and(|first| first.is_kept);
         self.roots()
@@ -183,7 +184,7 @@ impl Targets {
         old.map(|target| target.process.pid).collect()
     }
 
-    /// Whether one has had a signal, or is gone.
+    /// Whether a target has had a signal, or is gone.
     pub fn any_touched(&self) -> bool {
         self.all.iter().any(Target::is_touched)
     }
@@ -200,7 +201,7 @@ impl Targets {
         self.in_reach().any(|(_, target)| !target.was_killed())
     }
 
-    /// The latest first.
+    /// The latest exit comes first.
     pub fn exited_in_reach(&self) -> impl Iterator<Item = (TargetId, Duration)> {
         self.exited
             .iter()
@@ -294,7 +295,7 @@ impl Targets {
         true
     }
 
-    /// From now on they are left out of all that is asked about the live ones.
+    /// From now on the present targets are left out of all that is asked about the live ones.
     pub fn keep_all(&mut self) {
         self.live.clear();
         self.exited.clear();

@@ -17,7 +17,7 @@ impl Unknowns {
         self.iter().filter_map(|it| it.partly_seen.as_deref())
     }
 
-    /// One that is about a target is left out, since that has been read after all.
+    /// An unknown that is about a target is left out, since that has been read after all.
     pub fn add(&mut self, new: Vec<Unknown>, targets: &Targets) {
         let live = LazyCell::new(|| HashSet::<Pid>::from_iter(targets.live_pids()));
         for unknown in new {
@@ -45,18 +45,18 @@ impl Unknowns {
 
     pub fn clear_up_by_final_look(&mut self, look: &FinalLook) {
         self.0.retain(|unknown| match unknown.subject {
-            // It may follow the others, as a target that may not be signalled does.
+            // A hidden process may follow the others, as a target that may not be signalled does.
             Subject::HiddenProcess(pid) => !look.gone.contains(&pid),
             // The final look has searched for its holder, and says so again if that is still
             // hidden.
             Subject::Port => false,
-            // These stand even when the process is gone, since its children need not be.
+            // These unknowns stand even when the process is gone, since its children need not be.
             Subject::Process(_) | Subject::Children(_) => true,
             Subject::Orphans | Subject::Search => true,
         });
     }
 
-    /// For the final look to check on.
+    /// The final look checks on these processes.
     pub fn hidden_processes(&self) -> Vec<Pid> {
         let pid = |unknown: &Unknown| match unknown.subject {
             Subject::HiddenProcess(pid) => Some(pid),

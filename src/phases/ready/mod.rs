@@ -30,7 +30,7 @@ pub fn await_ready(rt: &mut Runtime) -> Result<(), CutShort> {
     }
 }
 
-/// For a service that was ready. So many rounds have to pass, one right after another.
+/// Checks a candidate that was ready. So many rounds have to pass, one right after another.
 pub fn check_again(rt: &mut Runtime, rounds: usize) -> Result<(), CutShort> {
     rt.job.ready.end = None;
     rt.job.ready.soak().demand(rounds);
@@ -40,7 +40,7 @@ pub fn check_again(rt: &mut Runtime, rounds: usize) -> Result<(), CutShort> {
 /// A look must not run while a command starts, or it could take that for the service.
 fn is_round_due(rt: &mut Runtime) -> bool {
     rt.is_idle()
-        && rt.job.ready.service.can_be_checked()
+        && rt.job.ready.candidate.can_be_checked()
         && rt.is_past(rt.job.ready.checks.retry_at)
 }
 
@@ -79,13 +79,13 @@ fn poll_soak(rt: &mut Runtime) -> Option<Soak> {
 /// Waits until each port has accepted once more. Returns the failure if one has not.
 fn knock(rt: &mut Runtime) -> Result<Option<Failure>, CutShort> {
     let ends = rt.now() + rt.job.ready.check_timeout();
-    rt.job.ready.service.accepting.ask_again();
+    rt.job.ready.candidate.accepting.ask_again();
     let cause = watch::until(rt, |rt| {
-        if let Some(listener) = rt.job.ready.service.listeners_to_knock_on().first() {
+        if let Some(listener) = rt.job.ready.candidate.listeners_to_knock_on().first() {
             let cause = format!("it no longer accepts connections on {}", listener.port);
             return rt.is_past(ends).then_some(Some(cause));
         }
-        let cause = rt.job.ready.service.unready_reason();
+        let cause = rt.job.ready.candidate.unready_reason();
         (cause.is_some() || rt.is_idle()).then_some(cause)
     })?;
     Ok(cause.map(Failure::from))

@@ -5,7 +5,7 @@
 
 use super::watch;
 use crate::{
-    job::ready::{Failure, candidate::Admission},
+    job::ready::{Admission, Failure},
     model::{
         Callee, Check, Escaped, Fetch, Passage, Pid, Script, ScriptRole, Url, duration, failure_of,
     },
@@ -46,16 +46,16 @@ struct Way {
 #[derive(Default)]
 struct Connections {
     has_the_service: bool,
-    /// Since when the latest ones have been to something else.
+    /// Since when the latest connections have been to something else.
     detour: Option<Duration>,
 }
 
 pub fn take(rt: &mut Runtime) -> Result<Round, CutShort> {
-    let service = &rt.job.ready.service;
+    let candidate = &rt.job.ready.candidate;
     let way = Way {
-        roots: service.roots(),
-        passage: service.passage(),
-        admission: service.admission(),
+        roots: candidate.roots(),
+        passage: candidate.passage(),
+        admission: candidate.admission(),
         timeout: rt.job.ready.check_timeout(),
     };
     let checks = rt.job.ready.checks.list.clone();
@@ -74,7 +74,7 @@ pub fn take(rt: &mut Runtime) -> Result<Round, CutShort> {
                 has_put_off = true;
             }
             Try::Failed(failure) => {
-                ready.service.note_failed_check();
+                ready.candidate.has_failed_a_check = true;
                 return Ok(Round::Failed(ready.checks.note_failure(
                     index,
                     failure,
@@ -86,13 +86,13 @@ pub fn take(rt: &mut Runtime) -> Result<Round, CutShort> {
 
     // Without a check, the look that has shown the ports is enough, unless there are two releases.
     let ready = &mut rt.job.ready;
-    ready.reads.is_look_wanted |= !checks.is_empty() || ready.service.is_beside_the_old();
+    ready.reads.is_look_wanted |= !checks.is_empty() || ready.candidate.is_beside_the_old();
     watch::until(rt, |rt| watch::is_current(rt).then_some(()))?;
-    let service = &mut rt.job.ready.service;
-    service.admit_if_it_can_serve();
-    Ok(match service.unready_reason() {
+    let candidate = &mut rt.job.ready.candidate;
+    candidate.is_admitted |= candidate.can_serve();
+    Ok(match candidate.unready_reason() {
         Some(cause) => Round::Failed(cause.into()),
-        None if has_put_off || service.unfinished_start().is_some() => Round::Incomplete,
+        None if has_put_off || candidate.unfinished_start().is_some() => Round::Incomplete,
         None => Round::Passed,
     })
 }
@@ -161,7 +161,7 @@ fn run_command(rt: &mut Runtime, text: &OsString, way: &Way) -> Result<Try, CutS
     if connections.detour.is_some() && (has_missed_service || is_stuck_at_gate) {
         return Ok(Try::PutOff);
     }
-    let hook_timeout = rt.job.ready.service.readiness().check_timeout;
+    let hook_timeout = rt.job.ready.candidate.readiness.check_timeout;
     Ok(match exit.map(failure_of) {
         Some(None) => Try::Passed,
         Some(Some(cause)) => {
@@ -176,17 +176,17 @@ fn run_command(rt: &mut Runtime, text: &OsString, way: &Way) -> Result<Try, CutS
 }
 
 fn note_callees(rt: &mut Runtime, connections: &mut Connections) {
-    let service = &mut rt.job.ready.service;
+    let candidate = &mut rt.job.ready.candidate;
     for callee in rt.inbox.callees.drain(..) {
         match callee {
             // Before a database, though, a proxy may well have the usual port.
-            Callee::Database if !service.is_a_data_store() => continue,
+            Callee::Database if !candidate.is_a_data_store() => continue,
             Callee::Service => {
                 connections.has_the_service = true;
                 connections.detour = None;
             }
             _ => connections.detour = connections.detour.or(Some(rt.job.out.now())),
         }
-        service.note_call(callee);
+        candidate.note_call(callee);
     }
 }

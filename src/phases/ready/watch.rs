@@ -33,7 +33,7 @@ pub fn is_current(rt: &Runtime) -> bool {
 
 pub fn give_up(rt: &mut Runtime, failure: Failure) -> CutShort {
     rt.job.ready.note_failure(failure);
-    if rt.job.ready.service.how_it_has_ended().is_some() {
+    if rt.job.ready.candidate.how_it_has_ended().is_some() {
         // The service is given up, whether or not this is cut short too.
         let _ = hint_at_time_wait(rt);
     }
@@ -49,10 +49,10 @@ fn until_or_fail<T>(
             rt.job.ready.note_client_result(result, &rt.job.out);
         }
         admit_clients(rt);
-        let service = &rt.job.ready.service;
-        if let Some(cause) = service.how_it_has_ended() {
+        let candidate = &rt.job.ready.candidate;
+        if let Some(cause) = candidate.how_it_has_ended() {
             // The last look shows what a COMMAND that has failed has left.
-            let is_final = is_current(rt) || service.has_exited();
+            let is_final = is_current(rt) || candidate.life.has_exited();
             return is_final.then(|| Err(cause.into()));
         }
         if let Some(failure) = rt.job.ready.crash_loop(rt.job.elapsed()) {
@@ -65,10 +65,10 @@ fn until_or_fail<T>(
 }
 
 fn admit_clients(rt: &mut Runtime) {
-    let listeners = rt.job.ready.service.admitted_listeners();
+    let listeners = rt.job.ready.candidate.admitted_listeners();
     let gate = rt.job.gate.lift_at(&listeners, rt.job.out.now());
     rt.move_gate(gate);
-    if rt.job.ready.service.is_admitted() && rt.job.is_overlapping() {
+    if rt.job.ready.candidate.is_admitted && rt.job.is_overlapping() {
         switch(rt);
     }
 }
@@ -76,7 +76,7 @@ fn admit_clients(rt: &mut Runtime) {
 /// Steers the clients to the new release. Its workers may open their own listeners one after another,
 /// so that is done again for each.
 fn switch(rt: &mut Runtime) {
-    let listeners = Some(rt.job.ready.service.listeners().len());
+    let listeners = Some(rt.job.ready.candidate.listeners().len());
     if listeners <= rt.job.overlap.listeners_at_switch {
         return;
     }
@@ -96,7 +96,7 @@ fn switch(rt: &mut Runtime) {
 
 /// A service that has exited without ever getting its port may have failed to bind it.
 fn hint_at_time_wait(rt: &mut Runtime) -> Result<(), CutShort> {
-    let unbound = rt.job.ready.service.ports_never_bound();
+    let unbound = rt.job.ready.candidate.ports_never_bound();
     if unbound.is_empty() {
         return Ok(());
     }

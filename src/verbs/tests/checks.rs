@@ -8,7 +8,7 @@ use crate::{
 };
 use proptest::{prelude::*, sample::subsequence};
 
-/// Those that can see the new release while it has no clients, and those that cannot.
+/// The checks that can see the new release while it has no clients, and those that cannot.
 const DIRECT: [&str; 3] = ["http://shop/", "curl shop", "test"];
 const THROUGH_PROXY: [&str; 2] = ["http://proxy/", "curl proxy"];
 const MIN_UPTIME: Duration = Duration::from_millis(2500);
@@ -16,7 +16,7 @@ const MIN_UPTIME: Duration = Duration::from_millis(2500);
 #[derive(Clone, Debug)]
 struct Case {
     overlaps: bool,
-    /// Each with the age from which the new release passes it.
+    /// Each check comes with the age from which the new release passes it.
     checks: Vec<(&'static str, Duration)>,
     sick_after: Duration,
 }

@@ -10,7 +10,7 @@ use crate::{
 };
 use proptest::prelude::*;
 
-/// For the latency of the invented machine.
+/// This allows for the latency of the invented machine.
 const SLACK: Duration = Duration::from_millis(400);
 
 /// A request that has waited less than this may only have crossed the close.

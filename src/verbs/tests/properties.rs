@@ -10,7 +10,7 @@ use crate::{
 };
 use proptest::prelude::*;
 
-/// For the latency of the invented machine, and for exits that are polled.
+/// This allows for the latency of the invented machine, and for exits that are polled.
 const SLACK: Duration = Duration::from_millis(700);
 
 proptest! {

@@ -126,7 +126,7 @@ proptest! {
     }
 }
 
-/// Its way leads through every kind of wait that a restart has.
+/// This restart leads through every kind of wait that a restart has.
 pub fn longest_restart(has_checks: bool) -> Scenario {
     let java = FakeProcess {
         reaction: Reaction::Stays,
@@ -174,7 +174,7 @@ fn an_interruption_in_any_wait_ends_it_at_once_but_for_hup_from_the_hook_on() {
                 if sleeps.next() == Some(moment) {
                     machine.own_signals.push_back((machine.now, signal));
                     let has_hook = machine.processes.iter().any(|it| it.line == "sh -c hook");
-                    then = Some((machine.now, machine.sent.len(), job.release.head, has_hook));
+                    then = Some((machine.now, machine.sent.len(), job.started(), has_hook));
                     waits.insert(describe_wait(job));
                 }
             };
@@ -193,7 +193,7 @@ fn an_interruption_in_any_wait_ends_it_at_once_but_for_hup_from_the_hook_on() {
                 assert_eq!(ended.verdict.exit, Exit::Signal(signal));
                 assert!(ended.machine.now < at + millis(10));
                 assert_eq!(ended.machine.sent.len(), sent);
-                assert_eq!(ended.job.release.head, started);
+                assert_eq!(ended.job.started(), started);
             }
         }
     }

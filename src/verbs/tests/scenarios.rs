@@ -176,7 +176,7 @@ fn add_service(machine: &mut Machine, members: Vec<(FakeProcess, Index)>, way: W
             .into_iter()
             .chain([parent])
             .all(|above| machine[above].line != "su");
-        // One that can be neither marked nor suspended is caught only if it forks more than once.
+        // A process that can be neither marked nor suspended is caught only if it forks more than once.
         process.forks &= machine.has_marks || !machine[parent].mirrors_stop;
         // Without the kernel's lists, one unreadable process hides all children until it exits.
         if !machine.lists_children {

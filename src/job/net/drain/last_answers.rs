@@ -39,7 +39,7 @@ enum State {
 }
 
 impl LastAnswers {
-    /// Whether they are to be given on these connections.
+    /// Whether last answers are to be given on these connections.
     pub fn begin_giving(&mut self, flows: &BTreeMap<Flow, bool>) -> bool {
         if matches!(self.state, State::Unused) && !flows.is_empty() {
             self.state = State::Giving;
@@ -54,7 +54,7 @@ impl LastAnswers {
         matches!(self.state, State::Giving)
     }
 
-    /// To give them on these again changes nothing, and brings the latest sightings.
+    /// To give last answers on these flows again changes nothing, and brings the latest sightings.
     pub fn same_flows(&self) -> BTreeMap<Flow, bool> {
         self.flows.iter().map(|&flow| (flow, false)).collect()
     }
@@ -120,7 +120,7 @@ impl LastAnswers {
         }
     }
 
-    /// Whether one has gone to this host within the time before `now`.
+    /// Whether a last answer has gone to this host within the time before `now`.
     pub fn has_gone_to(&self, host: IpAddr, time: Duration, now: Duration) -> bool {
         self.given_at.get(&host).is_some_and(|&at| now < at + time)
     }

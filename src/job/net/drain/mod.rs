@@ -7,8 +7,8 @@
 //! 2. With the gate closed, for those that have come since. If one of them turns out to be endless,
 //!    the first wait begins again, unless the limit has passed.
 
-mod clients;
 mod last_answers;
+mod peers;
 mod readings;
 mod timeout;
 
@@ -16,8 +16,8 @@ use crate::{
     job::{notice::Notice, outbox::Outbox},
     model::{Code, Fact, Flow, Inode, Load, Note, Sighting, Stop, duration},
 };
-use clients::{Client, Clients};
 use last_answers::LastAnswers;
+use peers::{Peer, Peers};
 use readings::Readings;
 use std::{
     collections::{BTreeMap, HashSet},
@@ -32,21 +32,21 @@ const LONGEST_FOR_A_POOL: Duration = Duration::from_secs(2);
 /// A wait with the gate open gets a line of its own after this long.
 const WORTH_TELLING: Duration = Duration::from_secs(1);
 
-/// Under a hold, what the requests in flight get once the limit has passed, and what a connection gets
-/// whose traffic cannot be seen.
+/// Under a hold, the requests in flight get this long once the limit has passed. So does a connection whose
+/// traffic cannot be seen.
 const TIME_BEHIND_THE_GATE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Drain {
     limit: Option<Duration>,
     idle: Duration,
-    clients: Clients,
-    /// They go on after the drain, until the targets are gone or no longer to be stopped.
+    peers: Peers,
+    /// Last answers go on after the drain, until the targets are gone or no longer to be stopped.
     pub last_answers: LastAnswers,
     /// The latest reading, if it is of the present wait.
     load: Option<Fact<Load>>,
     readings: Readings,
-    /// These three are for a hold. The first is the end of all waiting with the gate open.
+    /// The next three fields are for a hold. All waiting with the gate open ends at this time.
     open_ends: Option<Duration>,
     tell_at: Option<Duration>,
     has_given_up_on_unseen: bool,
@@ -71,7 +71,7 @@ impl Drain {
         self.limit
     }
 
-    /// Whether it has ended with nothing left to wait for.
+    /// Whether the drain has ended with nothing left to wait for.
     pub fn is_finished(&self) -> bool {
         self.is_finished
     }
@@ -88,12 +88,12 @@ impl Drain {
             self.open_ends = Some(out.now().saturating_add(self.limit?));
             self.tell_at = Some(out.now() + WORTH_TELLING);
         }
-        self.clients.begin_wait();
+        self.peers.begin_wait();
         self.begin_wait();
         self.open_ends
     }
 
-    /// Whether it is time for the gate.
+    /// Whether the time for the gate has come.
     pub fn poll_with_open_gate(&mut self, ends: Duration, out: &mut Outbox) -> bool {
         let unseen = match &self.load {
             None => return false,
@@ -101,9 +101,9 @@ impl Drain {
             // An open gate is of no use before a closed port.
             Some(_) => return true,
         };
-        let count = self.clients.at_work().filter(|it| it.is_early).count() + unseen;
+        let count = self.peers.at_work().filter(|it| it.is_early).count() + unseen;
         if count == 0 || out.poll_deadline(ends) {
-            self.clients.judge_the_early();
+            self.peers.judge_the_early();
             self.has_given_up_on_unseen = unseen > 0;
             return true;
         }
@@ -120,7 +120,7 @@ impl Drain {
             return false;
         };
         let has_time = self.open_ends.is_some_and(|ends| now < ends);
-        let has_endless = self.clients.at_work().any(|it| it.is_endless);
+        let has_endless = self.peers.at_work().any(|it| it.is_endless);
         let has_unseen = self.unseen(load) > 0 && now >= began + TIME_BEHIND_THE_GATE;
         load.is_listening && has_time && (has_endless || has_unseen)
     }
@@ -134,7 +134,7 @@ impl Drain {
                 _ => open_ends.saturating_sub(out.now()),
             };
             limit = limit.min(time_left.max(TIME_BEHIND_THE_GATE));
-            self.clients.begin_wait();
+            self.peers.begin_wait();
         }
         self.begin_wait();
         out.announce(Notice::Draining(limit));
@@ -147,7 +147,7 @@ impl Drain {
         self.readings.begin_wait();
     }
 
-    /// Whether it is over. It takes one reading at least.
+    /// Whether the drain is over, which takes one reading at least.
     pub fn poll(&mut self, ends: Duration, out: &mut Outbox) -> bool {
         let Some(load) = &self.load else {
             return false;
@@ -160,7 +160,7 @@ impl Drain {
         }
 
         let left = match load {
-            Ok(load) => timeout::explain(&self.clients, load, self.last_answers.obstacle()),
+            Ok(load) => timeout::explain(&self.peers, load, self.last_answers.obstacle()),
             Err(fault) => Some(format!("no way to see the connections ({fault})")),
         };
         self.is_finished = left.is_none();
@@ -175,14 +175,14 @@ impl Drain {
 
     fn is_done_with(&self, load: &Load, now: Duration) -> bool {
         let is_past_limit = self.open_ends.is_some_and(|ends| now >= ends);
-        let is_given_up = |client: &Client| client.is_endless && is_past_limit;
-        let has_work = !self.clients.at_work().all(is_given_up);
+        let is_given_up = |peer: &Peer| peer.is_endless && is_past_limit;
+        let has_work = !self.peers.at_work().all(is_given_up);
         let has_unseen = self.unseen(load) > 0 && !self.has_given_up_on_unseen;
-        let is_in_a_busy_pool = |client| self.is_in_a_busy_pool(client, now);
-        !has_work && !has_unseen && !self.clients.iter().any(is_in_a_busy_pool)
+        let is_in_a_busy_pool = |peer| self.is_in_a_busy_pool(peer, now);
+        !has_work && !has_unseen && !self.peers.iter().any(is_in_a_busy_pool)
     }
 
-    fn is_in_a_busy_pool(&self, client: &Client, now: Duration) -> bool {
+    fn is_in_a_busy_pool(&self, peer: &Peer, now: Duration) -> bool {
         // Behind a hold a pool gets no new connection, so it soon takes those that it has.
         let idle_times = if self.open_ends.is_some() {
             1
@@ -190,8 +190,8 @@ impl Drain {
             IDLE_TIMES_FOR_A_POOL
         };
         let time = self.idle.saturating_mul(idle_times).min(LONGEST_FOR_A_POOL);
-        let host = client.connection.peer;
-        client.may_be_told() && self.last_answers.has_gone_to(host, time, now)
+        let host = peer.connection.peer;
+        peer.may_be_told() && self.last_answers.has_gone_to(host, time, now)
     }
 
     /// The reads between the drain and the first signal take some milliseconds, in which a request may
@@ -207,7 +207,7 @@ impl Drain {
 
     /// The connections that have no counters to go by.
     fn unseen(&self, load: &Load) -> usize {
-        self.clients.handshakes() + load.backlogs + load.on_unix_sockets
+        self.peers.handshakes() + load.backlogs + load.on_unix_sockets
     }
 
     pub fn begin_reading_if_due(&mut self, out: &mut Outbox) -> bool {
@@ -225,10 +225,10 @@ impl Drain {
         self.readings.note_end(out);
         let mut flows = None;
         if let Ok(load) = &load {
-            self.clients.note(load, self.idle, out.now());
-            flows = Some(self.clients.for_last_answers(is_gated));
+            self.peers.note(load, self.idle, out.now());
+            flows = Some(self.peers.for_last_answers(is_gated));
         }
-        if self.readings.are_awaited && self.clients.iter().any(|it| it.is_kept) {
+        if self.readings.are_awaited && self.peers.iter().any(|it| it.is_kept) {
             self.last_answers.warn_if_unavailable(out);
         }
         self.load = Some(load);
@@ -248,10 +248,10 @@ impl Drain {
         }
         for (flow, sighting) in sightings {
             self.was_asked |= sighting == Sighting::Asked;
-            self.clients.note_sighting(flow, sighting);
+            self.peers.note_sighting(flow, sighting);
             self.last_answers.note_sighting(flow, sighting, out.now());
         }
-        self.clients.take_those_to_hang_up()
+        self.peers.take_those_to_hang_up()
     }
 }
 

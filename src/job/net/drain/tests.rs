@@ -37,7 +37,7 @@ impl Trial {
         }
     }
 
-    /// It has been idle for a while. Returns its index, which is its client's port too.
+    /// Adds a connection that has been idle for a while. Returns its index, which is its client's port too.
     fn connect(&mut self) -> usize {
         let index = self.load.connections.len();
         let connection = Connection {
@@ -122,7 +122,7 @@ impl Trial {
         }
     }
 
-    /// Until it is over, or the gate is to open again.
+    /// Drains until that is over, or the gate is to open again.
     fn run(&mut self, talk: impl FnMut(&mut Trial)) -> u64 {
         let ends = self.drain.begin(&mut at(self.now)).unwrap();
         self.wait(true, talk, |drain, out| {
@@ -293,7 +293,7 @@ fn it_waits_for_a_handshake_that_was_under_way_and_for_the_request_that_follows(
     trial.load.handshakes = vec![handshake(0)];
     let ended = trial.run(|it| match it.now {
         3000 => {
-            // This one is for the new release.
+            // This handshake is for the new release.
             it.load.handshakes = vec![handshake(1)];
             it.connect();
             it.load.connections[0].0.has_resent = true;

@@ -1,6 +1,6 @@
 //! The words for what has kept a drain to its limit, and for what helps.
 
-use super::clients::{Client, Clients};
+use super::peers::{Peer, Peers};
 use crate::model::{Load, Sighting, plural};
 use std::collections::BTreeMap;
 
@@ -23,14 +23,14 @@ enum Cause {
 }
 
 /// `obstacle` says why there are no last answers. Returns `None` if nothing is left to wait for.
-pub fn explain(clients: &Clients, load: &Load, obstacle: Option<&str>) -> Option<String> {
+pub fn explain(peers: &Peers, load: &Load, obstacle: Option<&str>) -> Option<String> {
     let mut counts = BTreeMap::from([
-        (Cause::Handshake, clients.handshakes()),
+        (Cause::Handshake, peers.handshakes()),
         (Cause::Backlog, load.backlogs),
         (Cause::Unix, load.on_unix_sockets),
     ]);
-    for client in clients.at_work() {
-        *counts.entry(cause_of(client)).or_default() += 1;
+    for peer in peers.at_work() {
+        *counts.entry(cause_of(peer)).or_default() += 1;
     }
     counts.retain(|_, count| *count > 0);
 
@@ -43,16 +43,16 @@ pub fn explain(clients: &Clients, load: &Load, obstacle: Option<&str>) -> Option
     ))
 }
 
-fn cause_of(client: &Client) -> Cause {
-    match client.sighting {
+fn cause_of(peer: &Peer) -> Cause {
+    match peer.sighting {
         Some(Sighting::Foreign) => Cause::Foreign,
         Some(Sighting::NoRoom) => Cause::NoRoom,
         Some(Sighting::Ignored) => Cause::Ignored,
         Some(Sighting::Pipelined) => Cause::Pipelined,
-        None if client.is_kept => Cause::Kept,
-        _ if client.is_opening() => Cause::Handshake,
-        _ if client.awaits_answer() => Cause::Request,
-        _ if client.is_idle() => Cause::Idle,
+        None if peer.is_kept => Cause::Kept,
+        _ if peer.is_opening() => Cause::Handshake,
+        _ if peer.awaits_answer() => Cause::Request,
+        _ if peer.is_idle() => Cause::Idle,
         _ => Cause::Data,
     }
 }

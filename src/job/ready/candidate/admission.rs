@@ -1,8 +1,7 @@
 //! When the clients that are kept from a new release may come to it, and how its checks reach it until then.
 
-use super::Service;
+use super::Candidate;
 use crate::model::{Passage, Side, Socket};
-use std::collections::{BTreeSet, HashSet};
 
 /// Where the clients are while the new release is checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,23 +11,14 @@ pub enum Admission {
     WithOldRelease,
 }
 
-impl Service {
-    pub fn is_guarded(&self) -> bool {
-        self.guarded_ports().next().is_some()
-    }
-
+impl Candidate {
     pub fn is_beside_the_old(&self) -> bool {
-        !self.readiness.ignored.is_empty()
+        !self.cordon.steered.is_empty()
     }
 
-    pub fn has_intruder(&self) -> bool {
-        self.look.as_ref().is_some_and(|it| it.intruder.is_some())
-    }
-
-    /// The old release's listeners that it has yet to bind, as far as can be told.
+    /// The old release's listeners that the new one has yet to bind, as far as can be told.
     pub fn missing_listeners(&self) -> Vec<Socket> {
-        let own = Vec::from_iter(HashSet::<Socket>::from_iter(self.own_listeners()));
-        self.guard().map_or(Vec::new(), |guard| guard.missing(&own))
+        self.cordon.missing(&self.own_listeners())
     }
 
     /// Whether a round of checks would mean something now.
@@ -40,7 +30,7 @@ impl Service {
     }
 
     pub fn admission(&self) -> Admission {
-        if self.is_admitted || !self.is_guarded() {
+        if self.is_admitted || !self.cordon.exists() {
             Admission::Admitted
         } else if self.is_beside_the_old() {
             Admission::WithOldRelease
@@ -49,41 +39,32 @@ impl Service {
         }
     }
 
-    /// With no guard it only shows what a command connects to, which a port check makes needless.
+    /// With no cordon, a passage only shows what a command connects to, which a port check makes needless.
     pub fn passage(&self) -> Option<Passage> {
-        let release = self.release.as_ref()?;
-        let own = Vec::from_iter(self.own_listeners());
-        let places = if self.is_guarded() {
-            [&release.guard.places, &release.old_listeners, &own]
-                .map(Vec::as_slice)
-                .concat()
-        } else if self.readiness.ports.is_empty() {
-            Vec::new()
-        } else {
+        let mut places = Vec::new();
+        if self.cordon.exists() {
+            places = [
+                &self.cordon.places,
+                self.old_listeners(),
+                &self.own_listeners(),
+            ]
+            .concat();
+        } else if !self.is_a_release() || !self.readiness.ports.is_empty() {
             return None;
-        };
+        }
         Some(Passage {
             side: Side::New,
             places,
-            barred: release.guard.unshared(self.listeners()),
+            barred: self.cordon.unshared(self.listeners()),
         })
     }
 
     /// Under a hold, a port that the user has not named keeps only its own clients waiting.
-    fn can_serve(&self) -> bool {
+    pub fn can_serve(&self) -> bool {
         let has_the_given_ports = self.admission() == Admission::BehindTheGate
             && !self.serving_listeners().is_empty()
             && self.lack(self.given_ports).is_none();
         has_the_given_ports || self.has_its_ports()
-    }
-
-    /// For when the checks have held.
-    pub fn admit_if_it_can_serve(&mut self) {
-        self.is_admitted |= self.can_serve();
-    }
-
-    pub fn is_admitted(&self) -> bool {
-        self.is_admitted
     }
 
     pub fn admitted_listeners(&self) -> Vec<Socket> {
@@ -93,15 +74,15 @@ impl Service {
         self.serving_listeners()
     }
 
-    /// Those on the guarded ports that have accepted, and are still open.
+    /// The listeners on each port of the cordon where one has accepted, and is still open.
     pub(super) fn serving_listeners(&self) -> Vec<Socket> {
-        let has_accepted = |open: &Socket| {
-            let mut own = self.own_listeners();
-            own.any(|it| it.inode == open.inode && self.accepting.has_accepted(&it))
-        };
-        let serving = self.listeners().iter().copied().filter(has_accepted);
-        let ports = BTreeSet::from_iter(serving.map(|it| it.port).filter(|&it| self.guards(it)));
-        let listeners = self.listeners().iter().copied();
-        listeners.filter(|it| ports.contains(&it.port)).collect()
+        let mut accepted = self.own_listeners();
+        accepted.retain(|own| self.accepting.has_accepted(own));
+        let has_accepted = |open: &&Socket| accepted.iter().any(|own| own.inode == open.inode);
+        let serving = self.listeners().iter().filter(has_accepted);
+        let ports = Vec::from_iter(serving.map(|it| it.port));
+        let mut listeners = self.listeners().to_vec();
+        listeners.retain(|it| self.cordon.has(it.port) && ports.contains(&it.port));
+        listeners
     }
 }

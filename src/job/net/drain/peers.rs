@@ -21,38 +21,38 @@ const IDLE_WHEN_HALF_CLOSED: Duration = Duration::from_millis(500);
 
 /// The connections of one wait.
 #[derive(Default)]
-pub struct Clients {
-    all: BTreeMap<Flow, Client>,
-    /// Those of the first reading that are still under way. Later ones are another server's, or are
-    /// as new as those that no wait could cover. `None` before that reading.
+pub struct Peers {
+    all: BTreeMap<Flow, Peer>,
+    /// The handshakes of the first reading that are still under way. Later ones are another server's, or
+    /// are as new as those that no wait could cover. `None` before that reading.
     handshakes: Option<HashSet<Socket>>,
 }
 
-pub struct Client {
+pub struct Peer {
     pub connection: Connection,
     pub sighting: Option<Sighting>,
     awaiting: Awaiting,
-    /// Its packets have shown a request or an answer that has not ended.
+    /// The packets have shown a request or an answer that has not ended.
     is_under_way: bool,
     was_hung_up: bool,
-    /// It was there at the first reading of this wait.
+    /// The connection was there at the first reading of this wait.
     pub is_early: bool,
-    /// It has work under way, or has not been quiet for long enough.
+    /// The connection has work under way, or has not been quiet for long enough.
     pub is_at_work: bool,
-    /// It has shown that it is not going to end.
+    /// The connection has shown that it is not going to end.
     pub is_endless: bool,
-    /// Its client has been seen to speak again, some time after an answer.
+    /// The client has been seen to speak again, some time after an answer.
     pub is_kept: bool,
     /// When the server was first seen to send something in this wait.
     answered_at: Option<Duration>,
 }
 
-impl Clients {
+impl Peers {
     /// The next reading is the first of another wait.
     pub fn begin_wait(&mut self) {
         self.handshakes = None;
-        for client in self.all.values_mut() {
-            client.answered_at = None;
+        for peer in self.all.values_mut() {
+            peer.answered_at = None;
         }
     }
 
@@ -66,38 +66,38 @@ impl Clients {
 
         let mut earlier = std::mem::take(&mut self.all);
         for &(connection, awaiting) in &load.connections {
-            let mut client = match earlier.remove(&connection.flow()) {
+            let mut peer = match earlier.remove(&connection.flow()) {
                 Some(known) if known.connection.cookie == connection.cookie => known,
-                _ => Client::new(connection),
+                _ => Peer::new(connection),
             };
-            client.is_early |= is_first;
-            client.note(connection, awaiting, idle, now);
-            self.all.insert(connection.flow(), client);
+            peer.is_early |= is_first;
+            peer.note(connection, awaiting, idle, now);
+            self.all.insert(connection.flow(), peer);
         }
     }
 
     pub fn note_sighting(&mut self, flow: Flow, sighting: Sighting) {
-        let Some(client) = self.all.get_mut(&flow) else {
+        let Some(peer) = self.all.get_mut(&flow) else {
             return;
         };
-        match (sighting, client.sighting) {
+        match (sighting, peer.sighting) {
             // The request may be newer than the latest reading.
-            (Sighting::Asked, _) => client.is_at_work = true,
+            (Sighting::Asked, _) => peer.is_at_work = true,
             (Sighting::UnderWay(is_under_way), _) => {
-                client.is_under_way = is_under_way;
-                client.is_at_work |= is_under_way;
+                peer.is_under_way = is_under_way;
+                peer.is_at_work |= is_under_way;
             }
-            // It is told again with each answer, in vain.
+            // The client is told again with each answer, in vain.
             (_, Some(Sighting::Ignored)) => {}
-            _ => client.sighting = Some(sighting),
+            _ => peer.sighting = Some(sighting),
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Client> {
+    pub fn iter(&self) -> impl Iterator<Item = &Peer> {
         self.all.values()
     }
 
-    pub fn at_work(&self) -> impl Iterator<Item = &Client> {
+    pub fn at_work(&self) -> impl Iterator<Item = &Peer> {
         self.iter().filter(|it| it.is_at_work)
     }
 
@@ -105,39 +105,40 @@ impl Clients {
         self.handshakes.as_ref().map_or(0, HashSet::len)
     }
 
-    /// For the end of a wait with the gate open. What has outlasted that is not going to end, and
-    /// every other connection gets a new chance.
+    /// A connection that has outlasted a wait with the gate open is not going to end, and every other
+    /// connection gets a new chance.
     pub fn judge_the_early(&mut self) {
-        for client in self.all.values_mut() {
-            client.is_endless = client.is_early && client.is_at_work;
+        for peer in self.all.values_mut() {
+            peer.is_endless = peer.is_early && peer.is_at_work;
         }
     }
 
-    /// Those whose last answer has ended a while ago, and whose client has neither closed nor asked
-    /// again. It may be waiting for the close that the answer has promised. Each is returned once.
+    /// Returns the sockets whose last answer has ended a while ago, and whose client has neither closed nor
+    /// asked again. That client may be waiting for the close that the answer has promised. Each socket is
+    /// returned once.
     pub fn take_those_to_hang_up(&mut self) -> HashSet<Inode> {
         let mut sockets = HashSet::new();
-        for client in self.all.values_mut() {
-            let has_ended = client.sighting == Some(Sighting::Told) && !client.is_busy();
-            if has_ended && client.silence() >= TIME_TO_CLOSE && !client.was_hung_up {
-                client.was_hung_up = true;
-                sockets.insert(client.connection.socket.inode);
+        for peer in self.all.values_mut() {
+            let has_ended = peer.sighting == Some(Sighting::Told) && !peer.is_busy();
+            if has_ended && peer.silence() >= TIME_TO_CLOSE && !peer.was_hung_up {
+                peer.was_hung_up = true;
+                sockets.insert(peer.connection.socket.inode);
             }
         }
         sockets
     }
 
-    /// Those that can be given a last answer, as `Firewall::give_last_answers` takes them. While new
-    /// connections still come, a client that is told to close makes another, so that is done once.
+    /// The connections that can be given a last answer, as `Firewall::give_last_answers` takes them. While
+    /// new connections still come, a client that is told to close makes another, so that is done once.
     pub fn for_last_answers(&self, is_gated: bool) -> BTreeMap<Flow, bool> {
         let mut flows = BTreeMap::new();
-        for (&flow, client) in &self.all {
+        for (&flow, peer) in &self.all {
             // Under MPTCP, one TCP connection may carry any part of an answer.
             let is_foreign =
-                client.sighting == Some(Sighting::Foreign) || client.connection.is_multipath;
-            if !is_foreign && (is_gated || client.is_early) {
+                peer.sighting == Some(Sighting::Foreign) || peer.connection.is_multipath;
+            if !is_foreign && (is_gated || peer.is_early) {
                 let head_is_next =
-                    client.awaiting == Awaiting::Yes && !client.connection.has_unacknowledged;
+                    peer.awaiting == Awaiting::Yes && !peer.connection.has_unacknowledged;
                 flows.insert(flow, head_is_next);
             }
         }
@@ -145,9 +146,9 @@ impl Clients {
     }
 }
 
-impl Client {
-    fn new(connection: Connection) -> Client {
-        Client {
+impl Peer {
+    fn new(connection: Connection) -> Peer {
+        Peer {
             connection,
             sighting: None,
             awaiting: Awaiting::No,
@@ -214,7 +215,7 @@ impl Client {
         self.sighting.is_none()
     }
 
-    /// Its handshake was repeated, as before a full queue, and nothing has come since. Its request was
+    /// The handshake was repeated, as before a full queue, and nothing has come since. The request was
     /// probably dropped too, and comes again after a pause that doubles each time.
     pub fn is_opening(&self) -> bool {
         let Connection {
