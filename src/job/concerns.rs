@@ -94,9 +94,10 @@ fn had_no_handler(target: &Target) -> bool {
     let (Some(asked), Some(Exit::Signal(signal))) = (target.asked, target.exit) else {
         return false;
     };
-    let is_what_asked = match asked.is_sent {
-        true => target.last_graceful_signal() == Some(signal),
-        false => is_from_a_signal(Exit::Signal(signal)),
+    let is_what_asked = if asked.is_sent {
+        target.last_graceful_signal() == Some(signal)
+    } else {
+        is_from_a_signal(Exit::Signal(signal))
     };
     asked.reason == SendReason::Step
         && is_what_asked

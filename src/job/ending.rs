@@ -168,15 +168,14 @@ impl Ending {
         }
         let after_a_pause = now + PAUSE_BETWEEN_SEARCHES;
         let has_waited = std::mem::replace(&mut self.has_waited_for_doubts, true);
-        if let Some(ends) = self
-            .is_respawned()
-            .then(|| self.time_to_clear(now))
-            .flatten()
-        {
-            return Some(ends.min(after_a_pause));
+        if self.is_respawned() {
+            if let Some(ends) = self.time_to_clear(now) {
+                return Some(ends.min(after_a_pause));
+            }
         }
-        if let Some(ends) = self.end_of_doubts(tracker, now).filter(|_| !has_waited) {
-            return Some(ends);
+        let end_of_doubts = self.end_of_doubts(tracker, now);
+        if end_of_doubts.is_some() && !has_waited {
+            return end_of_doubts;
         }
         self.has_waited_for_doubts = false;
         let is_watching = self.newcomers().is_empty() && now < self.watch_ends;
@@ -193,11 +192,10 @@ impl Ending {
     fn end_of_doubts(&self, tracker: &Tracker, now: Duration) -> Option<Duration> {
         let mut unknowns = tracker.unknowns.iter();
         let is_one_hidden = unknowns.any(|it| it.problem.outcome == Outcome::Denied);
-        let last_exit = tracker.targets.last_exit_in_reach();
-        let for_hidden = last_exit
-            .filter(|_| is_one_hidden)
-            .map(|exit| exit + FOLLOW_WAIT);
-
+        let for_hidden = match tracker.targets.last_exit_in_reach() {
+            Some(exit) if is_one_hidden => Some(exit + FOLLOW_WAIT),
+            _ => None,
+        };
         let mut respawns = self.respawns.iter();
         let may_be_a_peer = respawns.any(|new| new.process.is_shell_or_launcher());
         for_hidden.max(may_be_a_peer.then(|| now + PEER_WAIT))

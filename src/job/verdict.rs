@@ -108,13 +108,20 @@ impl Job {
         let counts_any_kill = target.above.is_none() || self.manager.was_asked();
         let was_forced =
             target.was_killed() || is_stopping && counts_any_kill && target.was_killed_by_another();
-        match target.is_live() {
-            false if was_forced => Some(Outcome::Forced),
-            false => Some(Outcome::Stopped),
-            true if target.is_kept => None,
-            true if target.denied => Some(Outcome::Denied),
-            true if self.only_looks() || self.journal().is_cut_short() => None,
-            true => Some(Outcome::Survived),
+        if !target.is_live() {
+            Some(if was_forced {
+                Outcome::Forced
+            } else {
+                Outcome::Stopped
+            })
+        } else if target.is_kept {
+            None
+        } else if target.denied {
+            Some(Outcome::Denied)
+        } else if self.only_looks() || self.journal().is_cut_short() {
+            None
+        } else {
+            Some(Outcome::Survived)
         }
     }
 

@@ -75,10 +75,13 @@ impl Runtime<'_> {
     pub(super) fn pass_on(&mut self, received: Received) {
         let job = &mut *self.job;
         let now = job.elapsed();
-        let is_for_command = job
+        if !job
             .command
-            .note_signal(received, &mut job.tracker.targets, now);
-        if let (Some(command), true) = (self.command, is_for_command) {
+            .note_signal(received, &mut job.tracker.targets, now)
+        {
+            return;
+        }
+        if let Some(command) = self.command {
             // The command may have exited just now.
             let _ = self.control.kill(command, received.signal);
         }

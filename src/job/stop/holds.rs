@@ -207,7 +207,8 @@ impl<'a> Holds<'a> {
             let is_holder = self.hold_of(target) != Hold::None;
             let mut subtrees = Vec::from_iter(is_holder.then_some(id));
             while let Some(top) = subtrees.pop() {
-                if let Some(below) = links.below.get(&top).filter(|_| subtrees_done.insert(top)) {
+                if subtrees_done.insert(top) {
+                    let below = links.below.get(&top).map_or(&[][..], Vec::as_slice);
                     subtrees.extend(below);
                     next.extend(below);
                 }

@@ -24,11 +24,13 @@ pub fn infer(service: &Managed, action: Action, signalled: Duration, targets: &m
     let mut deadlines = HashMap::new();
     for (ended, id) in roots {
         deadlines.insert(id, turn + limit);
-        if let Some(ended) = ended.filter(|_| service.manager.client.stops_in_turn) {
-            turn = turn.max(ended + time_between_turns.unwrap_or_default());
+        match ended {
+            Some(ended) if service.manager.client.stops_in_turn => {
+                turn = turn.max(ended + time_between_turns.unwrap_or_default());
+            }
+            _ => {}
         }
     }
-
     for id in 0..targets.len() {
         let root = targets.above(id).last().unwrap_or(id);
         let target = &mut targets[id];
