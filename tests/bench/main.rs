@@ -115,14 +115,14 @@ fn verdict(work: &str, value: f64, target: f64, unit: &str, detail: &str) {
     println!("{work:<46} {value:>6.2}{unit:<3} target {target:<4} {word:<6} {detail}");
 }
 
-/// Runs the two in turn, and prints the median of the paired ratios.
+/// Runs the two in turn, and prints the median of the paired ratios. Returns the pairs of times.
 fn compare(
     work: &str,
     target: f64,
     pairs: usize,
     ours: impl Fn() -> f64,
     theirs: impl Fn() -> f64,
-) {
+) -> Vec<(f64, f64)> {
     let pair = |round: usize| {
         if round % 2 == 0 {
             let theirs = theirs();
@@ -145,6 +145,7 @@ fn compare(
         "",
         &detail,
     );
+    times
 }
 
 /// In MB.
@@ -260,12 +261,24 @@ fn tiny(w: &World) {
         || stop("sh -fc 'kill $(pgrep -f [s]peck); pidwait -f [s]peck; :'"),
     );
     let exe = w.path("speck").display().to_string();
-    compare(
+    let times = compare(
         "stop 1,000 tiny --exe / start-stop-daemon",
         1.5,
         31,
         || stop(&format!("gracestop stop --exe {exe}")),
         || stop(&format!("start-stop-daemon -K -R 5 --exec {exe}")),
+    );
+
+    // Whether the peer sleeps is a matter of luck, so only its quickest run shows its best case.
+    let ours = times.iter().map(|pair| pair.0).fold(f64::MAX, f64::min);
+    let theirs = times.iter().map(|pair| pair.1).fold(f64::MAX, f64::min);
+    let detail = format!("{ours:.2} ms against {theirs:.2} ms");
+    verdict(
+        "  the quickest run of each",
+        ours / theirs,
+        1.5,
+        "",
+        &detail,
     );
 }
 
