@@ -1,7 +1,7 @@
 //! The values of `--ready` and `--ready-cmd`.
 
 use super::definitions::{CheckArgs, endpoints};
-use crate::model::{Check, Escaped, Port, Protocol, Readiness, Statuses, Url, redact};
+use crate::model::{Check, Escaped, Port, Readiness, Statuses, Url, redact};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::time::Duration;
 use ureq::http::Uri;
@@ -72,10 +72,7 @@ fn url(text: &str, statuses: Statuses) -> Result<Url> {
         text: text.into(),
         statuses,
         shown: Escaped::of(&format!("http://{place}{}", uri.path())).to_string(),
-        port: Port {
-            number,
-            protocol: Protocol::Tcp,
-        },
+        port: Port::tcp(number),
     })
 }
 

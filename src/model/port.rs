@@ -77,6 +77,11 @@ impl Endpoint {
 }
 
 impl Port {
+    pub fn tcp(number: u16) -> Port {
+        let protocol = Protocol::Tcp;
+        Port { number, protocol }
+    }
+
     /// Each path is kept once, and for good, so that a port can be copied.
     pub fn unix(path: &Path) -> Port {
         static PATHS: Mutex<BTreeSet<&Path>> = Mutex::new(BTreeSet::new());

@@ -1,18 +1,14 @@
 //! gracestop's own children: hooks, checks, and the command of `run`.
 
-use super::{ChildChange, TAIL_SIZE, null_input, pipe, raw, witness::Witness};
+use super::{ChildChange, TAIL_SIZE, lock, null_input, pipe, raw, witness::Witness};
 use crate::model::{Exit, Pid, Reach, Script, ScriptRole};
 use nix::unistd;
-use rustix::process::{
-    WaitId, WaitIdOptions, WaitOptions, {self},
-};
+use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
     fs::File,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::unix::process::CommandExt,
     process::Command,
     sync::{Arc, Mutex},
@@ -82,7 +78,7 @@ pub fn kill_group(leader: Pid) {
 pub fn spawn_awaited(spawn: impl FnOnce() -> io::Result<Pid>) -> io::Result<Pid> {
     // Nothing is reaped meanwhile. If the program cannot be run, the standard library waits for the
     // child, and panics if that has been reaped already.
-    let mut awaited = AWAITED.lock().expect("nothing panics under this lock");
+    let mut awaited = lock(&AWAITED);
     let spawned = spawn();
     awaited.extend(spawned.iter().map(|&child| (child, None)));
     drop(awaited);
@@ -95,7 +91,7 @@ pub fn wait_for(child: Pid) -> io::Result<Exit> {
     let until_it_exits = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
     let _ = rustix::io::retry_on_intr(|| process::waitid(WaitId::Pid(pid), until_it_exits));
 
-    let mut awaited = AWAITED.lock().expect("nothing panics under this lock");
+    let mut awaited = lock(&AWAITED);
     let exit = match awaited.remove(&child).flatten() {
         Some(exit) => Ok(exit),
         None => process::waitpid(Some(pid), WaitOptions::empty())

@@ -10,9 +10,7 @@ use crate::model::{Claim, Identity, Pid};
 use nix::fcntl::{FcntlArg, fcntl};
 use std::{
     collections::HashSet,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::PathBuf,
     time::Duration,
@@ -98,10 +96,10 @@ impl Claims {
 
     /// Each user has a byte of their own, since the kernel names only one holder of a byte.
     fn lock_on(&self, identity: &Identity, user: u32, kind: libc::c_short) -> libc::flock {
-        let network = self
-            .network
-            .as_ref()
-            .filter(|_| matches!(identity, Identity::Port(_)));
+        let network = match identity {
+            Identity::Port(_) => self.network.as_ref(),
+            _ => None,
+        };
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((identity, user, network));
         libc::flock {
             l_type: kind,

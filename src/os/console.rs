@@ -5,13 +5,9 @@ use super::{start_thread, terminal};
 use crate::model::duration;
 use std::{
     fs::File,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     os::fd::AsFd,
-    sync::mpsc::{
-        Receiver, RecvTimeoutError, Sender, {self},
-    },
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
     time::{Duration, Instant},
 };
 

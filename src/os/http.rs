@@ -1,8 +1,8 @@
 //! The GET of `--ready`.
 
-use super::probe;
+use super::{is_ready, probe};
 use crate::model::{Fetch, Socket};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 use std::{
     io::{self, Read, Write},
     net::{SocketAddr, TcpStream},
@@ -93,11 +93,8 @@ fn wait_for(
     timeout: Duration,
     reason: ureq::Timeout,
 ) -> Result<(), Error> {
-    let timeout = Timespec::try_from(timeout).ok();
-    match poll(&mut [PollFd::new(stream, event)], timeout.as_ref()).map_err(io::Error::from)? {
-        0 => Err(Error::Timeout(reason)),
-        _ => Ok(()),
-    }
+    let is_ready = is_ready(stream, event, timeout).map_err(io::Error::from)?;
+    is_ready.then_some(()).ok_or(Error::Timeout(reason))
 }
 
 impl Transport for Probe {

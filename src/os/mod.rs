@@ -35,9 +35,9 @@ pub use control::{ChildChange, Control, Wake};
 pub use host::Host;
 pub use pid_ref::PidRef;
 pub(in crate::os) use plumbing::{
-    TAIL_SIZE, failed, fault, null_input, pipe, read_at, start_thread, with_mask,
+    TAIL_SIZE, failed, fault, is_ready, null_input, pipe, read_at, start_thread, with_mask,
 };
-pub use plumbing::{inode, random};
+pub use plumbing::{inode, lock, random};
 pub use raw::{die_of, hide_arguments_of_restart};
 pub use reader::{About, Reader};
 pub use system::{

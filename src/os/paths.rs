@@ -2,9 +2,7 @@
 //! before the link is followed. The result is an open directory, which nobody can swap afterwards.
 
 use rustix::{
-    fs::{
-        AtFlags, CWD, FileType, Mode, OFlags, Stat, {self},
-    },
+    fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat},
     io::Errno,
 };
 use std::{

@@ -2,14 +2,22 @@
 
 use crate::model::{Fault, Inode};
 use nix::sys::signal::{SigSet, SigmaskHow};
-use rustix::io::{Errno, FdFlags, fcntl_setfd, ioctl_fionbio};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::{Errno, FdFlags, fcntl_setfd, ioctl_fionbio},
+};
 use std::{
     fmt::Display,
     fs::File,
     hash::{BuildHasher, RandomState},
     io,
-    os::{fd::OwnedFd, unix::fs::FileExt},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::FileExt,
+    },
+    sync::{Mutex, MutexGuard},
     thread,
+    time::Duration,
 };
 
 /// How many bytes are kept of the end of a program's output.
@@ -49,6 +57,16 @@ pub fn failed(error: impl Into<io::Error>, what: impl Display) -> Fault {
 /// The stdin of a child that is to read nothing.
 pub fn null_input() -> io::Result<File> {
     File::open("/dev/null").map_err(|error| io::Error::other(format!("/dev/null: {error}")))
+}
+
+/// Whether the descriptor is ready for this event within that time, which may be `FOREVER`.
+pub fn is_ready(source: impl AsFd, event: PollFlags, time: Duration) -> Result<bool, Errno> {
+    let time = Timespec::try_from(time).ok();
+    Ok(poll(&mut [PollFd::new(&source, event)], time.as_ref())? > 0)
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under a lock")
 }
 
 pub fn random() -> u64 {

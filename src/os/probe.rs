@@ -1,7 +1,7 @@
 //! The connections of checks and hooks. Their packets have an unusual time to live, by which the gate
 //! lets them pass, and by which they are steered to one release.
 
-use crate::model::{Endpoint, Port, Protocol, Side, Socket};
+use crate::model::{Endpoint, Port, Side, Socket};
 use rustix::{
     io::{Errno, ioctl_fionbio},
     net::{self, AddressFamily, SocketFlags, SocketType, sockopt},
@@ -64,10 +64,7 @@ pub fn local_endpoint(address: SocketAddr) -> Option<Endpoint> {
     };
     let any_port = SocketAddr::new(ip, 0);
     net::bind(tcp_socket(any_port).ok()?, &any_port).ok()?;
-    let port = Port {
-        number: address.port(),
-        protocol: Protocol::Tcp,
-    };
+    let port = Port::tcp(address.port());
     Some(Endpoint {
         address: Some(ip),
         ..port.into()

@@ -2,9 +2,7 @@
 
 use crate::{
     model::Escaped,
-    os::raw::{
-        Ids, {self},
-    },
+    os::raw::{self, Ids},
     programs::{
         interpreters,
         interpreters::FileToRun,
@@ -18,12 +16,8 @@ use rustix::{
 use std::{
     env,
     ffi::OsStr,
-    fs::{
-        File, Metadata, {self},
-    },
-    io::{
-        Read, Seek, SeekFrom, {self},
-    },
+    fs::{self, File, Metadata},
+    io::{self, Read, Seek, SeekFrom},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };

@@ -4,15 +4,13 @@
 //! run on the pool while the caller watches. One that stays blocked is given up on, and keeps its
 //! thread. One that is only waiting for a CPU is slow, not stalled, and is waited for.
 
-use super::start_thread;
+use super::{lock, start_thread};
 use crate::model::{Fact, Fault, Pid};
 use std::{
     mem,
     sync::{
-        Arc, Condvar, LazyLock, Mutex, MutexGuard,
-        mpsc::{
-            Receiver, Sender, {self},
-        },
+        Arc, Condvar, LazyLock, Mutex,
+        mpsc::{self, Receiver, Sender},
     },
     time::{Duration, Instant},
 };
@@ -72,10 +70,6 @@ struct Running {
     thread: thread_state::Thread,
     /// How many checks have found it blocked.
     blocked: u32,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics under these locks")
 }
 
 impl StallGuard {
@@ -232,13 +226,12 @@ impl<T> Batch<T> {
 
     /// Whether it is done within `timeout`.
     fn wait(&self, timeout: Duration) -> bool {
+        let progress = lock(&self.progress);
+        let is_pending = |now: &mut Progress<T>| !now.is_done();
         let waited = self
             .finished
-            .wait_timeout_while(lock(&self.progress), timeout, |now| !now.is_done());
-        waited
-            .expect("nothing panics under these locks")
-            .0
-            .is_done()
+            .wait_timeout_while(progress, timeout, is_pending);
+        waited.is_ok_and(|(progress, _)| progress.is_done())
     }
 
     /// Gives up on the reads that have stalled, and returns how many threads need relief from now

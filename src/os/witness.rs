@@ -2,15 +2,11 @@
 //! does not say, so each signal waits here until a witness in the group has had it too, or has said
 //! that it has not.
 
-use super::raw::{
-    Caught, Message, Sender, {self},
-};
+use super::raw::{self, Caught, Message, Sender};
 use crate::model::{Pid, Signal, duration::FOREVER};
 use rustix::{
     io::Errno,
-    net::{
-        RecvFlags, {self},
-    },
+    net::{self, RecvFlags},
 };
 use std::{
     collections::VecDeque,

@@ -6,6 +6,7 @@ use crate::{
     job::Waiting,
     model::{Problem, Selection, TargetId},
     observe::{Observer, Pinned},
+    os::lock,
 };
 use std::sync::{Arc, Mutex};
 
@@ -125,8 +126,4 @@ impl Runtime<'_> {
             self.polling.note_change(self.job.elapsed());
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().expect("nothing panics under this lock")
 }

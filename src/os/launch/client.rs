@@ -1,11 +1,11 @@
-//! RunningCall a manager's client. It runs as the manager's user, and gets no more than COMMAND would.
+//! Running a manager's client. It runs as the manager's user, and gets no more than COMMAND would.
 
 use super::account::Account;
 use crate::{
     model::{Call, Exit, Fact, Fault, Inheritance, Pid, Written},
-    os::{TAIL_SIZE, child, failed, null_input, pipe, raw, read_at},
+    os::{TAIL_SIZE, child, failed, is_ready, null_input, pipe, raw, read_at},
 };
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 use std::{
     fs::File,
     io::{self, Read},
@@ -161,8 +161,8 @@ fn read_until_closed(pipe: &File) -> io::Result<Vec<u8>> {
             Err(error) => return Err(error),
         }
 
-        let left = Timespec::try_from(ends.saturating_duration_since(Instant::now())).ok();
-        if poll(&mut [PollFd::new(pipe, PollFlags::IN)], left.as_ref()) == Ok(0) {
+        let left = ends.saturating_duration_since(Instant::now());
+        if is_ready(pipe, PollFlags::IN, left) == Ok(false) {
             let seconds = TIME_TO_REPLY.as_secs();
             return Err(io::Error::other(format!("no answer within {seconds}s")));
         }

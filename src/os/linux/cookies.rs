@@ -10,19 +10,16 @@ use super::{
 };
 use crate::{
     model::Socket,
-    os::{probe, raw},
+    os::{is_ready, probe, raw},
 };
 use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
+    event::PollFlags,
     net::{self, sockopt},
 };
 use std::{io, os::fd::OwnedFd, time::Duration};
 
 /// On loopback a handshake is usually over when `connect` returns.
-const TIME_TO_CONNECT: Timespec = Timespec {
-    tv_sec: 0,
-    tv_nsec: 100_000_000,
-};
+const TIME_TO_CONNECT: Duration = Duration::from_millis(100);
 
 /// By any listener of this network namespace, ever. The kernel has no count for each.
 pub fn have_been_sent() -> bool {
@@ -49,10 +46,7 @@ pub fn keep_valid(member: OwnedFd, listener: Socket) -> io::Result<()> {
         let connection = probe::connect(knock::Connection::address_of(listener))?;
         // It ends with a reset, so no packet of it is left to reach a release.
         sockopt::set_socket_linger(&connection, Some(Duration::ZERO))?;
-        poll(
-            &mut [PollFd::new(&connection, PollFlags::OUT)],
-            Some(&TIME_TO_CONNECT),
-        )?;
+        is_ready(&connection, PollFlags::OUT, TIME_TO_CONNECT)?;
         connections.push(connection);
     }
     Ok(())

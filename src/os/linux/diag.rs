@@ -1,10 +1,9 @@
 //! The dialogue with sock_diag, the kernel's netlink service that describes sockets.
 
+use super::netlink::{self, at, value_of};
 use crate::model::{Port, Protocol, Socket};
-use rustix::net::{
-    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, sockopt, {self},
-};
-use std::{net::IpAddr, ops::RangeInclusive, os::fd::OwnedFd};
+use rustix::net::{self, RecvFlags, SendFlags, netlink::SOCK_DIAG};
+use std::{net::IpAddr, ops::RangeInclusive};
 
 /// One bit for each state in the kernel's tcp_states.h. An unconnected UDP socket is `CLOSE`.
 pub mod states {
@@ -40,26 +39,21 @@ pub struct Filter {
     pub with_tcp_info: bool,
 }
 
+impl Filter {
+    pub fn tcp(family: i32, states: u32, ports: Option<RangeInclusive<u16>>) -> Filter {
+        Filter {
+            family,
+            protocol: libc::IPPROTO_TCP,
+            states,
+            ports,
+            with_tcp_info: false,
+        }
+    }
+}
+
 /// An `inet_diag_msg` and its attributes.
 #[derive(Clone, Copy)]
 pub struct Message<'a>(pub &'a [u8]);
-
-pub fn open() -> rustix::io::Result<OwnedFd> {
-    net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::DGRAM,
-        SocketFlags::CLOEXEC,
-        Some(netlink::SOCK_DIAG),
-    )
-}
-
-/// Makes room for some 50,000 short messages. Only what is queued takes memory.
-pub fn enlarge_buffer(link: &OwnedFd) {
-    const SIZE: usize = 32 << 20;
-    // Only root may exceed the system's limit.
-    let _ = sockopt::set_socket_recv_buffer_size_force(link, SIZE)
-        .or_else(|_| sockopt::set_socket_recv_buffer_size(link, SIZE));
-}
 
 /// Calls `read` for each socket. `None` if the kernel refuses, or `read` fails.
 pub fn dump<T>(filter: &Filter, read: impl Fn(Message) -> Option<T>) -> Option<Vec<T>> {
@@ -68,16 +62,10 @@ pub fn dump<T>(filter: &Filter, read: impl Fn(Message) -> Option<T>) -> Option<V
 
 /// The same for a request of any family.
 pub fn ask<T>(request: &[u8], read: impl Fn(Message) -> Option<T>) -> Option<Vec<T>> {
-    let flags = (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16;
-    let message = [
-        &((HEADER + request.len()) as u32).to_ne_bytes()[..],
-        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
-        &flags.to_ne_bytes(),
-        &[0; 8],
-        request,
-    ];
-    let link = open().ok()?;
-    net::send(&link, &message.concat(), SendFlags::empty()).ok()?;
+    let message = netlink::frame(SOCK_DIAG_BY_FAMILY.into(), libc::NLM_F_DUMP, request);
+    let link = netlink::connect(SOCK_DIAG).ok()?;
+    net::send(&link, &message, SendFlags::empty()).ok()?;
+
     let mut found = Vec::new();
     let mut buffer = vec![0; 32 * 1024];
     loop {
@@ -157,10 +145,6 @@ pub fn read_datagram<T>(
     }
 }
 
-pub fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
-    bytes.get(offset..)?.first_chunk().copied()
-}
-
 impl<'a> Message<'a> {
     pub fn socket(self, protocol: Protocol) -> Option<Socket> {
         Some(Socket {
@@ -204,23 +188,8 @@ impl<'a> Message<'a> {
     }
 
     fn attribute(self, wanted: u16) -> Option<&'a [u8]> {
-        attribute(self.0.get(MESSAGE..)?, wanted)
+        value_of(self.0.get(MESSAGE..)?, wanted)
     }
-}
-
-/// The kind and the value of each attribute of a netlink message.
-pub fn attributes(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
-    std::iter::from_fn(move || {
-        let length = usize::from(u16::from_ne_bytes(at(rest, 0)?));
-        let kind = u16::from_ne_bytes(at(rest, 2)?) & libc::NLA_TYPE_MASK as u16;
-        let value = rest.get(4..length)?;
-        rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
-        Some((kind, value))
-    })
-}
-
-pub fn attribute(all: &[u8], wanted: u16) -> Option<&[u8]> {
-    Some(attributes(all).find(|&(kind, _)| kind == wanted)?.1)
 }
 
 pub fn address(bytes: &[u8]) -> Option<IpAddr> {

@@ -1,9 +1,9 @@
 //! Leading a script's connections to one release. The script runs under a tracer, which gives each
 //! socket that connects to the service the time to live of that release.
 
-use super::{diag, sharing, steering::Steering};
+use super::{netlink, sharing, steering::Steering};
 use crate::{
-    model::{Callee, Passage, Port, Protocol, Side},
+    model::{Callee, Passage, Port, Side},
     os::{
         probe,
         raw::{
@@ -46,7 +46,7 @@ fn lead(call: &SocketCall, passage: &Passage, steering: Option<&Steering>) -> Op
         Verb::Bind => return None,
         Verb::Escape => return Some(Callee::Other),
     }
-    if u16::from_ne_bytes(diag::at(&call.address, 0)?) == libc::AF_UNIX as u16 {
+    if u16::from_ne_bytes(netlink::at(&call.address, 0)?) == libc::AF_UNIX as u16 {
         return callee_at_path(&call.address[2..], passage);
     }
     let peer = sharing::socket_at(&call.address, false)?;
@@ -109,10 +109,7 @@ fn to_report(callee: Callee) -> Report {
 fn from_report(report: Report) -> Callee {
     match report {
         [1, ..] => Callee::Service,
-        [2, high, low, ..] => Callee::ThisHost(Port {
-            number: u16::from_be_bytes([high, low]),
-            protocol: Protocol::Tcp,
-        }),
+        [2, high, low, ..] => Callee::ThisHost(Port::tcp(u16::from_be_bytes([high, low]))),
         [3, ..] => Callee::Database,
         _ => Callee::Other,
     }

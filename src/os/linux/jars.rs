@@ -4,9 +4,7 @@ use super::{procfs::Proc, records};
 use crate::model::{Fact, Fault, Pid};
 use std::{
     ffi::OsStr,
-    fs::{
-        Metadata, {self},
-    },
+    fs::{self, Metadata},
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::PathBuf,
     time::{Duration, SystemTime},

@@ -10,9 +10,7 @@ use rustix::{
     process::{Gid, Uid},
     thread::{set_thread_res_gid, set_thread_res_uid},
 };
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 
 /// The helper's answers, of one byte each, must fit into a pipe.
 const AT_ONCE: usize = 4096;

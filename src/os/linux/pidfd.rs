@@ -1,16 +1,17 @@
 use crate::{
     model::{Exit, Fact, Fault, Pid, Signal},
-    os::{failed, raw, system::procs::Handle},
+    os::{failed, is_ready, raw, system::procs::Handle},
 };
 use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    process::{
-        PidfdFlags, Resource, {self},
-    },
+    event::PollFlags,
+    process::{self, PidfdFlags, Resource},
 };
 use std::{
-    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-    sync::LazyLock,
+    time::Duration,
+    {
+        os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+        sync::LazyLock,
+    },
 };
 
 /// How many descriptors are kept free for reading facts.
@@ -32,9 +33,8 @@ impl Pidfd {
 
 impl Handle for Pidfd {
     fn has_ended(&self) -> Fact<bool> {
-        let mut source = [PollFd::new(&self.descriptor, PollFlags::IN)];
-        let ready = rustix::io::retry_on_intr(|| poll(&mut source, Some(&Timespec::default())));
-        Ok(ready.map_err(|errno| failed(errno, "poll"))? > 0)
+        let ask = || is_ready(&self.descriptor, PollFlags::IN, Duration::ZERO);
+        rustix::io::retry_on_intr(ask).map_err(|errno| failed(errno, "poll"))
     }
 
     fn signal(&self, signal: Signal) -> Fact<()> {

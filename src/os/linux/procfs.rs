@@ -2,15 +2,11 @@
 
 use crate::{
     model::{Fact, Fault, Pid},
-    os::{failed, fault, system::files::FileId},
+    os::{failed, fault, lock, system::files::FileId},
 };
 use rustix::{
-    fs::{
-        AtFlags, Mode, OFlags, RawDir, {self},
-    },
-    io::{
-        Errno, {self},
-    },
+    fs::{self, AtFlags, Mode, OFlags, RawDir},
+    io::{self, Errno},
 };
 use std::{
     collections::HashMap,
@@ -139,8 +135,7 @@ impl Proc {
     /// The holder of a port is searched twice, before it is pinned and after. So the descriptor
     /// that ended the last search is read first, and `visit` may see that link twice.
     pub fn descriptors(&self, dir: Dir, mut visit: impl FnMut(&[u8]) -> bool) -> Fact<()> {
-        let last_finds = || self.last_finds.lock().expect("nothing panics under it");
-        let mut last_find = last_finds().remove(&dir.process);
+        let mut last_find = lock(&self.last_finds).remove(&dir.process);
         self.each_descriptor(dir, |all, next| {
             for name in last_find.take().as_deref().into_iter().chain([next]) {
                 let goes_on = match fs::readlinkat_raw(all, name, &mut [MaybeUninit::uninit(); 32])
@@ -150,7 +145,7 @@ impl Proc {
                     Err(errno) => return Err(errno),
                 };
                 if !goes_on {
-                    last_finds().insert(dir.process, name.to_owned());
+                    lock(&self.last_finds).insert(dir.process, name.to_owned());
                     return Ok(false);
                 }
             }

@@ -3,9 +3,9 @@
 //!
 //! All of this runs in forks, and so makes system calls alone.
 
-use super::{diag, records};
+use super::{diag, netlink, records};
 use crate::{
-    model::{Inode, Pid, Port, Protocol, Socket},
+    model::{Inode, Pid, Port, Socket},
     os::raw::{
         self,
         tracee::{SocketCall, Verb},
@@ -88,20 +88,17 @@ pub fn share(socket: &OwnedFd) -> Result<()> {
 
 /// Reads a `sockaddr_in` or a `sockaddr_in6`.
 pub fn socket_at(address: &[u8], v6_only: bool) -> Option<Socket> {
-    let family = u16::from_ne_bytes(diag::at(address, 0)?);
+    let family = u16::from_ne_bytes(netlink::at(address, 0)?);
     let (is_v6, ip) = match i32::from(family) {
         libc::AF_INET => (false, address.get(4..8)?),
         libc::AF_INET6 => (true, address.get(8..24)?),
         _ => return None,
     };
-    let number = u16::from_be_bytes(diag::at(address, 2)?);
+    let number = u16::from_be_bytes(netlink::at(address, 2)?);
     Some(Socket {
         inode: 0,
         address: diag::address(ip)?,
-        port: Port {
-            number,
-            protocol: Protocol::Tcp,
-        },
+        port: Port::tcp(number),
         peer_port: 0,
         is_v6,
         v6_only,
@@ -134,8 +131,6 @@ fn duplicate(pid: Pid, descriptor: i32) -> Result<OwnedFd> {
 /// The same, if the descriptor is still that socket.
 pub fn duplicate_socket(pid: Pid, descriptor: i32, inode: Inode) -> Result<OwnedFd> {
     let copy = duplicate(pid, descriptor)?;
-    match fs::fstat(&copy)?.st_ino == inode {
-        true => Ok(copy),
-        false => Err(Errno::BADF),
-    }
+    let is_same = fs::fstat(&copy)?.st_ino == inode;
+    is_same.then_some(copy).ok_or(Errno::BADF)
 }

@@ -16,26 +16,10 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
     let (protocol, states) = match kind {
         Sockets::Listeners(Protocol::Tcp) => (Protocol::Tcp, states::LISTEN),
         Sockets::Listeners(Protocol::Udp) => (Protocol::Udp, states::CLOSE),
-        Sockets::Listeners(protocol @ Protocol::Unix(path)) => {
-            return unix::listeners_at(
-                Port {
-                    number: 0,
-                    protocol,
-                },
-                path,
-            );
-        }
-        Sockets::UnixListeners => {
-            return Ok(unix::listeners()?.iter().map(|it| it.socket).collect());
-        }
-        Sockets::UnixConnections => return unix::connections(),
-        Sockets::UnixBacklogged => {
-            let listeners = unix::listeners()?.into_iter();
-            return Ok(listeners
-                .filter(|it| it.backlog > 0)
-                .map(|it| it.socket)
-                .collect());
-        }
+        Sockets::Listeners(Protocol::Unix(path)) => return unix::listeners_at(path),
+        Sockets::UnixListeners => return unix::sockets(states::LISTEN, 0),
+        Sockets::UnixBacklogged => return unix::sockets(states::LISTEN, 1),
+        Sockets::UnixConnections => return unix::sockets(states::ESTABLISHED, 0),
         Sockets::Backlogged => return backlogged(),
         Sockets::Connections => (Protocol::Tcp, states::ESTABLISHED | states::CLOSE_WAIT),
         Sockets::Handshakes => (Protocol::Tcp, states::SYN_RECV),
@@ -43,16 +27,10 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
     };
     let mut sockets = Vec::new();
     for (family, suffix) in [(libc::AF_INET, ""), (libc::AF_INET6, "6")] {
-        let filter = Filter {
-            family,
-            protocol: match protocol {
-                Protocol::Udp => libc::IPPROTO_UDP,
-                _ => libc::IPPROTO_TCP,
-            },
-            states,
-            ports: port.map(|port| port..=port),
-            with_tcp_info: false,
-        };
+        let mut filter = Filter::tcp(family, states, port.map(|port| port..=port));
+        if protocol == Protocol::Udp {
+            filter.protocol = libc::IPPROTO_UDP;
+        }
         if let Some(found) = diag::dump(&filter, |message| message.socket(protocol)) {
             sockets.extend(found);
             continue;
@@ -73,13 +51,7 @@ pub fn list(kind: Sockets, port: Option<u16>) -> Fact<Vec<Socket>> {
 fn backlogged() -> Fact<Vec<Socket>> {
     let mut listeners = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
-        let filter = Filter {
-            family,
-            protocol: libc::IPPROTO_TCP,
-            states: states::LISTEN,
-            ports: None,
-            with_tcp_info: false,
-        };
+        let filter = Filter::tcp(family, states::LISTEN, None);
         let found = diag::dump(&filter, |it| {
             Some((it.socket(Protocol::Tcp)?, it.queues()?.0))
         });

@@ -3,7 +3,7 @@
 
 use super::{netlink, nftables::Batch};
 use crate::os::random;
-use rustix::io::Errno;
+use rustix::{io::Errno, net::netlink::NETFILTER};
 use std::os::fd::OwnedFd;
 
 pub struct Table {
@@ -17,7 +17,7 @@ impl Table {
         // Containers that share a network have PIDs of their own.
         let name = format!("gracestop-{}-{:08x}", std::process::id(), random() as u32);
         Ok(Table {
-            link: netlink::connect().map_err(explain)?,
+            link: netlink::connect(NETFILTER).map_err(explain)?,
             name,
         })
     }

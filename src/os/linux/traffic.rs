@@ -1,26 +1,28 @@
 //! The counters of TCP connections: while they are open, and at their end. Neither needs a
 //! privilege.
 
-use super::diag::{
-    Filter, Message, at,
-    states::*,
-    {self},
+use super::{
+    diag::{self, Filter, Message, states::*},
+    netlink::{self, at},
 };
 use crate::{
-    model::{Connection, Counts, Fact, Fault, Phase, Protocol, Socket},
-    os::{Closings, failed, start_thread, system::net::Closed},
+    model::{Connection, Counts, Fact, Fault, Phase, Protocol, Socket, duration::FOREVER},
+    os::{Closings, failed, is_ready, lock, start_thread, system::net::Closed},
 };
 use rustix::{
-    event::{PollFd, PollFlags, poll},
+    event::PollFlags,
     io::Errno,
-    net::{self, RecvFlags, netlink::SocketAddrNetlink},
+    net::{
+        self, RecvFlags,
+        netlink::{SOCK_DIAG, SocketAddrNetlink},
+    },
 };
 use std::{
     collections::HashMap,
     ops::RangeInclusive,
     os::fd::OwnedFd,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -37,13 +39,9 @@ const REPORTS_AT_ONCE: usize = 4096;
 pub fn connections(ports: &RangeInclusive<u16>) -> Fact<Vec<Connection>> {
     let mut all = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
-        let filter = Filter {
-            family,
-            protocol: libc::IPPROTO_TCP,
-            states: ESTABLISHED | CLOSED_BY_CLIENT | CLOSED_BY_SERVER,
-            ports: Some(ports.clone()),
-            with_tcp_info: true,
-        };
+        let states = ESTABLISHED | CLOSED_BY_CLIENT | CLOSED_BY_SERVER;
+        let mut filter = Filter::tcp(family, states, Some(ports.clone()));
+        filter.with_tcp_info = true;
         let found =
             diag::dump(&filter, connection).ok_or(Fault::Unsupported("watching connections"))?;
         let mut found = Vec::from_iter(found.into_iter().flatten());
@@ -159,8 +157,8 @@ struct Subscription {
 }
 
 pub fn closings(ports: RangeInclusive<u16>) -> Fact<Arc<dyn Closings>> {
-    let link = diag::open().map_err(|errno| failed(errno, "netlink"))?;
-    diag::enlarge_buffer(&link);
+    let link = netlink::connect(SOCK_DIAG).map_err(|errno| failed(errno, "netlink"))?;
+    netlink::enlarge_buffer(&link);
     net::bind(&link, &SocketAddrNetlink::new(0, TCP_DESTROY_GROUPS))
         .map_err(|errno| failed(errno, "netlink"))?;
     let subscription = Arc::new(Subscription {
@@ -172,7 +170,7 @@ pub fn closings(ports: RangeInclusive<u16>) -> Fact<Arc<dyn Closings>> {
     // The usual limit holds a few hundred reports, so a thread keeps the queue empty.
     let in_thread = Arc::clone(&subscription);
     start_thread(move || {
-        let wait = || poll(&mut [PollFd::new(&in_thread.link, PollFlags::IN)], None);
+        let wait = || is_ready(&in_thread.link, PollFlags::IN, FOREVER);
         let is_wanted = || Arc::strong_count(&in_thread) > 1;
         while rustix::io::retry_on_intr(wait).is_ok() && is_wanted() && in_thread.receive() {}
     });
@@ -180,14 +178,10 @@ pub fn closings(ports: RangeInclusive<u16>) -> Fact<Arc<dyn Closings>> {
 }
 
 impl Subscription {
-    fn closed(&self) -> MutexGuard<'_, Closed> {
-        self.closed.lock().expect("nothing panics under this lock")
-    }
-
     /// Takes in the reports that are queued. False if the link has failed.
     fn receive(&self) -> bool {
         let mut buffer = [0; 1024];
-        let mut closed = self.closed();
+        let mut closed = lock(&self.closed);
         for _ in 0..REPORTS_AT_ONCE {
             let mut found = Vec::new();
             match net::recv(&self.link, &mut buffer[..], RecvFlags::DONTWAIT) {
@@ -213,6 +207,6 @@ impl Subscription {
 impl Closings for Subscription {
     fn take(&self) -> Closed {
         self.receive();
-        std::mem::take(&mut self.closed())
+        std::mem::take(&mut lock(&self.closed))
     }
 }

@@ -1,6 +1,9 @@
 //! The Unix sockets that have a name in the file system, from sock_diag.
 
-use super::diag::{self, Message, at, states};
+use super::{
+    diag::{self, Message, states},
+    netlink::{self, at},
+};
 use crate::model::{Fact, Fault, Port, Socket};
 use std::{
     ffi::OsStr,
@@ -17,30 +20,27 @@ const RQLEN: u16 = 4;
 /// The size of a `unix_diag_msg`.
 const MESSAGE: usize = 16;
 
-pub struct Named {
+struct Named {
     /// Its port has the name that it was bound to, which may be relative, or out of date.
-    pub socket: Socket,
+    socket: Socket,
     /// For a listener, how many connections wait to be accepted.
-    pub backlog: u32,
+    backlog: u32,
     /// The inode and the device of its file.
     file: [u32; 2],
 }
 
-pub fn listeners() -> Fact<Vec<Named>> {
-    list(states::LISTEN)
+/// The sockets in these states that have so much in their queue, or more. Of a connection, only the
+/// server's side has a name.
+pub fn sockets(states: u32, least_backlog: u32) -> Fact<Vec<Socket>> {
+    let mut all = list(states)?;
+    all.retain(|named| named.backlog >= least_backlog);
+    Ok(all.iter().map(|named| named.socket).collect())
 }
 
-/// The server's side of each.
-pub fn connections() -> Fact<Vec<Socket>> {
-    Ok(list(states::ESTABLISHED)?
-        .iter()
-        .map(|it| it.socket)
-        .collect())
-}
-
-/// The listeners that a client reaches by the path of this port. A server whose file has been removed
-/// or replaced still counts, if it has bound that very path.
-pub fn listeners_at(port: Port, path: &Path) -> Fact<Vec<Socket>> {
+/// The listeners that a client reaches by this path. A server whose file has been removed or replaced
+/// still counts, if it has bound that very path.
+pub fn listeners_at(path: &Path) -> Fact<Vec<Socket>> {
+    let port = Port::unix(path);
     let file = fs::metadata(path).ok();
     let real = path.canonicalize().unwrap_or(path.into());
     let is_there = |named: &Named| {
@@ -55,7 +55,7 @@ pub fn listeners_at(port: Port, path: &Path) -> Fact<Vec<Socket>> {
         file.as_ref()
             .map_or(name == path && path.is_absolute(), is_the_file)
     };
-    let found = listeners()?.into_iter().filter(is_there);
+    let found = list(states::LISTEN)?.into_iter().filter(is_there);
     Ok(found.map(|it| Socket { port, ..it.socket }).collect())
 }
 
@@ -66,21 +66,17 @@ fn list(states: u32) -> Fact<Vec<Named>> {
     request[4..8].copy_from_slice(&states.to_ne_bytes());
     request[12..16].copy_from_slice(&(1u32 << NAME | 1 << VFS | 1 << RQLEN).to_ne_bytes());
     let all = diag::ask(&request, |message| Some(named(message)));
-    Ok(all
-        .ok_or(Fault::Unsupported("listing Unix sockets"))?
-        .into_iter()
-        .flatten()
-        .collect())
+    let all = all.ok_or(Fault::Unsupported("listing Unix sockets"))?;
+    Ok(all.into_iter().flatten().collect())
 }
 
 fn named(message: Message) -> Option<Named> {
-    let attribute = |kind| diag::attribute(message.0.get(MESSAGE..)?, kind);
+    let attribute = |kind| netlink::value_of(message.0.get(MESSAGE..)?, kind);
     let word = |kind, offset| at(attribute(kind)?, offset).map(u32::from_ne_bytes);
-    let is_datagram = i32::from(*message.0.get(1)?) == libc::SOCK_DGRAM;
-    let name = attribute(NAME)
-        .filter(|_| !is_datagram)?
-        .split(|&byte| byte == 0)
-        .next()?;
+    if i32::from(*message.0.get(1)?) == libc::SOCK_DGRAM {
+        return None;
+    }
+    let name = attribute(NAME)?.split(|&byte| byte == 0).next()?;
     Some(Named {
         file: [word(VFS, 0)?, word(VFS, 4)?],
         backlog: word(RQLEN, 0)?,

@@ -80,7 +80,7 @@ fn nothing() -> ProcessRefreshKind {
 
 impl Portable {
     fn with_reader<T>(&self, read: impl FnOnce(&mut sysinfo::System) -> Fact<T>) -> Fact<T> {
-        let idle = || self.0.lock().expect("nothing panics under this lock");
+        let idle = || super::lock(&self.0);
         let reader = idle().pop();
         let mut reader = reader
             .map_or_else(sysinfo::System::new, Ok)

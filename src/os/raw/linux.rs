@@ -62,17 +62,8 @@ pub fn prlimit_locks(pid: Pid, new: Option<[u64; 2]>) -> rustix::io::Result<[u64
 }
 
 pub fn set_option(socket: &OwnedFd, level: i32, name: i32, value: i32) -> rustix::io::Result<()> {
-    // SAFETY: the value outlives the call, which is given its size.
-    let result = unsafe {
-        libc::setsockopt(
-            socket.as_raw_fd(),
-            level,
-            name,
-            (&raw const value).cast(),
-            4,
-        )
-    };
-    checked(result.into())
+    // SAFETY: a number holds no pointer.
+    unsafe { set_any_option(socket, level, name, &value) }
 }
 
 pub fn attach_reuseport_program(
@@ -84,17 +75,23 @@ pub fn attach_reuseport_program(
         filter: program.as_ptr().cast_mut(),
     };
     let (level, name) = (libc::SOL_SOCKET, libc::SO_ATTACH_REUSEPORT_CBPF);
-    // SAFETY: the program outlives the call, which is given its size and only reads it.
-    let result = unsafe {
-        libc::setsockopt(
-            socket.as_raw_fd(),
-            level,
-            name,
-            (&raw const program).cast(),
-            size_of_val(&program) as _,
-        )
-    };
-    checked(result.into())
+    // SAFETY: the instructions outlive the call, which is given their number and only reads them.
+    unsafe { set_any_option(socket, level, name, &program) }
+}
+
+/// # Safety
+///
+/// Any pointer that the kernel takes from `value` must be valid.
+unsafe fn set_any_option<T>(
+    socket: &OwnedFd,
+    level: i32,
+    name: i32,
+    value: &T,
+) -> rustix::io::Result<()> {
+    let size = size_of::<T>() as _;
+    let value = ptr::from_ref(value).cast();
+    // SAFETY: the value outlives the call, which is given its size.
+    checked(unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, value, size) }.into())
 }
 
 /// For a call that a seccomp filter may answer by killing the caller, as systemd's usual one does.

@@ -6,6 +6,8 @@
 mod arguments;
 mod catching;
 mod detach;
+#[cfg(target_os = "linux")]
+mod fork;
 pub mod inherited;
 mod kill;
 #[cfg(all(target_os = "linux", not(feature = "portable")))]

@@ -5,15 +5,15 @@
 //! tracee, with any signal that was on its way. It gets KILL too if gracestop dies.
 
 use super::{
+    fork,
     kill::checked,
     tracee::{self, SocketCall, ptrace},
 };
-use crate::{model::Pid, os::with_mask};
+use crate::model::Pid;
 use libc::c_int;
-use nix::sys::signal::SigSet;
 use rustix::{
     io::Errno,
-    net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType},
+    net::{self, RecvFlags, SendFlags},
     process::{self, DumpableBehavior, PTracer, Signal},
 };
 use std::{
@@ -44,25 +44,10 @@ pub unsafe fn start(
     command: &mut Command,
     on_call: impl Fn(&SocketCall) -> Option<Report>,
 ) -> io::Result<Tracer> {
-    let (ours, theirs) = net::socketpair(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        SocketFlags::CLOEXEC,
-        None,
-    )?;
     let parent = process::getpid();
-    let pid = with_mask(SigSet::all(), || {
-        // SAFETY: this is a fork, whose child makes system calls alone. It sends no signal when it
-        // exits, so `wait` does not count it among gracestop's children.
-        let pid = unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
-        if pid == 0 {
-            let _ = serve(parent, &theirs, &on_call);
-            // SAFETY: it takes no pointer.
-            unsafe { libc::_exit(0) };
-        }
-        Pid::new(pid).ok_or_else(io::Error::last_os_error)
-    })?;
-
+    let work = |link: &OwnedFd| serve(parent, link, &on_call).unwrap_or(());
+    // SAFETY: `serve` makes system calls alone, and the caller vouches for `on_call`.
+    let (pid, ours) = unsafe { fork::start(work) }?;
     let link = Arc::new(ours);
     let childs_link = Arc::clone(&link);
     // SAFETY: the handshake makes system calls alone.
@@ -83,11 +68,7 @@ impl Tracer {
 
 impl Drop for Tracer {
     fn drop(&mut self) {
-        // SAFETY: the status may be null. The tracer has not been reaped, so the PID is its own.
-        unsafe {
-            libc::kill(self.pid.get(), libc::SIGKILL);
-            libc::waitpid(self.pid.get(), std::ptr::null_mut(), libc::__WALL);
-        }
+        fork::end(self.pid, libc::SIGKILL);
     }
 }
 
@@ -137,12 +118,8 @@ fn serve(
         | libc::PTRACE_O_TRACEFORK
         | libc::PTRACE_O_TRACEVFORK
         | libc::PTRACE_O_TRACECLONE;
-    let seized = ptrace(
-        libc::PTRACE_SEIZE as _,
-        c_int::from_ne_bytes(command),
-        0,
-        options as usize,
-    );
+    let command = c_int::from_ne_bytes(command);
+    let seized = ptrace(libc::PTRACE_SEIZE as _, command, 0, options as usize);
     let errno = seized.map_or_else(Errno::raw_os_error, |()| 0);
     net::send(link, &[errno as u8], SendFlags::NOSIGNAL)?;
     let show = |call: &SocketCall| {
@@ -184,18 +161,11 @@ fn resume_next(on_call: impl Fn(&SocketCall)) -> Result<(), Errno> {
 }
 
 fn wait(kind: libc::idtype_t, id: c_int, options: c_int) -> Result<(c_int, c_int, c_int), Errno> {
+    let options = options | libc::WEXITED | libc::__WALL;
     // SAFETY: zeroes are a valid `siginfo_t`, and the kernel fills in those of a child.
     unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();
-        checked(
-            libc::waitid(
-                kind,
-                id as _,
-                &mut info,
-                options | libc::WEXITED | libc::__WALL,
-            )
-            .into(),
-        )?;
+        checked(libc::waitid(kind, id as _, &mut info, options).into())?;
         Ok((info.si_pid(), info.si_code, info.si_status()))
     }
 }

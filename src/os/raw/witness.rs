@@ -33,7 +33,7 @@ pub use system::{end_witness, start_witness};
 #[cfg(target_os = "linux")]
 mod system {
     use super::*;
-    use crate::os::{raw::arguments, with_mask};
+    use crate::os::raw::{arguments, fork};
     use nix::sys::{
         signal::SigSet,
         signalfd::{SfdFlags, SignalFd},
@@ -41,7 +41,7 @@ mod system {
     use rustix::{
         event::{PollFd, PollFlags, poll},
         io::Errno,
-        net::{AddressFamily, RecvFlags, SendFlags, Shutdown, SocketFlags, SocketType},
+        net::{RecvFlags, SendFlags, Shutdown},
         process::{PidfdFlags, Signal},
     };
     use std::ffi::CStr;
@@ -51,43 +51,24 @@ mod system {
 
     /// Returns its PID and the link to it, once it has its own name.
     pub fn start_witness() -> io::Result<(Pid, OwnedFd)> {
-        let (ours, theirs) = net::socketpair(
-            AddressFamily::UNIX,
-            SocketType::SEQPACKET,
-            SocketFlags::CLOEXEC,
-            None,
-        )?;
         let arguments_length = arguments::length();
-        with_mask(SigSet::all(), || {
-            // SAFETY: this is a fork, whose child makes system calls alone. It sends no signal when
-            // it exits, so `wait` does not count it among gracestop's children.
-            let pid =
-                unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
-            if pid == 0 {
-                drop(ours);
-                let _ = rustix::thread::set_name(NAME);
-                arguments::overwrite(arguments_length, NAME.to_bytes());
-                let _ = net::send(&theirs, &[0], SendFlags::empty());
-                let _ = serve(&theirs);
-                // SAFETY: it takes no pointer.
-                unsafe { libc::_exit(0) };
-            }
-            let pid = Pid::new(pid).ok_or_else(io::Error::last_os_error)?;
-            // With its end closed here, the wait also ends if the witness dies.
-            drop(theirs);
-            rustix::io::retry_on_intr(|| net::recv(&ours, &mut [0], RecvFlags::empty()))?;
-            Ok((pid, ours))
-        })
+        let work = |link: &OwnedFd| {
+            let _ = rustix::thread::set_name(NAME);
+            arguments::overwrite(arguments_length, NAME.to_bytes());
+            let _ = net::send(link, &[0], SendFlags::empty());
+            let _ = serve(link);
+        };
+        // SAFETY: `work` makes system calls alone.
+        let (pid, link) = unsafe { fork::start(work) }?;
+        // The wait also ends if the witness dies.
+        rustix::io::retry_on_intr(|| net::recv(&link, &mut [0], RecvFlags::empty()))?;
+        Ok((pid, link))
     }
 
     pub fn end_witness(pid: Pid, link: &OwnedFd) {
         Message::NoCommand.send(link);
         let _ = net::shutdown(link, Shutdown::Both);
-        // SAFETY: the status may be null. The witness has not been reaped, so the PID is its own.
-        unsafe {
-            libc::kill(pid.get(), libc::SIGCONT);
-            libc::waitpid(pid.get(), std::ptr::null_mut(), libc::__WALL);
-        }
+        fork::end(pid, libc::SIGCONT);
     }
 
     fn serve(link: &OwnedFd) -> io::Result<()> {

@@ -10,9 +10,7 @@ use crate::{
 use rustix::fs::OFlags;
 use std::{
     fs,
-    io::{
-        Read, {self},
-    },
+    io::{self, Read},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,

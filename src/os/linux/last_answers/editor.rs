@@ -118,9 +118,10 @@ impl Editor<'_> {
         let Some(mut packet) = Packet::parse(&mut queued.bytes) else {
             return false;
         };
-        let (server, client) = match queued.is_outgoing {
-            true => (packet.source, packet.destination),
-            false => (packet.destination, packet.source),
+        let (server, client) = if queued.is_outgoing {
+            (packet.source, packet.destination)
+        } else {
+            (packet.destination, packet.source)
         };
         let flow = Flow { server, client };
         if packet.opens_connection {

@@ -17,10 +17,13 @@ mod pace;
 mod packet;
 mod queue;
 
-use crate::model::{Flow, NoLastAnswers, Sighting};
+use crate::{
+    model::{Flow, NoLastAnswers, Sighting},
+    os::is_ready,
+};
 use diversion::Diversion;
 use mailbox::{Advice, Mailbox};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 use std::{
     collections::{BTreeMap, BTreeSet},
     env, io,
@@ -30,6 +33,7 @@ use std::{
         unix::{net::UnixStream, process::CommandExt},
     },
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 /// The one argument with which gracestop starts itself as the editor. That gives a caller no power,
@@ -37,10 +41,7 @@ use std::{
 const AS_EDITOR: &str = "--edit-last-answers";
 
 /// For the editor to start, and to end.
-const PATIENCE: Timespec = Timespec {
-    tv_sec: 2,
-    tv_nsec: 0,
-};
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Does the editor's work if this process was started for that, and otherwise returns `None`.
 pub fn run_if_editor() -> Option<io::Result<()>> {
@@ -64,11 +65,9 @@ impl LastAnswers {
         let diversion = Diversion::new().map_err(NoLastAnswers::NoFirewall)?;
         let (number, queue) = queue::open().map_err(|errno| no_queue(errno.to_string()))?;
         diversion.lead_to(number).map_err(no_queue)?;
-        let (editor, mailbox) = start_editor(queue).map_err(|error| {
-            NoLastAnswers::Failed(format!(
-                "gracestop cannot start its second process: {error}"
-            ))
-        })?;
+        let no_editor = |error| format!("gracestop cannot start its second process: {error}");
+        let (editor, mailbox) =
+            start_editor(queue).map_err(|it| NoLastAnswers::Failed(no_editor(it)))?;
         Ok(LastAnswers {
             diversion,
             editor,
@@ -156,11 +155,6 @@ fn start_editor(queue: OwnedFd) -> io::Result<(Child, Mailbox)> {
 }
 
 fn has_mail_in_time(mailbox: &Mailbox) -> bool {
-    let wait = || {
-        poll(
-            &mut [PollFd::new(&mailbox.stream, PollFlags::IN)],
-            Some(&PATIENCE),
-        )
-    };
-    rustix::io::retry_on_intr(wait) == Ok(1)
+    let wait = || is_ready(&mailbox.stream, PollFlags::IN, PATIENCE);
+    rustix::io::retry_on_intr(wait) == Ok(true)
 }

@@ -2,15 +2,12 @@
 //! those of the kernel's nfnetlink_queue.h.
 
 use crate::os::{
-    linux::{
-        diag::{self, at},
-        netlink::{self, HEADERS, attribute, number},
-    },
+    linux::netlink::{self, HEADERS, at, attribute, number},
     random,
 };
 use rustix::{
     io::{Errno, Result},
-    net::{self, RecvFlags, SendFlags},
+    net::{self, RecvFlags, SendFlags, netlink::NETFILTER},
 };
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
@@ -24,8 +21,8 @@ pub const LONGEST_MESSAGE: usize = LONGEST_PACKET + 4096;
 
 /// Makes a queue, and returns its number and the link that it belongs to.
 pub fn open() -> Result<(u16, OwnedFd)> {
-    let link = netlink::connect()?;
-    diag::enlarge_buffer(&link);
+    let link = netlink::connect(NETFILTER)?;
+    netlink::enlarge_buffer(&link);
     let mut result = Err(Errno::BUSY);
     for _ in 0..TRIES {
         let queue = FIRST_NUMBER | random() as u16;
@@ -75,7 +72,7 @@ impl Queued {
             return None;
         }
         let attributes = message.get(HEADERS..)?;
-        let value_of = |kind: i32| diag::attribute(attributes, kind as u16);
+        let value_of = |kind: i32| netlink::value_of(attributes, kind as u16);
         let header = value_of(libc::NFQA_PACKET_HDR)?;
         Some(Queued {
             bytes: value_of(libc::NFQA_PAYLOAD).unwrap_or_default().to_vec(),
