@@ -13,11 +13,6 @@ pub struct Gate {
 impl Gate {
     /// A gate lifts by itself after this long, in case gracestop is suspended.
     pub const LEASE: Duration = Duration::from_secs(10);
-
-    pub fn lifted(&self) -> Gate {
-        let places = Vec::new();
-        Gate { places, ..*self }
-    }
 }
 
 /// What the gate does with a new connection.

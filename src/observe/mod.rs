@@ -1,19 +1,19 @@
 //! Reads the system through `os`, and decides nothing. Nothing here signals or prints, and every fact
-//! comes through a `Reader`. `observer.rs` has the way in.
+//! comes through a `Reader`. Each read gets its `Context` from the `Observer`.
 
 mod births;
 mod context;
-mod diagnose;
+pub mod diagnose;
 mod lineage;
 
-mod managers;
-mod net;
+pub mod managers;
+pub mod net;
 mod observer;
 mod pinned;
-mod ready;
+pub mod ready;
 mod select;
 mod spare;
-mod track;
+pub mod track;
 
 pub use births::Moment;
 pub use context::Situation;

@@ -1,30 +1,24 @@
-//! One method for each read that a phase can ask for, and what one read leaves for the next.
+//! What one read leaves for the next, and the reads that need that. A read that finds new targets
+//! returns them too, in the order of their ids.
 
 use super::{
     context::{Context, Scope, Situation},
     diagnose,
-    managers::{self, Supervision, output, selection},
-    net::{
-        gate, leftovers,
-        listeners::{listeners_of, listeners_on, still_open},
-        overlap,
-        requests::{self, Watch},
-        rivals,
-    },
+    managers::{Supervision, output, selection},
+    net::requests::{self, Watch},
     pinned::Pinned,
-    ready::{
-        knocks::{self, Knocks},
-        service::ServiceTracker,
-    },
+    ready::{knocks::Knocks, service::ServiceTracker},
     select::{self, Selected, final_look::final_look, resolve::resolve},
-    track::{descent::Descent, look, statuses::statuses},
+    track::{descent::Descent, look},
 };
-use crate::{model::*, os::Reader};
-use std::{
-    collections::{BTreeSet, HashMap},
-    path::PathBuf,
-    time::Duration,
+use crate::{
+    model::{
+        Cuts, Diagnosis, Fact, FinalLook, FinalQuestions, Look, LookKind, Mark, Note, Problem,
+        Query, Readiness, Selection, ServiceLook, Signal, Socket, Survey, TargetId,
+    },
+    os::Reader,
 };
+use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 /// How long one read may be blocked before a search goes on without it.
 const READ_TIMEOUT: Duration = Duration::from_secs(1);
@@ -84,17 +78,15 @@ impl Observer {
         found
     }
 
-    fn quickly(&self) -> Context<'_> {
+    /// A read that holds up a deadline goes by this context.
+    pub fn quickly(&self) -> Context<'_> {
         Context::new(&self.quick, &self.scope, &self.situation)
     }
 
-    fn patiently(&self) -> Context<'_> {
+    pub fn patiently(&self) -> Context<'_> {
         Context::new(&self.patient, &self.scope, &self.situation)
     }
-}
 
-/// The targets. A read that finds new ones returns them too, in the order of their ids.
-impl Observer {
     /// Checks the selectors' values, and returns the warnings about them.
     pub fn resolve(&mut self) -> Result<Vec<Note>, Problem> {
         let mut warnings = Vec::new();
@@ -132,10 +124,6 @@ impl Observer {
         look::look(&context, self.descent.as_mut(), kind, self.mark)
     }
 
-    pub fn statuses(&mut self) -> Vec<(TargetId, Option<Exit>)> {
-        statuses(&self.quickly())
-    }
-
     pub fn final_look(&mut self, questions: &FinalQuestions) -> FinalLook {
         final_look(&self.patiently(), &self.supervisions, questions)
     }
@@ -145,11 +133,6 @@ impl Observer {
         let children = look::own_descendants(&self.patiently())?;
         self.scope.inherited_children = children;
         Ok(())
-    }
-
-    /// For after that command has exited.
-    pub fn has_leftovers(&mut self) -> bool {
-        look::has_leftovers(&self.quickly())
     }
 
     /// `signals` has each target's last graceful one. What is not read within `budget` is left out.
@@ -163,31 +146,6 @@ impl Observer {
             &Context::new(&reader, &self.scope, &self.situation),
             signals,
         )
-    }
-
-    pub fn explain(&mut self) -> Vec<(TargetId, (Explanation, Option<Diagnosis>))> {
-        diagnose::explain(&self.patiently())
-    }
-
-    pub fn jvms(&mut self) -> Vec<(TargetId, Fact<Jvm>)> {
-        diagnose::find_jvms(&self.quickly())
-    }
-
-    pub fn rewritten_jars(&mut self) -> Vec<(TargetId, Option<PathBuf>)> {
-        diagnose::rewritten_jars(&self.quickly())
-    }
-}
-
-/// The targets' clients.
-impl Observer {
-    /// `earlier` are the places of the last such plan.
-    pub fn plan_gate(&mut self, earlier: &[Socket]) -> GatePlan {
-        gate::plan(&self.patiently(), earlier)
-    }
-
-    /// `shared` are the targets' ports that another process serves too.
-    pub fn load(&mut self, shared: &[Port]) -> Fact<Load> {
-        requests::load(&self.quickly(), shared)
     }
 
     /// Counts the requests in flight, and begins to watch the connections.
@@ -207,28 +165,6 @@ impl Observer {
     pub fn count_cuts(&mut self) -> Option<Cuts> {
         self.watch.take()?.finish(&self.patient)
     }
-}
-
-/// The new release.
-impl Observer {
-    pub fn surroundings(&mut self) -> Surroundings {
-        diagnose::surroundings(&self.quickly())
-    }
-
-    /// Fails if a process that is no target would keep the new release from these ports, or from its old ones.
-    pub fn check_ports(&mut self, checks: &[Endpoint]) -> Result<(), Problem> {
-        rivals::check_ports(&self.patiently(), checks)
-    }
-
-    /// Fails if one of these URLs holds, although nothing of the service runs.
-    pub fn check_urls(&mut self, urls: &[Url]) -> Result<(), Problem> {
-        rivals::check_urls(&self.patiently(), urls)
-    }
-
-    /// Fails if the new release could not run beside the targets.
-    pub fn plan_overlap(&mut self) -> Result<OverlapPlan, Problem> {
-        overlap::plan(&self.patiently())
-    }
 
     pub fn look_at_service(&mut self, readiness: &Readiness) -> ServiceLook {
         self.situation.is_about_release = self.situation.launched.is_some();
@@ -236,40 +172,9 @@ impl Observer {
         self.service.look(&context, readiness)
     }
 
-    /// This is far cheaper than a look, and shows when one is worth it.
-    pub fn listeners_on(&mut self, ports: &[Endpoint]) -> Fact<Vec<Socket>> {
-        listeners_on(&self.quick, ports)
-    }
-
-    pub fn listeners_of(&mut self, pids: &[Pid]) -> Fact<Vec<Socket>> {
-        listeners_of(&self.quick, pids)
-    }
-
     /// Whether each of these listeners has accepted a connection of gracestop's.
     pub fn knock(&mut self, listeners: &[Socket]) -> Vec<(Socket, Fact<bool>)> {
         self.knocks.poll(&self.quick, listeners)
-    }
-
-    /// Whether one of these listeners accepts a connection within a moment.
-    pub fn any_accepts(&mut self, listeners: &[Socket]) -> bool {
-        knocks::any_accepts(&self.quick, listeners)
-    }
-
-    /// The ports among these that only closed connections hold.
-    pub fn in_time_wait(&mut self, ports: &[Endpoint]) -> BTreeSet<Port> {
-        leftovers::in_time_wait(&self.quick, ports)
-    }
-}
-
-/// A service under a manager.
-impl Observer {
-    /// Whether the manager runs a command of the service's own, before its signal.
-    pub fn is_in_stop_step(&mut self) -> bool {
-        managers::is_in_stop_step(&self.quickly())
-    }
-
-    pub fn is_any_open(&mut self, listeners: &[Socket]) -> bool {
-        still_open(&self.quick, listeners) != Ok(Vec::new())
     }
 
     /// Notes the files to which the main process writes, for `end_of_output`.

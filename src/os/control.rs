@@ -14,7 +14,12 @@ use std::{
     time::Duration,
 };
 
-pub trait Control: EventLoop + Signals + Children + Firewall + Launcher + Overlapping {}
+pub trait Control: EventLoop + Signals + Children + Launcher {
+    fn firewall(&mut self) -> &mut dyn Firewall;
+    fn manager(&mut self) -> &mut dyn ClientCalls;
+    /// The new release, once it has been rehearsed.
+    fn release(&mut self) -> &mut dyn Release;
+}
 
 pub trait EventLoop {
     /// The time since gracestop started.
@@ -57,24 +62,25 @@ pub trait Children {
     /// The end of what the latest script has written, if it is a check.
     fn output_of_script(&mut self) -> Vec<u8>;
 
-    /// Starts a manager's client so that it outlives gracestop.
-    fn start_client(&mut self, call: &Call) -> io::Result<Pid>;
-
-    /// Starts one that waits until it is released or gracestop is gone, and until the clients that are
-    /// started meanwhile have ended.
-    fn queue_client(&mut self, call: &Call);
-
-    fn release_client(&mut self) -> io::Result<Pid>;
-
-    /// The end of what the latest client has written.
-    fn output_of_client(&mut self) -> Written;
-
     /// Sends a GET beside all other work, and then gives `Wake::Fetched`.
     fn fetch(&mut self, fetch: Fetch);
 
     fn kill_group(&mut self, leader: Pid);
 
     fn has_children(&self) -> bool;
+}
+
+/// The calls of a manager's client that act on a service. Each outlives gracestop, and its end is a `Wake`.
+pub trait ClientCalls {
+    fn start(&mut self, call: &Call) -> io::Result<Pid>;
+
+    /// Starts a call that waits until it is let go or gracestop is gone, and until the calls that are
+    /// started meanwhile have ended.
+    fn queue(&mut self, call: &Call);
+    fn let_go(&mut self) -> io::Result<Pid>;
+
+    /// The end of what the latest call has written.
+    fn take_output(&mut self) -> Written;
 }
 
 pub trait Firewall {
@@ -101,9 +107,12 @@ pub trait Firewall {
     fn hang_up(&mut self, holder: Pid, sockets: &HashSet<Inode>);
 }
 
-/// The new release of a restart, beside the old one. An error says what is in the way.
-pub trait Overlapping {
-    /// It follows `Launcher::rehearse`, and makes `launch` trace COMMAND.
+/// The new release of a restart, and its files.
+pub trait Release {
+    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note>;
+    fn end_of_log(&mut self) -> Vec<u8>;
+
+    /// Makes `Launcher::launch` trace COMMAND. The error says why that cannot run beside the old release.
     fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String>;
 
     /// The first call is for the old side. `None` leaves the choice to the kernel again, wherever
@@ -120,7 +129,7 @@ pub trait Overlapping {
     fn restore_pidfiles(&mut self, side: Side) -> Result<(), Note>;
 }
 
-/// The new release of a restart.
+/// What a restart does before it has a new release.
 pub trait Launcher {
     /// Fails with the PID of another restart that has claimed the service.
     fn claim(&mut self, claim: &Claim, user_of: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid>;
@@ -130,11 +139,6 @@ pub trait Launcher {
 
     /// Starts what was rehearsed so that it outlives gracestop, which adopts its orphans meanwhile.
     fn launch(&mut self) -> Result<Pid, Note>;
-
-    /// These two are for the release that has been launched.
-    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note>;
-
-    fn end_of_log(&mut self) -> Vec<u8>;
 
     /// What this log holds by now does not count for `log_has`.
     fn mark_log(&mut self, path: &Path) -> io::Result<()>;

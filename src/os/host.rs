@@ -3,8 +3,9 @@
 use super::{
     ChildChange, Control, PidRef, Wake, back_end, child,
     claims::Claims,
-    control::{Children, EventLoop, Firewall, Launcher, Overlapping, Signals},
+    control::{Children, ClientCalls, EventLoop, Firewall, Launcher, Release, Signals},
     events::Events,
+    firewall::Rules,
     http, launch,
     plumbing::failed,
     raw::{self, Caught},
@@ -13,13 +14,11 @@ use super::{
     witness::Witness,
 };
 use crate::model::{
-    Call, Claim, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, NoLastAnswers, Note, OverlapPlan,
-    Pid, Process, Reach, Received, Script, ScriptRole, Side, Sighting, Signal, Socket, Started,
-    Surroundings, TargetId, Written,
+    Claim, Fact, Fetch, Launch, Mark, Note, Pid, Process, Reach, Received, Script, ScriptRole,
+    Signal, Started, Surroundings, TargetId,
 };
 use anyhow::Context;
 use std::{
-    collections::{BTreeMap, HashSet},
     ffi::{OsStr, OsString},
     io,
     path::Path,
@@ -42,15 +41,14 @@ pub struct Host {
     command: Option<Pid>,
     /// They may have come before the command could have had them.
     early_signals: Vec<Wake>,
-    gate: Option<(Gate, back_end::GateTable)>,
-    last_answers: Option<back_end::LastAnswers>,
-    /// What last answers had seen when they were ended for a suspension.
-    sightings: Vec<(Flow, Sighting)>,
-    release: Option<launch::NewRelease>,
+    rules: Rules,
+    /// The hook that has a passage and no tracer, while it runs.
+    unescorted_hook: Option<Pid>,
+    release: Option<launch::Prepared>,
     /// It comes after `release`, so that it is still held while an unused log is removed.
     claims: Option<Claims>,
     scripts: Scripts,
-    clients: launch::client::Calls,
+    calls: launch::client::Calls,
     log_search: Option<launch::log_search::LogSearch>,
     fetched: Option<Receiver<Wake>>,
 }
@@ -93,7 +91,7 @@ impl Host {
         let Some(witness) = &mut self.witness else {
             for caught in caught {
                 match caught.signal {
-                    Signal::TSTP if !self.is_supervising => self.suspend_without_rules(),
+                    Signal::TSTP if !self.is_supervising => self.rules.suspend_without_them(),
                     _ => wakes.push(for_us_alone(caught)),
                 }
             }
@@ -115,23 +113,11 @@ impl Host {
         wakes
     }
 
-    /// On Ctrl-Z, no client is kept out or waiting for as long as gracestop is suspended. The gate is
-    /// back as soon as it goes on, and last answers are with the next reading.
-    fn suspend_without_rules(&mut self) {
-        self.sightings = self.end_last_answers();
-        let gate = self.gate.take().map(|(gate, _table)| gate);
-        raw::suspend(Signal::TSTP);
-        if let Some(gate) = gate {
-            // If this fails, so does its next renewal, which says so.
-            let _ = self.set_gate(&gate);
-        }
-    }
-
     fn reap(&mut self) -> Vec<Wake> {
         let changes = child::reap();
         for &(pid, change) in &changes {
-            if self.scripts.unescorted.take_if(|it| *it == pid).is_some() {
-                self.renew_gate();
+            if self.unescorted_hook.take_if(|it| *it == pid).is_some() {
+                self.rules.open_for_hook(false);
             }
             if let (ChildChange::Ended(_), Some(witness)) = (change, &self.witness) {
                 if self.command.take_if(|command| *command == pid).is_some() {
@@ -143,17 +129,6 @@ impl Host {
             .into_iter()
             .map(|(pid, change)| Wake::Child(pid, change))
             .collect()
-    }
-
-    /// If this fails, so does its next renewal, which says so.
-    fn renew_gate(&mut self) {
-        if let Some((gate, _)) = &self.gate {
-            let _ = self.set_gate(&gate.clone());
-        }
-    }
-
-    fn release(&mut self) -> &mut launch::NewRelease {
-        self.release.as_mut().expect("its rehearsal comes first")
     }
 
     fn new(began: Instant, signals: &[Signal]) -> anyhow::Result<Host> {
@@ -168,13 +143,12 @@ impl Host {
             witness: None,
             command: None,
             early_signals: Vec::new(),
-            gate: None,
-            last_answers: None,
-            sightings: Vec::new(),
+            rules: Rules::default(),
+            unescorted_hook: None,
             release: None,
             claims: None,
             scripts: Scripts::default(),
-            clients: Default::default(),
+            calls: Default::default(),
             log_search: None,
             fetched: None,
         })
@@ -307,32 +281,20 @@ impl Children for Host {
         if let Some(pid) = self.scripts.start_escorted(script, steering) {
             return Ok(pid);
         }
-        let needs_gate_open = script.passage.is_some() && script.role == ScriptRole::Hook;
-        if let Some((gate, table)) = self.gate.take_if(|_| needs_gate_open) {
-            self.gate = table.update(&gate.lifted()).ok().map(|table| (gate, table));
+        if script.passage.is_none() || script.role == ScriptRole::Check {
+            return self.scripts.start_plain(script);
         }
-        self.scripts.start_plain(script)
+        self.rules.open_for_hook(true);
+        let started = self.scripts.start_plain(script);
+        self.unescorted_hook = started.as_ref().ok().copied();
+        if started.is_err() {
+            self.rules.open_for_hook(false);
+        }
+        started
     }
 
     fn output_of_script(&mut self) -> Vec<u8> {
         self.scripts.take_output()
-    }
-
-    fn start_client(&mut self, call: &Call) -> io::Result<Pid> {
-        self.has_started_a_child = true;
-        self.clients.start(call)
-    }
-
-    fn queue_client(&mut self, call: &Call) {
-        self.clients.queue(call);
-    }
-
-    fn release_client(&mut self) -> io::Result<Pid> {
-        self.clients.release()
-    }
-
-    fn output_of_client(&mut self) -> Written {
-        self.clients.take_output()
     }
 
     fn fetch(&mut self, fetch: Fetch) {
@@ -357,83 +319,6 @@ impl Children for Host {
     }
 }
 
-impl Firewall for Host {
-    fn rehearse_gate(&mut self, gate: &Gate) -> Result<(), String> {
-        back_end::GateTable::rehearse(gate)
-    }
-
-    fn set_gate(&mut self, gate: &Gate) -> Result<(), String> {
-        // That script may have to call the service, and could not pass.
-        let standing = match self.scripts.unescorted {
-            Some(_) => &gate.lifted(),
-            None => gate,
-        };
-        let table = match self.gate.take() {
-            Some((_, table)) => table.update(standing)?,
-            None => back_end::GateTable::new(standing)?,
-        };
-        self.gate = Some((gate.clone(), table));
-        Ok(())
-    }
-
-    fn give_last_answers(
-        &mut self,
-        flows: &BTreeMap<Flow, bool>,
-    ) -> Result<Vec<(Flow, Sighting)>, NoLastAnswers> {
-        let last_answers = match &mut self.last_answers {
-            Some(running) => running,
-            none => none.insert(back_end::LastAnswers::start()?),
-        };
-        match last_answers.give(flows) {
-            Ok(sightings) => self.sightings.extend(sightings),
-            Err(failure) => {
-                self.end_last_answers();
-                return Err(failure);
-            }
-        }
-        Ok(std::mem::take(&mut self.sightings))
-    }
-
-    fn end_last_answers(&mut self) -> Vec<(Flow, Sighting)> {
-        if let Some(last_answers) = self.last_answers.take() {
-            self.sightings.extend(last_answers.end());
-        }
-        std::mem::take(&mut self.sightings)
-    }
-
-    fn hang_up(&mut self, holder: Pid, sockets: &HashSet<Inode>) {
-        back_end::hang_up(holder, sockets);
-    }
-}
-
-impl Overlapping for Host {
-    fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {
-        self.release().rehearse_overlap(plan)
-    }
-
-    fn steer(&mut self, side: Option<Side>) -> Result<(), String> {
-        self.release()
-            .steering
-            .as_mut()
-            .map_or(Ok(()), |it| it.steer(side))
-    }
-
-    fn stop_tracing(&mut self) -> Vec<Socket> {
-        self.release()
-            .sharing
-            .take()
-            .map_or(Vec::new(), |it| it.stray_binds())
-    }
-
-    fn save_pidfiles(&mut self, pids: &[Pid]) {
-        self.release().save_pidfiles(pids);
-    }
-
-    fn restore_pidfiles(&mut self, side: Side) -> Result<(), Note> {
-        self.release().restore_pidfiles(side)
-    }
-}
-
 impl Launcher for Host {
     fn claim(&mut self, claim: &Claim, user_of: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
         self.claims = self.claims.take().or_else(Claims::new);
@@ -444,22 +329,14 @@ impl Launcher for Host {
     fn rehearse(&mut self, launch: &Launch) -> Result<Surroundings, Note> {
         let release = match self.release.take() {
             Some(release) => release,
-            None => launch::NewRelease::new(launch)?,
+            None => launch::Prepared::new(launch)?,
         };
         self.release.insert(release).rehearse()
     }
 
     fn launch(&mut self) -> Result<Pid, Note> {
         self.has_started_a_child = true;
-        self.release().start()
-    }
-
-    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {
-        self.release().write_pidfile(pid)
-    }
-
-    fn end_of_log(&mut self) -> Vec<u8> {
-        self.release().end_of_log()
+        self.release.as_mut().expect("it was rehearsed").start()
     }
 
     fn mark_log(&mut self, path: &Path) -> io::Result<()> {
@@ -475,4 +352,17 @@ impl Launcher for Host {
     }
 }
 
-impl Control for Host {}
+impl Control for Host {
+    fn firewall(&mut self) -> &mut dyn Firewall {
+        &mut self.rules
+    }
+
+    fn manager(&mut self) -> &mut dyn ClientCalls {
+        self.has_started_a_child = true;
+        &mut self.calls
+    }
+
+    fn release(&mut self) -> &mut dyn Release {
+        self.release.as_mut().expect("its rehearsal comes first")
+    }
+}

@@ -7,6 +7,7 @@ mod control;
 mod events;
 #[cfg(test)]
 pub mod fake;
+mod firewall;
 mod host;
 mod http;
 mod launch;

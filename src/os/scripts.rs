@@ -15,8 +15,6 @@ pub struct Scripts {
     callees: Vec<Callee>,
     /// They stay, since a hook may leave a command running in the background.
     escorts_of_hooks: Vec<Escort>,
-    /// A hook that has a passage and no tracer, while it runs.
-    pub unescorted: Option<Pid>,
 }
 
 impl Scripts {
@@ -39,10 +37,9 @@ impl Scripts {
         let pid = child::start_shell(shell)?;
         self.output = output;
         self.escort = None;
-        match script.role {
-            _ if script.passage.is_none() => {}
-            ScriptRole::Check => self.callees.push(Callee::Other),
-            ScriptRole::Hook => self.unescorted = Some(pid),
+        if script.role == ScriptRole::Check && script.passage.is_some() {
+            // What the check connects to cannot be seen.
+            self.callees.push(Callee::Other);
         }
         Ok(pid)
     }

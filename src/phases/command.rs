@@ -4,7 +4,7 @@ use super::{dump, targets};
 use crate::{
     job::{Notice, StopCause, Waiting},
     model::{Code, Note, Outcome, Run, Signal, redact},
-    observe::Observer,
+    observe::{Observer, track::look::has_leftovers},
     runtime::{CutShort, Runtime},
 };
 use std::time::Duration;
@@ -52,7 +52,9 @@ pub fn supervise(
     loop {
         // Each time a child ends, the descendants are looked for again.
         rt.inbox.has_reaped = false;
-        if !rt.control.has_children() || has_other_children && !rt.read(Observer::has_leftovers)? {
+        if !rt.control.has_children()
+            || has_other_children && !rt.read(|it| has_leftovers(&it.quickly()))?
+        {
             return Ok(None);
         }
         let cause = wait_or_stop(rt, ends, StopCause::Leftovers, |rt| {

@@ -4,7 +4,7 @@ use super::targets::{self, Early};
 use crate::{
     job::{SendReason, Waiting, stop::deliveries::Delivery},
     model::{Code, Escaped, Fact, Fault, Jvm, Note, Process, Signal, Stopping},
-    observe::Observer,
+    observe::diagnose::find_jvms,
     runtime::Runtime,
 };
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub fn threads(rt: &mut Runtime, plan: &Stopping) -> Result<(), Early> {
         return Ok(());
     }
     let mut dumping = Vec::new();
-    for (id, jvm) in rt.read(Observer::jvms)? {
+    for (id, jvm) in rt.read(|it| find_jvms(&it.quickly()))? {
         let target = &rt.targets()[id];
         if !target.is_in_reach() {
             continue;

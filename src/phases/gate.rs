@@ -3,6 +3,7 @@
 use crate::{
     job::Notice,
     model::Gate,
+    observe::net::gate,
     runtime::{CutShort, Runtime},
 };
 
@@ -11,7 +12,7 @@ pub fn rehearse(rt: &mut Runtime) -> Result<(), CutShort> {
     let Some(gate) = plan(rt)? else {
         return Ok(());
     };
-    if let Err(cause) = rt.control.rehearse_gate(&gate) {
+    if let Err(cause) = rt.control.firewall().rehearse_gate(&gate) {
         rt.job.gate.note_refusal(&cause, &mut rt.job.out);
     }
     rt.go_on()
@@ -22,7 +23,7 @@ pub fn close(rt: &mut Runtime) -> Result<(), CutShort> {
     let Some(gate) = plan(rt)? else {
         return Ok(());
     };
-    match rt.control.set_gate(&gate) {
+    match rt.control.firewall().set_gate(&gate) {
         Ok(()) => {
             let now = rt.now();
             rt.job.gate.note_closed(now);
@@ -39,7 +40,7 @@ fn plan(rt: &mut Runtime) -> Result<Option<Gate>, CutShort> {
         return Ok(None);
     }
     let earlier = rt.job.gate.plan.places.clone();
-    let plan = rt.read(move |observer| observer.plan_gate(&earlier))?;
+    let plan = rt.read(move |it| gate::plan(&it.patiently(), &earlier))?;
     rt.job.gate.note_plan(plan, &mut rt.job.out);
     rt.go_on()?;
     Ok(rt.job.gate.planned())

@@ -7,6 +7,7 @@ use super::{
 use crate::{
     job::{Notice, Stage, Waiting},
     model::{Restart, Stopping},
+    observe::net::listeners::still_open,
     runtime::{CutShort, Runtime},
 };
 use std::time::Duration;
@@ -40,7 +41,7 @@ pub fn restart(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
 pub fn read_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     let log = plan.log.clone();
     let age = rt.now() - rt.job.out.first_signal().unwrap_or_default();
-    rt.job.release.end_of_log = rt.read(move |observer| observer.end_of_output(log, age))?;
+    rt.job.release.end_of_log = rt.read(move |it| it.end_of_output(log, age))?;
     Ok(())
 }
 
@@ -59,7 +60,7 @@ fn ask(rt: &mut Runtime) {
     preflight::mark_log_again(rt);
     let now = rt.now();
     if let Some(start) = rt.job.manager.begin(&rt.job.tracker.targets, now) {
-        rt.control.queue_client(&start);
+        rt.control.manager().queue(&start);
     }
     rt.announce(Notice::AsksManager);
     rt.call_manager();
@@ -110,7 +111,8 @@ fn plan_signals_for_leftovers(
     let listeners = rt.job.tracker.listeners.clone();
     let mut is_listening = None;
     if !listeners.is_empty() {
-        is_listening = Some(rt.read(move |observer| observer.is_any_open(&listeners))?);
+        let open = rt.read(move |it| still_open(it.quickly().reader, &listeners))?;
+        is_listening = Some(open != Ok(Vec::new()));
     }
     targets::require_any(rt)?;
     let time = ends.saturating_sub(rt.now());

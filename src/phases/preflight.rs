@@ -3,7 +3,10 @@
 use super::{gate, targets};
 use crate::{
     model::{Check, Code, Note, Outcome, Pid, Problem, Restart, Surroundings},
-    observe::Observer,
+    observe::{
+        Observer, diagnose,
+        net::{overlap, rivals},
+    },
     programs::kinds::{MANAGER_CLIENTS, is_among},
     runtime::{CutShort, Runtime},
 };
@@ -32,18 +35,18 @@ pub fn claim_targets(rt: &mut Runtime, earlier: Result<(), Pid>) -> Result<(), C
 pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     let surroundings = rehearse_launch(rt, plan)?;
     let ports = plan.readiness.ports.clone();
-    rt.require(move |observer| observer.check_ports(&ports))?;
+    rt.require(move |it| rivals::check_ports(&it.patiently(), &ports))?;
     let urls = Vec::from_iter(plan.readiness.urls().cloned());
     if rt.targets().is_empty() && plan.readiness.ports.is_empty() && !urls.is_empty() {
-        rt.require(move |observer| observer.check_urls(&urls))?;
+        rt.require(move |it| rivals::check_urls(&it.patiently(), &urls))?;
     }
     match surroundings {
         Some(new) => warn_of_losses(rt, &new)?,
         None => rt.read(Observer::find_output)?,
     }
     if plan.overlaps && !rt.targets().is_empty() {
-        let overlap = rt.require(Observer::plan_overlap)?;
-        let rehearsal = rt.control.rehearse_overlap(&overlap);
+        let overlap = rt.require(|it| overlap::plan(&it.patiently()))?;
+        let rehearsal = rt.control.release().rehearse_overlap(&overlap);
         rt.job.overlap.plan = Some(overlap);
         rehearsal.map_err(|cause| rt.abort(Problem::no_overlap(cause)))?;
     }
@@ -82,7 +85,7 @@ fn mark_log(rt: &mut Runtime) -> io::Result<()> {
 
 /// Warns of what the old release has in its surroundings, and the `new` one would lack.
 fn warn_of_losses(rt: &mut Runtime, new: &Surroundings) -> Result<(), CutShort> {
-    let old = rt.read(Observer::surroundings)?;
+    let old = rt.read(|it| diagnose::surroundings(&it.quickly()))?;
     let Some((_, root)) = rt.targets().roots().next() else {
         return Ok(());
     };

@@ -66,7 +66,9 @@ pub fn warn_of_closed_ports(rt: &mut Runtime) {
 /// exit.
 pub fn save_pidfiles(rt: &mut Runtime) {
     if rt.job.is_overlapping() {
-        rt.control.save_pidfiles(&rt.job.ready.candidate.pids());
+        rt.control
+            .release()
+            .save_pidfiles(&rt.job.ready.candidate.pids());
     }
 }
 
@@ -80,12 +82,12 @@ pub fn put_pidfiles_right(rt: &mut Runtime) {
 
 pub fn read_log_if_failed(rt: &mut Runtime) {
     if rt.job.ready.has_failed() {
-        rt.job.release.end_of_log = rt.control.end_of_log();
+        rt.job.release.end_of_log = rt.control.release().end_of_log();
     }
 }
 
 fn restore_pidfiles(rt: &mut Runtime, side: Side) {
-    if let Err(note) = rt.control.restore_pidfiles(side) {
+    if let Err(note) = rt.control.release().restore_pidfiles(side) {
         rt.job.out.journal.add_problem(note.means(Outcome::Error));
     }
 }

@@ -13,7 +13,7 @@ pub fn settle(rt: &mut Runtime) -> Result<(), CutShort> {
         let Some(questions) = rt.job.ending.questions(&rt.job.tracker) else {
             break;
         };
-        let mut look = rt.read(move |observer| observer.final_look(&questions))?;
+        let mut look = rt.read(move |it| it.final_look(&questions))?;
 
         let job = &mut *rt.job;
         let release = job.ready.candidate.pids();

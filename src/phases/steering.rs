@@ -5,6 +5,7 @@ use super::{drain, ready, release};
 use crate::{
     job::{Notice, Stage},
     model::{Code, Note, Problem, Side, Socket},
+    observe::{net::listeners, ready::knocks::any_accepts},
     runtime::{CutShort, Guard, Runtime},
 };
 
@@ -16,7 +17,7 @@ pub fn begin<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r, 'a>, CutShort>
         // Nothing could be done about a failure any more.
         let _ = let_go(rt);
     });
-    if let Err(cause) = guard.control.steer(Some(Side::Old)) {
+    if let Err(cause) = guard.control.release().steer(Some(Side::Old)) {
         return Err(guard.abort(Problem::no_overlap(cause)));
     }
     Ok(guard)
@@ -32,7 +33,7 @@ pub fn end(rt: &mut Runtime) {
 fn let_go(rt: &mut Runtime) -> Result<(), String> {
     rt.stop_tracing();
     rt.end_last_answers();
-    rt.control.steer(None)
+    rt.control.release().steer(None)
 }
 
 /// A failure is only a warning, since the clients follow when the listener that they go to closes.
@@ -83,7 +84,7 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
     rt.job.overlap.has_gone_back = true;
     rt.job.ready.end.take_if(|end| end.is_ok());
     if rt.job.overlap.has_switched() {
-        let result = rt.control.steer(Some(Side::Old));
+        let result = rt.control.release().steer(Some(Side::Old));
         warn_if_failed(rt, result);
     }
     rt.stop_tracing();
@@ -100,7 +101,7 @@ pub fn listeners_of(rt: &mut Runtime, side: Side) -> Result<Option<Vec<Socket>>,
         Side::Old => rt.targets().old_pids(),
         Side::New => rt.job.ready.candidate.pids(),
     };
-    rt.read(move |observer| observer.listeners_of(&pids).ok())
+    rt.read(move |it| listeners::listeners_of(it.quickly().reader, &pids).ok())
 }
 
 /// Finds out whether the old release still has its `earlier` listeners after going back, and accepts.
@@ -110,7 +111,7 @@ pub fn check_old_release(rt: &mut Runtime, earlier: Option<Vec<Socket>>) -> Resu
     };
     if !rt.job.overlap.old_listeners().is_empty() {
         left.retain(Socket::is_tcp);
-        let is_accepting = rt.read(move |observer| observer.any_accepts(&left))?;
+        let is_accepting = rt.read(move |it| any_accepts(it.quickly().reader, &left))?;
         rt.job.overlap.is_old_accepting = Some(is_accepting);
     }
     Ok(())

@@ -3,7 +3,7 @@
 use crate::{
     job::{Waiting, concerns},
     model::duration::FOREVER,
-    observe::Observer,
+    observe::{Observer, diagnose::rewritten_jars},
     runtime::{CutShort, Runtime},
 };
 use std::time::Duration;
@@ -122,9 +122,12 @@ pub fn begin_check_of_jars(rt: &mut Runtime) {
         .targets()
         .live_where(|it| it.rewritten_jar.is_none() && it.process.is_jvm());
     if !jvms.is_empty() {
-        rt.begin_read(Observer::rewritten_jars, |rt, jars| {
-            concerns::note_rewritten_jars(jars, &mut rt.job.tracker.targets, &mut rt.job.out);
-        });
+        rt.begin_read(
+            |it| rewritten_jars(&it.quickly()),
+            |rt, jars| {
+                concerns::note_rewritten_jars(jars, &mut rt.job.tracker.targets, &mut rt.job.out);
+            },
+        );
     }
 }
 
@@ -134,7 +137,7 @@ pub fn begin_diagnosis(rt: &mut Runtime, budget: Duration) {
     let signals = live.filter_map(|(id, it)| Some((id, it.last_graceful_signal()?)));
     let signals = signals.collect();
     rt.begin_read(
-        move |observer| observer.diagnose(&signals, budget),
+        move |it| it.diagnose(&signals, budget),
         |rt, diagnoses| {
             for (id, diagnosis) in diagnoses {
                 let target = &mut rt.job.tracker.targets[id];

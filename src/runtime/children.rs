@@ -28,14 +28,14 @@ impl Runtime<'_> {
         };
         let now = self.reader.at_once(Moment::now);
         self.situation.manager_asked.get_or_insert(now);
-        let started = self.control.start_client(call);
+        let started = self.control.manager().start(call);
         self.note_client_start(started);
     }
 
     /// Lets the manager's queued start go ahead.
     pub fn release_queued_start(&mut self) {
         self.job.manager.begin_start();
-        let started = self.control.release_client();
+        let started = self.control.manager().let_go();
         self.note_client_start(started);
     }
 
@@ -96,7 +96,7 @@ impl Runtime<'_> {
         } else if self.stop_cmd.has(pid) {
             self.stop_cmd = ScriptSlot::Ended(Ok(exit));
         } else if self.client.take_if(|client| *client == pid).is_some() {
-            let written = self.control.output_of_client();
+            let written = self.control.manager().take_output();
             self.note_client_end(Ok(exit), written);
         } else if self.command.take_if(|command| *command == pid).is_some() {
             self.inbox.has_reaped = true;

@@ -10,7 +10,7 @@ impl Runtime<'_> {
         let Some(gate) = gate else {
             return;
         };
-        if let Err(cause) = self.control.set_gate(&gate) {
+        if let Err(cause) = self.control.firewall().set_gate(&gate) {
             self.job.gate.note_loss(&cause, &mut self.job.out);
         }
     }
@@ -26,7 +26,7 @@ impl Runtime<'_> {
         if !last_answers.begin_giving(flows) {
             return;
         }
-        match self.control.give_last_answers(flows) {
+        match self.control.firewall().give_last_answers(flows) {
             Ok(sightings) => self.note_sightings(sightings),
             Err(failure) => last_answers.note_failure(failure, &mut self.job.out),
         }
@@ -34,7 +34,7 @@ impl Runtime<'_> {
 
     pub fn end_last_answers(&mut self) {
         if self.job.drain.last_answers.is_giving() {
-            let sightings = self.control.end_last_answers();
+            let sightings = self.control.firewall().end_last_answers();
             self.note_sightings(sightings);
         }
         self.job.drain.last_answers.note_end();
@@ -45,7 +45,7 @@ impl Runtime<'_> {
         let sockets = self.job.drain.note_sightings(sightings, &mut self.job.out);
         if !sockets.is_empty() {
             for target in self.situation.targets.values() {
-                self.control.hang_up(target.pid, &sockets);
+                self.control.firewall().hang_up(target.pid, &sockets);
             }
         }
     }

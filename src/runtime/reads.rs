@@ -5,7 +5,7 @@ use super::{CutShort, Runtime};
 use crate::{
     job::Waiting,
     model::{Problem, Selection, TargetId},
-    observe::{Observer, Pinned},
+    observe::{Observer, Pinned, track::statuses::statuses},
     os::lock,
 };
 use std::sync::{Arc, Mutex};
@@ -96,11 +96,14 @@ impl Runtime<'_> {
         for (_, target, exit) in &mut self.situation.departed {
             *exit = self.reaped.remove(&target.pid);
         }
-        self.begin_read(Observer::statuses, |rt, statuses| {
-            for (id, exit) in statuses {
-                rt.job.tracker.targets[id].exit = exit;
-            }
-        });
+        self.begin_read(
+            |it| statuses(&it.quickly()),
+            |rt, statuses| {
+                for (id, exit) in statuses {
+                    rt.job.tracker.targets[id].exit = exit;
+                }
+            },
+        );
         self.situation.departed.clear();
     }
 

@@ -35,14 +35,14 @@ impl Runtime<'_> {
             return;
         }
         if let Some(head) = self.job.started() {
-            let failure = self.control.write_pidfile(head).err();
+            let failure = self.control.release().write_pidfile(head).err();
             self.job.release.pidfile_problem = failure.map(|note| note.means(Outcome::Error));
         }
     }
 
     pub fn stop_tracing(&mut self) {
         if std::mem::take(&mut self.job.overlap.is_tracing) {
-            self.job.overlap.stray_binds = self.control.stop_tracing();
+            self.job.overlap.stray_binds = self.control.release().stop_tracing();
         }
     }
 

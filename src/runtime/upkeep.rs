@@ -4,7 +4,10 @@ use super::Runtime;
 use crate::{
     job::{Waiting, ready::DueRead},
     model::LookKind,
-    observe::Observer,
+    observe::{
+        managers::is_in_stop_step,
+        net::{listeners::listeners_on, requests},
+    },
 };
 use std::time::Duration;
 
@@ -47,13 +50,13 @@ impl Runtime<'_> {
             .begin_if_due(&ready.candidate, &mut self.job.out)
         {
             Some(DueRead::Listing(ports)) => self.begin_read(
-                move |observer| observer.listeners_on(&ports),
+                move |it| listeners_on(it.quickly().reader, &ports),
                 |rt, listeners| rt.job.ready.note_listeners(listeners, &mut rt.job.out),
             ),
             Some(DueRead::Look) => {
                 let readiness = ready.candidate.readiness.clone();
                 self.begin_read(
-                    move |observer| observer.look_at_service(&readiness),
+                    move |it| it.look_at_service(&readiness),
                     |rt, look| {
                         rt.job.ready.note_look(look, &mut rt.job.out);
                         rt.follow_release();
@@ -61,7 +64,7 @@ impl Runtime<'_> {
                 );
             }
             Some(DueRead::Knock(listeners)) => self.begin_read(
-                move |observer| observer.knock(&listeners),
+                move |it| it.knock(&listeners),
                 |rt, results| rt.job.ready.note_knocks(results, &rt.job.out),
             ),
             None => {}
@@ -77,7 +80,7 @@ impl Runtime<'_> {
         let mut shared = job.gate.plan.shared.clone();
         shared.extend(job.overlap.old_listeners().iter().map(|it| it.port));
         self.begin_read(
-            move |observer| observer.load(&shared),
+            move |it| requests::load(&it.quickly(), &shared),
             |rt, load| {
                 let is_gated = rt.job.gate.stands() || rt.job.overlap.has_switched();
                 if let Some(flows) = rt.job.drain.note_load(load, is_gated, &mut rt.job.out) {
@@ -94,7 +97,7 @@ impl Runtime<'_> {
         }
         if let Some(budget) = self.job.traffic.poll_sample(next_signal, &mut self.job.out) {
             self.begin_read(
-                move |observer| observer.sample(budget),
+                move |it| it.sample(budget),
                 |rt, ()| rt.job.traffic.note_sample(&rt.job.out),
             );
         }
@@ -102,9 +105,12 @@ impl Runtime<'_> {
 
     fn watch_manager(&mut self) {
         if self.job.manager.poll_question(&mut self.job.out) {
-            self.begin_read(Observer::is_in_stop_step, |rt, is_running| {
-                rt.job.manager.note_stop_step(is_running, &rt.job.out);
-            });
+            self.begin_read(
+                |it| is_in_stop_step(&it.quickly()),
+                |rt, is_running| {
+                    rt.job.manager.note_stop_step(is_running, &rt.job.out);
+                },
+            );
         }
     }
 
@@ -120,7 +126,7 @@ impl Runtime<'_> {
         };
         self.begin_statuses();
         self.begin_read(
-            move |observer| observer.look(kind),
+            move |it| it.look(kind),
             |rt, (mut look, pins)| {
                 rt.admit(pins);
                 let gone = std::mem::take(&mut look.gone);

@@ -1,7 +1,7 @@
 //! `gracestop list`.
 
 use crate::{
-    observe::Observer,
+    observe::diagnose::explain,
     phases::select,
     runtime::{CutShort, Runtime},
 };
@@ -11,7 +11,7 @@ pub fn list(rt: &mut Runtime, explains: bool) -> Result<(), CutShort> {
     if !explains || rt.targets().is_empty() {
         return Ok(());
     }
-    for (id, (explanation, diagnosis)) in rt.read(Observer::explain)? {
+    for (id, (explanation, diagnosis)) in rt.read(|it| explain(&it.patiently()))? {
         let target = &mut rt.job.tracker.targets[id];
         target.explanation = Some(explanation);
         target.diagnosis = diagnosis;

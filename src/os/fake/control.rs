@@ -9,7 +9,7 @@ use crate::{
     },
     os::{
         ChildChange, Control, PidRef, Wake,
-        control::{Children, EventLoop, Firewall, Launcher, Overlapping, Signals},
+        control::{Children, ClientCalls, EventLoop, Firewall, Launcher, Release, Signals},
     },
 };
 use std::{
@@ -112,7 +112,7 @@ impl EventLoop for Fake {
     /// gracestop is about to exit, which releases a queued client.
     fn stop_catching(&mut self) -> Vec<Wake> {
         if self.machine().manager.iter().any(|it| it.queued.is_some()) {
-            let _ = self.release_client();
+            let _ = self.let_go();
         }
         Vec::new()
     }
@@ -180,28 +180,6 @@ impl Children for Fake {
         Vec::new()
     }
 
-    fn start_client(&mut self, call: &Call) -> io::Result<Pid> {
-        Ok(self.machine().start_client(call))
-    }
-
-    fn queue_client(&mut self, call: &Call) {
-        self.machine().manager().queued = Some(call.clone());
-    }
-
-    fn release_client(&mut self) -> io::Result<Pid> {
-        let call = self.machine().manager().queued.take();
-        self.start_client(&call.unwrap())
-    }
-
-    fn output_of_client(&mut self) -> Written {
-        let mut machine = self.machine();
-        let written = machine
-            .manager
-            .as_mut()
-            .map(|it| std::mem::take(&mut it.written));
-        written.unwrap_or_default()
-    }
-
     fn fetch(&mut self, fetch: Fetch) {
         self.machine().fetch(&fetch);
     }
@@ -216,6 +194,30 @@ impl Children for Fake {
     fn has_children(&self) -> bool {
         let machine = self.machine();
         !machine.children(machine.own).is_empty()
+    }
+}
+
+impl ClientCalls for Fake {
+    fn start(&mut self, call: &Call) -> io::Result<Pid> {
+        Ok(self.machine().start_client(call))
+    }
+
+    fn queue(&mut self, call: &Call) {
+        self.machine().manager().queued = Some(call.clone());
+    }
+
+    fn let_go(&mut self) -> io::Result<Pid> {
+        let call = self.machine().manager().queued.take();
+        self.start(&call.unwrap())
+    }
+
+    fn take_output(&mut self) -> Written {
+        let mut machine = self.machine();
+        let written = machine
+            .manager
+            .as_mut()
+            .map(|it| std::mem::take(&mut it.written));
+        written.unwrap_or_default()
     }
 }
 
@@ -259,7 +261,16 @@ impl Firewall for Fake {
     }
 }
 
-impl Overlapping for Fake {
+impl Release for Fake {
+    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {
+        self.machine().pidfile = Some(pid);
+        Ok(())
+    }
+
+    fn end_of_log(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
     fn rehearse_overlap(&mut self, _: &OverlapPlan) -> Result<(), String> {
         Ok(())
     }
@@ -310,15 +321,6 @@ impl Launcher for Fake {
         Ok(machine.start_release(own))
     }
 
-    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {
-        self.machine().pidfile = Some(pid);
-        Ok(())
-    }
-
-    fn end_of_log(&mut self) -> Vec<u8> {
-        Vec::new()
-    }
-
     fn mark_log(&mut self, _: &Path) -> io::Result<()> {
         unreachable!("the invented machine has no log")
     }
@@ -328,4 +330,16 @@ impl Launcher for Fake {
     }
 }
 
-impl Control for Fake {}
+impl Control for Fake {
+    fn firewall(&mut self) -> &mut dyn Firewall {
+        self
+    }
+
+    fn manager(&mut self) -> &mut dyn ClientCalls {
+        self
+    }
+
+    fn release(&mut self) -> &mut dyn Release {
+        self
+    }
+}

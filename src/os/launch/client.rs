@@ -3,7 +3,9 @@
 use super::account::Account;
 use crate::{
     model::{Call, Exit, Fact, Fault, Inheritance, Pid, Written},
-    os::{TAIL_SIZE, child, failed, is_ready, null_input, pipe, raw, read_at},
+    os::{
+        TAIL_SIZE, child, control::ClientCalls, failed, is_ready, null_input, pipe, raw, read_at,
+    },
 };
 use rustix::event::PollFlags;
 use std::{
@@ -69,8 +71,8 @@ impl RunningCall {
     }
 }
 
-impl Calls {
-    pub fn start(&mut self, call: &Call) -> io::Result<Pid> {
+impl ClientCalls for Calls {
+    fn start(&mut self, call: &Call) -> io::Result<Pid> {
         let stdin = match &self.queued {
             Some(Ok((_, cue))) => cue.try_clone()?.into(),
             // A stop must not be asked for unless its start is sure to follow.
@@ -80,7 +82,7 @@ impl Calls {
         Ok(self.latest.insert(RunningCall::start(call, stdin)?).pid)
     }
 
-    pub fn queue(&mut self, call: &Call) {
+    fn queue(&mut self, call: &Call) {
         let mut call = call.clone();
         let waiting = ["/bin/sh", "-c", "read -r _; exec \"$@\" </dev/null", "sh"];
         call.words.splice(..0, waiting.map(Into::into));
@@ -92,12 +94,12 @@ impl Calls {
         self.queued = Some(start());
     }
 
-    pub fn release(&mut self) -> io::Result<Pid> {
+    fn let_go(&mut self) -> io::Result<Pid> {
         let (running, _cue) = self.queued.take().expect("it has been queued")?;
         Ok(self.latest.insert(running).pid)
     }
 
-    pub fn take_output(&mut self) -> Written {
+    fn take_output(&mut self) -> Written {
         self.latest.take().map_or(Written::default(), |it| Written {
             stdout: it.stdout.end(),
             stderr: it.stderr.end(),

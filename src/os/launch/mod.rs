@@ -8,8 +8,10 @@ pub mod log_search;
 mod pidfile;
 mod saved;
 
-use super::{back_end, null_input, program, raw, users};
-use crate::model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Surroundings, redact};
+use super::{back_end, control::Release, null_input, program, raw, users};
+use crate::model::{
+    Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Socket, Surroundings, redact,
+};
 use account::Account;
 use log::LogFile;
 use saved::Saved;
@@ -27,7 +29,7 @@ use std::{
 };
 
 /// The new release. All that its start needs is found and opened before the old one is signalled.
-pub struct NewRelease {
+pub struct Prepared {
     launch: Launch,
     account: Account,
     variables: BTreeMap<OsString, OsString>,
@@ -39,14 +41,14 @@ pub struct NewRelease {
     saved: [Vec<Saved>; 2],
     /// Only `--overlap` has a steering and a sharing.
     pub steering: Option<back_end::Steering>,
-    pub sharing: Option<back_end::Sharing>,
+    sharing: Option<back_end::Sharing>,
 }
 
-impl NewRelease {
-    pub fn new(launch: &Launch) -> Result<NewRelease, Note> {
+impl Prepared {
+    pub fn new(launch: &Launch) -> Result<Prepared, Note> {
         let account = Account::find(launch.user.as_deref())?;
         let program = launch.program.as_encoded_bytes();
-        Ok(NewRelease {
+        Ok(Prepared {
             launch: launch.clone(),
             variables: account.variables(&launch.kept_variables),
             account,
@@ -82,17 +84,6 @@ impl NewRelease {
         })
     }
 
-    /// The error says why it cannot run beside the old release.
-    pub fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {
-        let is_traced_by_a_user = !plan.listeners.is_empty() && users::own() != 0;
-        if is_traced_by_a_user && self.is_privileged() {
-            return Err("COMMAND is setuid or has capabilities, and would lose them under a tracer that is not root".into());
-        }
-        self.steering = Some(back_end::Steering::new(plan, self.account.uid())?);
-        self.saved[Side::Old as usize] = self.read_pidfiles();
-        Ok(())
-    }
-
     fn is_privileged(&self) -> bool {
         self.launch.commands().iter().any(|words| {
             let name = OsStr::from_bytes(words[0]).to_owned();
@@ -101,30 +92,10 @@ impl NewRelease {
         })
     }
 
-    /// Keeps the pid files that name one of these processes of the new release.
-    pub fn save_pidfiles(&mut self, pids: &[Pid]) {
-        let mut files = self.read_pidfiles();
-        files.retain(|file| file.names_one_of(pids));
-        self.saved[Side::New as usize].extend(files);
-    }
-
     fn read_pidfiles(&self) -> Vec<Saved> {
         let paths = self.launch.saved_files.clone();
         let read = || Ok(paths.into_iter().flat_map(Saved::read).collect());
         self.account.act(read).unwrap_or_default()
-    }
-
-    /// Makes them name that release again.
-    pub fn restore_pidfiles(&self, side: Side) -> Result<(), Note> {
-        let restore = |saved: &Saved| {
-            let owned = saved.clone();
-            let result = self.account.act(move || match side {
-                Side::Old => owned.restore(),
-                Side::New => owned.restore_if_removed(),
-            });
-            result.map_err(|error| cannot_write("pidfile", &saved.path, error))
-        };
-        self.saved[side as usize].iter().rev().try_for_each(restore)
     }
 
     fn rehearse_command(&self, words: &[&[u8]]) -> io::Result<()> {
@@ -166,17 +137,6 @@ impl NewRelease {
         raw::spawn_detached(&mut command, self.account.ids())
     }
 
-    pub fn write_pidfile(&self, pid: Pid) -> Result<(), Note> {
-        self.with_pidfile(move |path| pidfile::write(path, format!("{pid}\n").as_bytes()))
-    }
-
-    /// What cannot be read here only costs a hint.
-    pub fn end_of_log(&self) -> Vec<u8> {
-        let start = self.log_start.unwrap_or(u64::MAX);
-        self.with_log(move |log| log.tail(start))
-            .unwrap_or_default()
-    }
-
     fn with_log<T: Send + 'static>(
         &self,
         work: impl FnOnce(&LogFile) -> io::Result<T> + Send + 'static,
@@ -198,7 +158,57 @@ impl NewRelease {
     }
 }
 
-impl Drop for NewRelease {
+impl Release for Prepared {
+    fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note> {
+        self.with_pidfile(move |path| pidfile::write(path, format!("{pid}\n").as_bytes()))
+    }
+
+    /// What cannot be read here only costs a hint.
+    fn end_of_log(&mut self) -> Vec<u8> {
+        let start = self.log_start.unwrap_or(u64::MAX);
+        self.with_log(move |log| log.tail(start))
+            .unwrap_or_default()
+    }
+
+    fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {
+        let is_traced_by_a_user = !plan.listeners.is_empty() && users::own() != 0;
+        if is_traced_by_a_user && self.is_privileged() {
+            return Err("COMMAND is setuid or has capabilities, and would lose them under a tracer that is not root".into());
+        }
+        self.steering = Some(back_end::Steering::new(plan, self.account.uid())?);
+        self.saved[Side::Old as usize] = self.read_pidfiles();
+        Ok(())
+    }
+
+    fn save_pidfiles(&mut self, pids: &[Pid]) {
+        let mut files = self.read_pidfiles();
+        files.retain(|file| file.names_one_of(pids));
+        self.saved[Side::New as usize].extend(files);
+    }
+
+    fn restore_pidfiles(&mut self, side: Side) -> Result<(), Note> {
+        let restore = |saved: &Saved| {
+            let owned = saved.clone();
+            let result = self.account.act(move || match side {
+                Side::Old => owned.restore(),
+                Side::New => owned.restore_if_removed(),
+            });
+            result.map_err(|error| cannot_write("pidfile", &saved.path, error))
+        };
+        self.saved[side as usize].iter().rev().try_for_each(restore)
+    }
+
+    fn steer(&mut self, side: Option<Side>) -> Result<(), String> {
+        self.steering.as_mut().map_or(Ok(()), |it| it.steer(side))
+    }
+
+    fn stop_tracing(&mut self) -> Vec<Socket> {
+        let sharing = self.sharing.take();
+        sharing.map_or(Vec::new(), |it| it.stray_binds())
+    }
+}
+
+impl Drop for Prepared {
     fn drop(&mut self) {
         if self.log_start.is_none() {
             let _ = self.with_log(LogFile::remove_if_unused);

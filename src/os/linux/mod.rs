@@ -29,7 +29,7 @@ mod unix;
 pub use duplicates::hang_up;
 pub use escort::Escort;
 pub use gate::GateTable;
-pub use last_answers::{LastAnswers, run_if_editor};
+pub use last_answers::{EditorLink, run_if_editor};
 pub use marking::mark;
 pub use sharing::Sharing;
 pub use steering::Steering;

@@ -49,7 +49,7 @@ pub fn inherited_limits() -> Vec<crate::model::Limit> {
     Vec::new()
 }
 
-pub use unsupported::{Escort, GateTable, LastAnswers, Sharing, Steering, hang_up, run_if_editor};
+pub use unsupported::{EditorLink, Escort, GateTable, Sharing, Steering, hang_up, run_if_editor};
 
 fn ask(
     call: fn(Option<unistd::Pid>) -> nix::Result<unistd::Pid>,

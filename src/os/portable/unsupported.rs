@@ -12,7 +12,7 @@ use std::{
 const NEEDS_LINUX: &str = "it needs Linux 5.15";
 
 pub enum GateTable {}
-pub enum LastAnswers {}
+pub enum EditorLink {}
 pub enum Steering {}
 pub enum Sharing {}
 pub enum Escort {}
@@ -31,8 +31,8 @@ impl GateTable {
     }
 }
 
-impl LastAnswers {
-    pub fn start() -> Result<LastAnswers, NoLastAnswers> {
+impl EditorLink {
+    pub fn start() -> Result<EditorLink, NoLastAnswers> {
         Err(NoLastAnswers::NoFirewall(NEEDS_LINUX.into()))
     }
 

@@ -4,6 +4,7 @@
 use crate::{
     job::{Notice, Waiting, ready::Failure},
     model::{Code, Endpoint, Note, Outcome, Side, name_some},
+    observe::net::leftovers::in_time_wait,
     runtime::{CutShort, Runtime},
 };
 
@@ -82,7 +83,7 @@ fn switch(rt: &mut Runtime) {
     }
     let is_first = !rt.job.overlap.has_switched();
     rt.job.overlap.listeners_at_switch = listeners;
-    if let Err(cause) = rt.control.steer(Some(Side::New)) {
+    if let Err(cause) = rt.control.release().steer(Some(Side::New)) {
         rt.abort(Note::new(Code::NoOverlap, cause).means(Outcome::Error));
     }
     if is_first {
@@ -101,7 +102,7 @@ fn hint_at_time_wait(rt: &mut Runtime) -> Result<(), CutShort> {
         return Ok(());
     }
     let unbound = Vec::from_iter(unbound.into_iter().map(Endpoint::from));
-    let taken = rt.read(move |observer| observer.in_time_wait(&unbound))?;
+    let taken = rt.read(move |it| in_time_wait(it.quickly().reader, &unbound))?;
     if taken.is_empty() {
         return Ok(());
     }

@@ -48,7 +48,7 @@ pub fn run_if_editor() -> Option<io::Result<()>> {
     env::args_os().skip(1).eq([AS_EDITOR]).then(editor::run)
 }
 
-pub struct LastAnswers {
+pub struct EditorLink {
     diversion: Diversion,
     editor: Child,
     mailbox: Mailbox,
@@ -56,8 +56,8 @@ pub struct LastAnswers {
     diverted: BTreeMap<Flow, bool>,
 }
 
-impl LastAnswers {
-    pub fn start() -> Result<LastAnswers, NoLastAnswers> {
+impl EditorLink {
+    pub fn start() -> Result<EditorLink, NoLastAnswers> {
         let no_queue = |_| {
             let cause = "this kernel has no nfnetlink_queue with either nft_queue or xt_NFQUEUE";
             NoLastAnswers::Failed(cause.into())
@@ -68,7 +68,7 @@ impl LastAnswers {
         let no_editor = |error| format!("gracestop cannot start its second process: {error}");
         let (editor, mailbox) =
             start_editor(queue).map_err(|it| NoLastAnswers::Failed(no_editor(it)))?;
-        Ok(LastAnswers {
+        Ok(EditorLink {
             diversion,
             editor,
             mailbox,
