@@ -133,7 +133,7 @@ impl Screen {
 
     fn fail(&self, job: &mut Job, code: Code, message: String) {
         let problem = Note::new(code, message).means(Outcome::Error);
-        job.out.set_now(self.began.elapsed());
+        job.out.now = self.began.elapsed();
         job.out.journal.add_problem(problem);
     }
 
@@ -148,7 +148,7 @@ impl Screen {
         let result = self.render(job, |report| {
             report.result(&verdict, terminal::width(io::stdout()))
         });
-        if job.journal().interruption().is_some() {
+        if job.journal().interruption.is_some() {
             // Whoever interrupts does not want to wait for a stalled reader.
             console::write_stdout_unless_stalled(result);
         } else if let Err(error) = console::write_stdout(result.as_bytes()) {

@@ -45,8 +45,10 @@ pub struct Ending {
     watch_ends: Duration,
     /// When a restart stops waiting for the old release's place to be clear.
     clearing_ends: Option<Duration>,
-    respawns: Vec<Newcomer>,
-    lookalikes: Vec<Newcomer>,
+    /// The newcomers that may be the service again.
+    pub respawns: Vec<Newcomer>,
+    /// The newcomers that only look alike, such as a backup job. Only a restart tells the two apart.
+    pub lookalikes: Vec<Newcomer>,
 }
 
 impl Ending {
@@ -58,17 +60,6 @@ impl Ending {
             service_ports: plan.restart().map(|it| it.readiness.ports.clone()),
             ..Ending::default()
         }
-    }
-
-    /// The newcomers that may be the service again.
-    pub fn respawns(&self) -> &[Newcomer] {
-        &self.respawns
-    }
-
-    /// The newcomers that only look alike, such as a backup job that names the service. Only a restart
-    /// tells them apart.
-    pub fn lookalikes(&self) -> &[Newcomer] {
-        &self.lookalikes
     }
 
     pub fn newcomers(&self) -> Vec<&Process> {
@@ -132,14 +123,14 @@ impl Ending {
 
         self.scripts
             .retain(|script| !look.gone.contains(&script.pid));
-        if out.now() >= self.scripts_end {
+        if out.now >= self.scripts_end {
             self.scripts
                 .drain(..)
                 .for_each(|script| out.warn(may_be_a_loop(&script)));
         }
 
         let may_close = look.held_ports.iter().any(|port| port.may_close);
-        self.must_check_ports = may_close && self.time_to_clear(out.now()).is_some();
+        self.must_check_ports = may_close && self.time_to_clear(out.now).is_some();
         if !self.must_check_ports {
             for port in look.held_ports {
                 out.warn(port.warning);
@@ -253,7 +244,7 @@ mod tests {
     fn a_restart_minds_only_the_same_program_and_gives_it_time_to_go() {
         let restart = || Plan::Restart(Box::<Restart>::default());
         let (ending, _) = after_finding(restart(), "rsync");
-        assert_eq!((ending.respawns().len(), ending.lookalikes().len()), (0, 1));
+        assert_eq!((ending.respawns.len(), ending.lookalikes.len()), (0, 1));
 
         let (mut ending, tracker) = after_finding(restart(), "shop");
         assert_eq!(ending.next_look(&tracker, millis(0)), Some(millis(100)));

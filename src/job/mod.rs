@@ -107,7 +107,7 @@ impl Job {
 
     /// Whether the new release runs beside an old one that has had no signal.
     pub fn is_overlapping(&self) -> bool {
-        let is_old_whole = self.stage < Stage::Signalled && !self.tracker.is_closed();
+        let is_old_whole = self.stage < Stage::Signalled && !self.tracker.is_closed;
         self.overlap.has_begun && !self.overlap.has_gone_back && is_old_whole
     }
 
@@ -131,12 +131,12 @@ impl Job {
     }
 
     pub fn elapsed(&self) -> Duration {
-        self.out.now()
+        self.out.now
     }
 
     /// How long the stop has taken. In `run`, the time before the first signal is the command's.
     pub fn time_taken(&self) -> Duration {
-        match self.out.first_signal() {
+        match self.out.first_signal {
             Some(began) if self.plan.is_run() => self.elapsed() - began,
             _ => self.elapsed(),
         }
@@ -156,7 +156,7 @@ impl Job {
     }
 
     pub fn spared(&self) -> &[Spared] {
-        match self.ready.candidate.look() {
+        match self.ready.candidate.look.as_ref() {
             Some(look) if !self.plan.is_restart() => &look.spared,
             _ => &self.tracker.spared,
         }

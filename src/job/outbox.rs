@@ -2,7 +2,7 @@
 //! something, and ask to be woken.
 
 use super::{journal::Journal, log::SignalLog, notice::Notice};
-use crate::model::{Note, Signal, TargetId, duration::FOREVER};
+use crate::model::{Note, duration::FOREVER};
 use std::time::Duration;
 
 /// A read that is repeated takes at most a tenth of the time, as far as `LONGEST_PAUSE` allows.
@@ -13,24 +13,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Outbox {
     pub journal: Journal,
-    now: Duration,
+    /// The latest reading of the clock.
+    pub now: Duration,
     wake_at: Duration,
     /// The notices that have not been shown yet.
     notices: Vec<Notice>,
-    first_signal: Option<Duration>,
-    last_signal: Duration,
-    log: SignalLog,
+    pub first_signal: Option<Duration>,
+    pub last_signal: Duration,
+    /// A signal in the log is announced a little later, in one line with others.
+    pub log: SignalLog,
 }
 
 impl Outbox {
-    pub fn now(&self) -> Duration {
-        self.now
-    }
-
-    pub fn set_now(&mut self, now: Duration) {
-        self.now = now;
-    }
-
     /// Whether this time has come. If not, the loop wakes when it does.
     pub fn poll_deadline(&mut self, time: Duration) -> bool {
         if self.now < time {
@@ -60,14 +54,6 @@ impl Outbox {
         self.last_signal = self.now;
     }
 
-    pub fn first_signal(&self) -> Option<Duration> {
-        self.first_signal
-    }
-
-    pub fn last_signal(&self) -> Duration {
-        self.last_signal
-    }
-
     pub fn notify(&mut self, notice: Notice) {
         self.notices.push(notice);
     }
@@ -79,13 +65,8 @@ impl Outbox {
     }
 
     pub fn warn(&mut self, note: Note) {
-        let index = self.journal.add_warning(note);
-        self.announce(Notice::Warning(index));
-    }
-
-    /// The signal is announced a little later, in one line with others.
-    pub fn log_signal(&mut self, signal: Signal, to: &[TargetId]) {
-        self.log.add(self.now, signal, to);
+        self.announce(Notice::Warning(self.journal.warnings.len()));
+        self.journal.warnings.push(note);
     }
 
     pub fn flush_log(&mut self) {

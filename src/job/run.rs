@@ -40,7 +40,7 @@ impl RunCommand {
             None if out.poll_deadline(ends) => cause,
             None => return None,
         };
-        self.stop = Some((cause, out.now()));
+        self.stop = Some((cause, out.now));
         Some(cause)
     }
 

@@ -11,7 +11,7 @@ pub fn millis(count: u64) -> Duration {
 /// An empty outbox at this time.
 pub fn at(time: u64) -> Outbox {
     let mut out = Outbox::default();
-    out.set_now(millis(time));
+    out.now = millis(time);
     out
 }
 
@@ -22,7 +22,7 @@ pub fn signals(deliveries: impl IntoIterator<Item = Delivery>) -> Vec<(Signal, V
 }
 
 pub fn warnings(out: &Outbox) -> Vec<Code> {
-    out.journal.warnings().iter().map(|it| it.code).collect()
+    out.journal.warnings.iter().map(|it| it.code).collect()
 }
 
 pub fn problems(out: &Outbox) -> Vec<(Outcome, Code)> {

@@ -57,7 +57,7 @@ impl Job {
             Some(requests) if requests.cut > 0 => self.traffic.server(self.targets()),
             _ => None,
         };
-        let has_drained = self.drain.is_finished() && self.traffic.has_a_server();
+        let has_drained = self.drain.is_finished && self.traffic.has_a_server();
         let mut concerns = concerns::all(self.targets(), cutter, has_drained);
         if self.overlap.has_gone_back {
             // How a release that has failed takes its signal is of no interest.
@@ -76,10 +76,7 @@ impl Job {
             stop.requires_grace && concerns.any(|it| !stop.ok.contains(&it))
         });
         let conditions = [
-            (
-                Outcome::Interrupted,
-                self.journal().interruption().is_some(),
-            ),
+            (Outcome::Interrupted, self.journal().interruption.is_some()),
             (Outcome::Respawned, self.ending.is_respawned()),
             (Outcome::Ready, self.ready.is_ready()),
             (Outcome::NotReady, self.ready.has_failed()),
@@ -118,7 +115,7 @@ impl Job {
             None
         } else if target.denied {
             Some(Outcome::Denied)
-        } else if self.only_looks() || self.journal().is_cut_short() {
+        } else if self.only_looks() || self.journal().is_cut_short {
             None
         } else {
             Some(Outcome::Survived)
@@ -151,7 +148,7 @@ impl Job {
         let worst = outcomes
             .iter()
             .rfind(|&&it| !accepted.contains(&Accepted::Outcome(it)));
-        match self.journal().interruption() {
+        match self.journal().interruption {
             Some(signal) => Exit::Signal(signal),
             None => Exit::Code(worst.map_or(0, |outcome| outcome.code())),
         }

@@ -2,11 +2,15 @@
 //! process that will get the signal.
 
 use crate::{
-    model::{Activity, Fact, Fault, Inode, Pid, Process, Stat, Stdin, if_known, unless_gone},
+    model::{
+        Activity, CommandLine, Fact, Fault, Inode, Pid, Process, Stat, Stdin, if_known, unless_gone,
+    },
     os::{About, PidRef, Reader, System, inode},
 };
 use std::{
-    collections::BTreeSet, collections::HashMap, collections::HashSet, ops::Deref, sync::Arc,
+    collections::{BTreeSet, HashMap, HashSet},
+    ops::Deref,
+    sync::Arc,
     time::Duration,
 };
 
@@ -150,8 +154,8 @@ fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -
     let keeps_commands = reader.keeps_commands;
     let processes = reader.each(ARGUMENTS, &pins, move |system, pinned| {
         let mut process = with_command(system, pinned)?;
-        if let (Ok(command), false) = (&mut process.command, keeps_commands) {
-            command.shorten();
+        if !keeps_commands {
+            process.command.iter_mut().for_each(CommandLine::shorten);
         }
         Ok(Arc::new(process))
     });

@@ -40,7 +40,7 @@ pub fn drain_again(rt: &mut Runtime) -> Result<(), CutShort> {
 
 fn without_a_hold(rt: &mut Runtime) -> Result<(), Early> {
     targets::catch_up(rt)?;
-    if rt.job.gate.is_wanted() || rt.job.drain.limit().is_some() {
+    if rt.job.gate.is_wanted() || rt.job.drain.limit.is_some() {
         close_and_wait(rt)?;
     }
     Ok(())
@@ -81,7 +81,7 @@ fn close_and_wait(rt: &mut Runtime) -> Result<Drained, Early> {
 fn await_quiet(rt: &mut Runtime, ends: Duration) -> Result<Drained, Early> {
     targets::wait_for(rt, Waiting::Drain(ends), |rt| {
         let job = &mut *rt.job;
-        if job.drain.should_open_gate(job.out.now()) {
+        if job.drain.should_open_gate(job.out.now) {
             return Some(Drained::NotBehindTheGate);
         }
         job.drain.poll(ends, &mut job.out).then_some(Drained::Yes)
@@ -95,7 +95,7 @@ fn await_late_requests(rt: &mut Runtime) -> Result<Drained, Early> {
         targets::begin_survey(rt);
         targets::catch_up(rt)?;
         rt.give_last_answers(&rt.job.drain.last_answers.same_flows());
-        let Some(ends) = rt.job.drain.resume_if_asked(rt.job.out.now()) else {
+        let Some(ends) = rt.job.drain.resume_if_asked(rt.job.out.now) else {
             return Ok(Drained::Yes);
         };
         if await_quiet(rt, ends)? == Drained::NotBehindTheGate {

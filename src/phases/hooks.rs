@@ -15,7 +15,7 @@ const TIME_TO_FINISH: Duration = Duration::from_secs(5);
 
 /// Returns whether a hook has run. The reads that make up for what it may have changed have then begun.
 pub fn pre_stop(rt: &mut Runtime, plan: &Stopping) -> Result<bool, CutShort> {
-    if rt.job.tracker.is_closed() {
+    if rt.job.tracker.is_closed {
         return Ok(false);
     }
     rt.job.reach(Stage::Begun);

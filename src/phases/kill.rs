@@ -62,9 +62,9 @@ fn poll_fence(rt: &mut Runtime) -> bool {
     }
     let job = &mut *rt.job;
     let unmarked = job.fence.to_be_marked(&job.tracker.targets);
-    let stop = job.fence.suspend(&job.tracker.targets, job.out.now());
+    let stop = job.fence.suspend(&job.tracker.targets, job.out.now);
     if unmarked.is_empty() && stop.is_empty() {
-        return job.fence.poll_closed(&mut job.tracker, job.out.now());
+        return job.fence.poll_closed(&mut job.tracker, job.out.now);
     }
     rt.mark(unmarked);
     rt.send(stop);

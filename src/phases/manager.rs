@@ -40,7 +40,7 @@ pub fn restart(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
 /// Reads the end of what a new release has written, to show why it is not ready.
 pub fn read_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     let log = plan.log.clone();
-    let age = rt.now() - rt.job.out.first_signal().unwrap_or_default();
+    let age = rt.now() - rt.job.out.first_signal.unwrap_or_default();
     rt.job.release.end_of_log = rt.read(move |it| it.end_of_output(log, age))?;
     Ok(())
 }

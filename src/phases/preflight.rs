@@ -107,13 +107,13 @@ fn warn_of_losses(rt: &mut Runtime, new: &Surroundings) -> Result<(), CutShort> 
 /// A restart that could not stop everything would not start COMMAND, so it stops nothing.
 pub fn require_full_reach(rt: &mut Runtime) -> Result<(), CutShort> {
     // With no target left, the final look may still clear the matter up.
-    if !rt.job.tracker.is_closed() && rt.job.is_hindered() {
-        rt.job.out.journal.cut_short();
+    if !rt.job.tracker.is_closed && rt.job.is_hindered() {
+        rt.job.out.journal.is_cut_short = true;
     }
     rt.go_on()
 }
 
 /// Whether the old release is known to be gone as a whole, so that COMMAND may start.
 pub fn is_way_clear(rt: &Runtime) -> bool {
-    !rt.targets().any_live() && rt.job.ending.respawns().is_empty() && !rt.job.is_hindered()
+    !rt.targets().any_live() && rt.job.ending.respawns.is_empty() && !rt.job.is_hindered()
 }

@@ -14,7 +14,7 @@ pub fn targets(rt: &mut Runtime) -> Result<(), CutShort> {
     });
     rt.await_reads()?;
     if rt.targets().is_empty() {
-        rt.job.tracker.close();
+        rt.job.tracker.is_closed = true;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ pub fn settle(rt: &mut Runtime) -> Result<(), CutShort> {
             .retain(|new| !release.contains(&new.process.pid));
         job.ending
             .note_final_look(look, &mut job.tracker, &mut job.out);
-        next_look = job.ending.next_look(&job.tracker, job.out.now());
+        next_look = job.ending.next_look(&job.tracker, job.out.now);
     }
     Ok(())
 }

@@ -59,7 +59,7 @@ pub fn recheck(rt: &mut Runtime) -> Result<(), CutShort> {
         return Ok(());
     };
     // Without last answers, no check ends a kept connection.
-    let has_last_answers = rt.job.drain.last_answers.is_giving();
+    let has_last_answers = rt.job.drain.last_answers.is_giving;
     let most = if has_last_answers { MOST_ROUNDS } else { 1 };
     if rounds > most {
         let message = "the old release still has kept connections, so it may have answered the check that goes \
@@ -75,7 +75,7 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
     if !rt.job.may_go_back(rt.job.ready.has_failed()) {
         return Err(CutShort);
     }
-    rt.job.out.journal.go_on();
+    rt.job.out.journal.is_cut_short = false;
     rt.job.reach(Stage::Begun);
     // The tracker is about to forget these problems, and they may be the only cause.
     for problem in rt.job.tracker.obstacles() {
@@ -98,7 +98,10 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
 /// Where one release listens. `None` if that cannot be read.
 pub fn listeners_of(rt: &mut Runtime, side: Side) -> Result<Option<Vec<Socket>>, CutShort> {
     let pids = match side {
-        Side::Old => rt.targets().old_pids(),
+        Side::Old => {
+            let live = rt.targets().old().filter(|it| it.is_live());
+            live.map(|it| it.process.pid).collect()
+        }
         Side::New => rt.job.ready.candidate.pids(),
     };
     rt.read(move |it| listeners::listeners_of(it.quickly().reader, &pids).ok())

@@ -45,7 +45,7 @@ pub(super) fn until_gone(
     work: impl FnOnce(&mut Runtime) -> Result<(), Early>,
 ) -> Result<(), CutShort> {
     targets::while_any_left(rt, work)?;
-    rt.job.tracker.close();
+    rt.job.tracker.is_closed = true;
     rt.begin_statuses();
     if rt.job.traffic.has_a_server() {
         rt.begin_read(Observer::count_cuts, |rt, cuts| rt.job.traffic.cuts = cuts);

@@ -26,7 +26,7 @@ pub fn while_any_left(
     rt: &mut Runtime,
     work: impl FnOnce(&mut Runtime) -> Result<(), Early>,
 ) -> Result<(), CutShort> {
-    if rt.job.tracker.is_closed() {
+    if rt.job.tracker.is_closed {
         return Ok(());
     }
     match work(rt) {
@@ -49,7 +49,7 @@ pub fn wait_for<T>(
         if !rt.is_idle() || !rt.job.tracker.poll_last_exit(&mut rt.job.out) {
             return None;
         }
-        rt.job.tracker.close();
+        rt.job.tracker.is_closed = true;
         Some(Err(Early::Gone))
     })?
 }
@@ -61,7 +61,7 @@ pub fn require_any(rt: &mut Runtime) -> Result<(), Early> {
 
 /// Whether each look that was wanted has been taken, and no other read is under way.
 pub fn is_current(rt: &Runtime) -> bool {
-    rt.is_idle() && !rt.job.tracker.wants_look()
+    rt.is_idle() && !rt.job.tracker.looks.is_wanted
 }
 
 /// Waits until what is known of the targets is current. The stall guard ends every look.
@@ -85,7 +85,7 @@ pub fn look_within(rt: &mut Runtime, limit: Duration) -> Result<(), Early> {
 /// Takes a look, and says whether it has shown a target in reach.
 pub fn any_left(rt: &mut Runtime) -> Result<bool, CutShort> {
     while_any_left(rt, look)?;
-    Ok(!rt.job.tracker.is_closed())
+    Ok(!rt.job.tracker.is_closed)
 }
 
 /// Counts the requests in flight, for targets that have just been found. If they serve no port, the

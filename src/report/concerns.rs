@@ -98,15 +98,15 @@ impl Report<'_> {
         if self.job.drain.last_answers.stranded() > 0 {
             "a client had pipelined requests behind its last answer, and has to send those again"
                 .into()
-        } else if have_all_crossed && self.job.drain.limit().is_some() {
+        } else if have_all_crossed && self.job.drain.limit.is_some() {
             "each crossed the close of a kept connection, so let its client retry, or wait for such connections with --drain-idle".into()
         } else if signal == Signal::KILL {
             "ask with TERM before KILL".into()
         } else if targets.any(|(_, target)| target.was_killed()) {
             "give it more time with -t".into()
-        } else if self.job.drain.is_finished() {
+        } else if self.job.drain.is_finished {
             format!("raise --drain-idle, or make it finish its requests on {signal}")
-        } else if self.job.drain.limit().is_some() {
+        } else if self.job.drain.limit.is_some() {
             format!("see what has kept the drain, or make it finish its requests on {signal}")
         } else if runs("nginx") && signal != Signal::QUIT {
             "nginx finishes its requests on -s QUIT".into()

@@ -100,15 +100,15 @@ impl Report<'_> {
 
     /// The job's warnings, and then those that follow from how it has ended.
     fn all_warnings(&self, verdict: &Verdict) -> Vec<Note> {
-        let mut warnings = [self.job.journal().warnings(), &verdict.lesser_problems].concat();
+        let mut warnings = [&self.job.journal().warnings[..], &verdict.lesser_problems].concat();
         for Newcomer {
             process, origin, ..
-        } in self.job.ending.respawns()
+        } in &self.job.ending.respawns
         {
             let message = format!("{process} is new and was not signalled; {}", advice(origin));
             warnings.push(Note::new(Code::Respawned, message).about(process.pid));
         }
-        for Newcomer { process, .. } in self.job.ending.lookalikes() {
+        for Newcomer { process, .. } in &self.job.ending.lookalikes {
             let message = format!(
                 "{process} is new and matches, but is not taken for the service; narrow the \
                  selectors, or a later restart may stop it"
@@ -132,7 +132,7 @@ impl Report<'_> {
     fn request_to_manager(&self) -> Option<String> {
         let manager = &self.job.manager;
         let service = manager.service()?;
-        let (name, action) = (service.manager.name, manager.action()?);
+        let (name, action) = (service.manager.name, manager.action?);
         Some(format!("{name} to {action} {service}"))
     }
 

@@ -31,7 +31,7 @@ format!("{} is spared: {}", self.name(process), reason.meaning())
                 .map(|&id| self.detail(|| format!("{signal} to {}", targets[id].process)))
                 .collect(),
             Notice::Sent(signal, to, countdown) => self.sent(*signal, to, *countdown),
-            &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings()[..=index]),
+            &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings[..=index]),
             Notice::HookStarts(hook) => {
                 let stopping = self.job.plan.stopping();
 let limit = stopping.map_or(String::new(), |it| duration::show(it.hook_timeout));
@@ -189,7 +189,7 @@ self.say(format!("running the {} hook, for up to {limit}", hook.name()))
         if !self.job.gate.ports().is_empty() {
             plan += &format!(", {}", self.gate());
         }
-        if let Some(limit) = self.job.drain.limit() {
+        if let Some(limit) = self.job.drain.limit {
             plan += &format!(", after a drain of up to {}", duration::show(limit));
         }
         if stopping.before_kill.is_some() {

@@ -53,7 +53,7 @@ impl Report<'_> {
                 format!("{readiness}; {}", self.if_down("nothing of it runs"))
             }
             Outcome::NotReady => format!("{readiness}; {}", self.what_runs()),
-            _ => match (self.job.journal().interruption(), &verdict.error) {
+            _ => match (self.job.journal().interruption, &verdict.error) {
                 (Some(signal), _) => format!("by {signal}; {}", self.what_runs()),
                 (None, Some(error)) => format!("{}; {}", error.message, self.what_runs()),
                 (None, None) => format!("its readiness cannot be told; {}", self.what_runs()),
@@ -123,7 +123,7 @@ impl Report<'_> {
             ""
         } else if manager.has_failed() && self.job.serving().is_some() {
             "; the old release is left running"
-        } else if manager.runs_users_command() && manager.result().is_some() {
+        } else if manager.command.is_some() && manager.result().is_some() {
             "; COMMAND has ended, and has not replaced it so far"
         } else if manager.was_asked() {
             "; the manager has been asked, and may yet finish the restart"

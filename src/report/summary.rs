@@ -15,7 +15,7 @@ impl Report<'_> {
     pub fn summary(&self, verdict: &Verdict) -> String {
         let mut lines = String::new();
         let warnings = self.all_warnings(verdict);
-        for untold in self.job.journal().warnings().len()..warnings.len() {
+        for untold in self.job.journal().warnings.len()..warnings.len() {
             lines += &self.last_warning(&warnings[..=untold]);
         }
         let survivors = self.with_fate(Outcome::Survived);
@@ -71,7 +71,7 @@ impl Report<'_> {
 
     /// Such a connection may be a session that was only pausing.
     fn idle_connections(&self) -> String {
-        let has_drained = self.job.drain.is_finished();
+        let has_drained = self.job.drain.is_finished;
         match self.job.requests().and_then(|it| it.idle) {
             Some(count @ 1..) if has_drained => format!(
                 "; {} outlasted the drain (--drain-idle waits longer for those)",
@@ -115,7 +115,7 @@ impl Report<'_> {
             stopped => format!("; {stopped} stopped without KILL"),
         };
         let spared = self.job.spared();
-        let interruption = self.job.journal().interruption();
+        let interruption = self.job.journal().interruption;
         Some(match outcome {
             Outcome::Matched => return None,
             Outcome::Ready | Outcome::NotReady => self.describe_readiness()?,
@@ -169,7 +169,7 @@ impl Report<'_> {
     /// The step that has begun only waits, since a second TERM makes many workers drop their job.
     fn rest_of_schedule(&self) -> Schedule {
         let mut schedule = self.job.ladder.schedule.clone();
-        if let Some(begun) = self.job.targets().step() {
+        if let Some(begun) = self.job.targets().step {
             schedule.steps.drain(..begun);
             schedule.steps[0].signal = Signal::NONE;
         }
@@ -191,7 +191,7 @@ impl Report<'_> {
         let schedule = self.rest_of_schedule().to_string();
         let verb = match plan {
             _ if self.job.manager.was_asked() => "wait",
-            _ if self.job.manager.action().is_some() => return None,
+            _ if self.job.manager.action.is_some() => return None,
             Plan::Restart(_) if !targets.any_touched() => return None,
             Plan::Stop(_) | Plan::Restart(_) if !plan.is_dry_run() => {
                 if schedule != Schedule::USUAL {

@@ -33,7 +33,7 @@ impl Runtime<'_> {
     }
 
     pub fn end_last_answers(&mut self) {
-        if self.job.drain.last_answers.is_giving() {
+        if self.job.drain.last_answers.is_giving {
             let sightings = self.control.firewall().end_last_answers();
             self.note_sightings(sightings);
         }

@@ -32,7 +32,7 @@ impl Runtime<'_> {
         let results = signal(self.control, &self.reader, &targets, delivery.signal);
 
         let now = self.now();
-        self.polling.note_change(now);
+        self.polling.last_change = now;
         self.has_signalled = true;
         let gone = deliveries::note(delivery, results, &mut self.job.tracker, &mut self.job.out);
         self.note_exits(gone);

@@ -145,7 +145,7 @@ impl<'a> Runtime<'a> {
     /// Fails if the job has been cut short, or if a new release that was ready has lapsed while there
     /// is still a way back to the old one.
     pub fn go_on(&mut self) -> Result<(), CutShort> {
-        if self.job.journal().is_cut_short() {
+        if self.job.journal().is_cut_short {
             return Err(CutShort);
         }
         if self.job.ready.is_ready() && self.job.may_go_back(true) {
@@ -164,8 +164,8 @@ impl<'a> Runtime<'a> {
 
     /// Reads the clock. The job goes by that reading until the next one.
     pub fn now(&mut self) -> Duration {
-        self.job.out.set_now(self.control.now());
-        self.job.out.now()
+        self.job.out.now = self.control.now();
+        self.job.out.now
     }
 
     /// Whether this time has come. If not, the loop wakes when it does.

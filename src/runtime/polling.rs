@@ -9,26 +9,14 @@ use std::{collections::BTreeMap, time::Duration};
 
 #[derive(Default)]
 pub struct Polling {
-    targets: BTreeMap<TargetId, Pinned>,
+    pub targets: BTreeMap<TargetId, Pinned>,
     is_under_way: bool,
     last_check: Duration,
     /// When a signal was last sent, or a target last exited.
-    last_change: Duration,
+    pub last_change: Duration,
 }
 
 impl Polling {
-    pub fn add(&mut self, id: TargetId, target: Pinned) {
-        self.targets.insert(id, target);
-    }
-
-    pub fn remove(&mut self, id: TargetId) {
-        self.targets.remove(&id);
-    }
-
-    pub fn note_change(&mut self, now: Duration) {
-        self.last_change = now;
-    }
-
     /// Exits follow signals closely, so the checks start fast and slow down.
     pub fn next_check(&self, longest_pause: Duration) -> Duration {
         if self.is_under_way || self.targets.is_empty() {

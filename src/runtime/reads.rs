@@ -113,7 +113,7 @@ impl Runtime<'_> {
             self.situation.next_id += 1;
             self.reaped.remove(&target.pid);
             if !self.control.watch(&target.pid_ref, id) {
-                self.polling.add(id, target.clone());
+                self.polling.targets.insert(id, target.clone());
             }
             self.situation.targets.insert(id, target);
         }
@@ -125,8 +125,8 @@ impl Runtime<'_> {
                 self.situation.departed.push((id, target, None));
             }
             self.has_seen_an_exit = true;
-            self.polling.remove(id);
-            self.polling.note_change(self.job.elapsed());
+            self.polling.targets.remove(&id);
+            self.polling.last_change = self.job.elapsed();
         }
     }
 }

@@ -74,7 +74,8 @@ impl Runtime<'_> {
     /// Reads the targets' connections for a drain, and gives them last answers.
     fn watch_load(&mut self) {
         let job = &mut *self.job;
-        if !job.targets().any_in_reach() || !job.drain.begin_reading_if_due(&mut job.out) {
+        let has_work = job.drain.limit.is_some() && job.targets().any_in_reach();
+        if !has_work || !job.drain.readings.begin_if_due(&mut job.out) {
             return;
         }
         let mut shared = job.gate.plan.shared.clone();
@@ -116,7 +117,7 @@ impl Runtime<'_> {
 
     /// Takes a look, for exits and new children.
     fn watch_targets(&mut self) {
-        if !self.job.tracker.begin_look_if_due(&mut self.job.out) {
+        if !self.job.tracker.looks.begin_if_due(&mut self.job.out) {
             return;
         }
         let kind = match self.job.waiting {

@@ -100,7 +100,7 @@ impl Gatekeeper {
         if !self.stands() || !out.poll_deadline(self.renew_at) {
             return None;
         }
-        self.move_to(self.closed.clone(), out.now())
+        self.move_to(self.closed.clone(), out.now)
     }
 
     pub fn lift(&mut self, now: Duration) -> Option<Gate> {
@@ -210,7 +210,7 @@ impl Gatekeeper {
 /// The rehearsal may have said it already.
 fn warn_once(message: &str, out: &mut Outbox) {
     let note = Note::new(Code::NoGate, message);
-    if !out.journal.warnings().contains(&note) {
+    if !out.journal.warnings.contains(&note) {
         out.warn(note);
     }
 }

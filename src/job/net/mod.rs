@@ -12,10 +12,10 @@ use traffic::Traffic;
 
 /// `None` where the requests could not be counted.
 pub fn requests(traffic: &Traffic, drain: &Drain, targets: &Targets) -> Option<Requests> {
-    let mut requests = traffic.requests(targets, drain.limit().is_some())?;
+    let mut requests = traffic.requests(targets, drain.limit.is_some())?;
     let last_answers = &drain.last_answers;
     // The kernel's counters miss a request that comes after the close, but may have the same one.
-    let missed = last_answers.crossed().saturating_sub(requests.crossed);
+    let missed = last_answers.crossed.len().saturating_sub(requests.crossed);
     requests.crossed += missed;
     requests.cut += missed + last_answers.stranded();
     Some(requests)

@@ -71,25 +71,25 @@ impl Traffic {
 
     /// If another reading is due, the time that it may take.
     pub fn poll_sample(&mut self, next_signal: Duration, out: &mut Outbox) -> Option<Duration> {
-        let pause = self.ended.saturating_sub(out.last_signal()) / 8;
+        let pause = self.ended.saturating_sub(out.last_signal) / 8;
         let due = self.ended + pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         if !self.has_a_server() || !out.poll_deadline(due.max(self.affordable_at)) {
             return None;
         }
-        self.began = out.now();
-        let time_left = next_signal.saturating_sub(out.now());
+        self.began = out.now;
+        let time_left = next_signal.saturating_sub(out.now);
         Some(time_left.clamp(SHORTEST_BUDGET, LONGEST_BUDGET))
     }
 
     pub fn note_survey(&mut self, survey: Option<Survey>, out: &Outbox) {
         self.server = survey.map(|it| it.server).or(self.server);
         self.survey = survey;
-        self.began = out.now();
+        self.began = out.now;
         self.note_sample(out);
     }
 
     pub fn note_sample(&mut self, out: &Outbox) {
-        self.ended = out.now();
+        self.ended = out.now;
         self.affordable_at = out.time_to_repeat(self.began, Duration::ZERO);
     }
 }

@@ -21,7 +21,7 @@ pub struct Accepting {
     /// Why the latest connection to a listener has failed.
     failures: HashMap<Socket, Fault>,
     pause: Duration,
-    next_read: Duration,
+    pub next_read: Duration,
 }
 
 impl Accepting {
@@ -41,10 +41,6 @@ impl Accepting {
     pub fn ask_again(&mut self) {
         self.due_again = self.accepted.clone();
         self.pause = Duration::ZERO;
-    }
-
-    pub fn next_read(&self) -> Duration {
-        self.next_read
     }
 
     /// `None` once the listener has accepted, and for UDP, which has no connections.

@@ -68,7 +68,7 @@ impl Ready {
 
     /// The time until which the candidate has to stay alive. `None` until the checks hold.
     pub fn steady_at(&self) -> Option<Duration> {
-        Some(self.soak.as_ref()?.since() + self.candidate.time_to_steady())
+        Some(self.soak.as_ref()?.since + self.candidate.time_to_steady())
     }
 
     /// What is missing, if that is known.
@@ -111,7 +111,7 @@ impl Ready {
     /// Whether the reads are recent enough for the pid file, and for the warnings about the gate and
     /// the selectors.
     pub fn is_steady(&mut self) -> bool {
-        let since = self.soak().since();
+        let since = self.soak().since;
         let wait = self.candidate.time_to_steady();
         let has_lived = wait.is_zero() || self.reads.last_look >= since + wait;
         let is_gate_current = !self.candidate.cordon.exists() || self.reads.last_listing >= since;
@@ -119,7 +119,7 @@ impl Ready {
     }
 
     pub fn note_success(&mut self) {
-        let time = self.soak().since() - self.began;
+        let time = self.soak().since - self.began;
         self.end = Some(Ok(self.first_time.unwrap_or(time)));
     }
 
@@ -142,7 +142,7 @@ impl Ready {
         let timeout = self.candidate.readiness.check_timeout;
         let can_go_back = self.candidate.is_beside_the_old() && self.first_time.is_none();
         match &self.soak {
-            Some(soak) if can_go_back => soak.patience().min(timeout),
+            Some(soak) if can_go_back => soak.patience.min(timeout),
             _ => timeout,
         }
     }
@@ -172,7 +172,7 @@ impl Ready {
             (_, Some(check)) => format!("{} has not answered", self.checks.name(check)).into(),
             (_, None) => String::from("the processes are still being read").into(),
         };
-        let time = duration::show(out.now() - self.began);
+        let time = duration::show(out.now - self.began);
         failure.cause = format!("after {time}, {}", failure.cause);
         // What could not be seen is not known to be missing.
         if let Some(problem) = self.candidate.why_it_may_be_hidden() {
@@ -198,7 +198,7 @@ impl Ready {
             Ok(listeners) if !self.candidate.has_seen(&listeners) => {
                 match &mut self.soak {
                     Some(soak) if self.candidate.has_lost_a_port(&listeners) => {
-                        soak.note_lost_port()
+                        soak.lost_ports += 1
                     }
                     _ => {}
                 }
@@ -230,7 +230,7 @@ impl Ready {
     /// Takes the result of the manager's client, as often as the caller likes.
     pub fn note_client_result(&mut self, result: &Result<(), String>, out: &Outbox) {
         if let Some(mains) = &mut self.candidate.mains {
-            self.reads.is_look_wanted |= mains.note_result(result, out.now());
+            self.reads.is_look_wanted |= mains.note_result(result, out.now);
         }
     }
 

@@ -34,7 +34,7 @@ impl Reads {
     pub fn begin_if_due(&mut self, candidate: &Candidate, out: &mut Outbox) -> Option<DueRead> {
         let ports = candidate.ports_to_list();
         let untried = candidate.listeners_to_knock_on();
-        self.began = out.now();
+        self.began = out.now;
         self.follows_command = candidate.life.command_exit.is_some();
         if !ports.is_empty() && out.poll_deadline(self.next_listing) {
             Some(DueRead::Listing(
@@ -43,7 +43,7 @@ impl Reads {
         } else if self.is_look_wanted || out.poll_deadline(self.next_look) {
             self.is_look_wanted = false;
             Some(DueRead::Look)
-        } else if !untried.is_empty() && out.poll_deadline(candidate.accepting.next_read()) {
+        } else if !untried.is_empty() && out.poll_deadline(candidate.accepting.next_read) {
             Some(DueRead::Knock(untried))
         } else {
             None

@@ -11,18 +11,18 @@ const SLOWDOWN: u32 = 4;
 
 pub struct Soak {
     /// When the checks first held.
-    since: Duration,
+    pub since: Duration,
     /// A round that begins at this time or later has to pass.
     ends: Duration,
-    patience: Duration,
+    pub patience: Duration,
     /// When the latest round began, and when the latest one that has passed did.
-    last_round: Duration,
+    pub last_round: Duration,
     last_pass: Duration,
     /// So many more rounds have to pass, with no pause between them.
-    demanded: usize,
+    pub demanded: usize,
     /// One failed round in a row is passed over, and so is one lost port.
     failures: usize,
-    lost_ports: usize,
+    pub lost_ports: usize,
 }
 
 impl Soak {
@@ -40,14 +40,6 @@ impl Soak {
         }
     }
 
-    pub fn since(&self) -> Duration {
-        self.since
-    }
-
-    pub fn patience(&self) -> Duration {
-        self.patience
-    }
-
     pub fn is_over(&self) -> bool {
         self.last_pass >= self.ends && self.demanded == 0 && self.failures == 0
     }
@@ -62,10 +54,6 @@ impl Soak {
         self.lost_ports > 1
     }
 
-    pub fn demand(&mut self, rounds: usize) {
-        self.demanded = rounds;
-    }
-
     pub fn next_round(&self) -> Duration {
         let after_a_pause = self.last_round + PAUSE_BETWEEN_ROUNDS;
         if self.demanded > 0 && self.failures == 0 {
@@ -75,10 +63,6 @@ impl Soak {
         } else {
             after_a_pause
         }
-    }
-
-    pub fn begin_round(&mut self, now: Duration) {
-        self.last_round = now;
     }
 
     pub fn note_pass(&mut self) {
@@ -100,9 +84,5 @@ impl Soak {
         let time = duration::show(now - self.since);
         failure.cause = format!("{time} after its checks had held, {}", failure.cause);
         failure
-    }
-
-    pub fn note_lost_port(&mut self) {
-        self.lost_ports += 1;
     }
 }

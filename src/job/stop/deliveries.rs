@@ -77,7 +77,7 @@ pub fn note(
     reached.sort_unstable();
     out.notify(Notice::Delivered(signal, reached.clone()));
     let targets = &tracker.targets;
-    let has_told_of = |code| out.journal.warnings().iter().any(|it| it.code == code);
+    let has_told_of = |code| out.journal.warnings.iter().any(|it| it.code == code);
     match reason {
         SendReason::Step => {
             out.announce(Notice::Sent(signal, reached.clone(), countdown));
@@ -92,7 +92,7 @@ pub fn note(
         // Each JVM has had its warning, which says where the dump goes.
         SendReason::ThreadDump => {}
         SendReason::LastCall | SendReason::Later | SendReason::Support => {
-            out.log_signal(signal, &reached);
+            out.log.add(out.now, signal, &reached);
         }
     }
     gone

@@ -80,10 +80,10 @@ impl Fence {
 
     /// Whether no fork can escape, by the latest look. If one can, another look follows.
     pub fn poll_closed(&self, tracker: &mut Tracker, now: Duration) -> bool {
-        let is_open = |id| !self.is_fenced(id, tracker.last_look_began());
+        let is_open = |id| !self.is_fenced(id, tracker.looks.last_began);
         let is_closed = unkilled_where(&tracker.targets, is_open).is_empty();
         if !is_closed {
-            tracker.look_by(now + PAUSE_BETWEEN_LOOKS);
+            tracker.looks.bring_forward(now + PAUSE_BETWEEN_LOOKS);
         }
         is_closed
     }
@@ -137,7 +137,7 @@ impl Fence {
         // follow, so waiting would not help.
         let mut parents = look.found.iter().filter_map(|found| found.above);
         if parents.any(|parent| self.cannot_be_fenced(parent)) {
-            self.ends = out.now();
+            self.ends = out.now;
         }
         for &(id, risk) in &look.fork_risks {
             self.risks.insert(id, risk);
@@ -151,7 +151,7 @@ impl Fence {
     /// gone.
     fn note_gap(&self, tracker: &Tracker, out: &mut Outbox) {
         let may_lose_a_child = |id| match self.barrier(id) {
-            Barrier::MarkedAt(at) | Barrier::SuspendedAt(at) => tracker.last_look_began() < at,
+            Barrier::MarkedAt(at) | Barrier::SuspendedAt(at) => tracker.looks.last_began < at,
             Barrier::None | Barrier::BornMarked | Barrier::NeedsStop => !self.risk(id).marked,
         };
         let open = unkilled_where(&tracker.targets, may_lose_a_child);

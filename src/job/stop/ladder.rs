@@ -88,21 +88,21 @@ impl Ladder {
     pub fn begin(&self, rung: Rung, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
         tracker.targets.note_step(rung.index);
         out.note_first_signal();
-        let holds = Holds::new(&tracker.targets, rung, out.now(), self.signal_all);
+        let holds = Holds::new(&tracker.targets, rung, out.now, self.signal_all);
         ask(rung, holds.released(), SendReason::Step, tracker, out)
     }
 
     /// Returns the signals that have become due since this step began.
     pub fn poll(&self, rung: Rung, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
-        let holds = Holds::new(&tracker.targets, rung, out.now(), self.signal_all);
+        let holds = Holds::new(&tracker.targets, rung, out.now, self.signal_all);
         let (mut to, mut reason) = (holds.released(), SendReason::Later);
         if to.is_empty() {
             (to, reason) = (holds.last_called(), SendReason::LastCall);
         }
         out.poll_deadline(holds.next_change());
-        if out.now() < rung.last_call {
+        if out.now < rung.last_call {
             // The last call is for the children that there are by then.
-            tracker.look_by(rung.last_call);
+            tracker.looks.bring_forward(rung.last_call);
         }
         let mut due = vec![resume_suspended(rung, &mut tracker.targets)];
         due.extend(ask(rung, to, reason, tracker, out));
@@ -157,7 +157,7 @@ fn ask(
     }
     if !to.is_empty() {
         let pause = LOOK_AFTER_SIGNAL.max(LOOK_COST * targets.live().len() as u32);
-        tracker.look_by(out.now() + pause);
+        tracker.looks.bring_forward(out.now + pause);
     }
 
     let countdown = rung.countdown.if_it_ends();

@@ -26,9 +26,9 @@ const PAUSE_BETWEEN_QUESTIONS: Duration = Duration::from_millis(250);
 #[derive(Default)]
 pub struct ManagerCalls {
     /// `None` if gracestop sends the signals itself.
-    action: Option<Action>,
+    pub action: Option<Action>,
     /// The user's own call.
-    command: Option<ClientCommand>,
+    pub command: Option<ClientCommand>,
     timeout: Duration,
     service: Option<Arc<Managed>>,
     asked_at: Option<Duration>,
@@ -62,10 +62,6 @@ impl ManagerCalls {
         }
     }
 
-    pub fn action(&self) -> Option<Action> {
-        self.action
-    }
-
     /// `None` unless there is one to ask about.
     pub fn service(&self) -> Option<&Arc<Managed>> {
         self.action.and(self.service.as_ref())
@@ -81,10 +77,6 @@ impl ManagerCalls {
 
     pub fn owes_a_start(&self) -> bool {
         self.queued_start.is_some()
-    }
-
-    pub fn runs_users_command(&self) -> bool {
-        self.command.is_some()
     }
 
     /// `None` while the client runs.
@@ -166,7 +158,7 @@ impl ManagerCalls {
             }
             _ => {}
         }
-        self.end = Some((out.now(), result));
+        self.end = Some((out.now, result));
     }
 
     /// A stop has no wait for readiness that would tell of the client's failure.
@@ -261,13 +253,13 @@ impl ManagerCalls {
         let due = self.next_question.max(asked_at + PAUSE_BETWEEN_QUESTIONS);
         let is_due = entries.any(|it| it.has_stop_step) && out.poll_deadline(due);
         if is_due {
-            self.last_question = out.now();
+            self.last_question = out.now;
         }
         is_due
     }
 
     pub fn note_stop_step(&mut self, is_running: bool, out: &Outbox) {
-        self.next_question = out.now() + PAUSE_BETWEEN_QUESTIONS;
+        self.next_question = out.now + PAUSE_BETWEEN_QUESTIONS;
         if is_running {
             self.last_stop_step = self.last_question;
         }

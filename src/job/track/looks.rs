@@ -39,7 +39,7 @@ impl Looks {
         self.is_wanted = false;
         self.has_missed_an_exit = false;
         self.next = FOREVER;
-        self.began = out.now();
+        self.began = out.now;
         true
     }
 

@@ -27,8 +27,10 @@ pub struct Tracker {
     /// Where the targets listened when they were selected.
     pub listeners: Vec<Socket>,
     pub unknowns: Unknowns,
-    looks: Looks,
-    is_closed: bool,
+    pub looks: Looks,
+    /// Each target's fate is decided. An exit after this does not count, since it may have left a child
+    /// that no look will show.
+    pub is_closed: bool,
 }
 
 impl Tracker {
@@ -52,27 +54,10 @@ impl Tracker {
         obstacles
     }
 
-    pub fn last_look_began(&self) -> Duration {
-        self.looks.last_began
-    }
-
-    pub fn wants_look(&self) -> bool {
-        self.looks.is_wanted
-    }
-
     /// Only a look that begins from now on will do.
     pub fn want_look(&mut self) {
         // A target that is gone may have left a child.
         self.looks.is_wanted = self.targets.any_live() || self.follows_children;
-    }
-
-    /// Brings the next look forward. Nothing waits for it.
-    pub fn look_by(&mut self, time: Duration) {
-        self.looks.bring_forward(time);
-    }
-
-    pub fn begin_look_if_due(&mut self, out: &mut Outbox) -> bool {
-        self.looks.begin_if_due(out)
     }
 
     /// Whether it is final that no target in reach is left. No read may be under way. The last target may
@@ -81,23 +66,13 @@ impl Tracker {
         if self.looks.has_missed_an_exit {
             self.want_look();
         }
-        if self.wants_look() {
+        if self.looks.is_wanted {
             return false;
         }
         match self.targets.last_exit_in_reach() {
             Some(exit) if self.targets.any_live() => out.poll_deadline(exit + FOLLOW_WAIT),
             _ => true,
         }
-    }
-
-    /// Each target's fate is decided. An exit after this does not count, since it may have left a
-    /// child that no look will show.
-    pub fn close(&mut self) {
-        self.is_closed = true;
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.is_closed
     }
 
     /// A restart goes back: the new release is to be stopped, and the old one left alone.
@@ -136,7 +111,7 @@ impl Tracker {
             let denied = self.sends_signals && !found.process.may_signal;
             out.notify(Notice::Found(self.targets.add(found, denied)));
         }
-        self.looks.end(out.now(), !deserve_another_look(&unknowns));
+        self.looks.end(out.now, !deserve_another_look(&unknowns));
         self.unknowns.add(unknowns, &self.targets);
     }
 
@@ -155,7 +130,7 @@ impl Tracker {
         if ids.is_empty() || self.is_closed {
             return Vec::new();
         }
-        ids.retain(|&id| self.targets.note_exit(id, out.now()));
+        ids.retain(|&id| self.targets.note_exit(id, out.now));
         for &id in &ids {
             out.notify(Notice::Gone(id));
             if !self.targets[id].denied || !self.targets.any_live() {
@@ -165,7 +140,7 @@ impl Tracker {
         // Unlike `su`, `screen` may stay when its work has ended, and can then be asked.
         let mut kinds = self.targets.in_reach().map(|(_, it)| it.handling.kind);
         if kinds.any(|kind| kind == ProcessKind::Screen) {
-            self.looks.bring_forward(out.now());
+            self.looks.bring_forward(out.now);
         }
         ids
     }
@@ -182,7 +157,7 @@ mod tests {
         let mut tracker = master_with(0);
         tracker.note_exits(vec![0], &mut at(0));
         assert!(!tracker.poll_last_exit(&mut at(0)));
-        tracker.begin_look_if_due(&mut at(0));
+        tracker.looks.begin_if_due(&mut at(0));
         tracker.note_look(Look::default(), &mut at(0));
         assert!(tracker.poll_last_exit(&mut at(0)));
     }
@@ -200,7 +175,7 @@ mod tests {
         let mut tracker = master_with(0);
         let mut look = |unknowns, decided: &[usize]| {
             let decided = decided.iter().map(|&number| pid(number)).collect();
-            tracker.begin_look_if_due(&mut at(0));
+            tracker.looks.begin_if_due(&mut at(0));
             tracker.note_look(
                 Look {
                     unknowns,
@@ -209,7 +184,7 @@ mod tests {
                 },
                 &mut at(0),
             );
-            (!tracker.wants_look(), tracker.unknowns.iter().count())
+            (!tracker.looks.is_wanted, tracker.unknowns.iter().count())
         };
         let unread = || vec![Unknown::process(pid(7), &Fault::Stalled("its state"))];
         assert_eq!(look(unread(), &[]), (false, 1));

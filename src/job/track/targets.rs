@@ -118,7 +118,7 @@ pub struct Targets {
     /// The targets that were in reach until they exited, in that order.
     exited: Vec<TargetId>,
     /// The graceful step that began last.
-    step: Option<usize>,
+    pub step: Option<usize>,
     /// Whether a target that was asked in that step did not simply die of it.
     is_step_handled: bool,
 }
@@ -166,22 +166,14 @@ impl Targets {
         self.iter().filter(|(_, target)| target.above.is_none())
     }
 
-    /// The topmost targets, without those of a new release that a restart has turned against.
     pub fn old_roots(&self) -> impl Iterator<Item = &Target> {
-        let has_turned = self.all.first().is_some_and(|first| first.is_kept);
-        self.roots()
-            .map(|(_, root)| root)
-            .filter(move |root| root.is_kept == has_turned)
+        self.old().filter(|target| target.above.is_none())
     }
 
-    /// The live targets, or those of the old release once a restart has turned against the new one.
-    pub fn old_pids(&self) -> Vec<Pid> {
+    /// All the targets, without those of a new release that a restart has turned against.
+    pub fn old(&self) -> impl Iterator<Item = &Target> {
         let has_turned = self.all.first().is_some_and(|first| first.is_kept);
-        let old = self
-            .all
-            .iter()
-            .filter(|it| it.is_kept == has_turned && it.is_live());
-        old.map(|target| target.process.pid).collect()
+        self.all.iter().filter(move |it| it.is_kept == has_turned)
     }
 
     /// Whether a target has had a signal, or is gone.
@@ -300,11 +292,6 @@ impl Targets {
         self.live.clear();
         self.exited.clear();
         self.all.iter_mut().for_each(|target| target.is_kept = true);
-    }
-
-    /// The graceful step that began last.
-    pub fn step(&self) -> Option<usize> {
-        self.step
     }
 
     pub fn note_step(&mut self, step: usize) {

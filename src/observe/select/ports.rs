@@ -34,9 +34,11 @@ impl Listeners {
 
     /// Where other ports have matches, nothing else would show a mistyped one.
     pub fn idle_warnings(&self) -> Vec<Note> {
-        let idle = self.idle.iter().filter(|_| !self.sockets.is_empty());
-        idle.map(|endpoint| Note::new(Code::NoListener, format!("nothing listens on {endpoint}")))
-            .collect()
+        if self.sockets.is_empty() {
+            return Vec::new();
+        }
+        let warning = |port| Note::new(Code::NoListener, format!("nothing listens on {port}"));
+        self.idle.iter().map(warning).collect()
     }
 
     /// The processes that hold one, or may. A socket that nobody is seen to hold is an unknown.

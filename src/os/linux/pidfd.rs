@@ -7,11 +7,9 @@ use rustix::{
     process::{self, PidfdFlags, Resource},
 };
 use std::{
+    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
+    sync::LazyLock,
     time::Duration,
-    {
-        os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-        sync::LazyLock,
-    },
 };
 
 /// How many descriptors are kept free for reading facts.

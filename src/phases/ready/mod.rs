@@ -24,7 +24,7 @@ pub fn await_ready(rt: &mut Runtime) -> Result<(), CutShort> {
         watch::until_deadline(rt, |rt| is_round_due(rt).then_some(()))?;
         let began = rt.now();
         if let Round::Passed = round::take(rt)? {
-            rt.job.ready.begin_soak(began, rt.job.out.now());
+            rt.job.ready.begin_soak(began, rt.job.out.now);
             return soak(rt);
         }
     }
@@ -33,7 +33,7 @@ pub fn await_ready(rt: &mut Runtime) -> Result<(), CutShort> {
 /// Checks a candidate that was ready. So many rounds have to pass, one right after another.
 pub fn check_again(rt: &mut Runtime, rounds: usize) -> Result<(), CutShort> {
     rt.job.ready.end = None;
-    rt.job.ready.soak().demand(rounds);
+    rt.job.ready.soak().demanded = rounds;
     soak(rt)
 }
 
@@ -46,8 +46,7 @@ fn is_round_due(rt: &mut Runtime) -> bool {
 
 fn soak(rt: &mut Runtime) -> Result<(), CutShort> {
     while let Soak::RoundIsDue = watch::until(rt, poll_soak)? {
-        let now = rt.now();
-        rt.job.ready.soak().begin_round(now);
+        rt.job.ready.soak().last_round = rt.now();
         let round = match knock(rt)? {
             Some(failure) => Round::Failed(failure),
             None => round::take(rt)?,

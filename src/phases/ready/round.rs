@@ -75,11 +75,9 @@ pub fn take(rt: &mut Runtime) -> Result<Round, CutShort> {
             }
             Try::Failed(failure) => {
                 ready.candidate.has_failed_a_check = true;
-                return Ok(Round::Failed(ready.checks.note_failure(
-                    index,
-                    failure,
-                    out.now(),
-                )));
+                return Ok(Round::Failed(
+                    ready.checks.note_failure(index, failure, out.now),
+                ));
             }
         }
     }
@@ -185,7 +183,7 @@ fn note_callees(rt: &mut Runtime, connections: &mut Connections) {
                 connections.has_the_service = true;
                 connections.detour = None;
             }
-            _ => connections.detour = connections.detour.or(Some(rt.job.out.now())),
+            _ => connections.detour = connections.detour.or(Some(rt.job.out.now)),
         }
         candidate.note_call(callee);
     }

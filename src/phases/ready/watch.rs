@@ -67,7 +67,7 @@ fn until_or_fail<T>(
 
 fn admit_clients(rt: &mut Runtime) {
     let listeners = rt.job.ready.candidate.admitted_listeners();
-    let gate = rt.job.gate.lift_at(&listeners, rt.job.out.now());
+    let gate = rt.job.gate.lift_at(&listeners, rt.job.out.now);
     rt.move_gate(gate);
     if rt.job.ready.candidate.is_admitted && rt.job.is_overlapping() {
         switch(rt);

@@ -49,16 +49,16 @@ proptest! {
     #[test]
     fn they_hold_without_faults(scenario in stop_of_a_server()) {
         let ended = check_with(&scenario, None);
-        if ended.job.journal().interruption().is_none() && !cuts(&ended, BRIEF).is_empty() {
+        if ended.job.journal().interruption.is_none() && !cuts(&ended, BRIEF).is_empty() {
             assert!(ended.job.requests().is_some(), "the requests are counted");
         }
-        let has_timed_out = ended.job.journal().warnings().iter().any(|it| it.code == Code::DrainTimeout);
+        let has_timed_out = ended.job.journal().warnings.iter().any(|it| it.code == Code::DrainTimeout);
         if ended.log.drain.is_some() && scenario.machine.has_gates && !has_timed_out {
             assert_eq!(cuts(&ended, Duration::ZERO), [], "a drain that has ended has lost nothing");
         }
         let clients = &scenario.machine.network.clients;
         let longest_work = clients.iter().map(|it| it.work).max().unwrap_or_default();
-        if scenario.machine.has_gates && ended.job.drain.limit() > Some(2 * longest_work + SLACK) {
+        if scenario.machine.has_gates && ended.job.drain.limit > Some(2 * longest_work + SLACK) {
             assert!(!has_timed_out, "busy clients do not keep a drain");
         }
     }

@@ -116,7 +116,7 @@ fn describe_wait(job: &Job) -> String {
             "planned",
             job.overlap.plan.is_some() || job.gate.planned().is_some(),
         ),
-        ("gone", !job.targets().is_empty() && job.tracker.is_closed()),
+        ("gone", !job.targets().is_empty() && job.tracker.is_closed),
         ("overlapping", job.is_overlapping()),
         ("back", job.overlap.has_gone_back),
         ("checking", job.ready.checks.current.is_some()),

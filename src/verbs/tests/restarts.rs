@@ -104,7 +104,7 @@ proptest! {
     fn they_hold_without_faults(scenario in restart()) {
         let ended = check_with(&scenario, None);
         let is_old_gone = old(&ended).all(|process| !process.is_live());
-        if ended.job.journal().interruption().is_none() && is_old_gone {
+        if ended.job.journal().interruption.is_none() && is_old_gone {
             let server = scenario.machine.release.last().unwrap();
             let works = server.exits_at == FOREVER && server.accepts;
             let exit = Exit::Code(if works { 0 } else { 10 });

@@ -51,7 +51,7 @@ impl Ended {
     pub(super) fn warnings(&self) -> Vec<Code> {
         self.job
             .journal()
-            .warnings()
+            .warnings
             .iter()
             .map(|warning| warning.code)
             .collect()
@@ -425,7 +425,7 @@ fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
                 }
             },
         );
-        assert_eq!(ended.job.journal().warnings()[0].code, Code::Supervised);
+        assert_eq!(ended.job.journal().warnings[0].code, Code::Supervised);
         assert_eq!(ended.verdict.outcome, Some(outcome));
         assert!((millis(ends_at)..millis(ends_at + 250)).contains(&ended.machine.now));
     }

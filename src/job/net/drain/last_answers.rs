@@ -15,7 +15,11 @@ const TIME_TO_CROSS: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct LastAnswers {
-    state: State,
+    pub is_giving: bool,
+    has_ended: bool,
+    /// Why there can be no last answers.
+    pub obstacle: Option<String>,
+    has_warned: bool,
     /// When the latest one was seen to go out to each host.
     given_at: HashMap<IpAddr, Duration>,
     /// The connections that they were last asked for.
@@ -23,35 +27,17 @@ pub struct LastAnswers {
     /// The answers that have followed the last one on each connection.
     stranded: HashMap<Flow, usize>,
     /// The connections on which a request has come after the server's close.
-    crossed: HashSet<Flow>,
-}
-
-#[derive(Default)]
-enum State {
-    #[default]
-    Unused,
-    Giving,
-    Ended,
-    Unavailable {
-        cause: String,
-        has_warned: bool,
-    },
+    pub crossed: HashSet<Flow>,
 }
 
 impl LastAnswers {
     /// Whether last answers are to be given on these connections.
     pub fn begin_giving(&mut self, flows: &BTreeMap<Flow, bool>) -> bool {
-        if matches!(self.state, State::Unused) && !flows.is_empty() {
-            self.state = State::Giving;
-        }
-        if self.is_giving() {
+        self.is_giving |= !self.has_ended && !flows.is_empty();
+        if self.is_giving {
             self.flows = flows.keys().copied().collect();
         }
-        self.is_giving()
-    }
-
-    pub fn is_giving(&self) -> bool {
-        matches!(self.state, State::Giving)
+        self.is_giving
     }
 
     /// To give last answers on these flows again changes nothing, and brings the latest sightings.
@@ -61,7 +47,7 @@ impl LastAnswers {
 
     /// How long they go on once the targets are gone, to see the requests that have crossed a close.
     pub fn time_to_linger(&self) -> Duration {
-        if self.is_giving() && !self.flows.is_empty() {
+        if self.is_giving && !self.flows.is_empty() {
             TIME_TO_CROSS
         } else {
             Duration::ZERO
@@ -69,9 +55,8 @@ impl LastAnswers {
     }
 
     pub fn note_end(&mut self) {
-        if self.obstacle().is_none() {
-            self.state = State::Ended;
-        }
+        self.is_giving = false;
+        self.has_ended = true;
     }
 
     pub fn note_sighting(&mut self, flow: Flow, sighting: Sighting, now: Duration) {
@@ -88,10 +73,11 @@ impl LastAnswers {
     pub fn note_failure(&mut self, failure: NoLastAnswers, out: &mut Outbox) {
         let is_unexpected = matches!(failure, NoLastAnswers::Failed(_));
         let (NoLastAnswers::NoFirewall(cause) | NoLastAnswers::Failed(cause)) = failure;
-        let warnings = out.journal.warnings();
         // The gate may have named the same cause.
-        let has_warned = warnings.iter().any(|it| it.message.contains(&cause));
-        self.state = State::Unavailable { cause, has_warned };
+        let mut warnings = out.journal.warnings.iter();
+        self.has_warned = warnings.any(|it| it.message.contains(&cause));
+        self.obstacle = Some(cause);
+        self.note_end();
         if is_unexpected {
             self.warn_if_unavailable(out);
         }
@@ -99,12 +85,10 @@ impl LastAnswers {
 
     /// Most drains without root do well without last answers, so this waits until one is missed.
     pub fn warn_if_unavailable(&mut self, out: &mut Outbox) {
-        if let State::Unavailable {
-            cause,
-            has_warned: has_warned @ false,
-        } = &mut self.state
-        {
-            *has_warned = true;
+        let Some(cause) = &self.obstacle else {
+            return;
+        };
+        if !std::mem::replace(&mut self.has_warned, true) {
             let message = format!(
                 "the drain cannot tell kept connections to close, and only waits for them: {cause}"
             );
@@ -112,22 +96,9 @@ impl LastAnswers {
         }
     }
 
-    /// Why there are none.
-    pub fn obstacle(&self) -> Option<&str> {
-        match &self.state {
-            State::Unavailable { cause, .. } => Some(cause),
-            _ => None,
-        }
-    }
-
     /// Whether a last answer has gone to this host within the time before `now`.
     pub fn has_gone_to(&self, host: IpAddr, time: Duration, now: Duration) -> bool {
         self.given_at.get(&host).is_some_and(|&at| now < at + time)
-    }
-
-    /// How many requests have come after the close of their connection.
-    pub fn crossed(&self) -> usize {
-        self.crossed.len()
     }
 
     /// How many requests were pipelined behind a last answer, and so have lost theirs.

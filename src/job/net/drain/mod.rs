@@ -38,14 +38,15 @@ const TIME_BEHIND_THE_GATE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Drain {
-    limit: Option<Duration>,
+    /// `None` if the user wants no drain.
+    pub limit: Option<Duration>,
     idle: Duration,
     peers: Peers,
     /// Last answers go on after the drain, until the targets are gone or no longer to be stopped.
     pub last_answers: LastAnswers,
     /// The latest reading, if it is of the present wait.
     load: Option<Fact<Load>>,
-    readings: Readings,
+    pub readings: Readings,
     /// The next three fields are for a hold. All waiting with the gate open ends at this time.
     open_ends: Option<Duration>,
     tell_at: Option<Duration>,
@@ -54,7 +55,8 @@ pub struct Drain {
     ends: Duration,
     /// A request has been seen since the reading that ended it.
     was_asked: bool,
-    is_finished: bool,
+    /// The drain has ended with nothing left to wait for.
+    pub is_finished: bool,
 }
 
 impl Drain {
@@ -66,16 +68,6 @@ impl Drain {
         }
     }
 
-    /// `None` if the user wants no drain.
-    pub fn limit(&self) -> Option<Duration> {
-        self.limit
-    }
-
-    /// Whether the drain has ended with nothing left to wait for.
-    pub fn is_finished(&self) -> bool {
-        self.is_finished
-    }
-
     /// How many connections are open, if that is known.
     pub fn open(&self) -> Option<usize> {
         let load = self.load.as_ref()?.as_ref().ok()?;
@@ -85,8 +77,8 @@ impl Drain {
     /// Begins the first wait of a hold. Returns its deadline, or `None` if there is no drain.
     pub fn begin_with_open_gate(&mut self, out: &mut Outbox) -> Option<Duration> {
         if self.open_ends.is_none() {
-            self.open_ends = Some(out.now().saturating_add(self.limit?));
-            self.tell_at = Some(out.now() + WORTH_TELLING);
+            self.open_ends = Some(out.now.saturating_add(self.limit?));
+            self.tell_at = Some(out.now + WORTH_TELLING);
         }
         self.peers.begin_wait();
         self.begin_wait();
@@ -107,7 +99,7 @@ impl Drain {
             self.has_given_up_on_unseen = unseen > 0;
             return true;
         }
-        if self.tell_at.take_if(|time| out.now() >= *time).is_some() {
+        if self.tell_at.take_if(|time| out.now >= *time).is_some() {
             out.announce(Notice::AwaitingBusy(count, self.limit.unwrap_or_default()));
         }
         false
@@ -131,14 +123,14 @@ impl Drain {
         if let Some(open_ends) = self.open_ends {
             let time_left = match open_ends {
                 duration::FOREVER => duration::FOREVER,
-                _ => open_ends.saturating_sub(out.now()),
+                _ => open_ends.saturating_sub(out.now),
             };
             limit = limit.min(time_left.max(TIME_BEHIND_THE_GATE));
             self.peers.begin_wait();
         }
         self.begin_wait();
         out.announce(Notice::Draining(limit));
-        self.ends = out.now().saturating_add(limit);
+        self.ends = out.now.saturating_add(limit);
         Some(self.ends)
     }
 
@@ -154,13 +146,13 @@ impl Drain {
         };
         let is_done = load
             .as_ref()
-            .is_ok_and(|load| self.is_done_with(load, out.now()));
+            .is_ok_and(|load| self.is_done_with(load, out.now));
         if !is_done && !out.poll_deadline(ends) {
             return false;
         }
 
         let left = match load {
-            Ok(load) => timeout::explain(&self.peers, load, self.last_answers.obstacle()),
+            Ok(load) => timeout::explain(&self.peers, load, self.last_answers.obstacle.as_deref()),
             Err(fault) => Some(format!("no way to see the connections ({fault})")),
         };
         self.is_finished = left.is_none();
@@ -210,10 +202,6 @@ impl Drain {
         self.peers.handshakes() + load.backlogs + load.on_unix_sockets
     }
 
-    pub fn begin_reading_if_due(&mut self, out: &mut Outbox) -> bool {
-        self.limit.is_some() && self.readings.begin_if_due(out)
-    }
-
     /// Returns the connections that are to get a last answer, unless the reading has failed.
     /// `is_gated` says that no new connection reaches the targets.
     pub fn note_load(
@@ -225,7 +213,7 @@ impl Drain {
         self.readings.note_end(out);
         let mut flows = None;
         if let Ok(load) = &load {
-            self.peers.note(load, self.idle, out.now());
+            self.peers.note(load, self.idle, out.now);
             flows = Some(self.peers.for_last_answers(is_gated));
         }
         if self.readings.are_awaited && self.peers.iter().any(|it| it.is_kept) {
@@ -243,13 +231,13 @@ impl Drain {
     ) -> HashSet<Inode> {
         let told = sightings.iter().filter(|it| it.1 == Sighting::Told).count();
         if told > 0 {
-            self.readings.hurry(out.now());
+            self.readings.hurry(out.now);
             out.notify(Notice::LastAnswers(told));
         }
         for (flow, sighting) in sightings {
             self.was_asked |= sighting == Sighting::Asked;
             self.peers.note_sighting(flow, sighting);
-            self.last_answers.note_sighting(flow, sighting, out.now());
+            self.last_answers.note_sighting(flow, sighting, out.now);
         }
         self.peers.take_those_to_hang_up()
     }

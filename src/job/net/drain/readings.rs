@@ -36,13 +36,13 @@ impl Readings {
     pub fn begin_if_due(&mut self, out: &mut Outbox) -> bool {
         let is_due = out.poll_deadline(self.next_at);
         if is_due {
-            self.latest_began = out.now();
+            self.latest_began = out.now;
         }
         is_due
     }
 
     pub fn note_end(&mut self, out: &Outbox) {
-        let now = out.now();
+        let now = out.now;
         if self.first_at.is_none() {
             self.first_at = Some(now);
             self.hurry(now);

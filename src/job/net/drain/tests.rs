@@ -110,7 +110,7 @@ impl Trial {
                     .collect();
             }
             let is_over = is_over(&mut self.drain, &mut out);
-            self.warnings.extend_from_slice(out.journal.warnings());
+            self.warnings.extend_from_slice(&out.journal.warnings);
             if is_over {
                 return self.now;
             }
@@ -126,7 +126,7 @@ impl Trial {
     fn run(&mut self, talk: impl FnMut(&mut Trial)) -> u64 {
         let ends = self.drain.begin(&mut at(self.now)).unwrap();
         self.wait(true, talk, |drain, out| {
-            drain.should_open_gate(out.now()) || drain.poll(ends, out)
+            drain.should_open_gate(out.now) || drain.poll(ends, out)
         })
     }
 
@@ -169,7 +169,7 @@ fn it_ends_at_once_with_an_idle_connection_and_the_idle_time_after_a_request() {
             }),
             ended
         );
-        assert_eq!(trial.drain.is_finished(), idle != FOREVER);
+        assert_eq!(trial.drain.is_finished, idle != FOREVER);
     }
 }
 
@@ -384,5 +384,5 @@ fn one_reading_that_stalls_does_not_leave_the_rest_of_the_drain_without_any() {
     drain.note_load(Ok(Load::default()), true, &mut at(0));
     drain.note_load(Ok(Load::default()), true, &mut at(4000));
 
-    assert!(drain.begin_reading_if_due(&mut at(6000)));
+    assert!(drain.readings.begin_if_due(&mut at(6000)));
 }

@@ -19,7 +19,7 @@ impl Candidate {
 
     /// Only so many of the port checks count.
     pub(super) fn lack(&self, ports: usize) -> Option<String> {
-        let look = self.look()?;
+        let look = self.look.as_ref()?;
         self.lack_of_processes(look)
             .or_else(|| self.lack_of_any_port(look))
             .or_else(|| self.why_another_may_answer(look))

@@ -40,7 +40,7 @@ pub struct Candidate {
     /// `None` unless a manager has started the release.
     pub mains: Option<Mains>,
     /// The latest look.
-    look: Option<ServiceLook>,
+    pub look: Option<ServiceLook>,
     /// The listeners on the ports that matter, whoever holds them.
     listeners: Option<Vec<Socket>>,
     pub accepting: Accepting,
@@ -99,10 +99,6 @@ impl Candidate {
         self.life.command.is_some() || self.mains.is_some()
     }
 
-    pub fn look(&self) -> Option<&ServiceLook> {
-        self.look.as_ref()
-    }
-
     pub fn listeners(&self) -> &[Socket] {
         self.listeners.as_deref().unwrap_or_default()
     }
@@ -117,7 +113,7 @@ impl Candidate {
 
     /// The live processes, as last seen.
     pub fn members(&self) -> &[Member] {
-        self.look().map_or(&[], |look| &look.members)
+        self.look.as_ref().map_or(&[], |look| &look.members)
     }
 
     pub fn pids(&self) -> Vec<Pid> {
@@ -135,7 +131,9 @@ impl Candidate {
 
     /// Whether the latest look has shown nothing of the candidate.
     pub fn is_gone(&self) -> bool {
-        self.look().is_some_and(|look| look.members.is_empty())
+        self.look
+            .as_ref()
+            .is_some_and(|look| look.members.is_empty())
     }
 
     pub fn is_a_data_store(&self) -> bool {
@@ -148,7 +146,7 @@ impl Candidate {
         if let Some(mains) = &self.mains {
             return mains.failure.clone();
         }
-        match self.look().and_then(|look| look.intruder.as_ref()) {
+        match self.look.as_ref().and_then(|look| look.intruder.as_ref()) {
             Some(intruder) => Some(format!(
                 "{intruder} has opened another listener on the port, so no check can tell the releases apart"
             )),
@@ -171,7 +169,7 @@ impl Candidate {
     }
 
     pub fn why_it_may_be_hidden(&self) -> Option<&Problem> {
-        let doubt = self.look()?.doubt.as_ref()?;
+        let doubt = self.look.as_ref()?.doubt.as_ref()?;
         (self.is_gone() && doubt.outcome == Outcome::Denied).then_some(doubt)
     }
 
@@ -224,7 +222,7 @@ impl Candidate {
 
     /// Whether nothing listens on the ports of the checks. `None` if there are none.
     pub fn has_free_ports(&self) -> Option<bool> {
-        let states = &self.look()?.ports;
+        let states = &self.look.as_ref()?.ports;
         let is_free = |state: &PortState| matches!(state, PortState::Closed);
         (!states.is_empty()).then(|| states.iter().all(is_free))
     }
