@@ -1,10 +1,10 @@
 //! A whole command: the request becomes a job, its verb runs it, and the report tells of it.
 
 use crate::{
-    cli::{self, Order, Page, Request},
+    cli::{self, Order, Request},
     job::{Job, Notice},
     model::{Code, Exit, Note, Outcome, Output, Query},
-    observe,
+    observe::managers::selection::is_for_its_manager,
     os::{
         self, Host, Reader,
         console::{self, Console, Status, StatusStyle},
@@ -26,9 +26,9 @@ pub fn main() -> ExitCode {
         return u8::from(result.is_err()).into();
     }
     let exit = match cli::parse(std::env::args_os().collect()) {
-        Request::Job(order) => perform(*order),
-        Request::ThroughManagerOrElse(orders) => perform(choose(*orders)),
-        Request::Page(page) => print(&page),
+        Request::Job(orders) => perform(choose(*orders)),
+        Request::Help(help) => exit_after(console::ignore_closed_pipe(help.print())),
+        Request::Completions(script) => exit_after(console::write_stdout(script.as_bytes())),
         Request::WrongUsage { message, code } => {
             console::write_stderr(&message);
             Exit::Code(code)
@@ -40,11 +40,7 @@ pub fn main() -> ExitCode {
     exit.code().into()
 }
 
-fn print(page: &Page) -> Exit {
-    let written = match page {
-        Page::Help(help) => console::ignore_closed_pipe(help.print()),
-        Page::Script(script) => console::write_stdout(script.as_bytes()),
-    };
+fn exit_after(written: io::Result<()>) -> Exit {
     if let Err(error) = written {
         console::write_stderr(&format!(
             "gracestop: error: cannot write to stdout: {error}\n"
@@ -54,13 +50,14 @@ fn print(page: &Page) -> Exit {
     Exit::Code(0)
 }
 
-fn choose([through_manager, by_itself]: [Order; 2]) -> Order {
-    let (_, query, _) = &through_manager;
+/// The first order stands, unless its manager does not run the matches and there is a second.
+fn choose((first, second): (Order, Option<Order>)) -> Order {
+    let (_, query, _) = &first;
     // If the processes cannot be read, either job says so.
-    if os::open().is_ok_and(|procs| observe::is_for_its_manager(&Reader::new(procs), query)) {
-        through_manager
-    } else {
-        by_itself
+    let is_managed = |system| is_for_its_manager(&Reader::new(system), query);
+    match second {
+        Some(by_itself) if !os::open().is_ok_and(is_managed) => by_itself,
+        _ => first,
     }
 }
 

@@ -95,7 +95,10 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
         _ => &[],
     };
     let mut codes = Vec::new();
-    for outcome in Outcome::ALL.into_iter().filter(|it| !never.contains(it)) {
+    for (outcome, ..) in Outcome::TABLE
+        .into_iter()
+        .filter(|it| !never.contains(&it.0))
+    {
         let is_success = verb == "wait" && outcome == Absent;
         let code = if is_success { 0 } else { outcome.code() };
         let (name, meaning) = (outcome.name(), meaning(verb, outcome));

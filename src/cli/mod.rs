@@ -22,10 +22,11 @@ use help::Length;
 use std::ffi::OsString;
 
 pub enum Request {
-    Job(Box<Order>),
-    /// A restart that goes through a manager if that runs the matches.
-    ThroughManagerOrElse(Box<[Order; 2]>),
-    Page(Page),
+    /// A second order is for a restart whose manager does not run the matches after all.
+    Job(Box<(Order, Option<Order>)>),
+    /// clap gives help and the version as an error that prints itself.
+    Help(clap::Error),
+    Completions(String),
     /// The message shows a valid form.
     WrongUsage {
         message: String,
@@ -33,36 +34,25 @@ pub enum Request {
     },
 }
 
-/// Text for stdout.
-pub enum Page {
-    /// clap gives help and the version as an error that prints itself.
-    Help(clap::Error),
-    Script(String),
-}
-
 pub fn parse(args: Vec<OsString>) -> Request {
     let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
         Err(error) => return help_or_wrong_usage(&args, error),
     };
-    let order = match cli.verb {
-        Verb::Stop(stop) => stop.validate(),
-        Verb::Restart(restart) => match restart.validate() {
-            Ok((first, Some(second))) => {
-                return Request::ThroughManagerOrElse(Box::new([first, second]));
-            }
-            orders => orders.map(|(only, _)| only),
-        },
-        Verb::List(list) => list.validate(),
-        Verb::Wait(wait) => wait.validate(),
-        Verb::Run(run) => run.validate(),
+    let only = |order| (order, None);
+    let orders = match cli.verb {
+        Verb::Stop(stop) => stop.validate().map(only),
+        Verb::Restart(restart) => restart.validate(),
+        Verb::List(list) => list.validate().map(only),
+        Verb::Wait(wait) => wait.validate().map(only),
+        Verb::Run(run) => run.validate().map(only),
         Verb::Completions { shell } => {
             let shell = shell.parse().expect("clap has checked it");
-            return Request::Page(Page::Script(completions::script(shell)));
+            return Request::Completions(completions::script(shell));
         }
     };
-    match order {
-        Ok(order) => Request::Job(Box::new(order)),
+    match orders {
+        Ok(orders) => Request::Job(Box::new(orders)),
         Err(error) => wrong_usage(&args, format!("error: {error:#}\n")),
     }
 }
@@ -77,7 +67,7 @@ fn help_or_wrong_usage(args: &[OsString], error: clap::Error) -> Request {
     let parsed = help::documented(length).try_get_matches_from(&escaped);
     let error = parsed.err().unwrap_or(error);
     if !error.use_stderr() {
-        return Request::Page(Page::Help(error));
+        return Request::Help(error);
     }
     let advice = habits::advice(&escaped[1..], &error);
     wrong_usage(args, explain(without_secrets(error), advice))

@@ -152,7 +152,10 @@ impl Job {
 
     /// `None` where the requests could not be counted.
     pub fn requests(&self) -> Option<Requests> {
-        net::requests(&self.traffic, &self.drain, self.targets())
+        let was_drained = self.drain.limit.is_some();
+        let mut requests = self.traffic.requests(self.targets(), was_drained)?;
+        self.drain.last_answers.add_losses(&mut requests);
+        Some(requests)
     }
 
     pub fn spared(&self) -> &[Spared] {

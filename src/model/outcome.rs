@@ -25,52 +25,40 @@ pub enum Outcome {
 impl Outcome {
     pub const USAGE_CODE: u8 = 2;
 
-    /// The help and the manual list the outcomes in this order.
-    pub const ALL: [Outcome; 13] = [
-        Stopped,
-        Matched,
-        Ready,
-        Error,
-        Absent,
-        Forced,
-        Survived,
-        Denied,
-        Refused,
-        Respawned,
-        Unclean,
-        NotReady,
-        Interrupted,
+    /// Each outcome has its code, name and meaning here, in the order in which the help and the manual
+    /// list them.
+    #[rustfmt::skip]
+    pub const TABLE: [(Outcome, u8, &str, &str); 13] = [
+        (Stopped, 0, "stopped", "every target is gone, without KILL"),
+        (Matched, 0, "matched", "there are targets (list, --dry-run)"),
+        (Ready, 0, "ready", "every check holds"),
+        (Error, 1, "error", "gracestop could not do its work"),
+        (Absent, 3, "absent", "nothing matched"),
+        (Forced, 4, "forced", "every target is gone, but it took KILL"),
+        (Survived, 5, "survived", "a target is still running"),
+        (Denied, 6, "denied", "a target may not be signalled or seen"),
+        (Refused, 7, "refused", "a safety rule applied; nothing was signalled"),
+        (Respawned, 8, "respawned", "the targets are gone, but a new process matches"),
+        (Unclean, 9, "unclean", "gone, but with a concern (--require-graceful)"),
+        (NotReady, 10, "not_ready", "the service exited, or a check did not hold in time"),
+        (Interrupted, 128, "interrupted", "gracestop got signal N"),
     ];
 
     pub fn code(self) -> u8 {
-        self.row().0
-    }
-
-    pub fn name(self) -> &'static str {
         self.row().1
     }
 
-    pub fn meaning(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         self.row().2
     }
 
-#[rustfmt::skip]
-    fn row(self) -> (u8, &'static str, &'static str) {
-        match self {
-            Stopped => (0, "stopped", "every target is gone, without KILL"),
-            Matched => (0, "matched", "there are targets (list, --dry-run)"),
-            Ready => (0, "ready", "every check holds"),
-            Error => (1, "error", "gracestop could not do its work"),
-            Absent => (3, "absent", "nothing matched"),
-            Forced => (4, "forced", "every target is gone, but it took KILL"),
-            Survived => (5, "survived", "a target is still running"),
-            Denied => (6, "denied", "a target may not be signalled or seen"),
-            Refused => (7, "refused", "a safety rule applied; nothing was signalled"),
-            Respawned => (8, "respawned", "the targets are gone, but a new process matches"),
-            Unclean => (9, "unclean", "gone, but with a concern (--require-graceful)"),
-            NotReady => (10, "not_ready", "the service exited, or a check did not hold in time"),
-            Interrupted => (128, "interrupted", "gracestop got signal N"),
-        }
+    pub fn meaning(self) -> &'static str {
+        self.row().3
+    }
+
+    fn row(self) -> &'static (Outcome, u8, &'static str, &'static str) {
+        let row = Outcome::TABLE.iter().find(|row| row.0 == self);
+        row.expect("each outcome has a row")
     }
 }
 

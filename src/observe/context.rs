@@ -16,7 +16,13 @@ use crate::{
 use std::{
     collections::{BTreeMap, HashSet},
     sync::{Arc, OnceLock},
+    time::Duration,
 };
+
+/// How long one read may be blocked before a search goes on without it.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long one read may be blocked while a deadline is running. The next look tries again.
+pub const LOOK_READ_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// It lasts for one task.
 pub struct Context<'a> {

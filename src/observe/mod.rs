@@ -16,6 +16,6 @@ mod spare;
 pub mod track;
 
 pub use births::Moment;
-pub use context::Situation;
-pub use observer::{LOOK_READ_TIMEOUT, Observer, is_for_its_manager};
+pub use context::{LOOK_READ_TIMEOUT, Situation};
+pub use observer::Observer;
 pub use pinned::Pinned;

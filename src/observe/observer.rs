@@ -2,9 +2,9 @@
 //! returns them too, in the order of their ids.
 
 use super::{
-    context::{Context, Scope, Situation},
+    context::{Context, LOOK_READ_TIMEOUT, READ_TIMEOUT, Scope, Situation},
     diagnose,
-    managers::{Supervision, output, selection},
+    managers::{Supervision, selection},
     net::requests::{self, Watch},
     pinned::Pinned,
     ready::{knocks::Knocks, service::ServiceTracker},
@@ -18,19 +18,10 @@ use crate::{
     },
     os::Reader,
 };
-use std::{collections::HashMap, path::PathBuf, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
-/// How long one read may be blocked before a search goes on without it.
-const READ_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long one read may be blocked while a deadline is running. The next look tries again.
-pub const LOOK_READ_TIMEOUT: Duration = Duration::from_millis(250);
 /// After this long the first signal goes out, and the requests are not counted.
 const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
-
-/// For a restart whose COMMAND calls a manager's client: whether that manager runs the matches.
-pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
-    selection::is_for_its_manager(&reader.with_timeout(READ_TIMEOUT), query)
-}
 
 pub struct Observer {
     quick: Reader,
@@ -44,8 +35,6 @@ pub struct Observer {
     watch: Option<Watch>,
     service: ServiceTracker,
     knocks: Knocks,
-    /// The files to which a managed service wrote before its restart.
-    output_files: Vec<PathBuf>,
 }
 
 impl Observer {
@@ -62,7 +51,6 @@ impl Observer {
             watch: None,
             service: ServiceTracker::default(),
             knocks: Knocks::default(),
-            output_files: Vec::new(),
         }
     }
 
@@ -175,18 +163,5 @@ impl Observer {
     /// Whether each of these listeners has accepted a connection of gracestop's.
     pub fn knock(&mut self, listeners: &[Socket]) -> Vec<(Socket, Fact<bool>)> {
         self.knocks.poll(&self.quick, listeners)
-    }
-
-    /// Notes the files to which the main process writes, for `end_of_output`.
-    pub fn find_output(&mut self) {
-        let main = self.situation.targets.values().next();
-        let roots = Vec::from_iter(main.map(|it| it.pid));
-        let files = output::files_of(&self.quickly(), &roots);
-        self.output_files = files;
-    }
-
-    /// The end of what the service has written within `age`: to `log`, or wherever that goes.
-    pub fn end_of_output(&mut self, log: Option<PathBuf>, age: Duration) -> Vec<u8> {
-        output::end_of(&self.quickly(), log, &self.output_files, age)
     }
 }

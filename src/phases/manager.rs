@@ -7,7 +7,7 @@ use super::{
 use crate::{
     job::{Notice, Stage, Waiting},
     model::{Restart, Stopping},
-    observe::net::listeners::still_open,
+    observe::{managers::output, net::listeners::still_open},
     runtime::{CutShort, Runtime},
 };
 use std::time::Duration;
@@ -39,9 +39,10 @@ pub fn restart(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
 
 /// Reads the end of what a new release has written, to show why it is not ready.
 pub fn read_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
-    let log = plan.log.clone();
+    let (log, files) = (plan.log.clone(), rt.job.release.old_output.clone());
     let age = rt.now() - rt.job.out.first_signal.unwrap_or_default();
-    rt.job.release.end_of_log = rt.read(move |it| it.end_of_output(log, age))?;
+    rt.job.release.end_of_log =
+        rt.read(move |it| output::end_of(&it.quickly(), log, &files, age))?;
     Ok(())
 }
 

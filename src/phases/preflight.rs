@@ -4,7 +4,8 @@ use super::{gate, targets};
 use crate::{
     model::{Check, Code, Note, Outcome, Pid, Problem, Restart, Surroundings},
     observe::{
-        Observer, diagnose,
+        diagnose,
+        managers::output::files_of,
         net::{overlap, rivals},
     },
     programs::kinds::{MANAGER_CLIENTS, is_among},
@@ -42,7 +43,10 @@ pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort
     }
     match surroundings {
         Some(new) => warn_of_losses(rt, &new)?,
-        None => rt.read(Observer::find_output)?,
+        None => {
+            let main = Vec::from_iter(rt.targets().live_pids().next());
+            rt.job.release.old_output = rt.read(move |it| files_of(&it.quickly(), &main))?;
+        }
     }
     if plan.overlaps && !rt.targets().is_empty() {
         let overlap = rt.require(|it| overlap::plan(&it.patiently()))?;

@@ -5,10 +5,11 @@ use crate::{
     job::{Serving, Verdict},
     model::{
         Diagnosis, Escaped, Exit, Explanation, Note, Origin, Outcome, Pid, Process, Requests,
-        Signal, SpareReason,
+        Signal,
     },
 };
 use serde::Serialize;
+use serde_json::{Value, json};
 use std::{path::PathBuf, time::Duration};
 
 #[derive(Serialize)]
@@ -18,20 +19,14 @@ struct Document<'a> {
     exit_code: u8,
     elapsed_ms: u128,
     processes: Vec<JsonEntry<JsonTarget<'a>>>,
-    spared: Vec<JsonEntry<JsonSpared>>,
-    newcomers: Vec<JsonEntry<JsonNewcomer>>,
+    spared: Vec<JsonEntry<Value>>,
+    newcomers: Vec<JsonEntry<Value>>,
     warnings: Vec<Note>,
     concerns: Vec<Note>,
     requests: Option<Requests>,
-    started: Option<JsonStarted>,
+    started: Option<Value>,
     serving: Option<Serving>,
     error: Option<&'a Note>,
-}
-
-#[derive(Serialize)]
-struct JsonStarted {
-    pid: Pid,
-    ready_ms: Option<u128>,
 }
 
 #[derive(Serialize)]
@@ -57,7 +52,7 @@ struct JsonTarget<'a> {
     #[serde(flatten)]
     diagnosed: Option<Diagnosed<'a>>,
     #[serde(flatten)]
-    explained: Option<Explained<'a>>,
+    explained: Option<Explained>,
 }
 
 #[derive(Serialize)]
@@ -67,39 +62,24 @@ struct Diagnosed<'a> {
 }
 
 #[derive(Serialize)]
-struct Explained<'a> {
-    manager: Option<JsonManager<'a>>,
+struct Explained {
+    manager: Option<Value>,
     directory: Option<String>,
     in_flight: Option<usize>,
-}
-
-#[derive(Serialize)]
-struct JsonManager<'a> {
-    name: &'static str,
-    stop: &'a str,
-}
-
-#[derive(Serialize)]
-struct JsonSpared {
-    reason: SpareReason,
-}
-
-#[derive(Serialize)]
-struct JsonNewcomer {
-    ppid: i32,
 }
 
 impl Report<'_> {
     pub(super) fn json(&self, verdict: &Verdict) -> String {
         let job = self.job;
         let spared = job.spared().iter();
-        let spared = spared.map(|it| (&*it.process, JsonSpared { reason: it.reason }));
+        let spared = spared.map(|it| (&*it.process, json!({"reason": it.reason})));
         let newcomers = job.ending.newcomers().into_iter();
-        let newcomers = newcomers.map(|new| (new, JsonNewcomer { ppid: ppid(new) }));
+        let newcomers = newcomers.map(|new| (new, json!({"ppid": ppid(new)})));
         let mut warnings = self.all_warnings(verdict);
         warnings.extend(self.readiness_note());
         warnings.sort_by_key(|warning| warning.pid);
         let ready_after = job.ready.end.as_ref().and_then(|end| end.as_ref().ok());
+        let started = |pid| json!({"pid": pid, "ready_ms": ready_after.map(Duration::as_millis)});
         let document = Document {
             schema: 1,
             outcome: verdict.outcome.unwrap_or(Outcome::Error).name(),
@@ -111,10 +91,7 @@ impl Report<'_> {
             warnings,
             concerns: self.concern_notes(verdict),
             requests: job.requests(),
-            started: job.started().map(|pid| JsonStarted {
-                pid,
-                ready_ms: ready_after.map(Duration::as_millis),
-            }),
+            started: job.started().map(started),
             serving: job.serving(),
             error: verdict.error.as_ref(),
         };
@@ -192,12 +169,9 @@ fn diagnosed(diagnosis: &Diagnosis) -> Diagnosed<'_> {
     }
 }
 
-fn explained(explanation: &Explanation) -> Explained<'_> {
+fn explained(explanation: &Explanation) -> Explained {
     let manager = match &explanation.origin {
-        Origin::Manager { name, command, .. } => Some(JsonManager {
-            name,
-            stop: command,
-        }),
+        Origin::Manager { name, command, .. } => Some(json!({"name": name, "stop": command})),
         _ => None,
     };
     Explained {

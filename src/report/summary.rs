@@ -142,7 +142,7 @@ impl Report<'_> {
                 "the targets are gone, but their manager has not finished".into()
             }
             Outcome::Survived => format!("{those} still running after {time}{others}"),
-            Outcome::Denied if self.job.ready.candidate.life.head.as_ref().is_some() => {
+            Outcome::Denied if self.job.ready.candidate.life.head.is_some() => {
                 "it cannot be told whether the service is ready".into()
             }
             Outcome::Denied if self.job.manager.has_failed() => {

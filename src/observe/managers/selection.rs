@@ -9,7 +9,7 @@ use super::{
 use crate::{
     model::{Code, Found, Managed, Note, Outcome, Problem, Query, Selector, ServiceName},
     observe::{
-        context::{Context, Scope, Situation},
+        context::{Context, READ_TIMEOUT, Scope, Situation},
         net::listeners::listeners_of,
         pinned::Pinned,
         select::{Selected, resolve::resolve, select},
@@ -67,7 +67,7 @@ pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
     let Some(command) = query.client_command() else {
         return false;
     };
-    first_supervision(reader, query).is_some_and(|supervision| {
+    first_supervision(&reader.with_timeout(READ_TIMEOUT), query).is_some_and(|supervision| {
         let is_a_start = supervision.restarts == Restarts::No && command.says_start();
         let client = supervision.chain.manager.client.as_ref();
         client.is_some_and(|client| command.calls(client)) && !is_a_start

@@ -2,7 +2,7 @@
 
 use crate::{
     job::outbox::Outbox,
-    model::{Code, Flow, NoLastAnswers, Note, Sighting},
+    model::{Code, Flow, NoLastAnswers, Note, Requests, Sighting},
 };
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -27,7 +27,7 @@ pub struct LastAnswers {
     /// The answers that have followed the last one on each connection.
     stranded: HashMap<Flow, usize>,
     /// The connections on which a request has come after the server's close.
-    pub crossed: HashSet<Flow>,
+    crossed: HashSet<Flow>,
 }
 
 impl LastAnswers {
@@ -99,6 +99,14 @@ impl LastAnswers {
     /// Whether a last answer has gone to this host within the time before `now`.
     pub fn has_gone_to(&self, host: IpAddr, time: Duration, now: Duration) -> bool {
         self.given_at.get(&host).is_some_and(|&at| now < at + time)
+    }
+
+    /// Adds the cut requests that only the packets have shown.
+    pub fn add_losses(&self, requests: &mut Requests) {
+        // The kernel's counters miss a request that comes after the close, but may have the same one.
+        let missed = self.crossed.len().saturating_sub(requests.crossed);
+        requests.crossed += missed;
+        requests.cut += missed + self.stranded();
     }
 
     /// How many requests were pipelined behind a last answer, and so have lost theirs.
