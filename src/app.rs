@@ -131,7 +131,7 @@ impl Screen {
     fn fail(&self, job: &mut Job, code: Code, message: String) {
         let problem = Note::new(code, message).means(Outcome::Error);
         job.out.now = self.began.elapsed();
-        job.out.journal.add_problem(problem);
+        job.out.journal.problems.push(problem);
     }
 
     /// Says how the job ended, writes its result, and returns the way to exit.

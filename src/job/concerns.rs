@@ -35,11 +35,7 @@ pub fn all(
     concerns
 }
 
-pub fn note_rewritten_jars(
-    jars: Vec<(TargetId, Option<PathBuf>)>,
-    targets: &mut Targets,
-    out: &mut Outbox,
-) {
+pub fn note_jars(jars: Vec<(TargetId, Option<PathBuf>)>, targets: &mut Targets, out: &mut Outbox) {
     for (id, jar) in jars {
         let target = &mut targets[id];
         let (Some(jar), None) = (jar, &target.rewritten_jar) else {

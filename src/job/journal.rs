@@ -5,7 +5,8 @@ use crate::model::{Note, Problem, Signal};
 #[derive(Default)]
 pub struct Journal {
     pub warnings: Vec<Note>,
-    problems: Vec<Problem>,
+    /// Each of these problems rules out success, but the job goes on.
+    pub problems: Vec<Problem>,
     /// The refusal or error that has ended the job early.
     abort: Option<Problem>,
     pub interruption: Option<Signal>,
@@ -15,13 +16,8 @@ pub struct Journal {
 
 impl Journal {
     /// The one that has ended the job comes first.
-    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+    pub fn all_problems(&self) -> impl Iterator<Item = &Problem> {
         self.abort.iter().chain(&self.problems)
-    }
-
-    /// The problem rules out success, but the job goes on.
-    pub fn add_problem(&mut self, problem: Problem) {
-        self.problems.push(problem);
     }
 
     pub fn abort(&mut self, problem: Problem) {

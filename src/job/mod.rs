@@ -122,7 +122,7 @@ impl Job {
 
     /// Whether some of the targets may be beyond gracestop's reach.
     pub fn is_hindered(&self) -> bool {
-        self.journal().problems().next().is_some() || !self.tracker.obstacles().is_empty()
+        self.journal().all_problems().next().is_some() || !self.tracker.obstacles().is_empty()
     }
 
     /// The topmost process of the new release, as last seen. At first that is COMMAND.

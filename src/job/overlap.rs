@@ -15,6 +15,8 @@ pub struct Overlap {
     pub is_tracing: bool,
     /// Where the new release has tried to bind an old port on another address.
     pub stray_binds: Vec<Socket>,
+    /// Where each side listens, as last seen.
+    pub listeners: [Vec<Socket>; 2],
     /// Whether the old release has accepted a connection since the restart went back. `None` if that was
     /// not tried.
     pub is_old_accepting: Option<bool>,

@@ -26,7 +26,7 @@ pub fn warnings(out: &Outbox) -> Vec<Code> {
 }
 
 pub fn problems(out: &Outbox) -> Vec<(Outcome, Code)> {
-    let problems = out.journal.problems();
+    let problems = out.journal.all_problems();
     problems.map(|it| (it.outcome, it.note.code)).collect()
 }
 

@@ -29,7 +29,7 @@ pub enum Serving {
 
 impl Job {
     pub fn verdict(&self) -> Verdict {
-        let mut problems = Vec::from_iter(self.journal().problems());
+        let mut problems = Vec::from_iter(self.journal().all_problems());
         problems.extend(&self.release.pidfile_problem);
         problems.extend(self.tracker.unknowns.iter().map(|it| &it.problem));
         let concerns = self.concerns();

@@ -4,6 +4,7 @@ use super::{Pid, SignalSet};
 use std::{
     fmt,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::OnceLock,
     time::Duration,
 };
 
@@ -45,6 +46,16 @@ pub fn unless_gone<T>(fact: Fact<T>) -> Fact<Option<T>> {
         Err(Fault::Gone) => Ok(None),
         fact => fact.map(Some),
     }
+}
+
+/// Keeps what `read` gives the first time that it succeeds. The read is not made inside the cell, where
+/// a stall would block every other thread.
+pub fn remembered<T>(cell: &OnceLock<T>, read: impl FnOnce() -> Fact<T>) -> Fact<&T> {
+    if let Some(known) = cell.get() {
+        return Ok(known);
+    }
+    let value = read()?;
+    Ok(cell.get_or_init(|| value))
 }
 
 impl fmt::Display for Fault {

@@ -42,7 +42,7 @@ pub use diagnosis::{Diagnosis, Explanation};
 pub use drain::{Awaiting, Load, NoLastAnswers, Sighting};
 pub use facts::{
     Activity, CommandLine, Environment, Fact, Fault, Inode, Layout, Masks, Stat, Status, if_known,
-    unless_gone,
+    remembered, unless_gone,
 };
 pub use findings::{
     FinalLook, FinalQuestions, ForkRisk, Found, HeldPort, Jvm, Look, LookKind, Newcomer, Origin,

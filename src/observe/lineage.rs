@@ -2,7 +2,7 @@
 
 use super::pinned::{Pinned, STATE, inspect};
 use crate::{
-    model::{Fact, Fault, Pid, Process, if_known},
+    model::{Fact, Fault, Pid, Process, if_known, remembered},
     os::{Reader, System},
 };
 use std::{
@@ -117,15 +117,9 @@ impl<'a> Lineage<'a> {
     }
 
     fn find_source(&self) -> Fact<Source> {
-        let lists_children = match self.lists_children.get() {
-            Some(&known) => known,
-            None => self
-                .reader
-                .one("gracestop's own list of children", |system| {
-                    system.lists_children()
-                })?,
-        };
-        if *self.lists_children.get_or_init(|| lists_children) {
+        let topic = "gracestop's own list of children";
+        let ask = || self.reader.one(topic, |system| system.lists_children());
+        if *remembered(self.lists_children, ask)? {
             return Ok(Source::Kernel);
         }
         let pids = self.reader.pids()?;

@@ -8,6 +8,7 @@ use super::{
 use crate::{
     model::{
         Containers, Fact, Fault, Inode, Pid, Process, Query, Role, Selector, SpareReason, if_known,
+        remembered,
     },
     os::{Reader, System},
     programs::kinds::file_name,
@@ -211,15 +212,10 @@ impl<'a> SpareRules<'a> {
             return Ok(false);
         };
         // The search is costly, so its result outlives this look, unless it fails.
-        let known = &self.context.scope.output_pipes;
-        if let Some(pipes) = known.get() {
-            return Ok(pipes.contains(&pipe));
-        }
-        let pipes = self
-            .output_pipes
-            .get_or_init(|| output_pipes(self.context.reader))
-            .clone()?;
-        Ok(known.get_or_init(|| pipes).contains(&pipe))
+        let search = || output_pipes(self.context.reader);
+        let once_in_this_look = || self.output_pipes.get_or_init(search).clone();
+        let pipes = remembered(&self.context.scope.output_pipes, once_in_this_look)?;
+        Ok(pipes.contains(&pipe))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{dump, targets};
 use crate::{
     job::{Notice, StopCause, Waiting},
-    model::{Code, Note, Outcome, Run, Signal, redact},
+    model::{Code, Note, Run, Signal, redact},
     observe::{Observer, track::look::has_leftovers},
     runtime::{CutShort, Runtime},
 };
@@ -25,7 +25,7 @@ pub fn start(rt: &mut Runtime, plan: &Run) -> Result<(), CutShort> {
     let started = rt.start_command(plan).map_err(|error| {
         rt.job.command.start_error = Some(error.kind());
         let message = redact::cannot_run(plan.program.as_encoded_bytes(), &error);
-        rt.abort(Note::new(Code::Command, message).means(Outcome::Error))
+        rt.fail(Note::new(Code::Command, message))
     })?;
     rt.job.command.pid = Some(started.command);
     if !started.adopts_orphans {
@@ -77,10 +77,8 @@ fn wait_or_stop(
         if is_over(rt) {
             return Some(None);
         }
-        rt.job
-            .command
-            .poll_stop(time, cause, &mut rt.job.out)
-            .map(Some)
+        let cause = rt.job.command.poll_stop(time, cause, &mut rt.job.out)?;
+        Some(Some(cause))
     })
 }
 
@@ -93,9 +91,8 @@ pub fn find_targets(rt: &mut Runtime, plan: &Run, cause: StopCause) -> Result<()
     targets::while_any_left(rt, |rt| {
         targets::look(rt)?;
         rt.announce(Notice::Stopping(cause));
-        rt.job
-            .command
-            .note_signal_to_group(&mut rt.job.tracker.targets);
+        let targets = &mut rt.job.tracker.targets;
+        rt.job.command.note_signal_to_group(targets);
         targets::begin_check_of_jars(rt);
         if let StopCause::Limit(_) = cause {
             dump::threads(rt, &plan.stopping)?;

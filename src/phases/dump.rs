@@ -34,8 +34,9 @@ pub fn threads(rt: &mut Runtime, plan: &Stopping) -> Result<(), Early> {
         let ends = rt.now() + DUMP_WAIT;
         let mut suspended = dumping.clone();
         suspended.retain(|&id| rt.targets()[id].handling.suspended);
-        rt.send(Delivery::new(Signal::QUIT, dumping, SendReason::ThreadDump));
-        rt.send(Delivery::new(Signal::CONT, suspended, SendReason::Support));
+        let quit = Delivery::new(Signal::QUIT, dumping, SendReason::ThreadDump);
+        let resume = Delivery::new(Signal::CONT, suspended, SendReason::Support);
+        rt.send([quit, resume]);
         targets::wait_for(rt, Waiting::Dump(ends), |rt| rt.is_past(ends).then_some(()))?;
     }
     targets::look(rt)

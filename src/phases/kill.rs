@@ -17,7 +17,7 @@ const DIAGNOSIS_BEFORE_KILL: Duration = Duration::from_millis(150);
 pub fn kill(rt: &mut Runtime, plan: &Stopping, wait: Duration) -> Result<(), Early> {
     if let Some(text) = &plan.before_kill {
         targets::look(rt)?;
-        hooks::run(rt, Hook::BeforeKill, text, plan.hook_timeout)?;
+        hooks::run(rt, Hook::BeforeKill, text, plan)?;
         targets::look(rt)?;
     }
     // The marks take effect while the diagnosis is read.
@@ -67,13 +67,13 @@ fn poll_fence(rt: &mut Runtime) -> bool {
         return job.fence.poll_closed(&mut job.tracker, job.out.now);
     }
     rt.mark(unmarked);
-    rt.send(stop);
+    rt.send([stop]);
     false
 }
 
 fn send_kill(rt: &mut Runtime, reason: SendReason) {
     let kill = rt.job.fence.kill(&rt.job.tracker.targets, reason);
-    rt.send(kill);
+    rt.send([kill]);
 }
 
 /// True if a look finds a target that KILL has missed, and false at the end of the countdown.

@@ -13,7 +13,7 @@ use crate::{
 use std::time::Duration;
 
 /// What ends the wait for a manager before its time is up, and while a target is left.
-enum Turn {
+enum Twist {
     /// The main processes are gone, and gracestop is to stop what ran below them.
     Leftovers,
     ClientFailed,
@@ -69,35 +69,34 @@ fn ask(rt: &mut Runtime) {
 
 fn ask_and_wait(rt: &mut Runtime, plan: &Stopping) -> Result<(), Early> {
     ask(rt);
-    let rung = rt.job.ladder.step(0, rt.job.elapsed());
-    let rung = rung.expect("a manager gets one step, which only waits");
-    signals::begin(rt, rung);
-    match signals::await_step_or(rt, rung, poll_turn)? {
-        None => signals::later_steps(rt, plan),
-        Some(Turn::Leftovers) => {
+    // The one step of the schedule only waits.
+    let rung = signals::begin_step(rt, 0, false);
+    match signals::await_step_or(rt, rung, poll_twist)? {
+        None => signals::from_step(rt, plan, 1),
+        Some(Twist::Leftovers) => {
             plan_signals_for_leftovers(rt, plan, rung.countdown.ends)?;
-            signals::later_steps(rt, plan)
+            signals::from_step(rt, plan, 1)
         }
-        Some(Turn::ClientFailed) => {
+        Some(Twist::ClientFailed) => {
             targets::look(rt)?;
             rt.job.manager.abort_if_failed(&mut rt.job.out);
             Err(Early::CutShort)
         }
-        Some(Turn::LeftTheRest) => {
+        Some(Twist::LeftTheRest) => {
             targets::look(rt)?;
             signals::give_up(rt)
         }
     }
 }
 
-fn poll_turn(rt: &mut Runtime) -> Option<Turn> {
+fn poll_twist(rt: &mut Runtime) -> Option<Twist> {
     let (manager, targets) = (&rt.job.manager, &rt.job.tracker.targets);
     if manager.poll_leftovers(targets, &mut rt.job.out) {
-        Some(Turn::Leftovers)
+        Some(Twist::Leftovers)
     } else if manager.has_failed_to_stop(targets) {
-        Some(Turn::ClientFailed)
+        Some(Twist::ClientFailed)
     } else if manager.has_left_the_rest(targets, &mut rt.job.out) {
-        Some(Turn::LeftTheRest)
+        Some(Twist::LeftTheRest)
     } else {
         None
     }
@@ -117,10 +116,8 @@ fn plan_signals_for_leftovers(
     }
     targets::require_any(rt)?;
     let time = ends.saturating_sub(rt.now());
-    let pause = rt
-        .job
-        .manager
-        .pause_for_leftovers(rt.targets(), is_listening, time);
+    let manager = &rt.job.manager;
+    let pause = manager.pause_for_leftovers(rt.targets(), is_listening, time);
     rt.job.ladder.add_own_signals(time, pause, plan.kill_wait);
     rt.announce(Notice::StopsLeftovers);
     Ok(())

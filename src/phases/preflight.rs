@@ -60,12 +60,10 @@ pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort
 /// Returns what COMMAND will start with, or `None` if a manager starts the new release.
 pub fn rehearse_launch(rt: &mut Runtime, plan: &Restart) -> Result<Option<Surroundings>, CutShort> {
     let rehearsal = plan.launch.as_ref().map(|it| rt.control.rehearse(it));
-    let surroundings = rehearsal
-        .transpose()
-        .map_err(|note| rt.abort(note.means(Outcome::Error)))?;
+    let surroundings = rehearsal.transpose().map_err(|note| rt.fail(note))?;
     if let Err(error) = mark_log(rt) {
         let message = format!("--ready-log cannot read the file of --log: {error}");
-        return Err(rt.abort(Note::new(Code::File, message).means(Outcome::Error)));
+        return Err(rt.fail(Note::new(Code::File, message)));
     }
     Ok(surroundings)
 }

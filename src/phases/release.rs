@@ -37,9 +37,7 @@ pub fn expect_from_manager(rt: &mut Runtime) {
 
 fn launch(rt: &mut Runtime) -> Result<(), CutShort> {
     preflight::mark_log_again(rt);
-    let command = rt
-        .launch()
-        .map_err(|note| rt.abort(note.means(Outcome::Error)))?;
+    let command = rt.launch().map_err(|note| rt.fail(note))?;
     let launch = rt.job.plan.launch().expect("it was rehearsed");
     let life = &mut rt.job.ready.candidate.life;
     life.command = Some(command);
@@ -57,18 +55,16 @@ fn expect(rt: &mut Runtime, cordon: Cordon) {
 
 /// Warns of each port whose clients have waited, and that the new release lacks although it is ready.
 pub fn warn_of_closed_ports(rt: &mut Runtime) {
-    let job = &mut *rt.job;
-    job.gate
-        .warn_of_closed_ports(job.ready.candidate.listeners(), &mut job.out);
+    let listeners = rt.job.ready.candidate.listeners();
+    rt.job.gate.warn_of_closed_ports(listeners, &mut rt.job.out);
 }
 
 /// The old release may remove its pid file as it exits. So this comes before each step that may make it
 /// exit.
 pub fn save_pidfiles(rt: &mut Runtime) {
     if rt.job.is_overlapping() {
-        rt.control
-            .release()
-            .save_pidfiles(&rt.job.ready.candidate.pids());
+        let pids = rt.job.ready.candidate.pids();
+        rt.control.release().save_pidfiles(&pids);
     }
 }
 
@@ -88,7 +84,7 @@ pub fn read_log_if_failed(rt: &mut Runtime) {
 
 fn restore_pidfiles(rt: &mut Runtime, side: Side) {
     if let Err(note) = rt.control.release().restore_pidfiles(side) {
-        rt.job.out.journal.add_problem(note.means(Outcome::Error));
+        rt.job.out.journal.problems.push(note.means(Outcome::Error));
     }
 }
 

@@ -1,9 +1,7 @@
 //! The schedule of signals, step by step. `job/stop/ladder.rs` decides whose turn has come.
 
 use super::{
-    dump,
-    hooks::StopCmd,
-    kill,
+    dump, hooks, kill,
     targets::{self, Early},
 };
 use crate::{
@@ -21,34 +19,14 @@ const LOOK_LIMIT: Duration = Duration::from_secs(1);
 /// No signal waits for this diagnosis.
 const DIAGNOSIS_OF_SURVIVORS: Duration = Duration::from_secs(2);
 
-/// `--stop-cmd` stands for the first signal, which goes out after all if the script fails.
-pub fn first_step(rt: &mut Runtime, stop_cmd: Option<StopCmd>) -> Result<(), Early> {
-    let Some(stop_cmd) = stop_cmd else {
-        rt.job.reach(Stage::Signalled);
-        return take_step(rt, 0);
-    };
-    let Some(mut rung) = rt.job.ladder.step(0, rt.job.elapsed()) else {
-        return Ok(());
-    };
-    rung.leave_to_stop_cmd();
-    begin(rt, rung);
-    let failure = await_step_or(rt, rung, |rt| stop_cmd.poll_failure(rt).then_some(()))?;
-    if failure.is_none() {
-        return Ok(());
-    }
-    rung.take_back_from_stop_cmd(rt.now());
-    for delivery in ladder::ask_after_all(rung, &mut rt.job.tracker, &mut rt.job.out) {
-        rt.send(delivery);
-    }
-    await_step(rt, rung)
-}
-
-/// The rest of the schedule, up to KILL. Returns only if a target has survived.
-pub fn later_steps(rt: &mut Runtime, plan: &Stopping) -> Result<(), Early> {
-    for index in 1..rt.job.ladder.schedule.steps.len() {
-        targets::look_within(rt, LOOK_LIMIT)?;
-        rt.job.reach(Stage::Signalled);
-        take_step(rt, index)?;
+/// Follows the schedule from this step on, up to KILL. Returns only if a target has survived.
+pub fn from_step(rt: &mut Runtime, plan: &Stopping, first: usize) -> Result<(), Early> {
+    for index in first..rt.job.ladder.schedule.steps.len() {
+        if index > 0 {
+            targets::look_within(rt, LOOK_LIMIT)?;
+            rt.job.reach(Stage::Signalled);
+        }
+        take_step(rt, plan, index)?;
     }
     if let Some(wait) = rt.job.ladder.schedule.kill {
         kill::kill(rt, plan, wait)?;
@@ -66,25 +44,26 @@ pub fn give_up(rt: &mut Runtime) -> Result<(), Early> {
     targets::wait_for(rt, Waiting::Look, |rt| rt.is_idle().then_some(()))
 }
 
-/// Does nothing if the schedule has no such step.
-fn take_step(rt: &mut Runtime, index: usize) -> Result<(), Early> {
-    let now = rt.now();
-    let Some(rung) = rt.job.ladder.step(index, now) else {
-        return Ok(());
-    };
-    begin(rt, rung);
-    await_step(rt, rung)
-}
-
-pub fn begin(rt: &mut Runtime, rung: Rung) {
-    let job = &mut *rt.job;
-    for delivery in job.ladder.begin(rung, &mut job.tracker, &mut job.out) {
-        rt.send(delivery);
+/// `--stop-cmd` stands for the first signal, which goes out after all if the script fails.
+fn take_step(rt: &mut Runtime, plan: &Stopping, index: usize) -> Result<(), Early> {
+    let has_stop_cmd = index == 0 && hooks::start_stop_cmd(rt, plan);
+    let mut rung = begin_step(rt, index, has_stop_cmd);
+    let has_failed = |rt: &mut Runtime| has_stop_cmd && hooks::has_stop_cmd_failed(rt, plan);
+    while let Some(()) = await_step_or(rt, rung, |rt| has_failed(rt).then_some(()))? {
+        rung.take_back_from_stop_cmd(rt.now());
+        let signals = ladder::ask_after_all(rung, &mut rt.job.tracker, &mut rt.job.out);
+        rt.send(signals);
     }
+    Ok(())
 }
 
-fn await_step(rt: &mut Runtime, rung: Rung) -> Result<(), Early> {
-    await_step_or(rt, rung, |_| None::<()>).map(drop)
+pub fn begin_step(rt: &mut Runtime, index: usize, has_stop_cmd: bool) -> Rung {
+    let now = rt.now();
+    let job = &mut *rt.job;
+    let rung = job.ladder.step(index, has_stop_cmd, now);
+    let signals = job.ladder.begin(rung, &mut job.tracker, &mut job.out);
+    rt.send(signals);
+    rung
 }
 
 /// Sends what becomes due until the step is over, which gives `None`, or until `poll` gives a value.
@@ -104,7 +83,7 @@ pub fn await_step_or<T>(
             ladder::warn_of_latecomers(rung, &job.tracker.targets, &mut job.out);
             return Some(None);
         }
-        due.into_iter().for_each(|delivery| rt.send(delivery));
+        rt.send(due);
         None
     })
 }

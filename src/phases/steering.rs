@@ -3,9 +3,9 @@
 
 use super::{drain, ready, release};
 use crate::{
-    job::{Notice, Stage},
+    job::{Notice, Stage, Target},
     model::{Code, Note, Problem, Side, Socket},
-    observe::{net::listeners, ready::knocks::any_accepts},
+    observe::{net::listeners::listeners_of, ready::knocks::any_accepts},
     runtime::{CutShort, Guard, Runtime},
 };
 
@@ -79,7 +79,7 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
     rt.job.reach(Stage::Begun);
     // The tracker is about to forget these problems, and they may be the only cause.
     for problem in rt.job.tracker.obstacles() {
-        rt.job.out.journal.add_problem(problem);
+        rt.job.out.journal.problems.push(problem);
     }
     rt.job.overlap.has_gone_back = true;
     rt.job.ready.end.take_if(|end| end.is_ok());
@@ -95,24 +95,10 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
     Ok(())
 }
 
-/// Where one release listens. `None` if that cannot be read.
-pub fn listeners_of(rt: &mut Runtime, side: Side) -> Result<Option<Vec<Socket>>, CutShort> {
-    let pids = match side {
-        Side::Old => {
-            let live = rt.targets().old().filter(|it| it.is_live());
-            live.map(|it| it.process.pid).collect()
-        }
-        Side::New => rt.job.ready.candidate.pids(),
-    };
-    rt.read(move |it| listeners::listeners_of(it.quickly().reader, &pids).ok())
-}
-
-/// Finds out whether the old release still has its `earlier` listeners after going back, and accepts.
-pub fn check_old_release(rt: &mut Runtime, earlier: Option<Vec<Socket>>) -> Result<(), CutShort> {
-    let Some(mut left) = warn_of_lost_sockets(rt, Side::Old, earlier)? else {
-        return Ok(());
-    };
-    if !rt.job.overlap.old_listeners().is_empty() {
+/// Finds out whether the old release still has its listeners after going back, and accepts.
+pub fn check_old_release(rt: &mut Runtime) -> Result<(), CutShort> {
+    if check_listeners(rt, Side::Old)? && !rt.job.overlap.old_listeners().is_empty() {
+        let mut left = rt.job.overlap.listeners[Side::Old as usize].clone();
         left.retain(Socket::is_tcp);
         let is_accepting = rt.read(move |it| any_accepts(it.quickly().reader, &left))?;
         rt.job.overlap.is_old_accepting = Some(is_accepting);
@@ -120,21 +106,22 @@ pub fn check_old_release(rt: &mut Runtime, earlier: Option<Vec<Socket>>) -> Resu
     Ok(())
 }
 
-/// The release that has gone may have removed a socket of the one on this `side`. Returns the
-/// listeners that are left.
-pub fn warn_of_lost_sockets(
-    rt: &mut Runtime,
-    side: Side,
-    earlier: Option<Vec<Socket>>,
-) -> Result<Option<Vec<Socket>>, CutShort> {
-    let Some(left) = listeners_of(rt, side)? else {
-        return Ok(None);
+/// Reads where one release listens, and warns of each Unix socket that it has lost since the last call:
+/// the other release may have removed that as it went. Returns false if the read has failed.
+pub fn check_listeners(rt: &mut Runtime, side: Side) -> Result<bool, CutShort> {
+    let live_pid = |target: &Target| target.is_live().then_some(target.process.pid);
+    let pids = match side {
+        Side::Old => rt.targets().old().filter_map(live_pid).collect(),
+        Side::New => rt.job.ready.candidate.pids(),
+    };
+    let Ok(left) = rt.read(move |it| listeners_of(it.quickly().reader, &pids))? else {
+        return Ok(false);
     };
     let (loser, other) = match side {
         Side::Old => ("old", "new"),
         Side::New => ("new", "old"),
     };
-    let mut lost = earlier.unwrap_or_default();
+    let mut lost = std::mem::replace(&mut rt.job.overlap.listeners[side as usize], left.clone());
     lost.retain(|it| it.is_unix() && left.iter().all(|other| other.port != it.port));
     for Socket { port: path, .. } in lost {
         let message = format!(
@@ -142,7 +129,7 @@ pub fn warn_of_lost_sockets(
         );
         rt.warn(Note::new(Code::SocketVanished, message));
     }
-    Ok(Some(left))
+    Ok(true)
 }
 
 /// Warns of the old release's ports that the new one lacks, although it is ready.

@@ -1,12 +1,11 @@
 //! The end of the targets. Afterwards each one's fate is decided, and the cut requests are counted.
 
 use super::{
-    hooks::StopCmd,
-    signals,
+    hooks, signals,
     targets::{self, Early},
 };
 use crate::{
-    job::{Countdown, Waiting},
+    job::{Countdown, Stage, Waiting},
     model::Stopping,
     observe::Observer,
     runtime::{CutShort, Runtime},
@@ -16,16 +15,16 @@ use std::time::Duration;
 /// Asks the targets to exit, waits, and kills what is left. It has to follow a look.
 pub fn by_signals(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
     let rt = &mut rt.guard(|rt| rt.stop_cmd.kill(rt.control));
-    let mut stop_cmd = None;
     until_gone(rt, |rt| {
-        stop_cmd = StopCmd::start(rt, plan);
-        signals::first_step(rt, stop_cmd)?;
-        signals::later_steps(rt, plan)
+        let has_stop_cmd = plan.stop_cmd.is_some();
+        rt.job.reach(if has_stop_cmd {
+            Stage::StopCmd
+        } else {
+            Stage::Signalled
+        });
+        signals::from_step(rt, plan, 0)
     })?;
-    match stop_cmd {
-        Some(stop_cmd) => stop_cmd.await_end(rt),
-        None => Ok(()),
-    }
+    hooks::await_stop_cmd(rt, plan)
 }
 
 pub fn by_waiting(rt: &mut Runtime, timeout: Duration) -> Result<(), CutShort> {

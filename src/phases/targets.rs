@@ -1,7 +1,7 @@
 //! Keeping the targets in sight, and the waits that end early when no target is left.
 
 use crate::{
-    job::{Waiting, concerns},
+    job::{Target, Waiting, concerns},
     model::duration::FOREVER,
     observe::{Observer, diagnose::rewritten_jars},
     runtime::{CutShort, Runtime},
@@ -118,15 +118,11 @@ pub fn begin_survey(rt: &mut Runtime) {
 
 /// Begins to find out whether a jar has been written over under its JVM.
 pub fn begin_check_of_jars(rt: &mut Runtime) {
-    let jvms = rt
-        .targets()
-        .live_where(|it| it.rewritten_jar.is_none() && it.process.is_jvm());
-    if !jvms.is_empty() {
+    let is_due = |it: &Target| it.rewritten_jar.is_none() && it.process.is_jvm();
+    if rt.targets().live().any(|(_, target)| is_due(target)) {
         rt.begin_read(
             |it| rewritten_jars(&it.quickly()),
-            |rt, jars| {
-                concerns::note_rewritten_jars(jars, &mut rt.job.tracker.targets, &mut rt.job.out);
-            },
+            |rt, jars| concerns::note_jars(jars, &mut rt.job.tracker.targets, &mut rt.job.out),
         );
     }
 }

@@ -1,24 +1,41 @@
 //! gracestop's own children: scripts, a manager's client, and the command of `run` or `restart`.
 
-use super::{Runtime, ScriptSlot};
+use super::{Runtime, ScriptEnd, ScriptSlot};
 use crate::{
     model::{Exit, Note, Pid, Received, Run, Script, ScriptRole, Started, Written},
     observe::Moment,
 };
-use std::io;
+use std::{io, time::Duration};
 
 impl Runtime<'_> {
-    pub fn start_script(&mut self, script: &Script) -> ScriptSlot {
-        let leader = match self.control.start_script(script) {
-            Ok(leader) => leader,
-            Err(error) => return ScriptSlot::Ended(Err(error)),
+    /// The script gets this much time.
+    pub fn start_script(&mut self, script: &Script, time: Duration) -> ScriptSlot {
+        let mut slot = ScriptSlot {
+            ends: self.now().saturating_add(time),
+            ..ScriptSlot::default()
         };
+        match self.control.start_script(script) {
+            Ok(leader) => slot.leader = Some(leader),
+            Err(error) => slot.exit = Some(Err(error)),
+        }
         // There may be thousands of checks, and their ids will be reused.
         if script.role == ScriptRole::Check {
             self.situation.scripts.clear();
         }
-        self.situation.scripts.push(leader);
-        ScriptSlot::Running(leader)
+        self.situation.scripts.extend(slot.leader);
+        slot
+    }
+
+    /// Says once how the hook or the check has ended. The loop wakes when its time is up.
+    pub fn poll_script(&mut self) -> Option<ScriptEnd> {
+        self.is_past(self.script.ends);
+        self.script.take_end(self.job.elapsed(), self.control)
+    }
+
+    /// Says once how `--stop-cmd` has ended.
+    pub fn poll_stop_cmd(&mut self) -> Option<ScriptEnd> {
+        self.is_past(self.stop_cmd.ends);
+        self.stop_cmd.take_end(self.job.elapsed(), self.control)
     }
 
     /// Makes the next of the manager's calls. Each further one follows when the one before has ended.
@@ -73,12 +90,8 @@ impl Runtime<'_> {
 
     /// Passes a signal that `run` has got on to its command, if it is meant for that.
     pub(super) fn pass_on(&mut self, received: Received) {
-        let job = &mut *self.job;
-        let now = job.elapsed();
-        if !job
-            .command
-            .note_signal(received, &mut job.tracker.targets, now)
-        {
+        let (now, targets) = (self.job.elapsed(), &mut self.job.tracker.targets);
+        if !self.job.command.note_signal(received, targets, now) {
             return;
         }
         if let Some(command) = self.command {
@@ -91,14 +104,15 @@ impl Runtime<'_> {
         if !self.situation.targets.is_empty() {
             self.reaped.insert(pid, exit);
         }
-        if self.script.has(pid) {
-            self.script = ScriptSlot::Ended(Ok(exit));
-        } else if self.stop_cmd.has(pid) {
-            self.stop_cmd = ScriptSlot::Ended(Ok(exit));
-        } else if self.client.take_if(|client| *client == pid).is_some() {
+        let take = |child: &mut Option<Pid>| child.take_if(|it| *it == pid).is_some();
+        if take(&mut self.script.leader) {
+            self.script.exit = Some(Ok(exit));
+        } else if take(&mut self.stop_cmd.leader) {
+            self.stop_cmd.exit = Some(Ok(exit));
+        } else if take(&mut self.client) {
             let written = self.control.manager().take_output();
             self.note_client_end(Ok(exit), written);
-        } else if self.command.take_if(|command| *command == pid).is_some() {
+        } else if take(&mut self.command) {
             self.inbox.has_reaped = true;
             self.job.command.exit = Some(exit);
             self.job.ready.note_command_exit(exit);

@@ -17,7 +17,13 @@ use std::sync::Arc;
 const CHECKED_AT_ONCE: usize = 4;
 
 impl Runtime<'_> {
-    pub fn send(&mut self, mut delivery: Delivery) {
+    pub fn send(&mut self, deliveries: impl IntoIterator<Item = Delivery>) {
+        for delivery in deliveries {
+            self.deliver(delivery);
+        }
+    }
+
+    fn deliver(&mut self, mut delivery: Delivery) {
         delivery.to.retain(|&id| self.targets()[id].is_live());
         if delivery.is_empty() {
             return;

@@ -14,11 +14,11 @@ mod slot;
 mod upkeep;
 
 pub use guard::Guard;
-pub use slot::ScriptSlot;
+pub use slot::{ScriptEnd, ScriptSlot};
 
 use crate::{
     job::{Job, Notice, Targets, Waiting},
-    model::{Callee, Exit, Mark, Note, Pid, Problem, Query, Received, TargetId},
+    model::{Callee, Exit, Mark, Note, Outcome, Pid, Problem, Query, Received, TargetId},
     observe::{LOOK_READ_TIMEOUT, Observer, Pinned, Situation},
     os::{ChildChange, Control, Reader, Wake, random},
 };
@@ -104,8 +104,8 @@ impl<'a> Runtime<'a> {
             control,
             progress,
             inbox: Inbox::default(),
-            script: ScriptSlot::Empty,
-            stop_cmd: ScriptSlot::Empty,
+            script: ScriptSlot::default(),
+            stop_cmd: ScriptSlot::default(),
             command: None,
             client: None,
             reaped: HashMap::new(),
@@ -160,6 +160,11 @@ impl<'a> Runtime<'a> {
     pub fn abort(&mut self, problem: Problem) -> CutShort {
         self.job.out.journal.abort(problem);
         CutShort
+    }
+
+    /// Ends the job with an error.
+    pub fn fail(&mut self, note: Note) -> CutShort {
+        self.abort(note.means(Outcome::Error))
     }
 
     /// Reads the clock. The job goes by that reading until the next one.
@@ -217,7 +222,8 @@ impl<'a> Runtime<'a> {
     fn sleep(&mut self) {
         self.keep_up();
         self.show_notices();
-        let has_hook = matches!(self.job.waiting, Waiting::Hook(..)) || self.stop_cmd.is_running();
+        let has_hook =
+            matches!(self.job.waiting, Waiting::Hook(..)) || self.stop_cmd.leader.is_some();
         self.progress.idle(self.job, has_hook);
         if std::mem::take(&mut self.has_seen_an_exit) && self.situation.targets.len() > CROWD {
             self.reader.at_once(|system| system.sleep(PAUSE_IN_A_CROWD));

@@ -16,9 +16,8 @@ impl Runtime<'_> {
         };
         let roots = self.targets().roots().map(|(_, root)| &*root.process);
         for process in roots.chain(new) {
-            claim
-                .identities
-                .push(Identity::Process(process.pid, process.stat.start));
+            let identity = Identity::Process(process.pid, process.stat.start);
+            claim.identities.push(identity);
             claim.users.push(process.status.uid);
         }
         let listeners = &self.job.tracker.listeners;
@@ -48,9 +47,8 @@ impl Runtime<'_> {
 
     /// The new release is traced for as long as it may yet bind a port that the old one has.
     pub fn stop_tracing_if_bound(&mut self) {
-        if self.job.overlap.has_switched()
-            && self.job.ready.candidate.missing_listeners().is_empty()
-        {
+        let candidate = &self.job.ready.candidate;
+        if self.job.overlap.has_switched() && candidate.missing_listeners().is_empty() {
             self.stop_tracing();
         }
     }
@@ -61,12 +59,11 @@ impl Runtime<'_> {
         let Some(head) = self.job.ready.candidate.life.head.clone() else {
             return;
         };
-        let in_pidfile = self.job.started();
-        if !self.job.plan.is_restart()
-            || self.job.release.claimed.replace(head.pid) == Some(head.pid)
-        {
+        if !self.job.plan.is_restart() || self.job.release.claimed == Some(head.pid) {
             return;
         }
+        let in_pidfile = self.job.started();
+        self.job.release.claimed = Some(head.pid);
         if in_pidfile != Some(head.pid) {
             self.write_pidfile();
         }

@@ -3,7 +3,7 @@
 
 use crate::{
     job::Notice,
-    model::{Restart, Side, Socket, Stopping},
+    model::{Side, Stopping},
     phases::{
         drain::drain, hooks, preflight, ready, release, select, settle::settle, steering, stop,
         targets,
@@ -11,14 +11,14 @@ use crate::{
     runtime::{CutShort, Runtime},
 };
 
-pub fn overlap(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
+pub fn overlap(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
     preflight::require_full_reach(rt)?;
     let rt = &mut steering::begin(rt)?;
-    let old_listeners = steering::listeners_of(rt, Side::Old)?;
+    steering::check_listeners(rt, Side::Old)?;
     let rt = &mut release::start_beside_the_old(rt)?;
-    let Ok(new_listeners) = take_over(rt, &plan.stop.stopping) else {
-        return go_back(rt, plan, old_listeners);
-    };
+    if take_over(rt, plan).is_err() {
+        return go_back(rt, plan);
+    }
     settle(rt)?;
     steering::end(rt);
     release::put_pidfiles_right(rt);
@@ -28,41 +28,35 @@ pub fn overlap(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     if ready::await_ready(rt).is_ok() {
         steering::warn_of_missing_ports(rt);
     }
-    steering::warn_of_lost_sockets(rt, Side::New, new_listeners)?;
+    steering::check_listeners(rt, Side::New)?;
     Ok(())
 }
 
-/// Returns where the new release listened before the old one was stopped.
-fn take_over(rt: &mut Runtime, stopping: &Stopping) -> Result<Option<Vec<Socket>>, CutShort> {
+fn take_over(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
     // The clients are switched once the checks hold, and the soak follows.
     ready::await_ready(rt)?;
-    let new_listeners = steering::listeners_of(rt, Side::New)?;
+    steering::check_listeners(rt, Side::New)?;
 
     targets::survey_anew(rt)?;
     preflight::require_full_reach(rt)?;
     release::save_pidfiles(rt);
-    hooks::pre_stop(rt, stopping)?;
+    hooks::pre_stop(rt, plan)?;
     let rt = &mut drain(rt)?;
     preflight::require_full_reach(rt)?;
     steering::recheck(rt)?;
     preflight::require_full_reach(rt)?;
     release::save_pidfiles(rt);
-    stop::by_signals(rt, stopping)?;
-    Ok(new_listeners)
+    stop::by_signals(rt, plan)
 }
 
 /// Gives the clients back to the old release, if that is still possible, and stops the new one.
-fn go_back(
-    rt: &mut Runtime,
-    plan: &Restart,
-    old_listeners: Option<Vec<Socket>>,
-) -> Result<(), CutShort> {
+fn go_back(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
     steering::turn_back(rt)?;
     select::new_release(rt)?;
     // Nothing says that `--stop-cmd` would not reach the old release.
     let stopping = Stopping {
         stop_cmd: None,
-        ..plan.stop.stopping.clone()
+        ..plan.clone()
     };
     if rt.job.overlap.has_switched() {
         targets::survey_anew(rt)?;
@@ -73,5 +67,5 @@ fn go_back(
         targets::any_left(rt)?;
         stop::by_signals(rt, &stopping)?;
     }
-    steering::check_old_release(rt, old_listeners)
+    steering::check_old_release(rt)
 }

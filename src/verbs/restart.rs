@@ -26,7 +26,7 @@ pub fn restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     if rt.job.manager.service().is_some() {
         through_manager(rt, plan)
     } else if rt.job.overlap.plan.is_some() && targets::any_left(rt)? {
-        overlap(rt, plan)
+        overlap(rt, &plan.stop.stopping)
     } else {
         stop_and_start(rt, plan)
     }

@@ -176,7 +176,7 @@ impl Ready {
         failure.cause = format!("after {time}, {}", failure.cause);
         // What could not be seen is not known to be missing.
         if let Some(problem) = self.candidate.why_it_may_be_hidden() {
-            out.journal.add_problem(problem.clone());
+            out.journal.problems.push(problem.clone());
         }
         Some(failure)
     }

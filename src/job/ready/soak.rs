@@ -9,6 +9,7 @@ const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_secs(1);
 const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 const SLOWDOWN: u32 = 4;
 
+#[derive(Default)]
 pub struct Soak {
     /// When the checks first held.
     pub since: Duration,
@@ -34,9 +35,7 @@ impl Soak {
             patience: LEAST_PATIENCE.max((now - began) * SLOWDOWN),
             last_round: now,
             last_pass: now,
-            demanded: 0,
-            failures: 0,
-            lost_ports: 0,
+            ..Soak::default()
         }
     }
 

@@ -66,7 +66,7 @@ pub fn note(
             Err(fault) => {
                 target.denied = true;
                 let problem = Problem::unknown(format_args!("signal {}", target.process), &fault);
-                out.journal.add_problem(problem.about(target.process.pid));
+                out.journal.problems.push(problem.about(target.process.pid));
             }
         }
     }

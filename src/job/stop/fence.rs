@@ -162,7 +162,7 @@ impl Fence {
                  so a child of it may still run"
             );
             let note = Note::new(Code::System, message).about(process.pid);
-            out.journal.add_problem(note.means(Outcome::Error));
+            out.journal.problems.push(note.means(Outcome::Error));
         }
     }
 

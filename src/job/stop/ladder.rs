@@ -70,18 +70,23 @@ impl Ladder {
 
     /// The signal that a stop would begin with now, and who would get it.
     pub fn first_delivery(&self, targets: &Targets, now: Duration) -> (Signal, Vec<TargetId>) {
-        let Some(rung) = Rung::new(&self.schedule, 0, now) else {
+        if self.schedule.steps.is_empty() {
             return (Signal::KILL, targets.in_reach_where(|_, _| true));
-        };
+        }
+        let rung = self.step(0, false, now);
         let holds = Holds::new(targets, rung, now, self.signal_all);
         (rung.signal, holds.released())
     }
 
-    /// `None` past the last graceful step.
-    pub fn step(&self, index: usize, now: Duration) -> Option<Rung> {
-        let mut rung = Rung::new(&self.schedule, index, now)?;
+    pub fn step(&self, index: usize, has_stop_cmd: bool, now: Duration) -> Rung {
+        let mut rung = Rung::new(&self.schedule, index, now);
         rung.falls_back_on_term = self.falls_back_on_term;
-        Some(rung)
+        if has_stop_cmd {
+            rung.has_stop_cmd = true;
+            // What runs below a script has been asked too.
+            rung.traps_end = rung.last_call;
+        }
+        rung
     }
 
     /// Returns the signals with which this step begins.
@@ -223,7 +228,7 @@ mod tests {
             signal_all,
             ..Ladder::default()
         };
-        let rung = ladder.step(0, millis(0)).unwrap();
+        let rung = ladder.step(0, false, millis(0));
         (ladder, rung, master_with(2))
     }
 
@@ -251,6 +256,6 @@ mod tests {
         assert_eq!(signals(first), [(Signal::TERM, vec![0, 1, 2])]);
         assert_eq!(signals(ladder.poll(rung, &mut tracker, &mut at(9999))), []);
         assert_eq!(rung.countdown.ends, millis(10_000));
-        assert!(ladder.step(1, millis(10_000)).is_none());
+        assert_eq!(rung.countdown.next, Some(Signal::KILL));
     }
 }

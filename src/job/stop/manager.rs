@@ -238,7 +238,8 @@ impl ManagerCalls {
                 duration::show(self.timeout)
             );
             out.journal
-                .add_problem(Note::new(Code::Manager, message).means(Outcome::Survived));
+                .problems
+                .push(Note::new(Code::Manager, message).means(Outcome::Survived));
         }
         is_late
     }

@@ -34,9 +34,8 @@ pub fn last_call_time(schedule: &Schedule) -> Option<Duration> {
 }
 
 impl Rung {
-    /// `None` past the last graceful step.
-    pub fn new(schedule: &Schedule, index: usize, now: Duration) -> Option<Rung> {
-        let step = schedule.steps.get(index)?;
+    pub fn new(schedule: &Schedule, index: usize, now: Duration) -> Rung {
+        let step = schedule.steps[index];
         let following = schedule.steps.get(index + 1).map(|step| step.signal);
         let next = following.or(schedule.kill.map(|_| Signal::KILL));
         let countdown = Countdown::starting(now, step.wait, next);
@@ -44,7 +43,7 @@ impl Rung {
             (None, Some(time)) => now + time,
             _ => FOREVER,
         };
-        Some(Rung {
+        Rung {
             index,
             signal: step.signal,
             falls_back_on_term: false,
@@ -53,13 +52,7 @@ impl Rung {
             traps_end: now + TRAP_HOLD.min(step.wait / 3),
             last_call,
             late_call: last_call.max(countdown.ends.saturating_sub(LATE_CALL)),
-        })
-    }
-
-    /// `--stop-cmd` takes the place of the signal. What runs below a script has then been asked too.
-    pub fn leave_to_stop_cmd(&mut self) {
-        self.has_stop_cmd = true;
-        self.traps_end = self.last_call;
+        }
     }
 
     /// The signal goes out after all, and the deadline stays.

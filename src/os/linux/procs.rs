@@ -8,7 +8,7 @@ use super::{
 use crate::{
     model::{
         Activity, CommandLine, Environment, Exit, Fact, Fault, Limit, Mark, Pid, Stat, Status,
-        if_known, unless_gone,
+        if_known, remembered, unless_gone,
     },
     os::{
         raw,
@@ -116,13 +116,7 @@ impl Procs for Linux {
     }
 
     fn newest_pid(&self) -> Fact<Pid> {
-        let file = match self.loadavg.get() {
-            Some(file) => file,
-            None => {
-                let file = if_known(self.proc.system_file("loadavg"))?;
-                self.loadavg.get_or_init(|| file)
-            }
-        };
+        let file = remembered(&self.loadavg, || if_known(self.proc.system_file("loadavg")))?;
         let load = file.as_ref().map_or(Ok(Vec::new()), SystemFile::read)?;
         // gVisor writes 0.
         let newest = records::words(&load).last().and_then(records::decimal);
@@ -226,17 +220,18 @@ impl Procs for Linux {
     }
 
     fn hides_processes(&self) -> Fact<bool> {
-        if let Some(&known) = self.hidepid.get() {
-            return Ok(known);
-        }
-        // These reads are not made inside the cell, where a stall would block every other thread.
-        let own = users::own();
-        let sees_others = self
-            .status(Pid::INIT)
-            .is_ok_and(|init| init.uid != own || own == 0);
-        let hides = !sees_others
-            && records::has_hidepid(&self.proc.read(self.own_pid().into(), "mountinfo")?);
-        Ok(*self.hidepid.get_or_init(|| hides))
+        let read = || {
+            let own = users::own();
+            if self
+                .status(Pid::INIT)
+                .is_ok_and(|init| init.uid != own || own == 0)
+            {
+                return Ok(false);
+            }
+            let mounts = self.proc.read(self.own_pid().into(), "mountinfo")?;
+            Ok(records::has_hidepid(&mounts))
+        };
+        remembered(&self.hidepid, read).copied()
     }
 
     fn handle(&self, pid: Pid) -> Option<Box<dyn Handle>> {

@@ -6,11 +6,9 @@
 use super::watch;
 use crate::{
     job::ready::{Admission, Failure},
-    model::{
-        Callee, Check, Escaped, Fetch, Passage, Pid, Script, ScriptRole, Url, duration, failure_of,
-    },
+    model::{Callee, Check, Escaped, Fetch, Passage, Pid, Script, ScriptRole, Url, duration},
     phases::hooks,
-    runtime::{CutShort, Runtime},
+    runtime::{CutShort, Runtime, ScriptEnd},
 };
 use std::{ffi::OsString, time::Duration};
 
@@ -133,44 +131,43 @@ fn search_log(rt: &mut Runtime, text: &[u8]) -> Try {
 }
 
 fn run_command(rt: &mut Runtime, text: &OsString, way: &Way) -> Result<Try, CutShort> {
-    let ends = rt.now() + way.timeout;
     let rt = &mut rt.guard(|rt| rt.script.kill(rt.control));
     rt.inbox.callees.clear();
-    rt.script = rt.start_script(&Script {
+    let script = Script {
         text: text.clone(),
         role: ScriptRole::Check,
         pids: way.roots.clone(),
         passage: way.passage.clone(),
-    });
+    };
+    rt.script = rt.start_script(&script, way.timeout);
+    let ends = rt.script.ends;
     let mut connections = Connections::default();
     let is_behind_gate = way.admission == Admission::BehindTheGate;
-    let exit = watch::until_deadline(rt, |rt| {
+    let end = watch::until_deadline(rt, |rt| {
         note_callees(rt, &mut connections);
-        let ends = match connections.detour {
+        rt.script.ends = match connections.detour {
             Some(since) if is_behind_gate => ends.min(since + TIME_FOR_A_DETOUR),
             _ => ends,
         };
-        let exit = rt.script.take_end();
-        (exit.is_some() || rt.is_past(ends)).then_some(exit)
+        rt.poll_script()
     })?;
 
+    let is_late = matches!(end, ScriptEnd::Late);
     let has_missed_service = !connections.has_the_service && way.admission != Admission::Admitted;
-    let is_stuck_at_gate = exit.is_none() && is_behind_gate;
-    if connections.detour.is_some() && (has_missed_service || is_stuck_at_gate) {
+    if connections.detour.is_some() && (has_missed_service || is_late && is_behind_gate) {
         return Ok(Try::PutOff);
     }
     let hook_timeout = rt.job.ready.candidate.readiness.check_timeout;
-    Ok(match exit.map(failure_of) {
-        Some(None) => Try::Passed,
-        Some(Some(cause)) => {
-            let output = rt.control.output_of_script();
-            Try::Failed(Failure { cause, output })
-        }
-        None if way.timeout < hook_timeout => {
-            Try::Failed(format!("has not answered within {}", duration::show(way.timeout)).into())
-        }
-        None => Try::Failed(hooks::killed_after(hook_timeout).into()),
-    })
+    let Some((_, mut cause)) = hooks::failure(end, hook_timeout) else {
+        return Ok(Try::Passed);
+    };
+    let mut output = Vec::new();
+    if !is_late {
+        output = rt.control.output_of_script();
+    } else if way.timeout < hook_timeout {
+        cause = format!("has not answered within {}", duration::show(way.timeout));
+    }
+    Ok(Try::Failed(Failure { cause, output }))
 }
 
 fn note_callees(rt: &mut Runtime, connections: &mut Connections) {

@@ -3,7 +3,7 @@
 
 use crate::{
     job::{Notice, Waiting, ready::Failure},
-    model::{Code, Endpoint, Note, Outcome, Side, name_some},
+    model::{Code, Endpoint, Note, Side, name_some},
     observe::net::leftovers::in_time_wait,
     runtime::{CutShort, Runtime},
 };
@@ -84,7 +84,7 @@ fn switch(rt: &mut Runtime) {
     let is_first = !rt.job.overlap.has_switched();
     rt.job.overlap.listeners_at_switch = listeners;
     if let Err(cause) = rt.control.release().steer(Some(Side::New)) {
-        rt.abort(Note::new(Code::NoOverlap, cause).means(Outcome::Error));
+        rt.fail(Note::new(Code::NoOverlap, cause));
     }
     if is_first {
         if !rt.job.overlap.old_listeners().is_empty() {
