@@ -39,9 +39,8 @@ fn add(readiness: &mut Readiness, value: &str, statuses: &Statuses) -> Result<()
         "the value is empty; is a variable unset?"
     );
     if value.contains("://") && !value.starts_with("unix:") {
-        readiness
-            .checks
-            .push(Check::Url(url(value, statuses.clone())?));
+        let url = url(value, statuses.clone())?;
+        readiness.checks.push(Check::Url(url));
         return Ok(());
     }
     let quoted = redact::word(value.as_bytes());

@@ -5,7 +5,7 @@ use crate::model::{
     Accepted, Check, ClientCommand, Identity, Launch, Outcome, Plan, Query, Readiness, Restart,
     Selector, Successor,
 };
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use std::{path::PathBuf, slice, time::Duration};
 
 /// A drain gets this long under `--overlap` and `--hold-connections`, unless `--drain` is given.
@@ -86,10 +86,9 @@ impl RestartArgs {
             !self.command[0].is_empty(),
             "COMMAND is empty; is a variable unset?"
         );
-        let log = self
-            .log
-            .clone()
-            .context("COMMAND needs a file for its output; add --log FILE, or --log /dev/null")?;
+        let Some(log) = self.log.clone() else {
+            bail!("COMMAND needs a file for its output; add --log FILE, or --log /dev/null");
+        };
         ensure!(
             self.write_pidfile.as_ref().map(absolute) != Some(absolute(&log)),
             "--log and --write-pidfile name the same file"

@@ -76,12 +76,9 @@ impl Ending {
         self.scripts = selection.scripts.clone();
         self.must_check_ports = !selection.listeners.is_empty();
         if let Some(ports) = &mut self.service_ports {
-            ports.extend(
-                selection
-                    .listeners
-                    .iter()
-                    .map(|old| Endpoint::from(old.port)),
-            );
+            for listener in &selection.listeners {
+                ports.push(Endpoint::from(listener.port));
+            }
         }
     }
 
@@ -107,9 +104,8 @@ impl Ending {
             old_listeners: Vec::new(),
             service_ports: self.service_ports.clone().unwrap_or_default(),
         };
-        questions
-            .awaited
-            .extend(self.scripts.iter().map(|it| it.pid));
+        let scripts = self.scripts.iter().map(|it| it.pid);
+        questions.awaited.extend(scripts);
         // The diagnosis of a survivor names its ports.
         if std::mem::take(&mut self.must_check_ports) && !tracker.targets.any_live() {
             questions.old_listeners = tracker.listeners.to_vec();
@@ -144,11 +140,9 @@ impl Ending {
                 || old.any(|(_, old)| new.process.runs_the_same_as(&old.process))
         };
         if self.looks_for_newcomers {
-            let new = look
-                .newcomers
-                .into_iter()
-                .filter(|it| is_new(&it.process, tracker));
-            (self.respawns, self.lookalikes) = new.partition(is_a_respawn);
+            let mut newcomers = look.newcomers;
+            newcomers.retain(|it| is_new(&it.process, tracker));
+            (self.respawns, self.lookalikes) = newcomers.into_iter().partition(is_a_respawn);
         }
     }
 

@@ -34,10 +34,7 @@ impl Overlap {
     /// False once the old release has closed all its listeners, by the listings of the `new` one's ports.
     pub fn has_old_one_a_port(&self, new: &Candidate) -> bool {
         let old = self.old_listeners();
-        let has_intruder = new
-            .look
-            .as_ref()
-            .is_some_and(|look| look.intruder.is_some());
+        let has_intruder = matches!(&new.look, Some(look) if look.intruder.is_some());
         old.is_empty() || has_intruder || old.iter().any(|it| !new.has_seen_close(it))
     }
 

@@ -209,10 +209,8 @@ impl CommandLine {
 
     /// The arguments joined by spaces, which is what patterns are matched against.
     pub fn joined(&self) -> Vec<u8> {
-        self.raw
-            .iter()
-            .map(|&byte| if byte == 0 { b' ' } else { byte })
-            .collect()
+        let nul_as_space = |&byte: &u8| if byte == 0 { b' ' } else { byte };
+        self.raw.iter().map(nul_as_space).collect()
     }
 }
 

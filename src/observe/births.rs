@@ -52,10 +52,8 @@ impl Moment {
 
     /// Start times are coarse, so within one tick the PID decides.
     pub fn precedes(&self, pid: Pid, stat: &Stat) -> bool {
-        let has_later_pid = self
-            .newest
-            .or(self.own)
-            .is_none_or(|last| pid.came_after(last));
+        let last_pid = self.newest.or(self.own);
+        let has_later_pid = last_pid.is_none_or(|last| pid.came_after(last));
         stat.start > self.clock || stat.start + self.tick > self.clock && has_later_pid
     }
 }

@@ -175,12 +175,8 @@ fn add_labels(reader: &Reader, inspected: &mut [Inspected]) {
     // The forks of one program share a label, unless they have changed their name.
     let kin = |it: &Pinned| (it.stat.layout.ok_or(it.pid), it.stat.comm.clone());
     let mut seen = HashSet::new();
-    let pins = Vec::from_iter(
-        unread
-            .iter()
-            .filter(|it| seen.insert(kin(it)))
-            .map(|it| Pinned::clone(it)),
-    );
+    let one_of_each_kin = unread.iter().filter(|it| seen.insert(kin(it)));
+    let pins = Vec::from_iter(one_of_each_kin.map(|it| Pinned::clone(it)));
     let reader = reader.with_budget(TIME_FOR_LABELS);
     let labels = reader.each("its label", &pins, |system, pinned| {
         Ok(with_command(system, pinned)?.label)

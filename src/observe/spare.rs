@@ -156,11 +156,8 @@ impl<'a> SpareRules<'a> {
         if !process.is_shell() {
             return Ok(None);
         }
-        let original = self
-            .calling_shells()?
-            .iter()
-            .rfind(|shell| shell.command.is_ok() && shell.command == process.command);
-        Ok(original.map(Arc::as_ref))
+        let mut shells = self.calling_shells()?.iter().map(Arc::as_ref);
+        Ok(shells.rfind(|shell| shell.command.is_ok() && shell.command == process.command))
     }
 
     fn calling_shells(&self) -> Fact<&[Arc<Process>]> {

@@ -67,12 +67,8 @@ impl Events {
             other,
             input,
         ];
-        let mut sources = Vec::from_iter(
-            sources
-                .iter()
-                .flatten()
-                .map(|it| PollFd::new(it, PollFlags::IN)),
-        );
+        let present = sources.iter().flatten();
+        let mut sources = Vec::from_iter(present.map(|it| PollFd::new(it, PollFlags::IN)));
 
         // `take_signals` may have emptied the pipe of the byte that announced this work.
         let has_work = self.work_done.load(Ordering::SeqCst) > 0;
@@ -80,10 +76,7 @@ impl Events {
         // The kernel may oversleep by a thousandth of the timeout, and macOS takes no long ones.
         let timeout = timeout.min(Duration::from_secs(86_400)).mul_f64(0.998);
         match poll(&mut sources, Timespec::try_from(timeout).ok().as_ref()) {
-            Ok(_) => Ok(for_input
-                && sources
-                    .last()
-                    .is_some_and(|input| !input.revents().is_empty())),
+            Ok(_) => Ok(for_input && sources.last().is_some_and(|it| !it.revents().is_empty())),
             Err(Errno::INTR) => Ok(false),
             Err(errno) => Err(failed(errno, "poll")),
         }
@@ -139,15 +132,10 @@ mod exits {
 
         pub fn take(&self) -> io::Result<Vec<TargetId>> {
             let mut ready = Vec::with_capacity(1024);
-            epoll::wait(
-                &self.0,
-                spare_capacity(&mut ready),
-                Some(&Timespec::default()),
-            )?;
-            Ok(ready
-                .iter()
-                .map(|event: &epoll::Event| event.data.u64() as TargetId)
-                .collect())
+            let at_once = Timespec::default();
+            epoll::wait(&self.0, spare_capacity(&mut ready), Some(&at_once))?;
+            let id_of = |event: &epoll::Event| event.data.u64() as TargetId;
+            Ok(ready.iter().map(id_of).collect())
         }
     }
 }

@@ -255,11 +255,9 @@ impl<T> Batch<T> {
 
     /// How many running reads have been relieved by another thread.
     fn relieved(&self) -> usize {
-        lock(&self.progress)
-            .running
-            .iter()
-            .filter(|read| read.blocked >= CHECKS_TO_RELIEVE)
-            .count()
+        let progress = lock(&self.progress);
+        let checks = progress.running.iter().map(|read| read.blocked);
+        checks.filter(|&count| count >= CHECKS_TO_RELIEVE).count()
     }
 
     fn abandon(&self, progress: &mut Progress<T>, is_lost: impl Fn(&Running) -> bool) {

@@ -22,10 +22,7 @@ impl Names {
             Ok(Some(user)) => Escaped::of(&user.name).to_string(),
             _ => uid.to_string(),
         };
-        self.0
-            .borrow_mut()
-            .entry(uid)
-            .or_insert_with(look_up)
-            .clone()
+        let mut names = self.0.borrow_mut();
+        names.entry(uid).or_insert_with(look_up).clone()
     }
 }

@@ -89,10 +89,7 @@ impl Witness {
         self.read_reports(now);
         let mut decided = Vec::new();
         while let Some(&(caught, ends)) = self.waiting.front() {
-            let report = self
-                .reports
-                .iter()
-                .position(|report| report.0 == caught.signal);
+            let report = self.report_of(caught.signal);
             let is_over = self.is_gone || ends <= self.answered || ends + ANSWER_TIMEOUT <= now;
             if report.is_none() && !is_over {
                 if ends <= now && self.asked.is_none() {
@@ -116,9 +113,12 @@ impl Witness {
 
     /// A signal that suspends cancels a CONT that the witness has yet to read.
     fn was_cancelled_in_witness(&self, signal: Signal) -> bool {
-        let is_reported = |signal: Signal| self.reports.iter().any(|report| report.0 == signal);
         let mut later = self.waiting.iter().map(|(caught, _)| caught.signal);
-        signal == Signal::CONT && later.any(|later| later.suspends() && is_reported(later))
+        signal == Signal::CONT && later.any(|it| it.suspends() && self.report_of(it).is_some())
+    }
+
+    fn report_of(&self, signal: Signal) -> Option<usize> {
+        self.reports.iter().position(|report| report.0 == signal)
     }
 
     fn read_reports(&mut self, now: Duration) {

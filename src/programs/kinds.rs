@@ -176,13 +176,10 @@ pub fn is_among(programs: &[&str], name: &[u8]) -> bool {
         [.., b'0'..=b'9', b'm' | b't'] => &name[..name.len() - 1],
         _ => name,
     };
-    let end = name
-        .iter()
-        .rposition(|byte| !b"0123456789.-".contains(byte))
-        .map_or(0, |last| last + 1);
-    programs
-        .iter()
-        .any(|program| program.as_bytes() == &name[..end])
+    let is_of_version = |byte: &&u8| b"0123456789.-".contains(byte);
+    let version = name.iter().rev().take_while(is_of_version).count();
+    let stem = &name[..name.len() - version];
+    programs.iter().any(|program| program.as_bytes() == stem)
 }
 
 /// The name in `/usr/bin/tail -f`, `nginx: master process`, `(sd-pam)` or a login shell's `-bash`.

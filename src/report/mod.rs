@@ -101,11 +101,9 @@ impl Report<'_> {
     /// The job's warnings, and then those that follow from how it has ended.
     fn all_warnings(&self, verdict: &Verdict) -> Vec<Note> {
         let mut warnings = [&self.job.journal().warnings[..], &verdict.lesser_problems].concat();
-        for Newcomer {
-            process, origin, ..
-        } in &self.job.ending.respawns
-        {
-            let message = format!("{process} is new and was not signalled; {}", advice(origin));
+        for respawn in &self.job.ending.respawns {
+            let (process, advice) = (&respawn.process, advice(&respawn.origin));
+            let message = format!("{process} is new and was not signalled; {advice}");
             warnings.push(Note::new(Code::Respawned, message).about(process.pid));
         }
         for Newcomer { process, .. } in &self.job.ending.lookalikes {
@@ -138,10 +136,8 @@ impl Report<'_> {
 
     fn with_fate(&self, fate: Outcome) -> Vec<TargetId> {
         let targets = self.job.targets().iter();
-        targets
-            .filter(|(_, target)| self.job.fate(target) == Some(fate))
-            .map(|(id, _)| id)
-            .collect()
+        let with_it = targets.filter(|(_, target)| self.job.fate(target) == Some(fate));
+        with_it.map(|(id, _)| id).collect()
     }
 
     fn name(&self, process: &Process) -> String {

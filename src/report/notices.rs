@@ -23,7 +23,7 @@ impl Report<'_> {
             }),
             &Notice::Spared(index) => self.detail(|| {
                 let Spared { process, reason } = &self.job.spared()[index];
-format!("{} is spared: {}", self.name(process), reason.meaning())
+                format!("{} is spared: {}", self.name(process), reason.meaning())
             }),
             &Notice::Gone(id) => self.detail(|| format!("{} is gone", targets[id].process)),
             Notice::Delivered(signal, to) => to
@@ -34,8 +34,11 @@ format!("{} is spared: {}", self.name(process), reason.meaning())
             &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings[..=index]),
             Notice::HookStarts(hook) => {
                 let stopping = self.job.plan.stopping();
-let limit = stopping.map_or(String::new(), |it| duration::show(it.hook_timeout));
-self.say(format!("running the {} hook, for up to {limit}", hook.name()))
+                let limit = stopping.map_or(String::new(), |it| duration::show(it.hook_timeout));
+                self.say(format!(
+                    "running the {} hook, for up to {limit}",
+                    hook.name()
+                ))
             }
             Notice::StopCmdStarts => self.say("running --stop-cmd"),
             Notice::AsksManager => self.say(format!(
@@ -74,7 +77,8 @@ self.say(format!("running the {} hook, for up to {limit}", hook.name()))
                 next_in(countdown)
             )),
             Notice::PutOff(check) => self.say(format!(
-                "{check} does not ask the service itself, so it comes once the new release has clients"
+                "{check} does not ask the service itself, so it comes once the new release has \
+                 clients"
             )),
             Notice::NotYet(cause) => self.detail(|| format!("not yet ready: {cause}")),
             Notice::OldReleaseGone => self.old_release_gone(),
@@ -158,10 +162,9 @@ self.say(format!("running the {} hook, for up to {limit}", hook.name()))
             count => format!("these {count} processes"),
         };
         let stop = format!("Stop {these} ({})", self.job.ladder.schedule);
+        let request = self.request_to_manager();
         let what = match self.job.plan.launch() {
-            None => self
-                .request_to_manager()
-                .map_or(stop, |request| format!("Ask {request}")),
+            None => request.map_or(stop, |request| format!("Ask {request}")),
             Some(launch) if self.job.targets().is_empty() => format!("Start {}", launch.name()),
             Some(launch) => format!("{stop}, and start {}", launch.name()),
         };
@@ -175,14 +178,11 @@ self.say(format!("running the {} hook, for up to {limit}", hook.name()))
         let Some(Stop { stopping, .. }) = self.job.plan.stop() else {
             return String::new();
         };
-        let request = self
-            .request_to_manager()
-            .map(|request| format!("to ask {request}"));
-        let sends_signals = request.is_none();
-        let mut plan = format!(
-            "dry run: the plan is {}",
-            request.unwrap_or(stopping.schedule.to_string())
-        );
+        let request = self.request_to_manager();
+        let mut plan = match &request {
+            Some(request) => format!("dry run: the plan is to ask {request}"),
+            None => format!("dry run: the plan is {}", stopping.schedule),
+        };
         if stopping.pre_stop.is_some() {
             plan += ", after the pre-stop hook";
         }
@@ -205,14 +205,11 @@ self.say(format!("running the {} hook, for up to {limit}", hook.name()))
             plan += &format!("; {signal} goes first to {first}");
         }
         let last_call = last_call_time(&stopping.schedule).zip(stopping.schedule.steps.last());
-        match last_call {
-            Some((time, step)) if sends_signals => {
-                let (time, signal) = (duration::show(time), step.signal);
-                plan += &format!(
-                    "; the last call, for targets not yet asked, begins {time} after {signal}"
-                );
-            }
-            _ => {}
+        if let (Some((time, step)), None) = (last_call, &request) {
+            let (time, signal) = (duration::show(time), step.signal);
+            plan += &format!(
+                "; the last call, for targets not yet asked, begins {time} after {signal}"
+            );
         }
         if let Some(launch) = self.job.plan.launch() {
             if self.job.targets().is_empty() {
@@ -250,5 +247,5 @@ fn next_in(countdown: Option<Countdown>) -> String {
 fn what_follows(countdown: Countdown) -> String {
     countdown
         .next
-        .map_or("giving up".into(), |signal| signal.to_string())
+        .map_or("giving up".into(), |it| it.to_string())
 }

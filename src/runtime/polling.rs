@@ -34,11 +34,8 @@ impl Polling {
             let stats = reader.each("whether it lives", &targets, |system, it| {
                 it.pid_ref.stat(system)
             });
-            let gone = ids
-                .into_iter()
-                .zip(stats)
-                .filter(|(_, stat)| *stat == Err(Fault::Gone));
-            gone.map(|(id, _)| id).collect()
+            let if_gone = |(id, stat)| (stat == Err(Fault::Gone)).then_some(id);
+            ids.into_iter().zip(stats).filter_map(if_gone).collect()
         }
     }
 

@@ -45,10 +45,8 @@ impl Runtime<'_> {
     /// Reads the service that is to become ready.
     fn watch_service(&mut self) {
         let ready = &mut self.job.ready;
-        match ready
-            .reads
-            .begin_if_due(&ready.candidate, &mut self.job.out)
-        {
+        let out = &mut self.job.out;
+        match ready.reads.begin_if_due(&ready.candidate, out) {
             Some(DueRead::Listing(ports)) => self.begin_read(
                 move |it| listeners_on(it.quickly().reader, &ports),
                 |rt, listeners| rt.job.ready.note_listeners(listeners, &mut rt.job.out),

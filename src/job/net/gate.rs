@@ -130,13 +130,8 @@ impl Gatekeeper {
         let is_missed = |place: &&Socket| {
             !self.plan.unused.contains(&place.port) && !listeners.iter().any(|it| it.covers(place))
         };
-        for place in self
-            .plan
-            .places
-            .iter()
-            .filter(is_missed)
-            .map(Socket::endpoint)
-        {
+        for missed in self.plan.places.iter().filter(is_missed) {
+            let place = missed.endpoint();
             let message = format!(
                 "nothing listens on {place} yet, and its connections are no longer held; \
                  to wait for it, add --ready {place}"

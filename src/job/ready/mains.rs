@@ -67,11 +67,8 @@ impl Mains {
         let mains = look.members.iter().filter(|member| member.matched);
         let mains = Vec::from_iter(mains.map(|member| Arc::clone(&member.process)));
         let is_lost = |old: &&Arc<Process>| !mains.iter().any(|main| main.is_same(old));
-        self.failure = self
-            .seen
-            .iter()
-            .find(is_lost)
-            .map(|lost| format!("{lost} has exited"));
+        let lost = self.seen.iter().find(is_lost);
+        self.failure = lost.map(|lost| format!("{lost} has exited"));
 
         self.seen = mains;
         if look.is_finishing {

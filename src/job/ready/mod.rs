@@ -186,9 +186,8 @@ impl Ready {
         if let Some(mains) = &mut self.candidate.mains {
             mains.note_look(&look, self.reads.last_look);
         }
-        let may_have_exited = self
-            .candidate
-            .note_look(look, self.reads.follows_command, out);
+        let follows_command = self.reads.follows_command;
+        let may_have_exited = self.candidate.note_look(look, follows_command, out);
         self.reads.is_look_wanted |= may_have_exited && self.candidate.mains.is_none();
     }
 

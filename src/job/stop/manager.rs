@@ -237,9 +237,8 @@ impl ManagerCalls {
                 call.program(),
                 duration::show(self.timeout)
             );
-            out.journal
-                .problems
-                .push(Note::new(Code::Manager, message).means(Outcome::Survived));
+            let problem = Note::new(Code::Manager, message).means(Outcome::Survived);
+            out.journal.problems.push(problem);
         }
         is_late
     }

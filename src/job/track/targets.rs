@@ -155,9 +155,7 @@ impl Targets {
     }
 
     pub fn in_reach_where(&self, is_wanted: impl Fn(TargetId, &Target) -> bool) -> Vec<TargetId> {
-        let wanted = self
-            .in_reach()
-            .filter(|&(id, target)| is_wanted(id, target));
+        let wanted = self.in_reach().filter(|&(id, it)| is_wanted(id, it));
         wanted.map(|(id, _)| id).collect()
     }
 

@@ -66,9 +66,7 @@ impl Unknowns {
     }
 
     pub fn has_hidden_port(&self) -> bool {
-        self.0
-            .iter()
-            .any(|unknown| unknown.subject == Subject::Port)
+        self.0.iter().any(|it| it.subject == Subject::Port)
     }
 }
 

@@ -95,10 +95,8 @@ fn candidates(context: &Context) -> Result<(Vec<Pinned>, Option<Problem>), Probl
     let pids = context.all_pids()?;
     let mut processes = Vec::new();
     let mut unread = None;
-    for (pid, read) in pids
-        .iter()
-        .zip(context.reader.each(ARGUMENTS, &pids, candidate))
-    {
+    let reads = context.reader.each(ARGUMENTS, &pids, candidate);
+    for (pid, read) in pids.iter().zip(reads) {
         match read {
             Ok(process) => processes.extend(process),
             Err(fault) if fault.is_failure() => {

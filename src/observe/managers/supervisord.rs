@@ -29,11 +29,8 @@ pub fn is_of_supervisord(service: &Managed) -> bool {
 
 pub fn read_settings(reader: &Reader, service: &mut Managed) {
     let named = service.manager.route.settings.clone().map(|(_, path)| path);
-    let paths = Vec::from_iter(
-        named
-            .into_iter()
-            .chain(supervisorctl::USUAL_FILES.map(PathBuf::from)),
-    );
+    let mut paths = Vec::from_iter(named);
+    paths.extend(supervisorctl::USUAL_FILES.map(PathBuf::from));
     let settings = reader.one("its settings", move |system| {
         Ok(paths.iter().find_map(|path| with_includes(system, path)))
     });

@@ -64,10 +64,8 @@ pub fn units_on_port(reader: &Reader, user: Option<u32>, port: u16) -> Option<Ve
     let reply = systemctl(reader, user, &[b"list-sockets", b"--no-legend", b"--full"])?;
     // A line holds an address, a socket unit, and what that starts.
     for mut words in reply.lines().map(str::split_whitespace) {
-        if words
-            .next()
-            .is_some_and(|it| it.ends_with(&format!(":{port}")))
-        {
+        let address = words.next().unwrap_or_default();
+        if address.ends_with(&format!(":{port}")) {
             let is_unit = |word: &&str| word.ends_with(".socket") || word.ends_with(".service");
             return Some(words.filter(is_unit).map(Vec::from).collect());
         }

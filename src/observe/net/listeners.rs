@@ -37,11 +37,8 @@ pub fn unix_listeners_among(reader: &Reader, owners: &Owners) -> Vec<Socket> {
     } else {
         unix_listeners(reader)
     };
-    let own = Vec::from_iter(
-        listeners
-            .into_iter()
-            .filter_map(|it| Some((owners.owner(&it)?, it))),
-    );
+    let with_owner = |listener: Socket| Some((owners.owner(&listener)?, listener));
+    let own = Vec::from_iter(listeners.into_iter().filter_map(with_owner));
     let with_path = |system: &dyn System, &(pid, listener): &(Pid, Socket)| {
         let port = match listener.port.path() {
             Some(name) if name.is_relative() => Port::unix(&system.cwd(pid)?.join(name)),
@@ -50,12 +47,8 @@ pub fn unix_listeners_among(reader: &Reader, owners: &Owners) -> Vec<Socket> {
         let there = system.list(Sockets::Listeners(port.protocol), None)?;
         Ok(there.into_iter().find(|it| it.inode == listener.inode))
     };
-    reader
-        .each("its sockets' paths", &own, with_path)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
+    let reads = reader.each("its sockets' paths", &own, with_path);
+    reads.into_iter().filter_map(|read| read.ok()?).collect()
 }
 
 /// Those that serve any of these. The kernel is asked once, however many there are.

@@ -70,12 +70,8 @@ fn check_other_listeners(
         let mut listeners = all.to_vec();
         listeners.retain(|it| !is_a_client(it.port));
         listeners.extend(unix_listeners(reader));
-        others.extend(
-            listeners
-                .iter()
-                .filter(|it| owners.has(it))
-                .map(|it| it.port),
-        );
+        listeners.retain(|it| owners.has(it));
+        others.extend(listeners.iter().map(|it| it.port));
     }
     let Some(port) = others.iter().find(|it| it.protocol != Protocol::Tcp) else {
         return Ok(());

@@ -96,11 +96,9 @@ impl Owners {
         let Some(held) = self.held.get(&pid) else {
             return Ok(Vec::new());
         };
-        let held = held.as_ref().map_err(Fault::clone)?.iter();
-        Ok(held
-            .filter_map(|inode| sockets.get(inode))
-            .copied()
-            .collect())
+        let inodes = held.as_ref().map_err(Fault::clone)?;
+        let known = inodes.iter().filter_map(|inode| sockets.get(inode));
+        Ok(known.copied().collect())
     }
 }
 
@@ -114,8 +112,5 @@ pub fn inodes(sockets: &[Socket]) -> HashSet<Inode> {
 }
 
 pub fn by_inode(sockets: &[Socket]) -> HashMap<Inode, Socket> {
-    sockets
-        .iter()
-        .map(|&socket| (socket.inode, socket))
-        .collect()
+    sockets.iter().map(|&it| (it.inode, it)).collect()
 }

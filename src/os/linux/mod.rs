@@ -68,14 +68,9 @@ pub fn raise_nofile_limit() {
 /// The limits that a child gets.
 pub fn inherited_limits() -> Vec<Limit> {
     let mut limits = records::limits(&std::fs::read("/proc/self/limits").unwrap_or_default());
-    if let Some(limit) = limits
-        .iter_mut()
-        .find(|limit| limit.name == Limit::OPEN_FILES)
-    {
-        limit.soft = raw::inherited::at_start()
-            .descriptors
-            .current
-            .unwrap_or(u64::MAX);
+    let at_start = raw::inherited::at_start().descriptors;
+    if let Some(limit) = limits.iter_mut().find(|it| it.name == Limit::OPEN_FILES) {
+        limit.soft = at_start.current.unwrap_or(u64::MAX);
     }
     limits
 }

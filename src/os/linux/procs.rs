@@ -222,10 +222,8 @@ impl Procs for Linux {
     fn hides_processes(&self) -> Fact<bool> {
         let read = || {
             let own = users::own();
-            if self
-                .status(Pid::INIT)
-                .is_ok_and(|init| init.uid != own || own == 0)
-            {
+            let init = self.status(Pid::INIT);
+            if init.is_ok_and(|init| init.uid != own || own == 0) {
                 return Ok(false);
             }
             let mounts = self.proc.read(self.own_pid().into(), "mountinfo")?;

@@ -112,13 +112,10 @@ impl Procs for Portable {
     fn pids(&self) -> Fact<Vec<Pid>> {
         let pids: Vec<Pid> = self.with_reader(|reader| {
             reader.refresh_processes_specifics(ProcessesToUpdate::All, true, nothing());
-            let processes = reader
-                .processes()
-                .values()
-                .filter(|process| process.thread_kind().is_none());
-            Ok(processes
-                .filter_map(|process| Pid::new(process.pid().as_u32()))
-                .collect())
+            let tasks = reader.processes().values();
+            let processes = tasks.filter(|task| task.thread_kind().is_none());
+            let pids = processes.filter_map(|process| Pid::new(process.pid().as_u32()));
+            Ok(pids.collect())
         })?;
         if pids.contains(&self.own_pid()) {
             Ok(pids)
@@ -138,11 +135,8 @@ impl Procs for Portable {
 
     fn stat(&self, pid: Pid) -> Fact<Stat> {
         self.read(pid, nothing().with_cpu().with_tasks(), |process| {
-            let others = process
-                .tasks()
-                .into_iter()
-                .flatten()
-                .filter(|&&task| task != process.pid());
+            let tasks = process.tasks().into_iter().flatten();
+            let others = tasks.filter(|&&task| task != process.pid());
             Some(Stat {
                 comm: process.name().as_bytes().to_vec(),
                 state: match process.status() {
@@ -152,9 +146,7 @@ impl Procs for Portable {
                     ProcessStatus::UninterruptibleDiskSleep => 'D',
                     _ => 'S',
                 },
-                parent: process
-                    .parent()
-                    .and_then(|parent| Pid::new(parent.as_u32())),
+                parent: process.parent().and_then(|it| Pid::new(it.as_u32())),
                 group: ask(unistd::getpgid, pid).unwrap_or_default(),
                 session: ask(unistd::getsid, pid).unwrap_or_default(),
                 threads: others.count() as u32 + 1,

@@ -21,11 +21,7 @@ const CHANGE_THE_FILES: [&str; 5] = [
 /// What no unit's name can hold is escaped as systemd does it, so that it is never a pattern.
 pub fn systemd_question(name: Option<&str>) -> Vec<String> {
     let stem = match name {
-        Some(name) => name
-            .trim_end_matches(".service")
-            .bytes()
-            .map(escaped)
-            .collect(),
+        Some(name) => String::from_iter(name.trim_end_matches(".service").bytes().map(escaped)),
         None => String::from("*"),
     };
     let unit = format!("{stem}.service");

@@ -44,10 +44,7 @@ pub fn supervisord(clues: &Clues) -> Option<Route> {
 
 /// In a home where no daemon listens, the client would start one.
 pub fn pm2(clues: &Clues) -> Option<Route> {
-    let socket = clues
-        .sockets
-        .iter()
-        .find(|path| path.ends_with("rpc.sock"))?;
+    let socket = clues.sockets.iter().find(|it| it.ends_with("rpc.sock"))?;
     let home = clues.directory.as_ref()?.join(socket.parent()?);
     Some(Route {
         variables: vec![("PM2_HOME", home.display().to_string())],
