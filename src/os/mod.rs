@@ -1,13 +1,10 @@
 //! Every system call, behind two traits: `System` reads, and `Control` acts and waits.
 
 mod child;
-mod claims;
 pub mod console;
 mod control;
-mod events;
 #[cfg(test)]
 pub mod fake;
-mod firewall;
 mod host;
 mod http;
 mod launch;
@@ -21,10 +18,8 @@ mod portable;
 mod probe;
 #[cfg(any(target_os = "macos", test))]
 mod procargs;
-mod program;
 mod raw;
 mod reader;
-mod scripts;
 mod stall_guard;
 mod system;
 pub mod terminal;
@@ -32,7 +27,6 @@ pub mod users;
 mod witness;
 
 pub use control::{ChildChange, Control, Wake};
-
 pub use host::Host;
 pub use pid_ref::PidRef;
 pub(in crate::os) use plumbing::{

@@ -6,9 +6,10 @@ mod links;
 mod log;
 pub mod log_search;
 mod pidfile;
+pub mod program;
 mod saved;
 
-use super::{back_end, control::Release, null_input, program, raw, users};
+use super::{back_end, control::Release, null_input, raw, users};
 use crate::model::{
     Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Socket, Surroundings, redact,
 };

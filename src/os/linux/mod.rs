@@ -1,43 +1,22 @@
 //! Linux: /proc, pidfds and sock_diag.
 
-mod cookies;
-mod diag;
-mod duplicates;
-mod escort;
-mod gate;
-mod jars;
-mod knock;
+mod firewall;
 mod last_answers;
-mod managers;
-mod marking;
-mod memory;
 mod net;
 mod netlink;
-mod nftables;
-mod pidfd;
-mod procfs;
+mod overlap;
 mod procs;
-mod records;
-mod rules;
-mod sharing;
-mod sockets;
-mod steering;
-mod table;
-mod traffic;
-mod unix;
 
-pub use duplicates::hang_up;
-pub use escort::Escort;
-pub use gate::GateTable;
+pub use firewall::gate::GateTable;
 pub use last_answers::{EditorLink, run_if_editor};
-pub use marking::mark;
-pub use sharing::Sharing;
-pub use steering::Steering;
+pub use net::duplicates::hang_up;
+pub use overlap::{escort::Escort, sharing::Sharing, steering::Steering};
+pub use procs::marking::mark;
 
 use super::{System, raw, system::files::Files};
 use crate::model::Limit;
 use anyhow::Context;
-use procs::Linux;
+use procs::{Linux, records};
 use rustix::process::{self, Resource, Rlimit};
 use std::sync::Arc;
 

@@ -3,8 +3,9 @@
 use crate::{
     model::{Fact, Fault},
     os::{
+        launch::program,
         paths::{Entry, is_regular},
-        program, users,
+        users,
     },
 };
 use rustix::fs::OFlags;

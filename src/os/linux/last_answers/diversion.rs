@@ -8,10 +8,12 @@
 use crate::{
     model::Flow,
     os::linux::{
+        firewall::{
+            nftables::KEYS_AT_ONCE,
+            rules::{self, Field, Rule},
+            table::Table,
+        },
         netlink::Bytes,
-        nftables::KEYS_AT_ONCE,
-        rules::{self, Field, Rule},
-        table::Table,
     },
 };
 use std::net::{IpAddr, SocketAddr};

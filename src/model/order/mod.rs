@@ -1,0 +1,10 @@
+//! What the command line asks for, once it has been checked.
+
+pub mod claim;
+pub mod output;
+pub mod pattern;
+pub mod plan;
+pub mod query;
+pub mod readiness;
+pub mod schedule;
+pub mod script;

@@ -1,0 +1,225 @@
+//! What a command is to do with its targets.
+
+use crate::{
+    model::{Concern, Escaped, Identity, Outcome, Pid, Readiness, Schedule},
+    programs::{interpreters, kinds::file_name, variables},
+};
+use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
+
+/// One for each verb.
+#[derive(Clone, Debug)]
+pub enum Plan {
+    List {
+        explain: bool,
+    },
+    Wait {
+        timeout: Duration,
+        poll_interval: Duration,
+    },
+    /// `wait` with a check.
+    WaitUntilReady(Readiness),
+    Stop(Stop),
+    Restart(Box<Restart>),
+    Run(Run),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Stop {
+    pub stopping: Stopping,
+    pub consent: Consent,
+    /// With 0 there is a gate, and nothing else of a drain.
+    pub drain: Option<Duration>,
+    /// How long an open connection must be quiet to count as finished.
+    pub drain_idle: Duration,
+    /// `None` leaves it to whether a manager has been seen.
+    pub settle: Option<Duration>,
+    pub ok: Vec<Accepted>,
+    /// Whether a concern that is not accepted is a failure.
+    pub requires_grace: bool,
+}
+
+impl Stop {
+    /// `None` if there is no drain.
+    pub fn drain_limit(&self) -> Option<Duration> {
+        self.drain.filter(|limit| !limit.is_zero())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Restart {
+    pub stop: Stop,
+    pub holds_connections: bool,
+    pub overlaps: bool,
+    /// `None` if a manager starts the new release.
+    pub launch: Option<Launch>,
+    /// That of `--log`.
+    pub log: Option<PathBuf>,
+    pub readiness: Readiness,
+    /// What the command line says about which service this is.
+    pub identities: Vec<Identity>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub stopping: Stopping,
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub limit: Duration,
+    /// The statuses of the command that become 0.
+    pub ok_statuses: Vec<u8>,
+    /// Whether the command's status stands in for that of the limit.
+    pub preserves_status: bool,
+    /// Whether an INT is a container's STOPSIGNAL, and so the first signal of the stop.
+    pub passes_int_on: bool,
+}
+
+/// How to start the new release.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub log: PathBuf,
+    pub pidfile: Option<PathBuf>,
+    /// That file and those of `--pidfile`, if the restart may have to put them back as they were.
+    pub saved_files: Vec<PathBuf>,
+    /// A name or a number.
+    pub user: Option<String>,
+    /// The names of `--keep-env`.
+    pub kept_variables: Vec<String>,
+}
+
+/// A value of `--ok`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Accepted {
+    Outcome(Outcome),
+    Concern(Concern),
+}
+
+/// Whether `stop` may go on once it has its targets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Consent {
+    #[default]
+    Given,
+    Ask,
+    DryRun,
+}
+
+/// How to stop targets, for `stop`, `restart` and `run` alike.
+#[derive(Clone, Debug, Default)]
+pub struct Stopping {
+    pub schedule: Schedule,
+    /// That of `--kill-wait`, for a KILL that the schedule does not have.
+    pub kill_wait: Duration,
+    pub signal_all: bool,
+    pub thread_dump: bool,
+    pub pre_stop: Option<OsString>,
+    pub stop_cmd: Option<OsString>,
+    pub before_kill: Option<OsString>,
+    pub hook_timeout: Duration,
+    pub poll_interval: Duration,
+}
+
+/// The command of `run`, once it runs.
+#[derive(Debug)]
+pub struct Started {
+    pub command: Pid,
+    /// A child of gracestop that only watches for signals.
+    pub witness: Option<Pid>,
+    /// Whether gracestop will become the parent of the command's orphans.
+    pub adopts_orphans: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hook {
+    PreStop,
+    BeforeKill,
+}
+
+impl Plan {
+    /// That of a restart too.
+    pub fn stop(&self) -> Option<&Stop> {
+        match self {
+            Plan::Stop(stop) => Some(stop),
+            _ => Some(&self.restart()?.stop),
+        }
+    }
+
+    pub fn restart(&self) -> Option<&Restart> {
+        match self {
+            Plan::Restart(restart) => Some(restart),
+            _ => None,
+        }
+    }
+
+    /// `None` for the verbs that send nothing.
+    pub fn stopping(&self) -> Option<&Stopping> {
+        match self {
+            Plan::Run(run) => Some(&run.stopping),
+            _ => Some(&self.stop()?.stopping),
+        }
+    }
+
+    pub fn poll_interval(&self) -> Duration {
+        match (self, self.stopping()) {
+            (Plan::Wait { poll_interval, .. }, _) => *poll_interval,
+            (_, Some(stopping)) => stopping.poll_interval,
+            (_, None) => Duration::from_secs(1),
+        }
+    }
+
+    /// `None` unless a restart starts a COMMAND.
+    pub fn launch(&self) -> Option<&Launch> {
+        self.restart()?.launch.as_ref()
+    }
+
+    pub fn writes_pidfile(&self) -> bool {
+        self.launch().is_some_and(|it| it.pidfile.is_some())
+    }
+
+    pub fn is_restart(&self) -> bool {
+        matches!(self, Plan::Restart(_))
+    }
+
+    pub fn is_run(&self) -> bool {
+        matches!(self, Plan::Run(_))
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.stop()
+            .is_some_and(|stop| stop.consent == Consent::DryRun)
+    }
+}
+
+impl Hook {
+    pub fn name(self) -> &'static str {
+        match self {
+            Hook::PreStop => "pre-stop",
+            Hook::BeforeKill => "before-kill",
+        }
+    }
+}
+
+impl Launch {
+    /// The words of COMMAND, and then those of each command that `nohup` or the like will run.
+    pub fn commands(&self) -> Vec<Vec<&[u8]>> {
+        let words = iter::once(&self.program).chain(&self.args);
+        let words = Vec::from_iter(words.map(|word| word.as_encoded_bytes()));
+        let commands =
+            iter::successors(Some(&words[..]), |words| interpreters::after_prefix(words));
+        commands.map(<[_]>::to_vec).collect()
+    }
+
+    /// The names of the variables that `env` sets on the way to the innermost command.
+    pub fn assigned_variables(&self) -> Vec<&[u8]> {
+        let commands = self.commands();
+        let prefixes = commands[0].len() - commands[commands.len() - 1].len();
+        let words = commands[0][..prefixes].iter();
+        words.filter_map(|word| variables::name_in(word)).collect()
+    }
+
+    /// What messages call COMMAND. Its arguments may hold passwords.
+    pub fn name(&self) -> Escaped<'_> {
+        let innermost = self.commands().pop().expect("COMMAND is the first");
+        Escaped(file_name(innermost[0]))
+    }
+}
