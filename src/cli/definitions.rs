@@ -394,7 +394,7 @@ fn pids(text: &str) -> Result<Box<[Pid]>, &'static str> {
         .collect()
 }
 
-/// It is split here, so that an error quotes the whole, in which a password can be recognised.
+/// The list is split here, so that an error quotes the whole, in which a password can be recognised.
 pub fn endpoints(text: &str) -> Result<Box<[Endpoint]>, &'static str> {
     let one = |text: &str| match text.trim().strip_prefix("unix:") {
         Some(path) => {

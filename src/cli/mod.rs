@@ -1,4 +1,4 @@
-//! From the command line to a finished request. Nothing is run here.
+//! Turning the command line into a finished order. Nothing is run here.
 
 mod checks;
 mod completions;

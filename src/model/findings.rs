@@ -19,7 +19,7 @@ pub struct Found {
     pub handling: SignalHandling,
 }
 
-/// The first search: the targets, or why there are none.
+/// What the first search has found: the targets, or why there are none.
 #[derive(Debug, Default)]
 pub struct Selection {
     pub found: Vec<Found>,
@@ -78,7 +78,7 @@ pub struct Look {
 pub struct ForkRisk {
     /// What the target was doing before its children were listed.
     pub activity: Option<Activity>,
-    /// Whether it has the mark, which its children inherit.
+    /// Whether the target has the mark, which its children inherit.
     pub marked: bool,
     /// Whether its parent would suspend itself if this one were suspended.
     pub parent_mirrors_stop: Option<bool>,
@@ -119,7 +119,7 @@ pub struct HeldPort {
 pub struct Newcomer {
     pub process: Arc<Process>,
     pub origin: Origin,
-    /// Whether it listens on one of `FinalQuestions::service_ports`.
+    /// Whether the newcomer listens on one of `FinalQuestions::service_ports`.
     pub has_a_port: bool,
 }
 

@@ -196,7 +196,7 @@ impl fmt::Display for Action {
 }
 
 impl ClientCommand {
-    /// Whether it is like `systemctl restart shop`, with no other word.
+    /// Whether the command is like `systemctl restart shop`, with no other word.
     pub fn is_plain_restart_of(&self, service: &Managed) -> bool {
         let client = service.manager.client;
         let [program, verb, name] = &self.words[..] else {

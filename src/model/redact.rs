@@ -9,7 +9,7 @@ pub fn word(text: &[u8]) -> String {
     let text = Escaped(text).to_string();
     let value = text.find(['=', '?']);
     match (text.rfind('@'), value) {
-        // That may be a password with a `=` in it, or a value with an `@`.
+        // The text between the two may be a password with a `=` in it, or a value with an `@`.
         (Some(at), Some(value)) if value < at => {
             let end = text.find(':').map_or(value, |colon| colon.min(value));
             format!("{}...", &text[..=end])

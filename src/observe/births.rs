@@ -69,7 +69,7 @@ pub struct Births {
 enum Reached {
     /// The kernel gives out PIDs in order, and this was the last.
     Pid(Pid),
-    /// Where it does not show that PID, all but these are new.
+    /// Where the system does not show that PID, all processes but these are new.
     List(HashSet<Pid>),
 }
 
@@ -124,7 +124,7 @@ impl Births {
             for pid in due.drain(..).filter(|pid| !known.contains(pid)) {
                 match examine(pid) {
                     Ok(Some(newborn)) => found.push((pid, Ok(newborn))),
-                    // One that is exiting has no arguments left to be recognised by.
+                    // A process that is exiting has no arguments left to be recognised by.
                     Ok(None) => has_lost_one = has_lost_one || may_be_exiting(system, pid),
                     Err(Fault::Gone) => {
                         births.try_again.push(pid);

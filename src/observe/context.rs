@@ -24,7 +24,7 @@ pub const READ_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long one read may be blocked while a deadline is running. The next look tries again.
 pub const LOOK_READ_TIMEOUT: Duration = Duration::from_millis(250);
 
-/// It lasts for one task.
+/// A context lasts for one read.
 pub struct Context<'a> {
     pub reader: &'a Reader,
     pub scope: &'a Scope,
@@ -39,14 +39,14 @@ pub struct Scope {
     /// The service that the query names, if a manager knows it.
     pub managed: Option<Arc<Managed>>,
     pub began: Moment,
-    /// Those of gracestop, nearest first.
+    /// gracestop's ancestors, nearest first.
     pub ancestors: Vec<Pid>,
     /// The file name of gracestop's executable.
     own_name: Vec<u8>,
     /// The descendants that `run` had before its command. A shell that execs gracestop leaves it
     /// children of its own, such as `> >(tee log)`.
     pub inherited_children: Vec<Arc<Process>>,
-    /// These two are read when they are first needed.
+    /// The next two fields are read when they are first needed.
     lists_children: OnceLock<bool>,
     pub output_pipes: OnceLock<HashSet<Inode>>,
 }
@@ -64,11 +64,11 @@ pub struct Situation {
     /// The process groups of the hooks that have run, or that of the latest check.
     pub scripts: Vec<Pid>,
     pub witness: Option<Pid>,
-    /// Just before the latest step's signal went out, where that can be told exactly.
+    /// The moment just before the latest step's signal went out, where that can be told exactly.
     pub step_began: Option<Moment>,
     /// The COMMAND of a restart, and the moment just before it was started.
     pub launched: Option<(Pid, Moment)>,
-    /// Just before a manager was asked to stop or restart the targets.
+    /// The moment just before a manager was asked to stop or restart the targets.
     pub manager_asked: Option<Moment>,
     /// Whether the read is about the new release of COMMAND. Its processes may even be the targets.
     pub is_about_release: bool,
@@ -102,7 +102,7 @@ impl<'a> Context<'a> {
         self.reader.pids().map_err(not_listed)
     }
 
-    /// Those that live and can be read, with their arguments. It is for hints and names.
+    /// The processes that live and can be read, with their arguments. They serve for hints and names.
     pub fn readable(&self, pids: &[Pid]) -> Vec<Pinned> {
         let inspected = inspect(self.reader, pids, true).into_iter();
         inspected.flatten().flatten().collect()
@@ -114,7 +114,7 @@ pub fn not_listed(fault: Fault) -> Problem {
 }
 
 impl Scope {
-    /// For `run`, which reads nothing before it starts its command.
+    /// The scope of `run`, which reads nothing before it starts its command.
     pub fn unread(query: Query) -> Scope {
         Scope {
             query: Arc::new(query),

@@ -121,7 +121,7 @@ pub fn find_jvms(context: &Context) -> Vec<(TargetId, Fact<Jvm>)> {
     context.by_target(context.reader.each("its memory map", &targets, jvm))
 }
 
-/// For each JVM, a jar that has been written over under it, if one can be seen.
+/// Finds for each JVM a jar that has been written over under it, if one can be seen.
 pub fn rewritten_jars(context: &Context) -> Vec<(TargetId, Option<PathBuf>)> {
     let jar = |system: &dyn System, target: &Pinned| {
         if !target.is_jvm() {

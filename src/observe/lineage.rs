@@ -49,7 +49,7 @@ impl<'a> Lineage<'a> {
             .ok_or(Fault::Gone)
     }
 
-    /// Each parent's children. One that is gone has none.
+    /// Lists each parent's children. A parent that is gone has none.
     pub fn children(&self, parents: &[Pinned]) -> Vec<Fact<Vec<Pid>>> {
         if parents.is_empty() {
             return Vec::new();

@@ -116,7 +116,7 @@ impl Observer {
         final_look(&self.patiently(), &self.supervisions, questions)
     }
 
-    /// For before the command of `run` starts.
+    /// This is called before the command of `run` starts.
     pub fn note_inherited_children(&mut self) -> Result<(), Problem> {
         let children = look::own_descendants(&self.patiently())?;
         self.scope.inherited_children = children;

@@ -62,7 +62,7 @@ pub fn inspect(reader: &Reader, pids: &[Pid], with_command: bool) -> Vec<Inspect
     inspected
 }
 
-/// As `inspect`, for use within a read.
+/// Does what `inspect` does, for one process and within a read.
 pub fn inspect_one(system: &dyn System, pid: Pid, with_command: bool) -> Inspected {
     let Some(mut pinned) = pin(system, pid)? else {
         return Ok(None);
@@ -79,14 +79,14 @@ fn pin(system: &dyn System, pid: Pid) -> Inspected {
     Ok(unless_gone(inspected)?.flatten())
 }
 
-/// The same processes as they are now.
+/// Reads the same processes as they are now.
 pub fn inspect_again(reader: &Reader, pins: &[Pinned]) -> Vec<Inspected> {
     let inspected = reader.each(STATE, pins, |system, before| {
         let pid_ref = &before.pid_ref;
         let Some(stat) = unless_gone(pid_ref.stat(system))? else {
             return Ok(None);
         };
-        // One that vanishes while it is read may still be closing its files, so it is not yet gone.
+        // A process that vanishes while it is read may still be closing its files, so it is not yet gone.
         let mut now = read(system, Arc::clone(pid_ref), stat)?.ok_or(Fault::NotRead)?;
         Arc::make_mut(&mut now.process).label = before.label.clone();
         Ok(Some(now))
@@ -168,7 +168,8 @@ fn add_commands(reader: &Reader, mut inspected: Vec<Inspected>, for_all: bool) -
     inspected
 }
 
-/// For those whose arguments nothing else needs. They are not kept, and a failure changes nothing.
+/// Labels the processes whose arguments nothing else needs. The arguments are not kept, and a failure
+/// changes nothing.
 fn add_labels(reader: &Reader, inspected: &mut [Inspected]) {
     let mut unread = Vec::from_iter(inspected.iter_mut().flatten().flatten());
     unread.retain(|pinned| pinned.command == Err(Fault::NotRead));
@@ -195,7 +196,7 @@ pub fn outputs_of(reader: &Reader, processes: &[impl About]) -> Vec<Fact<[Option
     })
 }
 
-/// Each of them once.
+/// Each parent comes once.
 pub fn parents_of(processes: &[Pinned]) -> Vec<Pid> {
     let parents = processes.iter().filter_map(|process| process.stat.parent);
     BTreeSet::from_iter(parents).into_iter().collect()

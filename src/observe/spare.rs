@@ -60,7 +60,7 @@ impl<'a> SpareRules<'a> {
         })
     }
 
-    /// Whether it is a child of gracestop's that the command of `run` has not started.
+    /// Whether the process is a child of gracestop's that the command of `run` has not started.
     pub fn predates_command(&self, process: &Process) -> bool {
         let mut inherited = self.context.scope.inherited_children.iter();
         self.context.situation.witness == Some(process.pid)
@@ -119,7 +119,7 @@ impl<'a> SpareRules<'a> {
         Ok(has_text && self.original_of(pinned)?.is_none() && !self.is_peer(pinned)?)
     }
 
-    /// Whether it is a part of the command that runs gracestop: gracestop itself, a launcher or a
+    /// Whether the process is a part of the command that runs gracestop: gracestop itself, a launcher or a
     /// subshell above it, or a neighbour in its pipeline.
     pub fn is_own_command(&self, pinned: &Pinned) -> Fact<bool> {
         match self.untouchable(pinned)? {

@@ -62,7 +62,7 @@ impl Captured {
     /// Makes room in the pipe, and keeps the end of what has come so far.
     pub fn read(&mut self) {
         const AT_ONCE: u64 = 1 << 20;
-        // It ends in "would block" once the pipe is empty.
+        // The read ends in "would block" once the pipe is empty.
         let _ = (&self.pipe).take(AT_ONCE).read_to_end(&mut self.end);
         self.end.drain(..self.end.len().saturating_sub(TAIL_SIZE));
     }
@@ -74,7 +74,7 @@ pub fn kill_group(leader: Pid) {
     }
 }
 
-/// For another thread than that of the main loop, which must then call `wait_for`.
+/// This is for a thread other than the main loop's, which must then call `wait_for`.
 pub fn spawn_awaited(spawn: impl FnOnce() -> io::Result<Pid>) -> io::Result<Pid> {
     // Nothing is reaped meanwhile. If the program cannot be run, the standard library waits for the
     // child, and panics if that has been reaped already.
@@ -104,7 +104,7 @@ pub fn wait_for(child: Pid) -> io::Result<Exit> {
 
 /// A signal to gracestop's process group has had this reach.
 pub fn own_group(command: Option<Pid>) -> Reach {
-    // Not rustix here: it takes a group for granted, and one outside the PID namespace is 0.
+    // rustix would not do here: it takes a group for granted, and one outside the PID namespace is 0.
     let own = unistd::getpgrp();
     let group_of = |pid: Pid| unistd::getpgid(Some(unistd::Pid::from_raw(pid.get())));
     Reach::Group {

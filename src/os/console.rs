@@ -48,7 +48,7 @@ enum Message {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StatusStyle {
-    /// One line on a terminal, redrawn.
+    /// The status is one line on a terminal, which is redrawn.
     Live,
     /// A new line now and then.
     Heartbeat,
@@ -65,7 +65,7 @@ pub struct Console {
 
 struct Writer {
     messages: Sender<Message>,
-    /// One receipt for each message that has been dealt with.
+    /// The writer sends a receipt for each item that it has dealt with.
     receipts: Receiver<()>,
     receipts_due: usize,
 }
@@ -126,7 +126,8 @@ impl Console {
         }
     }
 
-    /// The last flush. No signal is left to delay, so without a thread it writes by itself.
+    /// Flushes for the last time. No signal is left to delay, so without a thread the caller does the
+    /// writing.
     pub fn close(&mut self) {
         self.flush(STALL);
         if !self.unsent.is_empty() {
@@ -208,7 +209,7 @@ pub fn ignore_closed_pipe(result: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// As `write_stdout`, but it gives up on a reader who has stalled.
+/// Writes as `write_stdout` does, but gives up on a reader who has stalled.
 pub fn write_stdout_unless_stalled(text: String) {
     let (sender, written) = mpsc::channel();
     start_thread(move || drop(sender.send(write_stdout(text.as_bytes()))));

@@ -156,7 +156,7 @@ pub enum Wake {
     /// These targets are gone.
     Exits(Vec<TargetId>),
     WorkDone,
-    /// The latest check has connected to this. It comes before the end of that check.
+    /// The latest check has made a connection. This wake comes before the end of that check.
     Called(Callee),
     /// The status of the answer, or why there was none. `None` if the URL was passed over.
     Fetched(Result<Option<u16>, String>),
@@ -164,8 +164,8 @@ pub enum Wake {
 
 #[derive(Clone, Copy, Debug)]
 pub enum ChildChange {
-    /// It has been reaped, so its PID may be reused.
+    /// The child has been reaped, so its PID may be reused.
     Ended(Exit),
-    /// By TSTP, as on Ctrl-Z.
+    /// The child was suspended by TSTP, as on Ctrl-Z.
     Suspended,
 }

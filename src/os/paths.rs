@@ -20,7 +20,7 @@ const MOST_LINKS: usize = 40;
 pub struct Entry {
     pub directory: OwnedFd,
     pub name: OsString,
-    /// It is a link in /proc, such as `fd/1`, which only the kernel can follow.
+    /// The name is a link in /proc, such as `fd/1`, which only the kernel can follow.
     is_kernel_link: bool,
 }
 
@@ -114,7 +114,7 @@ fn start_of(path: &Path) -> &'static str {
     if path.is_absolute() { "/" } else { "." }
 }
 
-/// From the last to the first. A path that ends in a slash names a directory.
+/// Returns the names from the last to the first. A path that ends in a slash names a directory.
 fn names_in(path: &Path) -> Vec<OsString> {
     let mut names = Vec::new();
     if path.as_os_str().as_bytes().ends_with(b"/") {

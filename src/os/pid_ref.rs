@@ -16,7 +16,7 @@ impl PidRef {
         let handle = system.handle(pid).filter(|handle| handle.may_be_kept());
         let stat = system.stat(pid)?;
         if handle.is_none() {
-            // Once its tick is over, no successor can have the same start time.
+            // Once the process's tick is over, no successor can have the same start time.
             let left = (stat.start + system.tick()).saturating_sub(system.clock());
             system.sleep(left.min(system.tick()));
         }
@@ -32,7 +32,7 @@ impl PidRef {
         self.handle.as_deref()
     }
 
-    /// Its `Stat` now, or `Fault::Gone`.
+    /// The process's `Stat` now, or `Fault::Gone`.
     pub fn stat(&self, system: &dyn System) -> Fact<Stat> {
         let stat = system.stat(self.pid);
         if self.handle().map(Handle::has_ended).transpose()? == Some(true) {
@@ -45,7 +45,7 @@ impl PidRef {
         Ok(stat)
     }
 
-    /// How it has ended. A zombie shows that until it is reaped, and a handle only afterwards, so
+    /// How the process has ended. A zombie shows that until it is reaped, and a handle only afterwards, so
     /// `None` means that it is worth asking again.
     pub fn exit(&self, system: &dyn System) -> Fact<Option<Exit>> {
         let from_handle = || self.handle().map_or(Err(Fault::Gone), Handle::exit);

@@ -75,7 +75,7 @@ pub fn random() -> u64 {
 
 /// Starts a thread that nobody joins. False on a machine that has no thread to spare.
 pub fn start_thread(work: impl FnOnce() + Send + 'static) -> bool {
-    // It inherits the mask. Signals keep their order only if one thread takes them all.
+    // The thread inherits the mask. Signals keep their order only if one thread takes them all.
     with_mask(SigSet::all(), || thread::Builder::new().spawn(work)).is_ok()
 }
 
@@ -87,7 +87,7 @@ pub fn with_mask<T>(blocked: SigSet, start: impl FnOnce() -> io::Result<T>) -> i
     started
 }
 
-/// Its reading end, which never blocks, and its writing end. No child inherits either.
+/// Returns the reading end, which never blocks, and its writing end. No child inherits either.
 pub fn pipe() -> io::Result<(File, OwnedFd)> {
     let (reading, writing) = rustix::pipe::pipe()?;
     fcntl_setfd(&reading, FdFlags::CLOEXEC)?;

@@ -47,7 +47,7 @@ impl Reader {
         }
     }
 
-    /// For a system whose reads always return.
+    /// Makes a reader for a system whose reads always return.
     pub fn unguarded(system: Arc<dyn System>) -> Reader {
         Reader {
             system,
@@ -117,7 +117,7 @@ impl Reader {
         passed.into_iter().flatten().flatten().collect()
     }
 
-    /// For a read that is known not to stall, and must not wait for a thread.
+    /// Makes a read that is known not to stall, and must not wait for a thread.
     pub fn at_once<T>(&self, read: impl FnOnce(&dyn System) -> T) -> T {
         read(&*self.system)
     }
@@ -142,7 +142,7 @@ impl Reader {
         }
     }
 
-    /// One read about one process.
+    /// Makes one read about one process.
     pub fn about<T: Send + 'static>(
         &self,
         topic: &'static str,
@@ -153,7 +153,7 @@ impl Reader {
         facts.remove(0)
     }
 
-    /// One read that is about no other process.
+    /// Makes one read that is about no other process.
     pub fn one<T: Send + 'static>(
         &self,
         topic: &'static str,

@@ -24,7 +24,7 @@ const READS_PER_THREAD: usize = 64;
 /// A read has stalled when this many checks have found it blocked. Counting checks, and not time,
 /// keeps a pause of gracestop itself from looking like a stall.
 const CHECKS_TO_STALL: u32 = 4;
-/// After this many, another thread goes on with the rest, so that stalls overlap.
+/// After this many checks, another thread goes on with the rest, so that stalls overlap.
 const CHECKS_TO_RELIEVE: u32 = 2;
 
 #[derive(Clone, Copy)]
@@ -224,7 +224,7 @@ impl<T> Batch<T> {
         abandoned.swap_remove(place.expect("a read that is not running was abandoned"));
     }
 
-    /// Whether it is done within `timeout`.
+    /// Whether every read is done within `timeout`.
     fn wait(&self, timeout: Duration) -> bool {
         let progress = lock(&self.progress);
         let is_pending = |now: &mut Progress<T>| !now.is_done();

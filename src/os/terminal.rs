@@ -25,7 +25,7 @@ pub fn block_write_signals() {
 }
 
 pub fn is_in_foreground() -> bool {
-    // Not rustix here: it takes a group for granted, and one outside the PID namespace is 0.
+    // rustix would not do here: it takes a group for granted, and one outside the PID namespace is 0.
     let terminal = std::fs::File::open("/dev/tty");
     terminal.is_ok_and(|terminal| unistd::tcgetpgrp(terminal) == Ok(unistd::getpgrp()))
 }

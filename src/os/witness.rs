@@ -30,7 +30,7 @@ pub struct Witness {
     pub pid: Pid,
     pub link: Arc<OwnedFd>,
     is_gone: bool,
-    /// In order, each with the end of its wait.
+    /// The undecided signals in order, each with the end of its wait.
     waiting: VecDeque<(Caught, Duration)>,
     reports: Vec<(Signal, Duration)>,
     /// When the open question was put, and when the last one that has been answered.
@@ -52,7 +52,7 @@ impl Witness {
         })
     }
 
-    /// It turns readable when `take` may have news.
+    /// The descriptor turns readable when `take` may have news.
     pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         (!self.is_gone).then(|| self.link.as_fd())
     }
@@ -71,7 +71,7 @@ impl Witness {
             self.reports.retain(|&(_, at)| now < at + REPORT_LIFE);
         }
         for caught in signals {
-            // As in the kernel.
+            // CONT cancels a pending suspension, as it does in the kernel.
             if caught.signal == Signal::CONT {
                 self.waiting.retain(|(other, _)| !other.signal.suspends());
             }
@@ -133,7 +133,7 @@ impl Witness {
         }
     }
 
-    /// Its PID may be reused from now on.
+    /// The command's PID may be reused from now on.
     pub fn forget_command(&self) {
         Message::NoCommand.send(&self.link);
     }

@@ -14,7 +14,7 @@ pub struct Manager {
     pub interpreters: &'static [&'static str],
     /// How to find what it calls a child, if it restarts its children.
     pub restarts: Option<Naming>,
-    /// Whether it listens on behalf of another process.
+    /// Whether the manager listens on behalf of another process.
     pub listens_for_others: bool,
     /// The command that stops a service. The service's name follows.
     pub stop: &'static str,
@@ -104,7 +104,7 @@ pub const MANAGERS: &[Manager] = &[
             pids: &["supervisorctl", "pid"],
             lists_all_pids: false,
             read_pids: replies::numbers,
-            // The last two mean that a program is not running.
+            // These two statuses mean that a program is not running.
             also_replies_with: &[3, 7],
             stop: &[&["supervisorctl", "stop"]],
             start: &[&["supervisorctl", "start"]],

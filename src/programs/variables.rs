@@ -90,7 +90,7 @@ pub fn would_be_missed(name: &[u8]) -> bool {
     !is_listed(OF_A_SESSION, name) && !is_listed(OF_A_SHIM, name) && !is_of_a_ci_agent(name)
 }
 
-/// Whether it can be a variable's name. Spring and its like allow dots and dashes.
+/// Whether the text can be a variable's name. Spring and its like allow dots and dashes.
 pub fn is_name(name: &[u8]) -> bool {
     let is_allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.-".contains(byte);
     let starts_well = |first: &u8| first.is_ascii_alphabetic() || *first == b'_';

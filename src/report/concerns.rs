@@ -22,8 +22,8 @@ impl Report<'_> {
         verdict.concerns.iter().map(note).collect()
     }
 
-    /// All the concerns in one sentence, with the remedy for the most telling, and the volume at
-    /// which to show that. `named` are the targets that the line has named already.
+    /// Puts all the concerns in one sentence, with the remedy for the most telling, and the volume at which
+    /// to show that. `named` are the targets that the line has named already.
     pub(super) fn concerns(
         &self,
         verdict: &Verdict,

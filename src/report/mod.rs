@@ -113,7 +113,7 @@ impl Report<'_> {
             );
             warnings.push(Note::new(Code::Newcomer, message).about(process.pid));
         }
-        // After an error, that is the cause, and not a lack of rights.
+        // After an error, the error is the cause, and not a lack of rights.
         if verdict.error.is_none() {
             for id in self.with_fate(Outcome::Denied) {
                 let process = &self.job.targets()[id].process;

@@ -44,7 +44,7 @@ pub struct Socket {
     pub port: Port,
     /// The peer's port is 0 for a listener.
     pub peer_port: u16,
-    /// Whether it is of that family. Java's are, even on an IPv4 address.
+    /// Whether the socket is of the IPv6 family. Java's sockets are, even on an IPv4 address.
     pub is_v6: bool,
     /// Whether a socket on `::` turns IPv4 away.
     pub v6_only: bool,

@@ -120,7 +120,7 @@ impl Pattern {
         self.text.iter().any(|byte| SYNTAX.contains(byte))
     }
 
-    /// Whether it begins with the name of this program, or with a path to it.
+    /// Whether the pattern begins with the name of this program, or with a path to it.
     pub fn begins_with_name(&self, name: &[u8]) -> bool {
         let text = self.text.strip_prefix(b"^").unwrap_or(&self.text);
         let is_syntax = |byte: &u8| self.style.regex && SYNTAX.contains(byte);

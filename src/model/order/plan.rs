@@ -6,7 +6,7 @@ use crate::{
 };
 use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
 
-/// One for each verb.
+/// There is one kind of plan for each verb.
 #[derive(Clone, Debug)]
 pub enum Plan {
     List {
@@ -52,7 +52,7 @@ pub struct Restart {
     pub overlaps: bool,
     /// `None` if a manager starts the new release.
     pub launch: Option<Launch>,
-    /// That of `--log`.
+    /// The file of `--log`.
     pub log: Option<PathBuf>,
     pub readiness: Readiness,
     /// What the command line says about which service this is.
@@ -80,7 +80,8 @@ pub struct Launch {
     pub args: Vec<OsString>,
     pub log: PathBuf,
     pub pidfile: Option<PathBuf>,
-    /// That file and those of `--pidfile`, if the restart may have to put them back as they were.
+    /// The files of `--write-pidfile` and `--pidfile`, if the restart may have to put them back as they
+    /// were.
     pub saved_files: Vec<PathBuf>,
     /// A name or a number.
     pub user: Option<String>,
@@ -108,7 +109,7 @@ pub enum Consent {
 #[derive(Clone, Debug, Default)]
 pub struct Stopping {
     pub schedule: Schedule,
-    /// That of `--kill-wait`, for a KILL that the schedule does not have.
+    /// The time of `--kill-wait`, for a KILL that the schedule does not have.
     pub kill_wait: Duration,
     pub signal_all: bool,
     pub thread_dump: bool,
@@ -136,7 +137,7 @@ pub enum Hook {
 }
 
 impl Plan {
-    /// That of a restart too.
+    /// The plan of a stop, or of the stop within a restart.
     pub fn stop(&self) -> Option<&Stop> {
         match self {
             Plan::Stop(stop) => Some(stop),

@@ -108,7 +108,7 @@ impl Selector {
         }
     }
 
-    /// Whether it says which program is meant, so that it may mean a manager.
+    /// Whether the selector says which program is meant, so that it may mean a manager.
     fn names_a_program(&self) -> bool {
         use Selector::*;
         matches!(

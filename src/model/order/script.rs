@@ -17,7 +17,7 @@ pub struct Script {
 pub enum ScriptRole {
     /// A hook writes to gracestop's stderr.
     Hook,
-    /// What it writes is kept, and shown only if it is the last to fail.
+    /// What a check writes is kept, and shown only if it is the last to fail.
     Check,
 }
 
@@ -34,7 +34,7 @@ pub struct Passage {
 /// What a check has connected to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Callee {
-    /// One of the places of its passage.
+    /// The check has connected to one of the places of its passage.
     Service,
     /// The usual port of a database or a broker, on any host.
     Database,

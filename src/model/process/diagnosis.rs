@@ -8,7 +8,7 @@ use std::path::PathBuf;
 pub struct Diagnosis {
     pub state: char,
     pub threads: u32,
-    /// The last graceful signal that it was sent. The next three are about this one.
+    /// The last graceful signal that the target was sent. The next three fields are about this signal.
     pub signal: Option<Signal>,
     pub catches: Option<bool>,
     pub ignores: Option<bool>,

@@ -88,7 +88,7 @@ pub struct Stat {
     /// The process leads a session with a terminal. When it exits, the kernel hangs up on the foreground.
     pub controls_terminal: bool,
     pub threads: u32,
-    /// When it started, by `Procs::clock`.
+    /// When the process started, by `Procs::clock`.
     pub start: Duration,
     pub cpu: Duration,
     pub kernel_thread: bool,
@@ -144,7 +144,7 @@ pub struct Status {
     /// The effective user and group.
     pub uid: u32,
     pub gid: u32,
-    /// Whether it lives in another PID namespace.
+    /// Whether the process lives in another PID namespace.
     pub contained: bool,
     pub masks: Option<Masks>,
 }

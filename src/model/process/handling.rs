@@ -43,12 +43,12 @@ impl ProcessKind {
 }
 
 impl SignalHandling {
-    /// Whether it catches the signal. In doubt, it does.
+    /// Whether the target catches the signal. In doubt, it does.
     pub fn may_catch(&self, signal: Signal) -> bool {
         self.masks.is_none_or(|masks| masks.caught.has(signal))
     }
 
-    /// Whether it catches the signal, or blocks it to wait for it. True also if that is not known.
+    /// Whether the target catches the signal, or blocks it to wait for it. True also if that is not known.
     pub fn may_handle(&self, signal: Signal) -> bool {
         self.masks
             .is_none_or(|masks| masks.caught.has(signal) || masks.blocked.has(signal))

@@ -28,7 +28,7 @@ pub struct Process {
     pub age: Duration,
     pub suspended: bool,
     pub may_signal: bool,
-    /// Its executable, if that can be seen. The file may have been replaced since.
+    /// The process's executable, if that can be seen. The file may have been replaced since.
     pub exe: Option<PathBuf>,
     /// Reading this is the most likely to stall, so it is `Fault::NotRead` unless it is needed.
     pub command: Fact<CommandLine>,
@@ -110,7 +110,7 @@ impl Process {
             .unwrap_or(&self.stat.comm)
     }
 
-    /// Whether it takes the arguments to tell what kind of program this is.
+    /// Whether only the arguments can tell what kind of program this is.
     pub fn kind_needs_command(&self) -> bool {
         match self.exe_name() {
             Some(exe) => is_among(MULTI_CALL, exe) || self.is_shell() && self.may_read_terminal(),
@@ -138,7 +138,7 @@ impl Process {
         self.is_shell() || self.is_launcher()
     }
 
-    /// Whether it only starts the real program, and exits with that.
+    /// Whether the process only starts the real program, and exits with that.
     pub fn is_wrapper(&self) -> bool {
         self.is_shell_or_launcher() || self.is_one_of(WRAPPERS)
     }
@@ -162,7 +162,7 @@ impl Process {
             .any(|known| names.contains(&Some(known.as_bytes())))
     }
 
-    /// What it runs, if it is an interpreter.
+    /// What the process runs, if it is an interpreter.
     pub fn operand(&self) -> Fact<Option<Operand<'_>>> {
         let program = self.program();
         let command = self.command.as_ref().map_err(Fault::clone)?;
@@ -194,7 +194,7 @@ impl Process {
     pub fn runs_the_same_as(&self, other: &Process) -> bool {
         let has_same_label = self.label().0 == other.label().0;
         match self.operand() {
-            // Its label is only that of the interpreter.
+            // The label of such a process is only that of the interpreter.
             Ok(Some(Operand::Code)) if other.command.is_ok() => self.command == other.command,
             Ok(Some(_)) => has_same_label,
             Ok(None) | Err(_) => has_same_label || self.program() == other.program(),

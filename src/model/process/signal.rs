@@ -45,7 +45,7 @@ impl Signal {
         [SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE].contains(&self.0)
     }
 
-    /// Whether it is one of job control's, which suspend a process unless it catches them.
+    /// Whether this is one of the signals of job control, which suspend a process unless it catches them.
     pub fn suspends(self) -> bool {
         [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&self.0)
     }

@@ -1,4 +1,4 @@
-//! From a name to the one service that has it.
+//! Finding the one service that has a name.
 
 use super::{instances::instances, questions::services};
 use crate::{

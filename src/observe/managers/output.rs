@@ -48,7 +48,7 @@ pub fn end_of(
     }
     outputs.retain(|lines| !lines.is_empty());
 
-    // Each gets its share, or old lines in one stream could hide the new ones in another.
+    // Each stream gets its share, or old lines in one stream could hide the new ones in another.
     let share = LINES / outputs.len().max(1);
     let ends = outputs
         .iter()

@@ -30,7 +30,7 @@ pub fn listens_for(context: &Context, owner: &Process, service: &[&Process]) -> 
     let owner = owner.pid;
     let pids = Vec::from_iter(service.iter().map(|process| process.pid));
     if owner == Pid::INIT || context.scope.ancestors.contains(&owner) {
-        // It is above every orphan, or above all that gracestop starts.
+        // Such a manager is above every orphan, or above all that gracestop starts.
         let supervisions = supervisions(context, &context.readable(&pids));
         return supervisions.iter().any(|it| it.chain.above.pid == owner);
     }

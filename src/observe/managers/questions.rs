@@ -101,7 +101,7 @@ pub(super) fn run(reader: &Reader, manager: &Instance, call: Call) -> Fact<(Exit
     // The call has a time limit of its own.
     let reader = reader.with_timeout(FOREVER);
     reader.one("a manager's answer", move |system| {
-        // In its absence, the client of pm2 would start another.
+        // If the daemon of pm2 were gone, its client would start another.
         let stat = system.stat(process.pid)?;
         if stat.gone() || stat.start != process.stat.start {
             return Err(Fault::Gone);

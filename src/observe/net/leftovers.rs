@@ -26,7 +26,7 @@ fn kept_open(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
     let port = sockets[0].port;
     let owners = holders_of(context, sockets).unwrap_or_default();
     if owners.is_empty() {
-        // It may also be the kernel, which closes the sockets of an io_uring after the exit.
+        // The owner may also be the kernel, which closes the sockets of an io_uring after the exit.
         still_open(context.reader, sockets).ok()?.first()?;
     }
     let first = owners.first();

@@ -12,7 +12,7 @@ pub fn tcp_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
     reader.sockets(Sockets::Listeners(Protocol::Tcp), None)
 }
 
-/// Those of TCP and UDP.
+/// The listeners of TCP and UDP.
 pub fn all_listeners(reader: &Reader) -> Fact<Vec<Socket>> {
     let udp = reader.sockets(Sockets::Listeners(Protocol::Udp), None)?;
     Ok([tcp_listeners(reader)?, udp].concat())
@@ -30,7 +30,7 @@ pub fn unix_listeners(reader: &Reader) -> Vec<Socket> {
     listeners
 }
 
-/// Each has the path at which a client finds it. One that no path leads to any more is left out.
+/// Each listener has the path at which a client finds it. One that no path leads to any more is left out.
 pub fn unix_listeners_among(reader: &Reader, owners: &Owners) -> Vec<Socket> {
     let listeners = if owners.is_empty() {
         Vec::new()
@@ -51,7 +51,7 @@ pub fn unix_listeners_among(reader: &Reader, owners: &Owners) -> Vec<Socket> {
     reads.into_iter().filter_map(|read| read.ok()?).collect()
 }
 
-/// Those that serve any of these. The kernel is asked once, however many there are.
+/// The listeners that serve any of these endpoints. The kernel is asked once, however many there are.
 pub fn listeners_on(reader: &Reader, endpoints: &[Endpoint]) -> Fact<Vec<Socket>> {
     let mut sockets = Vec::new();
     for protocol in BTreeSet::from_iter(endpoints.iter().map(|it| it.port.protocol)) {
@@ -68,7 +68,7 @@ pub fn only_port(endpoints: &[Endpoint]) -> Option<u16> {
     is_only.then_some(first)
 }
 
-/// Those of these listeners that have not been closed.
+/// Leaves out the listeners that have been closed.
 pub fn still_open(reader: &Reader, listeners: &[Socket]) -> Fact<Vec<Socket>> {
     let ports = Vec::from_iter(listeners.iter().map(|listener| listener.port.into()));
     let mut open = listeners_on(reader, &ports)?;
@@ -76,7 +76,8 @@ pub fn still_open(reader: &Reader, listeners: &[Socket]) -> Fact<Vec<Socket>> {
     Ok(open)
 }
 
-/// Those that any of these processes can be seen to hold, from the lowest port up. Unix sockets come last.
+/// The listeners that any of these processes can be seen to own, from the lowest port up. Unix sockets come
+/// last.
 pub fn listeners_of(reader: &Reader, processes: &[impl About]) -> Fact<Vec<Socket>> {
     let owners = Owners::read(reader, processes);
     if let Some((_, fault)) = owners.unread().find(|(_, fault)| fault.is_failure()) {

@@ -18,7 +18,8 @@ pub struct Owners {
 }
 
 impl Owners {
-    /// All that these processes hold. The sockets of another network namespace count as hidden.
+    /// Reads all the sockets that these processes own. The sockets of another network namespace count as
+    /// hidden.
     pub fn read(reader: &Reader, processes: &[impl About]) -> Owners {
         let held = reader.each(DESCRIPTORS, processes, |system, process| {
             let held = system.sockets(process.pid(), None)?;
@@ -30,7 +31,7 @@ impl Owners {
         Owners::new(processes, held)
     }
 
-    /// Only these sockets. The search of a process ends as soon as it has shown them all.
+    /// Looks only for these sockets. The search of a process ends as soon as it has shown them all.
     pub fn of(reader: &Reader, sockets: &[Socket], processes: &[impl About]) -> Owners {
         let wanted = inodes(sockets);
         let held = reader.each(DESCRIPTORS, processes, move |system, process| {
@@ -91,7 +92,7 @@ impl Owners {
         self.unread().next().is_none()
     }
 
-    /// Those of the sockets that this process holds.
+    /// Picks the sockets that this process owns.
     pub fn held_by(&self, pid: Pid, sockets: &HashMap<Inode, Socket>) -> Fact<Vec<Socket>> {
         let Some(held) = self.held.get(&pid) else {
             return Ok(Vec::new());

@@ -59,7 +59,7 @@ pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem
     let service = Vec::from_iter(targets.iter().map(|target| &*target.process));
     for foreign in foreign_listeners(context, &needed, &targets_sockets)? {
         let is_harmless = match &foreign.owner {
-            // With nothing running, it may be waiting for the new release.
+            // With nothing running, the port's owner may be waiting for the new release.
             Some(owner) if targets.is_empty() => port_manager(owner).is_some(),
             Some(owner) => listens_for(context, owner, &service),
             None => !targets_sockets.is_complete() || !list()?.contains(&foreign.listener),
@@ -76,7 +76,7 @@ pub fn check_urls(context: &Context, urls: &[Url]) -> Result<(), Problem> {
     for url in urls {
         let listeners = listeners_on(context.reader, &[url.port.into()]).unwrap_or_default();
         let owners = || holders_of(context, &listeners).unwrap_or_default();
-        // It may be waiting for the new release, and a request would make it start that.
+        // The manager may be waiting for the new release, and a request would make it start that.
         if context.scope.managed.is_some() && owners().iter().any(|it| port_manager(it).is_some()) {
             continue;
         }

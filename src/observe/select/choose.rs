@@ -1,4 +1,4 @@
-//! From candidates to targets: who matches, who is spared, and who is above whom.
+//! Choosing the targets: who matches, who is spared, and who is above whom.
 
 use super::matching::Candidate;
 use crate::{
@@ -82,7 +82,7 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
                 family.spare(&pinned, reason);
             }
             Ok(Decision::Neither) => {}
-            // It is read again with its parent's other children.
+            // The process is read again with its parent's other children.
             Err(_) if inherits => {}
             Err(fault) => family.unknowns.push(undecided(&pinned, &fault)),
         }

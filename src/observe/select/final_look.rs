@@ -1,4 +1,4 @@
-//! After the last step: has the service come back, is its port free, and is what was hidden still
+//! The look after the last step: has the service come back, is its port free, and is what was hidden still
 //! there?
 
 use super::{

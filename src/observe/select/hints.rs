@@ -1,4 +1,5 @@
-//! With no target: what may the user have meant? What cannot be read here only costs a hint.
+//! The hints for a search with no target: what may the user have meant? What cannot be read here only costs
+//! a hint.
 
 use super::{choose::choose, matching::is_comm_of_one, resolve::resolve_path, search::Criteria};
 use crate::{

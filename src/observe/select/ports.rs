@@ -49,7 +49,7 @@ impl Listeners {
         unknowns: &mut Vec<Unknown>,
     ) -> Result<Vec<Pid>, Problem> {
         let first = Owners::of(context.reader, &self.sockets, pids);
-        // Its holder may have forked and exited while the list was read.
+        // A listener's owner may have forked and exited while the list was read.
         let missed = still_unowned(context.reader, &self.sockets, &first)?;
         if missed.is_empty() {
             return Ok(first.pids());

@@ -79,7 +79,7 @@ pub fn prefilter(
                 }
                 answer => answer,
             },
-            // The others are tested once the process is pinned.
+            // The other selectors are tested once the process is pinned.
             _ => Ok(true),
         };
         if matches!(may_hold, Ok(false) | Err(Fault::Gone)) {

@@ -1,4 +1,4 @@
-//! From all processes to the matches, whether or not they are spared.
+//! Finding the matches among all processes, whether or not they are spared.
 
 use super::{
     matching::Candidate,
@@ -24,13 +24,13 @@ use std::{collections::HashSet, sync::Arc};
 
 #[derive(Default)]
 pub struct Search {
-    /// Those that match, or of which that cannot be told.
+    /// The processes that match, or of which that cannot be told.
     pub candidates: Vec<Candidate>,
-    /// Those that came close, for the hints.
+    /// The processes that came close, for the hints.
     pub near_misses: Vec<Pid>,
     /// The main processes of `--service`.
     pub mains: Vec<Pid>,
-    /// Those that `--pid`, `--pidfile`, `--parent` and `--service` allow, if any is given.
+    /// The processes that `--pid`, `--pidfile`, `--parent` and `--service` allow, if any is given.
     picked: Option<HashSet<Pid>>,
     /// The ports of `--port` on which nothing listens.
     pub idle_ports: Vec<Endpoint>,
@@ -171,7 +171,7 @@ impl Search {
 #[derive(Clone)]
 pub struct Criteria {
     query: Arc<Query>,
-    /// It must hold one of these.
+    /// A match must own one of these sockets.
     sockets: Option<HashSet<Inode>>,
     with_command: bool,
 }
@@ -258,7 +258,7 @@ fn children_of(context: &Context, parents: &[Pid]) -> Result<Vec<Pid>, Problem> 
     Ok(children)
 }
 
-/// All processes, and the point from which others are new.
+/// Lists all processes, and returns the point from which others are new.
 fn list_all(reader: &Reader) -> Result<(Vec<Pid>, Births), Problem> {
     reader
         .one("the list", Births::after_listing)

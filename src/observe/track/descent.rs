@@ -166,7 +166,7 @@ impl Descent {
                 if !is_candidate(pid, &system.stat(pid)?) {
                     return Ok(None);
                 }
-                // That read was of a process that was not pinned, so it is not relied on.
+                // The first read was of a process that was not pinned, so it is not relied on.
                 let fork = inspect_one(system, pid, with_command)?;
                 Ok(fork.filter(|fork| is_candidate(pid, &fork.stat)))
             })

@@ -134,7 +134,7 @@ impl<'a> Family<'a> {
         let mut adopted = Vec::new();
         for (child, pinned) in listed.iter().zip(self.inspect(&pids)) {
             let Ok(Some(pinned)) = pinned else { continue };
-            // Its parent may have exited since, but a process younger than the list was not on it.
+            // The child's parent may have exited since, but a process younger than the list was not on it.
             let was_listed = pinned.stat.parent == Some(child.parent)
                 || pinned.stat.start + reader.tick() <= listed_at;
             if was_listed {

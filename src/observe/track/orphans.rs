@@ -74,7 +74,7 @@ pub fn adopt_marked(family: &mut Family, mark: Mark) -> Fact<()> {
         let mut gone = Vec::new();
         for (&pid, parent) in new.iter().zip(reader.each("its parent", &new, live_parent)) {
             match parent {
-                // It is found through that parent, or is excluded with it.
+                // The process is found through that parent, or is excluded with it.
                 Ok(Some(parent)) if marked.contains(&parent) => {}
                 Err(Fault::Gone) => gone.push(pid),
                 _ => orphans.push(pid),
@@ -82,7 +82,7 @@ pub fn adopt_marked(family: &mut Family, mark: Mark) -> Fact<()> {
         }
         family.tried.extend(&gone);
 
-        // Only now are they pinned, so the mark is read again.
+        // Only now are the orphans pinned, so the mark is read again.
         let pins = family.try_once(&orphans);
         for (orphan, has_mark) in pins.iter().zip(have_mark(reader, &pins, mark)) {
             if has_mark? {

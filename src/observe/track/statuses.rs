@@ -29,7 +29,7 @@ pub fn statuses(context: &Context) -> Vec<(TargetId, Option<Exit>)> {
         let mut unreaped = Vec::new();
         for ((target, id), exit) in unread.into_iter().zip(exits) {
             match exit {
-                // That may be the status of the main thread, and not of the process.
+                // This 0 may be the status of the main thread, and not of the process.
                 Ok(Some(Exit::Code(0))) if target.stat.main_thread_ended() => {}
                 Ok(None) => unreaped.push((target, id)),
                 exit => statuses.push((id, exit.unwrap_or_default())),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 const TIME_TO_KILL: Duration = Duration::from_secs(2);
 const TIME_FOR_A_CALL: Duration = Duration::from_millis(50);
-/// After so many starts in a row, it gives up.
+/// After so many starts in a row, the manager gives up.
 const MOST_STARTS: usize = 3;
 
 impl Machine {

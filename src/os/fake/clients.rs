@@ -11,10 +11,11 @@ pub const PORT: Port = Port {
     protocol: Protocol::Tcp,
 };
 
-/// From an answer to the next request. Within one tick, the counters would not show their order.
+/// A client waits this long between an answer and its next request. Within one tick, the counters would not
+/// show their order.
 const TICK: Duration = Duration::from_millis(1);
 
-/// That of a new release has another inode.
+/// The listener of a new release has another inode.
 pub fn listener(is_new_release: bool) -> Socket {
     Socket {
         inode: 1 + u64::from(is_new_release),
@@ -24,12 +25,12 @@ pub fn listener(is_new_release: bool) -> Socket {
 
 #[derive(Clone, Debug)]
 pub struct Client {
-    /// When it sends its request, unless the gate holds it.
+    /// When the client sends its request, unless the gate holds it.
     pub comes_at: Duration,
     /// How long the server takes to answer.
     pub work: Duration,
     pub is_busy: bool,
-    /// Those that it has had before its latest request.
+    /// The answers that the client has had before its latest request.
     earlier_answers: u32,
     pub fate: Fate,
     /// Who has accepted it.
@@ -43,7 +44,7 @@ pub enum Fate {
     Refused,
     Waiting,
     Answered,
-    /// Its connection was closed after the answer, or at this time without one.
+    /// The client's connection was closed after the answer, or at this time without one.
     Closed,
     Cut(Duration),
 }
@@ -153,7 +154,7 @@ impl Network {
         }
     }
 
-    /// Those of one server, or of all.
+    /// The connections of one server, or of all.
     pub fn connections(&self, server: Option<Pid>, now: Duration) -> Vec<Connection> {
         let clients = self.clients.iter().enumerate();
         let open =

@@ -13,7 +13,7 @@ use std::{
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Life {
-    /// It starts with the command of `run`.
+    /// The process starts with the command of `run`.
     Unborn,
     Live,
     Zombie,
@@ -26,11 +26,11 @@ pub enum Reaction {
     Dies,
     Ignores,
     Stays,
-    /// It exits this much later.
+    /// The process exits this much later.
     Drains(Duration),
-    /// It passes the signal on, and exits with its last child.
+    /// The process passes the signal on, and exits with its last child.
     Forwards,
-    /// It starts a child that works this long, and exits with its last child.
+    /// The process starts a child that works this long, and exits with its last child.
     CleansUp(Duration),
 }
 
@@ -40,7 +40,7 @@ pub struct FakeProcess {
     /// The program and its arguments, with spaces between.
     pub line: String,
     pub life: Life,
-    /// On the clock of `Stat::start`.
+    /// When the process started, on the clock of `Stat::start`.
     pub start: Duration,
     pub uid: u32,
     pub group: Option<Pid>,
@@ -55,7 +55,8 @@ pub struct FakeProcess {
     pub accepts: bool,
     /// If not, it answers a check with 503.
     pub is_healthy: bool,
-    /// From which age it passes a check with this text, and from which it passes none any more.
+    /// The age from which the process passes a check with this text, and from which it passes none any
+    /// more.
     pub warm_after: HashMap<&'static str, Duration>,
     pub sick_after: Duration,
     pub reads: Option<Inode>,
@@ -63,14 +64,14 @@ pub struct FakeProcess {
 
     pub reaction: Reaction,
     pub exits_at: Duration,
-    /// How it ends then.
+    /// How the process then ends.
     pub status: Exit,
     pub exits_with_last_child: bool,
-    /// It suspends itself when its child is suspended, as `su` does.
+    /// The process suspends itself when its child is suspended, as `su` does.
     pub mirrors_stop: bool,
-    /// It forks at the worst moments: just before a mark, STOP or KILL reaches it.
+    /// The process forks at the worst moments: just before a mark, STOP or KILL reaches it.
     pub forks: bool,
-    /// Just before a graceful signal reaches it, it forks a copy that runs no other program.
+    /// Just before a graceful signal reaches the process, it forks a copy that runs no other program.
     pub leaves_a_copy: bool,
     /// gracestop may not signal it.
     pub denied: bool,
@@ -188,7 +189,7 @@ pub struct Machine {
     pub claims: Vec<Vec<Identity>>,
     pub rival: Option<Pid>,
     pub network: Network,
-    /// Once a release has been traced.
+    /// When the tracing of a release ends, if one has been traced.
     pub traced_until: Option<Duration>,
     pub reads: usize,
     pub broken_reads: Vec<(&'static str, Pid, Fault)>,
@@ -292,7 +293,7 @@ impl Machine {
             .collect()
     }
 
-    /// Nearest first.
+    /// The nearest ancestor comes first.
     pub fn ancestors(&self, pid: Pid) -> Vec<Pid> {
         std::iter::successors(self[pid].parent, |&pid| self[pid].parent).collect()
     }
@@ -401,7 +402,7 @@ impl Machine {
             Signal::KILL => {
                 self.fork_at_the_last_moment(pid);
                 if self[pid].survives_kill {
-                    // It is stuck in the kernel, and does nothing more.
+                    // The process is stuck in the kernel, and does nothing more.
                     self[pid] = FakeProcess {
                         forks: false,
                         suspended: false,

@@ -21,10 +21,10 @@ pub struct Manager {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mishap {
     Fails,
-    /// It has done its work all the same.
+    /// The client fails, though the manager has done its work.
     FailsAfterwards,
     Hangs,
-    /// It does nothing but write this, and exits 0.
+    /// The client does nothing but write this, and exits 0.
     Says(&'static str),
 }
 

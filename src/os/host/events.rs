@@ -91,7 +91,7 @@ impl Events {
     /// CHLD is left out: it only serves to end a sleep.
     pub fn take_signals(&mut self) -> Vec<Caught> {
         let mut bytes = Vec::new();
-        // It ends in "would block" once the pipe is empty.
+        // The read ends in "would block" once the pipe is empty.
         let _ = self.wake_pipe.read_to_end(&mut bytes);
         let caught = bytes.chunks_exact(Caught::SIZE).filter_map(Caught::read);
         caught

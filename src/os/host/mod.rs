@@ -39,18 +39,19 @@ pub struct Host {
     /// The queue of the background thread, once that has been needed.
     background: Option<Sender<Work>>,
     has_started_a_child: bool,
-    /// These five are for `run`.
+    /// The next five fields are for `run`.
     is_supervising: bool,
     adopts_orphans: bool,
     witness: Option<Witness>,
     command: Option<Pid>,
-    /// They may have come before the command could have had them.
+    /// These signals may have come before the command could have had them.
     early_signals: Vec<Wake>,
     rules: Rules,
     /// The hook that has a passage and no tracer, while it runs.
     unescorted_hook: Option<Pid>,
     release: Option<launch::Prepared>,
-    /// It comes after `release`, so that it is still held while an unused log is removed.
+    /// This field is dropped after `release`, so that the claims still stand while an unused log is
+    /// removed.
     claims: Option<Claims>,
     scripts: Scripts,
     calls: launch::client::Calls,
@@ -59,7 +60,7 @@ pub struct Host {
 }
 
 impl Host {
-    /// For the verbs that select. `began` is when gracestop started.
+    /// Makes the host of a verb that selects. `began` is when gracestop started.
     pub fn for_selecting(began: Instant) -> anyhow::Result<Host> {
         back_end::raise_nofile_limit();
         check_descriptors().context("cannot start: opening descriptors")?;
@@ -71,7 +72,7 @@ impl Host {
         Host::new(began, &signals)
     }
 
-    /// For `run`. gracestop becomes the parent of every descendant that loses its own.
+    /// Makes the host of `run`. gracestop becomes the parent of every descendant that loses its own.
     pub fn for_supervising(began: Instant) -> anyhow::Result<Host> {
         let is_init = std::process::id() == 1;
         let is_subreaper = back_end::adopt_orphans().context("cannot supervise a command")?;
@@ -271,7 +272,7 @@ impl Children for Host {
         self.command = Some(command);
         let early = self.events.take_signals().into_iter();
         self.early_signals = early.map(for_us_alone).collect();
-        // That may have taken the CHLD of a command that has exited already.
+        // The early signals may have included the CHLD of a command that has exited already.
         raw::wake();
         Ok(Started {
             command,

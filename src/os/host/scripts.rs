@@ -11,11 +11,11 @@ use std::io;
 
 #[derive(Default)]
 pub struct Scripts {
-    /// These three are about the latest check.
+    /// The next three fields are about the latest check.
     output: Option<Captured>,
     escort: Option<Escort>,
     callees: Vec<Callee>,
-    /// They stay, since a hook may leave a command running in the background.
+    /// These tracers stay, since a hook may leave a command running in the background.
     escorts_of_hooks: Vec<Escort>,
 }
 

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// So many bytes before a position show whether the log has been written anew.
+/// This many bytes before a position show whether the log has been written anew.
 const LANDMARK: u64 = 4096;
 const READ_AT_ONCE: u64 = 8 << 20;
 

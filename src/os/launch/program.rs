@@ -53,7 +53,7 @@ fn check_script(interpreter: &Path, script: &OsStr) -> io::Result<()> {
 /// it has such a record too, which is why the place matters.
 fn check_jar(path: &Path) -> io::Result<()> {
     const SIGNATURE: &[u8] = b"PK\x05\x06";
-    /// Its last two bytes give the length of a comment that follows.
+    /// The record's last two bytes give the length of a comment that follows.
     const RECORD: usize = 22;
 
     let size = regular_file(path)?.len();
@@ -95,7 +95,7 @@ pub fn try_to_load(path: &Path, ids: Option<Ids>) -> io::Result<()> {
     }
 }
 
-/// Whether it has a user, a group or capabilities of its own, which only root's tracer leaves it.
+/// Whether the program has a user, a group or capabilities of its own, which only root's tracer leaves it.
 pub fn is_privileged(name: &OsStr) -> io::Result<bool> {
     Ok(raw::gains_rights(executable(name)?.as_path()))
 }
@@ -131,10 +131,10 @@ fn check_executable(path: &Path) -> io::Result<()> {
     check_access(path, Access::EXEC_OK)
 }
 
-/// With the effective ids, which are those of `--as`.
+/// Checks with the effective ids, which are those of `--as`.
 fn check_access(path: &Path, access: Access) -> io::Result<()> {
     match accessat(CWD, path, access, AtFlags::EACCESS) {
-        // That takes Linux 5.8, and a container's profile may forbid it.
+        // A check with the effective ids takes Linux 5.8, and a container's profile may forbid it.
         Err(Errno::NOSYS | Errno::PERM) if access == Access::READ_OK => File::open(path).map(drop),
         // This asks with root's real ids, and `try_to_load` then asks with the user's.
         Err(Errno::NOSYS | Errno::PERM) => Ok(rustix::fs::access(path, access)?),
@@ -176,7 +176,7 @@ fn check_interpreter(path: &Path) -> io::Result<()> {
     }
 }
 
-/// As much of it as the kernel reads. A program need not be readable, and then this is empty.
+/// Reads as much of the line as the kernel does. A program need not be readable, and then this is empty.
 fn first_line(path: &Path) -> Vec<u8> {
     let mut start = Vec::new();
     let _ = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));

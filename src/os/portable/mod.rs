@@ -1,4 +1,5 @@
-//! Any system that sysinfo knows. It offers no handles, descriptors, sockets or signal masks.
+//! The back end for any system that sysinfo knows. It offers no handles, descriptors, sockets or signal
+//! masks.
 
 mod unsupported;
 
@@ -44,7 +45,7 @@ pub fn mark(processes: &[&crate::model::Process], _: Mark) -> Vec<Fact<()>> {
     vec![Err(Fault::Unsupported("marking a process")); processes.len()]
 }
 
-/// Those of the old release cannot be read, so there is nothing to compare them with.
+/// The limits of the old release cannot be read, so there is nothing to compare them with.
 pub fn inherited_limits() -> Vec<crate::model::Limit> {
     Vec::new()
 }

@@ -28,7 +28,8 @@ pub fn spawn_detached(command: &mut Command, ids: Option<Ids>) -> io::Result<Pid
     unsafe { spawn_with(command, prepare) }
 }
 
-/// All but the standard streams. Any of the caller's may be a lock, or a pipe that it waits on.
+/// Lists every descriptor but the standard streams. Any of the caller's may be a lock, or a pipe that it
+/// waits on.
 fn open_descriptors() -> io::Result<Vec<i32>> {
     let is_linux = cfg!(target_os = "linux");
     let entries = fs::read_dir(if is_linux { "/proc/self/fd" } else { "/dev/fd" })?;
@@ -40,7 +41,7 @@ fn open_descriptors() -> io::Result<Vec<i32>> {
     Ok(numbers)
 }
 
-/// For a child, between `fork` and `exec`.
+/// A child calls this between `fork` and `exec`.
 fn detach(ids: Option<&Ids>) -> io::Result<()> {
     setsid()?;
     setrlimit(Resource::Nofile, at_start().descriptors)?;
@@ -125,7 +126,7 @@ pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> 
     let load = move || {
         detach(ids.as_ref())?;
         rustix::fs::access(&path, rustix::fs::Access::EXEC_OK)?;
-        // It would run if its tracer died.
+        // The program would run if its tracer died.
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         // SAFETY: this request ignores its other arguments.
         let is_traced = unsafe { libc::ptrace(libc::PTRACE_TRACEME, 0, 0usize, 0usize) } == 0;

@@ -13,7 +13,7 @@ pub fn kill(pid: Pid, signal: Option<Signal>) -> Fact<()> {
     checked(result.into()).map_err(|errno| fault(errno, "kill"))
 }
 
-/// For a call that returns -1 and sets `errno`.
+/// Checks the result of a call that returns -1 and sets `errno`.
 pub fn checked(result: i64) -> Result<(), Errno> {
     match result {
         -1 => Err(Errno::from_raw_os_error(nix::errno::Errno::last_raw())),

@@ -29,7 +29,7 @@ pub struct SocketCall {
 pub enum Verb {
     Bind,
     Connect,
-    /// It is about to run a program that is not traced. There is no socket and no address.
+    /// The tracee is about to run a program that is not traced. There is no socket and no address.
     Escape,
 }
 
@@ -102,7 +102,7 @@ fn is_foreign(arch: u32) -> bool {
     cfg!(target_pointer_width = "64") && [I386, ARM].contains(&arch)
 }
 
-/// With its descriptor, and the pointer to its address.
+/// Returns the kind of call, its descriptor, and the pointer to its address.
 fn socket_call(thread: Pid, info: &Info) -> Option<(Verb, [u64; 2])> {
     let mut call = (info.number as c_long, info.arguments);
     let [bind, connect] = match info.arch {

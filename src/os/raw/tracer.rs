@@ -26,7 +26,7 @@ use std::{
     sync::Arc,
 };
 
-/// It lets go of its tracees on drop.
+/// The tracer lets go of its tracees on drop.
 pub struct Tracer {
     pid: Pid,
     link: Arc<OwnedFd>,
@@ -56,7 +56,7 @@ pub unsafe fn start(
 }
 
 impl Tracer {
-    /// Those that have come since the last call.
+    /// The calls that have come since the last call.
     pub fn reports(&self) -> impl Iterator<Item = Report> {
         std::iter::from_fn(|| {
             let mut report: Report = [0; 64];
@@ -72,9 +72,10 @@ impl Drop for Tracer {
     }
 }
 
-/// For a child, between `fork` and `exec`. Returns once it is traced.
+/// A child calls this between `fork` and `exec`. It returns once the child is traced.
 fn ask_to_be_traced(tracer: Pid, link: &OwnedFd) -> io::Result<()> {
-    // Under setcap it is not. Even so, only a process with all its capabilities may trace it.
+    // Under setcap the child is not dumpable. Even so, only a process with all its capabilities may trace
+    // it.
     process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
     // Without Yama this fails, and is not needed.
     let tracer = process::Pid::from_raw(tracer.get());
@@ -90,7 +91,7 @@ fn ask_to_be_traced(tracer: Pid, link: &OwnedFd) -> io::Result<()> {
     }
 }
 
-/// For a fork that exits afterwards. Whatever forbids tracing forbids this too.
+/// Only a fork that exits afterwards may call this. Whatever forbids tracing forbids this too.
 pub fn try_to_be_traced() -> Result<(), Errno> {
     ptrace(libc::PTRACE_TRACEME as _, 0, 0, 0)
 }
@@ -138,7 +139,7 @@ fn resume_next(on_call: impl Fn(&SocketCall)) -> Result<(), Errno> {
     // A stop that has been waited for would lose its signal if the tracer died just then.
     let (thread, code, status) = wait(libc::P_ALL, 0, libc::WSTOPPED | libc::WNOWAIT)?;
     if code != libc::CLD_TRAPPED {
-        // Only now may its parent reap it.
+        // Only now may the tracee's parent reap it.
         let _ = wait(libc::P_PID, thread, libc::WNOHANG);
         return Ok(());
     }
@@ -155,7 +156,7 @@ fn resume_next(on_call: impl Fn(&SocketCall)) -> Result<(), Errno> {
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => (libc::PTRACE_LISTEN, 0),
         _ => (libc::PTRACE_SYSCALL, 0),
     };
-    // It may have been killed meanwhile.
+    // The tracee may have been killed meanwhile.
     let _ = ptrace(request as _, thread, 0, signal as usize);
     Ok(())
 }

@@ -5,14 +5,14 @@ use crate::model::Pid;
 use rustix::{net, process};
 use std::{io, os::fd::OwnedFd};
 
-/// To the witness. It sends single bytes back: 0 once it has its name, and then the number of a
-/// signal, or 0 for an answer.
+/// What gracestop tells the witness. The witness sends single bytes back: 0 once it has its name, and then
+/// the number of a signal, or 0 as the reply to a question.
 #[derive(Clone, Copy)]
 pub enum Message {
     Command(process::Pid),
     /// The command has been reaped, or is to be left alone.
     NoCommand,
-    /// It answers once it has reported every signal that it has had.
+    /// The witness replies once it has reported every signal that it has had.
     Question,
 }
 
@@ -46,7 +46,8 @@ mod system {
     };
     use std::ffi::CStr;
 
-    /// With gracestop's name or arguments, it would take `pkill gracestop` for a signal to the group.
+    /// With gracestop's name or arguments, the witness would take `pkill gracestop` for a signal to the
+    /// group.
     const NAME: &CStr = c"signal-witness";
 
     /// Returns its PID and the link to it, once it has its own name.
@@ -100,7 +101,7 @@ mod system {
         match command {
             Some((_, Ok(pidfd))) => process::pidfd_send_signal(pidfd, Signal::TERM)?,
             None | Some((_, Err(Errno::SRCH))) => {}
-            // Until this moment it was gracestop's child, and had not been reaped.
+            // Until this moment the command was gracestop's child, and had not been reaped.
             Some((pid, Err(_))) => process::kill_process(pid, Signal::TERM)?,
         }
         Ok(())

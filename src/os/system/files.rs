@@ -65,7 +65,7 @@ pub trait Files {
         users::id(name)
     }
 
-    /// It is already escaped.
+    /// The name is already escaped.
     fn user_name(&self, uid: u32) -> String {
         users::Names::default().of(uid)
     }
@@ -84,10 +84,11 @@ pub enum FileKind {
 pub struct SmallFile {
     pub id: FileId,
     pub content: Vec<u8>,
-    /// Of the file, and of the symbolic link to it if there is one. For root, of every link on the way.
+    /// The owners of the file, and of the symbolic link to it if there is one. Root gets those of every
+    /// link on the way.
     pub owners: Vec<u32>,
     pub world_writable: bool,
-    /// Since it was last written.
+    /// The time since the file was last written.
     pub age: Duration,
     /// How far that time lies in the future.
     pub ahead: Duration,

@@ -5,26 +5,26 @@ use std::{collections::HashSet, ops::RangeInclusive, sync::Arc};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sockets {
-    /// For UDP, those that are bound and not connected.
+    /// For UDP, the listeners are the sockets that are bound and not connected.
     Listeners(Protocol),
-    /// Those of all paths.
+    /// The Unix listeners of all paths.
     UnixListeners,
     /// The TCP listeners at which a connection waits to be accepted.
     Backlogged,
-    /// The same among Unix listeners.
+    /// The Unix listeners that have connections waiting to be accepted.
     UnixBacklogged,
-    /// The server's side of each.
+    /// The server's side of each Unix connection.
     UnixConnections,
     /// TCP connections that are open on this side.
     Connections,
-    /// Those that a client has begun to make.
+    /// The connections that a client has begun to make.
     Handshakes,
-    /// What remains of those that this side has closed, mostly in TIME_WAIT.
+    /// What remains of the connections that this side has closed, mostly in TIME_WAIT.
     Closed,
 }
 
 pub trait Net {
-    /// On one local port, or on all.
+    /// Lists the sockets on one local port, or on all.
     fn list(&self, kind: Sockets, _port: Option<u16>) -> Fact<Vec<Socket>> {
         Err(Fault::Unsupported(match kind {
             Sockets::Listeners(_) => "finding a process by its port",

@@ -10,7 +10,7 @@ use crate::{
 };
 use std::{os::fd::BorrowedFd, path::PathBuf, time::Duration};
 
-/// Only the first three are sure not to stall.
+/// Only the first three methods are sure not to stall.
 pub trait Procs {
     fn own_pid(&self) -> Pid {
         Pid::new(std::process::id()).expect("a running process has a PID")
@@ -133,6 +133,6 @@ pub trait Handle: Send + Sync {
     /// Whether enough descriptors are left for reading facts if this one stays open.
     fn may_be_kept(&self) -> bool;
 
-    /// It turns readable when the process is gone.
+    /// The descriptor turns readable when the process is gone.
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 }

@@ -25,14 +25,15 @@ impl ClientCommand {
         Some(clients().find(|client| self.calls(client))?.key)
     }
 
-    /// Whether it is that client, or has a shell or `sudo` run it.
+    /// Whether the command is that client, or has a shell or `sudo` run it.
     pub fn calls(&self, client: &ManagerClient) -> bool {
         let is_client = |word: &str| file_name(word.as_bytes()) == client.program().as_bytes();
         let runs_others = is_among(SHELLS, self.program()) || is_among(LAUNCHERS, self.program());
         self.is(client) || runs_others && self.parts().any(is_client)
     }
 
-    /// Whether it asks for a restart and nothing else, so that the service starts as it is now set up.
+    /// Whether the command asks for a restart and nothing else, so that the service starts as it is now set
+    /// up.
     pub fn is_a_restart(&self) -> bool {
         let restarts =
             |client: &ManagerClient| self.parts().any(|it| client.restart_verbs.contains(&it));
@@ -43,7 +44,7 @@ impl ClientCommand {
         self.parts().any(|part| part == "start")
     }
 
-    /// Whether it may end before the service has, although its client mostly waits.
+    /// Whether the command may end before the service has, although its client mostly waits.
     pub fn only_signals(&self) -> bool {
         let words = ["--no-block", "kill", "signal", "sendSignal"];
         self.parts().any(|part| words.contains(&part))
@@ -80,7 +81,7 @@ impl ClientCommand {
 mod tests {
     use super::*;
 
-    /// Whether it is a restart, if it calls a client.
+    /// Whether the line is a restart, if it calls a client.
     fn is_a_restart(line: &str) -> Option<bool> {
         let words = Vec::from_iter(shlex::split(line)?.into_iter().map(OsString::from));
         Some(ClientCommand::new(&words)?.is_a_restart())

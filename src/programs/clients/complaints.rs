@@ -29,7 +29,7 @@ pub fn warnings(stdout: &[u8], stderr: &[u8], entries: &[ServiceEntry]) -> Vec<S
     lines.retain(|line| line.starts_with("warning:") || line.contains("[WARN]"));
     lines.extend(lines_of(stderr));
     if entries.iter().any(|entry| entry.is_outdated) {
-        // That has had a warning of its own.
+        // The need for a reload has had a warning of its own.
         lines.retain(|line| !line.contains("daemon-reload"));
     }
     lines

@@ -35,7 +35,7 @@ pub struct ManagerClient {
     pub restart: &'static [Words],
     /// Whether those calls return only once the main processes have exited.
     pub waits: bool,
-    /// Whether it stops the instances one after another, each with a time limit of its own.
+    /// Whether the manager stops the instances one after another, each with a time limit of its own.
     pub stops_in_turn: bool,
     /// A COMMAND that is the last program of `restart` with one of these asks for a restart.
     pub restart_verbs: Words,

@@ -1,4 +1,4 @@
-//! From what a manager's process shows to the way in which its client reaches that very process.
+//! Working out, from what a manager's process shows, how its client reaches that very process.
 
 use super::{Clues, Route, ServiceEntry};
 use std::path::Path;
@@ -29,7 +29,7 @@ pub fn supervisord(clues: &Clues) -> Option<Route> {
         ..Route::default()
     };
 
-    // It binds `supervisor.sock.PID`, and then gives that its final name.
+    // supervisord binds `supervisor.sock.PID`, and then gives that its final name.
     let has_a_pid = |path: &&std::path::PathBuf| {
         path.extension()
             .is_some_and(|pid| pid.to_string_lossy().parse::<u32>().is_ok())

@@ -4,7 +4,7 @@ use super::ServiceEntry;
 
 /// Finds out what is in the way of a restart. `ask` runs the client, and returns its stdout.
 pub fn look_ahead(entries: &mut [ServiceEntry], ask: impl Fn(&[&str]) -> String) {
-    // It reads the files, and changes no program.
+    // `reread` reads the files, and changes no program.
     let changes = ask(&["supervisorctl", "reread"]);
     for entry in entries.iter_mut() {
         let says =
@@ -13,7 +13,7 @@ pub fn look_ahead(entries: &mut [ServiceEntry], ask: impl Fn(&[&str]) -> String)
         entry.is_outdated = names.any(|name| says(name, "changed") || says(name, "disappeared"));
     }
 
-    // It looks for the program before it finds that there is nothing to start.
+    // supervisord looks for the program before it finds that there is nothing to start.
     let mut words = vec!["supervisorctl", "start"];
     let running = entries.iter().filter(|it| it.is_running);
     words.extend(running.map(|it| it.id.as_str()));

@@ -8,7 +8,7 @@ use crate::{
 };
 use std::collections::{HashMap, HashSet};
 
-/// For each target, the requests that wait for it now.
+/// Counts for each target the requests that wait for it now.
 pub fn in_flight(context: &Context, mut owners: Owners) -> Vec<Option<usize>> {
     let targets = context.targets();
     let counted = Served::read(context.reader, &owners)
@@ -42,7 +42,8 @@ pub fn count(
 
     let is_new = |socket: &Socket| socket.inode != 0 && !owners.has(socket);
     if reading.iter().any(|waiting| is_new(&waiting.socket)) {
-        // It was accepted after the descriptors were read, or by a process that is no target.
+        // Such a connection was accepted after the descriptors were read, or by a process that is no
+        // target.
         *owners = Owners::read(context.reader, &context.targets());
     }
 

@@ -47,7 +47,7 @@ pub fn load(context: &Context, shared: &[Port]) -> Fact<Load> {
     let owners_now = (!shared.is_empty()).then(|| Owners::read(reader, &context.targets()));
     connections.retain(|Connection { socket, phase, .. }| match &owners_now {
         Some(now) if shared.contains(&socket.port) => now.has(socket),
-        // One that no process has open has yet to be accepted, unless the server has closed it.
+        // A connection that no process has open has yet to be accepted, unless the server has closed it.
         _ => socket.inode != 0 || *phase != Phase::ClosedByServer,
     });
 

@@ -306,7 +306,7 @@ mod tests {
         end.counts.bytes_in += 25;
         assert_eq!(cut(&end, seen(idle)), None);
 
-        // That of Java, and its close.
+        // Java sends its farewell, and closes.
         end.counts.bytes_in += 16;
         assert_eq!(cut(&end, seen(idle)), None);
         end.counts.bytes_in += 1;

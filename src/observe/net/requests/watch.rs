@@ -91,7 +91,7 @@ impl Watch {
         let give_up = reader.clock() + REPORT_WAIT;
         loop {
             self.take_closings();
-            // One that its client has reset stays missing while a survivor keeps it open.
+            // A connection that its client has reset stays missing while a survivor keeps it open.
             let is_due =
                 |cookie: &u64| self.ledger.is_open(*cookie) && !self.overdue.contains(cookie);
             if self.has_gaps || !missing.iter().any(is_due) || reader.clock() >= give_up {

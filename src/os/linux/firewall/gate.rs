@@ -29,7 +29,7 @@ const SETS: [Kind; 4] = [
 
 const CHAIN: &str = "gate";
 
-/// After the usual filters and address translation, so that what they drop stays dropped.
+/// The gate comes after the usual filters and address translation, so that what they drop stays dropped.
 const PRIORITY: i32 = 200;
 
 pub struct GateTable {
@@ -178,7 +178,7 @@ mod tests {
             let _table = create().unwrap();
             io::stderr().write_all(b"!").unwrap();
             io::stdin().read_to_end(&mut Vec::new()).unwrap();
-            // As a panic ends the release build: no destructor runs.
+            // A panic ends the release build in this way: no destructor runs.
             crate::os::die_of(Signal::reported(libc::SIGABRT));
         }
 

@@ -10,7 +10,7 @@ pub const KEYS_AT_ONCE: usize = 1024;
 
 pub const LIST_ELEM: u16 = 1;
 
-/// Of a message about the elements of a set.
+/// The attributes of a message about the elements of a set.
 const SET: u16 = 2;
 const ELEMENTS: u16 = 3;
 
@@ -72,7 +72,7 @@ impl<'a> Batch<'a> {
             number(FLAGS, libc::NFT_SET_TIMEOUT),
             number(KEY_TYPE, key_type),
             number(KEY_LEN, key_length),
-            // It must have one, but the rules go by its name.
+            // A set must have an id, but the rules go by its name.
             number(ID, 0),
         ];
         self.add(libc::NFT_MSG_NEWSET, libc::NLM_F_CREATE, &attributes);

@@ -12,7 +12,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// It exists once a batch has added it.
+    /// The table exists once a batch has added it.
     pub fn connect() -> Result<Table, String> {
         // Containers that share a network have PIDs of their own.
         let name = format!("gracestop-{}-{:08x}", std::process::id(), random() as u32);

@@ -23,13 +23,13 @@ use std::net::{IpAddr, SocketAddr};
 const OUTPUT_PRIORITY: i32 = -150;
 const INPUT_PRIORITY: i32 = 200;
 
-/// Each with whether it is for IPv6.
+/// The names of the sets, each with whether it is for IPv6.
 const SETS: [(&str, bool); 2] = [("flows4", false), ("flows6", true)];
 
 pub struct Diversion(Table);
 
 impl Diversion {
-    /// It has no rule yet.
+    /// The new table has no rule yet.
     pub fn new() -> Result<Diversion, String> {
         let table = Table::connect()?;
         let mut batch = table.batch();
@@ -99,7 +99,7 @@ fn destination(is_v6: bool) -> [Field; 2] {
     [Field::destination(is_v6), Field::DESTINATION_PORT]
 }
 
-/// Each part is padded to four bytes.
+/// Each part of a key is padded to four bytes.
 fn key(end: SocketAddr) -> Bytes {
     let mut key = match end.ip() {
         IpAddr::V4(address) => address.octets().to_vec(),

@@ -11,9 +11,10 @@ use std::{
 /// What gracestop tells the editor about a connection. The editor sends back sightings.
 #[derive(Serialize, Deserialize)]
 pub enum Advice {
-    /// Its client waits for an answer, as a reading has shown since its packets began to be queued.
+    /// The connection's client waits for an answer, as a reading has shown since its packets began to be
+    /// queued.
     Waiting(Flow),
-    /// Its packets are no longer queued.
+    /// The connection's packets are no longer queued.
     Forget(Flow),
 }
 
@@ -36,7 +37,7 @@ impl Mailbox {
         })
     }
 
-    /// It leaves with the next exchange.
+    /// The message leaves with the next exchange.
     pub fn post(&mut self, message: &impl Serialize) {
         serde_json::to_writer(&mut self.outgoing, message).expect("a message is plain data");
         self.outgoing.push(b'\n');

@@ -40,7 +40,7 @@ use std::{
 /// since the editor can only serve a queue that it is handed.
 const AS_EDITOR: &str = "--edit-last-answers";
 
-/// For the editor to start, and to end.
+/// The editor gets this long to start, and this long to end.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Does the editor's work if this process was started for that, and otherwise returns `None`.
@@ -52,7 +52,7 @@ pub struct EditorLink {
     diversion: Diversion,
     editor: Child,
     mailbox: Mailbox,
-    /// Each with whether the editor has been told that its client waits.
+    /// The diverted connections, each with whether the editor has been told that its client waits.
     diverted: BTreeMap<Flow, bool>,
 }
 
@@ -108,7 +108,7 @@ impl EditorLink {
         let mut sightings = Vec::new();
         while !self.mailbox.has_ended {
             if !has_mail_in_time(&self.mailbox) {
-                // It has not exited, so the PID is still its own.
+                // The editor has not exited, so the PID is still its own.
                 let _ = self.editor.kill();
                 break;
             }

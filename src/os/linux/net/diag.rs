@@ -7,7 +7,7 @@ use crate::{
 use rustix::net::{self, RecvFlags, SendFlags, netlink::SOCK_DIAG};
 use std::{net::IpAddr, ops::RangeInclusive};
 
-/// One bit for each state in the kernel's tcp_states.h. An unconnected UDP socket is `CLOSE`.
+/// There is one bit for each state in the kernel's tcp_states.h. An unconnected UDP socket is `CLOSE`.
 pub mod states {
     pub const ESTABLISHED: u32 = 1 << 1;
     pub const SYN_RECV: u32 = 1 << 3;
@@ -33,7 +33,7 @@ const MESSAGE: usize = 72;
 /// Which sockets to describe.
 pub struct Filter {
     pub family: i32,
-    /// As in `socket`, such as `IPPROTO_TCP`.
+    /// The protocol is given as to `socket`, such as `IPPROTO_TCP`.
     pub protocol: i32,
     pub states: u32,
     /// The local ones.
@@ -62,7 +62,7 @@ pub fn dump<T>(filter: &Filter, read: impl Fn(Message) -> Option<T>) -> Option<V
     ask(&request(filter), read)
 }
 
-/// The same for a request of any family.
+/// Sends a request of any family, and reads each message of the reply.
 pub fn ask<T>(request: &[u8], read: impl Fn(Message) -> Option<T>) -> Option<Vec<T>> {
     let message = netlink::frame(SOCK_DIAG_BY_FAMILY.into(), libc::NLM_F_DUMP, request);
     let link = netlink::connect(SOCK_DIAG).ok()?;

@@ -24,7 +24,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// It does not wait for the handshake.
+    /// Connects, and does not wait for the handshake.
     pub fn to(listener: Socket) -> Fact<Connection> {
         let socket = match listener.port.path() {
             Some(path) => connect_to_path(path),

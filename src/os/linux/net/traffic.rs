@@ -69,7 +69,7 @@ fn note_multipath(tcp: Filter, connections: &mut [Connection]) {
         with_tcp_info: false,
         ..tcp
     };
-    // One that has been closed has lost its inode.
+    // A socket that has been closed has lost its inode.
     let place = |socket: Socket| Socket { inode: 0, ..socket };
     let read = |message: Message| Some((place(message.socket(Protocol::Tcp)?), phase(message)));
     let Some(phases) = diag::dump(&filter, read) else {

@@ -21,7 +21,7 @@ const RQLEN: u16 = 4;
 const MESSAGE: usize = 16;
 
 struct Named {
-    /// Its port has the name that it was bound to, which may be relative, or out of date.
+    /// The port has the name that the socket was bound to, which may be relative, or out of date.
     socket: Socket,
     /// For a listener, how many connections wait to be accepted.
     backlog: u32,

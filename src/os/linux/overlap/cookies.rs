@@ -24,7 +24,7 @@ use std::{io, os::fd::OwnedFd, time::Duration};
 /// On loopback a handshake is usually over when `connect` returns.
 const TIME_TO_CONNECT: Duration = Duration::from_millis(100);
 
-/// By any listener of this network namespace, ever. The kernel has no count for each.
+/// Whether any listener of this network namespace has ever sent a cookie. The kernel has no count for each.
 pub fn have_been_sent() -> bool {
     let table = std::fs::read("/proc/self/net/netstat").unwrap_or_default();
     let mut rows = lines(&table)
@@ -41,13 +41,13 @@ pub fn have_been_sent() -> bool {
 /// Gives the group that history, by overflowing the queue of `member`. That is a socket of gracestop's,
 /// bound beside `listener`, to which the group steers gracestop's own connections and no others.
 pub fn keep_valid(member: OwnedFd, listener: Socket) -> io::Result<()> {
-    // So the first connection stays in its handshake, and the second finds no room.
+    // With this option the first connection stays in its handshake, and the second finds no room.
     raw::linux::set_option(&member, libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, 1)?;
     net::listen(&member, 0)?;
     let mut connections = Vec::new();
     for _ in 0..2 {
         let connection = probe::connect(knock::Connection::address_of(listener))?;
-        // It ends with a reset, so no packet of it is left to reach a release.
+        // The connection ends with a reset, so no packet of it is left to reach a release.
         sockopt::set_socket_linger(&connection, Some(Duration::ZERO))?;
         is_ready(&connection, PollFlags::OUT, TIME_TO_CONNECT)?;
         connections.push(connection);

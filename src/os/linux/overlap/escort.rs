@@ -17,7 +17,7 @@ use crate::{
 use rustix::net::{SocketType, sockopt};
 use std::{ffi::CStr, io, net::SocketAddr, os::unix::ffi::OsStrExt, process::Command};
 
-/// It lets go of the script on drop.
+/// The tracer lets go of the script on drop.
 pub struct Escort(Tracer);
 
 impl Escort {

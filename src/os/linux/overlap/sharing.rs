@@ -74,7 +74,7 @@ fn share_if_old(call: &SocketCall, old: &[Socket]) -> Option<Report> {
         return None;
     }
     if old.iter().any(|old| old.overlaps(&new)) {
-        // With the option its bind would succeed, and take clients that cannot be steered.
+        // With the option the release's bind would succeed, and take clients that cannot be steered.
         let _ = sockopt::set_socket_reuseport(&copy, false);
     }
     let mut report: Report = [u8::from(new.v6_only); 64];
@@ -123,14 +123,14 @@ fn process_of(thread: Pid) -> Option<Pid> {
     records::decimal(line.trim_ascii())
 }
 
-/// It must be closed at once: it would keep the port, and take clients that nobody accepts.
+/// The duplicate must be closed at once: it would keep the port, and take clients that nobody accepts.
 fn duplicate(pid: Pid, descriptor: i32) -> Result<OwnedFd> {
     let pid = process::Pid::from_raw(pid.get()).ok_or(Errno::SRCH)?;
     let pidfd = process::pidfd_open(pid, PidfdFlags::empty())?;
     process::pidfd_getfd(pidfd, descriptor, PidfdGetfdFlags::empty())
 }
 
-/// The same, if the descriptor is still that socket.
+/// Duplicates a descriptor, if it is still that socket.
 pub fn duplicate_socket(pid: Pid, descriptor: i32, inode: Inode) -> Result<OwnedFd> {
     let copy = duplicate(pid, descriptor)?;
     let is_same = fs::fstat(&copy)?.st_ino == inode;

@@ -40,12 +40,12 @@ pub struct Steering {
     side: Option<Side>,
 }
 
-/// One of the old release.
+/// A listener of the old release.
 struct Listener {
     socket: Socket,
     holder: Pid,
     descriptor: i32,
-    /// That descriptor in /proc.
+    /// The path of that descriptor in /proc.
     link: CString,
 }
 
@@ -84,7 +84,7 @@ impl Steering {
         Ok(steering)
     }
 
-    /// Those that are being steered.
+    /// The listeners that are being steered.
     pub fn sockets(&self) -> Vec<Socket> {
         if self.side.is_none() {
             return Vec::new();
@@ -131,7 +131,8 @@ impl Steering {
         attached.map_err(|errno| explain(old, errno))
     }
 
-    /// Those of the listeners beside `old` that are to get the clients. `None` leaves that to the kernel.
+    /// The indexes of the listeners beside `old` that are to get the clients. `None` leaves that to the
+    /// kernel.
     fn indexes(&self, old: Socket, is_for_good: bool) -> Option<RangeInclusive<u32>> {
         let listed = sockets::list(Sockets::Listeners(Protocol::Tcp), Some(old.port.number));
         let mut group = listed.unwrap_or(vec![old; 2]);
@@ -191,7 +192,8 @@ impl Steering {
     /// no group at first, and one of MPTCP takes no program.
     fn join(&self, socket: Socket) -> rustix::io::Result<OwnedFd> {
         let member = self.bind_beside(socket)?;
-        // So it drops the first packet of any client that it is given, who then sends that again.
+        // With this option the socket drops the first packet of any client that it is given, who then sends
+        // that again.
         raw::linux::set_option(&member, libc::IPPROTO_IP, libc::IP_MINTTL, 255)?;
         if socket.is_v6 {
             raw::linux::set_option(&member, libc::IPPROTO_IPV6, libc::IPV6_MINHOPCOUNT, 255)?;
@@ -279,7 +281,7 @@ fn program(indexes: RangeInclusive<u32>) -> [sock_filter; 14] {
     ]
 }
 
-/// Its number in the holder, and the user that the socket belongs to.
+/// Returns the socket's number in its holder, and the user that the socket belongs to.
 fn find_descriptor(holder: Pid, socket: Socket) -> io::Result<(i32, u32)> {
     let mut found = None;
     let proc = Proc::open().map_err(io::Error::other)?;

@@ -65,7 +65,7 @@ fn mark_as_their_users(processes: &[&Process], mark: Mark) -> io::Result<Vec<u8>
     unsafe { raw::linux::run_in_fork(mark_all) }?;
 
     let mut answers = Vec::new();
-    // It ends in "would block" once the pipe is empty.
+    // The read ends in "would block" once the pipe is empty.
     let _ = reading.read_to_end(&mut answers);
     Ok(answers)
 }

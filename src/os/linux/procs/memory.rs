@@ -3,7 +3,8 @@
 use super::records::{decimal, lines};
 use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path};
 
-/// In bytes. `cgroups` is gracestop's own `cgroup` file. What cannot be read sets no limit.
+/// Returns the available memory in bytes. `cgroups` is gracestop's own `cgroup` file. What cannot be read
+/// sets no limit.
 pub fn available(cgroups: &[u8]) -> u64 {
     let of_host = number_in(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib * 1024);
     let root = Path::new("/sys/fs/cgroup");

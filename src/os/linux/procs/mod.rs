@@ -192,7 +192,7 @@ impl Procs for Linux {
     fn environment(&self, pid: Pid) -> Fact<Environment> {
         let mut raw = self.memory_file(pid, "environ")?;
         if raw.is_empty() {
-            // That read waits out an `exec`, and tells if the process is gone.
+            // A read of the command line waits out an `exec`, and tells if the process is gone.
             self.command(pid)?;
             raw = self.memory_file(pid, "environ")?;
         }

@@ -65,7 +65,7 @@ impl SystemFile {
 
 pub struct Proc {
     root: OwnedFd,
-    /// For each process, this has the descriptor at which a search last found what it wanted.
+    /// For each process, the descriptor at which a search last found what it wanted.
     last_finds: Mutex<HashMap<Pid, CString>>,
 }
 
@@ -108,7 +108,7 @@ impl Proc {
     }
 
     pub fn read(&self, dir: Dir, name: &'static str) -> Fact<Vec<u8>> {
-        // These come in one piece, so a short read is the end. Lists come a page at a time.
+        // These files come in one piece, so a short read is the end. Lists come a page at a time.
         let one_piece = matches!(name, "cmdline" | "stat" | "status");
         self.at(dir, name, |path| {
             let file = self.file(path)?;

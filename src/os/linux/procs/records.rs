@@ -44,7 +44,7 @@ pub fn stat(record: &[u8], tick: Duration) -> Option<Stat> {
     let flags: u32 = decimal(field(9)?)?;
     let layout = || {
         let code = decimal(field(26)?)?;
-        // It reads 0 for a user who may not trace the process.
+        // The field reads 0 for a user who may not trace the process.
         let stack = decimal(field(28)?).filter(|&stack| stack != 0)?;
         (flags & PF_RANDOMIZE != 0).then_some(Layout { code, stack })
     };
@@ -117,7 +117,7 @@ pub fn limits(record: &[u8]) -> Vec<Limit> {
     lines(record).filter_map(limit).collect()
 }
 
-/// From `smaps_rollup`, in bytes.
+/// The memory that `smaps_rollup` gives, in bytes.
 pub fn memory(record: &[u8]) -> u64 {
     let kilobytes = |line: &[u8]| {
         let value = line

@@ -20,7 +20,7 @@ pub struct Dialogue {
     state: State,
     /// The end of all that the server has been seen to send.
     sent_until: Option<Position>,
-    /// It is kept until the client has acknowledged it, since a packet may be sent again.
+    /// The change is kept until the client has acknowledged it, since a packet may be sent again.
     change: Option<(Position, Vec<u8>)>,
 }
 
@@ -38,7 +38,7 @@ enum State {
     Told { left: Option<u64> },
     /// Nothing more that it carries is of interest.
     Foreign,
-    /// By the server, between two exchanges.
+    /// The server has closed the connection between two exchanges.
     Closed,
 }
 
@@ -252,7 +252,7 @@ fn ends_with_last_chunk(data: &[u8]) -> bool {
     before.is_some_and(|it| it.is_empty() || it.ends_with(b"\r\n"))
 }
 
-/// It is negative if `to` comes first.
+/// The distance is negative if `to` comes first.
 fn distance(from: Position, to: Position) -> i64 {
     (to.wrapping_sub(from) as i32).into()
 }

@@ -13,7 +13,7 @@ struct Line {
     dialogue: Dialogue,
     position: Position,
     requests: usize,
-    /// All the others.
+    /// All the other sightings.
     sightings: Vec<Sighting>,
 }
 

@@ -26,7 +26,7 @@ pub enum Head {
     Final {
         /// `None` if it makes the client close already.
         change: Option<Change>,
-        /// That of the head and the body, where the head tells.
+        /// The length of the head and the body together, where the head tells it.
         answer_length: Option<u64>,
     },
 }

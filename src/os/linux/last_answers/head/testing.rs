@@ -7,13 +7,14 @@ use httparse::{EMPTY_HEADER, Response, Status};
 struct Answer {
     head_length: usize,
     status: (Option<u16>, Option<String>),
-    /// All but `Connection` and `Date`.
+    /// All the fields but `Connection` and `Date`.
     fields: Vec<(String, Vec<u8>)>,
     /// The options of `Connection`, but for `close` and `keep-alive`.
     options: Vec<Vec<u8>>,
 }
 
-/// With whether it makes a client close, its number of dates, and whether its version can carry its body.
+/// Returns the answer with whether it makes a client close, its number of dates, and whether its version
+/// can carry its body.
 fn parse(data: &[u8]) -> Option<(Answer, bool, usize, bool)> {
     let mut fields = [EMPTY_HEADER; 1024];
     let mut head = Response::new(&mut fields);
