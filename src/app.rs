@@ -7,7 +7,7 @@ use crate::{
     observe::managers::selection::is_for_its_manager,
     os::{
         self, Host, Reader,
-        console::{self, Console, Status, StatusStyle},
+        console::{self, Console, StatusLine, StatusStyle},
         terminal, users,
     },
     report::Report,
@@ -190,7 +190,7 @@ impl Progress for Screen {
             return self.console.set_status(None);
         }
         let status = self.render(job, |report| report.status());
-        let status = status.map(|(text, countdown)| Status {
+        let status = status.map(|(text, countdown)| StatusLine {
             text,
             countdown: countdown.map(|(what_follows, ends)| (what_follows, self.began + ends)),
         });

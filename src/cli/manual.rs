@@ -44,9 +44,9 @@ the file has been replaced. --env reads the environment that a process was start
 passes over gracestop and its pipeline, and refuses PID 1. In a pid file of numbers alone, a \
 further line counts if it has the user, executable and script of the first.";
 
-const STOPPING: &str = "A target is held, and gets no graceful signal, while a target above it \
-lives or another target writes to the pipe on its stdin, and in that case for 1s more. A shell \
-holds nobody, unless it has a trap for the signal: then it holds for a third of the step, and 10s \
+const STOPPING: &str = "A target is deferred, and gets no graceful signal, while a target above \
+it lives or another target writes to the pipe on its stdin, and in that case for 1s more. A shell \
+defers nobody, unless it has a trap for the signal: then it does for a third of the step, and 10s \
 at most. su and runuser get no graceful signal while they have a child, nor screen while it runs \
 more than interactive shells, nor a script without a trap that controls a terminal and has work \
 below it. A child born during a step is waited for, and gets nothing in that step, unless all that \

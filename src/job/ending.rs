@@ -125,10 +125,10 @@ impl Ending {
                 .for_each(|script| out.warn(may_be_a_loop(&script)));
         }
 
-        let may_close = look.held_ports.iter().any(|port| port.may_close);
+        let may_close = look.kept_open.iter().any(|port| port.may_close);
         self.must_check_ports = may_close && self.time_to_clear(out.now).is_some();
         if !self.must_check_ports {
-            for port in look.held_ports {
+            for port in look.kept_open {
                 out.warn(port.warning);
             }
         }

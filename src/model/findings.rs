@@ -102,13 +102,13 @@ pub struct FinalLook {
     /// The processes of `FinalQuestions::awaited` that are gone.
     pub gone: Vec<Pid>,
     pub newcomers: Vec<Newcomer>,
-    pub held_ports: Vec<HeldPort>,
+    pub kept_open: Vec<KeptOpen>,
     pub unknowns: Vec<Unknown>,
 }
 
 /// A port on which a target listened, and whose socket has outlived the targets.
 #[derive(Debug)]
-pub struct HeldPort {
+pub struct KeptOpen {
     pub warning: Note,
     /// Whether waiting may help. A manager that keeps the port open is not going to let go.
     pub may_close: bool,

@@ -17,7 +17,7 @@ mod written;
 pub use crate::programs::clients::command::ClientCommand;
 pub use concern::Concern;
 pub use findings::{
-    FinalLook, FinalQuestions, ForkRisk, Found, HeldPort, Jvm, Look, LookKind, Newcomer, Origin,
+    FinalLook, FinalQuestions, ForkRisk, Found, Jvm, KeptOpen, Look, LookKind, Newcomer, Origin,
     Selection, Survey,
 };
 pub use managed::{Action, Call, Inheritance, Instance, Managed, ServiceName, Unit};

@@ -53,7 +53,7 @@ fn diagnoses_and_owners(
     let owners = Owners::read(reader, targets);
 
     let complete = |(quick, (target, _)): (Fact<Diagnosis>, &(Pinned, _))| {
-        let own = |sockets: &Fact<_>| owners.held_by(target.pid, sockets.as_ref().ok()?).ok();
+        let own = |sockets: &Fact<_>| owners.owned_by(target.pid, sockets.as_ref().ok()?).ok();
         let ports = own(&listeners).map(|own| BTreeSet::from_iter(own.iter().map(|it| it.port)));
         Some(Diagnosis {
             listening: ports.map(Vec::from_iter),

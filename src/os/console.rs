@@ -22,12 +22,12 @@ const WRAP_ON: &str = "\x1b[?7h";
 
 /// The state of a wait: its text, and what happens at its end.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Status {
+pub struct StatusLine {
     pub text: String,
     pub countdown: Option<(String, Instant)>,
 }
 
-impl Status {
+impl StatusLine {
     fn line(&self) -> String {
         let Some((event, at)) = &self.countdown else {
             return self.text.clone();
@@ -41,9 +41,9 @@ impl Status {
     }
 }
 
-enum Message {
+enum Item {
     Lines(String),
-    Status(Option<Status>),
+    Status(Option<StatusLine>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub enum StatusStyle {
 
 pub struct Console {
     style: StatusStyle,
-    status: Option<Status>,
+    status: Option<StatusLine>,
     /// Started by the first message.
     writer: Option<Writer>,
     /// On a machine that has no thread to spare, the lines wait here until a flush.
@@ -64,7 +64,7 @@ pub struct Console {
 }
 
 struct Writer {
-    messages: Sender<Message>,
+    messages: Sender<Item>,
     /// The writer sends a receipt for each item that it has dealt with.
     receipts: Receiver<()>,
     receipts_due: usize,
@@ -86,18 +86,18 @@ impl Console {
 
     pub fn write(&mut self, lines: String) {
         if !lines.is_empty() {
-            self.post(Message::Lines(lines));
+            self.post(Item::Lines(lines));
         }
     }
 
-    pub fn set_status(&mut self, status: Option<Status>) {
+    pub fn set_status(&mut self, status: Option<StatusLine>) {
         if status != self.status {
             self.status.clone_from(&status);
-            self.post(Message::Status(status));
+            self.post(Item::Status(status));
         }
     }
 
-    fn post(&mut self, message: Message) {
+    fn post(&mut self, message: Item) {
         let style = self.style;
         let writer = self.writer.get_or_insert_with(|| {
             let (messages, inbox) = mpsc::channel();
@@ -111,8 +111,8 @@ impl Console {
         });
         match writer.messages.send(message).map_err(|unsent| unsent.0) {
             Ok(()) => writer.receipts_due += 1,
-            Err(Message::Lines(lines)) => self.unsent += &lines,
-            Err(Message::Status(_)) => {}
+            Err(Item::Lines(lines)) => self.unsent += &lines,
+            Err(Item::Status(_)) => {}
         }
     }
 
@@ -137,26 +137,26 @@ impl Console {
     }
 }
 
-fn write_messages(inbox: &Receiver<Message>, receipts: &Sender<()>, style: StatusStyle) {
+fn write_messages(inbox: &Receiver<Item>, receipts: &Sender<()>, style: StatusStyle) {
     let period = match style {
         StatusStyle::Live => FRAME,
         StatusStyle::Heartbeat => HEARTBEAT,
     };
     let mut due = Instant::now() + period;
-    let mut status: Option<Status> = None;
+    let mut status: Option<StatusLine> = None;
     let mut has_live_line = false;
     let mut spinner = ['-', '\\', '|', '/'];
     loop {
         match inbox.recv_timeout(due.saturating_duration_since(Instant::now())) {
             Ok(message) => {
-                let line_stays = matches!(message, Message::Status(Some(_)));
+                let line_stays = matches!(message, Item::Status(Some(_)));
                 if has_live_line && !line_stays {
                     has_live_line = false;
                     write_stderr(CLEAR_LINE);
                 }
                 match message {
-                    Message::Lines(lines) => write_stderr(&lines),
-                    Message::Status(new) => status = new,
+                    Item::Lines(lines) => write_stderr(&lines),
+                    Item::Status(new) => status = new,
                 }
                 let _ = receipts.send(());
             }

@@ -27,7 +27,7 @@ pub trait EventLoop {
 
     /// Sleeps until something happens, or for `timeout`. It may wake early with nothing.
     /// Signals come first in the result.
-    fn wait(&mut self, timeout: Duration, for_answer: bool) -> Fact<Vec<Wake>>;
+    fn wait(&mut self, timeout: Duration, for_typed_line: bool) -> Fact<Vec<Wake>>;
 
     /// Whether this process's exit will be a `Wake`. If not, it has to be polled.
     fn watch(&mut self, process: &PidRef, id: TargetId) -> bool;
@@ -150,7 +150,7 @@ pub trait Launcher {
 pub enum Wake {
     Signal(Received),
     /// A line was typed, or the input ended.
-    Answer(String),
+    Typed(String),
     /// One of gracestop's own children has changed.
     Child(Pid, ChildChange),
     /// These targets are gone.

@@ -73,6 +73,9 @@ pub fn random() -> u64 {
     RandomState::new().hash_one(0)
 }
 
+/// What one thread hands to another to do.
+pub type Work = Box<dyn FnOnce() + Send>;
+
 /// Starts a thread that nobody joins. False on a machine that has no thread to spare.
 pub fn start_thread(work: impl FnOnce() + Send + 'static) -> bool {
     // The thread inherits the mask. Signals keep their order only if one thread takes them all.

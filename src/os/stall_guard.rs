@@ -4,7 +4,7 @@
 //! run on the pool while the caller watches. One that stays blocked is given up on, and keeps its
 //! thread. One that is only waiting for a CPU is slow, not stalled, and is waited for.
 
-use super::{lock, start_thread};
+use super::{lock, plumbing::Work, start_thread};
 use crate::model::{Fact, Fault, Pid};
 use std::{
     mem,
@@ -35,7 +35,6 @@ pub struct Limits {
     pub end: Option<Instant>,
 }
 
-type Work = Box<dyn FnOnce() + Send>;
 type Read<T> = Box<dyn Fn(usize) -> Fact<T> + Send + Sync>;
 /// The reads that were given up on and have not returned. Each holds a thread.
 type Abandoned = Arc<Mutex<Vec<(Pid, &'static str)>>>;
@@ -48,16 +47,16 @@ pub struct StallGuard {
 }
 
 /// The reads of one call of `run`.
-struct Batch<T> {
+struct Reads<T> {
     topic: &'static str,
     pids: Vec<Pid>,
     read: Read<T>,
-    progress: Mutex<Progress<T>>,
+    tally: Mutex<Tally<T>>,
     finished: Condvar,
     abandoned: Abandoned,
 }
 
-struct Progress<T> {
+struct Tally<T> {
     results: Vec<Option<Fact<T>>>,
     /// The index of the next read to start.
     next: usize,
@@ -95,37 +94,37 @@ impl StallGuard {
             return Vec::new();
         }
         let parallel = parallelism(pids.len());
-        let batch = Arc::new(Batch::new(topic, pids, read, Arc::clone(&self.abandoned)));
+        let reads = Arc::new(Reads::new(topic, pids, read, Arc::clone(&self.abandoned)));
         if self.grow(parallel) == 0 {
             // The machine has no thread to spare, so these reads cannot be guarded.
-            batch.work();
+            reads.work();
         } else {
-            self.watch(&batch, parallel, limits);
+            self.watch(&reads, parallel, limits);
         }
-        batch.finish()
+        reads.finish()
     }
 
-    /// Returns when the batch is done, its time is up, or every thread is stuck.
-    fn watch<T: Send + 'static>(&self, batch: &Arc<Batch<T>>, parallel: usize, limits: Limits) {
+    /// Returns when the reads is done, its time is up, or every thread is stuck.
+    fn watch<T: Send + 'static>(&self, reads: &Arc<Reads<T>>, parallel: usize, limits: Limits) {
         let mut shares = parallel;
         loop {
             let left = limits.end.map_or(Duration::MAX, |end| {
                 end.saturating_duration_since(Instant::now())
             });
-            let threads = self.grow(parallel + batch.relieved());
+            let threads = self.grow(parallel + reads.relieved());
             if left.is_zero() || threads <= lock(&self.abandoned).len() {
                 return;
             }
             for _ in 0..shares {
-                let batch = Arc::clone(batch);
+                let reads = Arc::clone(reads);
                 self.queue
-                    .send(Box::new(move || batch.work()))
+                    .send(Box::new(move || reads.work()))
                     .expect("the guard holds the inbox");
             }
-            if batch.wait(left.min(limits.stall / CHECKS_TO_STALL)) {
+            if reads.wait(left.min(limits.stall / CHECKS_TO_STALL)) {
                 return;
             }
-            shares = batch.check();
+            shares = reads.check();
         }
     }
 
@@ -154,30 +153,30 @@ fn parallelism(reads: usize) -> usize {
     }
 }
 
-impl<T> Progress<T> {
+impl<T> Tally<T> {
     fn is_done(&self) -> bool {
         self.running.is_empty() && self.next >= self.results.len()
     }
 }
 
-impl<T> Batch<T> {
-    fn new(topic: &'static str, pids: Vec<Pid>, read: Read<T>, abandoned: Abandoned) -> Batch<T> {
+impl<T> Reads<T> {
+    fn new(topic: &'static str, pids: Vec<Pid>, read: Read<T>, abandoned: Abandoned) -> Reads<T> {
         let stuck = lock(&abandoned).clone();
         let known_result = |&pid| {
             stuck
                 .contains(&(pid, topic))
                 .then_some(Err(Fault::Stalled(topic)))
         };
-        let progress = Progress {
+        let tally = Tally {
             results: pids.iter().map(known_result).collect(),
             next: 0,
             running: Vec::new(),
         };
-        Batch {
+        Reads {
             topic,
             pids,
             read,
-            progress: Mutex::new(progress),
+            tally: Mutex::new(tally),
             finished: Condvar::new(),
             abandoned,
         }
@@ -186,31 +185,31 @@ impl<T> Batch<T> {
     /// Does one read after another, until none is left to start.
     fn work(&self) {
         let thread = thread_state::current();
-        let mut progress = lock(&self.progress);
-        while progress.next < progress.results.len() {
-            let index = progress.next;
-            progress.next += 1;
-            if progress.results[index].is_some() {
+        let mut tally = lock(&self.tally);
+        while tally.next < tally.results.len() {
+            let index = tally.next;
+            tally.next += 1;
+            if tally.results[index].is_some() {
                 continue;
             }
-            progress.running.push(Running {
+            tally.running.push(Running {
                 index,
                 thread,
                 blocked: 0,
             });
-            drop(progress);
+            drop(tally);
             let result = (self.read)(index);
-            progress = lock(&self.progress);
+            tally = lock(&self.tally);
 
-            if let Some(place) = progress.running.iter().position(|read| read.index == index) {
-                progress.running.swap_remove(place);
-                progress.results[index] = Some(result);
+            if let Some(place) = tally.running.iter().position(|read| read.index == index) {
+                tally.running.swap_remove(place);
+                tally.results[index] = Some(result);
             } else {
                 self.forget_abandoned(index);
             }
         }
-        let is_done = progress.is_done();
-        drop(progress);
+        let is_done = tally.is_done();
+        drop(tally);
         if is_done {
             self.finished.notify_one();
         }
@@ -226,57 +225,55 @@ impl<T> Batch<T> {
 
     /// Whether every read is done within `timeout`.
     fn wait(&self, timeout: Duration) -> bool {
-        let progress = lock(&self.progress);
-        let is_pending = |now: &mut Progress<T>| !now.is_done();
-        let waited = self
-            .finished
-            .wait_timeout_while(progress, timeout, is_pending);
-        waited.is_ok_and(|(progress, _)| progress.is_done())
+        let tally = lock(&self.tally);
+        let is_pending = |now: &mut Tally<T>| !now.is_done();
+        let waited = self.finished.wait_timeout_while(tally, timeout, is_pending);
+        waited.is_ok_and(|(tally, _)| tally.is_done())
     }
 
     /// Gives up on the reads that have stalled, and returns how many threads need relief from now
     /// on.
     fn check(&self) -> usize {
         // Under the lock, a thread that has just finished its read would look blocked.
-        let mut blocked = lock(&self.progress).running.clone();
+        let mut blocked = lock(&self.tally).running.clone();
         blocked.retain(|read| !thread_state::wants_cpu(read.thread));
 
-        let mut progress = lock(&self.progress);
+        let mut tally = lock(&self.tally);
         let mut need_relief = 0;
-        for read in &mut progress.running {
+        for read in &mut tally.running {
             if blocked.iter().any(|seen| seen.index == read.index) {
                 read.blocked += 1;
                 need_relief += usize::from(read.blocked == CHECKS_TO_RELIEVE);
             }
         }
-        self.abandon(&mut progress, |read| read.blocked >= CHECKS_TO_STALL);
+        self.abandon(&mut tally, |read| read.blocked >= CHECKS_TO_STALL);
         need_relief
     }
 
     /// How many running reads have been relieved by another thread.
     fn relieved(&self) -> usize {
-        let progress = lock(&self.progress);
-        let checks = progress.running.iter().map(|read| read.blocked);
+        let tally = lock(&self.tally);
+        let checks = tally.running.iter().map(|read| read.blocked);
         checks.filter(|&count| count >= CHECKS_TO_RELIEVE).count()
     }
 
-    fn abandon(&self, progress: &mut Progress<T>, is_lost: impl Fn(&Running) -> bool) {
-        for read in mem::take(&mut progress.running) {
+    fn abandon(&self, tally: &mut Tally<T>, is_lost: impl Fn(&Running) -> bool) {
+        for read in mem::take(&mut tally.running) {
             if is_lost(&read) {
-                progress.results[read.index] = Some(Err(Fault::Stalled(self.topic)));
+                tally.results[read.index] = Some(Err(Fault::Stalled(self.topic)));
                 lock(&self.abandoned).push((self.pids[read.index], self.topic));
             } else {
-                progress.running.push(read);
+                tally.running.push(read);
             }
         }
     }
 
     /// Takes the results, which leaves no read to start.
     fn finish(&self) -> Vec<Fact<T>> {
-        let mut progress = lock(&self.progress);
-        self.abandon(&mut progress, |_| true);
+        let mut tally = lock(&self.tally);
+        self.abandon(&mut tally, |_| true);
         let not_started = || Err(Fault::Failed("too many other reads stall".into()));
-        mem::take(&mut progress.results)
+        mem::take(&mut tally.results)
             .into_iter()
             .map(|result| result.unwrap_or_else(not_started))
             .collect()

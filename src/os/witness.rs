@@ -2,7 +2,7 @@
 //! does not say, so each signal waits here until a witness in the group has had it too, or has said
 //! that it has not.
 
-use super::raw::{self, Caught, Message, Sender};
+use super::raw::{self, Caught, Sender, ToWitness};
 use crate::model::{Pid, Signal, duration::FOREVER};
 use rustix::{
     io::Errno,
@@ -22,7 +22,7 @@ const WAIT: Duration = Duration::from_millis(10);
 /// its CPU in between.
 const WAIT_FOR_LEADER: Duration = Duration::from_millis(100);
 /// A witness that takes longer has been suspended.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 /// A report that is older, with no signal waiting, was of a signal for the witness alone.
 const REPORT_LIFE: Duration = Duration::from_millis(50);
 
@@ -33,9 +33,9 @@ pub struct Witness {
     /// The undecided signals in order, each with the end of its wait.
     waiting: VecDeque<(Caught, Duration)>,
     reports: Vec<(Signal, Duration)>,
-    /// When the open question was put, and when the last one that has been answered.
+    /// When the open question was put, and when the last one that has had its reply.
     asked: Option<Duration>,
-    answered: Duration,
+    replied: Duration,
 }
 
 impl Witness {
@@ -48,7 +48,7 @@ impl Witness {
             waiting: VecDeque::new(),
             reports: Vec::new(),
             asked: None,
-            answered: Duration::ZERO,
+            replied: Duration::ZERO,
         })
     }
 
@@ -61,7 +61,7 @@ impl Witness {
     pub fn wake_at(&self) -> Duration {
         match self.waiting.front() {
             None => FOREVER,
-            Some(&(_, ends)) if self.asked.is_some() => ends + ANSWER_TIMEOUT,
+            Some(&(_, ends)) if self.asked.is_some() => ends + REPLY_TIMEOUT,
             Some(&(_, ends)) => ends,
         }
     }
@@ -90,10 +90,10 @@ impl Witness {
         let mut decided = Vec::new();
         while let Some(&(caught, ends)) = self.waiting.front() {
             let report = self.report_of(caught.signal);
-            let is_over = self.is_gone || ends <= self.answered || ends + ANSWER_TIMEOUT <= now;
+            let is_over = self.is_gone || ends <= self.replied || ends + REPLY_TIMEOUT <= now;
             if report.is_none() && !is_over {
                 if ends <= now && self.asked.is_none() {
-                    Message::Question.send(&self.link);
+                    ToWitness::Question.send(&self.link);
                     self.asked = Some(now);
                 }
                 break;
@@ -127,7 +127,7 @@ impl Witness {
             match (net::recv(&*self.link, &mut byte, RecvFlags::DONTWAIT), byte) {
                 (Err(Errno::AGAIN), _) => return,
                 (Err(_) | Ok((0, _)), _) => self.is_gone = true,
-                (_, [0]) => self.answered = self.asked.take().unwrap_or(self.answered),
+                (_, [0]) => self.replied = self.asked.take().unwrap_or(self.replied),
                 (_, [number]) => self.reports.push((Signal::reported(number.into()), now)),
             }
         }
@@ -135,7 +135,7 @@ impl Witness {
 
     /// The command's PID may be reused from now on.
     pub fn forget_command(&self) {
-        Message::NoCommand.send(&self.link);
+        ToWitness::NoCommand.send(&self.link);
     }
 }
 

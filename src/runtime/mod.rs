@@ -1,7 +1,7 @@
 //! The only loop, and all that a phase can do to the system.
 //!
 //! A phase acts by a direct call, and waits by calling `wait_for`. Whatever it waits for, signals are
-//! answered, exits are noted, and the reads in `upkeep.rs` go on. A wait fails once the job is cut short.
+//! handled, exits are noted, and the reads in `upkeep.rs` go on. A wait fails once the job is cut short.
 
 mod children;
 mod clients;
@@ -243,7 +243,7 @@ impl<'a> Runtime<'a> {
     fn note(&mut self, wake: Wake) {
         match wake {
             Wake::Signal(received) => self.note_signal(received),
-            Wake::Answer(line) => self.inbox.typed_line = Some(line),
+            Wake::Typed(line) => self.inbox.typed_line = Some(line),
             Wake::Exits(ids) => self.note_exits(ids),
             Wake::Fetched(answer) => self.inbox.fetched = Some(answer),
             Wake::Called(callee) => self.inbox.callees.push(callee),

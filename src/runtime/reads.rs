@@ -1,4 +1,4 @@
-//! Reads run in the background, one after another. So the loop keeps its deadlines and answers
+//! Reads run in the background, one after another. So the loop keeps its deadlines and reacts to
 //! signals however slow they are.
 
 use super::{CutShort, Runtime};

@@ -58,11 +58,11 @@ impl Accepting {
     }
 
     /// Takes the result of a read that `began` at that time.
-    pub fn note(&mut self, answers: Vec<(Socket, Fact<bool>)>, began: Duration, out: &Outbox) {
+    pub fn note(&mut self, results: Vec<(Socket, Fact<bool>)>, began: Duration, out: &Outbox) {
         self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         self.next_read = out.time_to_repeat(began, self.pause);
-        for (listener, answer) in answers {
-            match answer {
+        for (listener, result) in results {
+            match result {
                 Ok(true) => {
                     self.accepted.insert(listener);
                     self.due_again.remove(&listener);

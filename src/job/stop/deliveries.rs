@@ -33,7 +33,7 @@ impl Delivery {
         }
     }
 
-    /// A step is announced even when all its targets are held.
+    /// A step is announced even when all its targets are deferred.
     pub fn is_empty(&self) -> bool {
         self.to.is_empty() && self.reason != SendReason::Step
     }

@@ -1,8 +1,8 @@
 //! The graceful steps: sending each one's signal to those whose turn has come.
 
 use super::{
+    deferrals::Deferrals,
     deliveries::{Delivery, warn_of_ignored},
-    holds::Holds,
     rung::Rung,
 };
 use crate::{
@@ -74,8 +74,8 @@ impl Ladder {
             return (Signal::KILL, targets.in_reach_where(|_, _| true));
         }
         let rung = self.step(0, false, now);
-        let holds = Holds::new(targets, rung, now, self.signal_all);
-        (rung.signal, holds.released())
+        let deferrals = Deferrals::new(targets, rung, now, self.signal_all);
+        (rung.signal, deferrals.released())
     }
 
     pub fn step(&self, index: usize, has_stop_cmd: bool, now: Duration) -> Rung {
@@ -93,18 +93,18 @@ impl Ladder {
     pub fn begin(&self, rung: Rung, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
         tracker.targets.note_step(rung.index);
         out.note_first_signal();
-        let holds = Holds::new(&tracker.targets, rung, out.now, self.signal_all);
-        ask(rung, holds.released(), SendReason::Step, tracker, out)
+        let deferrals = Deferrals::new(&tracker.targets, rung, out.now, self.signal_all);
+        ask(rung, deferrals.released(), SendReason::Step, tracker, out)
     }
 
     /// Returns the signals that have become due since this step began.
     pub fn poll(&self, rung: Rung, tracker: &mut Tracker, out: &mut Outbox) -> Vec<Delivery> {
-        let holds = Holds::new(&tracker.targets, rung, out.now, self.signal_all);
-        let (mut to, mut reason) = (holds.released(), SendReason::Later);
+        let deferrals = Deferrals::new(&tracker.targets, rung, out.now, self.signal_all);
+        let (mut to, mut reason) = (deferrals.released(), SendReason::Later);
         if to.is_empty() {
-            (to, reason) = (holds.last_called(), SendReason::LastCall);
+            (to, reason) = (deferrals.last_called(), SendReason::LastCall);
         }
-        out.poll_deadline(holds.next_change());
+        out.poll_deadline(deferrals.next_change());
         if out.now < rung.last_call {
             // The last call is for the children that there are by then.
             tracker.looks.bring_forward(rung.last_call);

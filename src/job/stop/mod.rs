@@ -1,8 +1,8 @@
 //! Who gets which signal and when, and what a manager is asked in the place of signals.
 
+mod deferrals;
 pub mod deliveries;
 pub mod fence;
-mod holds;
 mod kills;
 pub mod ladder;
 pub mod manager;

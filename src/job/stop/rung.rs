@@ -6,8 +6,8 @@ use crate::{
 };
 use std::time::Duration;
 
-/// The longest that a shell with a trap holds its children.
-const TRAP_HOLD: Duration = Duration::from_secs(10);
+/// The longest that a shell with a trap defers its children.
+const TRAP_DEFERRAL: Duration = Duration::from_secs(10);
 /// A target that would only die of the signal gets its last call this long before the end.
 const LATE_CALL: Duration = Duration::from_millis(200);
 
@@ -49,7 +49,7 @@ impl Rung {
             falls_back_on_term: false,
             has_stop_cmd: false,
             countdown,
-            traps_end: now + TRAP_HOLD.min(step.wait / 3),
+            traps_end: now + TRAP_DEFERRAL.min(step.wait / 3),
             last_call,
             late_call: last_call.max(countdown.ends.saturating_sub(LATE_CALL)),
         }

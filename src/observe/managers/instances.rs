@@ -23,7 +23,7 @@ pub fn instances(
     key: Option<&str>,
 ) -> Result<Vec<Result<Instance, Problem>>, Problem> {
     let reader = context.reader;
-    let (mut processes, unread) = candidates(context)?;
+    let (mut processes, unread) = suspects(context)?;
     processes.retain(|process| !process.status.contained);
     processes.sort_by_key(|process| (process.stat.start, process.pid));
 
@@ -91,11 +91,11 @@ pub fn instances(
 }
 
 /// The processes that may be managers, and why there may be more.
-fn candidates(context: &Context) -> Result<(Vec<Pinned>, Option<Problem>), Problem> {
+fn suspects(context: &Context) -> Result<(Vec<Pinned>, Option<Problem>), Problem> {
     let pids = context.all_pids()?;
     let mut processes = Vec::new();
     let mut unread = None;
-    let reads = context.reader.each(ARGUMENTS, &pids, candidate);
+    let reads = context.reader.each(ARGUMENTS, &pids, suspect);
     for (pid, read) in pids.iter().zip(reads) {
         match read {
             Ok(process) => processes.extend(process),
@@ -110,7 +110,7 @@ fn candidates(context: &Context) -> Result<(Vec<Pinned>, Option<Problem>), Probl
 }
 
 /// This runs for every process, and pins only the likely ones. systemd is started as `init`.
-fn candidate(system: &dyn System, &pid: &Pid) -> Inspected {
+fn suspect(system: &dyn System, &pid: &Pid) -> Inspected {
     if !names_a_manager(&system.command(pid)?) && pid != Pid::INIT {
         return Ok(None);
     }

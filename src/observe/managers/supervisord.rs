@@ -12,7 +12,7 @@ use crate::{
         lineage::outside,
         net::{
             listeners::tcp_listeners,
-            owners::{Owners, holders_of},
+            owners::{Owners, owners_of},
         },
         pinned::Pinned,
     },
@@ -77,7 +77,7 @@ pub fn refusal_for_orphan(
         return None;
     }
 
-    let owners = holders_of(context, &listeners).ok()?;
+    let owners = owners_of(context, &listeners).ok()?;
     let names = Vec::from_iter(service.entries.iter().map(|it| it.names[0].clone()));
     let is_of_the_service = move |system: &dyn System, pid| {
         let name = supervisor_name(system.environment(pid)?).unwrap_or_default();

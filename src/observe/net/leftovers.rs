@@ -2,18 +2,18 @@
 
 use super::{
     listeners::{listeners_on, still_open},
-    owners::holders_of,
+    owners::owners_of,
     rivals::name_owners,
 };
 use crate::{
-    model::{Code, Endpoint, HeldPort, Note, Port, Socket},
+    model::{Code, Endpoint, KeptOpen, Note, Port, Socket},
     observe::{context::Context, managers},
     os::{Reader, Sockets},
 };
 use std::collections::BTreeSet;
 
 /// The ports on which these listeners have outlived the targets. The next release could not bind them.
-pub fn ports_kept_open(context: &Context, listeners: &[Socket]) -> Vec<HeldPort> {
+pub fn ports_kept_open(context: &Context, listeners: &[Socket]) -> Vec<KeptOpen> {
     let mut open = still_open(context.reader, listeners).unwrap_or_default();
     open.sort_by_key(|listener| listener.port);
     let of_each_port = open.chunk_by(|one, other| one.port == other.port);
@@ -22,9 +22,9 @@ pub fn ports_kept_open(context: &Context, listeners: &[Socket]) -> Vec<HeldPort>
         .collect()
 }
 
-fn kept_open(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
+fn kept_open(context: &Context, sockets: &[Socket]) -> Option<KeptOpen> {
     let port = sockets[0].port;
-    let owners = holders_of(context, sockets).unwrap_or_default();
+    let owners = owners_of(context, sockets).unwrap_or_default();
     if owners.is_empty() {
         // The owner may also be the kernel, which closes the sockets of an io_uring after the exit.
         still_open(context.reader, sockets).ok()?.first()?;
@@ -41,7 +41,7 @@ fn kept_open(context: &Context, sockets: &[Socket]) -> Option<HeldPort> {
         warning.message += &format!("; use {command}");
     }
     let may_close = command.is_none();
-    Some(HeldPort { warning, may_close })
+    Some(KeptOpen { warning, may_close })
 }
 
 /// The ports among these that only closed connections keep taken.

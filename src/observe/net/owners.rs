@@ -12,8 +12,8 @@ const DESCRIPTORS: &str = "its descriptors";
 /// The sockets of some processes, at one moment.
 pub struct Owners {
     /// A process that holds none, or is gone, is left out.
-    held: BTreeMap<Pid, Fact<HashSet<Inode>>>,
-    /// Of several holders of a socket, this is the one that was named first.
+    owned: BTreeMap<Pid, Fact<HashSet<Inode>>>,
+    /// Of several owners of a socket, this is the one that was named first.
     first: HashMap<Inode, Pid>,
 }
 
@@ -21,41 +21,41 @@ impl Owners {
     /// Reads all the sockets that these processes own. The sockets of another network namespace count as
     /// hidden.
     pub fn read(reader: &Reader, processes: &[impl About]) -> Owners {
-        let held = reader.each(DESCRIPTORS, processes, |system, process| {
-            let held = system.sockets(process.pid(), None)?;
-            if !held.is_empty() && !system.shares_network(process.pid()) {
+        let owned = reader.each(DESCRIPTORS, processes, |system, process| {
+            let owned = system.sockets(process.pid(), None)?;
+            if !owned.is_empty() && !system.shares_network(process.pid()) {
                 return Err(Fault::Hidden);
             }
-            Ok(held)
+            Ok(owned)
         });
-        Owners::new(processes, held)
+        Owners::new(processes, owned)
     }
 
     /// Looks only for these sockets. The search of a process ends as soon as it has shown them all.
     pub fn of(reader: &Reader, sockets: &[Socket], processes: &[impl About]) -> Owners {
         let wanted = inodes(sockets);
-        let held = reader.each(DESCRIPTORS, processes, move |system, process| {
+        let owned = reader.each(DESCRIPTORS, processes, move |system, process| {
             system.sockets(process.pid(), Some(&wanted))
         });
-        Owners::new(processes, held)
+        Owners::new(processes, owned)
     }
 
     pub fn among_all(context: &Context, sockets: &[Socket]) -> Result<Owners, Problem> {
         Ok(Owners::of(context.reader, sockets, &context.all_pids()?))
     }
 
-    fn new(processes: &[impl About], answers: Vec<Fact<HashSet<Inode>>>) -> Owners {
-        let mut held = BTreeMap::new();
+    fn new(processes: &[impl About], reads: Vec<Fact<HashSet<Inode>>>) -> Owners {
+        let mut owned = BTreeMap::new();
         let mut first = HashMap::new();
-        for (pid, answer) in processes.iter().map(About::pid).zip(answers) {
-            for &inode in answer.iter().flatten() {
+        for (pid, read) in processes.iter().map(About::pid).zip(reads) {
+            for &inode in read.iter().flatten() {
                 first.entry(inode).or_insert(pid);
             }
-            if answer != Err(Fault::Gone) && answer != Ok(HashSet::new()) {
-                held.insert(pid, answer);
+            if read != Err(Fault::Gone) && read != Ok(HashSet::new()) {
+                owned.insert(pid, read);
             }
         }
-        Owners { held, first }
+        Owners { owned, first }
     }
 
     pub fn owner(&self, socket: &Socket) -> Option<Pid> {
@@ -76,16 +76,16 @@ impl Owners {
 
     /// The processes that hold a socket, or that may, since they failed to be read.
     pub fn pids(&self) -> Vec<Pid> {
-        let may_hold = |held: &Fact<_>| held.as_ref().err().is_none_or(Fault::is_failure);
-        let holders = self.held.iter().filter(|(_, held)| may_hold(held));
+        let may_own = |owned: &Fact<_>| owned.as_ref().err().is_none_or(Fault::is_failure);
+        let holders = self.owned.iter().filter(|(_, owned)| may_own(owned));
         holders.map(|(&pid, _)| pid).collect()
     }
 
     /// The processes whose sockets could not be read, each with the reason.
     pub fn unread(&self) -> impl Iterator<Item = (Pid, &Fault)> {
-        self.held
+        self.owned
             .iter()
-            .filter_map(|(&pid, held)| Some((pid, held.as_ref().err()?)))
+            .filter_map(|(&pid, owned)| Some((pid, owned.as_ref().err()?)))
     }
 
     pub fn is_complete(&self) -> bool {
@@ -93,18 +93,18 @@ impl Owners {
     }
 
     /// Picks the sockets that this process owns.
-    pub fn held_by(&self, pid: Pid, sockets: &HashMap<Inode, Socket>) -> Fact<Vec<Socket>> {
-        let Some(held) = self.held.get(&pid) else {
+    pub fn owned_by(&self, pid: Pid, sockets: &HashMap<Inode, Socket>) -> Fact<Vec<Socket>> {
+        let Some(owned) = self.owned.get(&pid) else {
             return Ok(Vec::new());
         };
-        let inodes = held.as_ref().map_err(Fault::clone)?;
+        let inodes = owned.as_ref().map_err(Fault::clone)?;
         let known = inodes.iter().filter_map(|inode| sockets.get(inode));
         Ok(known.copied().collect())
     }
 }
 
-/// The processes that can be seen to hold any of these.
-pub fn holders_of(context: &Context, sockets: &[Socket]) -> Result<Vec<Pinned>, Problem> {
+/// The processes that can be seen to own any of these.
+pub fn owners_of(context: &Context, sockets: &[Socket]) -> Result<Vec<Pinned>, Problem> {
     Ok(context.readable(&Owners::among_all(context, sockets)?.pids()))
 }
 

@@ -3,7 +3,7 @@
 
 use super::{
     listeners::{all_listeners, listeners_on},
-    owners::{Owners, by_inode, holders_of},
+    owners::{Owners, by_inode, owners_of},
 };
 use crate::{
     model::{
@@ -75,7 +75,7 @@ pub fn check_ports(context: &Context, checks: &[Endpoint]) -> Result<(), Problem
 pub fn check_urls(context: &Context, urls: &[Url]) -> Result<(), Problem> {
     for url in urls {
         let listeners = listeners_on(context.reader, &[url.port.into()]).unwrap_or_default();
-        let owners = || holders_of(context, &listeners).unwrap_or_default();
+        let owners = || owners_of(context, &listeners).unwrap_or_default();
         // The manager may be waiting for the new release, and a request would make it start that.
         if context.scope.managed.is_some() && owners().iter().any(|it| port_manager(it).is_some()) {
             continue;
@@ -169,7 +169,10 @@ pub fn foreign_listeners(
             known.insert(pid);
             continue;
         }
-        for listener in others.held_by(pid, &by_inode(listeners)).map_err(unknown)? {
+        for listener in others
+            .owned_by(pid, &by_inode(listeners))
+            .map_err(unknown)?
+        {
             let owner = Some(owner.clone());
             foreign.push(Foreign { listener, owner });
         }

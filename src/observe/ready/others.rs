@@ -5,7 +5,7 @@ use crate::{
     observe::{
         context::Context,
         lineage::outside,
-        net::{listeners::listeners_on, owners::holders_of},
+        net::{listeners::listeners_on, owners::owners_of},
         pinned::Pinned,
     },
     programs::clients::Services,
@@ -49,7 +49,7 @@ fn outsiders(context: &Context, mut listeners: Vec<Socket>, look: &ServiceLook) 
     }
     let mut ours = Vec::from_iter(look.members.iter().map(|member| member.process.pid));
     ours.push(context.reader.own_pid());
-    let owners = holders_of(context, &listeners).unwrap_or_default();
+    let owners = owners_of(context, &listeners).unwrap_or_default();
     outside(context.reader, &owners, ours)
 }
 

@@ -8,7 +8,7 @@ use crate::{
         context::Context,
         managers::listens_for,
         net::{
-            owners::{Owners, holders_of},
+            owners::{Owners, owners_of},
             rivals::name_owners,
         },
         pinned::Pinned,
@@ -68,7 +68,7 @@ impl PortChecker {
 
         let strangers = self.outsiders.entry(listeners.clone()).or_default();
         if strangers.is_empty() {
-            match holders_of(context, &listeners) {
+            match owners_of(context, &listeners) {
                 Ok(all) => *strangers = all,
                 Err(problem) => return PortState::Unread(problem),
             }

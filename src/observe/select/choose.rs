@@ -1,6 +1,6 @@
 //! Choosing the targets: who matches, who is spared, and who is above whom.
 
-use super::matching::Candidate;
+use super::matching::Suspect;
 use crate::{
     model::{Code, Fact, Fault, Note, Pid, Query, Selector, SpareReason, TargetId, Unknown},
     observe::{
@@ -34,7 +34,7 @@ enum Decision {
 
 /// Adds the matches, and the processes between them, to the family. Other descendants come later.
 /// Returns the reason to refuse, if there is one.
-pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -> Option<Note> {
+pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Suspect>) -> Option<Note> {
     let context = family.context;
     let rules = &SpareRules::new(context);
     let mut refusal = None;
@@ -57,7 +57,7 @@ pub fn choose(family: &mut Family, query: &Query, mut entries: Vec<Candidate>) -
             places.insert(pid, Place { excluded, ..top });
         }
     }
-    for Candidate { pinned, matches } in entries {
+    for Suspect { pinned, matches } in entries {
         let pid = pinned.pid;
         let parent = pinned.stat.parent.and_then(|parent| places.get(&parent));
         let parent = parent.unwrap_or(&top);
@@ -151,7 +151,7 @@ fn never_signalled(context: &Context, pinned: &Pinned, reason: SpareReason) -> N
 fn add_ancestors(
     context: &Context,
     query: &Query,
-    entries: &mut Vec<Candidate>,
+    entries: &mut Vec<Suspect>,
 ) -> Vec<(Pid, Fault)> {
     let mut unread = Vec::new();
     // Above a single match there is no other, and so nothing of interest but to `--exclude`.
@@ -168,7 +168,7 @@ fn add_ancestors(
         let inspected = inspect(context.reader, &parents, !query.exclude.is_empty());
         for (&pid, inspected) in parents.iter().zip(inspected) {
             match inspected {
-                Ok(Some(pinned)) => entries.push(Candidate {
+                Ok(Some(pinned)) => entries.push(Suspect {
                     pinned,
                     matches: Ok(false),
                 }),
@@ -181,9 +181,9 @@ fn add_ancestors(
 }
 
 /// Keeps the order, but moves each entry's ancestors in front of it.
-fn parents_first(entries: Vec<Candidate>) -> Vec<Candidate> {
+fn parents_first(entries: Vec<Suspect>) -> Vec<Suspect> {
     let pids: Vec<Pid> = entries.iter().map(|entry| entry.pinned.pid).collect();
-    let mut waiting: HashMap<Pid, Candidate> = pids.iter().copied().zip(entries).collect();
+    let mut waiting: HashMap<Pid, Suspect> = pids.iter().copied().zip(entries).collect();
     let mut ordered = Vec::new();
     for pid in pids {
         let chain_start = ordered.len();
@@ -198,7 +198,7 @@ fn parents_first(entries: Vec<Candidate>) -> Vec<Candidate> {
 }
 
 /// The matches whose parent is no match.
-fn topmost_matches(entries: &[Candidate]) -> Vec<Pinned> {
+fn topmost_matches(entries: &[Suspect]) -> Vec<Pinned> {
     let matches = entries.iter().filter(|entry| entry.matches != Ok(false));
     let mut matches = Vec::from_iter(matches.map(|entry| entry.pinned.clone()));
     let pids = HashSet::<_>::from_iter(matches.iter().map(|pinned| Some(pinned.pid)));

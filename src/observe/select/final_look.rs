@@ -32,7 +32,7 @@ pub fn final_look(
         |system: &dyn System, pid| Ok(unless_gone(system.stat(pid))?.is_none_or(|it| it.gone()));
     let mut look = FinalLook {
         gone: reader.filter(STATE, &questions.awaited, is_gone),
-        held_ports: ports_kept_open(context, &questions.old_listeners),
+        kept_open: ports_kept_open(context, &questions.old_listeners),
         ..FinalLook::default()
     };
     if !questions.search_again {
@@ -56,8 +56,8 @@ pub fn final_look(
 /// The matches, and those that are spared, for a search that follows no descendants.
 pub fn matches_of(context: &Context, search: &mut Search) -> (Vec<Pinned>, Vec<Spared>) {
     let mut family = Family::new(context, 0);
-    let candidates = std::mem::take(&mut search.candidates);
-    choose(&mut family, &context.scope.query, candidates);
+    let suspects = std::mem::take(&mut search.suspects);
+    choose(&mut family, &context.scope.query, suspects);
     search.unknowns.extend(family.unknowns);
     let matches = family.members.into_iter().filter(|member| member.matched);
     (matches.map(|it| it.pinned).collect(), family.spared)

@@ -230,8 +230,8 @@ impl Hints<'_> {
         let query: Arc<Query> = Arc::new(self.context.scope.query.replacing(self.index, other));
         let criteria = Criteria::new(&query, None);
         let mut family = Family::new(self.context, 0);
-        let candidates = criteria.keep_candidates(self.context.reader, pins);
-        choose(&mut family, &query, candidates);
+        let suspects = criteria.keep_suspects(self.context.reader, pins);
+        choose(&mut family, &query, suspects);
         Some(Arc::clone(&family.members.first()?.pinned.process))
     }
 }

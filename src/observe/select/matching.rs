@@ -9,7 +9,7 @@ use crate::{
 use std::path::PathBuf;
 
 /// A process, and whether the selectors hold for it.
-pub struct Candidate {
+pub struct Suspect {
     pub pinned: Pinned,
     pub matches: Fact<bool>,
 }
@@ -30,7 +30,7 @@ impl Selector {
             },
             Selector::Variables(entries) => match has_one_of(entries, system, process.pid) {
                 Err(Fault::Hidden) if query.has_only_variables() => Ok(false),
-                answer => answer,
+                result => result,
             },
             Selector::Parents(pids) => Ok(pids.iter().any(|&pid| process.stat.parent == Some(pid))),
             Selector::Users(users) => Ok(users.contains(&User::Id(process.status.uid))),
@@ -39,7 +39,7 @@ impl Selector {
                 Ok(dirs.iter().any(|dir| cwd.starts_with(dir)))
             }
             Selector::Older { age, at } => Ok(process.stat.start + *age < *at),
-            // The search has made candidates only of the processes that these pick.
+            // The search has made suspects only of the processes that these pick.
             Selector::Pids(_)
             | Selector::Pidfiles(_)
             | Selector::Ports(_)
@@ -67,7 +67,7 @@ impl Query {
         }
     }
 
-    /// Whether a candidate matches. One selector that does not hold settles it, even if another
+    /// Whether a suspect matches. One selector that does not hold settles it, even if another
     /// cannot be checked.
     pub fn holds(&self, system: &dyn System, process: &Process) -> Fact<bool> {
         if self.containers == Containers::Ignore && process.status.contained {
@@ -95,12 +95,12 @@ pub fn is_comm_of_one(paths: &[PathBuf], comm: &[u8]) -> bool {
 }
 
 /// `any` or `all` in three-valued logic: one `decisive` answer outweighs those that are unknown.
-fn first_decisive(decisive: bool, answers: impl Iterator<Item = Fact<bool>>) -> Fact<bool> {
+fn first_decisive(decisive: bool, results: impl Iterator<Item = Fact<bool>>) -> Fact<bool> {
     let mut unknown: Option<Fault> = None;
-    for answer in answers {
-        match answer {
-            Ok(answer) if answer == decisive => return Ok(decisive),
-            answer => unknown = unknown.or(answer.err()),
+    for result in results {
+        match result {
+            Ok(result) if result == decisive => return Ok(decisive),
+            result => unknown = unknown.or(result.err()),
         }
     }
     unknown.map_or(Ok(!decisive), Err)

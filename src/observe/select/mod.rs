@@ -49,7 +49,7 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     let mut search = search::search(context, &near)?;
 
     let mut family = Family::new(context, 0);
-    let untouchable = choose::choose(&mut family, query, std::mem::take(&mut search.candidates));
+    let untouchable = choose::choose(&mut family, query, std::mem::take(&mut search.suspects));
     let roots = family.roots();
     warnings.append(&mut search.warnings);
     warnings.extend(absence::listening_bystanders(context, &family.spared));

@@ -1,6 +1,6 @@
 //! Pid files, and when not to believe them.
 
-use super::matching::Candidate;
+use super::matching::Suspect;
 use crate::{
     model::{Code, Escaped, Fact, Fault, Note, Pid, Problem, Process, Selector, duration},
     observe::{
@@ -162,7 +162,7 @@ impl Pidfile {
     /// Many daemons keep the file open, to hold a lock on it.
     fn is_kept_open_by(&self, reader: &Reader, process: &Process) -> bool {
         let file = self.file.id;
-        let has_it_open = move |system: &dyn System, pid| system.holds_file(pid, file);
+        let has_it_open = move |system: &dyn System, pid| system.has_file_open(pid, file);
         reader.about("its descriptors", process.pid, has_it_open) == Ok(true)
     }
 
@@ -188,21 +188,17 @@ impl Pidfile {
     }
 }
 
-/// Keeps the candidates that a file vouches for, and returns the first reason not to believe one.
-pub fn check(
-    reader: &Reader,
-    pidfiles: &[Pidfile],
-    candidates: &mut Vec<Candidate>,
-) -> Option<Note> {
+/// Keeps the suspects that a file vouches for, and returns the first reason not to believe one.
+pub fn check(reader: &Reader, pidfiles: &[Pidfile], suspects: &mut Vec<Suspect>) -> Option<Note> {
     let mut refusal = None;
-    candidates.retain_mut(|candidate| {
+    suspects.retain_mut(|suspect| {
         let mut is_kept = false;
         for pidfile in pidfiles {
-            match pidfile.vouches_for(reader, &candidate.pinned, &mut refusal) {
+            match pidfile.vouches_for(reader, &suspect.pinned, &mut refusal) {
                 Ok(vouches) => is_kept |= vouches,
                 Err(Fault::Gone) => {}
                 Err(fault) => {
-                    candidate.matches = Err(fault);
+                    suspect.matches = Err(fault);
                     is_kept = true;
                 }
             }

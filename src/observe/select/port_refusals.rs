@@ -61,7 +61,7 @@ pub fn draining(
         pids.retain(|&pid| targets.iter().all(|it| it.pid != pid) && search.may_pick(pid));
         let criteria = Criteria::new(&context.scope.query, Some(&connections));
         let mut unknowns = Vec::new();
-        let mut servers = criteria.candidates(reader, &pids, &mut unknowns);
+        let mut servers = criteria.suspects(reader, &pids, &mut unknowns);
         if let Some(unknown) = unknowns.pop() {
             return Err(unknown.problem);
         }

@@ -77,7 +77,7 @@ pub fn prefilter(
                 Err(Fault::Hidden) if query.has_only_variables() => {
                     return Ok(Prefilter::HiddenEnvironment);
                 }
-                answer => answer,
+                result => result,
             },
             // The other selectors are tested once the process is pinned.
             _ => Ok(true),

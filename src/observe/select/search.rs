@@ -1,7 +1,7 @@
 //! Finding the matches among all processes, whether or not they are spared.
 
 use super::{
-    matching::Candidate,
+    matching::Suspect,
     pidfile::{self, Pidfile},
     ports::Listeners,
     scan::{Prefilter, prefilter, scan},
@@ -25,7 +25,7 @@ use std::{collections::HashSet, sync::Arc};
 #[derive(Default)]
 pub struct Search {
     /// The processes that match, or of which that cannot be told.
-    pub candidates: Vec<Candidate>,
+    pub suspects: Vec<Suspect>,
     /// The processes that came close, for the hints.
     pub near_misses: Vec<Pid>,
     /// The main processes of `--service`.
@@ -81,7 +81,7 @@ pub fn search(context: &Context, near: &[Pattern]) -> Result<Search, Problem> {
         (None, None) => search.among_all(reader, &criteria, near)?,
     }
     if let Some(pidfiles) = pidfiles {
-        search.refusal = pidfile::check(reader, &pidfiles, &mut search.candidates);
+        search.refusal = pidfile::check(reader, &pidfiles, &mut search.suspects);
     }
     Ok(search)
 }
@@ -139,12 +139,12 @@ impl Search {
     fn among(&mut self, reader: &Reader, criteria: &Criteria, mut pids: Vec<Pid>) {
         pids.sort_unstable();
         pids.dedup();
-        self.candidates = criteria.candidates(reader, &pids, &mut self.unknowns);
+        self.suspects = criteria.suspects(reader, &pids, &mut self.unknowns);
         self.near_misses.extend(pids);
     }
 
     fn among_newborns(&mut self, reader: &Reader, criteria: &Criteria, births: Births) {
-        let known = HashSet::from_iter(self.candidates.iter().map(|found| found.pinned.pid));
+        let known = HashSet::from_iter(self.suspects.iter().map(|found| found.pinned.pid));
         let criteria = criteria.clone();
         let newborns = reader.one("the new processes", move |system| {
             births.follow(system, &known, |pid| criteria.newborn(system, pid))
@@ -153,9 +153,9 @@ impl Search {
             Ok(newborns) => (newborns.found, newborns.gap),
             Err(fault) => (Vec::new(), Some(fault)),
         };
-        for (pid, candidate) in found {
-            match candidate {
-                Ok(candidate) => self.candidates.push(candidate),
+        for (pid, suspect) in found {
+            match suspect {
+                Ok(suspect) => self.suspects.push(suspect),
                 Err(Fault::Hidden) if self.hidepid => {}
                 Err(fault) => self.unknowns.push(Unknown::process(pid, &fault)),
             }
@@ -186,12 +186,12 @@ impl Criteria {
     }
 
     /// Pins and reads the processes, and keeps those that match or may.
-    pub fn candidates(
+    pub fn suspects(
         &self,
         reader: &Reader,
         pids: &[Pid],
         unknowns: &mut Vec<Unknown>,
-    ) -> Vec<Candidate> {
+    ) -> Vec<Suspect> {
         let mut pins = Vec::new();
         for (&pid, inspected) in pids.iter().zip(inspect(reader, pids, self.with_command)) {
             match inspected {
@@ -199,20 +199,20 @@ impl Criteria {
                 Err(fault) => unknowns.push(Unknown::process(pid, &fault)),
             }
         }
-        self.keep_candidates(reader, pins)
+        self.keep_suspects(reader, pins)
     }
 
-    pub fn keep_candidates(&self, reader: &Reader, pins: Vec<Pinned>) -> Vec<Candidate> {
+    pub fn keep_suspects(&self, reader: &Reader, pins: Vec<Pinned>) -> Vec<Suspect> {
         let criteria = self.clone();
         let topic = "its directory, environment or descriptors";
-        let answers = reader.each(topic, &pins, move |system, it| criteria.hold(system, it));
+        let results = reader.each(topic, &pins, move |system, it| criteria.are_met(system, it));
         pins.into_iter()
-            .zip(answers)
-            .filter_map(|(pinned, answer)| candidate(pinned, answer))
+            .zip(results)
+            .filter_map(|(pinned, result)| suspect(pinned, result))
             .collect()
     }
 
-    fn hold(&self, system: &dyn System, pinned: &Pinned) -> Fact<bool> {
+    fn are_met(&self, system: &dyn System, pinned: &Pinned) -> Fact<bool> {
         Ok(self.has_socket(system, pinned.pid)? && self.query.holds(system, pinned)?)
     }
 
@@ -222,12 +222,12 @@ impl Criteria {
         };
         match system.sockets(pid, Some(sockets)) {
             Err(Fault::Hidden) => Ok(false),
-            held => Ok(!held?.is_empty()),
+            owned => Ok(!owned?.is_empty()),
         }
     }
 
     /// The whole search, for one process.
-    fn newborn(&self, system: &dyn System, pid: Pid) -> Fact<Option<Candidate>> {
+    fn newborn(&self, system: &dyn System, pid: Pid) -> Fact<Option<Suspect>> {
         if !self.has_socket(system, pid)?
             || prefilter(system, &self.query, &[], pid)? != Prefilter::MayMatch
         {
@@ -236,14 +236,14 @@ impl Criteria {
         let Some(pinned) = inspect_one(system, pid, self.with_command)? else {
             return Ok(None);
         };
-        let answer = self.hold(system, &pinned);
-        Ok(candidate(pinned, answer))
+        let result = self.are_met(system, &pinned);
+        Ok(suspect(pinned, result))
     }
 }
 
-fn candidate(pinned: Pinned, matches: Fact<bool>) -> Option<Candidate> {
+fn suspect(pinned: Pinned, matches: Fact<bool>) -> Option<Suspect> {
     let is_out = matches!(matches, Ok(false) | Err(Fault::Gone));
-    (!is_out).then_some(Candidate { pinned, matches })
+    (!is_out).then_some(Suspect { pinned, matches })
 }
 
 fn children_of(context: &Context, parents: &[Pid]) -> Result<Vec<Pid>, Problem> {

@@ -6,7 +6,7 @@ use crate::{
     observe::{context::Scope, track::look::look},
     os::{
         Reader,
-        fake::{Fake, FakeProcess, Life, Machine},
+        fake::{Existence, Fake, FakeProcess, Machine},
     },
 };
 use proptest::{prelude::*, sample::Index};
@@ -57,7 +57,11 @@ fn machine() -> impl Strategy<Value = Machine> {
                     line
                 };
                 let is_zombie = zombie && n != own && !parents.contains(&Some(n));
-                let life = if is_zombie { Life::Zombie } else { Life::Live };
+                let life = if is_zombie {
+                    Existence::Zombie
+                } else {
+                    Existence::Live
+                };
                 processes.push(FakeProcess {
                     uid,
                     contained,
@@ -302,7 +306,7 @@ fn the_text_of_exclude_in_a_subshell_or_a_peer_drops_nothing() {
 #[test]
 fn an_orphan_is_found_when_its_parent_exits_between_two_reads() {
     let exited = FakeProcess {
-        life: Life::Zombie,
+        life: Existence::Zombie,
         ..FakeProcess::new(1, "launcher")
     };
     let machine = Machine::new(

@@ -158,17 +158,17 @@ impl Descent {
         let with_command = family.context.scope.query.needs_commands();
         let reader = family.context.reader;
         let newborns = reader.one("the new processes", move |system| {
-            let is_candidate = |pid, stat: &Stat| {
+            let is_suspect = |pid, stat: &Stat| {
                 let has_layout = stat.layout.is_some_and(|layout| layouts.contains(&layout));
                 stat.is_fork && has_layout && began.precedes(pid, stat)
             };
             births.follow(system, &decided, |pid| {
-                if !is_candidate(pid, &system.stat(pid)?) {
+                if !is_suspect(pid, &system.stat(pid)?) {
                     return Ok(None);
                 }
                 // The first read was of a process that was not pinned, so it is not relied on.
                 let fork = inspect_one(system, pid, with_command)?;
-                Ok(fork.filter(|fork| is_candidate(pid, &fork.stat)))
+                Ok(fork.filter(|fork| is_suspect(pid, &fork.stat)))
             })
         })?;
         let mut forks = Vec::new();

@@ -1,6 +1,6 @@
 //! What the invented manager does when its client is called, and when its service exits.
 
-use super::{FakeProcess, Machine, Manager, Mishap};
+use super::{FakeManager, FakeProcess, Machine, Mishap};
 use crate::model::{Call, Exit, Fact, Fault, Pid, Signal, Written, duration::FOREVER};
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const TIME_FOR_A_CALL: Duration = Duration::from_millis(50);
 const MOST_STARTS: usize = 3;
 
 impl Machine {
-    pub(super) fn manager(&mut self) -> &mut Manager {
+    pub(super) fn manager(&mut self) -> &mut FakeManager {
         self.manager.as_mut().expect("a client needs a manager")
     }
 

@@ -1,6 +1,6 @@
 //! Acting on the invented machine. Waiting moves its clock on.
 
-use super::{Fake, Life, Machine, machine::Sent};
+use super::{Existence, Fake, Machine, machine::Sent};
 use crate::{
     model::{
         Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Inode, Launch, Mark,
@@ -34,7 +34,7 @@ impl Machine {
         wakes.extend(self.callees.drain(..).map(Wake::Called));
         for child in self.children(self.own) {
             if let Some((_, exit)) = self[child].exit {
-                self[child].life = Life::Reaped;
+                self[child].life = Existence::Reaped;
                 wakes.push(Wake::Child(child, ChildChange::Ended(exit)));
             }
         }
@@ -121,7 +121,7 @@ impl EventLoop for Fake {
 impl Signals for Fake {
     fn kill(&mut self, pid: Pid, signal: Signal) -> Fact<()> {
         let mut machine = self.machine();
-        if machine[pid].life == Life::Reaped {
+        if machine[pid].life == Existence::Reaped {
             return Err(Fault::Gone);
         } else if machine[pid].denied {
             return Err(Fault::Hidden);
@@ -159,11 +159,11 @@ impl Children for Fake {
         let unborn = Vec::from_iter(
             machine
                 .all()
-                .filter(|(_, process)| process.life == Life::Unborn)
+                .filter(|(_, process)| process.life == Existence::Unborn)
                 .map(|(pid, _)| pid),
         );
         for &pid in &unborn {
-            machine[pid].life = Life::Live;
+            machine[pid].life = Existence::Live;
         }
         Ok(Started {
             command: *unborn.first().ok_or(io::ErrorKind::NotFound)?,

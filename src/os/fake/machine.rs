@@ -1,6 +1,6 @@
 //! The processes of the invented machine, and how they behave.
 
-use super::{clients::Network, manager::Manager};
+use super::{clients::Network, manager::FakeManager};
 use crate::model::{
     Callee, Exit, Fault, Identity, Inode, Layout, Mark, Pid, Side, Signal, TargetId,
     duration::FOREVER,
@@ -12,7 +12,7 @@ use std::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum Existence {
     /// The process starts with the command of `run`.
     Unborn,
     Live,
@@ -39,7 +39,7 @@ pub struct FakeProcess {
     pub parent: Option<Pid>,
     /// The program and its arguments, with spaces between.
     pub line: String,
-    pub life: Life,
+    pub life: Existence,
     /// When the process started, on the clock of `Stat::start`.
     pub start: Duration,
     pub uid: u32,
@@ -92,7 +92,7 @@ impl FakeProcess {
         FakeProcess {
             parent: Pid::new(parent),
             line: line.into(),
-            life: Life::Live,
+            life: Existence::Live,
             start: Duration::ZERO,
             uid: 0,
             group: None,
@@ -126,7 +126,7 @@ impl FakeProcess {
     }
 
     pub fn is_live(&self) -> bool {
-        self.life == Life::Live
+        self.life == Existence::Live
     }
 
     pub fn is_new_release(&self) -> bool {
@@ -202,7 +202,7 @@ pub struct Machine {
     /// What a check has connected to, until gracestop has heard of it.
     pub callees: Vec<Callee>,
     pub passes: Vec<Pass>,
-    pub manager: Option<Manager>,
+    pub manager: Option<FakeManager>,
 }
 
 impl Machine {
@@ -286,7 +286,8 @@ impl Machine {
 
     /// Zombies among them.
     pub fn children(&self, parent: Pid) -> Vec<Pid> {
-        let exists = |process: &FakeProcess| matches!(process.life, Life::Live | Life::Zombie);
+        let exists =
+            |process: &FakeProcess| matches!(process.life, Existence::Live | Existence::Zombie);
         self.all()
             .filter(|(_, process)| process.parent == Some(parent) && exists(process))
             .map(|(pid, _)| pid)
@@ -381,9 +382,9 @@ impl Machine {
         }
         let parent = self[pid].parent.unwrap_or(Pid::INIT);
         self[pid].life = if parent == self.own {
-            Life::Zombie
+            Existence::Zombie
         } else {
-            Life::Reaped
+            Existence::Reaped
         };
         self[pid].exit = Some((self.now, exit));
         self.exit_if_childless(parent);

@@ -4,7 +4,7 @@
 use crate::model::{Call, Pid, Written};
 
 #[derive(Clone, Debug)]
-pub struct Manager {
+pub struct FakeManager {
     pub pid: Pid,
     pub main: Option<Pid>,
     pub wants_it_up: bool,
@@ -28,9 +28,9 @@ pub enum Mishap {
     Says(&'static str),
 }
 
-impl Manager {
-    pub fn new(pid: Pid, main: Option<Pid>) -> Manager {
-        Manager {
+impl FakeManager {
+    pub fn new(pid: Pid, main: Option<Pid>) -> FakeManager {
+        FakeManager {
             pid,
             main,
             wants_it_up: main.is_some(),

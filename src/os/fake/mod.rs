@@ -11,8 +11,8 @@ mod net;
 mod procs;
 
 pub use clients::{Client, Fate, PORT};
-pub use machine::{FakeProcess, Injection, Life, Machine, Reaction};
-pub use manager::{Manager, Mishap};
+pub use machine::{Existence, FakeProcess, Injection, Machine, Reaction};
+pub use manager::{FakeManager, Mishap};
 
 use std::sync::{Arc, Mutex, MutexGuard};
 

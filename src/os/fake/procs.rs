@@ -1,6 +1,6 @@
 //! Reading the invented machine. Each read takes a little time, and may be made to fail.
 
-use super::{Fake, FakeProcess, Injection, Life, Machine, Reaction};
+use super::{Existence, Fake, FakeProcess, Injection, Machine, Reaction};
 use crate::{
     model::{
         Call, CommandLine, Environment, Exit, Fact, Fault, Mark, Masks, Pid, Signal, SignalSet,
@@ -56,7 +56,7 @@ impl Fake {
         let machine = self.begin_read(what, pid)?;
         let process = machine.processes.get(pid.get() as usize - 1);
         process
-            .filter(|process| matches!(process.life, Life::Live | Life::Zombie))
+            .filter(|process| matches!(process.life, Existence::Live | Existence::Zombie))
             .map(pick)
             .ok_or(Fault::Gone)
     }
@@ -84,7 +84,7 @@ impl Procs for Fake {
         let machine = self.begin_read("pids", Pid::INIT)?;
         let existing = machine
             .all()
-            .filter(|(_, process)| matches!(process.life, Life::Live | Life::Zombie));
+            .filter(|(_, process)| matches!(process.life, Existence::Live | Existence::Zombie));
         Ok(existing.map(|(pid, _)| pid).collect())
     }
 
@@ -101,7 +101,7 @@ impl Procs for Fake {
         self.read("stat", pid, |process| Stat {
             comm: process.program().into(),
             state: match process.life {
-                Life::Zombie => 'Z',
+                Existence::Zombie => 'Z',
                 _ if process.suspended => 'T',
                 _ => 'S',
             },

@@ -34,7 +34,7 @@ pub struct Claims {
     inode: File,
     /// Two network namespaces may each have a service on one port.
     network: Option<PathBuf>,
-    held: HashSet<Identity>,
+    claimed: HashSet<Identity>,
 }
 
 impl Claims {
@@ -43,14 +43,14 @@ impl Claims {
         Some(Claims {
             inode: File::open(INODE).ok()?,
             network: fs::read_link("/proc/self/ns/net").ok(),
-            held: HashSet::new(),
+            claimed: HashSet::new(),
         })
     }
 
     /// Fails with the PID of a restart that has claimed the service first.
     pub fn add(&mut self, claim: &Claim, user_of: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid> {
         let mut new = claim.identities.clone();
-        new.retain(|identity| !claim.only_asks && !self.held.contains(identity));
+        new.retain(|identity| !claim.only_asks && !self.claimed.contains(identity));
         let mut trusted = HashSet::from([0, users::own()]);
         trusted.extend(&claim.users);
         let id = |user: &String| user.parse().ok().or_else(|| users::id(user));
@@ -60,7 +60,7 @@ impl Claims {
         loop {
             self.set_locks(&new, libc::F_RDLCK as _);
             let Some(rival) = self.rival(&claim.identities, &trusted, user_of) else {
-                self.held.extend(new);
+                self.claimed.extend(new);
                 return Ok(());
             };
             self.set_locks(&new, libc::F_UNLCK as _);

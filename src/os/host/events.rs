@@ -1,5 +1,5 @@
 //! The one place that sleeps: on gracestop's own signals, the targets' exits, work in the
-//! background, a typed answer, and a deadline.
+//! background, a typed line, and a deadline.
 
 use crate::{
     model::{Fact, Signal},

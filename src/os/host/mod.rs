@@ -9,7 +9,7 @@ use super::{
     ChildChange, Control, PidRef, Wake, back_end, child,
     control::{Children, ClientCalls, EventLoop, Firewall, Launcher, Release, Signals},
     http, launch,
-    plumbing::failed,
+    plumbing::{Work, failed},
     raw::{self, Caught},
     start_thread, terminal,
     witness::Witness,
@@ -30,8 +30,6 @@ use std::{
     sync::mpsc::{self, Receiver, Sender},
     time::{Duration, Instant},
 };
-
-type Work = Box<dyn FnOnce() + Send>;
 
 pub struct Host {
     began: Instant,
@@ -176,8 +174,8 @@ fn for_us_alone(caught: Caught) -> Wake {
 /// Fails unless there are enough free descriptors for every thread's reads. With fewer, reads would
 /// fail at random in the middle of a stop.
 fn check_descriptors() -> io::Result<()> {
-    let held = (0..12).map(|_| Ok(rustix::io::dup(io::stdin())?));
-    io::Result::<Vec<_>>::from_iter(held).map(drop)
+    let spares = (0..12).map(|_| Ok(rustix::io::dup(io::stdin())?));
+    io::Result::<Vec<_>>::from_iter(spares).map(drop)
 }
 
 impl EventLoop for Host {
@@ -185,12 +183,12 @@ impl EventLoop for Host {
         self.began.elapsed()
     }
 
-    fn wait(&mut self, mut timeout: Duration, for_answer: bool) -> Fact<Vec<Wake>> {
+    fn wait(&mut self, mut timeout: Duration, for_typed_line: bool) -> Fact<Vec<Wake>> {
         if let Some(witness) = &self.witness {
             timeout = timeout.min(witness.wake_at().saturating_sub(self.now()));
         }
         let link = self.witness.as_ref().and_then(Witness::descriptor);
-        let input_is_ready = self.events.sleep(timeout, link, for_answer)?;
+        let input_is_ready = self.events.sleep(timeout, link, for_typed_line)?;
         // Read in the reverse of the order in which they are handed on. So a signal that came
         // before some work was done is never handed on after it, and a child that has exited has
         // been reaped.
@@ -202,7 +200,7 @@ impl EventLoop for Host {
             let mut line = String::new();
             // What cannot be read is no yes.
             let _ = io::stdin().read_line(&mut line);
-            wakes.push(Wake::Answer(line));
+            wakes.push(Wake::Typed(line));
         }
         if self.has_started_a_child {
             let changes = self.reap();

@@ -31,4 +31,4 @@ pub use inherited::was_ignored;
 pub use kill::kill;
 pub use rights::gains_rights;
 pub use spawn::{ClosedStreams, spawn};
-pub use witness::{Message, end_witness, start_witness};
+pub use witness::{ToWitness, end_witness, start_witness};

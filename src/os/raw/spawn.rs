@@ -1,6 +1,6 @@
 //! Starting a child as if gracestop were not in between.
 
-use super::{catching, inherited::at_start, witness::Message};
+use super::{catching, inherited::at_start, witness::ToWitness};
 use crate::{model::Pid, os::with_mask};
 use nix::sys::signal::SigSet;
 use rustix::process::{Resource, setrlimit};
@@ -28,7 +28,7 @@ pub fn spawn(
     let inherited = at_start();
     let hand_back = move || {
         if let Some(link) = &witness {
-            Message::Command(rustix::process::getpid()).send(link);
+            ToWitness::Command(rustix::process::getpid()).send(link);
         }
         catching::restore(|_| true);
         for (fd, was_closed) in (0..).zip(inherited.closed) {

@@ -17,7 +17,7 @@ const SOCKETCALL: c_long = 102;
 
 /// A thread that is about to bind or connect a socket.
 pub struct SocketCall {
-    pub verb: Verb,
+    pub kind: CallKind,
     pub thread: Pid,
     pub descriptor: c_int,
     /// A `sockaddr`, and some bytes after it.
@@ -26,7 +26,7 @@ pub struct SocketCall {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
+pub enum CallKind {
     Bind,
     Connect,
     /// The tracee is about to run a program that is not traced. There is no socket and no address.
@@ -45,9 +45,9 @@ struct Info {
 }
 
 impl SocketCall {
-    fn new(verb: Verb, thread: Pid, [descriptor, pointer]: [u64; 2]) -> SocketCall {
+    fn new(kind: CallKind, thread: Pid, [descriptor, pointer]: [u64; 2]) -> SocketCall {
         SocketCall {
-            verb,
+            kind,
             thread,
             descriptor: descriptor as c_int,
             address: peek(thread, pointer),
@@ -74,8 +74,8 @@ pub fn examine_call(thread: c_int, on_call: impl Fn(&SocketCall)) -> bool {
         return true;
     };
 
-    if let Some((verb, arguments)) = socket_call(thread, &info) {
-        on_call(&SocketCall::new(verb, thread, arguments));
+    if let Some((kind, arguments)) = socket_call(thread, &info) {
+        on_call(&SocketCall::new(kind, thread, arguments));
     }
     let [first, second] = info.arguments;
     match info.number as c_long {
@@ -90,7 +90,7 @@ pub fn examine_call(thread: c_int, on_call: impl Fn(&SocketCall)) -> bool {
             let path: [u8; 256] = peek(thread, first);
             let escapes = CStr::from_bytes_until_nul(&path).is_ok_and(gains_rights);
             if escapes {
-                on_call(&SocketCall::new(Verb::Escape, thread, [0, 0]));
+                on_call(&SocketCall::new(CallKind::Escape, thread, [0, 0]));
             }
             !escapes
         }
@@ -103,7 +103,7 @@ fn is_foreign(arch: u32) -> bool {
 }
 
 /// Returns the kind of call, its descriptor, and the pointer to its address.
-fn socket_call(thread: Pid, info: &Info) -> Option<(Verb, [u64; 2])> {
+fn socket_call(thread: Pid, info: &Info) -> Option<(CallKind, [u64; 2])> {
     let mut call = (info.number as c_long, info.arguments);
     let [bind, connect] = match info.arch {
         I386 if call.0 == SOCKETCALL => {
@@ -116,8 +116,8 @@ fn socket_call(thread: Pid, info: &Info) -> Option<(Verb, [u64; 2])> {
         _ => [libc::SYS_bind, libc::SYS_connect],
     };
     match call {
-        (number, arguments) if number == bind => Some((Verb::Bind, arguments)),
-        (number, arguments) if number == connect => Some((Verb::Connect, arguments)),
+        (number, arguments) if number == bind => Some((CallKind::Bind, arguments)),
+        (number, arguments) if number == connect => Some((CallKind::Connect, arguments)),
         _ => None,
     }
 }

@@ -33,7 +33,7 @@ pub struct Tracer {
 }
 
 /// What the function that sees a call has to tell gracestop.
-pub type Report = [u8; 64];
+pub type TracerNote = [u8; 64];
 
 /// The command will not run its program before it is traced, and fails to start if it cannot be.
 ///
@@ -42,7 +42,7 @@ pub type Report = [u8; 64];
 /// `on_call` runs in a fork, and must make system calls alone. It may not allocate, lock or panic.
 pub unsafe fn start(
     command: &mut Command,
-    on_call: impl Fn(&SocketCall) -> Option<Report>,
+    on_call: impl Fn(&SocketCall) -> Option<TracerNote>,
 ) -> io::Result<Tracer> {
     let parent = process::getpid();
     let work = |link: &OwnedFd| serve(parent, link, &on_call).unwrap_or(());
@@ -57,9 +57,9 @@ pub unsafe fn start(
 
 impl Tracer {
     /// The calls that have come since the last call.
-    pub fn reports(&self) -> impl Iterator<Item = Report> {
+    pub fn reports(&self) -> impl Iterator<Item = TracerNote> {
         std::iter::from_fn(|| {
-            let mut report: Report = [0; 64];
+            let mut report: TracerNote = [0; 64];
             let (length, _) = net::recv(&*self.link, &mut report, RecvFlags::DONTWAIT).ok()?;
             (length > 0).then_some(report)
         })
@@ -99,7 +99,7 @@ pub fn try_to_be_traced() -> Result<(), Errno> {
 fn serve(
     parent: process::Pid,
     link: &OwnedFd,
-    on_call: &impl Fn(&SocketCall) -> Option<Report>,
+    on_call: &impl Fn(&SocketCall) -> Option<TracerNote>,
 ) -> Result<(), Errno> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     if process::getppid() != Some(parent) {

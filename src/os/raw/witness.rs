@@ -8,7 +8,7 @@ use std::{io, os::fd::OwnedFd};
 /// What gracestop tells the witness. The witness sends single bytes back: 0 once it has its name, and then
 /// the number of a signal, or 0 as the reply to a question.
 #[derive(Clone, Copy)]
-pub enum Message {
+pub enum ToWitness {
     Command(process::Pid),
     /// The command has been reaped, or is to be left alone.
     NoCommand,
@@ -16,13 +16,13 @@ pub enum Message {
     Question,
 }
 
-impl Message {
+impl ToWitness {
     /// A witness that is gone or stuck is given up on when it does not answer.
     pub fn send(self, link: &OwnedFd) {
         let number = match self {
-            Message::Command(pid) => pid.as_raw_nonzero().get(),
-            Message::NoCommand => 0,
-            Message::Question => -1,
+            ToWitness::Command(pid) => pid.as_raw_nonzero().get(),
+            ToWitness::NoCommand => 0,
+            ToWitness::Question => -1,
         };
         let _ = net::send(link, &number.to_ne_bytes(), net::SendFlags::DONTWAIT);
     }
@@ -67,7 +67,7 @@ mod system {
     }
 
     pub fn end_witness(pid: Pid, link: &OwnedFd) {
-        Message::NoCommand.send(link);
+        ToWitness::NoCommand.send(link);
         let _ = net::shutdown(link, Shutdown::Both);
         fork::end(pid, libc::SIGCONT);
     }

@@ -107,7 +107,7 @@ pub trait Procs {
         Ok(link.and_then(|link| inode("pipe", link.as_os_str().as_encoded_bytes())))
     }
 
-    fn holds_file(&self, _: Pid, _: FileId) -> Fact<bool> {
+    fn has_file_open(&self, _: Pid, _: FileId) -> Fact<bool> {
         Err(Fault::Unsupported("reading descriptors"))
     }
 

@@ -12,7 +12,7 @@ use crate::{
 };
 use round::Round;
 
-enum Soak {
+enum SoakEvent {
     Over,
     RoundIsDue,
 }
@@ -45,7 +45,7 @@ fn is_round_due(rt: &mut Runtime) -> bool {
 }
 
 fn soak(rt: &mut Runtime) -> Result<(), CutShort> {
-    while let Soak::RoundIsDue = watch::until(rt, poll_soak)? {
+    while let SoakEvent::RoundIsDue = watch::until(rt, poll_soak)? {
         rt.job.ready.soak().last_round = rt.now();
         let round = match knock(rt)? {
             Some(failure) => Round::Failed(failure),
@@ -67,12 +67,12 @@ fn soak(rt: &mut Runtime) -> Result<(), CutShort> {
     Ok(())
 }
 
-fn poll_soak(rt: &mut Runtime) -> Option<Soak> {
+fn poll_soak(rt: &mut Runtime) -> Option<SoakEvent> {
     if rt.job.ready.has_soaked() {
-        return rt.job.ready.is_steady().then_some(Soak::Over);
+        return rt.job.ready.is_steady().then_some(SoakEvent::Over);
     }
     let due = rt.job.ready.soak().next_round();
-    (rt.is_past(due) && rt.is_idle()).then_some(Soak::RoundIsDue)
+    (rt.is_past(due) && rt.is_idle()).then_some(SoakEvent::RoundIsDue)
 }
 
 /// Waits until each port has accepted once more. Returns the failure if one has not.

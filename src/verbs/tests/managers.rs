@@ -3,7 +3,7 @@
 use super::{scenarios::Scenario, *};
 use crate::{
     model::{Accepted, Exit, Outcome, Readiness, Restart, Successor, duration::FOREVER},
-    os::fake::{FakeProcess, Injection, Manager, Mishap, Reaction},
+    os::fake::{FakeManager, FakeProcess, Injection, Mishap, Reaction},
 };
 use proptest::{prelude::*, sample::select};
 
@@ -46,7 +46,7 @@ prop_compose! {
         let exits_at = if lasts { FOREVER } else { millis(400) };
         let new = FakeProcess { listens_after: millis(300), accepts, exits_at, ..server };
         let machine = Machine {
-            manager: Some(Manager::new(pid(3), runs.then_some(pid(4)))),
+            manager: Some(FakeManager::new(pid(3), runs.then_some(pid(4)))),
             release: release(has_script, new),
             ..Machine::beside_gracestop(processes)
         };

@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     model::{Layout, Query, Schedule, Selector, Step, duration::FOREVER},
-    os::fake::{FakeProcess, Life, Reaction},
+    os::fake::{Existence, FakeProcess, Reaction},
 };
 use proptest::{prelude::*, sample::Index};
 
@@ -166,9 +166,9 @@ fn add_service(machine: &mut Machine, members: Vec<(FakeProcess, Index)>, way: W
             stack: index as u64,
         });
         process.life = if way == Way::Run {
-            Life::Unborn
+            Existence::Unborn
         } else {
-            Life::Live
+            Existence::Live
         };
         // Whoever may signal su may signal its child.
         process.denied &= machine

@@ -4,7 +4,7 @@
 use super::*;
 use crate::{
     model::{Code, Concern, Exit, Layout, Outcome, duration::FOREVER},
-    os::fake::{FakeProcess, Life, Reaction},
+    os::fake::{Existence, FakeProcess, Reaction},
 };
 
 fn process(parent: usize, line: &str, reaction: Reaction) -> FakeProcess {
@@ -28,7 +28,7 @@ fn run(plan: Plan, processes: impl IntoIterator<Item = FakeProcess>) -> Ended {
     stop_with(
         plan,
         processes.into_iter().map(|process| FakeProcess {
-            life: Life::Unborn,
+            life: Existence::Unborn,
             ..process
         }),
     )
@@ -369,11 +369,11 @@ fn signals_that_go_out_one_by_one_share_a_line_each_second() {
 #[test]
 fn children_that_live_shorter_than_a_look_do_not_hold_up_kill() {
     let cases = [
-        (plan("TERM/1/KILL/5"), 1, Life::Live),
+        (plan("TERM/1/KILL/5"), 1, Existence::Live),
         (
             run_plan(stopping("TERM/1/KILL/5"), Duration::ZERO),
             2,
-            Life::Unborn,
+            Existence::Unborn,
         ),
     ];
     for (plan, parent, life) in cases {

@@ -1,4 +1,4 @@
-//! The last call, for the targets that are still held when the grace period is nearly over.
+//! The last call, for the targets that are still deferred when the grace period is nearly over.
 
 use crate::harness::*;
 

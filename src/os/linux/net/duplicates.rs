@@ -56,9 +56,9 @@ fn with_each<T>(
         let copy = duplicate_socket(pid, number.parse().ok()?, socket).ok()?;
         Some((socket, work(&copy).ok()?))
     };
-    let mut answers = Vec::new();
+    let mut results = Vec::new();
     proc.descriptors_in_full(pid.into(), |number, link| {
-        answers.extend(use_one(number, link))
+        results.extend(use_one(number, link))
     })?;
-    Ok(answers)
+    Ok(results)
 }

@@ -17,20 +17,20 @@ use std::{
     path::Path,
 };
 
-pub struct Connection {
+pub struct Caller {
     socket: OwnedFd,
     listener: Socket,
     is_half_closed: bool,
 }
 
-impl Connection {
+impl Caller {
     /// Connects, and does not wait for the handshake.
-    pub fn to(listener: Socket) -> Fact<Connection> {
+    pub fn to(listener: Socket) -> Fact<Caller> {
         let socket = match listener.port.path() {
             Some(path) => connect_to_path(path),
-            None => probe::connect(Connection::address_of(listener)),
+            None => probe::connect(Caller::address_of(listener)),
         };
-        Ok(Connection {
+        Ok(Caller {
             socket: socket.map_err(failed)?,
             listener,
             is_half_closed: false,
@@ -49,7 +49,7 @@ impl Connection {
     }
 
     /// A server that has accepted it may also keep it open, and never read it.
-    fn is_held_by_a_process(&self) -> Fact<bool> {
+    fn is_owned_by_a_process(&self) -> Fact<bool> {
         if self.listener.is_unix() {
             let backlogged = sockets::list(Sockets::UnixBacklogged, None)?;
             let is_queued = backlogged.iter().any(|it| it.inode == self.listener.inode);
@@ -70,14 +70,14 @@ impl Connection {
     }
 }
 
-impl Knock for Connection {
+impl Knock for Caller {
     fn is_accepted(&mut self) -> Fact<bool> {
         match net::recv(&self.socket, &mut [0], RecvFlags::PEEK) {
             // A greeting or a close.
             Ok(_) => Ok(true),
             // A listener that closes resets the connections in its queue. So may a server.
             Err(Errno::CONNRESET) if self.listener_is_open()? => Ok(true),
-            Err(Errno::AGAIN) if self.is_half_closed => self.is_held_by_a_process(),
+            Err(Errno::AGAIN) if self.is_half_closed => self.is_owned_by_a_process(),
             Err(Errno::AGAIN) => {
                 let is_connected = net::getpeername(&self.socket).is_ok();
                 self.is_half_closed =

@@ -39,16 +39,16 @@ impl Net for Linux {
 
     fn sockets(&self, pid: Pid, among: Option<&HashSet<Inode>>) -> Fact<HashSet<Inode>> {
         let is_wanted = |inode: &Inode| among.is_none_or(|among| among.contains(inode));
-        let held = self.via_live_thread(pid, |dir| {
-            let mut held = None;
+        let owned = self.via_live_thread(pid, |dir| {
+            let mut owned = None;
             self.proc.descriptors(dir, |link| {
-                let held = held.get_or_insert_with(HashSet::new);
-                held.extend(inode("socket", link).filter(is_wanted));
-                among.is_none_or(|among| held.len() < among.len())
+                let owned = owned.get_or_insert_with(HashSet::new);
+                owned.extend(inode("socket", link).filter(is_wanted));
+                among.is_none_or(|among| owned.len() < among.len())
             })?;
-            Ok(held)
+            Ok(owned)
         })?;
-        Ok(held.unwrap_or_default())
+        Ok(owned.unwrap_or_default())
     }
 
     fn shares_network(&self, pid: Pid) -> bool {
@@ -68,7 +68,7 @@ impl Net for Linux {
     }
 
     fn knock(&self, listener: Socket) -> Fact<Box<dyn Knock>> {
-        Ok(Box::new(knock::Connection::to(listener)?))
+        Ok(Box::new(knock::Caller::to(listener)?))
     }
 }
 

@@ -46,7 +46,7 @@ pub fn keep_valid(member: OwnedFd, listener: Socket) -> io::Result<()> {
     net::listen(&member, 0)?;
     let mut connections = Vec::new();
     for _ in 0..2 {
-        let connection = probe::connect(knock::Connection::address_of(listener))?;
+        let connection = probe::connect(knock::Caller::address_of(listener))?;
         // The connection ends with a reset, so no packet of it is left to reach a release.
         sockopt::set_socket_linger(&connection, Some(Duration::ZERO))?;
         is_ready(&connection, PollFlags::OUT, TIME_TO_CONNECT)?;

@@ -8,8 +8,8 @@ use crate::{
         linux::netlink,
         probe,
         raw::{
-            tracee::{SocketCall, Verb},
-            tracer::{self, Report, Tracer},
+            tracee::{CallKind, SocketCall},
+            tracer::{self, Tracer, TracerNote},
         },
     },
     programs::kinds::{DATABASE_PORTS, DATABASE_SOCKETS, SYSTEM_SOCKETS},
@@ -42,10 +42,10 @@ impl Escort {
 
 /// `None` for a call that asks no service anything, such as the lookup of a name.
 fn lead(call: &SocketCall, passage: &Passage, steering: Option<&Steering>) -> Option<Callee> {
-    match call.verb {
-        Verb::Connect => {}
-        Verb::Bind => return None,
-        Verb::Escape => return Some(Callee::Other),
+    match call.kind {
+        CallKind::Connect => {}
+        CallKind::Bind => return None,
+        CallKind::Escape => return Some(Callee::Other),
     }
     if u16::from_ne_bytes(netlink::at(&call.address, 0)?) == libc::AF_UNIX as u16 {
         return callee_at_path(&call.address[2..], passage);
@@ -93,8 +93,8 @@ fn callee_at_path(path: &[u8], passage: &Passage) -> Option<Callee> {
     })
 }
 
-fn to_report(callee: Callee) -> Report {
-    let mut report: Report = [0; 64];
+fn to_report(callee: Callee) -> TracerNote {
+    let mut report: TracerNote = [0; 64];
     match callee {
         Callee::Other => {}
         Callee::Service => report[0] = 1,
@@ -107,7 +107,7 @@ fn to_report(callee: Callee) -> Report {
     report
 }
 
-fn from_report(report: Report) -> Callee {
+fn from_report(report: TracerNote) -> Callee {
     match report {
         [1, ..] => Callee::Service,
         [2, high, low, ..] => Callee::ThisHost(Port::tcp(u16::from_be_bytes([high, low]))),

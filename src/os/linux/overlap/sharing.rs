@@ -9,8 +9,8 @@ use crate::{
         linux::{net::diag, netlink, procs::records},
         raw::{
             self,
-            tracee::{SocketCall, Verb},
-            tracer::{self, Report, Tracer},
+            tracee::{CallKind, SocketCall},
+            tracer::{self, Tracer, TracerNote},
         },
     },
 };
@@ -38,7 +38,7 @@ impl Sharing {
 
     /// Where the release has tried to bind an old port on another address.
     pub fn stray_binds(&self) -> Vec<Socket> {
-        let socket_in = |report: Report| socket_at(&report[1..], report[0] == 1);
+        let socket_in = |report: TracerNote| socket_at(&report[1..], report[0] == 1);
         self.0.reports().filter_map(socket_in).collect()
     }
 }
@@ -58,9 +58,9 @@ pub fn try_to_trace() -> Result<()> {
 }
 
 /// Reports a bind to an old port on another address.
-fn share_if_old(call: &SocketCall, old: &[Socket]) -> Option<Report> {
+fn share_if_old(call: &SocketCall, old: &[Socket]) -> Option<TracerNote> {
     let port = socket_at(&call.address, false)?.port;
-    if call.verb != Verb::Bind || old.iter().all(|old| old.port != port) {
+    if call.kind != CallKind::Bind || old.iter().all(|old| old.port != port) {
         return None;
     }
     let copy = socket_of(call).ok()?;
@@ -77,7 +77,7 @@ fn share_if_old(call: &SocketCall, old: &[Socket]) -> Option<Report> {
         // With the option the release's bind would succeed, and take clients that cannot be steered.
         let _ = sockopt::set_socket_reuseport(&copy, false);
     }
-    let mut report: Report = [u8::from(new.v6_only); 64];
+    let mut report: TracerNote = [u8::from(new.v6_only); 64];
     report[1..].copy_from_slice(&call.address[..63]);
     Some(report)
 }

@@ -28,9 +28,9 @@ pub fn mark(processes: &[&Process], mark: Mark) -> Vec<Fact<()>> {
     denied.retain(|(_, result)| **result == Err(Fault::Hidden));
     for chunk in denied.chunks_mut(AT_ONCE) {
         let processes = Vec::from_iter(chunk.iter().map(|&(process, _)| process));
-        let answers = mark_as_their_users(&processes, mark).unwrap_or_default();
-        for ((_, result), answer) in chunk.iter_mut().zip(answers) {
-            **result = match answer {
+        let errnos = mark_as_their_users(&processes, mark).unwrap_or_default();
+        for ((_, result), errno) in chunk.iter_mut().zip(errnos) {
+            **result = match errno {
                 0 => Ok(()),
                 number => Err(fault(Errno::from_raw_os_error(number.into()), "prlimit")),
             };
@@ -64,8 +64,8 @@ fn mark_as_their_users(processes: &[&Process], mark: Mark) -> io::Result<Vec<u8>
     #[allow(unsafe_code)]
     unsafe { raw::linux::run_in_fork(mark_all) }?;
 
-    let mut answers = Vec::new();
+    let mut errnos = Vec::new();
     // The read ends in "would block" once the pipe is empty.
-    let _ = reading.read_to_end(&mut answers);
-    Ok(answers)
+    let _ = reading.read_to_end(&mut errnos);
+    Ok(errnos)
 }

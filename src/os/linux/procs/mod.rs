@@ -289,8 +289,8 @@ impl Procs for Linux {
         self.link(pid, ["fd/0", "fd/1", "fd/2"][usize::from(fd)])
     }
 
-    fn holds_file(&self, pid: Pid, file: FileId) -> Fact<bool> {
-        self.proc.holds_file(pid.into(), file)
+    fn has_file_open(&self, pid: Pid, file: FileId) -> Fact<bool> {
+        self.proc.has_file_open(pid.into(), file)
     }
 
     fn is_jvm(&self, pid: Pid) -> Fact<bool> {

@@ -163,14 +163,14 @@ impl Proc {
         })
     }
 
-    pub fn holds_file(&self, dir: Dir, file: FileId) -> Fact<bool> {
-        let mut holds = false;
+    pub fn has_file_open(&self, dir: Dir, file: FileId) -> Fact<bool> {
+        let mut is_open = false;
         self.each_descriptor(dir, |all, name| {
             let open = fs::statat(all, name, AtFlags::empty());
-            holds = open.is_ok_and(|open| (open.st_dev, open.st_ino) == file);
-            Ok(!holds)
+            is_open = open.is_ok_and(|open| (open.st_dev, open.st_ino) == file);
+            Ok(!is_open)
         })?;
-        Ok(holds)
+        Ok(is_open)
     }
 
     fn each_descriptor(

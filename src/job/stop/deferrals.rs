@@ -1,4 +1,4 @@
-//! Who may be asked now, and who is held. The rules are numbered as in docs/internals.md.
+//! Who may be asked now, and who is deferred. The rules are numbered as in docs/internals.md.
 
 use super::rung::Rung;
 use crate::{
@@ -15,23 +15,23 @@ use std::{
 /// short.
 const FILTER_WAIT: Duration = Duration::from_secs(1);
 
-/// The holds at one moment of a step.
-pub struct Holds<'a> {
+/// The deferrals at one moment of a step.
+pub struct Deferrals<'a> {
     targets: &'a Targets,
     rung: Rung,
     now: Duration,
     signal_all: bool,
-    /// The hold on each live target, by its `TargetId`.
-    from_above: Vec<Hold>,
+    /// The deferral of each live target, by its `TargetId`.
+    from_above: Vec<Deferral>,
     links: OnceCell<Links>,
 }
 
-/// The strongest hold of any target above.
+/// The strongest way in which a target above defers this one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Hold {
+enum Deferral {
     None,
-    Held,
-    /// The holder is a master that handles the signal, and so is taken to be draining its workers.
+    Plain,
+    /// The target above is a master that handles the signal, and so is taken to be draining its workers.
     Drained,
 }
 
@@ -44,10 +44,10 @@ struct Links {
     writers: HashMap<Inode, Vec<TargetId>>,
 }
 
-impl<'a> Holds<'a> {
-    pub fn new(targets: &'a Targets, rung: Rung, now: Duration, signal_all: bool) -> Holds<'a> {
-        let from_above = vec![Hold::None; targets.len()];
-        let mut holds = Holds {
+impl<'a> Deferrals<'a> {
+    pub fn new(targets: &'a Targets, rung: Rung, now: Duration, signal_all: bool) -> Deferrals<'a> {
+        let from_above = vec![Deferral::None; targets.len()];
+        let mut deferrals = Deferrals {
             targets,
             rung,
             now,
@@ -57,18 +57,19 @@ impl<'a> Holds<'a> {
         };
         for (id, _) in targets.live() {
             if let Some(above) = targets.live_above(id) {
-                holds.from_above[id] = holds.from_above[above].max(holds.hold_of(&targets[above]));
+                deferrals.from_above[id] =
+                    deferrals.from_above[above].max(deferrals.imposed_by(&targets[above]));
             }
         }
-        holds
+        deferrals
     }
 
-    /// The targets that nobody holds, and that have not had this step's signal.
+    /// The targets that nobody defers, and that have not had this step's signal.
     pub fn released(&self) -> Vec<TargetId> {
         self.askable(|id, target| {
             target.asked_in(self.rung.index).is_none()
                 && !self.is_clean_up_work(target)
-                && (self.signal_all || !self.is_held(id))
+                && (self.signal_all || !self.is_deferred(id))
         })
     }
 
@@ -123,26 +124,26 @@ impl<'a> Holds<'a> {
         handling.kind.harms_children() || would_hang_up && self.targets.in_reach().any(is_its_work)
     }
 
-    fn is_held(&self, id: TargetId) -> bool {
-        self.from_above[id] != Hold::None
+    fn is_deferred(&self, id: TargetId) -> bool {
+        self.from_above[id] != Deferral::None
             || self.is_window_of_screen(id)
             || self.has_live_writer(id)
     }
 
-    /// Rules 1 to 3: how a target holds all that is below it.
-    fn hold_of(&self, target: &Target) -> Hold {
+    /// Rules 1 to 3: how a target defers all that is below it.
+    fn imposed_by(&self, target: &Target) -> Deferral {
         let handling = target
             .asked_in(self.rung.index)
             .map_or(target.handling, |asked| asked.handling);
         let signal = self.rung.signal_for(handling);
         match target.handling.kind {
-            _ if !target.is_in_reach() => Hold::None,
-            ProcessKind::Service if handling.may_handle(signal) => Hold::Drained,
-            ProcessKind::Service => Hold::Held,
-            ProcessKind::Su | ProcessKind::Screen => Hold::None,
+            _ if !target.is_in_reach() => Deferral::None,
+            ProcessKind::Service if handling.may_handle(signal) => Deferral::Drained,
+            ProcessKind::Service => Deferral::Plain,
+            ProcessKind::Su | ProcessKind::Screen => Deferral::None,
             // A shell with a trap.
-            _ if handling.may_catch(signal) && self.now < self.rung.traps_end => Hold::Held,
-            ProcessKind::Shell | ProcessKind::InteractiveShell => Hold::None,
+            _ if handling.may_catch(signal) && self.now < self.rung.traps_end => Deferral::Plain,
+            ProcessKind::Shell | ProcessKind::InteractiveShell => Deferral::None,
         }
     }
 
@@ -182,7 +183,7 @@ impl<'a> Holds<'a> {
 
     /// Rule 6: with no KILL to come, a call could only cut short what its master is waiting for.
     fn is_left_to_its_master(&self, id: TargetId) -> bool {
-        self.rung.countdown.next.is_none() && self.from_above[id] == Hold::Drained
+        self.rung.countdown.next.is_none() && self.from_above[id] == Deferral::Drained
     }
 
     /// Rule 6: it has no shutdown to begin, so it may as well work until just before the end.
@@ -203,9 +204,9 @@ impl<'a> Holds<'a> {
                 continue;
             }
             let target = &self.targets[id];
-            // Rules 1 and 2: all that is below a holder.
-            let is_holder = self.hold_of(target) != Hold::None;
-            let mut subtrees = Vec::from_iter(is_holder.then_some(id));
+            // Rules 1 and 2: all that is below a target that defers.
+            let defers = self.imposed_by(target) != Deferral::None;
+            let mut subtrees = Vec::from_iter(defers.then_some(id));
             while let Some(top) = subtrees.pop() {
                 if subtrees_done.insert(top) {
                     let below = links.below.get(&top).map_or(&[][..], Vec::as_slice);
