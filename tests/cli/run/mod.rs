@@ -241,8 +241,9 @@ fn it_does_not_wake_while_the_command_runs() {
         w.ready("shop");
         let witness = until("the witness", || named("signal-witness").pop());
         let switches_of = |pid: i32| {
-            let status = w.read(&format!("/proc/{pid}/status"));
+            // In this order, the count includes the switch with which it has gone to sleep.
             let asleep = w.read(&format!("/proc/{pid}/wchan")).contains("poll");
+            let status = w.read(&format!("/proc/{pid}/status"));
             asleep.then(|| status.split_once("\nvoluntary").unwrap().1.to_owned())
         };
         let switches = || switches_of(run.pid()).zip(switches_of(witness));

@@ -111,9 +111,17 @@ fn a_port_with_nothing_on_it_is_named_beside_one_that_matches() {
 
 /// Connects, and returns once the server holds the connection.
 fn connect(server: i32, port: u16) -> TcpStream {
-    let before = count_of(server, "fd");
+    // The server may still have its log open, so only its sockets are counted.
+    let sockets = || {
+        let descriptors = std::fs::read_dir(format!("/proc/{server}/fd")).unwrap();
+        let links = descriptors.filter_map(|it| std::fs::read_link(it.ok()?.path()).ok());
+        links
+            .filter(|it| it.to_string_lossy().starts_with("socket:"))
+            .count()
+    };
+    let before = sockets();
     let client = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    until("accept", || (count_of(server, "fd") > before).then_some(()));
+    until("accept", || (sockets() > before).then_some(()));
     client
 }
 
