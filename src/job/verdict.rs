@@ -145,9 +145,8 @@ impl Job {
             Plan::Restart(_) if !is_ready && !self.plan.is_dry_run() => &[],
             plan => plan.stop().map_or(&[][..], |stop| &stop.ok),
         };
-        let worst = outcomes
-            .iter()
-            .rfind(|&&it| !accepted.contains(&Accepted::Outcome(it)));
+        let is_accepted = |outcome| accepted.contains(&Accepted::Outcome(outcome));
+        let worst = outcomes.iter().rfind(|&&it| !is_accepted(it));
         match self.journal().interruption {
             Some(signal) => Exit::Signal(signal),
             None => Exit::Code(worst.map_or(0, |outcome| outcome.code())),

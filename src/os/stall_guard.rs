@@ -273,10 +273,8 @@ impl<T> Reads<T> {
         let mut tally = lock(&self.tally);
         self.abandon(&mut tally, |_| true);
         let not_started = || Err(Fault::Failed("too many other reads stall".into()));
-        mem::take(&mut tally.results)
-            .into_iter()
-            .map(|result| result.unwrap_or_else(not_started))
-            .collect()
+        let results = mem::take(&mut tally.results).into_iter();
+        results.map(|it| it.unwrap_or_else(not_started)).collect()
     }
 }
 

@@ -168,10 +168,8 @@ impl<'a> Deferrals<'a> {
             if self.targets[writer].is_live() {
                 !waiting.contains(&writer)
             } else {
-                !self
-                    .targets
-                    .above(writer)
-                    .any(|above| waiting.contains(&above))
+                let mut above = self.targets.above(writer);
+                !above.any(|it| waiting.contains(&it))
             }
         })
     }

@@ -74,9 +74,7 @@ impl Process {
 
     /// Whether only the start of its arguments is kept.
     pub fn is_shortened(&self) -> bool {
-        self.command
-            .as_ref()
-            .is_ok_and(|command| !command.is_whole())
+        matches!(&self.command, Ok(command) if !command.is_whole())
     }
 
     /// The pipe on its stdin.

@@ -42,9 +42,6 @@ impl Knocks {
             }
             Ok(is_accepted)
         };
-        listeners
-            .iter()
-            .map(|&listener| (listener, poll_one(listener)))
-            .collect()
+        listeners.iter().map(|&it| (it, poll_one(it))).collect()
     }
 }

@@ -129,10 +129,8 @@ impl Host {
                 }
             }
         }
-        changes
-            .into_iter()
-            .map(|(pid, change)| Wake::Child(pid, change))
-            .collect()
+        let wake = |(pid, change)| Wake::Child(pid, change);
+        changes.into_iter().map(wake).collect()
     }
 
     fn new(began: Instant, signals: &[Signal]) -> anyhow::Result<Host> {

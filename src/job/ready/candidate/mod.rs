@@ -131,9 +131,7 @@ impl Candidate {
 
     /// Whether the latest look has shown nothing of the candidate.
     pub fn is_gone(&self) -> bool {
-        self.look
-            .as_ref()
-            .is_some_and(|look| look.members.is_empty())
+        matches!(&self.look, Some(look) if look.members.is_empty())
     }
 
     pub fn is_a_data_store(&self) -> bool {

@@ -101,9 +101,8 @@ impl EditorLink {
     /// Takes every connection out of the queue, and lets the editor empty that and exit. Only then
     /// does the table go, since the kernel drops what is queued when it does.
     pub fn end(mut self) -> Vec<(Flow, Sighting)> {
-        let _ = self
-            .diversion
-            .remove(&Vec::from_iter(self.diverted.keys().copied()));
+        let flows = Vec::from_iter(self.diverted.keys().copied());
+        let _ = self.diversion.remove(&flows);
         let _ = self.mailbox.stream.shutdown(Shutdown::Write);
         let mut sightings = Vec::new();
         while !self.mailbox.has_ended {

@@ -58,9 +58,8 @@ impl Caller {
         let own = net::getsockname(&self.socket).and_then(SocketAddr::try_from);
         let own_port = own.map_err(failed)?.port();
         let all = sockets::list(Sockets::Connections, Some(self.listener.port.number))?;
-        Ok(all
-            .iter()
-            .any(|it| it.peer_port == own_port && it.inode != 0))
+        let is_ours_and_accepted = |it: &Socket| it.peer_port == own_port && it.inode != 0;
+        Ok(all.iter().any(is_ours_and_accepted))
     }
 
     fn listener_is_open(&self) -> Fact<bool> {

@@ -33,9 +33,8 @@ pub fn have_been_sent() -> bool {
     let (Some(names), Some(counts)) = (rows.next(), rows.next()) else {
         return false;
     };
-    names
-        .zip(counts)
-        .any(|(name, count)| name == b"SyncookiesSent" && count != b"0")
+    let mut counters = names.zip(counts);
+    counters.any(|(name, count)| name == b"SyncookiesSent" && count != b"0")
 }
 
 /// Gives the group that history, by overflowing the queue of `member`. That is a socket of gracestop's,

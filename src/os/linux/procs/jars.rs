@@ -31,10 +31,8 @@ pub fn first_rewritten(
         let open_file = fs::metadata(format!("/proc/{pid}/fd/{number}"));
         open_file.is_ok_and(|jar| was_rewritten_since(&jar, started))
     };
-    Ok(jars
-        .into_iter()
-        .find(|(number, _)| is_rewritten(number))
-        .map(|(_, path)| path))
+    let rewritten = jars.into_iter().find(|(number, _)| is_rewritten(number));
+    Ok(rewritten.map(|(_, path)| path))
 }
 
 /// A start script may copy the jar and then exec the JVM, so the start of the process is too early.
