@@ -3,10 +3,10 @@
 mod asking;
 mod births;
 mod concerns;
+mod deferrals;
 mod diagnosis;
 mod families;
 mod faults;
-mod holds;
 mod hooks;
 mod killing;
 mod last_call;
