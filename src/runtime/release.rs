@@ -26,10 +26,11 @@ impl Runtime<'_> {
         self.control.claim(&claim, &user_of)
     }
 
-    /// The file of `--write-pidfile` names the new release only while that has the clients.
+    /// The file of `--write-pidfile` names the new release only once that has the clients, by the switch
+    /// or because the old release has left them.
     pub fn write_pidfile(&mut self) {
         let overlap = &self.job.overlap;
-        let is_kept_waiting = overlap.has_begun && !overlap.has_switched();
+        let is_kept_waiting = !overlap.has_switched() && self.job.may_go_back(true);
         if !self.job.plan.writes_pidfile() || is_kept_waiting || overlap.has_gone_back {
             return;
         }

@@ -22,9 +22,9 @@ pub fn overlap(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
     settle(rt)?;
     steering::end(rt);
     release::put_pidfiles_right(rt);
-    rt.announce(Notice::OldReleaseGone);
-
     // The old release may have harmed the new one on its way out.
+    rt.job.ready.put_in_doubt();
+    rt.announce(Notice::OldReleaseGone);
     if ready::await_ready(rt).is_ok() {
         steering::warn_of_missing_ports(rt);
     }

@@ -81,16 +81,19 @@ impl Ready {
             .or(of_manager)
     }
 
-    /// A second wait has no soak of its own, since the first has had one.
     pub fn begin(&mut self, now: Duration) {
-        if let Some(Ok(time)) = self.end.take() {
-            self.first_time = Some(time);
-            self.candidate.readiness.min_uptime = Duration::ZERO;
-        }
         self.began = now;
         self.soak = None;
         self.checks = Checks::new(self.candidate.readiness.checks.clone(), now);
         self.reads.is_look_wanted = true;
+    }
+
+    /// The candidate no longer counts as ready. If it has had its soak, the next wait needs none.
+    pub fn put_in_doubt(&mut self) {
+        if let Some(Ok(time)) = self.end.take() {
+            self.first_time = Some(time);
+            self.candidate.readiness.min_uptime = Duration::ZERO;
+        }
     }
 
     /// The first round to pass, which `began` at that time, has just ended.

@@ -180,6 +180,52 @@ fn after_the_switch_it_goes_back_and_lets_the_new_release_finish_its_requests() 
 }
 
 #[test]
+fn the_old_release_is_said_to_be_stopped_and_the_new_one_to_be_ready_only_at_the_end() {
+    sandboxed(&[], |w| {
+        let outcomes = |err: &str| {
+            let labels = err.lines().filter_map(|line| line.split(": ").nth(1));
+            let is_outcome = |label: &&str| ["stopped", "ready", "not_ready"].contains(label);
+            Vec::from_iter(labels.filter(is_outcome).map(str::to_owned))
+        };
+        let old = w.start(OLD);
+        let job = overlap(w, &format!("--min-uptime 0 -- {NEW} gate"));
+        let done = job
+            .finish()
+            .exits(0)
+            .says(&format!("stopped: shop ({old})"));
+        assert_eq!(outcomes(&done.err), ["stopped", "ready"]);
+
+        // The third release dies while the second one is on its way out.
+        let third = "./shop id=third web listen=127.0.0.1:8080";
+        let job = overlap(w, &format!("--min-uptime 0 -- {third}"));
+        w.wait_until_asked("new");
+        let third = w.ready("third");
+        kill(third, libc::SIGKILL);
+        until("the third release to go", || (!alive(third)).then_some(()));
+        w.open_gate();
+        assert_eq!(
+            outcomes(&job.finish().exits(10).err),
+            ["stopped", "not_ready"]
+        );
+    });
+}
+
+#[test]
+fn with_no_way_back_the_pid_file_names_the_release_that_is_left_running() {
+    sandboxed(&[], |w| {
+        let old = w.start(OLD);
+        w.write("pid", format!("{old}\n"));
+        let job = overlap(w, &format!("{URL} --write-pidfile pid -- {NEW}"));
+        w.wait_for("events", "checked new");
+        kill(old, libc::SIGKILL);
+        until("the old release to go", || (!alive(old)).then_some(()));
+        kill(job.pid(), libc::SIGINT);
+        job.finish().dies_of(libc::SIGINT).says("is left running");
+        assert_eq!(w.read("pid"), format!("{}\n", w.ready("new")));
+    });
+}
+
+#[test]
 fn it_goes_back_if_the_new_release_dies_or_the_hook_fails_before_the_first_signal() {
     sandboxed(&[], |w| {
         let old = w.start(OLD);

@@ -1,4 +1,4 @@
-//! Holds that must not keep a service from being asked, and wrappers that must not be asked first.
+//! Deferrals that must not keep a service from being asked, and wrappers that must not be asked first.
 
 use crate::harness::*;
 
