@@ -94,7 +94,11 @@ fn a_forced_stop() {
         crate::recipes::hung_jvm::build_jar(w);
         w.spawn_sh("exec java -jar shop.jar deadlock >shop.log 2>&1");
         w.wait_for("shop.log", "ready");
-        assert_eq!(follow(w, "Find out why a stop was forced", 0, ""), 4);
+        // The diagnosis leaves out what it cannot read in 150 ms, so it must not wait for a CPU.
+        assert_eq!(
+            follow(w, "Find out why a stop was forced", 0, "nice -n -20"),
+            4
+        );
         assert!(w.read("shop.log").contains("Full thread dump"));
     });
 }
