@@ -4,7 +4,7 @@
 //! target's `Layout` descends from that target, or from something else that has the same layout: a
 //! master, whose workers all share its own. A layout is proof only if nothing but targets has it.
 
-use super::family::Family;
+use super::family::{Bearer, Family};
 use crate::{
     model::{Fact, Fault, Layout, Pid, Process, Stat, TargetId, Unknown, if_known},
     observe::{
@@ -20,9 +20,11 @@ pub struct Descent {
     births: Births,
     /// Each layout that may still have forks that were not seen, and the first target that had it.
     origins: HashMap<Layout, FirstOwner>,
-    /// The layouts that are no proof.
+    /// The layouts that a master may have unseen. They are no proof.
     shared: HashSet<Layout>,
-    /// Whether those of the older processes are among them, which takes a read of every process.
+    /// Nor is the layout of one of these processes, unless that turns out to be a target after all.
+    outsiders: HashSet<Bearer>,
+    /// Whether the older processes are among them, which takes a read of every process.
     compared: Option<Fact<()>>,
 }
 
@@ -34,8 +36,8 @@ struct FirstOwner {
 
 /// What one read of every process that is no target shows.
 pub struct Others {
-    /// The layout of each process from before the search.
-    layouts: Vec<(Pid, Layout)>,
+    /// Each process from before the search.
+    older: Vec<Bearer>,
     /// The parents of these processes, if no process has come, gone or stayed hidden meanwhile.
     pub parents: Option<HashSet<Pid>>,
 }
@@ -56,20 +58,20 @@ pub fn read_others(family: &Family) -> Fact<Others> {
     let read = reader.each(STATE, &pids, move |system, &pid| {
         let stat = system.stat(pid)?;
         let is_older = !began.precedes(pid, &stat);
-        Ok((stat.parent, if is_older { stat.layout } else { None }))
+        Ok((stat.parent, is_older, Bearer::of(pid, &stat)))
     });
     let is_complete = hides_some == Ok(false) && read.iter().all(Result::is_ok);
     let is_current = newest_before.is_some() && newest_before == newest_pid();
     let mut parents = HashSet::new();
-    let mut layouts = Vec::new();
-    for (pid, read) in pids.into_iter().zip(read) {
-        if let Some((parent, layout)) = if_known(read)? {
+    let mut older = Vec::new();
+    for read in read {
+        if let Some((parent, is_older, bearer)) = if_known(read)? {
             parents.extend(parent);
-            layouts.extend(layout.map(|layout| (pid, layout)));
+            older.extend(if is_older { bearer } else { None });
         }
     }
     let parents = (is_complete && is_current).then_some(parents);
-    Ok(Others { layouts, parents })
+    Ok(Others { older, parents })
 }
 
 impl Descent {
@@ -80,6 +82,7 @@ impl Descent {
             births: Births::since(began),
             origins: HashMap::new(),
             shared: HashSet::new(),
+            outsiders: HashSet::new(),
             compared: None,
         };
         let targets = family.with_ids();
@@ -107,7 +110,7 @@ impl Descent {
             if self.compared.is_none() {
                 self.compare(reader, read_others(family), &targets);
             }
-            self.shared.extend(&family.layouts_left_out);
+            self.outsiders.extend(&family.left_out);
             match self.origin_of(&fork) {
                 Ok(Some(origin)) => {
                     let parent = fork.stat.parent.and_then(|parent| ids.get(&parent));
@@ -138,10 +141,11 @@ impl Descent {
     }
 
     fn learn(&mut self, family: &Family, targets: &[(TargetId, Pinned)]) {
-        self.shared.extend(&family.layouts_left_out);
+        self.outsiders.extend(&family.left_out);
         for (id, target) in targets {
-            if let Some(layout) = target.stat.layout {
-                self.origins.entry(layout).or_insert(FirstOwner {
+            if let Some(bearer) = Bearer::of(target.pid, &target.stat) {
+                self.outsiders.remove(&bearer);
+                self.origins.entry(bearer.0).or_insert(FirstOwner {
                     id: *id,
                     contained: target.status.contained,
                 });
@@ -186,7 +190,10 @@ impl Descent {
 
     /// The target that this fork is proven to descend from.
     fn origin_of(&self, fork: &Process) -> Fact<Option<TargetId>> {
-        let layout = fork.stat.layout.filter(|it| !self.shared.contains(it));
+        let is_proof = |layout: &Layout| {
+            !self.shared.contains(layout) && self.outsiders.iter().all(|it| it.0 != *layout)
+        };
+        let layout = fork.stat.layout.filter(is_proof);
         let origin = layout.and_then(|layout| self.origins.get(&layout));
         let origin = origin.filter(|it| it.contained == fork.status.contained);
         match (origin, &self.compared) {
@@ -199,10 +206,10 @@ impl Descent {
     fn compare(&mut self, reader: &Reader, others: Fact<Others>, targets: &[(TargetId, Pinned)]) {
         let pids: HashSet<Pid> = targets.iter().map(|(_, target)| target.pid).collect();
         self.compared = Some(others.and_then(|mut others| {
-            others.layouts.retain(|(pid, _)| !pids.contains(pid));
-            self.shared.extend(others.layouts.iter().map(|it| it.1));
-            self.shared
-                .extend(layouts_of_unseen_masters(reader, targets, &pids)?);
+            others.older.retain(|it| !pids.contains(&it.1));
+            self.outsiders.extend(others.older);
+            let unseen = layouts_of_unseen_masters(reader, targets, &pids)?;
+            self.shared.extend(unseen);
             Ok(())
         }));
     }

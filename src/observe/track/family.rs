@@ -1,14 +1,14 @@
 //! The new targets of one search or look, and following them downwards.
 
 use crate::{
-    model::{Layout, Pid, SpareReason, Spared, TargetId, Unknown},
+    model::{Layout, Pid, SpareReason, Spared, Stat, TargetId, Unknown},
     observe::{
         context::Context,
         pinned::{Inspected, Pinned, inspect},
         spare::SpareRules,
     },
 };
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 pub struct NewTarget {
     pub pinned: Pinned,
@@ -29,10 +29,20 @@ pub struct Family<'a> {
     pub listed: HashSet<TargetId>,
     /// The processes that are targets, or are known not to be.
     pub decided: HashSet<Pid>,
-    /// The layouts of the descendants that are excluded or spared.
-    pub layouts_left_out: HashSet<Layout>,
+    /// The descendants that are excluded or spared, or of which that could not be told.
+    pub left_out: Vec<Bearer>,
     /// The processes that were gone, or could not be read. They are not tried twice.
     pub tried: HashSet<Pid>,
+}
+
+/// A process with its layout. The start time tells it from a later one with its PID.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Bearer(pub Layout, pub Pid, Duration);
+
+impl Bearer {
+    pub fn of(pid: Pid, stat: &Stat) -> Option<Bearer> {
+        Some(Bearer(stat.layout?, pid, stat.start))
+    }
 }
 
 /// A PID from a list of children.
@@ -66,7 +76,7 @@ impl<'a> Family<'a> {
             unknowns: Vec::new(),
             listed: HashSet::new(),
             decided: HashSet::new(),
-            layouts_left_out: HashSet::new(),
+            left_out: Vec::new(),
             tried: HashSet::new(),
         }
     }
@@ -178,7 +188,7 @@ impl<'a> Family<'a> {
             (_, Ok(Some(reason))) => self.spare(&pinned, reason),
             (_, Ok(None)) => return Some((self.add(pinned.clone(), above, false), pinned)),
         }
-        self.layouts_left_out.extend(pinned.stat.layout);
+        self.left_out.extend(Bearer::of(pinned.pid, &pinned.stat));
         None
     }
 }

@@ -219,6 +219,10 @@ fn is_old_touched(ended: &Ended) -> bool {
 /// An old release that is untouched is left alone, with its pid file, and with nothing that steers.
 fn is_one_release_left(ended: &Ended) {
     let machine = &ended.machine;
+    // An interruption also ends a way back that a failure has begun. The last line then names what is left.
+    if ended.job.ready.has_failed() && ended.job.journal().interruption.is_some() {
+        return;
+    }
     if !is_old_touched(ended) && old(ended).any(|it| it.listens && it.is_live()) {
         assert!(
             !machine

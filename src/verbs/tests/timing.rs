@@ -4,7 +4,7 @@
 use super::*;
 use crate::{
     model::{Code, Concern, Exit, Layout, Outcome, duration::FOREVER},
-    os::fake::{Existence, FakeProcess, Reaction},
+    os::fake::{Existence, FakeProcess, Injection, Reaction},
 };
 
 fn process(parent: usize, line: &str, reaction: Reaction) -> FakeProcess {
@@ -447,4 +447,31 @@ fn a_fork_from_between_the_search_and_the_signal_is_no_clean_up_work() {
     assert_eq!(ended.verdict.outcome, Some(Outcome::Stopped));
     assert!(!ended.machine[pid(4)].is_live());
     assert!(ended.machine.now < millis(100));
+}
+
+#[test]
+fn the_copy_of_a_child_that_was_unread_at_first_is_not_missed() {
+    let with_layout = |stack, process| FakeProcess {
+        layout: Some(Layout { code: 1, stack }),
+        ..process
+    };
+    let stop_despite = |injection| {
+        let mut worker = process(3, "worker", Reaction::Drains(Duration::ZERO));
+        worker.leaves_a_copy = true;
+        let server = process(1, "shop", Reaction::Forwards);
+        let mut machine =
+            Machine::beside_gracestop([with_layout(0, server), with_layout(1, worker)]);
+        machine.injection = injection;
+        perform(machine, plan("TERM/1/KILL/1"), named_shop())
+    };
+    for read in 0..stop_despite(None).machine.reads {
+        let ended = stop_despite(Some(Injection::Once(read)));
+        let is_left = ended.machine.processes[2..]
+            .iter()
+            .any(FakeProcess::is_live);
+        assert!(
+            !is_left || ended.verdict.outcome == Some(Outcome::Error),
+            "read {read}"
+        );
+    }
 }
