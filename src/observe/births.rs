@@ -84,10 +84,9 @@ pub struct Newborns<T> {
 
 impl Births {
     pub fn since(moment: Moment) -> Births {
+        let nothing_seen = Reached::List(HashSet::new());
         Births {
-            reached: moment
-                .newest
-                .map_or(Reached::List(HashSet::new()), Reached::Pid),
+            reached: moment.newest.map_or(nothing_seen, Reached::Pid),
             try_again: Vec::new(),
         }
     }

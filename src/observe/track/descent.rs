@@ -4,27 +4,31 @@
 //! target's `Layout` descends from that target, or from something else that has the same layout: a
 //! master, whose workers all share its own. A layout is proof only if nothing but targets has it.
 
-use super::family::{Bearer, Family};
+use super::family::Family;
 use crate::{
-    model::{Fact, Fault, Layout, Pid, Process, Stat, TargetId, Unknown, if_known},
+    model::{Fact, Fault, Layout, Pid, Process, Stat, Subject, TargetId, Unknown, if_known},
     observe::{
         births::Births,
         pinned::{Pinned, STATE, inspect_one},
     },
     os::Reader,
 };
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 /// What is carried from one look to the next.
 pub struct Descent {
     births: Births,
     /// Each layout that may still have forks that were not seen, and the first target that had it.
     origins: HashMap<Layout, FirstOwner>,
-    /// The layouts that a master may have unseen. They are no proof.
+    /// The layouts that are no proof.
     shared: HashSet<Layout>,
-    /// Nor is the layout of one of these processes, unless that turns out to be a target after all.
-    outsiders: HashSet<Bearer>,
-    /// Whether the older processes are among them, which takes a read of every process.
+    /// Nor is the layout of a descendant that was left out, until that turns out to be a target after
+    /// all. Each entry has its PID and its start time.
+    outsiders: HashSet<(Pid, Duration, Layout)>,
+    /// Whether the layouts of the older processes have been noted, which takes a read of every process.
     compared: Option<Fact<()>>,
 }
 
@@ -36,8 +40,8 @@ struct FirstOwner {
 
 /// What one read of every process that is no target shows.
 pub struct Others {
-    /// Each process from before the search.
-    older: Vec<Bearer>,
+    /// The layout of each process from before the search.
+    layouts: Vec<(Pid, Layout)>,
     /// The parents of these processes, if no process has come, gone or stayed hidden meanwhile.
     pub parents: Option<HashSet<Pid>>,
 }
@@ -58,20 +62,20 @@ pub fn read_others(family: &Family) -> Fact<Others> {
     let read = reader.each(STATE, &pids, move |system, &pid| {
         let stat = system.stat(pid)?;
         let is_older = !began.precedes(pid, &stat);
-        Ok((stat.parent, is_older, Bearer::of(pid, &stat)))
+        Ok((stat.parent, if is_older { stat.layout } else { None }))
     });
     let is_complete = hides_some == Ok(false) && read.iter().all(Result::is_ok);
     let is_current = newest_before.is_some() && newest_before == newest_pid();
     let mut parents = HashSet::new();
-    let mut older = Vec::new();
-    for read in read {
-        if let Some((parent, is_older, bearer)) = if_known(read)? {
+    let mut layouts = Vec::new();
+    for (pid, read) in pids.into_iter().zip(read) {
+        if let Some((parent, layout)) = if_known(read)? {
             parents.extend(parent);
-            older.extend(if is_older { bearer } else { None });
+            layouts.extend(layout.map(|layout| (pid, layout)));
         }
     }
     let parents = (is_complete && is_current).then_some(parents);
-    Ok(Others { older, parents })
+    Ok(Others { layouts, parents })
 }
 
 impl Descent {
@@ -87,6 +91,13 @@ impl Descent {
         };
         let targets = family.with_ids();
         descent.learn(family, &targets);
+        // A descendant that could not be read is among the others, and would spoil its own layout. So
+        // the comparison is then left to the first look that finds a fork.
+        let is_unread =
+            |it: &Unknown| matches!(it.subject, Subject::Process(_) | Subject::Children(_));
+        if family.unknowns.iter().any(is_unread) {
+            return descent;
+        }
         if let Some(others) = others {
             descent.compare(family.context.reader, others, &targets);
         }
@@ -110,7 +121,7 @@ impl Descent {
             if self.compared.is_none() {
                 self.compare(reader, read_others(family), &targets);
             }
-            self.outsiders.extend(&family.left_out);
+            self.learn(family, &[]);
             match self.origin_of(&fork) {
                 Ok(Some(origin)) => {
                     let parent = fork.stat.parent.and_then(|parent| ids.get(&parent));
@@ -141,11 +152,13 @@ impl Descent {
     }
 
     fn learn(&mut self, family: &Family, targets: &[(TargetId, Pinned)]) {
-        self.outsiders.extend(&family.left_out);
+        let outsider = |it: &Pinned| Some((it.pid, it.stat.start, it.stat.layout?));
+        self.outsiders
+            .extend(family.left_out.iter().filter_map(outsider));
         for (id, target) in targets {
-            if let Some(bearer) = Bearer::of(target.pid, &target.stat) {
-                self.outsiders.remove(&bearer);
-                self.origins.entry(bearer.0).or_insert(FirstOwner {
+            if let Some(entry @ (.., layout)) = outsider(target) {
+                self.outsiders.remove(&entry);
+                self.origins.entry(layout).or_insert(FirstOwner {
                     id: *id,
                     contained: target.status.contained,
                 });
@@ -191,7 +204,7 @@ impl Descent {
     /// The target that this fork is proven to descend from.
     fn origin_of(&self, fork: &Process) -> Fact<Option<TargetId>> {
         let is_proof = |layout: &Layout| {
-            !self.shared.contains(layout) && self.outsiders.iter().all(|it| it.0 != *layout)
+            !self.shared.contains(layout) && self.outsiders.iter().all(|(.., its)| its != layout)
         };
         let layout = fork.stat.layout.filter(is_proof);
         let origin = layout.and_then(|layout| self.origins.get(&layout));
@@ -206,8 +219,8 @@ impl Descent {
     fn compare(&mut self, reader: &Reader, others: Fact<Others>, targets: &[(TargetId, Pinned)]) {
         let pids: HashSet<Pid> = targets.iter().map(|(_, target)| target.pid).collect();
         self.compared = Some(others.and_then(|mut others| {
-            others.older.retain(|it| !pids.contains(&it.1));
-            self.outsiders.extend(others.older);
+            others.layouts.retain(|(pid, _)| !pids.contains(pid));
+            self.shared.extend(others.layouts.iter().map(|it| it.1));
             let unseen = layouts_of_unseen_masters(reader, targets, &pids)?;
             self.shared.extend(unseen);
             Ok(())

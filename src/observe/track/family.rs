@@ -1,14 +1,14 @@
 //! The new targets of one search or look, and following them downwards.
 
 use crate::{
-    model::{Layout, Pid, SpareReason, Spared, Stat, TargetId, Unknown},
+    model::{Pid, SpareReason, Spared, TargetId, Unknown},
     observe::{
         context::Context,
         pinned::{Inspected, Pinned, inspect},
         spare::SpareRules,
     },
 };
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc};
 
 pub struct NewTarget {
     pub pinned: Pinned,
@@ -30,19 +30,9 @@ pub struct Family<'a> {
     /// The processes that are targets, or are known not to be.
     pub decided: HashSet<Pid>,
     /// The descendants that are excluded or spared, or of which that could not be told.
-    pub left_out: Vec<Bearer>,
+    pub left_out: Vec<Pinned>,
     /// The processes that were gone, or could not be read. They are not tried twice.
     pub tried: HashSet<Pid>,
-}
-
-/// A process with its layout. The start time tells it from a later one with its PID.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Bearer(pub Layout, pub Pid, Duration);
-
-impl Bearer {
-    pub fn of(pid: Pid, stat: &Stat) -> Option<Bearer> {
-        Some(Bearer(stat.layout?, pid, stat.start))
-    }
 }
 
 /// A PID from a list of children.
@@ -177,9 +167,8 @@ impl<'a> Family<'a> {
     /// Makes a descendant a target, unless it is excluded or spared.
     pub fn adopt(&mut self, pinned: Pinned, above: Option<TargetId>) -> Option<(TargetId, Pinned)> {
         let rules = &self.rules;
-        let left_out = rules
-            .excludes(&pinned)
-            .map(|excluded| excluded || rules.predates_command(&pinned));
+        let is_excluded = rules.excludes(&pinned);
+        let left_out = is_excluded.map(|it| it || rules.predates_command(&pinned));
         match (left_out, rules.reason_below_a_target(&pinned)) {
             (Ok(true), _) => drop(self.decided.insert(pinned.pid)),
             (Err(fault), _) | (_, Err(fault)) => {
@@ -188,7 +177,7 @@ impl<'a> Family<'a> {
             (_, Ok(Some(reason))) => self.spare(&pinned, reason),
             (_, Ok(None)) => return Some((self.add(pinned.clone(), above, false), pinned)),
         }
-        self.left_out.extend(Bearer::of(pinned.pid, &pinned.stat));
+        self.left_out.push(pinned);
         None
     }
 }
