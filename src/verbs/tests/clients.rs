@@ -76,11 +76,7 @@ proptest! {
 }
 
 fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
-    let machine = Machine {
-        injection,
-        ..scenario.machine.clone()
-    };
-    let ended = perform(machine, scenario.plan.clone(), scenario.query.clone());
+    let ended = scenario.perform(injection);
     check(&ended);
     ended
 }

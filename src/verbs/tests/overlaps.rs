@@ -148,11 +148,7 @@ fn going_back_for_a_child_that_may_not_be_signalled_is_no_success() {
 }
 
 fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
-    let machine = Machine {
-        injection,
-        ..scenario.machine.clone()
-    };
-    let ended = perform(machine, scenario.plan.clone(), scenario.query.clone());
+    let ended = scenario.perform(injection);
     check(scenario, &ended);
     ended
 }

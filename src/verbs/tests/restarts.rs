@@ -218,11 +218,7 @@ fn a_port_that_opens_is_seen_within_milliseconds() {
 }
 
 fn check_with(scenario: &Scenario, injection: Option<Injection>) -> Ended {
-    let machine = Machine {
-        injection,
-        ..scenario.machine.clone()
-    };
-    let ended = perform(machine, scenario.plan.clone(), scenario.query.clone());
+    let ended = scenario.perform(injection);
     check(scenario, &ended);
     ended
 }

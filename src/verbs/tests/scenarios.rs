@@ -3,7 +3,7 @@
 use super::*;
 use crate::{
     model::{Layout, Query, Schedule, Selector, Step, duration::FOREVER},
-    os::fake::{Existence, FakeProcess, Reaction},
+    os::fake::{Existence, FakeProcess, Injection, Reaction},
 };
 use proptest::{prelude::*, sample::Index};
 
@@ -12,6 +12,17 @@ pub struct Scenario {
     pub machine: Machine,
     pub plan: Plan,
     pub query: Query,
+}
+
+impl Scenario {
+    /// Performs the command on a copy of the machine, on which the `injection` makes a read fail.
+    pub(super) fn perform(&self, injection: Option<Injection>) -> Ended {
+        let machine = Machine {
+            injection,
+            ..self.machine.clone()
+        };
+        perform(machine, self.plan.clone(), self.query.clone())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
