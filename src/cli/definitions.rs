@@ -105,6 +105,10 @@ pub struct RestartArgs {
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Starting")]
     pub log: Option<PathBuf>,
+    /// Start COMMAND in this directory
+    #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
+    #[arg(help_heading = "Starting")]
+    pub chdir: Option<PathBuf>,
     /// Write the PID of the new release to this file
     #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
     #[arg(help_heading = "Starting")]
@@ -124,6 +128,10 @@ pub struct RestartArgs {
     /// Start it beside the old release, and then switch
     #[arg(long, conflicts_with = "hold_connections", help_heading = "Starting")]
     pub overlap: bool,
+    /// If it is not ready, this puts the old code back
+    #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
+    #[arg(help_heading = "Starting")]
+    pub rollback: Option<OsString>,
     #[command(flatten)]
     pub checks: CheckArgs,
     /// The release writes this text to the file of --log
@@ -192,6 +200,10 @@ pub struct RunArgs {
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
+    /// Start it in this directory, looked up anew each time
+    #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
+    #[arg(help_heading = "Starting")]
+    pub chdir: Option<PathBuf>,
     /// Stop it after this long
     #[arg(long, value_name = "D", default_value = "forever", value_parser = duration::parse_limit)]
     #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
@@ -294,10 +306,10 @@ pub struct StoppingArgs {
     #[arg(short, long, value_name = "D")]
     #[arg(value_parser = duration::parse_limit, allow_negative_numbers = true)]
     pub timeout: Option<Duration>,
-    /// How long to wait after KILL
-    #[arg(long, value_name = "D", default_value = "5s", value_parser = duration::parse)]
+    /// How long to wait after KILL [default: 5s]
+    #[arg(long, value_name = "D", value_parser = duration::parse)]
     #[arg(allow_negative_numbers = true)]
-    pub kill_wait: Duration,
+    pub kill_wait: Option<Duration>,
     /// Never send KILL
     #[arg(long)]
     pub no_kill: bool,

@@ -5,14 +5,14 @@ use super::definitions::{
 };
 use crate::model::{
     Consent, Containers, Escaped, Format, Output, Pattern, Plan, Purpose, Query, Readiness, Role,
-    Run, Schedule, Selector, Signal, Step, Stop, Stopping, Style, Volume, duration::FOREVER,
+    Run, Schedule, ScheduleOptions, Selector, Signal, Step, Stop, Stopping, Style, Volume,
+    duration::FOREVER,
 };
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::{ffi::OsString, io::IsTerminal, time::Duration};
 
 const NO_SELECTOR: &str = "say which processes: a PATTERN, --pid, --pidfile, --port, --service, --name, --exe, \
                            --env or --parent\n\nFor example: gracestop stop shop.jar";
-const GRACE_PERIOD: Duration = Duration::from_secs(30);
 /// systemd sends its KILL after 90 s.
 const TIME_FOR_A_MANAGER: Duration = Duration::from_secs(120);
 const DRAIN_IDLE: Duration = Duration::from_millis(500);
@@ -24,6 +24,9 @@ pub type Order = (Plan, Query, Output);
 impl StopArgs {
     pub fn validate(self) -> Result<Order> {
         let asks_manager = self.selectors.service.is_some();
+        if asks_manager {
+            self.stopping.check_for_a_manager()?;
+        }
         let (stop, query, output) = self.validate_parts(asks_manager)?;
         Ok((Plan::Stop(stop), query, output))
     }
@@ -53,11 +56,16 @@ impl StopArgs {
         let shows_commands = output.show_args || self.confirm;
         let mut query = self.selectors.validate(purpose, shows_commands)?;
         query.asks_manager = asks_manager;
-        let stopping = if asks_manager {
-            self.stopping.validate_for_a_manager()?
-        } else {
-            self.stopping.validate()?
-        };
+        let mut stopping = self.stopping.validate()?;
+        if asks_manager {
+            // The manager sends the signals, and gracestop only waits.
+            let signal = Signal::NONE;
+            let wait = stopping.options.timeout.unwrap_or(TIME_FOR_A_MANAGER);
+            stopping.schedule = Schedule {
+                steps: vec![Step { signal, wait }],
+                kill: None,
+            };
+        }
         let stop = Stop {
             stopping,
             consent,
@@ -130,6 +138,7 @@ impl RunArgs {
             stopping: self.stopping.validate()?,
             program,
             args: self.command,
+            directory: self.chdir,
             limit: self.limit,
             ok_statuses: self.ok_status,
             preserves_status: self.preserve_status,
@@ -233,8 +242,7 @@ fn variable(entry: OsString) -> Result<Vec<u8>> {
 }
 
 impl StoppingArgs {
-    /// The manager sends the signals, and gracestop only waits.
-    fn validate_for_a_manager(self) -> Result<Stopping> {
+    pub(super) fn check_for_a_manager(&self) -> Result<()> {
         let options = [
             ("-s", self.signal.is_some()),
             ("--schedule", self.schedule.is_some()),
@@ -249,39 +257,29 @@ impl StoppingArgs {
             );
         }
 
-        let waiting = StoppingArgs {
-            signal: Some(Signal::NONE),
-            timeout: self.timeout.or(Some(TIME_FOR_A_MANAGER)),
-            no_kill: true,
-            ..self
-        };
-        waiting.validate()
+        Ok(())
     }
 
     fn validate(self) -> Result<Stopping> {
-        let signal = self.signal.unwrap_or(Signal::TERM);
         ensure!(
-            !(signal == Signal::KILL && self.no_kill),
+            !(self.signal == Some(Signal::KILL) && self.no_kill),
             "-s KILL contradicts --no-kill; use another signal, such as -s TERM"
         );
-        let mut from_flags = Schedule {
-            steps: Vec::new(),
-            kill: (!self.no_kill).then_some(self.kill_wait),
+        let options = ScheduleOptions {
+            signal: self.signal,
+            timeout: self.timeout,
+            kill_wait: self.kill_wait,
+            no_kill: self.no_kill,
+            whole: self.schedule,
         };
-        if signal != Signal::KILL {
-            from_flags.steps.push(Step {
-                signal,
-                wait: self.timeout.unwrap_or(GRACE_PERIOD),
-            });
-        }
-        let schedule = self.schedule.unwrap_or(from_flags);
+        let schedule = options.applied_to(Schedule::usual());
         ensure!(
             self.stop_cmd.is_none() || !schedule.steps.is_empty(),
             "--stop-cmd would get no time before KILL; leave KILL out of -s or --schedule"
         );
         Ok(Stopping {
             schedule,
-            kill_wait: self.kill_wait,
+            options,
             stop_cmd: self.stop_cmd,
             signal_all: self.signal_all,
             thread_dump: self.thread_dump,

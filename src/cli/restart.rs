@@ -77,6 +77,7 @@ impl RestartArgs {
             launch,
             log: self.log,
             readiness,
+            rollback: self.rollback,
         };
         Ok((Plan::Restart(Box::new(restart)), query, output))
     }
@@ -97,16 +98,23 @@ impl RestartArgs {
         Ok(Launch {
             program: self.command[0].clone(),
             args: self.command[1..].to_vec(),
+            directory: self.chdir.clone(),
             log,
             pidfile: self.write_pidfile.clone(),
             saved_files: Vec::new(),
             user: user.map(|user| user.to_string_lossy().trim().into()),
             kept_variables: self.keep_env.concat(),
+            runner: None,
         })
     }
 
     fn check_for_a_manager(&self) -> Result<()> {
+        // Below a `run`, it is gracestop that stops the old release.
+        if !self.overlap {
+            self.stop.stopping.check_for_a_manager()?;
+        }
         let options = [
+            ("--chdir", self.chdir.is_some()),
             ("--as", self.as_user.is_some()),
             ("--keep-env", !self.keep_env.is_empty()),
             ("--write-pidfile", self.write_pidfile.is_some()),
@@ -124,7 +132,8 @@ impl RestartArgs {
 fn identities(launch: Option<&Launch>, query: &Query, readiness: &Readiness) -> Vec<Identity> {
     let mut texts = vec![fingerprint(query)];
     if let Some(launch) = launch {
-        let (directory, log) = (absolute(&".".into()), absolute(&launch.log));
+        let directory = absolute(&launch.directory.clone().unwrap_or(".".into()));
+        let log = absolute(&launch.log);
         let start = (&launch.program, &launch.args, directory, log);
         texts.push(format!("{start:?}"));
         if let Some(pidfile) = &launch.pidfile {

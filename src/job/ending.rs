@@ -55,7 +55,9 @@ impl Ending {
     pub fn new(plan: &Plan, query: &Query) -> Ending {
         Ending {
             settle: plan.stop().and_then(|stop| stop.settle),
-            looks_for_newcomers: !plan.is_run() && query.may_match_successor(),
+            looks_for_newcomers: !plan.is_run()
+                && plan.runner().is_none()
+                && query.may_match_successor(),
             counts_newcomers: plan.stop().is_some(),
             service_ports: plan.restart().map(|it| it.readiness.ports.clone()),
             ..Ending::default()

@@ -11,6 +11,7 @@ mod net;
 mod notice;
 mod outbox;
 mod overlap;
+mod pair;
 pub mod ready;
 mod release;
 mod run;
@@ -23,6 +24,7 @@ mod waiting;
 
 pub use net::{drain::Drain, traffic::Traffic};
 pub use notice::{Countdown, Notice, StopCause};
+pub use pair::Pair;
 pub use track::targets::{SendReason, Target, Targets};
 pub use verdict::{Serving, Verdict};
 pub use waiting::Waiting;
@@ -58,6 +60,8 @@ pub struct Job {
     pub overlap: Overlap,
     pub ready: Ready,
     pub command: RunCommand,
+    /// The restart that has followed `--rollback`, once it is over.
+    pub second_try: Option<Box<Job>>,
 }
 
 /// How far the stop of the targets has come.
@@ -74,6 +78,12 @@ pub enum Stage {
 
 impl Job {
     pub fn new(plan: Plan, query: &Query) -> Job {
+        // A restart may turn out to have a runner, and then leaves the manager alone.
+        let asks_manager = query.asks_manager && plan.launch().is_none();
+        let query = &Query {
+            asks_manager,
+            ..query.clone()
+        };
         Job {
             out: Outbox::default(),
             waiting: Waiting::Read,
@@ -90,8 +100,16 @@ impl Job {
             overlap: Overlap::default(),
             ready: Ready::new(&plan, query),
             command: RunCommand::new(&plan),
+            second_try: None,
             plan,
         }
+    }
+
+    /// Takes over from a job that has only found out how to restart the service.
+    pub fn go_on_from(&mut self, earlier: Job) {
+        self.out = earlier.out;
+        self.stage = earlier.stage;
+        self.release = earlier.release;
     }
 
     /// The stage never goes back.
@@ -115,9 +133,16 @@ impl Job {
     /// may have, so going back is then only better than keeping a new release that `has_failed`.
     pub fn may_go_back(&self, has_failed: bool) -> bool {
         self.is_overlapping()
+            && !self.overlap.is_called_off
             && (self.stage < Stage::StopCmd || has_failed)
             && self.targets().roots().any(|(_, root)| root.is_live())
             && self.overlap.has_old_one_a_port(&self.ready.candidate)
+    }
+
+    /// Whether the old release has outlived a new one that has failed, or that could not be started.
+    pub fn has_kept_old_release(&self) -> bool {
+        let is_whole = self.overlap.has_gone_back || !self.ready.candidate.is_a_release();
+        is_whole && self.targets().old_roots().any(Target::is_live)
     }
 
     /// Whether some of the targets may be beyond gracestop's reach.

@@ -38,11 +38,13 @@ pub enum Notice {
     DryRun(Signal, Vec<TargetId>),
     /// `run` begins to stop what is left.
     Stopping(StopCause),
-    /// A step begins whose first targets have had its signal with the process group.
+    /// A step begins whose first targets have had its signal already.
     SentByOther(Signal, Option<Countdown>),
     /// `restart` has ended its stop, and goes on.
     OldReleaseGone,
     Launched,
+    /// The old code is back in its place, and the second try begins.
+    StartsAgain,
     /// The check of this name cannot see the new release before that has clients.
     PutOff(String),
     /// Why the service is not ready, each time that changes.
@@ -78,4 +80,6 @@ pub enum StopCause {
     Limit(Duration),
     Signal(Signal),
     Leftovers,
+    /// `restart` has gone, and has left a release that has no clients.
+    Loser,
 }

@@ -12,6 +12,8 @@ pub struct Overlap {
     /// How many listeners there were when the clients were last steered to the new release.
     pub listeners_at_switch: Option<usize>,
     pub has_gone_back: bool,
+    /// The runner has been told to stop, and stops both releases.
+    pub is_called_off: bool,
     pub is_tracing: bool,
     /// Where the new release has tried to bind an old port on another address.
     pub stray_binds: Vec<Socket>,

@@ -1,16 +1,23 @@
 //! What a restart has done about the new release, apart from waiting for it.
 
-use crate::model::{Pid, Problem};
-use std::path::PathBuf;
+use crate::model::{Lines, Pid, Problem, Socket};
+use std::{path::PathBuf, time::Duration};
 
 #[derive(Default)]
 pub struct NewRelease {
     /// The latest topmost process of the release, which the restart has claimed.
     pub claimed: Option<Pid>,
+    pub started_at: Duration,
     /// Only the last try at writing the pid file counts.
     pub pidfile_problem: Option<Problem>,
+    /// Where the service listened before its restart. `None` if nothing of it ran.
+    pub old_listeners: Option<Vec<Socket>>,
+    /// Whether the script of `--rollback` has succeeded, if it has run.
+    pub has_old_code: Option<bool>,
     /// The files to which a managed service wrote before its restart.
     pub old_output: Vec<PathBuf>,
+    /// How each of its streams ended before the new release was started.
+    pub earlier_lines: Vec<Lines>,
     /// What a release that is not ready has last written.
     pub end_of_log: Vec<u8>,
 }

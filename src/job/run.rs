@@ -1,18 +1,31 @@
 //! The command of `run`, and what gracestop's own signals mean for it.
 
-use super::{notice::StopCause, outbox::Outbox, track::targets::Targets};
-use crate::model::{Exit, Outcome, Pid, Plan, Reach, Received, Run, Signal, run_status};
-use std::{io, time::Duration};
+use super::{notice::StopCause, outbox::Outbox, pair::Pair, track::targets::Targets};
+use crate::{
+    model::{
+        Exit, Greeting, Mark, Outcome, Pid, Plan, Reach, Received, Run, Side, Signal, run_status,
+    },
+    programs::kinds::file_name,
+};
+use std::{collections::BTreeMap, io, time::Duration};
 
 /// A second TERM or INT within this time is taken for a copy of the first.
 const ECHO: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct RunCommand {
-    plan: Run,
+    pub plan: Run,
+    /// The command and its end. While there is a pair, this is its old side.
     pub pid: Option<Pid>,
+    exit: Option<Exit>,
     pub start_error: Option<io::ErrorKind>,
-    pub exit: Option<Exit>,
+    /// gracestop's children that no command has started.
+    pub others: Vec<Pid>,
+    pub pair: Option<Pair>,
+    /// The first signal that each process has had in an unfinished stop of one release.
+    asked: BTreeMap<Pid, Signal>,
+    pub is_stopping_loser: bool,
+    pub next_stop_of_loser: Duration,
     /// The signal that asked gracestop to stop it.
     request: Option<Received>,
     /// Why and when gracestop began to stop it, or what it left.
@@ -28,6 +41,72 @@ impl RunCommand {
         command
     }
 
+    /// How the command that has the clients has ended.
+    pub fn exit(&self) -> Option<Exit> {
+        match &self.pair {
+            Some(pair) => pair.exit(pair.serving()),
+            None => self.exit,
+        }
+    }
+
+    /// The commands that have not been reaped, so that their PIDs are still theirs.
+    pub fn live_pids(&self) -> Vec<Pid> {
+        match &self.pair {
+            Some(pair) => pair.live().map(|side| pair.pid(side)).collect(),
+            None if self.exit.is_none() => Vec::from_iter(self.pid),
+            None => Vec::new(),
+        }
+    }
+
+    /// Takes the end of any child. Returns whether that was the command of a new release.
+    pub fn note_exit(&mut self, pid: Pid, exit: Exit) -> bool {
+        self.others.retain(|&other| other != pid);
+        if let Some(pair) = &mut self.pair {
+            return pair.note_exit(pid, exit) == Some(Side::New);
+        }
+        if self.pid == Some(pid) {
+            self.exit.get_or_insert(exit);
+        }
+        false
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.request.is_some() || self.stop.is_some() || self.exit().is_some()
+    }
+
+    pub fn greeting(&self, mark: Mark) -> Greeting {
+        let stopping = &self.plan.stopping;
+        let name = file_name(self.plan.program.as_encoded_bytes());
+        Greeting {
+            command: self.pid.expect("it has been started"),
+            name: String::from_utf8_lossy(name).into(),
+            others: self.others.clone(),
+            mark,
+            schedule: stopping.schedule.to_string(),
+            signal_all: stopping.signal_all,
+            has_scripts: stopping.pre_stop.is_some() || stopping.stop_cmd.is_some(),
+            has_chdir: self.plan.directory.is_some(),
+        }
+    }
+
+    /// The release without clients, once `restart` has gone.
+    pub fn loser(&self) -> Option<Side> {
+        let pair = self.pair.as_ref().filter(|pair| pair.is_abandoned)?;
+        Some(pair.serving().other())
+    }
+
+    /// Goes on with the winner alone, if the loser's stop `is_over` and its command is gone.
+    pub fn dissolve_pair(&mut self, is_over: bool) -> bool {
+        let has_one_side = |pair: &mut Pair| is_over && pair.exit(pair.serving().other()).is_some();
+        let Some(pair) = self.pair.take_if(has_one_side) else {
+            return false;
+        };
+        self.pid = Some(pair.pid(pair.serving()));
+        self.exit = pair.exit(pair.serving());
+        self.asked.clear();
+        true
+    }
+
     /// Why a stop has to begin now, if it has: for a signal, or for the `cause` whose time `ends`.
     pub fn poll_stop(
         &mut self,
@@ -41,6 +120,9 @@ impl RunCommand {
             None => return None,
         };
         self.stop = Some((cause, out.now));
+        if let Some(pair) = &mut self.pair {
+            pair.abandon();
+        }
         Some(cause)
     }
 
@@ -61,7 +143,8 @@ impl RunCommand {
             }
             signal => {
                 // The signal is noted, so that dying of it is no crash.
-                for id in targets.live_where(|it| Some(it.process.pid) == self.pid) {
+                let commands = self.live_pids();
+                for id in targets.live_where(|it| commands.contains(&it.process.pid)) {
                     targets[id].signals.push(signal);
                 }
                 !received.reach.has_command()
@@ -69,22 +152,32 @@ impl RunCommand {
         }
     }
 
-    /// Notes which of the targets have had gracestop's own signal, with their process group.
-    pub fn note_signal_to_group(&self, targets: &mut Targets) {
-        let request = self.request.map(|request| (request.signal, request.reach));
-        let Some((signal, Reach::Group { id: group, .. })) = request else {
-            return;
-        };
-        for id in targets.live_where(|target| target.process.stat.group == group) {
-            targets[id].had_with_group = Some(signal);
-            targets[id].signals.push(signal);
+    pub fn note_asked(&mut self, pid: Pid, signal: Signal) {
+        self.asked.entry(pid).or_insert(signal);
+    }
+
+    /// Notes which of the targets have had a signal already: gracestop's own, with their process group,
+    /// or that of an unfinished stop.
+    pub fn note_earlier_signals(&self, targets: &mut Targets) {
+        for id in targets.live_where(|_| true) {
+            let target = &mut targets[id];
+            let with_group = match self.request {
+                Some(Received {
+                    signal,
+                    reach: Reach::Group { id, .. },
+                    ..
+                }) if id == target.process.stat.group => Some(signal),
+                _ => None,
+            };
+            target.had_before = with_group.or(self.asked.get(&target.process.pid).copied());
+            target.signals.extend(target.had_before);
         }
     }
 
     /// How gracestop is to exit, given how its stop has ended.
     pub fn status(&self, outcome: Option<Outcome>) -> Exit {
         let is_late = matches!(self.stop, Some((StopCause::Limit(_), _)));
-        let exit = match self.exit {
+        let exit = match self.exit() {
             Some(exit) if self.plan.ok_statuses.contains(&exit.code()) => Some(Exit::Code(0)),
             exit => exit,
         };

@@ -39,6 +39,7 @@ pub fn process(number: usize, program: &str) -> Arc<Process> {
         pid: pid(number),
         stat: Stat::default(),
         status: Status {
+            inner_pid: Pid::INIT,
             process: pid(number),
             uid: 0,
             gid: 0,

@@ -128,8 +128,20 @@ impl Job {
         match self.ready.end.as_ref() {
             _ if !self.plan.is_restart() => None,
             Some(Ok(_)) => Some(Serving::New),
+            _ if self.second_try.iter().any(|it| it.ready.is_ready()) => Some(Serving::Old),
             _ => is_old_live.then_some(Serving::Old),
         }
+    }
+
+    /// Whether the service serves after `--rollback`. `None` if that has not run.
+    pub fn has_rolled_back(&self) -> Option<bool> {
+        let has_old_code = self.release.has_old_code?;
+        if let Some(second) = &self.second_try {
+            return Some(second.ready.is_ready());
+        }
+        let has_no_port = self.overlap.old_listeners().is_empty();
+        let is_accepting = self.overlap.is_old_accepting.unwrap_or(has_no_port);
+        Some(has_old_code && self.has_kept_old_release() && is_accepting)
     }
 
     fn only_looks(&self) -> bool {

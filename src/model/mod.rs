@@ -10,6 +10,7 @@ mod order;
 mod outcome;
 mod process;
 pub mod redact;
+mod runner;
 mod text;
 mod unknown;
 mod written;
@@ -37,7 +38,7 @@ pub use order::query::{Containers, Purpose, Query, Role, Selector, Successor, Us
 pub use order::readiness::{
     Check, Fetch, Member, PortState, Readiness, ServiceLook, Statuses, Url,
 };
-pub use order::schedule::{Schedule, Step};
+pub use order::schedule::{Schedule, ScheduleOptions, Step};
 pub use order::script::{Callee, Passage, Script, ScriptRole, failure_of};
 pub use outcome::{Exit, Outcome, run_status};
 pub use process::diagnosis::{Diagnosis, Explanation};
@@ -51,9 +52,10 @@ pub use process::signal::{Reach, Received, Signal, SignalSet};
 pub use process::spared::{SpareReason, Spared};
 pub use process::surroundings::{Limit, Surroundings};
 pub use process::{Process, Stdin};
+pub use runner::{Greeting, Message, Runner};
 pub use text::{Escaped, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
-pub use written::Written;
+pub use written::{Lines, Written};
 
 /// The settings of every property test. Each run has the same cases, unless `PROPTEST_RNG_SEED` gives
 /// another seed: the `proptest!` macro lets that variable override this one.

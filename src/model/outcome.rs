@@ -71,7 +71,7 @@ pub mod run_status {
 }
 
 /// How a process ended, or how gracestop is to end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Exit {
     Code(u8),

@@ -40,3 +40,6 @@ impl fmt::Display for Written {
 fn in_one_line(lines: &[String]) -> String {
     Escaped::of(&format!("{:.300}", lines.join(" "))).to_string()
 }
+
+/// Some of what a program has written, without the newlines.
+pub type Lines = Vec<Vec<u8>>;

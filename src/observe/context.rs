@@ -7,8 +7,8 @@ use super::{
 };
 use crate::{
     model::{
-        Exit, Fault, Inode, Managed, Pid, Problem, Process, Purpose, Query, Selector, TargetId,
-        if_known,
+        Exit, Fault, Greeting, Inode, Managed, Pid, Problem, Process, Purpose, Query, Selector,
+        TargetId, if_known,
     },
     os::Reader,
     programs::kinds::file_name,
@@ -72,6 +72,10 @@ pub struct Situation {
     pub manager_asked: Option<Moment>,
     /// Whether the read is about the new release of COMMAND. Its processes may even be the targets.
     pub is_about_release: bool,
+    /// The `run` that has started the releases, unless that is gracestop itself.
+    pub runner: Option<Pinned>,
+    /// What tells one release below a `run` from the other. It is `None` if the read is about both.
+    pub greeting: Option<Greeting>,
 }
 
 impl<'a> Context<'a> {
@@ -139,6 +143,23 @@ impl Scope {
 
     pub fn is_gracestop(&self, process: &Process) -> bool {
         [&b"gracestop"[..], &self.own_name].contains(&process.program())
+    }
+
+    pub fn is_run(&self, process: &Process) -> bool {
+        let verb = process
+            .command
+            .as_ref()
+            .ok()
+            .and_then(|it| it.args().nth(1));
+        self.is_gracestop(process) && verb == Some(b"run")
+    }
+
+    /// The managed service takes the place of all selectors.
+    pub fn select_only_the_service(&mut self) {
+        if let Some(service) = &self.managed {
+            let selectors = vec![Selector::Service(service.service_name())];
+            Arc::make_mut(&mut self.query).selectors = selectors;
+        }
     }
 
     /// Whether `wait --pid` names this process. It may then be an ancestor or PID 1.

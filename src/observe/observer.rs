@@ -13,12 +13,12 @@ use super::{
 };
 use crate::{
     model::{
-        Cuts, Diagnosis, Fact, FinalLook, FinalQuestions, Look, LookKind, Mark, Note, Problem,
-        Query, Readiness, Selection, ServiceLook, Signal, Socket, Survey, TargetId,
+        Cuts, Diagnosis, Fact, FinalLook, FinalQuestions, Look, LookKind, Mark, Note, Pid, Problem,
+        Process, Query, Readiness, Selection, ServiceLook, Signal, Socket, Survey, TargetId,
     },
     os::Reader,
 };
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 /// After this long the first signal goes out, and the requests are not counted.
 const TIME_FOR_SURVEY: Duration = Duration::from_secs(1);
@@ -94,10 +94,29 @@ impl Observer {
         Ok(self.keep(selected))
     }
 
-    /// COMMAND and its descendants become the targets.
-    pub fn select_release(&mut self) -> (Selection, Vec<Pinned>) {
-        let selected = select::select_release(&self.patiently());
+    /// Searches once more for the managed service that the first search has found.
+    pub fn search_for_service(&mut self) -> Result<(Selection, Vec<Pinned>), Problem> {
+        if self.scope.managed.is_none() {
+            return Err(selection::unmanaged(None));
+        }
+        self.scope.select_only_the_service();
+        let selected = select::select(&self.patiently(), Vec::new())?;
+        Ok(self.keep(selected))
+    }
+
+    /// See `select::select_release`.
+    pub fn select_release(&mut self, known: &[Arc<Process>]) -> (Selection, Vec<Pinned>) {
+        let selected = select::select_release(&self.patiently(), known);
         self.keep(selected)
+    }
+
+    /// Only what holds for the whole command is kept.
+    pub fn begin_anew(&mut self) {
+        self.descent = None;
+        self.supervisions.clear();
+        self.watch = None;
+        self.service = ServiceTracker::default();
+        self.knocks = Knocks::default();
     }
 
     fn keep(&mut self, selected: Selected) -> (Selection, Vec<Pinned>) {
@@ -117,10 +136,10 @@ impl Observer {
     }
 
     /// This is called before the command of `run` starts.
-    pub fn note_inherited_children(&mut self) -> Result<(), Problem> {
-        let children = look::own_descendants(&self.patiently())?;
-        self.scope.inherited_children = children;
-        Ok(())
+    pub fn note_inherited_children(&mut self) -> Result<Vec<Pid>, Problem> {
+        self.scope.inherited_children = look::own_descendants(&self.patiently())?;
+        let children = self.scope.inherited_children.iter();
+        Ok(children.map(|child| child.pid).collect())
     }
 
     /// `signals` has each target's last graceful one. What is not read within `budget` is left out.

@@ -1,33 +1,50 @@
 //! gracestop's own children: hooks, checks, and the command of `run`.
 
-use super::{ChildChange, TAIL_SIZE, lock, null_input, pipe, raw, witness::Witness};
-use crate::model::{Exit, Pid, Reach, Script, ScriptRole};
+use super::{ChildChange, TAIL_SIZE, lock, null_input, pipe, raw};
+use crate::model::{Escaped, Exit, Pid, Reach, Run, Script, ScriptRole};
 use nix::unistd;
 use rustix::process::{self, WaitId, WaitIdOptions, WaitOptions};
 use std::{
     collections::BTreeMap,
-    ffi::{OsStr, OsString},
-    fs::File,
+    env,
+    fs::{self, File},
     io::{self, Read},
     os::unix::process::CommandExt,
+    path::{Path, PathBuf},
     process::Command,
-    sync::{Arc, Mutex},
+    sync::Mutex,
 };
 
 /// The children that another thread than the main loop waits for, each with its status if the loop
 /// has reaped it first.
 static AWAITED: Mutex<BTreeMap<Pid, Option<Exit>>> = Mutex::new(BTreeMap::new());
 
-pub fn start_command(
-    program: &OsStr,
-    args: &[OsString],
-    witness: Option<&Witness>,
-) -> io::Result<Pid> {
-    raw::spawn(
-        Command::new(program).args(args),
-        raw::ClosedStreams::CloseAgain,
-        witness.map(|witness| Arc::clone(&witness.link)),
-    )
+/// The command of `run`. Its directory is looked up now.
+pub fn command_for(plan: &Run) -> io::Result<Command> {
+    let mut command = Command::new(&plan.program);
+    command.args(&plan.args);
+    if let Some(directory) = &plan.directory {
+        start_in(&mut command, &working_directory(Some(directory))?);
+    }
+    Ok(command)
+}
+
+/// Returns this directory, or else gracestop's own, without links. Most programs use their directory by its
+/// whole path, so that must be open to them too.
+pub fn working_directory(given: Option<&Path>) -> io::Result<PathBuf> {
+    let path = match given {
+        Some(given) => given.to_owned(),
+        None => env::current_dir().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("it has been deleted"),
+            _ => error,
+        })?,
+    };
+    let real = fs::metadata(path.join(".")).and_then(|_| path.canonicalize());
+    real.map_err(|error| io::Error::other(format!("{}: {error}", Escaped::of(&path))))
+}
+
+pub fn start_in(command: &mut Command, directory: &Path) {
+    command.current_dir(directory).env("PWD", directory);
 }
 
 /// The command for a script. What a check writes is captured.
@@ -49,7 +66,7 @@ pub fn shell_for(script: &Script) -> io::Result<(Command, Option<Captured>)> {
 }
 
 pub fn start_shell(mut shell: Command) -> io::Result<Pid> {
-    raw::spawn(&mut shell, raw::ClosedStreams::LeaveOpen, None)
+    raw::spawn(&mut shell)
 }
 
 /// What a child writes.

@@ -2,13 +2,12 @@
 
 use super::PidRef;
 use crate::model::{
-    Call, Callee, Claim, Exit, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, NoLastAnswers, Note,
-    OverlapPlan, Pid, Process, Received, Script, Side, Sighting, Signal, Socket, Started,
-    Surroundings, TargetId, Written,
+    Call, Callee, Claim, Exit, Fact, Fetch, Flow, Gate, Inode, Launch, Mark, Message,
+    NoLastAnswers, Note, OverlapPlan, Pid, Process, Received, Run, Script, Side, Sighting, Signal,
+    Socket, Started, Surroundings, TargetId, Written,
 };
 use std::{
     collections::{BTreeMap, HashSet},
-    ffi::{OsStr, OsString},
     io,
     path::Path,
     time::Duration,
@@ -17,6 +16,7 @@ use std::{
 pub trait Control: EventLoop + Signals + Children + Launcher {
     fn firewall(&mut self) -> &mut dyn Firewall;
     fn manager(&mut self) -> &mut dyn ClientCalls;
+    fn line(&mut self) -> &mut dyn LineToRunner;
     /// The new release, once it has been rehearsed.
     fn release(&mut self) -> &mut dyn Release;
 }
@@ -32,6 +32,8 @@ pub trait EventLoop {
     /// Whether this process's exit will be a `Wake`. If not, it has to be polled.
     fn watch(&mut self, process: &PidRef, id: TargetId) -> bool;
 
+    /// No exit that was watched for will be a `Wake` any more.
+    fn unwatch_all(&mut self);
     /// Does `work` beside the caller, after all earlier work, and then gives `Wake::WorkDone`.
     fn in_background(&mut self, work: Box<dyn FnOnce() + Send>);
 
@@ -54,7 +56,9 @@ pub trait Signals {
 /// gracestop's own children, and the GET that runs beside them.
 pub trait Children {
     /// Starts a program as if gracestop were not in between. It gets TERM if gracestop is killed.
-    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started>;
+    fn start_command(&mut self, plan: &Run) -> io::Result<Started>;
+    /// Starts it once more, for the caller on the line, which has it in hand before its program runs.
+    fn start_command_again(&mut self, plan: &Run) -> io::Result<Pid>;
 
     /// Starts a shell command as the leader of a new process group.
     fn start_script(&mut self, script: &Script) -> io::Result<Pid>;
@@ -75,12 +79,21 @@ pub trait ClientCalls {
     fn start(&mut self, call: &Call) -> io::Result<Pid>;
 
     /// Starts a call that waits until it is let go or gracestop is gone, and until the calls that are
-    /// started meanwhile have ended.
-    fn queue(&mut self, call: &Call);
+    /// started meanwhile have ended. If gracestop is gone, it also waits a while for the `leftovers` to exit.
+    fn queue(&mut self, call: &Call, leftovers: &[Pid]);
     fn let_go(&mut self) -> io::Result<Pid>;
 
     /// The end of what the latest call has written.
     fn take_output(&mut self) -> Written;
+}
+
+/// Either end of the line between a `restart` and a `run`. What comes over it is a `Wake`.
+pub trait LineToRunner {
+    /// Opens a line to that `run`, in the place of any earlier one. The error completes its name.
+    fn call(&mut self, runner: Pid) -> Result<(), String>;
+    fn say(&mut self, message: &Message);
+    /// A `run` takes one call at a time, and other callers wait until this.
+    fn take_next_call(&mut self);
 }
 
 pub trait Firewall {
@@ -134,10 +147,11 @@ pub trait Launcher {
     /// Fails with the PID of another restart that has claimed the service.
     fn claim(&mut self, claim: &Claim, user_of: &dyn Fn(Pid) -> Option<u32>) -> Result<(), Pid>;
 
-    /// Tries all that `launch` needs, and returns what COMMAND will start with.
-    fn rehearse(&mut self, launch: &Launch) -> Result<Surroundings, Note>;
+    /// Tries all that `launch` needs, and returns what COMMAND will start with, unless a `run` starts it.
+    fn rehearse(&mut self, launch: &Launch) -> Result<Option<Surroundings>, Note>;
 
     /// Starts what was rehearsed so that it outlives gracestop, which adopts its orphans meanwhile.
+    /// If it has a runner, that does both. The code `NotReady` says that the runner could not.
     fn launch(&mut self) -> Result<Pid, Note>;
 
     /// What this log holds by now does not count for `log_has`.
@@ -160,6 +174,10 @@ pub enum Wake {
     Called(Callee),
     /// The status of the answer, or why there was none. `None` if the URL was passed over.
     Fetched(Result<Option<u16>, String>),
+    /// A `restart` has opened a line to this `run`.
+    Rang,
+    Said(Message),
+    HungUp,
 }
 
 #[derive(Clone, Copy, Debug)]

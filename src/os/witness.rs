@@ -133,9 +133,10 @@ impl Witness {
         }
     }
 
-    /// The command's PID may be reused from now on.
-    pub fn forget_command(&self) {
-        ToWitness::NoCommand.send(&self.link);
+    /// The PID of any other command may be reused from now on.
+    pub fn keep_only(&self, commands: &[Pid]) {
+        let pids = [0, 1].map(|index| commands.get(index).copied());
+        ToWitness::Commands(pids).send(&self.link);
     }
 }
 

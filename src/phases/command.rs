@@ -3,7 +3,7 @@
 use super::{dump, targets};
 use crate::{
     job::{Notice, StopCause, Waiting},
-    model::{Code, Note, Run, Signal, redact},
+    model::{Code, Message, Note, Run, Signal, redact},
     observe::{Observer, track::look::has_leftovers},
     runtime::{CutShort, Runtime},
 };
@@ -16,7 +16,7 @@ const LINGER: Duration = Duration::from_secs(1);
 pub fn note_inherited_children(rt: &mut Runtime) -> Result<bool, CutShort> {
     let has_children = rt.control.has_children();
     if has_children {
-        rt.require(Observer::note_inherited_children)?;
+        rt.job.command.others = rt.require(Observer::note_inherited_children)?;
     }
     Ok(has_children)
 }
@@ -27,7 +27,6 @@ pub fn start(rt: &mut Runtime, plan: &Run) -> Result<(), CutShort> {
         let message = redact::cannot_run(plan.program.as_encoded_bytes(), &error);
         rt.fail(Note::new(Code::Command, message))
     })?;
-    rt.job.command.pid = Some(started.command);
     if !started.adopts_orphans {
         let message = "on this system only PID 1 can adopt orphans, so a process that \
                        loses its parent will not be found";
@@ -43,7 +42,7 @@ pub fn supervise(
     has_other_children: bool,
 ) -> Result<Option<StopCause>, CutShort> {
     let cause = wait_or_stop(rt, plan.limit, StopCause::Limit(plan.limit), |rt| {
-        rt.job.command.exit.is_some()
+        rt.job.command.exit().is_some()
     })?;
     if cause.is_some() {
         return Ok(cause);
@@ -84,6 +83,9 @@ fn wait_or_stop(
 
 /// The command and its descendants become the targets.
 pub fn find_targets(rt: &mut Runtime, plan: &Run, cause: StopCause) -> Result<(), CutShort> {
+    if cause != StopCause::Leftovers {
+        rt.say(Message::Stopping);
+    }
     rt.job.traffic.is_expected = true;
     if plan.passes_int_on && cause == StopCause::Signal(Signal::INT) {
         rt.job.ladder.begin_with_int();
@@ -92,7 +94,7 @@ pub fn find_targets(rt: &mut Runtime, plan: &Run, cause: StopCause) -> Result<()
         targets::look(rt)?;
         rt.announce(Notice::Stopping(cause));
         let targets = &mut rt.job.tracker.targets;
-        rt.job.command.note_signal_to_group(targets);
+        rt.job.command.note_earlier_signals(targets);
         targets::begin_check_of_jars(rt);
         if let StopCause::Limit(_) = cause {
             dump::threads(rt, &plan.stopping)?;

@@ -48,6 +48,10 @@ fn without_a_hold(rt: &mut Runtime) -> Result<(), Early> {
 
 /// Connections are held even if a hook has ended every target.
 fn with_a_hold(rt: &mut Runtime) -> Result<(), Early> {
+    if rt.job.gate.stands() {
+        // This is the second try of a rollback, for which the gate stays as it is.
+        return wait(rt).map(drop);
+    }
     await_busy_connections(rt)?;
     while close_and_wait(rt)? == Drained::NotBehindTheGate {
         rt.lift_gate();
@@ -70,6 +74,10 @@ fn await_busy_connections(rt: &mut Runtime) -> Result<(), CutShort> {
 
 fn close_and_wait(rt: &mut Runtime) -> Result<Drained, Early> {
     gate::close(rt)?;
+    wait(rt)
+}
+
+fn wait(rt: &mut Runtime) -> Result<Drained, Early> {
     if let Some(ends) = rt.job.drain.begin(&mut rt.job.out) {
         if await_quiet(rt, ends)? == Drained::NotBehindTheGate {
             return Ok(Drained::NotBehindTheGate);

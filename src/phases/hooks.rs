@@ -28,17 +28,15 @@ pub fn pre_stop(rt: &mut Runtime, plan: &Stopping) -> Result<bool, CutShort> {
 
 /// A failure is usually a warning: a hung service is just when hooks fail, and it must still be stopped.
 pub fn run(rt: &mut Runtime, hook: Hook, text: &OsString, plan: &Stopping) -> Result<(), CutShort> {
-    rt.announce(Notice::HookStarts(hook));
-    let rt = &mut rt.guard(|rt| rt.script.kill(rt.control));
     let script = script(rt, text, rt.job.overlap.passage());
-    rt.script = rt.start_script(&script, plan.hook_timeout);
-    let waiting = Waiting::Hook(hook, rt.script.ends);
-    let end = rt.wait_for(waiting, |rt| rt.poll_script())?;
-
-    let Some((code, failure)) = failure(end, plan.hook_timeout) else {
+    let Some(Note {
+        code,
+        message: failure,
+        ..
+    }) = await_hook(rt, hook, &script, plan)?
+    else {
         return Ok(());
     };
-    let failure = format!("the {} hook {failure}", hook.name());
     if hook == Hook::PreStop && rt.job.plan.stop().is_some_and(|stop| stop.requires_grace) {
         let message = format!(
             "{failure}; nothing was sent; to go on all the same, leave out --require-graceful"
@@ -47,6 +45,34 @@ pub fn run(rt: &mut Runtime, hook: Hook, text: &OsString, plan: &Stopping) -> Re
     }
     rt.warn(Note::new(code, format!("{failure}; going on")));
     Ok(())
+}
+
+/// Runs the script of `--rollback`, which is told of what is left of the new release. Returns how it has failed.
+pub fn rollback(
+    rt: &mut Runtime,
+    text: &OsString,
+    plan: &Stopping,
+) -> Result<Option<Note>, CutShort> {
+    let mut script = script(rt, text, rt.job.gate.passage());
+    if !rt.job.overlap.has_gone_back {
+        script.pids = rt.job.ready.candidate.roots();
+    }
+    await_hook(rt, Hook::Rollback, &script, plan)
+}
+
+fn await_hook(
+    rt: &mut Runtime,
+    hook: Hook,
+    script: &Script,
+    plan: &Stopping,
+) -> Result<Option<Note>, CutShort> {
+    rt.announce(Notice::HookStarts(hook));
+    let rt = &mut rt.guard(|rt| rt.script.kill(rt.control));
+    rt.script = rt.start_script(script, plan.hook_timeout);
+    let waiting = Waiting::Hook(hook, rt.script.ends);
+    let end = rt.wait_for(waiting, |rt| rt.poll_script())?;
+    let note = |(code, failure)| Note::new(code, format!("the {} hook {failure}", hook.name()));
+    Ok(failure(end, plan.hook_timeout).map(note))
 }
 
 /// `--stop-cmd` takes the place of the first signal. Returns false if the user has given none.

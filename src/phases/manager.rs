@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     job::{Notice, Stage, Waiting},
-    model::{Restart, Stopping},
+    model::{Lines, Restart, Schedule, Stopping},
     observe::{managers::output, net::listeners::still_open},
     runtime::{CutShort, Runtime},
 };
@@ -37,13 +37,25 @@ pub fn restart(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
     Ok(())
 }
 
+/// Below a runner, the releases that have failed earlier may be the last to have written anything.
+pub fn note_earlier_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
+    rt.job.release.earlier_lines = read_tails(rt, plan, Duration::from_secs(1))?;
+    Ok(())
+}
+
 /// Reads the end of what a new release has written, to show why it is not ready.
 pub fn read_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
-    let (log, files) = (plan.log.clone(), rt.job.release.old_output.clone());
-    let age = rt.now() - rt.job.out.first_signal.unwrap_or_default();
-    rt.job.release.end_of_log =
-        rt.read(move |it| output::end_of(&it.quickly(), log, &files, age))?;
+    let age = rt.now() - rt.job.release.started_at;
+    let tails = read_tails(rt, plan, age)?;
+    if !tails.is_empty() {
+        rt.job.release.end_of_log = output::end_of(tails, &rt.job.release.earlier_lines);
+    }
     Ok(())
+}
+
+fn read_tails(rt: &mut Runtime, plan: &Restart, age: Duration) -> Result<Vec<Lines>, CutShort> {
+    let (log, files) = (plan.log.clone(), rt.job.release.old_output.clone());
+    rt.read(move |it| output::tails(&it.quickly(), log, &files, age))
 }
 
 fn end_targets(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
@@ -61,7 +73,8 @@ fn ask(rt: &mut Runtime) {
     preflight::mark_log_again(rt);
     let now = rt.now();
     if let Some(start) = rt.job.manager.begin(&rt.job.tracker.targets, now) {
-        rt.control.manager().queue(&start);
+        let leftovers = Vec::from_iter(rt.targets().live_pids());
+        rt.control.manager().queue(&start, &leftovers);
     }
     rt.announce(Notice::AsksManager);
     rt.call_manager();
@@ -118,7 +131,8 @@ fn plan_signals_for_leftovers(
     let time = ends.saturating_sub(rt.now());
     let manager = &rt.job.manager;
     let pause = manager.pause_for_leftovers(rt.targets(), is_listening, time);
-    rt.job.ladder.add_own_signals(time, pause, plan.kill_wait);
+    let kill_wait = plan.options.kill_wait.unwrap_or(Schedule::USUAL_KILL_WAIT);
+    rt.job.ladder.add_own_signals(time, pause, kill_wait);
     rt.announce(Notice::StopsLeftovers);
     Ok(())
 }

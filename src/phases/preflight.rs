@@ -43,6 +43,7 @@ pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort
     }
     match surroundings {
         Some(new) => warn_of_losses(rt, &new)?,
+        None if plan.launch.is_some() => {}
         None => {
             let main = Vec::from_iter(rt.targets().live_pids().next());
             rt.job.release.old_output = rt.read(move |it| files_of(&it.quickly(), &main))?;
@@ -57,10 +58,12 @@ pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort
     Ok(())
 }
 
-/// Returns what COMMAND will start with, or `None` if a manager starts the new release.
+/// Returns what COMMAND will start with, or `None` if a manager or a `run` starts the new release.
 pub fn rehearse_launch(rt: &mut Runtime, plan: &Restart) -> Result<Option<Surroundings>, CutShort> {
     let rehearsal = plan.launch.as_ref().map(|it| rt.control.rehearse(it));
-    let surroundings = rehearsal.transpose().map_err(|note| rt.fail(note))?;
+    let surroundings = rehearsal
+        .unwrap_or(Ok(None))
+        .map_err(|note| rt.fail(note))?;
     if let Err(error) = mark_log(rt) {
         let message = format!("--ready-log cannot read the file of --log: {error}");
         return Err(rt.fail(Note::new(Code::File, message)));

@@ -6,7 +6,7 @@ use crate::{
         Notice, Stage,
         ready::{Cordon, Mains},
     },
-    model::{Code, Note, Outcome, Side},
+    model::{Code, Message, Note, Outcome, Side},
     runtime::{CutShort, Guard, Runtime},
 };
 
@@ -31,13 +31,24 @@ pub fn start_beside_the_old<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r,
 }
 
 pub fn expect_from_manager(rt: &mut Runtime) {
+    rt.job.release.started_at = rt.job.out.first_signal.unwrap_or_default();
     rt.job.ready.candidate.mains = rt.job.manager.service().cloned().map(Mains::new);
     expect(rt, rt.job.gate.cordon());
 }
 
 fn launch(rt: &mut Runtime) -> Result<(), CutShort> {
     preflight::mark_log_again(rt);
-    let command = rt.launch().map_err(|note| rt.fail(note))?;
+    let command = match rt.launch() {
+        Ok(command) => command,
+        // Nothing below a runner is rehearsed, so this is how a broken release shows there.
+        Err(note) if note.code == Code::NotReady => {
+            rt.job.ready.note_failure(note.message.into());
+            rt.job.tracker.targets.keep_all();
+            return Err(CutShort);
+        }
+        Err(note) => return Err(rt.fail(note)),
+    };
+    rt.job.release.started_at = rt.now();
     let launch = rt.job.plan.launch().expect("it was rehearsed");
     let life = &mut rt.job.ready.candidate.life;
     life.command = Some(command);
@@ -49,8 +60,12 @@ fn launch(rt: &mut Runtime) -> Result<(), CutShort> {
 /// Tells the wait for readiness what it has to know of the old release.
 fn expect(rt: &mut Runtime, cordon: Cordon) {
     let old = &rt.job.tracker;
-    let listeners = (!old.targets.is_empty()).then(|| old.listeners.clone());
-    rt.job.ready.candidate.expect(listeners, cordon);
+    // A second try has those of the first.
+    let listeners = &mut rt.job.release.old_listeners;
+    if listeners.is_none() && !old.targets.is_empty() {
+        *listeners = Some(old.listeners.clone());
+    }
+    rt.job.ready.candidate.expect(listeners.clone(), cordon);
 }
 
 /// Warns of each port whose clients have waited, and that the new release lacks although it is ready.
@@ -92,6 +107,8 @@ fn finish(rt: &mut Runtime) {
     if rt.job.overlap.has_gone_back {
         return restore_pidfiles(rt, Side::Old);
     }
+    // There is no way back, even if the clients were never switched.
+    rt.say(Message::Serve(Side::New));
     read_log_if_failed(rt);
     if !rt.job.ready.candidate.is_gone() {
         // The release may have changed the file itself.

@@ -4,7 +4,7 @@
 use super::{drain, ready, release};
 use crate::{
     job::{Notice, Stage, Target},
-    model::{Code, Note, Problem, Side, Socket},
+    model::{Code, Message, Note, Problem, Side, Socket},
     observe::{net::listeners::listeners_of, ready::knocks::any_accepts},
     runtime::{CutShort, Guard, Runtime},
 };
@@ -87,6 +87,7 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
         let result = rt.control.release().steer(Some(Side::Old));
         warn_if_failed(rt, result);
     }
+    rt.say(Message::Serve(Side::Old));
     rt.stop_tracing();
     rt.announce(Notice::GoingBack);
     // What the release writes while it stops would push the cause out of sight.
@@ -97,6 +98,7 @@ pub fn turn_back(rt: &mut Runtime) -> Result<(), CutShort> {
 
 /// Finds out whether the old release still has its listeners after going back, and accepts.
 pub fn check_old_release(rt: &mut Runtime) -> Result<(), CutShort> {
+    rt.job.overlap.is_old_accepting = None;
     if check_listeners(rt, Side::Old)? && !rt.job.overlap.old_listeners().is_empty() {
         let mut left = rt.job.overlap.listeners[Side::Old as usize].clone();
         left.retain(Socket::is_tcp);

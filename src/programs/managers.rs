@@ -70,6 +70,7 @@ pub const MANAGERS: &[Manager] = &[
             stops_in_turn: false,
             restart_verbs: &["restart"],
             reload: "systemctl daemon-reload",
+            under_run: |exe| format!("this line in its unit: ExecStart={exe} run"),
             log: |route, id| match route.user {
                 None => format!("journalctl -u {id}"),
                 Some(_) => format!("journalctl --user -u {id}"),
@@ -113,6 +114,7 @@ pub const MANAGERS: &[Manager] = &[
             stops_in_turn: false,
             restart_verbs: &["restart"],
             reload: "supervisorctl update",
+            under_run: |exe| format!("this line in its section: command={exe} run"),
             log: |_, id| format!("supervisorctl tail {id} stderr"),
             tails: |_, id, _| {
                 let tail = |stream| words(&["supervisorctl", "tail", id, stream]);
@@ -146,6 +148,7 @@ pub const MANAGERS: &[Manager] = &[
             stops_in_turn: true,
             restart_verbs: &["restart"],
             reload: "",
+            under_run: |exe| format!("pm2 start {exe} --name NAME -- run"),
             log: |_, id| format!("pm2 logs --nostream {id}"),
             tails: |_, id, _| {
                 let tail = |stream| words(&["pm2", "logs", "--nostream", "--raw", stream, id]);
@@ -177,6 +180,7 @@ pub const MANAGERS: &[Manager] = &[
             stops_in_turn: false,
             restart_verbs: &["restart"],
             reload: "",
+            under_run: in_run_script,
             log: |_, id| format!("the logger in {id}/log, or else the output of runsv"),
             tails: |_, _, _| Vec::new(),
         }),
@@ -205,6 +209,7 @@ pub const MANAGERS: &[Manager] = &[
             stops_in_turn: false,
             restart_verbs: &["-r", "-ru", "-t", "-du"],
             reload: "",
+            under_run: in_run_script,
             log: |_, id| format!("the logger in {id}/log, or else the output of s6-supervise"),
             tails: |_, _, _| Vec::new(),
         }),
@@ -228,6 +233,10 @@ pub const LOGGERS: &[&str] = &["svlogd", "s6-log"];
 /// The clients of all the managers that have one.
 pub fn clients() -> impl Iterator<Item = &'static ManagerClient> {
     MANAGERS.iter().flat_map(|manager| &manager.client)
+}
+
+fn in_run_script(exe: &str) -> String {
+    format!("this last line in its run script: exec {exe} run")
 }
 
 fn words(words: &[&str]) -> Vec<String> {

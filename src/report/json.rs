@@ -26,6 +26,7 @@ struct Document<'a> {
     requests: Option<Requests>,
     started: Option<Value>,
     serving: Option<Serving>,
+    rolled_back: Option<bool>,
     error: Option<&'a Note>,
 }
 
@@ -77,6 +78,13 @@ impl Report<'_> {
         let newcomers = newcomers.map(|new| (new, json!({"ppid": ppid(new)})));
         let mut warnings = self.all_warnings(verdict);
         warnings.extend(self.readiness_note());
+        let mut concerns = self.concern_notes(verdict);
+        if let Some(second) = self.of_second_try() {
+            let verdict = second.job.verdict();
+            warnings.extend(second.all_warnings(&verdict));
+            warnings.extend(second.readiness_note().or(verdict.error.clone()));
+            concerns.extend(second.concern_notes(&verdict));
+        }
         warnings.sort_by_key(|warning| warning.pid);
         let ready_after = job.ready.end.as_ref().and_then(|end| end.as_ref().ok());
         let started = |pid| json!({"pid": pid, "ready_ms": ready_after.map(Duration::as_millis)});
@@ -89,10 +97,11 @@ impl Report<'_> {
             spared: self.entries(spared),
             newcomers: self.entries(newcomers),
             warnings,
-            concerns: self.concern_notes(verdict),
+            concerns,
             requests: job.requests(),
             started: job.started().map(started),
             serving: job.serving(),
+            rolled_back: job.has_rolled_back(),
             error: verdict.error.as_ref(),
         };
         serde_json::to_string(&document).expect("it holds only strings and numbers") + "\n"

@@ -45,6 +45,11 @@ impl Report<'_> {
         }
     }
 
+    fn of_second_try(&self) -> Option<Report<'_>> {
+        let job = self.job.second_try.as_ref()?;
+        Some(Report { job, ..*self })
+    }
+
     /// The line is empty if the user has asked for less than `volume`.
     fn line(&self, volume: Volume, text: impl std::fmt::Display) -> String {
         if self.output.volume >= volume {

@@ -73,7 +73,7 @@ impl Report<'_> {
             Notice::DryRun(signal, first) => self.dry_run(*signal, first, width()),
             Notice::Stopping(cause) => self.stopping(*cause),
             &Notice::SentByOther(signal, countdown) => self.say(format!(
-                "the process group has had {signal}{}",
+                "{signal} has been sent already{}",
                 next_in(countdown)
             )),
             Notice::PutOff(check) => self.say(format!(
@@ -82,6 +82,7 @@ impl Report<'_> {
             )),
             Notice::NotYet(cause) => self.detail(|| format!("not yet ready: {cause}")),
             Notice::OldReleaseGone => self.old_release_gone(),
+            Notice::StartsAgain => self.say("the old code is back, and is to start again"),
             Notice::Launched => self.launched().unwrap_or_default(),
         }
     }
@@ -223,6 +224,9 @@ impl Report<'_> {
                 None => format!("; then {} is started", launch.name()),
             };
         }
+        if self.job.plan.rolls_back() {
+            plan += "; if that is not ready, the rollback hook runs";
+        }
         self.table(self.output.show_args, width) + &self.say(plan)
     }
 
@@ -231,6 +235,7 @@ impl Report<'_> {
             StopCause::Limit(limit) => format!("the limit of {} has passed", duration::show(limit)),
             StopCause::Signal(signal) => format!("got {signal}"),
             StopCause::Leftovers => "the command has exited and left processes behind".into(),
+            StopCause::Loser => "restart has left a release that has no clients".into(),
         };
         self.say(format_args!("{why}; stopping {}", self.name_live()))
     }

@@ -18,7 +18,10 @@ impl Report<'_> {
     pub(super) fn launched(&self) -> Option<String> {
         let log = Escaped::of(&self.job.plan.launch()?.log);
         let name = &self.job.ready.candidate.life.name_of_command;
-        Some(self.say(format!("started {name}; its log is {log}")))
+        Some(self.say(match self.job.plan.runner() {
+            Some(runner) => format!("gracestop run ({}) has started {name}", runner.process.pid),
+            None => format!("started {name}; its log is {log}"),
+        }))
     }
 
     /// The last line, once COMMAND has been started. The stop has had its own.
@@ -35,6 +38,9 @@ impl Report<'_> {
         let is_ready = self.job.ready.is_ready();
         let text = match outcome {
             Outcome::Ready => readiness,
+            _ if self.job.second_try.is_some() => {
+                format!("{readiness}; {}", self.end_of_rollback()?)
+            }
             Outcome::Survived | Outcome::Respawned | Outcome::Denied if is_ready => {
                 format!("the old release is not gone; ready: {readiness}")
             }
@@ -62,6 +68,17 @@ impl Report<'_> {
         Some(self.labelled(volume, colour, outcome.name(), &text))
     }
 
+    fn end_of_rollback(&self) -> Option<String> {
+        let second = self.of_second_try()?;
+        if !second.job.ready.is_ready() {
+            return Some("the rollback has not brought the service back".into());
+        }
+        Some(format!(
+            "the old code serves again: {}",
+            second.describe_readiness()?
+        ))
+    }
+
     fn where_the_log_is(&self) -> Option<String> {
         let service = self.job.manager.service()?;
         let given = self.job.plan.restart()?.log.as_ref();
@@ -79,7 +96,13 @@ impl Report<'_> {
             Some(head) => self.name(head),
             None => self.job.ready.candidate.life.name_of_command.clone(),
         };
-        if self.job.overlap.has_gone_back {
+        let left = match self.job.plan.runner() {
+            Some(_) => "left for gracestop run to stop",
+            None => "left running",
+        };
+        if self.job.overlap.is_called_off {
+            "both releases are being stopped".into()
+        } else if self.job.overlap.has_gone_back {
             let old = Vec::from_iter(self.job.targets().old_roots().map(|it| &*it.process));
             let old = self.name_all(old.into_iter());
             let fate = match (self.job.serving(), self.job.overlap.is_old_accepting) {
@@ -91,7 +114,7 @@ impl Report<'_> {
             };
             let mut text = format!("the old release, {old}, {fate}");
             if self.job.targets().any_live() {
-                text += &format!(", and {} of the new one is left running", self.name_live());
+                text += &format!(", and {} of the new one is {left}", self.name_live());
             }
             text
         } else if self.job.ready.candidate.is_gone() {
@@ -99,7 +122,7 @@ impl Report<'_> {
             format!("nothing of the new release is running, so {result}")
         } else if self.job.targets().any_live() {
             let old = self.name_live();
-            format!("the new release, {name}, is left running, and so is {old} of the old one")
+            format!("the new release, {name}, is left running, and {old} of the old one is {left}")
         } else {
             format!("the new release, {name}, is left running")
         }
@@ -108,7 +131,7 @@ impl Report<'_> {
     /// Says what follows from the end of the new release. If nothing was stopped, the selectors may have missed the old one.
     fn if_down(&self, otherwise: &'static str) -> &'static str {
         let has_free_ports = self.job.ready.candidate.has_free_ports();
-        if has_free_ports.unwrap_or(!self.job.targets().is_empty()) {
+        if has_free_ports.unwrap_or(self.job.release.old_listeners.is_some()) {
             "the service is down"
         } else {
             otherwise
@@ -142,8 +165,10 @@ impl Report<'_> {
 
     pub(super) fn end_of_log(&self) -> String {
         let heading = match self.job.plan.launch() {
-            Some(launch) => format!("it wrote to {}", Escaped::of(&launch.log)),
-            None => "its output ends in".into(),
+            Some(launch) if launch.runner.is_none() => {
+                format!("it wrote to {}", Escaped::of(&launch.log))
+            }
+            _ => "its output ends in".into(),
         };
         self.last_lines(&heading, self.job.release.end_of_log.as_slice())
     }

@@ -25,7 +25,12 @@ impl Report<'_> {
             let text = format!("{left_out} more such lines are left out; -v prints them");
             lines += &self.line(Volume::Quiet, text);
         }
-        lines + &self.end_of_log() + &self.output_of_failed_check() + &self.conclusion(verdict)
+        lines += &(self.end_of_log() + &self.output_of_failed_check());
+        if let Some(second) = self.of_second_try().filter(|it| !it.job.ready.is_ready()) {
+            lines += &self.line(Volume::Quiet, "the second try has failed too:");
+            lines += &second.summary(&second.job.verdict());
+        }
+        lines + &self.conclusion(verdict)
     }
 
     /// The one line that names the outcome.

@@ -2,7 +2,7 @@
 
 use super::{Runtime, ScriptEnd, ScriptSlot};
 use crate::{
-    model::{Exit, Note, Pid, Received, Run, Script, ScriptRole, Started, Written},
+    model::{Exit, Message, Note, Pid, Received, Run, Script, ScriptRole, Started, Written},
     observe::Moment,
 };
 use std::{io, time::Duration};
@@ -73,14 +73,16 @@ impl Runtime<'_> {
 
     /// Starts the command of `run`.
     pub fn start_command(&mut self, plan: &Run) -> io::Result<Started> {
-        let started = self.control.start_command(&plan.program, &plan.args)?;
-        self.command = Some(started.command);
+        let started = self.control.start_command(plan)?;
+        self.job.command.pid = Some(started.command);
+        self.job.command.others.extend(started.witness);
         self.situation.witness = started.witness;
         Ok(started)
     }
 
     /// Starts the COMMAND of `restart`, as it was rehearsed.
     pub fn launch(&mut self) -> Result<Pid, Note> {
+        self.mark_old_release();
         let before = self.reader.at_once(Moment::now);
         let command = self.control.launch()?;
         self.command = Some(command);
@@ -94,7 +96,7 @@ impl Runtime<'_> {
         if !self.job.command.note_signal(received, targets, now) {
             return;
         }
-        if let Some(command) = self.command {
+        for command in self.job.command.live_pids() {
             // The command may have exited just now.
             let _ = self.control.kill(command, received.signal);
         }
@@ -113,11 +115,13 @@ impl Runtime<'_> {
             let written = self.control.manager().take_output();
             self.note_client_end(Ok(exit), written);
         } else if take(&mut self.command) {
-            self.inbox.has_reaped = true;
-            self.job.command.exit = Some(exit);
             self.job.ready.note_command_exit(exit);
-        } else {
+        } else if self.job.plan.is_run() {
             self.inbox.has_reaped = true;
+            if self.job.command.note_exit(pid, exit) {
+                self.say(Message::Exited(exit));
+            }
+        } else {
             self.job.ready.note_orphan();
         }
     }

@@ -37,6 +37,9 @@ impl Runtime<'_> {
         let targets = self.pinned(&delivery.to);
         let results = signal(self.control, &self.reader, &targets, delivery.signal);
 
+        if self.job.plan.runner().is_some() {
+            self.tell_of_signal(delivery.signal, &delivery.to);
+        }
         let now = self.now();
         self.polling.last_change = now;
         self.has_signalled = true;
@@ -59,6 +62,15 @@ impl Runtime<'_> {
                 self.job.fence.note_mark(id, result, now);
                 self.job.tracker.want_look();
             }
+        }
+    }
+
+    /// A runner adopts the orphans of both releases. The later ones of the old release will have its mark.
+    pub(super) fn mark_old_release(&mut self) {
+        if let Some(runner) = self.job.plan.runner() {
+            let targets = Vec::from_iter(self.situation.targets.values().cloned());
+            // Without the mark, such an orphan is only taken for one of the new release's.
+            mark(self.control, &self.reader, &targets, runner.greeting.mark);
         }
     }
 

@@ -7,6 +7,7 @@ mod children;
 mod clients;
 mod delivery;
 mod guard;
+mod line;
 mod polling;
 mod reads;
 mod release;
@@ -18,9 +19,11 @@ pub use slot::{ScriptEnd, ScriptSlot};
 
 use crate::{
     job::{Job, Notice, Targets, Waiting},
-    model::{Callee, Exit, Mark, Note, Outcome, Pid, Problem, Query, Received, TargetId},
+    model::{
+        Callee, Exit, Greeting, Mark, Note, Outcome, Pid, Plan, Problem, Query, Received, TargetId,
+    },
     observe::{LOOK_READ_TIMEOUT, Observer, Pinned, Situation},
-    os::{ChildChange, Control, Reader, Wake, random},
+    os::{ChildChange, Control, Reader, Wake, lock, random},
 };
 use polling::Polling;
 use std::{
@@ -51,11 +54,12 @@ pub struct Runtime<'a> {
     pub job: &'a mut Job,
     pub control: &'a mut dyn Control,
     progress: &'a mut dyn Progress,
+    pub query: Query,
     pub inbox: Inbox,
     /// A hook or a check.
     pub script: ScriptSlot,
     pub stop_cmd: ScriptSlot,
-    /// gracestop has not reaped these two children, so their PIDs are still theirs.
+    /// The COMMAND of a restart and a manager's client, until they have been reaped.
     command: Option<Pid>,
     client: Option<Pid>,
     /// The statuses of the children that have been reaped, which may be targets.
@@ -65,6 +69,8 @@ pub struct Runtime<'a> {
     observer: Arc<Mutex<Observer>>,
     situation: Situation,
     reads_under_way: usize,
+    /// How often the job has been replaced. What a read finds is only for the job that has asked.
+    generation: usize,
     completed: (Sender<Completion>, Receiver<Completion>),
     /// The old release that a restart has gone back to. Its handles still report an exit.
     kept: BTreeMap<TargetId, Pinned>,
@@ -83,6 +89,7 @@ pub struct Inbox {
     pub fetched: Option<Result<Option<u16>, String>>,
     /// What the check that runs has connected to.
     pub callees: Vec<Callee>,
+    pub greeting: Option<Greeting>,
     /// The command, or an orphan that gracestop has adopted, has ended.
     pub has_reaped: bool,
 }
@@ -103,6 +110,7 @@ impl<'a> Runtime<'a> {
             job,
             control,
             progress,
+            query: query.clone(),
             inbox: Inbox::default(),
             script: ScriptSlot::default(),
             stop_cmd: ScriptSlot::default(),
@@ -113,6 +121,7 @@ impl<'a> Runtime<'a> {
             observer: Arc::new(Mutex::new(Observer::new(reader, query, mark))),
             situation: Situation::default(),
             reads_under_way: 0,
+            generation: 0,
             completed: mpsc::channel(),
             kept: BTreeMap::new(),
             polling: Polling::default(),
@@ -142,10 +151,34 @@ impl<'a> Runtime<'a> {
         }
     }
 
+    /// Puts a fresh job with no targets in the place of the present one, and returns that.
+    pub fn begin_anew(&mut self, plan: Plan) -> Job {
+        self.show_all_notices();
+        self.generation += 1;
+        self.reads_under_way = 0;
+        self.control.unwatch_all();
+        let observer = Arc::clone(&self.observer);
+        self.in_background(move || lock(&observer).begin_anew(), |_, ()| {});
+        // What gracestop has started itself is still its own.
+        let before = std::mem::take(&mut self.situation);
+        self.situation.witness = before.witness;
+        if before.runner.is_none() {
+            self.situation.launched = before.launched;
+        }
+        (self.command, self.client) = (None, None);
+        self.reaped.clear();
+        self.kept.clear();
+        self.polling = Polling::default();
+        let earlier = std::mem::replace(self.job, Job::new(plan, &self.query));
+        self.now();
+        earlier
+    }
+
     /// Fails if the job has been cut short, or if a new release that was ready has lapsed while there
-    /// is still a way back to the old one.
+    /// is still a way back to the old one. A `run` that has to end also leaves the stop of a loser.
     pub fn go_on(&mut self) -> Result<(), CutShort> {
-        if self.job.journal().is_cut_short {
+        let command = &self.job.command;
+        if self.job.journal().is_cut_short || command.is_stopping_loser && command.is_ending() {
             return Err(CutShort);
         }
         if self.job.ready.is_ready() && self.job.may_go_back(true) {
@@ -194,8 +227,7 @@ impl<'a> Runtime<'a> {
     /// Ends the command, once its verb has returned. From now on a signal acts as it did at the start.
     pub fn finish(mut self) {
         self.now();
-        self.job.out.flush_log();
-        self.show_notices();
+        self.show_all_notices();
         // The signals of `run` are its command's, and never end gracestop.
         if !self.job.plan.is_run() {
             for wake in self.control.stop_catching() {
@@ -210,6 +242,12 @@ impl<'a> Runtime<'a> {
         self.job.out.take_wake_time();
         self.has_signalled = false;
         self.go_on()
+    }
+
+    /// The signals that the log has been gathering are shown too.
+    pub fn show_all_notices(&mut self) {
+        self.job.out.flush_log();
+        self.show_notices();
     }
 
     fn show_notices(&mut self) {
@@ -249,10 +287,13 @@ impl<'a> Runtime<'a> {
             Wake::Called(callee) => self.inbox.callees.push(callee),
             Wake::Child(pid, ChildChange::Ended(exit)) => self.note_reaped(pid, exit),
             Wake::Child(pid, ChildChange::Suspended) => {
-                if self.job.plan.is_run() && self.command == Some(pid) {
+                if self.job.command.live_pids().contains(&pid) {
                     self.control.suspend();
                 }
             }
+            Wake::Rang => self.note_call(),
+            Wake::Said(message) => self.note_message(message),
+            Wake::HungUp => self.note_hang_up(),
             Wake::WorkDone => {
                 let completion = self.completed.1.try_recv();
                 completion.expect("work sends its result before it is done")(self);

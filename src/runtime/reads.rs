@@ -55,10 +55,16 @@ impl Runtime<'_> {
         note: impl FnOnce(&mut Runtime, T) + Send + 'static,
     ) {
         let completed = self.completed.0.clone();
+        let generation = self.generation;
         self.control.in_background(Box::new(move || {
             let result = work();
+            let complete = move |rt: &mut Runtime| {
+                if rt.generation == generation {
+                    note(rt, result);
+                }
+            };
             // Nobody listens any more once the command has ended.
-            let _ = completed.send(Box::new(move |rt| note(rt, result)));
+            let _ = completed.send(Box::new(complete));
         }));
     }
 

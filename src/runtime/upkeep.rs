@@ -36,7 +36,7 @@ impl Runtime<'_> {
         if let Some(next_signal) = waiting.next_signal() {
             self.watch_requests(next_signal);
         }
-        if waiting.takes_looks() {
+        if waiting.takes_looks() && !self.job.tracker.is_closed {
             self.watch_manager();
             self.watch_targets();
         }

@@ -3,20 +3,20 @@
 
 use crate::{
     job::Notice,
-    model::{Side, Stopping},
+    model::{Restart, Side, Stopping},
     phases::{
-        drain::drain, hooks, preflight, ready, release, select, settle::settle, steering, stop,
-        targets,
+        drain::drain, hooks, manager, preflight, ready, release, select, settle::settle, steering,
+        stop, targets,
     },
     runtime::{CutShort, Runtime},
 };
 
-pub fn overlap(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
+pub fn overlap(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     preflight::require_full_reach(rt)?;
     let rt = &mut steering::begin(rt)?;
     steering::check_listeners(rt, Side::Old)?;
     let rt = &mut release::start_beside_the_old(rt)?;
-    if take_over(rt, plan).is_err() {
+    if take_over(rt, &plan.stop.stopping).is_err() {
         return go_back(rt, plan);
     }
     settle(rt)?;
@@ -50,13 +50,16 @@ fn take_over(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
 }
 
 /// Gives the clients back to the old release, if that is still possible, and stops the new one.
-fn go_back(rt: &mut Runtime, plan: &Stopping) -> Result<(), CutShort> {
+fn go_back(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     steering::turn_back(rt)?;
+    if rt.job.ready.has_failed() {
+        manager::read_output(rt, plan)?;
+    }
     select::new_release(rt)?;
     // Nothing says that `--stop-cmd` would not reach the old release.
     let stopping = Stopping {
         stop_cmd: None,
-        ..plan.clone()
+        ..plan.stop.stopping.clone()
     };
     if rt.job.overlap.has_switched() {
         targets::survey_anew(rt)?;

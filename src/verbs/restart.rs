@@ -1,39 +1,67 @@
-//! `gracestop restart`. All three ways to replace the old release begin alike.
+//! `gracestop restart`. All ways to replace the old release begin alike, and end in `--rollback`.
 
 use super::overlap::overlap;
 use crate::{
     job::{Notice, Target},
     model::{Consent, Restart},
     phases::{
-        consent, drain::drain, hooks, manager, preflight, ready, release, select, settle::settle,
-        stop, targets,
+        consent, drain::drain, hooks, manager, preflight, ready, release, rollback, runner, select,
+        settle::settle, stop, targets,
     },
     runtime::{CutShort, Guard, Runtime},
 };
 
-pub fn restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
+pub fn restart(rt: &mut Runtime, given: &Restart) -> Result<(), CutShort> {
     // Without this claim, the search could fall between another restart's stop and its start.
     let claim = rt.claim(None);
     select::targets(rt)?;
-    if rt.job.manager.lacks_a_service() {
+    let needs_a_runner = given.overlaps && given.launch.is_none() && !rt.targets().is_empty();
+    if rt.job.manager.lacks_a_service() && !needs_a_runner {
         return Ok(());
     }
     preflight::claim_targets(rt, claim)?;
+    let plan = &if needs_a_runner {
+        runner::find_and_join(rt, given)?
+    } else {
+        given.clone()
+    };
     preflight::rehearse_restart(rt, plan)?;
     preflight::rehearse_stop(rt)?;
     consent::seek(rt, plan.stop.consent)?;
 
+    // If a replacement is cut short, the job knows why, and that decides on the rollback.
+    if rt.job.overlap.plan.is_some() && (targets::any_left(rt)? || needs_a_runner) {
+        let _ = overlap(rt, plan);
+        roll_back(rt, given)
+    } else {
+        let rt = &mut wind_down(rt, plan)?;
+        let _ = replace(rt, plan);
+        roll_back(rt, given)
+    }
+}
+
+/// All that comes before the old release is asked to exit. A hold lasts as long as the guard.
+fn wind_down<'r, 'a>(rt: &'r mut Runtime<'a>, plan: &Restart) -> Result<Guard<'r, 'a>, CutShort> {
+    targets::survey(rt)?;
+    preflight::require_full_reach(rt)?;
+    if hooks::pre_stop(rt, &plan.stop.stopping)? {
+        // The hook may have changed the files.
+        preflight::rehearse_launch(rt, plan)?;
+    }
+    let mut rt = drain(rt)?;
+    preflight::require_full_reach(&mut rt)?;
+    Ok(rt)
+}
+
+fn replace(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     if rt.job.manager.service().is_some() {
         through_manager(rt, plan)
-    } else if rt.job.overlap.plan.is_some() && targets::any_left(rt)? {
-        overlap(rt, &plan.stop.stopping)
     } else {
         stop_and_start(rt, plan)
     }
 }
 
 fn stop_and_start(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
-    let rt = &mut wind_down(rt, plan)?;
     stop::by_signals(rt, &plan.stop.stopping)?;
     // With nothing to stop, the search is recent enough, unless the user was asked since.
     if !rt.targets().is_empty() || plan.stop.consent == Consent::Ask {
@@ -50,7 +78,6 @@ fn stop_and_start(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
 }
 
 fn through_manager(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
-    let rt = &mut wind_down(rt, plan)?;
     manager::restart(rt, &plan.stop.stopping)?;
     if rt.targets().old_roots().any(Target::is_live) {
         return Ok(());
@@ -58,22 +85,29 @@ fn through_manager(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     rt.announce(Notice::OldReleaseGone);
     release::expect_from_manager(rt);
     if ready::await_ready(rt).is_err() {
-        rt.lift_gate();
         return manager::read_output(rt, plan);
     }
     release::warn_of_closed_ports(rt);
     Ok(())
 }
 
-/// All that comes before the old release is asked to exit. A hold lasts as long as the guard.
-fn wind_down<'r, 'a>(rt: &'r mut Runtime<'a>, plan: &Restart) -> Result<Guard<'r, 'a>, CutShort> {
-    targets::survey(rt)?;
-    preflight::require_full_reach(rt)?;
-    if hooks::pre_stop(rt, &plan.stop.stopping)? {
-        // The hook may have changed the files.
-        preflight::rehearse_launch(rt, plan)?;
+/// Does nothing unless the new release has failed, and there is `--rollback`.
+fn roll_back(rt: &mut Runtime, given: &Restart) -> Result<(), CutShort> {
+    if !rollback::put_old_code_back(rt, given)? {
+        return Ok(());
     }
-    let mut rt = drain(rt)?;
-    preflight::require_full_reach(&mut rt)?;
-    Ok(rt)
+    let runner = runner::if_still_there(rt);
+    let failed = rt.job.ready.candidate.processes();
+    rollback::second_try(rt, given, |rt, plan| {
+        if let Some(runner) = runner {
+            let plan = &runner::join(rt, plan, runner)?;
+            preflight::rehearse_restart(rt, plan)?;
+            return overlap(rt, plan);
+        }
+        select::failed_release(rt, failed)?;
+        preflight::rehearse_launch(rt, plan)?;
+        let rt = &mut wind_down(rt, plan)?;
+        replace(rt, plan)
+    });
+    Ok(())
 }

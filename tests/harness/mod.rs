@@ -2,6 +2,7 @@
 // Each test program uses a part of the harness, and the harness makes raw system calls.
 #![allow(dead_code, unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+pub mod deploys;
 pub mod guide;
 pub mod http;
 mod isolation;

@@ -69,6 +69,7 @@ impl Done {
             "outcome",
             "processes",
             "requests",
+            "rolled_back",
             "schema",
             "serving",
             "spared",

@@ -153,3 +153,20 @@ fn the_start_follows_the_stop_however_early_gracestop_ends() {
         w.nth_ready("shop", 4);
     });
 }
+
+#[test]
+fn that_start_waits_until_the_old_server_has_left_its_port() {
+    sandboxed(&[Root], |w| {
+        w.script("start", &format!("echo >>starts; {SHOP} gate; exit"));
+        start_supervisord(w, "[program:orders]\ncommand=./start");
+        w.ready("shop");
+        let restart = w.spawn("gracestop restart --service orders");
+        w.wait_until_asked("shop");
+        kill(restart.pid(), libc::SIGINT);
+        restart.finish().dies_of(libc::SIGINT);
+        until("the wait", || named("sleep").pop());
+        w.open_gate();
+        w.nth_ready("shop", 2);
+        assert_eq!(w.read("starts"), "\n\n");
+    });
+}

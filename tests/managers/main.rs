@@ -4,6 +4,7 @@
 mod harness;
 
 mod clients;
+mod deploys;
 mod docker;
 mod guest;
 mod gvisor;

@@ -1,7 +1,7 @@
 //! pm2, in fork mode and in cluster mode.
 
 use crate::{
-    advice, follow,
+    advice, deploys, follow,
     harness::*,
     services::{Setup, fails_no_request, prove, release, under_load},
     stop_in_vain, tool,
@@ -44,12 +44,48 @@ fn a_service_of_pm2() {
         prove(
             w,
             &Setup {
-                name: "pm2",
-                restart: "pm2 restart orders",
                 log: "pm2 logs",
                 kills: true,
             },
         );
+    });
+}
+
+#[test]
+fn deploys_under_pm2() {
+    sandboxed(&[Root], |w| {
+        install(w);
+        deploys::prepare(w);
+        w.run("pm2 start ./service --name orders --interpreter none")
+            .exits(0);
+        deploys::prove(w, "pm2", "pm2 restart orders");
+    });
+}
+
+#[test]
+fn the_line_that_a_refused_overlap_gives_works() {
+    sandboxed(&[], |w| {
+        install(w);
+        w.run("pm2 start ./shop --name orders").exits(0);
+        w.ready("shop");
+        let json = w.json("restart --service orders --overlap", 7);
+        let line = json
+            .error()
+            .split_once("takes ")
+            .unwrap()
+            .1
+            .split_once(';')
+            .unwrap()
+            .0;
+        let line = line
+            .replace("NAME", "orders")
+            .replace("DIR", ".")
+            .replace("COMMAND", "./shop");
+        w.sh(&format!("pm2 delete orders && {line}")).exits(0);
+        w.nth_ready("shop", 2);
+        w.json("restart --service orders --overlap --min-uptime 0", 0);
+        w.json("stop --service orders", 0);
+        assert_eq!(w.events("done shop").len(), 3);
     });
 }
 
@@ -74,15 +110,7 @@ fn a_cluster_of_pm2() {
                 .error()
                 .contains("would restart")
         );
-        fails_no_request(
-            w,
-            &Setup {
-                name: "pm2, a cluster of two",
-                restart: "pm2 restart orders",
-                log: "",
-                kills: true,
-            },
-        );
+        fails_no_request(w, "pm2, a cluster of two", "pm2 restart orders");
 
         w.write(
             "orders.js",

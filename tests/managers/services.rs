@@ -5,9 +5,6 @@ use std::{thread::sleep, time::Duration};
 
 /// A manager that runs the script `start` as the service `orders`.
 pub struct Setup<'a> {
-    pub name: &'a str,
-    /// Its own restart.
-    pub restart: &'a str,
     /// What `not_ready` says of the log.
     pub log: &'a str,
     /// Whether it has been set up to send KILL after a second or two.
@@ -24,7 +21,6 @@ pub fn release(w: &World, words: &str) {
 
 pub fn prove(w: &World, setup: &Setup) {
     http::wait_for_port(8080);
-    fails_no_request(w, setup);
     stops_and_starts(w);
     tells_of_a_bad_release(w, setup);
     if setup.kills {
@@ -46,7 +42,8 @@ pub fn under_load(action: impl FnOnce()) -> (usize, usize) {
     )
 }
 
-pub fn fails_no_request(w: &World, setup: &Setup) {
+/// `own_restart` is the control.
+pub fn fails_no_request(w: &World, name: &str, own_restart: &str) {
     let (failed, sent) = under_load(|| {
         let before = w.events("worked").len();
         while w.events("worked").len() < before + 500 {
@@ -62,7 +59,7 @@ pub fn fails_no_request(w: &World, setup: &Setup) {
     });
     let control = under_load(|| {
         let old = w.json("list --service orders", 0).targets();
-        w.sh(setup.restart).exits(0);
+        w.sh(own_restart).exits(0);
         until("the restart", || {
             (!old.iter().any(|&pid| alive(pid))).then_some(())
         });
@@ -70,8 +67,8 @@ pub fn fails_no_request(w: &World, setup: &Setup) {
     });
 
     print(&format!(
-        "| {} | {failed} of {sent} | {} of {} |\n",
-        setup.name, control.0, control.1
+        "| {name} | {failed} of {sent} | {} of {} |\n",
+        control.0, control.1
     ));
     assert!(failed == 0 && sent >= 500);
     assert!(
@@ -99,10 +96,9 @@ fn stops_and_starts(w: &World) {
     }
     w.json("stop --service orders --name other", 7);
     w.restart("--service orders -- ./shop", 7);
+    let json = w.json("restart --service orders --overlap", 7);
     assert!(
-        w.json("restart --service orders --overlap", 7)
-            .error()
-            .contains("--hold-connections")
+        json.error().contains("gracestop") && json.error().contains(" run --chdir DIR -- COMMAND")
     );
     w.assert_untouched(old);
 

@@ -1,8 +1,8 @@
 //! supervisord, runit and s6.
 
 use crate::{
-    advice, follow,
-    harness::*,
+    advice, deploys, follow,
+    harness::{self, *},
     services::{Setup, prove, release},
     stop_in_vain,
 };
@@ -41,8 +41,6 @@ fn a_service_of_supervisord() {
         prove(
             w,
             &Setup {
-                name: "supervisord",
-                restart: "supervisorctl restart orders",
                 log: "supervisorctl tail",
                 kills: true,
             },
@@ -60,8 +58,6 @@ fn a_service_of_runit() {
         prove(
             w,
             &Setup {
-                name: "runit",
-                restart: "sv restart ./orders",
                 log: "orders/log",
                 kills: false,
             },
@@ -92,12 +88,102 @@ fn a_service_of_s6() {
         prove(
             w,
             &Setup {
-                name: "s6",
-                restart: "s6-svc -r orders",
                 log: "orders/log",
                 kills: true,
             },
         );
+    });
+}
+
+#[test]
+fn deploys_under_supervisord() {
+    sandboxed(&[Root], |w| {
+        deploys::prepare(w);
+        start_supervisord(w, "[program:orders]\ncommand=./service");
+        deploys::prove(w, "supervisord", "supervisorctl restart orders");
+    });
+}
+
+#[test]
+fn deploys_under_runit() {
+    sandboxed(&[Root], |w| {
+        deploys::prepare(w);
+        w.script("orders/run", "exec ../service");
+        w.spawn("runsv orders");
+        deploys::prove(w, "runit", "sv term ./orders");
+    });
+}
+
+#[test]
+fn deploys_under_s6() {
+    sandboxed(&[Root], |w| {
+        deploys::prepare(w);
+        w.script("orders/run", "exec ../service");
+        w.spawn("s6-supervise orders");
+        deploys::prove(w, "s6", "s6-svc -r orders");
+    });
+}
+
+#[test]
+fn each_instance_of_supervisord_overlaps_by_its_own_name() {
+    sandboxed(&[], |w| {
+        let command = "gracestop run ./shop id=%(process_num)s";
+        let instances = "numprocs=2\nprocess_name=web%(process_num)s";
+        start_supervisord(
+            w,
+            &format!("[program:orders]\ncommand={command}\n{instances}"),
+        );
+        let [first, second] = ["0", "1"].map(|id| w.ready(id));
+        let json = w.json("restart --service orders --overlap", 7);
+        let (_, names) = json.error().split_once("each of ").unwrap();
+        let (name, _) = names.split_once(", ").unwrap();
+        assert_eq!(
+            w.json(&format!("restart {name} --overlap"), 0).targets(),
+            [first]
+        );
+        w.assert_untouched(second);
+
+        // The manager's stop is as graceful as before, and a service that is down is simply started.
+        w.run("supervisorctl stop orders:web0").exits(0);
+        assert_eq!(w.events("done 0").len(), 2);
+        w.json(&format!("restart {name} --overlap"), 0);
+    });
+}
+
+#[test]
+fn a_directory_of_supervisord_that_is_a_link_needs_chdir() {
+    sandboxed(&[], |w| {
+        harness::deploys::install(w, "old", "", "");
+        let current = w.path("current").display().to_string();
+        start_supervisord(
+            w,
+            &format!("[program:orders]\ncommand=gracestop run ./start\ndirectory={current}"),
+        );
+        w.ready("old");
+        harness::deploys::install(w, "new", "", "");
+        let json = w.json("restart --service orders --overlap", 7);
+        assert!(json.error().contains(&format!("--chdir {current}")));
+    });
+}
+
+#[test]
+fn an_overlap_shows_only_the_output_of_its_own_release() {
+    sandboxed(&[], |w| {
+        deploys::prepare(w);
+        start_supervisord(w, "[program:orders]\ncommand=./service");
+        w.ready("first");
+        for (name, other) in [("one", "two"), ("two", "one")] {
+            harness::deploys::install(w, name, &format!("echo fault {name}; exit 1"), "");
+            let done = w
+                .run("gracestop restart --service orders --overlap")
+                .exits(10);
+            assert!(
+                !done
+                    .says(&format!("| fault {name}"))
+                    .err
+                    .contains(&format!("fault {other}"))
+            );
+        }
     });
 }
 

@@ -114,16 +114,7 @@ fn prove_unit(w: &World, kind: &str, systemctl: &str, log: &str) {
     let settings = format!("[Service]\nExecStart={start}\nRestart=always");
     fs::write(&unit, &settings).unwrap();
     w.sh(&format!("{systemctl} start orders")).exits(0);
-    let restart = format!("{systemctl} reset-failed; {systemctl} restart orders");
-    prove(
-        w,
-        &Setup {
-            name: &format!("systemd, a {kind} unit"),
-            restart: &restart,
-            log,
-            kills: false,
-        },
-    );
+    prove(w, &Setup { log, kills: false });
 
     // The short limit comes only now: in a slow guest, a good release may need longer to exit.
     fs::write(&unit, format!("{settings}\nTimeoutStopSec=2")).unwrap();

@@ -14,6 +14,9 @@ pub struct Life {
     /// Messages call COMMAND by this name, which has its PID.
     pub name_of_command: String,
     pub command_exit: Option<Exit>,
+    /// A runner exits with its command, so below one that may not be a script which exits first.
+    pub has_a_runner: bool,
+    pub has_lost_its_runner: bool,
     /// The topmost process, as last seen.
     pub head: Option<Arc<Process>>,
     pub has_listened: bool,
@@ -30,8 +33,12 @@ impl Life {
     /// `None` while the candidate may still become ready.
     pub fn how_it_has_ended(&self) -> Option<String> {
         let name = &self.name_of_command;
-        if let Some(exit) = self.command_exit.filter(|&exit| exit != Exit::Code(0)) {
+        let is_a_failure = |exit: &Exit| *exit != Exit::Code(0) || self.has_a_runner;
+        if let Some(exit) = self.command_exit.filter(is_a_failure) {
             return Some(format!("{name} {exit}"));
+        }
+        if self.has_lost_its_runner {
+            return Some("gracestop run has exited".into());
         }
         if !self.has_exited() {
             return None;

@@ -50,6 +50,7 @@ impl Ready {
         let mut ready = Ready::default();
         ready.candidate.readiness = readiness.clone();
         ready.candidate.may_come_to_match = query.may_match_successor();
+        ready.candidate.life.has_a_runner = plan.runner().is_some();
         ready.candidate.writes_pidfile = plan.writes_pidfile();
         ready
     }

@@ -57,7 +57,7 @@ enum Barrier {
 impl Fence {
     pub fn new(plan: &Plan, query: &Query) -> Fence {
         Fence {
-            is_needed: query.children && !plan.is_run(),
+            is_needed: query.children && !plan.is_run() && plan.runner().is_none(),
             ..Fence::default()
         }
     }

@@ -145,7 +145,7 @@ fn ask(
     for &id in &to {
         let handling = targets[id].handling;
         let signal = rung.signal_for(handling);
-        match targets[id].had_with_group {
+        match targets[id].had_before {
             Some(had) if had == signal && rung.index == 0 => {}
             _ if signal == rung.signal => usual.push(id),
             _ => fallback.push(id),

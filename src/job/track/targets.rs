@@ -40,8 +40,8 @@ pub struct Target {
     pub born_in: Option<usize>,
     /// The last graceful signal that the target was sent.
     pub asked: Option<Asked>,
-    /// A signal that it has had with its process group, and is not to have again in the first step.
-    pub had_with_group: Option<Signal>,
+    /// A signal that it has had with its process group or in an earlier stop, and is not to have again in the first step.
+    pub had_before: Option<Signal>,
 }
 
 #[derive(Clone, Copy)]
@@ -250,7 +250,7 @@ impl Targets {
             outlasted_its_manager: false,
             born_in,
             asked: None,
-            had_with_group: None,
+            had_before: None,
         });
         self.live.insert(id);
         id

@@ -1,10 +1,12 @@
 //! What a command is to do with its targets.
 
 use crate::{
-    model::{Concern, Escaped, Identity, Outcome, Pid, Readiness, Schedule},
+    model::{
+        Concern, Escaped, Identity, Outcome, Pid, Readiness, Runner, Schedule, ScheduleOptions,
+    },
     programs::{interpreters, kinds::file_name, variables},
 };
-use std::{ffi::OsString, iter, path::PathBuf, time::Duration};
+use std::{ffi::OsString, iter, path::PathBuf, sync::Arc, time::Duration};
 
 /// There is one kind of plan for each verb.
 #[derive(Clone, Debug)]
@@ -55,6 +57,8 @@ pub struct Restart {
     /// The file of `--log`.
     pub log: Option<PathBuf>,
     pub readiness: Readiness,
+    /// The script that puts the old code back.
+    pub rollback: Option<OsString>,
     /// What the command line says about which service this is.
     pub identities: Vec<Identity>,
 }
@@ -64,6 +68,8 @@ pub struct Run {
     pub stopping: Stopping,
     pub program: OsString,
     pub args: Vec<OsString>,
+    /// The value of `--chdir`.
+    pub directory: Option<PathBuf>,
     pub limit: Duration,
     /// The statuses of the command that become 0.
     pub ok_statuses: Vec<u8>,
@@ -78,6 +84,8 @@ pub struct Run {
 pub struct Launch {
     pub program: OsString,
     pub args: Vec<OsString>,
+    /// The value of `--chdir`.
+    pub directory: Option<PathBuf>,
     pub log: PathBuf,
     pub pidfile: Option<PathBuf>,
     /// The files of `--write-pidfile` and `--pidfile`, if the restart may have to put them back as they
@@ -87,6 +95,8 @@ pub struct Launch {
     pub user: Option<String>,
     /// The names of `--keep-env`.
     pub kept_variables: Vec<String>,
+    /// The `run` that starts the release in gracestop's place. `program` is then only a name.
+    pub runner: Option<Arc<Runner>>,
 }
 
 /// A value of `--ok`.
@@ -109,8 +119,8 @@ pub enum Consent {
 #[derive(Clone, Debug, Default)]
 pub struct Stopping {
     pub schedule: Schedule,
-    /// The time of `--kill-wait`, for a KILL that the schedule does not have.
-    pub kill_wait: Duration,
+    /// The schedule has been made from these.
+    pub options: ScheduleOptions,
     pub signal_all: bool,
     pub thread_dump: bool,
     pub pre_stop: Option<OsString>,
@@ -134,6 +144,7 @@ pub struct Started {
 pub enum Hook {
     PreStop,
     BeforeKill,
+    Rollback,
 }
 
 impl Plan {
@@ -173,6 +184,15 @@ impl Plan {
         self.restart()?.launch.as_ref()
     }
 
+    /// `None` unless a restart has a `run` start the new release.
+    pub fn runner(&self) -> Option<&Runner> {
+        self.launch()?.runner.as_deref()
+    }
+
+    pub fn rolls_back(&self) -> bool {
+        self.restart().is_some_and(|it| it.rollback.is_some())
+    }
+
     pub fn writes_pidfile(&self) -> bool {
         self.launch().is_some_and(|it| it.pidfile.is_some())
     }
@@ -196,6 +216,7 @@ impl Hook {
         match self {
             Hook::PreStop => "pre-stop",
             Hook::BeforeKill => "before-kill",
+            Hook::Rollback => "rollback",
         }
     }
 }

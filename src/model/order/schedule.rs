@@ -22,6 +22,45 @@ impl Schedule {
     pub const USUAL_KILL_WAIT: Duration = Duration::from_secs(5);
     /// What the options give when none is set.
     pub const USUAL: &str = "TERM/30s/KILL/5s";
+
+    pub fn usual() -> Schedule {
+        Schedule::USUAL.parse().expect("it is a schedule")
+    }
+}
+
+/// What the options say about the signals. Whatever they leave open comes from another schedule.
+#[derive(Clone, Debug, Default)]
+pub struct ScheduleOptions {
+    pub signal: Option<Signal>,
+    pub timeout: Option<Duration>,
+    pub kill_wait: Option<Duration>,
+    pub no_kill: bool,
+    /// The value of `--schedule`, which leaves nothing open.
+    pub whole: Option<Schedule>,
+}
+
+impl ScheduleOptions {
+    pub fn applied_to(&self, mut schedule: Schedule) -> Schedule {
+        if let Some(whole) = &self.whole {
+            return whole.clone();
+        }
+        if schedule.steps.is_empty() && (self.signal.is_some() || self.timeout.is_some()) {
+            schedule.steps = Schedule::usual().steps;
+        }
+        if let Some(first) = schedule.steps.first_mut() {
+            first.signal = self.signal.unwrap_or(first.signal);
+            first.wait = self.timeout.unwrap_or(first.wait);
+        }
+        schedule.kill = self.kill_wait.or(schedule.kill);
+        if self.signal == Some(Signal::KILL) {
+            schedule.steps.clear();
+            schedule.kill.get_or_insert(Schedule::USUAL_KILL_WAIT);
+        }
+        if self.no_kill {
+            schedule.kill = None;
+        }
+        schedule
+    }
 }
 
 impl FromStr for Schedule {
@@ -95,6 +134,50 @@ mod tests {
             "1s/TERM",
         ] {
             assert!(text.parse::<Schedule>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn options_change_only_their_own_part_of_a_schedule() {
+        let none = ScheduleOptions::default;
+        let [signal, kill] = [Signal::INT, Signal::KILL].map(Some);
+        let timeout = Some(Duration::from_secs(7));
+        let (long, no_kill) = ("QUIT/1m/TERM/9s/KILL/2s", true);
+        for (options, schedule, result) in [
+            (none(), long, long),
+            (
+                ScheduleOptions { signal, ..none() },
+                long,
+                "INT/1m/TERM/9s/KILL/2s",
+            ),
+            (
+                ScheduleOptions { timeout, ..none() },
+                long,
+                "QUIT/7s/TERM/9s/KILL/2s",
+            ),
+            (
+                ScheduleOptions { no_kill, ..none() },
+                long,
+                "QUIT/1m/TERM/9s",
+            ),
+            (
+                ScheduleOptions {
+                    signal: kill,
+                    ..none()
+                },
+                "TERM/1s",
+                "KILL/5s",
+            ),
+            (
+                ScheduleOptions { timeout, ..none() },
+                "KILL/2s",
+                "TERM/7s/KILL/2s",
+            ),
+        ] {
+            assert_eq!(
+                options.applied_to(schedule.parse().unwrap()).to_string(),
+                result
+            );
         }
     }
 

@@ -146,6 +146,8 @@ pub struct Status {
     pub gid: u32,
     /// Whether the process lives in another PID namespace.
     pub contained: bool,
+    /// The PID by which the process goes in its own namespace.
+    pub inner_pid: Pid,
     pub masks: Option<Masks>,
 }
 

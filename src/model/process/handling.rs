@@ -61,7 +61,7 @@ impl SignalHandling {
 
 /// A number that is put on a process, has no effect on it, and passes to all that it starts.
 /// It proves whose descendant an orphan is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Mark(pub u64);
 
 impl Mark {

@@ -54,6 +54,7 @@ mod tests {
                 ..Stat::default()
             },
             status: Status {
+                inner_pid: Pid::INIT,
                 process: Pid::INIT,
                 uid: 0,
                 gid: 0,

@@ -39,6 +39,13 @@ impl FromStr for Pid {
     }
 }
 
+impl<'de> serde::Deserialize<'de> for Pid {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Pid, D::Error> {
+        let pid = Pid::new(i32::deserialize(from)?);
+        pid.ok_or_else(|| serde::de::Error::custom("a PID is above 0"))
+    }
+}
+
 impl fmt::Display for Pid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

@@ -7,6 +7,7 @@ pub mod output;
 mod ports;
 mod questions;
 pub mod refusals;
+pub mod runner;
 pub mod selection;
 mod supervision;
 mod supervisord;

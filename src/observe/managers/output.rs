@@ -3,7 +3,7 @@
 
 use super::questions::run;
 use crate::{
-    model::{Call, Exit, Inheritance, Managed, Pid},
+    model::{Call, Exit, Inheritance, Lines, Managed, Pid},
     observe::context::Context,
     os::System,
     programs::{clients::Services, managers::LOGGERS},
@@ -19,13 +19,14 @@ use std::{
 /// The report shows this many lines.
 const LINES: usize = 20;
 
-/// The service was started `age` ago at most. Its old release wrote to `files`, and the user has named `log`.
-pub fn end_of(
+/// The last lines of each stream. The service was started `age` ago at most. Its old release wrote to
+/// `files`, and the user has named `log`.
+pub fn tails(
     context: &Context,
     log: Option<PathBuf>,
     files: &[PathBuf],
     age: Duration,
-) -> Vec<u8> {
+) -> Vec<Lines> {
     let Some(service) = &context.scope.managed else {
         return Vec::new();
     };
@@ -40,24 +41,34 @@ pub fn end_of(
         calls.extend(all_files(context, service, files).into_iter().map(tail));
     }
 
-    let mut outputs = Vec::new();
-    for call in calls {
-        if let Ok((Exit::Code(0), written)) = run(context.reader, manager, call) {
-            outputs.push(lines_of([written.stdout, written.stderr].concat()));
-        }
-    }
-    outputs.retain(|lines| !lines.is_empty());
+    let lines = |call| match run(context.reader, manager, call) {
+        Ok((Exit::Code(0), written)) => lines_of([written.stdout, written.stderr].concat()),
+        _ => Vec::new(),
+    };
+    calls.into_iter().map(lines).collect()
+}
 
+/// Joins the `tails`, without the lines that the `earlier` ones had already.
+pub fn end_of(mut tails: Vec<Lines>, earlier: &[Lines]) -> Vec<u8> {
+    for (now, before) in tails.iter_mut().zip(earlier) {
+        // The first line of a tail may be cut.
+        let is_old = |count: &usize| {
+            before.ends_with(&now[1..*count]) && before.ends_with(&now[count - 1..*count])
+        };
+        let old = (1..=now.len()).rev().find(is_old);
+        now.drain(..old.unwrap_or(0));
+    }
+    tails.retain(|lines| !lines.is_empty());
     // Each stream gets its share, or old lines in one stream could hide the new ones in another.
-    let share = LINES / outputs.len().max(1);
-    let ends = outputs
+    let share = LINES / tails.len().max(1);
+    let ends = tails
         .iter()
         .flat_map(|lines| &lines[lines.len().saturating_sub(share)..]);
     Vec::from_iter(ends.cloned()).join(&b'\n')
 }
 
 /// The lines come without colours, and without the headings of pm2.
-fn lines_of(output: Vec<u8>) -> Vec<Vec<u8>> {
+fn lines_of(output: Vec<u8>) -> Lines {
     let output = strip_bytes(&output).into_vec();
     let is_heading = |line: &[u8]| line.starts_with(b"[TAILING]") || line.ends_with(b" lines:");
     let lines = output.split(|&byte| byte == b'\n');
@@ -123,4 +134,21 @@ fn file_of_logger(context: &Context, directory: &Path) -> Option<PathBuf> {
     let logger = there.iter().find(|it| it.is_one_of(LOGGERS))?;
     let last = logger.command.as_ref().ok()?.args().last()?;
     Some(directory.join(OsStr::from_bytes(last)).join("current"))
+}
+
+#[test]
+fn lines_that_were_there_before_are_left_out() {
+    let lines = |text: &str| lines_of(text.replace(' ', "\n").into());
+    for (before, now, shown) in [
+        ("a b c", "a b c", ""),
+        ("a b c", "b c d e", "d e"),
+        ("aa b c", "a b c d", "d"),
+        ("a b", "c d", "c d"),
+        ("", "c", "c"),
+    ] {
+        assert_eq!(
+            lines_of(end_of(vec![lines(now)], &[lines(before)])),
+            lines(shown)
+        );
+    }
 }

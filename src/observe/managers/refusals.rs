@@ -6,7 +6,7 @@ use super::{
     supervisord,
 };
 use crate::{
-    model::{Action, Code, Escaped, Managed, Note, Pid, Problem, Purpose, Successor},
+    model::{Action, Code, Escaped, Managed, Note, Pid, Purpose, Successor},
     observe::{context::Context, pinned::Pinned, select::resolve::resolve_path},
     os::FileKind,
     programs::clients::Services,
@@ -64,11 +64,8 @@ pub fn of_service(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<
         );
         return Some(Note::new(Code::Supervised, message));
     }
-    if !query.asks_manager {
+    if !query.asks_manager || query.overlaps && !roots.is_empty() {
         return None;
-    }
-    if query.overlaps {
-        return Some(Problem::no_overlap(format_args!("{manager} starts {service}")).note);
     }
 
     let entries = &service.entries;
@@ -117,9 +114,12 @@ pub fn warning(context: &Context) -> Option<Note> {
     let manager = service.manager.name;
     let message = if query.restarts_as_set_up() {
         service.entries.iter().find(|entry| entry.is_outdated)?;
+        let mut cure = service.manager.client.reload.to_owned();
+        if query.overlaps {
+            cure += ", and restart without --overlap";
+        }
         format!(
-            "the settings of {service} have changed, and {manager} has not loaded them, so it restarts with the old ones; to load them, use {}",
-            service.manager.client.reload
+            "the settings of {service} have changed, and {manager} has not loaded them, so it restarts with the old ones; to load them, use {cure}"
         )
     } else if query.asks_manager && query.successor == Successor::None {
         let trigger = service.entries.iter().find_map(|it| it.trigger.as_ref())?;

@@ -97,6 +97,13 @@ pub fn select_service_of_matches(
     }
 
     let roots = roots_of(&matches);
+    if scope.query.overlaps && !roots.is_empty() {
+        // A manager has no part in an overlap, but it knows where the output goes.
+        if let Ok(Some(service)) = service_of(context, &roots, &mut Vec::new()) {
+            note_service(reader, scope, service);
+        }
+        return Ok(matches);
+    }
     let service = match service_of(context, &roots, &mut warnings)? {
         Some(service) => service,
         None => service_in_command(context)?.ok_or_else(|| unmanaged(roots.first()))?,
@@ -105,10 +112,7 @@ pub fn select_service_of_matches(
     let name = service.service_name();
     let is_named = scope.query.client_command().is_some();
     note_service(reader, scope, service);
-    scope.query = Arc::new(Query {
-        selectors: vec![Selector::Service(name.clone())],
-        ..Query::clone(&scope.query)
-    });
+    scope.select_only_the_service();
     let mut selected = select(&Context::new(reader, scope, situation), warnings)?;
     let refusal = mismatch(&roots, &selected.selection.found, &name, is_named);
     selected.selection.refusal = selected.selection.refusal.or(refusal);
@@ -153,7 +157,7 @@ fn roots_of(selected: &Selected) -> Vec<Pinned> {
         .collect()
 }
 
-fn unmanaged(root: Option<&Pinned>) -> Problem {
+pub fn unmanaged(root: Option<&Pinned>) -> Problem {
     let cause = match root {
         Some(root) => format!("no manager runs {root}"),
         None => "nothing matches, so no manager can be found; name the service with --service NAME"

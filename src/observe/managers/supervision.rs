@@ -94,9 +94,7 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
                 naming,
             }));
         }
-        let verb = above.command.as_ref().ok().and_then(|it| it.args().nth(1));
-        let is_run = scope.is_gracestop(&above) && verb == Some(b"run");
-        let is_wrapper = is_run || above.is_wrapper();
+        let is_wrapper = scope.is_run(&above) || above.is_wrapper();
         if !is_wrapper || above.is_interactive_shell() || scope.ancestors.contains(&pid) {
             break;
         }

@@ -37,6 +37,8 @@ pub fn read_settings(reader: &Reader, service: &mut Managed) {
     let settings = settings.ok().flatten().unwrap_or_default();
     for entry in &mut service.entries {
         entry.signals_group = supervisorctl::signals_group(&settings, entry);
+        let directory = supervisorctl::setting_of(&settings, entry, "directory");
+        entry.directory = directory.filter(|it| !it.contains('%')).map(PathBuf::from);
     }
 }
 

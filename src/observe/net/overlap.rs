@@ -39,7 +39,7 @@ pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
     let endpoints = context.scope.query.endpoints();
     let named = Vec::from_iter(endpoints.iter().map(|it| it.port));
     check_other_listeners(reader, &all, &owners, &named, !listeners.is_empty())?;
-    check_memory(reader, &targets)?;
+    check_memory(context, &targets)?;
 
     let ports = gate.places.iter().map(|place| place.port);
     let (required, optional) =
@@ -86,12 +86,17 @@ fn check_other_listeners(
 }
 
 /// What cannot be read here is taken to fit.
-fn check_memory(reader: &Reader, targets: &[Pinned]) -> Result<(), Problem> {
+fn check_memory(context: &Context, targets: &[Pinned]) -> Result<(), Problem> {
+    let reader = context.reader;
+    let runner = context.situation.runner.as_ref();
+    let parent = runner.map_or(reader.own_pid(), |it| it.pid);
     let each = reader.each("its use of memory", targets, |system, it| {
         system.memory(it.pid)
     });
     let needed: u64 = each.into_iter().flatten().sum();
-    match reader.one("the free memory", |system| system.available_memory()) {
+    match reader.one("the free memory", move |system| {
+        system.available_memory(parent)
+    }) {
         Ok(available) if available < needed => {
             let [needed, available] = [needed, available].map(|bytes| bytes >> 20);
             Err(Problem::no_overlap(format!(

@@ -46,6 +46,12 @@ impl ServiceTracker {
             look
         };
 
+        if context.situation.runner.is_some() {
+            let mut look = self.members.follow(context, Vec::new());
+            // The next restart finds the release through its runner, whatever it is called.
+            look.members.iter_mut().for_each(|it| it.matched = true);
+            return with_ports(look);
+        }
         if let Some(service) = &context.scope.managed {
             let mut look = self.members.ask_manager(context, service);
             look.is_finishing = look.members.is_empty() && self.finish.is_running(context, service);

@@ -28,7 +28,10 @@ use super::{
         handling, orphans,
     },
 };
-use crate::model::{Code, Note, Outcome, Problem, Purpose, Query, Selection, Subject, Unknown};
+use crate::model::{
+    Code, Note, Outcome, Problem, Process, Purpose, Query, Selection, Subject, Unknown,
+};
+use std::sync::Arc;
 
 /// The result of the first search.
 pub struct Selected {
@@ -100,16 +103,28 @@ pub fn select(context: &Context, mut warnings: Vec<Note>) -> Result<Selected, Pr
     })
 }
 
-/// Selects the new release, for a restart that goes back. What merely matches is no part of it, since that may be the old release.
-pub fn select_release(context: &Context) -> Selected {
+/// Selects a release by its descent, and not by the selectors: what merely matches may be the other one.
+/// The `known` processes belong to it too.
+pub fn select_release(context: &Context, known: &[Arc<Process>]) -> Selected {
     let mut family = Family::new(context, context.situation.next_id);
     if let Err(fault) = orphans::adopt_release(&mut family) {
         family.unknowns.push(Unknown::orphans(&fault));
+    }
+    for before in known {
+        if family.is_new(before.pid) {
+            let now = family.try_once(&[before.pid]).pop();
+            let root = now
+                .filter(|it| it.is_same(before))
+                .and_then(|it| family.adopt(it, None));
+            family.descend(Vec::from_iter(root));
+        }
     }
     let (found, pins, _) = handling::finish(&family, &[]);
     let descent = Some(Descent::new(&family, None));
     let selection = Selection {
         found,
+        listeners: listeners_among(context.reader, &Owners::read(context.reader, &pins))
+            .unwrap_or_default(),
         unknowns: family.unknowns,
         has_sockets: true,
         ..Selection::default()

@@ -76,10 +76,13 @@ fn adopt_orphans(
     mark: Mark,
 ) {
     let mut searched = Ok(());
-    if family.context.scope.query.purpose == Purpose::Run {
-        searched = orphans::adopt_own_children(family);
+    let Context {
+        scope, situation, ..
+    } = *family.context;
+    if scope.query.purpose == Purpose::Run || situation.runner.is_some() {
+        searched = orphans::adopt_children_of_run(family);
     } else if let Some(descent) = descent {
-        searched = if family.context.situation.is_about_release {
+        searched = if situation.is_about_release {
             orphans::adopt_release(family)
         } else {
             descent.adopt_forks(family, known)
@@ -107,7 +110,7 @@ pub fn own_descendants(context: &Context) -> Result<Vec<Arc<Process>>, Problem> 
 /// Whether gracestop has a descendant that the command of `run` may have left. In doubt, it has.
 pub fn has_leftovers(context: &Context) -> bool {
     let mut family = Family::new(context, 0);
-    orphans::adopt_own_children(&mut family).is_err()
+    orphans::adopt_children_of_run(&mut family).is_err()
         || !family.members.is_empty()
         || !family.unknowns.is_empty()
 }

@@ -1,10 +1,7 @@
 //! Finding the descendants that have no target above them any more. One of them may fork and exit
 //! before it is pinned, so each search goes on until it has caught one or finds nothing new.
 
-use super::{
-    family::{Family, Listed},
-    forks::have_mark,
-};
+use super::{family::Family, forks::have_mark};
 use crate::{
     model::{Fact, Fault, Mark, Pid},
     observe::{context::Context, pinned::Pinned},
@@ -25,22 +22,52 @@ fn until_caught(family: &mut Family, round: impl Fn(&mut Family) -> Fact<usize>)
     Ok(())
 }
 
-/// Adds gracestop's own children, which under `run` are the orphans of its command.
-pub fn adopt_own_children(family: &mut Family) -> Fact<()> {
+/// Adds the children of a `run`, which are its commands and their orphans. Where the read is about one
+/// of two releases, those of the other are left out.
+pub fn adopt_children_of_run(family: &mut Family) -> Fact<()> {
     until_caught(family, |family| {
-        let (own, children) = new_own_children(family)?;
-        family.adopt_listed(Listed::all(&children, &own, None).collect());
+        let (run, children) = new_children(family)?;
+        for child in family.try_once(&children) {
+            if child.stat.parent == Some(run.pid) && is_wanted(family.context, &run, &child)? {
+                family.adopt(child, None);
+            } else {
+                family.decided.insert(child.pid);
+            }
+        }
         Ok(children.len())
     })
 }
 
-/// Adds the COMMAND of a restart and its orphans, which gracestop has inherited.
+fn is_wanted(context: &Context, run: &Pinned, child: &Pinned) -> Fact<bool> {
+    let situation = context.situation;
+    let Some(greeting) = &situation.greeting else {
+        return Ok(true);
+    };
+    let known_as = child.status.inner_pid;
+    let is_a_command =
+        known_as == greeting.command || situation.launched.is_some_and(|it| it.0 == child.pid);
+    // PID 1 also adopts what `docker exec` has left, and that has a session of its own.
+    let is_a_stranger = run.status.inner_pid == Pid::INIT && child.stat.session != run.stat.session;
+    if !is_a_command && (is_a_stranger || greeting.others.contains(&known_as)) {
+        return Ok(false);
+    }
+    let is_young = situation
+        .launched
+        .is_some_and(|(_, at)| at.precedes(child.pid, &child.stat));
+    let is_new = is_young && !have_mark(context.reader, &[child.pid], greeting.mark).remove(0)?;
+    Ok(is_new == situation.is_about_release)
+}
+
+/// Adds the COMMAND of a restart and its orphans, which gracestop has inherited, or else the runner.
 pub fn adopt_release(family: &mut Family) -> Fact<()> {
+    if family.context.situation.runner.is_some() {
+        return adopt_children_of_run(family);
+    }
     let Some((command, launched_at)) = family.context.situation.launched else {
         return Ok(());
     };
     until_caught(family, |family| {
-        let (own, children) = new_own_children(family)?;
+        let (own, children) = new_children(family)?;
         for child in family.try_once(&children) {
             // Hooks and checks stay in gracestop's session, and a shell may have left it older children.
             let session = child.stat.session;
@@ -53,15 +80,18 @@ pub fn adopt_release(family: &mut Family) -> Fact<()> {
     })
 }
 
-/// Returns gracestop itself, and those of its present children that have not been dealt with.
-fn new_own_children(family: &Family) -> Fact<(Pinned, Vec<Pid>)> {
+/// Returns the runner, or else gracestop itself, and those of its present children that have not been dealt with.
+fn new_children(family: &Family) -> Fact<(Pinned, Vec<Pid>)> {
     // The lineage of the context may hold an earlier scan.
     let context = family.context;
     let lineage = Context::new(context.reader, context.scope, context.situation).lineage;
-    let own = lineage.own_process()?;
-    let mut children = lineage.children(std::slice::from_ref(&own)).remove(0)?;
+    let parent = match &context.situation.runner {
+        Some(runner) => runner.clone(),
+        None => lineage.own_process()?,
+    };
+    let mut children = lineage.children(std::slice::from_ref(&parent)).remove(0)?;
     children.retain(|&child| family.is_new(child));
-    Ok((own, children))
+    Ok((parent, children))
 }
 
 /// Adds the processes that have inherited the mark and lost their parent.

@@ -3,6 +3,7 @@
 //! | Text | It |
 //! | --- | --- |
 //! | `0.2` | takes this long, and succeeds |
+//! | `rollback` | puts the old code back |
 //! | `test` | asks nobody, and holds once the new release is warm |
 //! | `curl shop`, `http://shop/` | asks the service |
 //! | `curl proxy`, `http://proxy/` | asks a proxy, which is a client like any other |
@@ -20,6 +21,10 @@ impl Machine {
     pub(super) fn start_script(&mut self, script: &Script) -> Pid {
         let text = script.text.to_str().unwrap();
         let (time, holds) = match text {
+            "rollback" => {
+                self.release = self.old_code.clone();
+                (TIME_TO_ANSWER, true)
+            }
             "test" => {
                 let server = self.all().filter(|(_, it)| it.is_new_release()).last();
                 self.judge(text, server.map(|(pid, _)| pid))

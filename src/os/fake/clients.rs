@@ -15,10 +15,10 @@ pub const PORT: Port = Port {
 /// show their order.
 const TICK: Duration = Duration::from_millis(1);
 
-/// The listener of a new release has another inode.
-pub fn listener(is_new_release: bool) -> Socket {
+/// Each new release has a session of its own, and so a listener with another inode.
+pub fn listener(session: Option<Pid>) -> Socket {
     Socket {
-        inode: 1 + u64::from(is_new_release),
+        inode: session.map_or(1, |leader| 10_000 + leader.get() as u64),
         ..Socket::at(PORT)
     }
 }

@@ -4,17 +4,18 @@ use super::{Existence, Fake, Machine, machine::Sent};
 use crate::{
     model::{
         Call, Claim, Code, Exit, Fact, Fault, Fetch, Flow, Gate, Inode, Launch, Mark,
-        NoLastAnswers, Note, OverlapPlan, Pid, Process, Reach, Received, Script, Side, Sighting,
-        Signal, Socket, Started, Surroundings, TargetId, Written, duration::FOREVER,
+        NoLastAnswers, Note, OverlapPlan, Pid, Process, Reach, Received, Run, Script, Side,
+        Sighting, Signal, Socket, Started, Surroundings, TargetId, Written, duration::FOREVER,
     },
     os::{
         ChildChange, Control, PidRef, Wake,
-        control::{Children, ClientCalls, EventLoop, Firewall, Launcher, Release, Signals},
+        control::{
+            Children, ClientCalls, EventLoop, Firewall, Launcher, LineToRunner, Release, Signals,
+        },
     },
 };
 use std::{
     collections::{BTreeMap, HashSet},
-    ffi::{OsStr, OsString},
     io,
     path::Path,
     time::Duration,
@@ -38,6 +39,7 @@ impl Machine {
                 wakes.push(Wake::Child(child, ChildChange::Ended(exit)));
             }
         }
+        wakes.extend(self.take_line_wakes());
         let (live, gone): (Vec<(TargetId, Pid)>, _) = self
             .watched
             .iter()
@@ -72,6 +74,7 @@ impl EventLoop for Fake {
         let times = [
             machine.next_exit().map(|(at, _)| at),
             machine.own_signals.front().map(|&(at, _)| at),
+            machine.next_cue().map(|(at, _)| at),
             machine.work.front().copied(),
             machine.answer.map(|(due, _)| due),
         ];
@@ -92,6 +95,10 @@ impl EventLoop for Fake {
             self.machine().watched.push((id, process.pid()));
         }
         process.handle().is_some()
+    }
+
+    fn unwatch_all(&mut self) {
+        self.machine().watched.clear();
     }
 
     fn in_background(&mut self, work: Box<dyn FnOnce() + Send>) {
@@ -153,7 +160,7 @@ impl Signals for Fake {
 
 impl Children for Fake {
     /// The command is the first process that is unborn, and the others are its descendants.
-    fn start_command(&mut self, _: &OsStr, _: &[OsString]) -> io::Result<Started> {
+    fn start_command(&mut self, _: &Run) -> io::Result<Started> {
         let mut machine = self.machine();
         machine.adopts_orphans = true;
         let unborn = Vec::from_iter(
@@ -170,6 +177,14 @@ impl Children for Fake {
             witness: None,
             adopts_orphans: true,
         })
+    }
+
+    fn start_command_again(&mut self, _: &Run) -> io::Result<Pid> {
+        let mut machine = self.machine();
+        let own = machine.own;
+        let command = machine.start_release(own);
+        machine.line.commands.push(command);
+        Ok(command)
     }
 
     fn start_script(&mut self, script: &Script) -> io::Result<Pid> {
@@ -202,7 +217,7 @@ impl ClientCalls for Fake {
         Ok(self.machine().start_client(call))
     }
 
-    fn queue(&mut self, call: &Call) {
+    fn queue(&mut self, call: &Call, _: &[Pid]) {
         self.machine().manager().queued = Some(call.clone());
     }
 
@@ -306,19 +321,24 @@ impl Launcher for Fake {
         machine.rival.map_or(Ok(()), Err)
     }
 
-    fn rehearse(&mut self, _: &Launch) -> Result<Surroundings, Note> {
+    fn rehearse(&mut self, launch: &Launch) -> Result<Option<Surroundings>, Note> {
         if self.machine().release.is_empty() {
             return Err(Note::new(Code::Command, "there is no release"));
         }
-        Ok(Surroundings::default())
+        Ok(launch.runner.is_none().then(Surroundings::default))
     }
 
     fn launch(&mut self) -> Result<Pid, Note> {
         let mut machine = self.machine();
         machine.adopts_orphans = true;
         machine.traced_until = machine.network.steered_to.map(|_| FOREVER);
-        let own = machine.own;
-        Ok(machine.start_release(own))
+        let parent = machine.line.runner.unwrap_or(machine.own);
+        if !machine[parent].is_live() {
+            return Err(Note::new(Code::Command, "the runner has exited"));
+        }
+        let command = machine.start_release(parent);
+        machine.line.commands.push(command);
+        Ok(command)
     }
 
     fn mark_log(&mut self, _: &Path) -> io::Result<()> {
@@ -336,6 +356,10 @@ impl Control for Fake {
     }
 
     fn manager(&mut self) -> &mut dyn ClientCalls {
+        self
+    }
+
+    fn line(&mut self) -> &mut dyn LineToRunner {
         self
     }
 

@@ -1,6 +1,6 @@
 //! The processes of the invented machine, and how they behave.
 
-use super::{clients::Network, manager::FakeManager};
+use super::{clients::Network, line::FakeLine, manager::FakeManager};
 use crate::model::{
     Callee, Exit, Fault, Identity, Inode, Layout, Mark, Pid, Side, Signal, TargetId,
     duration::FOREVER,
@@ -182,6 +182,8 @@ pub struct Machine {
     pub own_signals: VecDeque<(Duration, Signal)>,
     /// What `restart` starts. Each is the parent of the next, and `exits_at` counts from then.
     pub release: Vec<FakeProcess>,
+    /// The script `rollback` puts this in the place of `release`.
+    pub old_code: Vec<FakeProcess>,
 
     pub sent: Vec<Sent>,
     pub pidfile: Option<Pid>,
@@ -203,6 +205,7 @@ pub struct Machine {
     pub callees: Vec<Callee>,
     pub passes: Vec<Pass>,
     pub manager: Option<FakeManager>,
+    pub line: FakeLine,
 }
 
 impl Machine {
@@ -223,6 +226,7 @@ impl Machine {
             injection: None,
             own_signals: VecDeque::new(),
             release: Vec::new(),
+            old_code: Vec::new(),
             sent: Vec::new(),
             pidfile: None,
             claims: Vec::new(),
@@ -238,6 +242,7 @@ impl Machine {
             callees: Vec::new(),
             passes: Vec::new(),
             manager: None,
+            line: FakeLine::default(),
         }
     }
 
@@ -376,7 +381,15 @@ impl Machine {
         self.serve_clients();
         self.network.close_those_of(pid, self.now);
         let is_ours = self.adopts_orphans && self.ancestors(pid).contains(&self.own);
-        let reaper = if is_ours { self.own } else { Pid::INIT };
+        let runner = self
+            .line
+            .runner
+            .filter(|it| self.ancestors(pid).contains(it));
+        let reaper = if is_ours {
+            self.own
+        } else {
+            runner.unwrap_or(Pid::INIT)
+        };
         for child in self.children(pid) {
             self[child].parent = Some(reaper);
         }
@@ -387,6 +400,7 @@ impl Machine {
             Existence::Reaped
         };
         self[pid].exit = Some((self.now, exit));
+        self.tell_runner_of_exit(pid, exit);
         self.exit_if_childless(parent);
         self.tell_manager_of_exit(pid);
     }

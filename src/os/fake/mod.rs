@@ -5,12 +5,14 @@ mod calls;
 mod checks;
 mod clients;
 mod control;
+mod line;
 mod machine;
 mod manager;
 mod net;
 mod procs;
 
 pub use clients::{Client, Fate, PORT};
+pub use line::Cue;
 pub use machine::{Existence, FakeProcess, Injection, Machine, Reaction};
 pub use manager::{FakeManager, Mishap};
 

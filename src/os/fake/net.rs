@@ -15,7 +15,7 @@ impl Net for Fake {
             Sockets::Listeners(Protocol::Tcp) => machine
                 .listeners()
                 .iter()
-                .map(|&pid| listener(machine[pid].is_new_release()))
+                .map(|&pid| listener(machine[pid].session))
                 .collect(),
             Sockets::Connections => connections.iter().map(|it| it.socket).collect(),
             _ => Vec::new(),
@@ -28,7 +28,7 @@ impl Net for Fake {
 
     fn sockets(&self, pid: Pid, among: Option<&HashSet<Inode>>) -> Fact<HashSet<Inode>> {
         let listener = self.read("sockets", pid, |it| {
-            it.listens.then(|| listener(it.is_new_release()).inode)
+            it.listens.then(|| listener(it.session).inode)
         })?;
         let machine = self.machine();
         let connections = machine.network.connections(Some(pid), machine.now);

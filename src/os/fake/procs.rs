@@ -134,6 +134,7 @@ impl Procs for Fake {
                 uid: process.uid,
                 gid: 0,
                 contained: process.contained,
+                inner_pid: pid,
                 masks: Some(masks),
             }
         })

@@ -53,12 +53,12 @@ impl Events {
         }
     }
 
-    /// Sleeps until there may be something to take, or `other` is readable. True if there is input
+    /// Sleeps until there may be something to take, or one of the `others` is readable. True if there is input
     /// on stdin.
     pub fn sleep(
         &self,
         timeout: Duration,
-        other: Option<BorrowedFd<'_>>,
+        others: [Option<BorrowedFd<'_>>; 2],
         for_input: bool,
     ) -> Fact<bool> {
         let stdin = io::stdin();
@@ -66,7 +66,8 @@ impl Events {
         let sources = [
             Some(self.wake_pipe.as_fd()),
             self.exits.descriptor(),
-            other,
+            others[0],
+            others[1],
             input,
         ];
         let present = sources.iter().flatten();
@@ -115,29 +116,43 @@ mod exits {
         os::fd::{AsFd, BorrowedFd, OwnedFd},
     };
 
-    pub struct Exits(OwnedFd);
+    pub struct Exits {
+        epoll: OwnedFd,
+        /// Each handle is added under its id plus this. An event with a lower number is from before `clear`.
+        base: u64,
+    }
 
     impl Exits {
         pub fn new() -> io::Result<Exits> {
-            Ok(Exits(epoll::create(epoll::CreateFlags::CLOEXEC)?))
+            let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+            Ok(Exits { epoll, base: 0 })
         }
 
         pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-            Some(self.0.as_fd())
+            Some(self.epoll.as_fd())
         }
 
         /// Whether `take` will give `id` once this handle turns readable.
         pub fn add(&self, handle: BorrowedFd<'_>, id: TargetId) -> bool {
             let once = epoll::EventFlags::IN | epoll::EventFlags::ONESHOT;
-            epoll::add(&self.0, handle, epoll::EventData::new_u64(id as u64), once).is_ok()
+            let number = epoll::EventData::new_u64(self.base + id as u64);
+            epoll::add(&self.epoll, handle, number, once).is_ok()
+        }
+
+        pub fn clear(&mut self) {
+            self.base += 1 << 32;
         }
 
         pub fn take(&self) -> io::Result<Vec<TargetId>> {
             let mut ready = Vec::with_capacity(1024);
             let at_once = Timespec::default();
-            epoll::wait(&self.0, spare_capacity(&mut ready), Some(&at_once))?;
-            let id_of = |event: &epoll::Event| event.data.u64() as TargetId;
-            Ok(ready.iter().map(id_of).collect())
+            epoll::wait(&self.epoll, spare_capacity(&mut ready), Some(&at_once))?;
+            let id_of = |event: &epoll::Event| event.data.u64().checked_sub(self.base);
+            Ok(ready
+                .iter()
+                .filter_map(id_of)
+                .map(|id| id as TargetId)
+                .collect())
         }
     }
 }
@@ -162,6 +177,8 @@ mod exits {
         pub fn add(&self, _: BorrowedFd<'_>, _: TargetId) -> bool {
             false
         }
+
+        pub fn clear(&mut self) {}
 
         pub fn take(&self) -> io::Result<Vec<TargetId>> {
             Ok(Vec::new())

@@ -7,7 +7,9 @@ mod scripts;
 
 use super::{
     ChildChange, Control, PidRef, Wake, back_end, child,
-    control::{Children, ClientCalls, EventLoop, Firewall, Launcher, Release, Signals},
+    control::{
+        Children, ClientCalls, EventLoop, Firewall, Launcher, LineToRunner, Release, Signals,
+    },
     http, launch,
     plumbing::{Work, failed},
     raw::{self, Caught},
@@ -15,7 +17,7 @@ use super::{
     witness::Witness,
 };
 use crate::model::{
-    Claim, Fact, Fetch, Launch, Mark, Note, Pid, Process, Reach, Received, Script, ScriptRole,
+    Claim, Fact, Fetch, Launch, Mark, Note, Pid, Process, Reach, Received, Run, Script, ScriptRole,
     Signal, Started, Surroundings, TargetId,
 };
 use anyhow::Context;
@@ -24,10 +26,12 @@ use events::Events;
 use firewall::Rules;
 use scripts::Scripts;
 use std::{
-    ffi::{OsStr, OsString},
     io,
     path::Path,
-    sync::mpsc::{self, Receiver, Sender},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, Sender},
+    },
     time::{Duration, Instant},
 };
 
@@ -41,9 +45,10 @@ pub struct Host {
     is_supervising: bool,
     adopts_orphans: bool,
     witness: Option<Witness>,
-    command: Option<Pid>,
+    commands: Vec<Pid>,
     /// These signals may have come before the command could have had them.
     early_signals: Vec<Wake>,
+    line: back_end::Line,
     rules: Rules,
     /// The hook that has a passage and no tracer, while it runs.
     unescorted_hook: Option<Pid>,
@@ -104,7 +109,7 @@ impl Host {
         witness.add(now, caught);
         for (caught, went_to_group) in witness.take(now) {
             let reach = if went_to_group {
-                child::own_group(self.command)
+                child::own_group(self.commands.first().copied())
             } else {
                 Reach::Nobody
             };
@@ -123,14 +128,38 @@ impl Host {
             if self.unescorted_hook.take_if(|it| *it == pid).is_some() {
                 self.rules.open_for_hook(false);
             }
-            if let (ChildChange::Ended(_), Some(witness)) = (change, &self.witness) {
-                if self.command.take_if(|command| *command == pid).is_some() {
-                    witness.forget_command();
-                }
+            if matches!(change, ChildChange::Ended(_)) && self.commands.contains(&pid) {
+                self.commands.retain(|&command| command != pid);
+                self.tell_witness();
             }
         }
         let wake = |(pid, change)| Wake::Child(pid, change);
         changes.into_iter().map(wake).collect()
+    }
+
+    fn tell_witness(&self) {
+        if let Some(witness) = &self.witness {
+            witness.keep_only(&self.commands);
+        }
+    }
+
+    /// `hold` is the one of the line, or does nothing.
+    fn spawn_command(
+        &mut self,
+        plan: &Run,
+        hold: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+    ) -> io::Result<Pid> {
+        let mut command = child::command_for(plan)?;
+        let link = self.witness.as_ref().map(|it| Arc::clone(&it.link));
+        let other = self.commands.first().copied();
+        // SAFETY: `hold` makes system calls alone.
+        #[allow(unsafe_code)]
+        let spawned = unsafe { raw::spawn_command(&mut command, link, other, hold) };
+        match spawned {
+            Ok(pid) => self.commands.push(pid),
+            Err(_) => self.tell_witness(),
+        }
+        spawned
     }
 
     fn new(began: Instant, signals: &[Signal]) -> anyhow::Result<Host> {
@@ -143,8 +172,9 @@ impl Host {
             is_supervising: false,
             adopts_orphans: false,
             witness: None,
-            command: None,
+            commands: Vec::new(),
             early_signals: Vec::new(),
+            line: Default::default(),
             rules: Rules::default(),
             unescorted_hook: None,
             release: None,
@@ -186,7 +216,9 @@ impl EventLoop for Host {
             timeout = timeout.min(witness.wake_at().saturating_sub(self.now()));
         }
         let link = self.witness.as_ref().and_then(Witness::descriptor);
-        let input_is_ready = self.events.sleep(timeout, link, for_typed_line)?;
+        let input_is_ready =
+            self.events
+                .sleep(timeout, [link, self.line.descriptor()], for_typed_line)?;
         // Read in the reverse of the order in which they are handed on. So a signal that came
         // before some work was done is never handed on after it, and a child that has exited has
         // been reaped.
@@ -205,6 +237,7 @@ impl EventLoop for Host {
             wakes.extend(self.scripts.read().into_iter().map(Wake::Called));
             wakes.extend(changes);
         }
+        wakes.extend(self.line.take_wakes());
         if !exits.is_empty() {
             wakes.push(Wake::Exits(exits));
         }
@@ -216,6 +249,10 @@ impl EventLoop for Host {
     fn watch(&mut self, process: &PidRef, id: TargetId) -> bool {
         let descriptor = process.handle().and_then(|handle| handle.descriptor());
         descriptor.is_some_and(|descriptor| self.events.exits.add(descriptor, id))
+    }
+
+    fn unwatch_all(&mut self) {
+        self.events.exits.clear();
     }
 
     fn in_background(&mut self, work: Work) {
@@ -260,12 +297,12 @@ impl Signals for Host {
 }
 
 impl Children for Host {
-    fn start_command(&mut self, program: &OsStr, args: &[OsString]) -> io::Result<Started> {
+    fn start_command(&mut self, plan: &Run) -> io::Result<Started> {
         self.has_started_a_child = true;
         // Without a witness, every signal is taken to be for gracestop alone.
         self.witness = Witness::start().ok();
-        let command = child::start_command(program, args, self.witness.as_ref())?;
-        self.command = Some(command);
+        self.line.make_door();
+        let command = self.spawn_command(plan, || Ok(()))?;
         let early = self.events.take_signals().into_iter();
         self.early_signals = early.map(for_us_alone).collect();
         // The early signals may have included the CHLD of a command that has exited already.
@@ -275,6 +312,10 @@ impl Children for Host {
             witness: self.witness.as_ref().map(|witness| witness.pid),
             adopts_orphans: self.adopts_orphans,
         })
+    }
+
+    fn start_command_again(&mut self, plan: &Run) -> io::Result<Pid> {
+        self.spawn_command(plan, self.line.hold()?)
     }
 
     fn start_script(&mut self, script: &Script) -> io::Result<Pid> {
@@ -328,7 +369,7 @@ impl Launcher for Host {
         claims.map_or(Ok(()), |claims| claims.add(claim, user_of))
     }
 
-    fn rehearse(&mut self, launch: &Launch) -> Result<Surroundings, Note> {
+    fn rehearse(&mut self, launch: &Launch) -> Result<Option<Surroundings>, Note> {
         let release = match self.release.take() {
             Some(release) => release,
             None => launch::Prepared::new(launch)?,
@@ -338,7 +379,8 @@ impl Launcher for Host {
 
     fn launch(&mut self) -> Result<Pid, Note> {
         self.has_started_a_child = true;
-        self.release.as_mut().expect("it was rehearsed").start()
+        let release = self.release.as_mut().expect("it was rehearsed");
+        release.start(&mut self.line)
     }
 
     fn mark_log(&mut self, path: &Path) -> io::Result<()> {
@@ -362,6 +404,10 @@ impl Control for Host {
     fn manager(&mut self) -> &mut dyn ClientCalls {
         self.has_started_a_child = true;
         &mut self.calls
+    }
+
+    fn line(&mut self) -> &mut dyn LineToRunner {
+        &mut self.line
     }
 
     fn release(&mut self) -> &mut dyn Release {

@@ -23,6 +23,17 @@ const TIME_TO_REPLY: Duration = Duration::from_secs(15);
 /// pm2 lists the whole environment of each app.
 const LONGEST_REPLY: u64 = 64 << 20;
 
+/// Runs a queued call once its stdin has closed. With no line there, gracestop has gone early, and the old
+/// server may still have its port. So the processes of `$0` then get two minutes to exit.
+const QUEUE: &str = r#"
+if read -r _; then read -r _; else
+    tenths=0
+    for pid in $0; do
+        while kill -0 $pid 2>/dev/null && [ $((tenths += 1)) -lt 1200 ]; do sleep 0.1; done
+    done
+fi
+exec "$@" </dev/null"#;
+
 /// What a client writes to one stream. It is no pipe, so the client can finish a restart after gracestop has gone.
 struct Transcript(File);
 
@@ -82,9 +93,10 @@ impl ClientCalls for Calls {
         Ok(self.latest.insert(RunningCall::start(call, stdin)?).pid)
     }
 
-    fn queue(&mut self, call: &Call) {
+    fn queue(&mut self, call: &Call, leftovers: &[Pid]) {
         let mut call = call.clone();
-        let waiting = ["/bin/sh", "-c", "read -r _; exec \"$@\" </dev/null", "sh"];
+        let pids = Vec::from_iter(leftovers.iter().map(Pid::to_string)).join(" ");
+        let waiting = ["/bin/sh", "-c", QUEUE, &pids];
         call.words.splice(..0, waiting.map(Into::into));
         let start = || {
             let (cue, awaited) = UnixStream::pair()?;
@@ -95,7 +107,8 @@ impl ClientCalls for Calls {
     }
 
     fn let_go(&mut self) -> io::Result<Pid> {
-        let (running, _cue) = self.queued.take().expect("it has been queued")?;
+        let (running, cue) = self.queued.take().expect("it has been queued")?;
+        rustix::io::write(&cue, b"\n")?;
         Ok(self.latest.insert(running).pid)
     }
 

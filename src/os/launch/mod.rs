@@ -9,7 +9,12 @@ mod pidfile;
 pub mod program;
 mod saved;
 
-use super::{back_end, control::Release, null_input, raw, users};
+use super::{
+    back_end,
+    child::{self, working_directory},
+    control::Release,
+    null_input, raw, users,
+};
 use crate::model::{
     Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Socket, Surroundings, redact,
 };
@@ -19,11 +24,9 @@ use saved::Saved;
 
 use std::{
     collections::BTreeMap,
-    env,
-    ffi::{OsStr, OsString},
-    fs::{self, File},
+    ffi::OsString,
+    fs::File,
     io,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Command,
     sync::Arc,
@@ -34,6 +37,8 @@ pub struct Prepared {
     launch: Launch,
     account: Account,
     variables: BTreeMap<OsString, OsString>,
+    /// The directory in which COMMAND starts, without links, as the latest rehearsal has found it.
+    directory: PathBuf,
     stdin: File,
     log: Option<Arc<LogFile>>,
     /// Where its part of the log begins, once it has been started.
@@ -47,12 +52,16 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(launch: &Launch) -> Result<Prepared, Note> {
-        let account = Account::find(launch.user.as_deref())?;
+        let account = match launch.runner.as_ref().map(|it| it.process.status) {
+            Some(status) => Account::nearest_to(status.uid, status.gid),
+            None => Account::find(launch.user.as_deref())?,
+        };
         let program = launch.program.as_encoded_bytes();
         Ok(Prepared {
             launch: launch.clone(),
             variables: account.variables(&launch.kept_variables),
             account,
+            directory: PathBuf::new(),
             stdin: null_input().map_err(|error| cannot_run(program, error))?,
             log: None,
             log_start: None,
@@ -62,9 +71,21 @@ impl Prepared {
         })
     }
 
-    /// Tries all that `start` will do, and opens the log. Returns what COMMAND will start with.
-    pub fn rehearse(&mut self) -> Result<Surroundings, Note> {
-        let directory = self.account.act(working_directory).map_err(|error| {
+    /// Tries all that `start` will do, and opens the log. Returns what COMMAND will start with, unless
+    /// a `run` starts it.
+    pub fn rehearse(&mut self) -> Result<Option<Surroundings>, Note> {
+        // A second try has a steering of its own, or none.
+        self.steering = None;
+        if self.launch.runner.is_some() {
+            // The log is only read, to show why a release is not ready.
+            let _ = self.open_log();
+            return Ok(None);
+        }
+        let given = self.launch.directory.clone();
+        let directory = self
+            .account
+            .act(move || working_directory(given.as_deref()));
+        self.directory = directory.map_err(|error| {
             let message = format!("cannot start COMMAND in the working directory: {error}");
             Note::new(Code::Command, message)
         })?;
@@ -78,17 +99,19 @@ impl Prepared {
 
         let names = self.variables.keys().map(|name| name.as_encoded_bytes());
         let names = names.chain(self.launch.assigned_variables());
-        Ok(Surroundings {
+        Ok(Some(Surroundings {
             limits: back_end::inherited_limits(),
             variables: names.map(Vec::from).collect(),
-            directory: Some(directory),
-        })
+            directory: Some(self.directory.clone()),
+        }))
     }
 
     fn is_privileged(&self) -> bool {
         self.launch.commands().iter().any(|words| {
-            let name = OsStr::from_bytes(words[0]).to_owned();
-            let result = self.account.act(move || program::is_privileged(&name));
+            let (name, directory) = (words[0].to_vec(), self.directory.clone());
+            let result = self
+                .account
+                .act(move || program::is_privileged(&name, &directory));
             result.unwrap_or(false)
         })
     }
@@ -101,7 +124,11 @@ impl Prepared {
 
     fn rehearse_command(&self, words: &[&[u8]]) -> io::Result<()> {
         let words = Vec::from_iter(words.iter().map(|word| word.to_vec()));
-        let find = move || program::find(&Vec::from_iter(words.iter().map(Vec::as_slice)));
+        let directory = self.directory.clone();
+        let find = move || {
+            let words = Vec::from_iter(words.iter().map(Vec::as_slice));
+            program::find(&words, &directory)
+        };
         program::try_to_load(&self.account.act(find)?, self.account.ids())
     }
 
@@ -113,28 +140,44 @@ impl Prepared {
         self.with_log(LogFile::check_room)
     }
 
-    pub fn start(&mut self) -> Result<Pid, Note> {
+    /// The `line` leads to the runner, if there is one.
+    pub fn start(&mut self, line: &mut back_end::Line) -> Result<Pid, Note> {
         let log_start = self.with_log(LogFile::size).unwrap_or(0);
-        // Where orphans cannot be adopted, a daemon is found only if it matches.
-        let _ = back_end::adopt_orphans();
-        let pid = self.spawn();
-        let pid = pid.map_err(|error| cannot_run(self.launch.program.as_encoded_bytes(), error))?;
+        let program = self.launch.program.clone();
+        let failed = |error| cannot_run(program.as_encoded_bytes(), error);
+        let shared = self.steering.as_ref().map_or(Vec::new(), |it| it.sockets());
+        if !shared.is_empty() {
+            self.sharing = Some(back_end::Sharing::start(&shared).map_err(failed)?);
+        }
+        let pid = if self.launch.runner.is_some() {
+            line.ask_for_start(|pid| {
+                self.sharing
+                    .iter()
+                    .try_for_each(|it| it.follow_process(pid))
+            })?
+        } else {
+            self.spawn().map_err(failed)?
+        };
         self.log_start = Some(log_start);
         Ok(pid)
     }
 
-    fn spawn(&mut self) -> io::Result<Pid> {
+    fn spawn(&self) -> io::Result<Pid> {
         let log = &self.log.as_ref().ok_or(io::ErrorKind::NotFound)?.writer;
         let mut command = Command::new(&self.launch.program);
         command.args(&self.launch.args);
         command.env_clear().envs(&self.variables);
+        if self.launch.directory.is_some() {
+            child::start_in(&mut command, &self.directory);
+        }
         command.stdin(self.stdin.try_clone()?);
         command.stdout(log.try_clone()?).stderr(log.try_clone()?);
 
-        let shared = self.steering.as_ref().map_or(Vec::new(), |it| it.sockets());
-        if !shared.is_empty() {
-            self.sharing = Some(back_end::Sharing::start(&mut command, &shared)?);
+        if let Some(sharing) = &self.sharing {
+            sharing.follow_command(&mut command);
         }
+        // Where orphans cannot be adopted, a daemon is found only if it matches.
+        let _ = back_end::adopt_orphans();
         raw::spawn_detached(&mut command, self.account.ids())
     }
 
@@ -176,7 +219,8 @@ impl Release for Prepared {
         if is_traced_by_a_user && self.is_privileged() {
             return Err("COMMAND is setuid or has capabilities, and would lose them under a tracer that is not root".into());
         }
-        self.steering = Some(back_end::Steering::new(plan, self.account.uid())?);
+        let user = self.launch.runner.is_none().then(|| self.account.uid());
+        self.steering = Some(back_end::Steering::new(plan, user)?);
         self.saved[Side::Old as usize] = self.read_pidfiles();
         Ok(())
     }
@@ -214,18 +258,6 @@ impl Drop for Prepared {
         if self.log_start.is_none() {
             let _ = self.with_log(LogFile::remove_if_unused);
         }
-    }
-}
-
-/// Most programs use their directory by its whole path, so that must be open to them too.
-fn working_directory() -> io::Result<PathBuf> {
-    let path = env::current_dir().map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => io::Error::other("it has been deleted"),
-        _ => error,
-    })?;
-    match fs::metadata(path.join(".")) {
-        Ok(_) => Ok(path),
-        Err(error) => Err(io::Error::other(format!("{}: {error}", Escaped::of(&path)))),
     }
 }
 

@@ -22,31 +22,37 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// The file that a command names, if that and the files that it needs are there.
-pub fn find(words: &[&[u8]]) -> io::Result<PathBuf> {
-    let path = executable(OsStr::from_bytes(words[0]))?;
-    check_interpreter(&path)?;
+/// The file that a command names, if that and the files that it needs are there. It is to start in `directory`.
+pub fn find(words: &[&[u8]], directory: &Path) -> io::Result<PathBuf> {
+    let path = executable(words[0], directory)?;
+    check_interpreter(&path, directory)?;
     let (file, result) = match interpreters::file_to_run(words) {
-        Some(FileToRun::Script(file)) => (file, check_script(&path, OsStr::from_bytes(file))),
-        Some(FileToRun::Jar(file)) => (file, check_jar(OsStr::from_bytes(file).as_ref())),
+        Some(FileToRun::Script(file)) => (file, check_script(&path, file, directory)),
+        Some(FileToRun::Jar(file)) => (file, check_jar(&within(directory, file))),
         None => return Ok(path),
     };
     result.map_err(|error| about("its file", file, error))?;
     Ok(path)
 }
 
-fn check_script(interpreter: &Path, script: &OsStr) -> io::Result<()> {
-    let check = |path: &Path| check_access(path, Access::READ_OK);
+fn within(directory: &Path, name: &[u8]) -> PathBuf {
+    directory.join(OsStr::from_bytes(name))
+}
+
+fn check_script(interpreter: &Path, script: &[u8], directory: &Path) -> io::Result<()> {
+    let check = |path: &PathBuf| check_access(path, Access::READ_OK);
     // `sh` may be a link to bash.
     let interpreter = interpreter.canonicalize()?;
-    let searches = is_among(
-        SEARCH_PATH_FOR_SCRIPTS,
-        file_name(interpreter.as_os_str().as_bytes()),
-    ) && !script.as_bytes().contains(&b'/');
-    if searches && in_path(script).iter().any(|path| check(path).is_ok()) {
+    let name = file_name(interpreter.as_os_str().as_bytes());
+    let searches = is_among(SEARCH_PATH_FOR_SCRIPTS, name) && !script.contains(&b'/');
+    if searches
+        && in_path(script, directory)
+            .iter()
+            .any(|it| check(it).is_ok())
+    {
         return Ok(());
     }
-    check(Path::new(script))
+    check(&within(directory, script))
 }
 
 /// The launcher of a JVM insists that a jar ends with the last record of a zip file. A jar inside
@@ -96,21 +102,22 @@ pub fn try_to_load(path: &Path, ids: Option<Ids>) -> io::Result<()> {
 }
 
 /// Whether the program has a user, a group or capabilities of its own, which only root's tracer leaves it.
-pub fn is_privileged(name: &OsStr) -> io::Result<bool> {
-    Ok(raw::gains_rights(executable(name)?.as_path()))
+pub fn is_privileged(name: &[u8], directory: &Path) -> io::Result<bool> {
+    Ok(raw::gains_rights(executable(name, directory)?.as_path()))
 }
 
-fn executable(name: &OsStr) -> io::Result<PathBuf> {
-    if name.as_bytes().contains(&b'/') {
-        check_executable(Path::new(name))?;
-        return Ok(name.into());
+fn executable(name: &[u8], directory: &Path) -> io::Result<PathBuf> {
+    let path = within(directory, name);
+    if name.contains(&b'/') {
+        check_executable(&path)?;
+        return Ok(path);
     }
-    let mut candidates = in_path(name).into_iter();
+    let mut candidates = in_path(name, directory).into_iter();
     let found = candidates.find(|path| check_executable(path).is_ok());
     found.ok_or_else(|| {
-        io::Error::other(if Path::new(name).is_file() {
+        io::Error::other(if path.is_file() {
             "it is not in PATH; put ./ before a file in this directory"
-        } else if name.as_bytes().contains(&b' ') {
+        } else if name.contains(&b' ') {
             "it is not in PATH; give its arguments as words of their own, or use sh -c"
         } else {
             "it is not in PATH"
@@ -118,11 +125,11 @@ fn executable(name: &OsStr) -> io::Result<PathBuf> {
     })
 }
 
-/// Where a search of PATH looks for this name.
-fn in_path(name: &OsStr) -> Vec<PathBuf> {
-    let directories = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-    env::split_paths(&directories)
-        .map(|directory| directory.join(name))
+/// Where a search of PATH that begins in `directory` looks for this name.
+fn in_path(name: &[u8], directory: &Path) -> Vec<PathBuf> {
+    let entries = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+    env::split_paths(&entries)
+        .map(|entry| within(&directory.join(entry), name))
         .collect()
 }
 
@@ -150,7 +157,7 @@ fn regular_file(path: &Path) -> io::Result<Metadata> {
     Ok(metadata)
 }
 
-fn check_interpreter(path: &Path) -> io::Result<()> {
+fn check_interpreter(path: &Path, directory: &Path) -> io::Result<()> {
     let line = first_line(path);
     let Some(line) = line.strip_prefix(b"#!") else {
         return Ok(());
@@ -164,12 +171,12 @@ fn check_interpreter(path: &Path) -> io::Result<()> {
     let Some(interpreter) = words.next() else {
         return Ok(());
     };
-    check_executable(Path::new(OsStr::from_bytes(interpreter)))
+    check_executable(&within(directory, interpreter))
         .map_err(|error| about("its interpreter", interpreter, error))?;
 
     let is_name = |word: &&[u8]| !word.starts_with(b"-") && !word.contains(&b'=');
     match words.next().filter(is_name) {
-        Some(name) if file_name(interpreter) == b"env" => executable(OsStr::from_bytes(name))
+        Some(name) if file_name(interpreter) == b"env" => executable(name, directory)
             .map(drop)
             .map_err(|error| about("its interpreter", name, error)),
         _ => Ok(()),

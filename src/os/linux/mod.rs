@@ -2,6 +2,7 @@
 
 mod firewall;
 mod last_answers;
+mod line;
 mod net;
 mod netlink;
 mod overlap;
@@ -9,6 +10,7 @@ mod procs;
 
 pub use firewall::gate::GateTable;
 pub use last_answers::{EditorLink, run_if_editor};
+pub use line::Line;
 pub use net::duplicates::hang_up;
 pub use overlap::{escort::Escort, sharing::Sharing, steering::Steering};
 pub use procs::marking::mark;

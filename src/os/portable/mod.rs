@@ -50,7 +50,9 @@ pub fn inherited_limits() -> Vec<crate::model::Limit> {
     Vec::new()
 }
 
-pub use unsupported::{EditorLink, Escort, GateTable, Sharing, Steering, hang_up, run_if_editor};
+pub use unsupported::{
+    EditorLink, Escort, GateTable, Line, Sharing, Steering, hang_up, run_if_editor,
+};
 
 fn ask(
     call: fn(Option<unistd::Pid>) -> nix::Result<unistd::Pid>,
@@ -168,6 +170,7 @@ impl Procs for Portable {
                 uid,
                 gid,
                 contained: false,
+                inner_pid: pid,
                 masks: None,
             })
         })

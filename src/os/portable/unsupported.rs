@@ -1,11 +1,16 @@
-//! What only Linux has. Each of these types has no value, since making one fails.
+//! What only Linux has. The enums here have no value, since making one fails.
 
-use crate::model::{
-    Callee, Flow, Gate, Inode, NoLastAnswers, OverlapPlan, Passage, Pid, Side, Sighting, Socket,
+use crate::{
+    model::{
+        Callee, Code, Flow, Gate, Inode, Message, NoLastAnswers, Note, OverlapPlan, Passage, Pid,
+        Side, Sighting, Socket,
+    },
+    os::{Wake, control::LineToRunner},
 };
 use std::{
     collections::{BTreeMap, HashSet},
     io,
+    os::fd::BorrowedFd,
     process::Command,
 };
 
@@ -55,7 +60,7 @@ pub fn run_if_editor() -> Option<io::Result<()>> {
 }
 
 impl Steering {
-    pub fn new(_: &OverlapPlan, _: u32) -> Result<Steering, String> {
+    pub fn new(_: &OverlapPlan, _: Option<u32>) -> Result<Steering, String> {
         Err(NEEDS_LINUX.into())
     }
 
@@ -69,8 +74,16 @@ impl Steering {
 }
 
 impl Sharing {
-    pub fn start(_: &mut Command, _: &[Socket]) -> io::Result<Sharing> {
+    pub fn start(_: &[Socket]) -> io::Result<Sharing> {
         Err(io::Error::other(NEEDS_LINUX))
+    }
+
+    pub fn follow_command(&self, _: &mut Command) {
+        match *self {}
+    }
+
+    pub fn follow_process(&self, _: Pid) -> io::Result<()> {
+        match *self {}
     }
 
     pub fn stray_binds(&self) -> Vec<Socket> {
@@ -86,4 +99,38 @@ impl Escort {
     pub fn callees(&self) -> Vec<Callee> {
         match *self {}
     }
+}
+
+/// This line never opens.
+#[derive(Default)]
+pub struct Line {}
+
+impl Line {
+    pub fn make_door(&mut self) {}
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    pub fn take_wakes(&mut self) -> Vec<Wake> {
+        Vec::new()
+    }
+
+    pub fn hold(&self) -> io::Result<fn() -> io::Result<()>> {
+        Err(io::Error::other(NEEDS_LINUX))
+    }
+
+    pub fn ask_for_start(&mut self, _: impl FnOnce(Pid) -> io::Result<()>) -> Result<Pid, Note> {
+        Err(Note::new(Code::Unsupported, NEEDS_LINUX))
+    }
+}
+
+impl LineToRunner for Line {
+    fn call(&mut self, _: Pid) -> Result<(), String> {
+        Err(format!("cannot be asked: {NEEDS_LINUX}"))
+    }
+
+    fn say(&mut self, _: &Message) {}
+
+    fn take_next_call(&mut self) {}
 }

@@ -30,5 +30,5 @@ pub use detach::{Ids, load_without_running, spawn_detached};
 pub use inherited::was_ignored;
 pub use kill::kill;
 pub use rights::gains_rights;
-pub use spawn::{ClosedStreams, spawn};
+pub use spawn::{spawn, spawn_command};
 pub use witness::{ToWitness, end_witness, start_witness};

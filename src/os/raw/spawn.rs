@@ -11,37 +11,46 @@ use std::{
     sync::Arc,
 };
 
-/// What a child gets of the standard streams that were closed when gracestop started.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ClosedStreams {
-    CloseAgain,
-    LeaveOpen,
+/// Starts a script with the signal state and limits that gracestop was given.
+pub fn spawn(command: &mut Command) -> io::Result<Pid> {
+    // SAFETY: `hand_back` makes system calls alone.
+    unsafe { spawn_with(command, hand_back) }
 }
 
-/// Starts `command` with the signal state and limits that gracestop was given. The child tells
-/// `witness`, if that is the link to one, who it is.
-pub fn spawn(
+/// Starts the command of `run` in that way, and with the same standard streams closed. The child first tells
+/// the `witness` of itself and of the `other` command, and then calls `hold`.
+///
+/// # Safety
+///
+/// `hold` must neither allocate nor lock.
+pub unsafe fn spawn_command(
     command: &mut Command,
-    closed_streams: ClosedStreams,
     witness: Option<Arc<OwnedFd>>,
+    other: Option<Pid>,
+    hold: impl Fn() -> io::Result<()> + Send + Sync + 'static,
 ) -> io::Result<Pid> {
-    let inherited = at_start();
-    let hand_back = move || {
+    let prepare = move || {
         if let Some(link) = &witness {
-            ToWitness::Command(rustix::process::getpid()).send(link);
+            ToWitness::Commands([other, Pid::new(std::process::id())]).send(link);
         }
-        catching::restore(|_| true);
-        for (fd, was_closed) in (0..).zip(inherited.closed) {
-            if was_closed && closed_streams == ClosedStreams::CloseAgain {
+        hold()?;
+        for (fd, was_closed) in (0..).zip(at_start().closed) {
+            if was_closed {
                 // SAFETY: nothing in the child uses the descriptor between here and `exec`.
                 unsafe { libc::close(fd) };
             }
         }
-        setrlimit(Resource::Nofile, inherited.descriptors)?;
-        Ok(inherited.mask.thread_set_mask()?)
+        hand_back()
     };
-    // SAFETY: `hand_back` makes system calls alone.
-    unsafe { spawn_with(command, hand_back) }
+    // SAFETY: the caller vouches for `hold`, and the rest makes system calls alone.
+    unsafe { spawn_with(command, prepare) }
+}
+
+fn hand_back() -> io::Result<()> {
+    let inherited = at_start();
+    catching::restore(|_| true);
+    setrlimit(Resource::Nofile, inherited.descriptors)?;
+    Ok(inherited.mask.thread_set_mask()?)
 }
 
 /// `prepare` runs in the child, with every signal blocked.

@@ -35,27 +35,33 @@ pub struct Tracer {
 /// What the function that sees a call has to tell gracestop.
 pub type TracerNote = [u8; 64];
 
-/// The command will not run its program before it is traced, and fails to start if it cannot be.
+/// Starts a tracer, which then waits to be given one process.
 ///
 /// # Safety
 ///
 /// `on_call` runs in a fork, and must make system calls alone. It may not allocate, lock or panic.
-pub unsafe fn start(
-    command: &mut Command,
-    on_call: impl Fn(&SocketCall) -> Option<TracerNote>,
-) -> io::Result<Tracer> {
+pub unsafe fn start(on_call: impl Fn(&SocketCall) -> Option<TracerNote>) -> io::Result<Tracer> {
     let parent = process::getpid();
     let work = |link: &OwnedFd| serve(parent, link, &on_call).unwrap_or(());
     // SAFETY: `serve` makes system calls alone, and the caller vouches for `on_call`.
     let (pid, ours) = unsafe { fork::start(work) }?;
     let link = Arc::new(ours);
-    let childs_link = Arc::clone(&link);
-    // SAFETY: the handshake makes system calls alone.
-    unsafe { command.pre_exec(move || ask_to_be_traced(pid, &childs_link)) };
     Ok(Tracer { pid, link })
 }
 
 impl Tracer {
+    /// The command will not run its program before it is traced, and fails to start if it cannot be.
+    pub fn follow_command(&self, command: &mut Command) {
+        let (tracer, link) = (self.pid, Arc::clone(&self.link));
+        // SAFETY: the handshake makes system calls alone.
+        unsafe { command.pre_exec(move || ask_to_be_traced(tracer, &link)) };
+    }
+
+    /// The process is traced from its next program on.
+    pub fn follow_process(&self, pid: Pid) -> io::Result<()> {
+        seize(pid.get(), &self.link)
+    }
+
     /// The calls that have come since the last call.
     pub fn reports(&self) -> impl Iterator<Item = TracerNote> {
         std::iter::from_fn(|| {
@@ -80,11 +86,16 @@ fn ask_to_be_traced(tracer: Pid, link: &OwnedFd) -> io::Result<()> {
     // Without Yama this fails, and is not needed.
     let tracer = process::Pid::from_raw(tracer.get());
     let _ = process::set_ptracer(tracer.map_or(PTracer::None, PTracer::ProcessID));
-    let own = process::getpid().as_raw_nonzero().get();
-    net::send(link, &own.to_ne_bytes(), SendFlags::NOSIGNAL)?;
+    let result = seize(process::getpid().as_raw_pid(), link);
+    let _ = process::set_ptracer(PTracer::None);
+    result
+}
+
+/// Has the tracer at the other end of the link seize a process.
+fn seize(pid: c_int, link: &OwnedFd) -> io::Result<()> {
+    net::send(link, &pid.to_ne_bytes(), SendFlags::NOSIGNAL)?;
     let mut errno = [libc::ESRCH as u8];
     net::recv(link, &mut errno, RecvFlags::empty())?;
-    let _ = process::set_ptracer(PTracer::None);
     match errno {
         [0] => Ok(()),
         [errno] => Err(io::Error::from_raw_os_error(errno.into())),

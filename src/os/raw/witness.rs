@@ -2,16 +2,15 @@
 //! signal that it gets. It also outlives a gracestop that is killed, and then asks the command to exit.
 
 use crate::model::Pid;
-use rustix::{net, process};
+use rustix::net;
 use std::{io, os::fd::OwnedFd};
 
 /// What gracestop tells the witness. The witness sends single bytes back: 0 once it has its name, and then
 /// the number of a signal, or 0 as the reply to a question.
 #[derive(Clone, Copy)]
 pub enum ToWitness {
-    Command(process::Pid),
-    /// The command has been reaped, or is to be left alone.
-    NoCommand,
+    /// The commands that have not been reaped. There are two during an overlap.
+    Commands([Option<Pid>; 2]),
     /// The witness replies once it has reported every signal that it has had.
     Question,
 }
@@ -19,12 +18,12 @@ pub enum ToWitness {
 impl ToWitness {
     /// A witness that is gone or stuck is given up on when it does not answer.
     pub fn send(self, link: &OwnedFd) {
-        let number = match self {
-            ToWitness::Command(pid) => pid.as_raw_nonzero().get(),
-            ToWitness::NoCommand => 0,
-            ToWitness::Question => -1,
+        let numbers = match self {
+            ToWitness::Commands(pids) => pids.map(|pid| pid.map_or(0, Pid::get)),
+            ToWitness::Question => [-1; 2],
         };
-        let _ = net::send(link, &number.to_ne_bytes(), net::SendFlags::DONTWAIT);
+        let bytes = numbers.map(i32::to_ne_bytes);
+        let _ = net::send(link, bytes.as_flattened(), net::SendFlags::DONTWAIT);
     }
 }
 
@@ -42,7 +41,7 @@ mod system {
         event::{PollFd, PollFlags, poll},
         io::Errno,
         net::{RecvFlags, SendFlags, Shutdown},
-        process::{PidfdFlags, Signal},
+        process::{self, PidfdFlags, Signal},
     };
     use std::ffi::CStr;
 
@@ -67,7 +66,7 @@ mod system {
     }
 
     pub fn end_witness(pid: Pid, link: &OwnedFd) {
-        ToWitness::NoCommand.send(link);
+        ToWitness::Commands([None; 2]).send(link);
         let _ = net::shutdown(link, Shutdown::Both);
         fork::end(pid, libc::SIGCONT);
     }
@@ -75,34 +74,37 @@ mod system {
     fn serve(link: &OwnedFd) -> io::Result<()> {
         let signals = SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_NONBLOCK)?;
         let report = |byte: u8| net::send(link, &[byte], SendFlags::empty());
-        let mut command = None;
+        let mut commands = [None, None];
         loop {
             let mut sources = [
                 PollFd::new(&signals, PollFlags::IN),
                 PollFd::new(link, PollFlags::IN),
             ];
             rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
-            let mut message = [0; 4];
-            let received = net::recv(link, &mut message, RecvFlags::DONTWAIT);
+            let mut message = [[0; 4]; 2];
+            let received = net::recv(link, message.as_flattened_mut(), RecvFlags::DONTWAIT);
             while let Some(signal) = signals.read_signal()? {
                 let _ = report(signal.ssi_signo as u8);
             }
-            match (received, i32::from_ne_bytes(message)) {
+            match (received, message.map(i32::from_ne_bytes)) {
                 // A reset comes before the messages that are left.
                 (Err(Errno::AGAIN | Errno::CONNRESET), _) => {}
                 (Err(_) | Ok((0, _)), _) => break,
-                (_, ..0) => drop(report(0)),
-                (_, pid) => {
+                (_, [..0, _]) => drop(report(0)),
+                (_, pids) => {
                     let pin = |pid| (pid, process::pidfd_open(pid, PidfdFlags::empty()));
-                    command = process::Pid::from_raw(pid).map(pin);
+                    commands = pids.map(|pid| process::Pid::from_raw(pid).map(pin));
                 }
             }
         }
-        match command {
-            Some((_, Ok(pidfd))) => process::pidfd_send_signal(pidfd, Signal::TERM)?,
-            None | Some((_, Err(Errno::SRCH))) => {}
-            // Until this moment the command was gracestop's child, and had not been reaped.
-            Some((pid, Err(_))) => process::kill_process(pid, Signal::TERM)?,
+        for command in commands.into_iter().flatten() {
+            // One may have exited, and the other still gets its signal.
+            let _ = match command {
+                (_, Ok(pidfd)) => process::pidfd_send_signal(pidfd, Signal::TERM),
+                (_, Err(Errno::SRCH)) => Ok(()),
+                // Until this moment the command was gracestop's child, and had not been reaped.
+                (pid, Err(_)) => process::kill_process(pid, Signal::TERM),
+            };
         }
         Ok(())
     }

@@ -36,7 +36,8 @@ pub trait Files {
 
     /// Why this program could not be run, if that shows without running it.
     fn why_it_cannot_run(&self, program: &Path) -> Option<String> {
-        let error = program::find(&[program.as_os_str().as_encoded_bytes()]).err()?;
+        let error =
+            program::find(&[program.as_os_str().as_encoded_bytes()], Path::new(".")).err()?;
         Some(error.to_string())
     }
 

@@ -66,8 +66,8 @@ pub trait Procs {
         Err(Fault::Unsupported("reading the use of memory"))
     }
 
-    /// What a new process of gracestop's could get, of the host and of its cgroup.
-    fn available_memory(&self) -> Fact<u64> {
+    /// What a new child of this process could get, of the host and of its cgroup.
+    fn available_memory(&self, _parent: Pid) -> Fact<u64> {
         Err(Fault::Unsupported("reading the use of memory"))
     }
 

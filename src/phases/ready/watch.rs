@@ -3,7 +3,7 @@
 
 use crate::{
     job::{Notice, Waiting, ready::Failure},
-    model::{Code, Endpoint, Note, Side, name_some},
+    model::{Code, Endpoint, Message, Note, Side, name_some},
     observe::net::leftovers::in_time_wait,
     runtime::{CutShort, Runtime},
 };
@@ -34,6 +34,13 @@ pub fn is_current(rt: &Runtime) -> bool {
 
 pub fn give_up(rt: &mut Runtime, failure: Failure) -> CutShort {
     rt.job.ready.note_failure(failure);
+    if rt.job.plan.rolls_back() {
+        // The clients are held again, for the release that is to come back.
+        let gate = rt.job.gate.lift_at(&[], rt.job.out.now);
+        rt.move_gate(gate);
+    } else {
+        rt.lift_gate();
+    }
     if rt.job.ready.candidate.how_it_has_ended().is_some() {
         // The service is given up, whether or not this is cut short too.
         let _ = hint_at_time_wait(rt);
@@ -87,6 +94,7 @@ fn switch(rt: &mut Runtime) {
         rt.fail(Note::new(Code::NoOverlap, cause));
     }
     if is_first {
+        rt.say(Message::Serve(Side::New));
         if !rt.job.overlap.old_listeners().is_empty() {
             rt.announce(Notice::Switched);
         }

@@ -41,6 +41,8 @@ pub struct ManagerClient {
     pub restart_verbs: Words,
     /// The command that loads changed settings, for a `ServiceEntry` that can be outdated.
     pub reload: &'static str,
+    /// The setting that starts a service through `run`, up to its options. It is given the path of gracestop.
+    pub under_run: fn(&str) -> String,
     /// Where the output of the service with this id can be read.
     pub log: fn(&Route, &str) -> String,
     /// The commands that print the end of that output, since so many seconds ago where that can be said.
@@ -95,6 +97,8 @@ pub struct ServiceEntry {
     pub group: Option<String>,
     /// The file that the manager runs, if that has to exist before a start.
     pub program: Option<PathBuf>,
+    /// The directory in which the manager starts it, with any links.
+    pub directory: Option<PathBuf>,
     /// Why the manager would not start it.
     pub cannot_start: Option<String>,
     /// Why the client could not be told which one is meant.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 const UNIT_PROPERTIES: &str = "--property=Id,Names,LoadState,ActiveState,MainPID,RefuseManualStart,TimeoutStopUSec,\
     ExecStart,ExecStartPre,RootDirectory,RootImage,BindPaths,BindReadOnlyPaths,\
-    NeedDaemonReload,KillMode,ExecStop,RequiredBy,BoundBy,ConsistsOf";
+    NeedDaemonReload,KillMode,ExecStop,RequiredBy,BoundBy,ConsistsOf,WorkingDirectory";
 
 /// With one of these settings, a unit may find other files than gracestop sees.
 const CHANGE_THE_FILES: [&str; 5] = [
@@ -69,6 +69,10 @@ pub fn systemd_units(text: &str) -> Option<Vec<ServiceEntry>> {
             program: program
                 .filter(|path| path.starts_with('/') && !may_get_other_files)
                 .map(Into::into),
+            directory: value("WorkingDirectory")
+                .map(|path| path.trim_start_matches(['!', '-']))
+                .filter(|path| path.starts_with('/'))
+                .map(Into::into),
             cannot_start,
             has_no_main_process: !has_main_process && value("ActiveState") == Some("active"),
             is_outdated: value("NeedDaemonReload") == Some("yes"),
@@ -123,6 +127,7 @@ pub fn pm2_apps(text: &str) -> Option<Vec<ServiceEntry>> {
         Some(ServiceEntry {
             names: vec![name.into()],
             program: settings["pm_exec_path"].as_str().map(Into::into),
+            directory: settings["pm_cwd"].as_str().map(Into::into),
             cannot_be_named: apps
                 .iter()
                 .any(takes_the_id)

@@ -46,14 +46,18 @@ pub fn includes(settings: &str) -> Vec<String> {
 
 /// Whether the entry has `stopasgroup`, which no call of the client shows.
 pub fn signals_group(settings: &str, entry: &ServiceEntry) -> bool {
+    let value = setting_of(settings, entry, "stopasgroup").unwrap_or_default();
+    ["true", "yes", "on", "1"].contains(&value.to_lowercase().as_str())
+}
+
+pub fn setting_of(settings: &str, entry: &ServiceEntry, key: &str) -> Option<String> {
     let (group, process) = entry.id.split_once(':').unwrap_or_default();
     let is_its_own = |section: &str| {
         let program = section.strip_prefix("program:");
         // In a group, the name of a process mostly begins with that of its program.
         program.is_some_and(|it| it == group || group != process && process.starts_with(it))
     };
-    let value = value_in(settings, is_its_own, "stopasgroup").unwrap_or_default();
-    ["true", "yes", "on", "1"].contains(&value.trim().to_lowercase().as_str())
+    Some(value_in(settings, is_its_own, key)?.trim().into())
 }
 
 /// The value comes with its further lines, which are indented, and without comments.

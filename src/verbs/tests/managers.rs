@@ -31,7 +31,7 @@ fn release(has_script: bool, server: FakeProcess) -> Vec<FakeProcess> {
 }
 
 prop_compose! {
-    fn managed()(
+    pub fn managed()(
         manager in select(&["supervisord", "runsv shop", "s6-supervise shop"][..]),
         [restarts, has_script]: [bool; 2],
         [runs, accepts, lasts] in prop::array::uniform3(prop::bool::weighted(0.8)),
@@ -52,7 +52,7 @@ prop_compose! {
         };
 
         let stop = Stop {
-            stopping: Stopping { kill_wait: millis(500), ..stopping("0/5") },
+            stopping: stopping("0/5"),
             ok: [Outcome::Absent, Outcome::Forced].map(Accepted::Outcome).into(),
             ..Stop::default()
         };

@@ -4,8 +4,11 @@ mod checks;
 mod clients;
 mod managers;
 mod overlaps;
+mod pairs;
 mod properties;
 mod restarts;
+mod rollbacks;
+mod runners;
 mod scenarios;
 mod scripts;
 mod timing;
@@ -15,7 +18,7 @@ use crate::{
     model::{Pid, Plan, Purpose, Query, Run, Selector, Signal, Stop, Stopping},
     os::{
         Reader,
-        fake::{Fake, Machine},
+        fake::{Fake, FakeProcess, Machine},
     },
     runtime::{Progress, Runtime},
 };
@@ -27,6 +30,31 @@ struct Ended {
     verdict: Verdict,
     machine: Machine,
     log: Log,
+}
+
+impl Ended {
+    /// What has happened, for the message of a property that fails.
+    fn story(&self) -> String {
+        let Machine {
+            now,
+            injection,
+            sent,
+            line,
+            ..
+        } = &self.machine;
+        let life = |(pid, it): (Pid, &FakeProcess)| format!("{pid} {} {:?}", it.line, it.exit);
+        let lives = Vec::from_iter(self.machine.all().map(life));
+        let jobs = [Some(&self.job), self.job.second_try.as_deref()]
+            .into_iter()
+            .flatten();
+        let ends = Vec::from_iter(
+            jobs.map(|it| (it.verdict().outcome, it.verdict().error, &it.ready.end)),
+        );
+        format!(
+            "at {now:?}: {ends:?}\n{injection:?}\n{sent:?}\n{:?}\n{lives:?}",
+            line.done
+        )
+    }
 }
 
 #[derive(Default)]

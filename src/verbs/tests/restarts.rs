@@ -39,7 +39,7 @@ fn release(has_script: bool, life: Duration) -> Vec<FakeProcess> {
         .collect()
 }
 
-fn readiness(has_checks: bool) -> Readiness {
+pub fn readiness(has_checks: bool) -> Readiness {
     let url = Url {
         statuses: Default::default(),
         text: "http://shop/".into(),
@@ -64,6 +64,7 @@ fn restart_plan(stop: Stop, holds_connections: bool, has_checks: bool) -> Plan {
     };
     Plan::Restart(Box::new(Restart {
         log: None,
+        rollback: None,
         stop,
         holds_connections,
         overlaps: false,

@@ -106,7 +106,7 @@ prop_compose! {
         let kill = kill.or(waits.is_empty().then_some(millis(500)));
         Stopping {
             stop_cmd: None,
-            kill_wait: millis(500),
+            options: Default::default(),
             poll_interval: millis(1000),
             schedule: Schedule { steps: steps.collect(), kill },
             pre_stop: pre_stop.map(Into::into),

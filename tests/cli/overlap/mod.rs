@@ -2,6 +2,8 @@
 #![cfg(not(feature = "portable"))]
 
 mod listeners;
+mod runner;
+mod runner_mishaps;
 mod scripts;
 
 use crate::harness::{

@@ -5,6 +5,7 @@ mod failures;
 mod power;
 mod readiness;
 mod rivals;
+mod rollback;
 mod start;
 
 use crate::harness::*;

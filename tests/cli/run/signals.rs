@@ -155,7 +155,7 @@ fn a_stop_by_a_signal_to_the_group_still_has_its_deadline() {
         job.signal_group(SIGTERM);
         job.finish()
             .exits(128 + SIGKILL)
-            .says("the process group has had TERM; KILL in 300ms");
+            .says("TERM has been sent already; KILL in 300ms");
         assert_eq!(numbers(w, "shop"), [SIGTERM]);
     });
 }

@@ -9,13 +9,14 @@ use super::{accepting::Accepting, cordon::Cordon, life::Life, mains::Mains};
 use crate::{
     job::outbox::Outbox,
     model::{
-        Callee, Endpoint, Member, Outcome, Pid, Port, PortState, Problem, Readiness, ServiceLook,
-        Socket,
+        Callee, Endpoint, Member, Outcome, Pid, Port, PortState, Problem, Process, Readiness,
+        ServiceLook, Socket,
     },
     programs::kinds::DATA_STORES,
 };
 use std::{
     collections::{BTreeSet, HashSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -118,6 +119,13 @@ impl Candidate {
 
     pub fn pids(&self) -> Vec<Pid> {
         self.members().iter().map(|it| it.process.pid).collect()
+    }
+
+    pub fn processes(&self) -> Vec<Arc<Process>> {
+        self.members()
+            .iter()
+            .map(|it| Arc::clone(&it.process))
+            .collect()
     }
 
     pub fn roots(&self) -> Vec<Pid> {

@@ -31,7 +31,9 @@ impl Escort {
         let on_call = |call: &SocketCall| lead(call, passage, steering).map(to_report);
         // SAFETY: `lead` makes system calls alone.
         #[allow(unsafe_code)]
-        unsafe { tracer::start(script, on_call) }.map(Escort)
+        let tracer = unsafe { tracer::start(on_call) }?;
+        tracer.follow_command(script);
+        Ok(Escort(tracer))
     }
 
     /// What the script has connected to since the last call.

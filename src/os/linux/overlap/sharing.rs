@@ -30,10 +30,18 @@ use std::{
 pub struct Sharing(Tracer);
 
 impl Sharing {
-    pub fn start(command: &mut Command, old: &[Socket]) -> io::Result<Sharing> {
+    pub fn start(old: &[Socket]) -> io::Result<Sharing> {
         // SAFETY: all of this file makes system calls alone.
         #[allow(unsafe_code)]
-        unsafe { tracer::start(command, |call| share_if_old(call, old)) }.map(Sharing)
+        unsafe { tracer::start(|call| share_if_old(call, old)) }.map(Sharing)
+    }
+
+    pub fn follow_command(&self, command: &mut Command) {
+        self.0.follow_command(command);
+    }
+
+    pub fn follow_process(&self, pid: Pid) -> io::Result<()> {
+        self.0.follow_process(pid)
     }
 
     /// Where the release has tried to bind an old port on another address.

@@ -50,8 +50,12 @@ struct Listener {
 }
 
 impl Steering {
-    /// Finds out what can be known without a change to any socket. `user` is that of COMMAND.
-    pub fn new(plan: &OverlapPlan, user: u32) -> Result<Steering, String> {
+    /// Finds out what can be known without a change to any socket. `user` is that of COMMAND, and is
+    /// `None` for a release that starts just as the old one did.
+    pub fn new(plan: &OverlapPlan, user: Option<u32>) -> Result<Steering, String> {
+        let first = plan.listeners.first();
+        let owner = first.and_then(|&(socket, holder)| find_descriptor(holder, socket).ok());
+        let user = user.unwrap_or(owner.map_or(plan.user, |(_, owner)| owner));
         let mut steering = Steering {
             listeners: Vec::new(),
             user,

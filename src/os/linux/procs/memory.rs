@@ -3,7 +3,7 @@
 use super::records::{decimal, lines};
 use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::Path};
 
-/// Returns the available memory in bytes. `cgroups` is gracestop's own `cgroup` file. What cannot be read
+/// Returns the available memory in bytes. `cgroups` is the `cgroup` file of its parent. What cannot be read
 /// sets no limit.
 pub fn available(cgroups: &[u8]) -> u64 {
     let of_host = number_in(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib * 1024);

@@ -218,8 +218,8 @@ impl Procs for Linux {
         ))
     }
 
-    fn available_memory(&self) -> Fact<u64> {
-        let cgroups = self.proc.read(self.own_pid().into(), "cgroup")?;
+    fn available_memory(&self, parent: Pid) -> Fact<u64> {
+        let cgroups = self.proc.read(parent.into(), "cgroup")?;
         Ok(memory::available(&cgroups))
     }
 

@@ -86,8 +86,11 @@ pub fn status(record: &[u8], contained: impl FnOnce() -> bool) -> Option<Status>
             blocked: set("\nSigBlk:")?,
         })
     };
+    let process = decimal(word("\nTgid:", 0)?).or(decimal(word("\nPid:", 0)?))?;
+    let inner_pid = value("\nNSpid:").and_then(|pids| decimal(words(pids).last()?));
     Some(Status {
-        process: decimal(word("\nTgid:", 0)?).or(decimal(word("\nPid:", 0)?))?,
+        process,
+        inner_pid: inner_pid.unwrap_or(process),
         uid: decimal(word("\nUid:", 1)?)?,
         gid: decimal(word("\nGid:", 1)?)?,
         contained: match value("\nNSpid:") {

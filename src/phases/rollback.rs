@@ -1,0 +1,72 @@
+//! `--rollback`: the script that puts the old code back, and the second try that follows it.
+
+use super::{hooks, steering};
+use crate::{
+    job::{Notice, Stage},
+    model::{Check, Plan, Restart},
+    runtime::{CutShort, Runtime},
+};
+use std::{mem, time::Duration};
+
+/// Clients wait behind the gate meanwhile, so a release that has failed is drained for no longer.
+const LONGEST_DRAIN_UNDER_A_HOLD: Duration = Duration::from_secs(5);
+
+/// The old code has served before.
+const LONGEST_SOAK: Duration = Duration::from_secs(1);
+
+/// Runs the script if the new release has failed. Returns whether the service has to be started again.
+pub fn put_old_code_back(rt: &mut Runtime, plan: &Restart) -> Result<bool, CutShort> {
+    rt.go_on()?;
+    let Some(text) = &plan.rollback else {
+        return Ok(false);
+    };
+    if !rt.job.ready.has_failed() {
+        return Ok(false);
+    }
+    rt.job.reach(Stage::Begun);
+    let failure = hooks::rollback(rt, text, &plan.stop.stopping)?;
+    rt.job.release.has_old_code = Some(failure.is_none());
+    if let Some(note) = failure {
+        rt.warn(note);
+        return Ok(false);
+    }
+    if !rt.job.has_kept_old_release() {
+        return Ok(true);
+    }
+    // The script may have taken its time.
+    steering::check_old_release(rt)?;
+    Ok(rt.job.overlap.is_old_accepting == Some(false))
+}
+
+/// Does `work` as a job of its own, which shares only the gate with the first. That job is kept for the report.
+pub fn second_try(
+    rt: &mut Runtime,
+    plan: &Restart,
+    work: impl FnOnce(&mut Runtime, &Restart) -> Result<(), CutShort>,
+) {
+    let mut plan = plan.clone();
+    plan.rollback = None;
+    // The pre-stop hook may be what has put the new code in place.
+    plan.stop.stopping.pre_stop = None;
+    // The other checks may ask for what only the new release has.
+    let checks = &mut plan.readiness.checks;
+    checks.retain(|check| matches!(check, Check::Url(_)));
+    plan.readiness.min_uptime = plan.readiness.min_uptime.min(LONGEST_SOAK);
+    if plan.holds_connections {
+        plan.stop.drain = plan.stop.drain.min(Some(LONGEST_DRAIN_UNDER_A_HOLD));
+    }
+    rt.announce(Notice::StartsAgain);
+
+    let mut first = rt.begin_anew(Plan::Restart(Box::new(plan.clone())));
+    mem::swap(&mut first.gate, &mut rt.job.gate);
+    rt.job.release.old_listeners = first.release.old_listeners.clone();
+    rt.job.reach(Stage::Begun);
+    // The job knows how it has ended.
+    let _ = work(rt, &plan);
+    rt.show_all_notices();
+
+    mem::swap(&mut first.gate, &mut rt.job.gate);
+    let second = mem::replace(rt.job, first);
+    rt.job.out.journal.interruption = second.journal().interruption;
+    rt.job.second_try = Some(Box::new(second));
+}
