@@ -23,8 +23,8 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
                 "no client waits",
             ),
             (
-                "gracestop restart --service shop --drain 30s",
-                "under systemd",
+                "gracestop restart --service shop --overlap",
+                "a unit with run",
             ),
         ],
         "list" => &[
@@ -237,6 +237,7 @@ fn after(verb: &str) -> String {
     }
     if verb == "restart" {
         notes += "Without COMMAND, the service's manager restarts it. COMMAND needs --log.\n\
+                  --overlap needs no COMMAND if gracestop run has started the service.\n\
                   A port holds once the release has accepted a connection.\n\
                   With no check, that is a port of --port, or any if the old release had one.\n\
                   A PATTERN that starts with a dash follows --pattern.\n";

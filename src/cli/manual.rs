@@ -83,7 +83,11 @@ const RUNNING: &str = "COMMAND keeps the terminal, streams, signal state and lim
 gracestop was given. All its descendants are targets, however they detach. They are stopped when \
 --limit passes, when a process sends gracestop TERM or INT, or when they outlive COMMAND by 1s. \
 As PID 1, gracestop reaps every orphan. A child named signal-witness tells it which signals went to \
-the whole process group, so that COMMAND does not get those twice.";
+the whole process group, so that COMMAND does not get those twice.
+
+gracestop restart --overlap, by root or the user of run, has it start COMMAND a second time. The links in \
+--chdir are followed anew then. run exits when the release that has the clients does, and with its \
+status. TERM stops both releases. If restart is killed, run stops the one that has no clients.";
 
 const SIGNALS_OF_RUN: &[(&str, &str)] = &[
     (
@@ -180,7 +184,15 @@ Hooks and --stop-cmd reach the old release alone.
 In both ways, the connections of the checks reach the new release alone. A check that connects only to \
 something else, such as a proxy, comes once the clients have been admitted.
 
-With no COMMAND, the service's manager restarts it. A COMMAND that is its client, or a sh -c that calls \
+--rollback CMD runs as a hook does if the new release is not ready, and has to put the old code back. \
+Unless the old release still serves, the new one is then stopped, and COMMAND or the manager starts the \
+service once more, with the port and URL checks. A hold lasts through all of this. The outcome is still not_ready.
+
+With --overlap and no COMMAND, the service must be the command of gracestop-run(1), under any manager or none. \
+That run starts its command a second time, with its own user, environment and output. The old release \
+gets the signals and deadlines of that run, as far as restart gives none.
+
+Otherwise, with no COMMAND, the service's manager restarts it. A COMMAND that is its client, or a sh -c that calls \
 that, is run as it is, and judged by what happens to the targets. --log is then needed only for --ready-log. A main process that exits or is replaced makes it not_ready.";
 
 const READINESS: &str = "With --ready or --ready-cmd, gracestop waits until all checks hold while \
@@ -227,7 +239,11 @@ const JSON: &[(&str, &str)] = &[
     ),
     (
         "serving",
-        "After restart, new if the new release is ready, and old if the old one still runs. Otherwise it is null.",
+        "After restart, new if the new release is ready, and old if the old one still runs or is back. Otherwise it is null.",
+    ),
+    (
+        "rolled_back",
+        "true if --rollback has succeeded and the service serves, false if it has run otherwise, and else null.",
     ),
     ("spared", "pid, name, label and reason."),
     (

@@ -5,7 +5,7 @@ use crate::harness::*;
 #[test]
 #[cfg_attr(feature = "portable", ignore = "Linux only")]
 fn the_demo_runs_however_slowly_its_services_close_a_file() {
-    sandboxed(&[Tool("strace"), Tool("python3")], |w| {
+    sandboxed(&[Root, Tool("strace"), Tool("python3")], |w| {
         // The binary is built already.
         w.script("bin/cargo", "");
         w.sh("mkdir debug; cp bin/gracestop debug").exits(0);
@@ -28,7 +28,11 @@ fn the_demo_runs_however_slowly_its_services_close_a_file() {
             out.lines()
                 .filter_map(|line| line.strip_prefix("exit code ")),
         );
-        assert_eq!(codes, ["0", "0", "0", "4", "3", "0", "0", "10"], "{out}");
-        assert!(out.contains("\n0 of "), "{out}");
+        assert_eq!(
+            codes,
+            ["0", "0", "0", "4", "3", "0", "0", "10", "10", "0", "10"],
+            "{out}"
+        );
+        assert_eq!(out.matches("\n0 of ").count(), 3, "{out}");
     });
 }

@@ -215,15 +215,21 @@ fn a_roll_with_restart_refuses_no_connection() {
 
 /// The hosts have no systemd, and the role gives every manager the same arguments.
 #[test]
-fn a_roll_through_a_manager_refuses_no_connection() {
+fn a_roll_under_a_manager_overlaps_or_rolls_back_and_refuses_no_connection() {
     sandboxed(&[Root], |w| {
         fleet(w, "");
         let dir = w.path("").display().to_string();
+        w.script(
+            "good/start",
+            &format!("{WORLD}={dir} exec {dir}shop id=$1 web listen=0.0.0.0:8080"),
+        );
+        w.script("bad/start", "exit 1");
+        w.run("ln -s good current").exits(0);
         for n in HOSTS {
             let shop = service_on(w, n);
             w.script(
                 &format!("host{n}/orders/run"),
-                &format!("{WORLD}={dir} exec {dir}shop id=host{n} web listen=0.0.0.0:8080"),
+                &format!("exec {dir}bin/gracestop run --chdir {dir}current -- ./start host{n}"),
             );
             let on_host = format!(
                 "nsenter --target {} --net --pid --mount --wd={dir}",
@@ -233,15 +239,24 @@ fn a_roll_through_a_manager_refuses_no_connection() {
             w.start(&format!("{on_host} runsv host{n}/orders"));
         }
 
-        let variables = json!({"gracestop_service": "orders", "gracestop_args": ["--drain", 5, "--hold-connections"]});
-        w.write("restart.json", variables.to_string());
-        let (done, fewest) = with_fewest_serving(|| {
-            play(
-                w,
-                &format!("{PROJECT}/ansible/rolling-restart.yml -e @restart.json"),
-            )
-        });
+        let roll = |way: &str| {
+            let args = [way, "--rollback", &format!("ln -sfn good {dir}current")];
+            let variables = json!({"gracestop_service": "orders", "gracestop_args": args});
+            w.write("restart.json", variables.to_string());
+            with_fewest_serving(|| {
+                play(
+                    w,
+                    &format!("{PROJECT}/ansible/rolling-restart.yml -e @restart.json"),
+                )
+            })
+        };
+        let (done, fewest) = roll("--overlap");
         assert_eq!((changed(done), fewest, starts(w)), (vec![2; 3], 3, [3; 3]));
+
+        w.run("ln -sfn bad current").exits(0);
+        let (done, fewest) = roll("--hold-connections");
+        assert!(done.exits(2).out.contains("the old code serves again"));
+        assert_eq!((fewest, starts(w)), (3, [4, 3, 3]));
     });
 }
 

@@ -30,6 +30,23 @@ pub fn rollback_to(name: &str) -> String {
     format!("--rollback 'busybox ln -sfn releases/{name} current'")
 }
 
+/// The whole file, around the section of a `program`.
+pub fn supervisord_settings(program: &str) -> String {
+    let start = if program.contains("startsecs") {
+        ""
+    } else {
+        "startsecs=0"
+    };
+    format!(
+        "[supervisord]\nnodaemon=true\nchildlogdir=%(here)s\n\
+             [unix_http_server]\nfile=%(here)s/supervisor.sock\n\
+             [supervisorctl]\nserverurl=unix://%(here)s/supervisor.sock\n\
+             [rpcinterface:supervisor]\n\
+             supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface\n\
+             {program}\nautorestart=true\n{start}\n"
+    )
+}
+
 pub struct Request {
     /// The release that has answered, if any has.
     pub server: String,

@@ -1,5 +1,5 @@
 //! A virtual machine with systemd as PID 1, made of this machine's own files and the static binary. It runs this test
-//! program again, for the tests in `systemd`, `traffic` and `units`.
+//! program again, for the tests of some of its files. There are two such machines, since each takes one core.
 
 use crate::{
     harness::{
@@ -17,7 +17,10 @@ pub const POSTGRES: &str = "/usr/bin/postgres";
 
 pub const NODE: &str = "/usr/bin/node";
 
-const PROGRAMS: [&str; 21] = [
+pub const MODULES_OF_GATE: &str = "inet_diag tcp_diag unix_diag libcrc32c nfnetlink nf_tables nf_reject_ipv4 \
+                                   nf_reject_ipv6 nft_reject nft_reject_inet";
+
+const PROGRAMS: [&str; 22] = [
     NODE,
     "/bin/journalctl",
     "/lib/systemd/systemd-journald",
@@ -31,6 +34,7 @@ const PROGRAMS: [&str; 21] = [
     "/lib/systemd/systemd",
     "/lib/systemd/systemd-shutdown",
     "/bin/systemctl",
+    "/bin/systemd-notify",
     "/bin/sh",
     "/bin/busybox",
     "/bin/mount",
@@ -63,11 +67,34 @@ pub fn load_modules(w: &World, names: &str) {
     ));
 }
 
+/// This readies the network for a test that needs the gate and last answers.
+pub fn load_all_modules(w: &World) {
+    w.run("busybox ip link set lo up").exits(0);
+    load_modules(w, &format!("{MODULES_OF_GATE} nfnetlink_queue nft_queue"));
+}
+
 #[test]
 fn systemd() {
+    boot(&[
+        ("systemd", include_str!("systemd.rs")),
+        ("traffic", include_str!("traffic.rs")),
+        ("units", include_str!("units.rs")),
+    ]);
+}
+
+#[test]
+fn deploys() {
+    boot(&[("unit_deploys", include_str!("unit_deploys.rs"))]);
+}
+
+/// Runs the tests of these modules, each of which comes with its text.
+fn boot(modules: &[(&str, &str)]) {
     sandboxed(&[Root], |w| {
         copy_files(w);
-        configure(w);
+        configure(
+            w,
+            &String::from_iter(modules.iter().map(|it| format!(" {}::", it.0))),
+        );
         w.sh("cd root && find . | cpio --quiet -o -H newc >../initrd")
             .exits(0);
         let kernel = fs::read_dir(tool("boot"))
@@ -92,14 +119,10 @@ fn systemd() {
         }) {
             print(&format!("{row}\n"));
         }
-        let all = [
-            include_str!("systemd.rs"),
-            include_str!("traffic.rs"),
-            include_str!("units.rs"),
-        ]
-        .concat()
-        .matches("#[test]")
-        .count();
+        let all: usize = modules
+            .iter()
+            .map(|it| it.1.matches("#[test]").count())
+            .sum();
         assert!(console.contains(&format!("ok. {all} passed")), "{console}");
     });
 }
@@ -128,11 +151,11 @@ fn copy_files(w: &World) {
     w.sh(&format!(
         "mkdir -p root/usr/bin root/usr/sbin root/usr/lib && cd root &&
          ln -s usr/bin usr/lib . && mkdir -p dev proc sys run var/spool/cron/crontabs &&
-         ln -s ../run var/run && mkdir -m 1777 tmp && cp -L --parents {} . &&
+         ln -s ../run var/run && mkdir -m 1777 tmp var/tmp && cp -L --parents {} . &&
          install -D {WIRES} .{WIRES} && ln -s {postgres} .{POSTGRES} && mv ../data . &&
          cp -r --parents /usr/share/postgresql/*/timezonesets . && mkdir .{postgres_folder}/../lib &&
          cp -r --parents {pm2} . &&
-         ln -s {cron} usr/sbin/cron && ln -s {gracestop} usr/bin/gracestop &&
+         ln -s {cron} usr/sbin/cron && ln -s busybox usr/bin/ln && ln -s {gracestop} usr/bin/gracestop &&
          install -D {PROJECT}/target/dist/*/gracestop .{gracestop} &&
          mkdir modules && find {modules} -name '*.ko' -exec cp {{}} modules ';' && chmod -R a+rX .",
         files.join(" "),
@@ -143,7 +166,7 @@ fn copy_files(w: &World) {
     .exits(0);
 }
 
-fn configure(w: &World) {
+fn configure(w: &World, filters: &str) {
     let unit = |name: &str, text: &str| w.write(&format!("root/etc/systemd/system/{name}"), text);
     w.write("root/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
     w.write(
@@ -198,7 +221,7 @@ fn configure(w: &World) {
         &format!(
             "[Unit]\nWants=systemd-journald.service\nAfter=systemd-journald.service\nSuccessAction=reboot-immediate\nFailureAction=reboot-immediate\n\
              [Service]\nEnvironment={INSIDE}=true\nStandardOutput=tty\nStandardError=tty\n\
-             ExecStart={} --ignored --test-threads 1 --color never systemd:: traffic:: units::\n",
+             ExecStart={} --ignored --test-threads 1 --color never{filters}\n",
             env::current_exe().unwrap().display()
         ),
     );

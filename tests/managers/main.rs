@@ -15,6 +15,7 @@ mod services;
 mod supervisors;
 mod systemd;
 mod traffic;
+mod unit_deploys;
 mod units;
 
 use harness::*;

@@ -15,21 +15,9 @@ pub fn start_supervisord(w: &World, program: &str) {
 
 /// `program` is its section of the configuration.
 pub fn configure_supervisord(w: &World, program: &str) {
-    let start = if program.contains("startsecs") {
-        ""
-    } else {
-        "startsecs=0"
-    };
     w.write(
         "supervisord.conf",
-        format!(
-            "[supervisord]\nnodaemon=true\nchildlogdir=%(here)s\n\
-             [unix_http_server]\nfile=%(here)s/supervisor.sock\n\
-             [supervisorctl]\nserverurl=unix://%(here)s/supervisor.sock\n\
-             [rpcinterface:supervisor]\n\
-             supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface\n\
-             {program}\nautorestart=true\n{start}\n"
-        ),
+        harness::deploys::supervisord_settings(program),
     );
 }
 

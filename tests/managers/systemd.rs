@@ -2,7 +2,7 @@
 
 use crate::{
     advice, follow,
-    guest::{in_guest, load_modules},
+    guest::{MODULES_OF_GATE, in_guest, load_modules},
     harness::*,
     services::{Setup, prove, release, tells_of_a_kill},
     stop_in_vain,
@@ -145,23 +145,6 @@ fn prove_unit(w: &World, kind: &str, systemctl: &str, log: &str) {
 #[ignore = "runs in the guest"]
 fn service_of_the_system() {
     in_guest(|w| prove_unit(w, "system", "systemctl", "journalctl -u orders.service"));
-}
-
-#[test]
-#[ignore = "runs in the guest"]
-fn service_in_the_guide() {
-    in_guest(|w| {
-        write_service(
-            w,
-            "system",
-            "shop",
-            &format!("{} web listen=127.0.0.1:8080", run_shop(w)),
-        );
-        w.run("systemctl start shop").exits(0);
-        w.ready("shop");
-        assert_eq!(guide::follow(w, "Do that under systemd", 0, ""), 0);
-        w.json("stop --service shop", 0);
-    });
 }
 
 #[test]
@@ -451,9 +434,7 @@ fn an_older_kernel_makes_the_gate_once_it_has_its_modules() {
         let restart = "--port 8080 --hold-connections -- ./shop serve listen=127.0.0.1:8080";
         assert!(w.restart(restart, 1).error().contains("nf_tables"));
 
-        let modules = "inet_diag tcp_diag unix_diag libcrc32c nfnetlink nf_tables nf_reject_ipv4 nf_reject_ipv6 \
-                       nft_reject nft_reject_inet";
-        load_modules(w, modules);
+        load_modules(w, MODULES_OF_GATE);
         let new = w.restart(restart, 0).started();
         let knock = "! busybox nc 127.0.0.1 8080 && echo >refused";
         let stop = format!("stop --pid {new} --drain 1s -s WINCH -t 0 --before-kill '{knock}'");

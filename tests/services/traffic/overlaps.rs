@@ -1,7 +1,7 @@
 //! `--overlap` under a steady stream of new connections, with no privilege, beside a plain restart.
 
 use crate::{
-    harness::*,
+    harness::{deploys::supervisord_settings, *},
     recipe::{GO_SERVER, JAVA, PLAIN, is_long_run, jar},
     recipes::python::python_path,
     traffic::restarts::{REQUESTS, REQUESTS_OF_CONTROL, Tally, under_load},
@@ -74,6 +74,83 @@ fn spring_graceful() {
 fn spring_immediate() {
     let requests = if is_long_run() { REQUESTS } else { 0 };
     sandboxed(&[], |w| spring(w, "immediate", requests));
+}
+
+/// Each release is the same jar, with settings of its own.
+#[test]
+fn spring_under_supervisord() {
+    sandboxed(&[Root], |w| {
+        let release = |name: &str, settings: &str| {
+            w.write(&format!("{name}/application.properties"), settings);
+            w.run(&format!("ln -sfn {name} current")).exits(0);
+        };
+        release("first", "");
+        let command = format!(
+            "gracestop run --chdir current -- {JAVA} -jar {}",
+            jar("web")
+        );
+        w.write(
+            "supervisord.conf",
+            supervisord_settings(&format!("[program:shop]\ncommand={command}")),
+        );
+        w.spawn("supervisord -c supervisord.conf");
+        http::wait_for_port(8080);
+        let restart = |options: &str| {
+            let check = "--ready http://127.0.0.1:8080/work?ms=0";
+            w.spawn(&format!(
+                "gracestop restart --service shop --overlap {check} {options}"
+            ))
+        };
+
+        release("good", "");
+        let mut start_ms = 0;
+        let good = under_load(REQUESTS, || {
+            let json = restart("--require-graceful --json")
+                .finish()
+                .exits(0)
+                .json();
+            start_ms = json["started"]["ready_ms"].as_u64().unwrap().max(start_ms);
+        });
+        let serving = running("java");
+        let bad = under_load(0, || {
+            release("crashes", "server.shutdown=nonsense");
+            restart("").finish().exits(10).says("still serves");
+            release("unavailable", "shop.sick-when=/");
+            let job = restart(&format!("--ready-timeout {}ms", 3 * start_ms));
+            job.finish()
+                .exits(10)
+                .says("answered 503")
+                .says("still serves");
+        });
+        release(
+            "sick",
+            &format!("shop.sick-when={}", w.path("gate").display()),
+        );
+        let job = restart("--min-uptime 1h");
+        job.wait_until_it_says("go to the new release");
+        w.open_gate();
+        job.finish()
+            .exits(10)
+            .says("answered 503")
+            .says("still serves");
+        assert_eq!(running("java"), serving);
+        release("good", "");
+        let control = under_load(0, || {
+            w.run("supervisorctl restart shop").exits(0);
+            http::wait_for_port(8080);
+        });
+
+        let cells = [&good, &bad, &control].map(Tally::cells);
+        print(&format!(
+            "| Spring Boot under supervisord, overlap | {} |\n",
+            cells.join(" | ")
+        ));
+        assert_eq!((good.loss.lost, bad.loss.lost), (0, 0));
+        assert!(
+            control.loss.lost > 0,
+            "the control lost nothing, so the scenario proves nothing"
+        );
+    });
 }
 
 #[test]

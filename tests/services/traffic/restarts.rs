@@ -371,8 +371,11 @@ fn a_whole_deploy() {
             let [pid] = running("java")[..] else {
                 panic!("not one JVM")
             };
-            let line = w.read(&format!("/proc/{pid}/cmdline"));
-            assert!(line.contains(&format!("/releases/{release}/shop.jar")));
+            assert!(
+                fs::read_link(format!("/proc/{pid}/cwd"))
+                    .unwrap()
+                    .ends_with(release)
+            );
             assert!(http::is_done(http::send(8080, "/work?ms=0", "").unwrap()));
             pid
         };
@@ -387,7 +390,10 @@ fn a_whole_deploy() {
             deploy(release).exits(1).says("nothing was stopped");
             assert_eq!(assert_current("2"), good);
         }
-        deploy("broken").exits(10).says("main class NoMain");
+        let tally = under_load(0, || {
+            drop(deploy("broken").exits(10).says("main class NoMain"))
+        });
+        assert_eq!(tally.loss.lost, 0);
         assert_ne!(assert_current("2"), good);
 
         for (release, code) in [("1", 0), ("broken", 10)] {
