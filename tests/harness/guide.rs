@@ -23,7 +23,7 @@ pub fn follow(w: &World, title: &str, index: usize, prefix: &str) -> i32 {
         .flat_map(|block| block.split("\n$ ").skip(1))
         .nth(index)
         .unwrap();
-    let (command, shown) = example.split_once('\n').unwrap();
+    let (command, shown) = example.split_once('\n').unwrap_or((example, ""));
     let done = w.sh(&format!("exec {prefix} {command} 2>&1"));
     if std::env::var_os("SHOW_GUIDE").is_some() {
         print(&format!("$ {command}\n{}", done.out));

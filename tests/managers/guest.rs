@@ -77,14 +77,16 @@ pub fn load_all_modules(w: &World) {
 fn systemd() {
     boot(&[
         ("systemd", include_str!("systemd.rs")),
-        ("traffic", include_str!("traffic.rs")),
         ("units", include_str!("units.rs")),
     ]);
 }
 
 #[test]
 fn deploys() {
-    boot(&[("unit_deploys", include_str!("unit_deploys.rs"))]);
+    boot(&[
+        ("traffic", include_str!("traffic.rs")),
+        ("unit_deploys", include_str!("unit_deploys.rs")),
+    ]);
 }
 
 /// Runs the tests of these modules, each of which comes with its text.

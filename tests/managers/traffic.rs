@@ -1,8 +1,7 @@
-//! Drains on the guest's older kernel. They run after the tests of `systemd`, which load the
-//! modules of the gate and of the queue.
+//! Drains on the guest's older kernel.
 
 use crate::{
-    guest::{POSTGRES, in_guest, load_modules},
+    guest::{POSTGRES, in_guest, load_all_modules, load_modules},
     harness::{wires::*, *},
 };
 
@@ -10,6 +9,7 @@ use crate::{
 #[ignore = "runs in the guest"]
 fn every_byte_arrives() {
     in_guest(|w| {
+        load_all_modules(w);
         load_modules(w, "veth nft_numgen");
         w.sh("busybox mv /data . && busybox chown -R nobody data && busybox chmod 700 data")
             .exits(0);
