@@ -13,8 +13,9 @@ use super::{
 };
 use crate::{
     model::{
-        Cuts, Diagnosis, Fact, FinalLook, FinalQuestions, Look, LookKind, Mark, Note, Pid, Problem,
-        Process, Query, Readiness, Selection, ServiceLook, Signal, Socket, Survey, TargetId,
+        Code, Cuts, Diagnosis, Fact, FinalLook, FinalQuestions, Look, LookKind, Mark, Note,
+        Outcome, Pid, Problem, Process, Query, Readiness, Selection, ServiceLook, Signal, Socket,
+        Survey, TargetId,
     },
     os::Reader,
 };
@@ -97,7 +98,9 @@ impl Observer {
     /// Searches once more for the managed service that the first search has found.
     pub fn search_for_service(&mut self) -> Result<(Selection, Vec<Pinned>), Problem> {
         if self.scope.managed.is_none() {
-            return Err(selection::unmanaged(None));
+            let message =
+                "gracestop run has ended with its command, and no manager is known to start it";
+            return Err(Note::new(Code::Unmanaged, message).means(Outcome::Error));
         }
         self.scope.select_only_the_service();
         let selected = select::select(&self.patiently(), Vec::new())?;

@@ -9,7 +9,7 @@ use crate::{
 };
 use std::time::Duration;
 
-/// A loser whose command has outlived its stop gets another after this long.
+/// A loser whose command has outlived its stop gets another after this long, or when a child has been reaped.
 const PAUSE_BETWEEN_STOPS: Duration = Duration::from_secs(5);
 
 /// Returns the side that has lost an overlap, or `None` once `run` has to end.
@@ -20,7 +20,7 @@ pub fn await_one(rt: &mut Runtime, plan: &Run) -> Result<Option<Side>, CutShort>
             return Some(None);
         }
         let loser = rt.job.command.loser()?;
-        rt.is_past(due).then_some(Some(loser))
+        (rt.inbox.has_reaped || rt.is_past(due)).then_some(Some(loser))
     })
 }
 
@@ -45,6 +45,7 @@ pub fn stop(rt: &mut Runtime, plan: &Run, loser: Side) {
     if rt.job.command.dissolve_pair(is_over) {
         rt.control.line().take_next_call();
     } else {
+        rt.inbox.has_reaped = false;
         rt.job.command.next_stop_of_loser = rt.now() + PAUSE_BETWEEN_STOPS;
     }
 }

@@ -10,6 +10,7 @@ mod machine;
 mod manager;
 mod net;
 mod procs;
+mod talk;
 
 pub use clients::{Client, Fate, PORT};
 pub use line::Cue;

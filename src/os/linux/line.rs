@@ -51,9 +51,11 @@ struct Packet {
 impl Line {
     /// A `run` that has no door only cannot overlap.
     pub fn make_door(&mut self) {
-        self.door = socket_pair().ok();
-        self.door
-            .take_if(|(inner, _)| net::send(&inner, SIGN, AT_ONCE).is_err());
+        let Ok((inner, outer)) = socket_pair() else {
+            return;
+        };
+        let _ = net::send(&inner, SIGN, AT_ONCE);
+        self.door = Some((inner, outer));
         self.takes_a_call = true;
     }
 

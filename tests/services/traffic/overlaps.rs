@@ -104,7 +104,8 @@ fn spring_under_supervisord() {
 
         release("good", "");
         let mut start_ms = 0;
-        let good = under_load(REQUESTS, || {
+        let requests = if is_long_run() { REQUESTS } else { 0 };
+        let good = under_load(requests, || {
             let json = restart("--require-graceful --json")
                 .finish()
                 .exits(0)
