@@ -184,7 +184,7 @@ Hooks and --stop-cmd reach the old release alone.
 In both ways, the connections of the checks reach the new release alone. A check that connects only to \
 something else, such as a proxy, comes once the clients have been admitted.
 
---rollback CMD runs as a hook does if the new release is not ready, and has to put the old code back. \
+--rollback CMD runs as a hook does if the new release is not ready or an overlap goes back, and has to put the old code back. \
 Unless the old release still serves, the new one is then stopped, and COMMAND or the manager starts the \
 service once more, with the port and URL checks. A hold lasts through all of this. The outcome is still not_ready.
 

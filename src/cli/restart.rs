@@ -76,6 +76,7 @@ impl RestartArgs {
             identities: identities(launch.as_ref(), &query, &readiness),
             launch,
             log: self.log,
+            pidfile: self.write_pidfile,
             readiness,
             rollback: self.rollback,
         };
@@ -117,7 +118,10 @@ impl RestartArgs {
             ("--chdir", self.chdir.is_some()),
             ("--as", self.as_user.is_some()),
             ("--keep-env", !self.keep_env.is_empty()),
-            ("--write-pidfile", self.write_pidfile.is_some()),
+            (
+                "--write-pidfile",
+                self.write_pidfile.is_some() && !self.overlap,
+            ),
         ];
         match options.iter().find(|(_, is_given)| *is_given) {
             Some((option, _)) => bail!(

@@ -163,7 +163,7 @@ impl Job {
     pub fn time_taken(&self) -> Duration {
         match self.out.first_signal {
             Some(began) if self.plan.is_run() => self.elapsed() - began,
-            _ => self.elapsed(),
+            _ => self.elapsed() - self.out.began,
         }
     }
 

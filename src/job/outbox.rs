@@ -15,6 +15,8 @@ pub struct Outbox {
     pub journal: Journal,
     /// The latest reading of the clock.
     pub now: Duration,
+    /// When the job began. Only a second one begins later than gracestop.
+    pub began: Duration,
     wake_at: Duration,
     /// The notices that have not been shown yet.
     notices: Vec<Notice>,

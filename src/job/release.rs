@@ -7,12 +7,14 @@ use std::{path::PathBuf, time::Duration};
 pub struct NewRelease {
     /// The latest topmost process of the release, which the restart has claimed.
     pub claimed: Option<Pid>,
+    /// The directory in which a runner has started it.
+    pub directory: Option<PathBuf>,
     pub started_at: Duration,
     /// Only the last try at writing the pid file counts.
     pub pidfile_problem: Option<Problem>,
     /// Where the service listened before its restart. `None` if nothing of it ran.
     pub old_listeners: Option<Vec<Socket>>,
-    /// Whether the script of `--rollback` has succeeded, if it has run.
+    /// Whether the script of `--rollback` has succeeded, once it has been started.
     pub has_old_code: Option<bool>,
     /// The files to which a managed service wrote before its restart.
     pub old_output: Vec<PathBuf>,

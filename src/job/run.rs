@@ -85,7 +85,7 @@ impl RunCommand {
             schedule: stopping.schedule.to_string(),
             signal_all: stopping.signal_all,
             has_scripts: stopping.pre_stop.is_some() || stopping.stop_cmd.is_some(),
-            has_chdir: self.plan.directory.is_some(),
+            has_absolute_chdir: self.plan.directory.iter().any(|it| it.is_absolute()),
         }
     }
 

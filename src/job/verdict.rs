@@ -126,7 +126,7 @@ impl Job {
     pub fn serving(&self) -> Option<Serving> {
         let is_old_live = self.targets().old_roots().any(Target::is_live);
         match self.ready.end.as_ref() {
-            _ if !self.plan.is_restart() => None,
+            _ if !self.plan.is_restart() || self.overlap.is_called_off => None,
             Some(Ok(_)) => Some(Serving::New),
             _ if self.second_try.iter().any(|it| it.ready.is_ready()) => Some(Serving::Old),
             _ => is_old_live.then_some(Serving::Old),

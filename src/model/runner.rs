@@ -54,14 +54,14 @@ pub struct Greeting {
     pub signal_all: bool,
     /// Whether the runner has a hook or `--stop-cmd`. Its caller must not run those, since it may have more rights.
     pub has_scripts: bool,
-    pub has_chdir: bool,
+    pub has_absolute_chdir: bool,
 }
 
 /// A runner that was started before an upgrade sends these very bytes.
 #[test]
 fn the_messages_keep_their_form() {
     let texts = [
-        r#"{"greeting":{"command":7,"name":"java","others":[6],"mark":4611686018427387905,"schedule":"TERM/30s/KILL/5s","signal_all":false,"has_scripts":false,"has_chdir":true}}"#,
+        r#"{"greeting":{"command":7,"name":"java","others":[6],"mark":4611686018427387905,"schedule":"TERM/30s/KILL/5s","signal_all":false,"has_scripts":false,"has_absolute_chdir":true}}"#,
         r#""held""#,
         r#""started""#,
         r#"{"not_started":"why"}"#,

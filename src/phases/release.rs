@@ -26,6 +26,7 @@ pub fn start_beside_the_old<'r, 'a>(rt: &'r mut Runtime<'a>) -> Result<Guard<'r,
     overlap.has_begun = true;
     overlap.is_tracing = true;
     let cordon = Cordon::by_steering(overlap.plan.as_ref().expect("it was rehearsed"));
+    rt.job.ready.candidate.readiness.is_beside_a_portless = !cordon.exists();
     expect(rt, cordon);
     Ok(rt.guard(finish))
 }
@@ -49,6 +50,9 @@ fn launch(rt: &mut Runtime) -> Result<(), CutShort> {
         Err(note) => return Err(rt.fail(note)),
     };
     rt.job.release.started_at = rt.now();
+    if rt.job.plan.runner().is_some() {
+        rt.job.release.directory = rt.directory_of(command);
+    }
     let launch = rt.job.plan.launch().expect("it was rehearsed");
     let life = &mut rt.job.ready.candidate.life;
     life.command = Some(command);

@@ -11,31 +11,34 @@ use std::{mem, time::Duration};
 /// Clients wait behind the gate meanwhile, so a release that has failed is drained for no longer.
 const LONGEST_DRAIN_UNDER_A_HOLD: Duration = Duration::from_secs(5);
 
-/// The old code has served before.
-const LONGEST_SOAK: Duration = Duration::from_secs(1);
+/// The old code has served before. But the script may have failed to put it back, so the second try is
+/// watched for this much longer than the first has lasted.
+const MARGIN_OF_SOAK: Duration = Duration::from_secs(1);
 
-/// Runs the script if the new release has failed. Returns whether the service has to be started again.
+/// Runs the script if the new release has failed, or if an overlap has gone back for any reason.
+/// Returns whether the service has to be started again.
 pub fn put_old_code_back(rt: &mut Runtime, plan: &Restart) -> Result<bool, CutShort> {
     rt.go_on()?;
     let Some(text) = &plan.rollback else {
         return Ok(false);
     };
-    if !rt.job.ready.has_failed() {
+    let has_failed = rt.job.ready.has_failed();
+    if !has_failed && !rt.job.overlap.has_gone_back {
         return Ok(false);
     }
     rt.job.reach(Stage::Begun);
-    let failure = hooks::rollback(rt, text, &plan.stop.stopping)?;
-    rt.job.release.has_old_code = Some(failure.is_none());
-    if let Some(note) = failure {
-        rt.warn(note);
+    rt.job.release.has_old_code = Some(false);
+    if let Some(failure) = hooks::rollback(rt, text, &plan.stop.stopping)? {
+        rt.warn(failure);
         return Ok(false);
     }
+    rt.job.release.has_old_code = Some(true);
     if !rt.job.has_kept_old_release() {
-        return Ok(true);
+        return Ok(has_failed);
     }
-    // The script may have taken its time.
+    // The script may have taken its time, or have stopped the old release.
     steering::check_old_release(rt)?;
-    Ok(rt.job.overlap.is_old_accepting == Some(false))
+    Ok(has_failed && rt.job.overlap.is_old_accepting == Some(false))
 }
 
 /// Does `work` as a job of its own, which shares only the gate with the first. That job is kept for the report.
@@ -51,7 +54,8 @@ pub fn second_try(
     // The other checks may ask for what only the new release has.
     let checks = &mut plan.readiness.checks;
     checks.retain(|check| matches!(check, Check::Url(_)));
-    plan.readiness.min_uptime = plan.readiness.min_uptime.min(LONGEST_SOAK);
+    let soak = rt.job.ready.time_soaked() + MARGIN_OF_SOAK;
+    plan.readiness.min_uptime = plan.readiness.min_uptime.min(soak);
     if plan.holds_connections {
         plan.stop.drain = plan.stop.drain.min(Some(LONGEST_DRAIN_UNDER_A_HOLD));
     }

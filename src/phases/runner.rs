@@ -33,7 +33,7 @@ pub fn join(rt: &mut Runtime, plan: &Restart, runner: Pinned) -> Result<Restart,
 
 /// The runner that this restart has joined, unless that has exited, or is about to with its command.
 pub fn if_still_there(rt: &Runtime) -> Option<Pinned> {
-    if rt.job.ready.candidate.how_it_has_ended().is_some() {
+    if rt.job.ready.candidate.life.how_it_has_ended().is_some() {
         return None;
     }
     rt.runner()
@@ -93,7 +93,8 @@ fn take_over_targets(
     let launch = Launch {
         program: greeting.name.clone().into(),
         log: log.cloned().unwrap_or(PathBuf::from("/dev/null")),
-        saved_files: rt.query.pidfiles().to_vec(),
+        pidfile: plan.pidfile.clone(),
+        saved_files: [plan.pidfile.as_slice(), rt.query.pidfiles()].concat(),
         runner: Some(Arc::new(Runner {
             process: Arc::clone(&runner.process),
             greeting: greeting.clone(),

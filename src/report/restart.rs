@@ -18,10 +18,14 @@ impl Report<'_> {
     pub(super) fn launched(&self) -> Option<String> {
         let log = Escaped::of(&self.job.plan.launch()?.log);
         let name = &self.job.ready.candidate.life.name_of_command;
-        Some(self.say(match self.job.plan.runner() {
-            Some(runner) => format!("gracestop run ({}) has started {name}", runner.process.pid),
-            None => format!("started {name}; its log is {log}"),
-        }))
+        let Some(runner) = self.job.plan.runner() else {
+            return Some(self.say(format!("started {name}; its log is {log}")));
+        };
+        let mut text = format!("gracestop run ({}) has started {name}", runner.process.pid);
+        if let Some(directory) = &self.job.release.directory {
+            text += &format!(" in {}", Escaped::of(directory));
+        }
+        Some(self.say(text))
     }
 
     /// The last line, once COMMAND has been started. The stop has had its own.

@@ -96,7 +96,8 @@ impl Runtime<'_> {
         match message {
             Message::Greeting(greeting) => self.inbox.greeting = Some(greeting),
             Message::Exited(exit) => self.job.ready.note_command_exit(exit),
-            Message::Stopping => {
+            // The script of `--rollback` may restart the service itself, and must get to its end.
+            Message::Stopping if self.job.release.has_old_code.is_none() => {
                 self.job.overlap.is_called_off = true;
                 let note = Note::new(Code::Manager, "gracestop run is stopping the service");
                 self.abort(note.means(Outcome::Error));

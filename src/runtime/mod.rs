@@ -170,7 +170,7 @@ impl<'a> Runtime<'a> {
         self.kept.clear();
         self.polling = Polling::default();
         let earlier = std::mem::replace(self.job, Job::new(plan, &self.query));
-        self.now();
+        self.job.out.began = self.now();
         earlier
     }
 

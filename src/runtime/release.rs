@@ -2,6 +2,7 @@
 
 use super::Runtime;
 use crate::model::{Claim, Consent, Endpoint, Identity, Outcome, Pid, Process, Socket};
+use std::path::PathBuf;
 
 impl Runtime<'_> {
     /// Asks to be the only restart of all that is known of the service, with its `new` release.
@@ -38,6 +39,13 @@ impl Runtime<'_> {
             let failure = self.control.release().write_pidfile(head).err();
             self.job.release.pidfile_problem = failure.map(|note| note.means(Outcome::Error));
         }
+    }
+
+    pub fn directory_of(&self, pid: Pid) -> Option<PathBuf> {
+        let read = self
+            .reader
+            .about("its directory", pid, |system, pid| system.cwd(pid));
+        read.ok()
     }
 
     pub fn stop_tracing(&mut self) {

@@ -91,7 +91,7 @@ fn through_manager(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     Ok(())
 }
 
-/// Does nothing unless the new release has failed, and there is `--rollback`.
+/// Does nothing unless the new release has been given up, and there is `--rollback`.
 fn roll_back(rt: &mut Runtime, given: &Restart) -> Result<(), CutShort> {
     if !rollback::put_old_code_back(rt, given)? {
         return Ok(());

@@ -155,6 +155,26 @@ fn a_directory_of_supervisord_that_is_a_link_needs_chdir() {
 }
 
 #[test]
+fn a_rollback_script_may_restart_the_service_itself() {
+    sandboxed(&[], |w| {
+        deploys::prepare(w);
+        start_supervisord(w, "[program:orders]\ncommand=./service");
+        w.ready("first");
+        let json = w.restart("--name shop --overlap -- ./shop", 7);
+        assert!(advice(json.error()).ends_with(":orders --overlap"));
+
+        harness::deploys::install(w, "bad", "exit 1", "");
+        let script = "ln -sfn releases/first current; supervisorctl restart orders; echo >finished";
+        let json = w.json(
+            &format!("restart --service orders --overlap --rollback '{script}'"),
+            10,
+        );
+        assert!(json["rolled_back"] == true && w.path("finished").exists());
+        assert_eq!(http::server_at("127.0.0.1:8080").unwrap(), "first");
+    });
+}
+
+#[test]
 fn an_overlap_shows_only_the_output_of_its_own_release() {
     sandboxed(&[], |w| {
         deploys::prepare(w);

@@ -72,6 +72,14 @@ impl Ready {
         Some(self.soak.as_ref()?.since + self.candidate.time_to_steady())
     }
 
+    /// For how long the candidate was watched after its checks had held.
+    pub fn time_soaked(&self) -> Duration {
+        let soak = self.soak.as_ref();
+        soak.map_or(Duration::ZERO, |soak| {
+            self.reads.last_look.saturating_sub(soak.since)
+        })
+    }
+
     /// What is missing, if that is known.
     pub fn last_failure(&self) -> Option<Failure> {
         let reason = self.candidate.unready_reason();
@@ -129,7 +137,7 @@ impl Ready {
 
     pub fn note_failure(&mut self, mut failure: Failure) {
         if self.first_time.is_some() {
-            failure.cause += ", although it was ready until the old release had gone";
+            failure.cause += ", although it was ready before the old release was stopped";
         }
         self.end = Some(Err(failure));
     }

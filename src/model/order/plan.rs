@@ -56,6 +56,8 @@ pub struct Restart {
     pub launch: Option<Launch>,
     /// The file of `--log`.
     pub log: Option<PathBuf>,
+    /// The file of `--write-pidfile`.
+    pub pidfile: Option<PathBuf>,
     pub readiness: Readiness,
     /// The script that puts the old code back.
     pub rollback: Option<OsString>,

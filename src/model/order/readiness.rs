@@ -16,6 +16,8 @@ pub struct Readiness {
     pub lists_listeners: bool,
     /// The listeners of an old release that still runs.
     pub ignored: Vec<Socket>,
+    /// An old release still runs that had no listener. It may only have been starting.
+    pub is_beside_a_portless: bool,
     /// The ports of this host that a command among `checks` has connected to.
     pub called_ports: Vec<Endpoint>,
     pub timeout: Duration,
@@ -103,6 +105,8 @@ pub struct ServiceLook {
     pub listeners: Vec<Socket>,
     /// Another process that has opened a listener beside one of `Readiness::ignored`.
     pub intruder: Option<Arc<Process>>,
+    /// A port that the old release has opened under `Readiness::is_beside_a_portless`.
+    pub late_port: Option<Port>,
     /// Another process that has taken one of `Readiness::called_ports`.
     pub callee: Option<(Port, Arc<Process>)>,
     /// The manager is still clearing up after the old release.

@@ -41,7 +41,9 @@ pub fn supervised(
             )));
         } else {
             let mut restart = supervision.advice(Action::Restart);
-            if query.overlaps {
+            if query.overlaps && supervision.chain.has_a_runner {
+                restart += " --overlap";
+            } else if query.overlaps {
                 restart += " --hold-connections";
             }
             let message = format!("{manager} would restart {root} beside COMMAND; use {restart}");

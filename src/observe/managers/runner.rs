@@ -145,7 +145,7 @@ pub fn check(
             .about("its environment", runner.pid, read)
             .ok()?
     };
-    if !greeting.has_chdir {
+    if !greeting.has_absolute_chdir {
         let pwd = variable("PWD").map(|it| PathBuf::from(OsStr::from_bytes(&it)));
         check_directory(context, runner, pwd)?;
     }
@@ -179,7 +179,7 @@ fn check_directory(
     };
     let (name, directory) = (Escaped::of(name), Escaped::of(&directory));
     Err(Problem::no_overlap(format!(
-        "gracestop run lacks --chdir {name}, and would start the old code in {directory} again"
+        "gracestop run lacks --chdir {name}, and would start its command in {directory} again"
     )))
 }
 

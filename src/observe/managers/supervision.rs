@@ -43,6 +43,8 @@ pub struct Chain {
     pub above: Pinned,
     /// The wrappers in between come nearest first.
     wrappers: Vec<Pid>,
+    /// Whether one of those is a `gracestop run`.
+    pub has_a_runner: bool,
     naming: Naming,
 }
 
@@ -81,6 +83,7 @@ fn find(context: &Context, processes: &[Pinned], states: &mut UnitStates) -> Vec
 /// gracestop is not one of those.
 fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Chain>> {
     let mut wrappers = Vec::new();
+    let mut has_a_runner = false;
     let mut next = Some(parent);
     while let Some(pid) = next.filter(|pid| !wrappers.contains(pid)) {
         let Some(above) = inspect_one(system, pid, true)? else {
@@ -89,6 +92,7 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
         if let Some(manager) = Manager::of(&above)? {
             return Ok(manager.restarts.map(|naming| Chain {
                 wrappers,
+                has_a_runner,
                 above,
                 manager,
                 naming,
@@ -99,6 +103,7 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
             break;
         }
         wrappers.push(pid);
+        has_a_runner |= scope.is_run(&above);
         next = above.stat.parent;
     }
     Ok(None)

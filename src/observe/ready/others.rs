@@ -5,7 +5,10 @@ use crate::{
     observe::{
         context::Context,
         lineage::outside,
-        net::{listeners::listeners_on, owners::owners_of},
+        net::{
+            listeners::{listeners_of, listeners_on},
+            owners::owners_of,
+        },
         pinned::Pinned,
     },
     programs::clients::Services,
@@ -24,6 +27,16 @@ pub fn intruder(
     let mut listeners = listeners_on(context.reader, &endpoints).ok()?;
     listeners.retain(|it| !old.contains(it) && old.iter().any(|old| old.can_share_with(it)));
     Some(outsiders(context, listeners, look).pop()?.process)
+}
+
+/// A port of the old release's that nothing steers, so that the old release could answer the checks.
+pub fn late_port(context: &Context, readiness: &Readiness) -> Option<Port> {
+    if !readiness.is_beside_a_portless {
+        return None;
+    }
+    let old = Vec::from_iter(context.targets().iter().map(|target| target.pid));
+    let listeners = listeners_of(context.reader, &old).ok()?;
+    Some(listeners.iter().find(|it| it.is_tcp())?.port)
 }
 
 /// A process that has taken a port which a check has asked.

@@ -28,6 +28,7 @@ impl ServiceTracker {
             look.listeners.retain(|it| !readiness.ignored.contains(it));
         }
         look.intruder = others::intruder(context, readiness, &look);
+        look.late_port = others::late_port(context, readiness);
         look.callee = others::callee(context, readiness, &look);
         look
     }

@@ -89,7 +89,7 @@ impl LineToRunner for Fake {
             schedule: "QUIT/2s/KILL/1s".into(),
             signal_all: false,
             has_scripts: false,
-            has_chdir: true,
+            has_absolute_chdir: true,
         };
         machine.line.commands = vec![greeting.command];
         machine.line.unheard.push(Message::Greeting(greeting));

@@ -79,6 +79,7 @@ impl Prepared {
         if self.launch.runner.is_some() {
             // The log is only read, to show why a release is not ready.
             let _ = self.open_log();
+            self.with_pidfile(pidfile::rehearse)?;
             return Ok(None);
         }
         let given = self.launch.directory.clone();

@@ -64,6 +64,7 @@ fn restart_plan(stop: Stop, holds_connections: bool, has_checks: bool) -> Plan {
     };
     Plan::Restart(Box::new(Restart {
         log: None,
+        pidfile: None,
         rollback: None,
         stop,
         holds_connections,

@@ -40,7 +40,8 @@ proptest! {
     fn the_old_code_serves_again_and_a_hold_lasts_until_then(scenario in with_rollback()) {
         let ended = check_with(&scenario, None);
         let plan = scenario.plan.restart().unwrap();
-        assert_eq!(ended.job.has_rolled_back().is_some(), ended.job.ready.has_failed());
+        let is_given_up = ended.job.ready.has_failed() || ended.job.overlap.has_gone_back;
+        assert_eq!(ended.job.has_rolled_back().is_some(), is_given_up);
         if !ended.job.ready.has_failed() || plan.rollback != Some("rollback".into()) {
             return Ok(());
         }

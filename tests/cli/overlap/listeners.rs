@@ -108,3 +108,23 @@ fn each_worker_with_a_listener_of_its_own_gets_clients_even_after_an_interruptio
         assert_all_get_some();
     });
 }
+
+#[test]
+fn an_old_release_that_was_only_starting_does_not_pass_the_checks_of_the_new_one() {
+    sandboxed(&[], |w| {
+        w.sh("mkfifo cue").exits(0);
+        let old = w
+            .spawn("./shop id=old after=cue web listen=127.0.0.1:8080")
+            .pid();
+        let job = w.spawn_restart(&format!(
+            "--pid {old} --overlap --ready http://127.0.0.1:8080/ -- ./shop id=new"
+        ));
+        w.ready("new");
+        w.sh("echo >cue").exits(0);
+        job.finish()
+            .exits(10)
+            .says("the old release has opened 8080/tcp only now");
+        w.assert_untouched(w.ready("old"));
+        assert!(w.drained("new"));
+    });
+}

@@ -578,7 +578,7 @@ fn what_the_old_release_harms_on_its_way_out_is_put_right_or_named() {
             .json();
         assert!(
             json.warning("not_ready")
-                .contains("until the old release had gone")
+                .contains("before the old release was stopped")
         );
         assert!(json["serving"].is_null() && alive(json.started()));
     });

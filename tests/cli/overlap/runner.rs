@@ -44,7 +44,7 @@ fn the_new_release_gets_all_from_run_and_nothing_from_the_caller() {
         let done = w.run(&format!(
             "env OF_CALLER=1 gracestop {RESTART} --min-uptime 0 --json"
         ));
-        let json = done.exits(0).json();
+        let json = done.exits(0).says("/releases/new\n").json();
         let new = w.ready("new");
         assert_eq!(
             (json.targets(), json.started(), json.warnings()),
@@ -125,6 +125,17 @@ fn a_release_that_cannot_start_or_exits_0_is_not_ready_and_is_rolled_back() {
         });
         assert!(fs::read_link(w.path("current")).unwrap().ends_with("old"));
         w.assert_untouched(old);
+    });
+}
+
+#[test]
+fn a_pid_file_that_the_old_release_removes_is_put_right() {
+    sandboxed(&[], |w| {
+        let (_run, _) = start(w, "", "'cleanup=rm ../../pid'");
+        let new = w
+            .json(&format!("{RESTART} --min-uptime 0 --write-pidfile pid"), 0)
+            .started();
+        assert_eq!(w.read("pid"), format!("{new}\n"));
     });
 }
 
@@ -275,7 +286,7 @@ fn a_run_that_has_no_door_is_refused_and_is_sent_nothing() {
 fn a_run_that_would_start_the_old_code_again_is_refused() {
     sandboxed(&[], |w| {
         install(w, "old", "", "");
-        w.spawn_sh("cd current && exec gracestop run ./start");
+        w.spawn_sh("cd current && exec gracestop run --chdir . ./start");
         w.ready("old");
         w.json(&format!("{RESTART} --min-uptime 0"), 0);
         install(w, "new", "", "");

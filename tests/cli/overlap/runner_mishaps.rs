@@ -98,10 +98,8 @@ fn if_restart_is_killed_run_stops_the_release_that_has_no_clients() {
 fn term_stops_both_releases_with_one_signal_each() {
     at_each_moment(|it, moment| {
         kill(it.run.pid(), libc::SIGTERM);
-        it.restart
-            .finish()
-            .exits(1)
-            .says("gracestop run is stopping the service");
+        let done = it.restart.finish().exits(1);
+        assert!(done.says("run is stopping the service").json()["serving"].is_null());
         it.run.wait_until_it_says("sent TERM");
         assert_eq!(it.w.signals_caught(it.old), 1);
         it.w.open_gate();

@@ -73,6 +73,35 @@ fn under_an_overlap_it_only_puts_the_code_back() {
 }
 
 #[test]
+fn an_overlap_that_is_interrupted_puts_the_code_back_too() {
+    sandboxed(&[Tool("busybox")], |w| {
+        start_old(w);
+        install(w, "bad", "", "unavailable");
+        let options = format!("--overlap {HEALTH} {}", rollback_to("old"));
+        let job = w.spawn_restart(&format!("--name shop --chdir current {options} -- ./start"));
+        w.ready("bad");
+        kill(job.pid(), libc::SIGHUP);
+        assert_eq!(
+            job.finish().dies_of(libc::SIGHUP).json()["rolled_back"],
+            true
+        );
+        assert!(w.read("current/start").contains("id=old"));
+    });
+}
+
+#[test]
+fn a_script_that_leaves_the_bad_code_in_place_is_found_out() {
+    sandboxed(&[], |w| {
+        start_old(w);
+        install(w, "bad", "(sleep 2; kill -9 $$) &", "");
+        let json = deploy(w, "--min-uptime 1h --rollback true")
+            .exits(10)
+            .json();
+        assert!(json["serving"].is_null() && json["rolled_back"] == false);
+    });
+}
+
+#[test]
 fn if_the_script_fails_nothing_is_started() {
     sandboxed(&[], |w| {
         start_old(w);

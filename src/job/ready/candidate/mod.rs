@@ -152,6 +152,11 @@ impl Candidate {
         if let Some(mains) = &self.mains {
             return mains.failure.clone();
         }
+        if let Some(port) = self.look.as_ref().and_then(|look| look.late_port) {
+            return Some(format!(
+                "the old release has opened {port} only now, so no check can tell the releases apart; deploy again, now that it listens"
+            ));
+        }
         match self.look.as_ref().and_then(|look| look.intruder.as_ref()) {
             Some(intruder) => Some(format!(
                 "{intruder} has opened another listener on the port, so no check can tell the releases apart"
