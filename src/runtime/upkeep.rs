@@ -24,7 +24,7 @@ impl Runtime<'_> {
 
     fn read_what_is_due(&mut self) {
         let waiting = self.job.waiting;
-        let is_overlapping = self.job.is_overlapping();
+        let is_overlapping = self.job.is_overlapping() && !self.job.ready.has_failed();
         if is_overlapping || matches!(waiting, Waiting::Readiness) {
             self.watch_service();
         }

@@ -91,7 +91,12 @@ impl<F: FnMut(&Job, &mut Machine)> Progress for Watcher<F> {
 
     fn idle(&mut self, job: &Job, _: bool) {
         self.log.sleeps += 1;
-        assert!(self.log.sleeps < 20_000, "the loop spins");
+        assert!(
+            self.log.sleeps < 20_000,
+            "the loop spins in {} at {:?}",
+            describe_wait(job),
+            job.elapsed()
+        );
         (self.before_sleep)(job, &mut self.fake.machine());
     }
 }

@@ -43,7 +43,8 @@ prop_compose! {
             successor: Successor::Manager(None),
             ..named_shop()
         };
-        if by_service {
+        // Only the environment would tell supervisord's name for the service, and there is none here.
+        if by_service || manager == "supervisord" {
             query.selectors = vec![Selector::Service("shop".parse().unwrap())];
         }
         let stop = Stop { stopping: stopping("0/5"), drain: Some(millis(1000)), ..Stop::default() };
