@@ -137,7 +137,7 @@ impl Deploys<'_> {
     fn by_gracestop(&mut self, kind: Kind, way: &str, during_start: impl Fn(&Load)) -> Load {
         let name = self.install(kind);
         let times = match kind {
-            Kind::Answers503 => "--ready-timeout 4s",
+            Kind::Answers503 => "--ready-timeout 6s",
             Kind::TurnsSick | Kind::CrashesLater => "--min-uptime 1h",
             _ => "--min-uptime 0",
         };

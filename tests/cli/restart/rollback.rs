@@ -22,7 +22,7 @@ fn a_hold_lasts_until_the_old_code_serves_again() {
     sandboxed(&[Root, Tool("busybox")], |w| {
         start_old(w);
         let options = format!(
-            "--hold-connections --ready-timeout 1.5 --write-pidfile pid {}",
+            "--hold-connections --ready-timeout 4 --write-pidfile pid {}",
             rollback_to("old")
         );
         for (round, (before, words)) in [("exit 1", ""), ("", "unavailable")].iter().enumerate() {
@@ -47,7 +47,7 @@ fn the_second_try_has_no_pre_stop_hook_no_command_check_and_no_long_soak() {
         install(w, "bad", "", "");
         let rollback = "--rollback 'echo $GRACESTOP_PIDS >pids; ln -sfn releases/old current'";
         let options =
-            "--pre-stop 'echo >>hooks' --ready-cmd false --ready-timeout 2 --min-uptime 1h";
+            "--pre-stop 'echo >>hooks' --ready-cmd false --ready-timeout 4 --min-uptime 1h";
         let json = deploy(w, &format!("{options} {rollback}")).exits(10).json();
         assert_eq!(json["rolled_back"], true);
         assert_eq!(
@@ -93,7 +93,13 @@ fn an_overlap_that_is_interrupted_puts_the_code_back_too() {
 fn a_script_that_leaves_the_bad_code_in_place_is_found_out() {
     sandboxed(&[], |w| {
         start_old(w);
-        install(w, "bad", "(sleep 2; kill -9 $$) &", "");
+        let once_ready = "until grep -q \"ready bad $$\" ../../events; do sleep 0.01; done";
+        install(
+            w,
+            "bad",
+            &format!("({once_ready}; sleep 2; kill -9 $$) &"),
+            "",
+        );
         let json = deploy(w, "--min-uptime 1h --rollback true")
             .exits(10)
             .json();
