@@ -29,14 +29,10 @@ pub fn pre_stop(rt: &mut Runtime, plan: &Stopping) -> Result<bool, CutShort> {
 /// A failure is usually a warning: a hung service is just when hooks fail, and it must still be stopped.
 pub fn run(rt: &mut Runtime, hook: Hook, text: &OsString, plan: &Stopping) -> Result<(), CutShort> {
     let script = script(rt, text, rt.job.overlap.passage());
-    let Some(Note {
-        code,
-        message: failure,
-        ..
-    }) = await_hook(rt, hook, &script, plan)?
-    else {
+    let Some(note) = await_hook(rt, hook, &script, plan)? else {
         return Ok(());
     };
+    let (code, failure) = (note.code, note.message);
     if hook == Hook::PreStop && rt.job.plan.stop().is_some_and(|stop| stop.requires_grace) {
         let message = format!(
             "{failure}; nothing was sent; to go on all the same, leave out --require-graceful"

@@ -8,7 +8,7 @@ use crate::{
 };
 use std::sync::Arc;
 
-type Found = Result<(Selection, Vec<Pinned>), Problem>;
+type SelectionAndPins = Result<(Selection, Vec<Pinned>), Problem>;
 
 pub fn targets(rt: &mut Runtime) -> Result<(), CutShort> {
     search(rt, Observer::search)
@@ -30,7 +30,7 @@ pub fn failed_release(rt: &mut Runtime, known: Vec<Arc<Process>>) -> Result<(), 
 
 fn search(
     rt: &mut Runtime,
-    read: impl FnOnce(&mut Observer) -> Found + Send + 'static,
+    read: impl FnOnce(&mut Observer) -> SelectionAndPins + Send + 'static,
 ) -> Result<(), CutShort> {
     // A result that comes together with an interruption still belongs in the report.
     rt.begin_read(read, |rt, result| match result {

@@ -137,16 +137,11 @@ pub fn check(
             "gracestop run would stop what --exclude or --no-children leave of the old release";
         return Err(Problem::no_overlap(cause));
     }
-    let variable = |name: &'static str| {
-        let read =
-            move |system: &dyn System, pid| Ok(system.environment(pid)?.get(name).map(Vec::from));
-        context
-            .reader
-            .about("its environment", runner.pid, read)
-            .ok()?
-    };
+    let read = |system: &dyn System, pid| system.environment(pid);
+    let environment = context.reader.about("its environment", runner.pid, read);
+    let variable = |name| environment.as_ref().ok()?.get(name);
     if !greeting.has_absolute_chdir {
-        let pwd = variable("PWD").map(|it| PathBuf::from(OsStr::from_bytes(&it)));
+        let pwd = variable("PWD").map(|it| PathBuf::from(OsStr::from_bytes(it)));
         check_directory(context, runner, pwd)?;
     }
     let message = "with Type=notify, systemd stops the whole unit if the release that goes says STOPPING=1; use Type=exec";

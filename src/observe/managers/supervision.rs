@@ -98,12 +98,13 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
                 naming,
             }));
         }
-        let is_wrapper = scope.is_run(&above) || above.is_wrapper();
+        let is_run = scope.is_run(&above);
+        let is_wrapper = is_run || above.is_wrapper();
         if !is_wrapper || above.is_interactive_shell() || scope.ancestors.contains(&pid) {
             break;
         }
         wrappers.push(pid);
-        has_a_runner |= scope.is_run(&above);
+        has_a_runner |= is_run;
         next = above.stat.parent;
     }
     Ok(None)

@@ -36,23 +36,10 @@ pub struct Family<'a> {
 }
 
 /// A PID from a list of children.
-pub struct Listed {
+struct Listed {
     pid: Pid,
     parent: Pid,
-    above: Option<TargetId>,
-}
-
-impl Listed {
-    pub fn all(
-        children: &[Pid],
-        parent: &Pinned,
-        above: Option<TargetId>,
-    ) -> impl Iterator<Item = Listed> {
-        let parent = parent.pid;
-        children
-            .iter()
-            .map(move |&pid| Listed { pid, parent, above })
-    }
+    above: TargetId,
 }
 
 impl<'a> Family<'a> {
@@ -117,7 +104,8 @@ impl<'a> Family<'a> {
                 match children {
                     Ok(children) => {
                         self.listed.insert(id);
-                        listed.extend(Listed::all(&children, parent, Some(id)));
+                        let (parent, above) = (parent.pid, id);
+                        listed.extend(children.iter().map(|&pid| Listed { pid, parent, above }));
                     }
                     Err(fault) => self.unknowns.push(Unknown::children(id, parent, &fault)),
                 }
@@ -126,7 +114,7 @@ impl<'a> Family<'a> {
         }
     }
 
-    pub fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(TargetId, Pinned)> {
+    fn adopt_listed(&mut self, mut listed: Vec<Listed>) -> Vec<(TargetId, Pinned)> {
         let reader = self.context.reader;
         let listed_at = reader.clock();
         listed.retain(|child| self.is_new(child.pid) && self.tried.insert(child.pid));
@@ -138,7 +126,7 @@ impl<'a> Family<'a> {
             let was_listed = pinned.stat.parent == Some(child.parent)
                 || pinned.stat.start + reader.tick() <= listed_at;
             if was_listed {
-                adopted.extend(self.adopt(pinned, child.above));
+                adopted.extend(self.adopt(pinned, Some(child.above)));
             } else {
                 self.tried.remove(&child.pid);
             }

@@ -143,16 +143,14 @@ impl Host {
         }
     }
 
-    /// `hold` is the one of the line, or does nothing.
-    fn spawn_command(
-        &mut self,
-        plan: &Run,
-        hold: impl Fn() -> io::Result<()> + Send + Sync + 'static,
-    ) -> io::Result<Pid> {
+    /// A command that `is_held` runs its program only once the caller on the line has said so.
+    fn spawn_command(&mut self, plan: &Run, is_held: bool) -> io::Result<Pid> {
+        let hold = is_held.then(|| self.line.hold()).transpose()?;
+        let hold = move || hold.as_ref().map_or(Ok(()), |hold| hold());
         let mut command = child::command_for(plan)?;
         let link = self.witness.as_ref().map(|it| Arc::clone(&it.link));
         let other = self.commands.first().copied();
-        // SAFETY: `hold` makes system calls alone.
+        // SAFETY: what `Line::hold` returns makes system calls alone.
         #[allow(unsafe_code)]
         let spawned = unsafe { raw::spawn_command(&mut command, link, other, hold) };
         match spawned {
@@ -302,7 +300,7 @@ impl Children for Host {
         // Without a witness, every signal is taken to be for gracestop alone.
         self.witness = Witness::start().ok();
         self.line.make_door();
-        let command = self.spawn_command(plan, || Ok(()))?;
+        let command = self.spawn_command(plan, false)?;
         let early = self.events.take_signals().into_iter();
         self.early_signals = early.map(for_us_alone).collect();
         // The early signals may have included the CHLD of a command that has exited already.
@@ -315,7 +313,7 @@ impl Children for Host {
     }
 
     fn start_command_again(&mut self, plan: &Run) -> io::Result<Pid> {
-        self.spawn_command(plan, self.line.hold()?)
+        self.spawn_command(plan, true)
     }
 
     fn start_script(&mut self, script: &Script) -> io::Result<Pid> {

@@ -110,9 +110,8 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(4) })]
     #[test]
     fn no_client_comes_before_the_checks_when_a_read_fails(case in case()) {
-        for read in (0..run(&case, None).machine.reads).step_by(97) {
-            run(&case, Some(Injection::Once(read)));
-            run(&case, Some(Injection::From(read)));
+        for injection in run(&case, None).failing_reads(97) {
+            run(&case, Some(injection));
         }
     }
 }

@@ -68,9 +68,8 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(6) })]
     #[test]
     fn they_hold_when_every_seventh_read_in_turn_fails(scenario in stop_of_a_server()) {
-        for read in (0..check_with(&scenario, None).machine.reads).step_by(7) {
-            check_with(&scenario, Some(Injection::Once(read)));
-            check_with(&scenario, Some(Injection::From(read)));
+        for injection in check_with(&scenario, None).failing_reads(7) {
+            check_with(&scenario, Some(injection));
         }
     }
 }

@@ -113,9 +113,8 @@ proptest! {
 
     #[test]
     fn success_is_true_when_every_seventh_read_in_turn_fails(scenario in managed()) {
-        for read in (0..check_with(&scenario, None, None).machine.reads).step_by(7) {
-            check_with(&scenario, None, Some(Injection::Once(read)));
-            check_with(&scenario, None, Some(Injection::From(read)));
+        for injection in check_with(&scenario, None, None).failing_reads(7) {
+            check_with(&scenario, None, Some(injection));
         }
     }
 

@@ -53,9 +53,8 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(8) })]
     #[test]
     fn they_hold_when_every_eleventh_read_in_turn_fails(scenario in overlap()) {
-        for read in (0..check_with(&scenario, None).machine.reads).step_by(11) {
-            check_with(&scenario, Some(Injection::Once(read)));
-            check_with(&scenario, Some(Injection::From(read)));
+        for injection in check_with(&scenario, None).failing_reads(11) {
+            check_with(&scenario, Some(injection));
         }
     }
 }

@@ -88,15 +88,12 @@ proptest! {
         assert!(machine.now >= end.min(LIMIT), "run lives as long as the service");
         assert!(machine.now < end + millis(1000) + TIME_FOR_A_STOP, "and no longer; {}", ended.story());
         for (pid, _) in releases(machine) {
-            let by_restart = machine.line.done.iter().filter(|(_, cue, commands)| {
-                matches!(cue, Cue::Signal(side) if commands.get(*side as usize) == Some(&pid))
-            });
             // A TERM that comes late in a stop is passed on, and means "quit now".
             let is_passed_on = |at| scenario.machine.own_signals.iter().any(|it| it.0 == at);
             let terms = machine.sent.iter().filter(|it| it.to == pid && it.signal == Signal::TERM);
             let by_run = terms.filter(|it| !is_passed_on(it.at));
             let before = |at| by_run.clone().filter(|sent| sent.at > at).count();
-            let repeats = by_restart.map(|it| before(it.0)).sum::<usize>();
+            let repeats = signalled_by_restart(machine, pid).map(before).sum::<usize>();
             assert!(by_run.count() <= 1 && repeats == 0, "a second TERM; {}", ended.story());
         }
     }
@@ -155,6 +152,14 @@ fn exit_time(machine: &Machine, pid: Pid) -> Duration {
     machine[pid].exit.map_or(FOREVER, |(at, _)| at)
 }
 
+/// The times at which `restart` has signalled this command.
+fn signalled_by_restart(machine: &Machine, pid: Pid) -> impl Iterator<Item = Duration> {
+    let cues = machine.line.done.iter().filter(move |(_, cue, commands)| {
+        matches!(cue, Cue::Signal(side) if commands.get(*side as usize) == Some(&pid))
+    });
+    cues.map(|it| it.0)
+}
+
 /// For each overlap that has ended: when, and the commands of its winner and its loser. This is worked out
 /// from what `restart` has done and from who has exited, and not from what `run` believes.
 fn outcomes(machine: &Machine) -> Vec<(Duration, Pid, Pid)> {
@@ -184,11 +189,9 @@ fn outcomes(machine: &Machine) -> Vec<(Duration, Pid, Pid)> {
 fn end_of_service(scenario: &Scenario, ended: &Ended) -> Duration {
     let machine = &ended.machine;
     let end_of = |pid: Pid| {
-        let signalled = machine.line.done.iter().find(|(_, cue, commands)| {
-            matches!(cue, Cue::Signal(side) if commands.get(*side as usize) == Some(&pid))
-        });
+        let signalled = signalled_by_restart(machine, pid).next();
         let lost = outcomes(machine).into_iter().find(|it| it.2 == pid);
-        let times = [signalled.map(|it| it.0), lost.map(|it| it.0)];
+        let times = [signalled, lost.map(|it| it.0)];
         times
             .into_iter()
             .flatten()

@@ -121,9 +121,8 @@ proptest! {
     #[test]
     fn they_hold_when_every_eleventh_read_in_turn_fails(scenario in restart()) {
         // Most of the reads are those of one look, repeated.
-        for read in (0..check_with(&scenario, None).machine.reads).step_by(11) {
-            check_with(&scenario, Some(Injection::Once(read)));
-            check_with(&scenario, Some(Injection::From(read)));
+        for injection in check_with(&scenario, None).failing_reads(11) {
+            check_with(&scenario, Some(injection));
         }
     }
 }

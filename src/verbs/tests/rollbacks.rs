@@ -69,9 +69,8 @@ proptest! {
     #[test]
     fn its_word_is_true_when_a_read_fails_or_it_is_interrupted(scenario in with_rollback()) {
         let ended = check_with(&scenario, None);
-        for read in (0..ended.machine.reads).step_by(ended.machine.reads / 20 + 1) {
-            check_with(&scenario, Some(Injection::Once(read)));
-            check_with(&scenario, Some(Injection::From(read)));
+        for injection in ended.failing_reads(ended.machine.reads / 20 + 1) {
+            check_with(&scenario, Some(injection));
         }
         for share in 0..20 {
             let mut scenario = scenario.clone();

@@ -82,9 +82,8 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(8) })]
     #[test]
     fn that_holds_when_every_97th_read_in_turn_fails(scenario in below_a_runner()) {
-        for read in (0..check_with(&scenario, None).machine.reads).step_by(97) {
-            check_with(&scenario, Some(Injection::Once(read)));
-            check_with(&scenario, Some(Injection::From(read)));
+        for injection in check_with(&scenario, None).failing_reads(97) {
+            check_with(&scenario, Some(injection));
         }
     }
 

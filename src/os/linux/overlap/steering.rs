@@ -53,9 +53,12 @@ impl Steering {
     /// Finds out what can be known without a change to any socket. `user` is that of COMMAND, and is
     /// `None` for a release that starts just as the old one did.
     pub fn new(plan: &OverlapPlan, user: Option<u32>) -> Result<Steering, String> {
-        let first = plan.listeners.first();
-        let owner = first.and_then(|&(socket, holder)| find_descriptor(holder, socket).ok());
-        let user = user.unwrap_or(owner.map_or(plan.user, |(_, owner)| owner));
+        let owner_of_first = || {
+            let &(socket, holder) = plan.listeners.first()?;
+            let (_, owner) = find_descriptor(holder, socket).ok()?;
+            Some(owner)
+        };
+        let user = user.or_else(owner_of_first).unwrap_or(plan.user);
         let mut steering = Steering {
             listeners: Vec::new(),
             user,
