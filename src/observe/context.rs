@@ -145,13 +145,19 @@ impl Scope {
         [&b"gracestop"[..], &self.own_name].contains(&process.program())
     }
 
-    pub fn is_run(&self, process: &Process) -> bool {
-        let verb = process
-            .command
-            .as_ref()
-            .ok()
-            .and_then(|it| it.args().nth(1));
-        self.is_gracestop(process) && verb == Some(b"run")
+    /// Whether this is a `gracestop run`, other than one that gracestop itself is below.
+    pub fn is_runner(&self, process: &Process) -> bool {
+        let command = process.command.as_ref().ok();
+        let verb = command.and_then(|it| it.args().nth(1));
+        self.is_gracestop(process) && verb == Some(b"run") && !self.ancestors.contains(&process.pid)
+    }
+
+    /// Whether a process above a target only serves to start that. A user's shell does not, and
+    /// nor does a script that has called gracestop.
+    pub fn is_start_script(&self, process: &Process) -> bool {
+        process.is_wrapper()
+            && !process.is_interactive_shell()
+            && !self.ancestors.contains(&process.pid)
     }
 
     /// The managed service takes the place of all selectors.

@@ -7,6 +7,7 @@ use super::{
 use crate::model::{Fact, Pid, Socket, duration::FOREVER};
 use std::{
     ops::RangeInclusive,
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -151,6 +152,10 @@ impl Reader {
     ) -> Fact<T> {
         let mut facts = self.each(topic, &[pid], move |system, &pid| read(system, pid));
         facts.remove(0)
+    }
+
+    pub fn directory_of(&self, pid: Pid) -> Fact<PathBuf> {
+        self.about("its directory", pid, |system, pid| system.cwd(pid))
     }
 
     /// Makes one read that is about no other process.

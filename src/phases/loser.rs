@@ -4,7 +4,7 @@
 use super::{stop, targets};
 use crate::{
     job::{Notice, StopCause, Waiting},
-    model::{Plan, Run, Side, Stopping},
+    model::{Plan, Run, Side},
     runtime::{CutShort, Runtime},
 };
 use std::time::Duration;
@@ -56,10 +56,5 @@ fn end_targets(rt: &mut Runtime, plan: &Run) -> Result<(), CutShort> {
         let targets = &mut rt.job.tracker.targets;
         rt.job.command.note_earlier_signals(targets);
     }
-    // `--stop-cmd` would reach the release that has the clients.
-    let stopping = Stopping {
-        stop_cmd: None,
-        ..plan.stopping.clone()
-    };
-    stop::by_signals(rt, &stopping)
+    stop::by_signals(rt, &plan.stopping.by_signals_alone())
 }

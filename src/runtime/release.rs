@@ -42,10 +42,7 @@ impl Runtime<'_> {
     }
 
     pub fn directory_of(&self, pid: Pid) -> Option<PathBuf> {
-        let read = self
-            .reader
-            .about("its directory", pid, |system, pid| system.cwd(pid));
-        read.ok()
+        self.reader.directory_of(pid).ok()
     }
 
     pub fn stop_tracing(&mut self) {

@@ -56,11 +56,7 @@ fn go_back(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
         manager::read_output(rt, plan)?;
     }
     select::new_release(rt)?;
-    // Nothing says that `--stop-cmd` would not reach the old release.
-    let stopping = Stopping {
-        stop_cmd: None,
-        ..plan.stop.stopping.clone()
-    };
+    let stopping = plan.stop.stopping.by_signals_alone();
     if rt.job.overlap.has_switched() {
         targets::survey_anew(rt)?;
         let rt = &mut drain(rt)?;

@@ -132,6 +132,16 @@ pub struct Stopping {
     pub poll_interval: Duration,
 }
 
+impl Stopping {
+    /// This suits a release that has lost an overlap, since `--stop-cmd` could reach the other one.
+    pub fn by_signals_alone(&self) -> Stopping {
+        Stopping {
+            stop_cmd: None,
+            ..self.clone()
+        }
+    }
+}
+
 /// The command of `run`, once it runs.
 #[derive(Debug)]
 pub struct Started {

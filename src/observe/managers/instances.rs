@@ -49,12 +49,12 @@ pub fn instances(
         }
 
         let args = process.command.iter().flat_map(CommandLine::args);
-        let directory = reader.about("its directory", process.pid, |system, pid| system.cwd(pid));
+
         let clues = Clues {
             args: args
                 .map(|arg| String::from_utf8_lossy(arg).into())
                 .collect(),
-            directory: directory.ok(),
+            directory: reader.directory_of(process.pid).ok(),
             sockets,
             user: process.status.uid,
             is_init: process.pid == Pid::INIT,

@@ -42,7 +42,7 @@ pub fn find(context: &Context, roots: &[Pid]) -> Result<(Pinned, Vec<Pid>), Prob
 
 /// A manager's main process may be a script that starts the runner.
 fn at_or_below(context: &Context, targets: &[Pinned], process: &Pinned) -> Vec<Pinned> {
-    if context.scope.is_run(process) {
+    if context.scope.is_runner(process) {
         return vec![process.clone()];
     }
     let mut runners = Vec::new();
@@ -63,13 +63,10 @@ fn above(context: &Context, root: &Pinned) -> Option<(Pinned, Pid)> {
     let mut child = root.clone();
     for _ in 0..MOST_STEPS {
         let parent = context.readable(&[child.stat.parent?]).pop()?;
-        if context.scope.ancestors.contains(&parent.pid) {
-            return None;
-        }
-        if context.scope.is_run(&parent) {
+        if context.scope.is_runner(&parent) {
             return Some((parent, child.status.inner_pid));
         }
-        if !parent.is_wrapper() || parent.is_interactive_shell() {
+        if !context.scope.is_start_script(&parent) {
             return None;
         }
         child = parent;
@@ -157,8 +154,7 @@ fn check_directory(
     pwd: Option<PathBuf>,
 ) -> Result<(), Problem> {
     let reader = context.reader;
-    let Ok(directory) = reader.about("its directory", runner.pid, |system, pid| system.cwd(pid))
-    else {
+    let Ok(directory) = reader.directory_of(runner.pid) else {
         return Ok(());
     };
     let real = |path: &Path| resolve_path(reader, path).map_or(path.into(), |(real, _)| real);

@@ -79,8 +79,7 @@ fn find(context: &Context, processes: &[Pinned], states: &mut UnitStates) -> Vec
     supervisions
 }
 
-/// Goes up through the processes that would exit with their child. A script that has called
-/// gracestop is not one of those.
+/// Goes up through the processes that would exit with their child.
 fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Chain>> {
     let mut wrappers = Vec::new();
     let mut has_a_runner = false;
@@ -98,13 +97,12 @@ fn chain_from(system: &dyn System, parent: Pid, scope: &Scope) -> Fact<Option<Ch
                 naming,
             }));
         }
-        let is_run = scope.is_run(&above);
-        let is_wrapper = is_run || above.is_wrapper();
-        if !is_wrapper || above.is_interactive_shell() || scope.ancestors.contains(&pid) {
+        let is_runner = scope.is_runner(&above);
+        if !is_runner && !scope.is_start_script(&above) {
             break;
         }
         wrappers.push(pid);
-        has_a_runner |= is_run;
+        has_a_runner |= is_runner;
         next = above.stat.parent;
     }
     Ok(None)

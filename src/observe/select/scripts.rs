@@ -28,11 +28,8 @@ pub fn above(context: &Context, roots: &[Pinned]) -> Vec<Arc<Process>> {
 
 fn script_at(context: &Context, parent: Pid) -> Option<Arc<Process>> {
     let wrapper = |pid: Pid| {
-        if pid == Pid::INIT || context.scope.ancestors.contains(&pid) {
-            return None;
-        }
         let process = context.readable(&[pid]).pop()?.process;
-        (process.is_wrapper() && !process.is_interactive_shell()).then_some(process)
+        (pid != Pid::INIT && context.scope.is_start_script(&process)).then_some(process)
     };
     let line = std::iter::successors(wrapper(parent), |below| wrapper(below.stat.parent?));
     let line = Vec::from_iter(line.take(MOST_STEPS));
