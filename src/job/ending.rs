@@ -116,19 +116,25 @@ impl Ending {
         (has_a_list || questions.search_again).then_some(questions)
     }
 
-    pub fn note_final_look(&mut self, look: FinalLook, tracker: &mut Tracker, out: &mut Outbox) {
+    pub fn note_final_look(
+        &mut self,
+        look: FinalLook,
+        began: Duration,
+        tracker: &mut Tracker,
+        out: &mut Outbox,
+    ) {
         tracker.note_final_look(&look, self.counts_newcomers);
 
         self.scripts
             .retain(|script| !look.gone.contains(&script.pid));
-        if out.now >= self.scripts_end {
+        if began >= self.scripts_end {
             self.scripts
                 .drain(..)
                 .for_each(|script| out.warn(may_be_a_loop(&script)));
         }
 
         let may_close = look.kept_open.iter().any(|port| port.may_close);
-        self.must_check_ports = may_close && self.time_to_clear(out.now).is_some();
+        self.must_check_ports = may_close && self.time_to_clear(began).is_some();
         if !self.must_check_ports {
             for port in look.kept_open {
                 out.warn(port.warning);
@@ -148,24 +154,24 @@ impl Ending {
         }
     }
 
-    /// When to take another final look, if the last one has left something open.
-    pub fn next_look(&mut self, tracker: &Tracker, now: Duration) -> Option<Duration> {
+    /// When to take another final look, if the one that `began` then has left something open.
+    pub fn next_look(&mut self, tracker: &Tracker, began: Duration) -> Option<Duration> {
         if self.must_check_ports || !self.scripts.is_empty() {
-            return Some(now + PAUSE_FOR_LISTENERS);
+            return Some(began + PAUSE_FOR_LISTENERS);
         }
-        let after_a_pause = now + PAUSE_BETWEEN_SEARCHES;
+        let after_a_pause = began + PAUSE_BETWEEN_SEARCHES;
         let has_waited = std::mem::replace(&mut self.has_waited_for_doubts, true);
         if self.is_respawned() {
-            if let Some(ends) = self.time_to_clear(now) {
+            if let Some(ends) = self.time_to_clear(began) {
                 return Some(ends.min(after_a_pause));
             }
         }
-        let end_of_doubts = self.end_of_doubts(tracker, now);
+        let end_of_doubts = self.end_of_doubts(tracker, began);
         if end_of_doubts.is_some() && !has_waited {
             return end_of_doubts;
         }
         self.has_waited_for_doubts = false;
-        let is_watching = self.newcomers().is_empty() && now < self.watch_ends;
+        let is_watching = self.newcomers().is_empty() && began < self.watch_ends;
         is_watching.then(|| self.watch_ends.min(after_a_pause))
     }
 
@@ -225,7 +231,7 @@ mod tests {
             ..FinalLook::default()
         };
         let mut ending = Ending::new(&plan, &with_children());
-        ending.note_final_look(look, &mut tracker, &mut at(0));
+        ending.note_final_look(look, millis(0), &mut tracker, &mut at(0));
         (ending, tracker)
     }
 

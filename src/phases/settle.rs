@@ -13,6 +13,8 @@ pub fn settle(rt: &mut Runtime) -> Result<(), CutShort> {
         let Some(questions) = rt.job.ending.questions(&rt.job.tracker) else {
             break;
         };
+        // A slow look is stale when it ends, so it is its start that counts against each deadline.
+        let began = rt.now();
         let mut look = rt.read(move |it| it.final_look(&questions))?;
 
         let job = &mut *rt.job;
@@ -20,8 +22,8 @@ pub fn settle(rt: &mut Runtime) -> Result<(), CutShort> {
         look.newcomers
             .retain(|new| !release.contains(&new.process.pid));
         job.ending
-            .note_final_look(look, &mut job.tracker, &mut job.out);
-        next_look = job.ending.next_look(&job.tracker, job.out.now);
+            .note_final_look(look, began, &mut job.tracker, &mut job.out);
+        next_look = job.ending.next_look(&job.tracker, began);
     }
     Ok(())
 }

@@ -432,6 +432,34 @@ fn under_a_manager_a_respawn_is_watched_for_until_it_comes() {
 }
 
 #[test]
+fn a_slow_look_says_nothing_of_the_time_after_its_start() {
+    let latency = millis(2500);
+    let stop_below = |parent: FakeProcess, respawns_at: Duration| {
+        let server = process(3, "shop", Reaction::Drains(millis(3000)));
+        let mut machine = Machine::beside_gracestop([parent, server]);
+        machine.latency = latency;
+        perform_with(machine, plan("TERM/30"), named_shop(), |_, machine| {
+            if machine.now >= respawns_at && machine.children(pid(3)).is_empty() {
+                machine.spawn(FakeProcess::new(3, "shop"));
+            }
+        })
+    };
+    // Below any other parent, the stop ends with its first final look.
+    let began = stop_below(FakeProcess::new(1, "cron"), FOREVER).machine.now - latency;
+
+    let script = FakeProcess::new(1, "sh start.sh");
+    let looping = stop_below(script.clone(), FOREVER);
+    assert_eq!(looping.warnings(), [Code::Supervised]);
+    let exits_at = began + millis(200);
+    let ending = stop_below(FakeProcess { exits_at, ..script }, FOREVER);
+    assert_eq!(ending.warnings(), []);
+
+    // The first look just misses this respawn, and ends after the 2 s of the watch.
+    let respawned = stop_below(FakeProcess::new(1, "runsv"), began - millis(1));
+    assert_eq!(respawned.verdict.outcome, Some(Outcome::Respawned));
+}
+
+#[test]
 fn a_fork_from_between_the_search_and_the_signal_is_no_clean_up_work() {
     let server = FakeProcess {
         layout: Some(Layout { code: 1, stack: 1 }),
