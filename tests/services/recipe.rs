@@ -157,8 +157,8 @@ pub fn compare(title: &str, ours: Loss, control: Loss) {
     );
 }
 
-/// Whether the scenarios that restart a JVM for minutes run at their full length, which gives the
-/// figures in the manual. Their short forms restart it once, and check the same.
+/// Whether the restarts under load run at their full length, which gives the figures in the manual.
+/// Their short forms check the same on fewer requests.
 pub fn is_long_run() -> bool {
     std::env::var_os("GRACESTOP_TEST_LONG").is_some()
 }

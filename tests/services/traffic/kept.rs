@@ -23,7 +23,7 @@ const FULL: Length = Length {
 };
 const SHORT: Length = Length {
     restarts: 1,
-    requests: 0,
+    requests: 1500,
 };
 
 /// After each restart, each kind of client sends so many requests.
@@ -167,7 +167,8 @@ impl Load {
     }
 }
 
-fn loses_nothing(w: &World, name: &str, command: &str, way: &str, length: Length) {
+fn loses_nothing(w: &World, name: &str, command: &str, way: &str) {
+    let length = if is_long_run() { FULL } else { SHORT };
     restart(w, "", command).exits(0);
     Load::during(w, |load| {
         let (restarts, ours) = load.through(
@@ -202,10 +203,6 @@ fn spring() -> String {
     format!("{JAVA} -jar {} --server.shutdown=immediate", jar("web"))
 }
 
-fn length_for_a_jvm() -> Length {
-    if is_long_run() { FULL } else { SHORT }
-}
-
 fn node() -> String {
     format!("node {PLAIN}/server.js 8080 abrupt")
 }
@@ -213,41 +210,33 @@ fn node() -> String {
 #[test]
 fn spring_with_overlap() {
     sandboxed(&[Root], |w| {
-        loses_nothing(w, "Spring Boot", &spring(), "--overlap", length_for_a_jvm())
+        loses_nothing(w, "Spring Boot", &spring(), "--overlap")
     });
 }
 
 #[test]
 fn spring_with_a_hold() {
     sandboxed(&[Root], |w| {
-        loses_nothing(
-            w,
-            "Spring Boot",
-            &spring(),
-            "--hold-connections",
-            length_for_a_jvm(),
-        )
+        loses_nothing(w, "Spring Boot", &spring(), "--hold-connections")
     });
 }
 
 #[test]
 fn node_with_overlap() {
-    sandboxed(&[Root], |w| {
-        loses_nothing(w, "Node", &node(), "--overlap", FULL)
-    });
+    sandboxed(&[Root], |w| loses_nothing(w, "Node", &node(), "--overlap"));
 }
 
 #[test]
 fn node_with_a_hold() {
     sandboxed(&[Root], |w| {
-        loses_nothing(w, "Node", &node(), "--hold-connections", FULL)
+        loses_nothing(w, "Node", &node(), "--hold-connections")
     });
 }
 
 #[test]
 fn go_with_overlap() {
     sandboxed(&[Root], |w| {
-        loses_nothing(w, "Go", &format!("{GO_SERVER} abrupt"), "--overlap", FULL)
+        loses_nothing(w, "Go", &format!("{GO_SERVER} abrupt"), "--overlap")
     });
 }
 
@@ -259,7 +248,6 @@ fn go_with_a_hold() {
             "Go",
             &format!("{GO_SERVER} abrupt"),
             "--hold-connections",
-            FULL,
         )
     });
 }

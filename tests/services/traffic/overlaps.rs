@@ -2,17 +2,16 @@
 
 use crate::{
     harness::{deploys::supervisord_settings, *},
-    recipe::{GO_SERVER, JAVA, PLAIN, is_long_run, jar},
+    recipe::{GO_SERVER, JAVA, PLAIN, jar},
     recipes::python::python_path,
-    traffic::restarts::{REQUESTS, REQUESTS_OF_CONTROL, Tally, under_load},
+    traffic::restarts::{REQUESTS_OF_CONTROL, Tally, requests_wanted, under_load},
 };
 
 /// The user stays root only so that it can read the files of the tests.
 const POWERLESS: &str = "setpriv --bounding-set -all";
 
-/// `address` is the one that the server binds. It is restarted at least once, and until the clients
-/// have sent so many `requests`.
-fn prove(w: &World, name: &str, address: &str, command: &str, requests: usize) {
+/// `address` is the one that the server binds.
+fn prove(w: &World, name: &str, address: &str, command: &str) {
     let restart = |options: &str, command: &str| {
         let check = "--ready http://127.0.0.1:8080/work?ms=0";
         w.run(&format!("{POWERLESS} gracestop restart --port 8080 --log shop.log --json {check} {options} -- {command}"))
@@ -24,7 +23,7 @@ fn prove(w: &World, name: &str, address: &str, command: &str, requests: usize) {
         assert_eq!(json.warnings(), [""; 0], "{json:?}");
     };
     overlap();
-    let ours = under_load(requests, overlap);
+    let ours = under_load(requests_wanted(), overlap);
 
     let bad = under_load(0, || {
         let crashes = format!("timeout -s KILL 0.5 ./helper listen={address}");
@@ -54,26 +53,24 @@ fn prove(w: &World, name: &str, address: &str, command: &str, requests: usize) {
     );
 }
 
-fn spring(w: &World, shutdown: &str, requests: usize) {
+fn spring(w: &World, shutdown: &str) {
     let command = format!("{JAVA} -jar {} --server.shutdown={shutdown}", jar("web"));
     prove(
         w,
         &format!("Spring Boot, `{shutdown}`"),
         "[::]:8080",
         &command,
-        requests,
     );
 }
 
 #[test]
 fn spring_graceful() {
-    sandboxed(&[], |w| spring(w, "graceful", REQUESTS));
+    sandboxed(&[], |w| spring(w, "graceful"));
 }
 
 #[test]
 fn spring_immediate() {
-    let requests = if is_long_run() { REQUESTS } else { 0 };
-    sandboxed(&[], |w| spring(w, "immediate", requests));
+    sandboxed(&[], |w| spring(w, "immediate"));
 }
 
 /// Each release is the same jar, with settings of its own.
@@ -104,8 +101,7 @@ fn spring_under_supervisord() {
 
         release("good", "");
         let mut start_ms = 0;
-        let requests = if is_long_run() { REQUESTS } else { 0 };
-        let good = under_load(requests, || {
+        let good = under_load(requests_wanted(), || {
             let json = restart("--require-graceful --json")
                 .finish()
                 .exits(0)
@@ -162,7 +158,6 @@ fn node() {
             "Node",
             "127.0.0.1:8080",
             &format!("node {PLAIN}/server.js 8080 abrupt"),
-            REQUESTS,
         )
     });
 }
@@ -170,13 +165,7 @@ fn node() {
 #[test]
 fn go() {
     sandboxed(&[], |w| {
-        prove(
-            w,
-            "Go",
-            "127.0.0.1:8080",
-            &format!("{GO_SERVER} abrupt"),
-            REQUESTS,
-        )
+        prove(w, "Go", "127.0.0.1:8080", &format!("{GO_SERVER} abrupt"))
     });
 }
 
@@ -187,6 +176,6 @@ fn gunicorn() {
             "{}gunicorn -w 2 --threads 20 -b 127.0.0.1:8080 wsgi:app",
             python_path()
         );
-        prove(w, "gunicorn", "127.0.0.1:8080", &command, REQUESTS);
+        prove(w, "gunicorn", "127.0.0.1:8080", &command);
     });
 }

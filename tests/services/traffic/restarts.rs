@@ -25,9 +25,12 @@ use std::{
 
 /// 50 new connections a second, whether or not the earlier ones have been answered.
 const PACE: Duration = Duration::from_millis(20);
-/// The README promises this many.
-pub const REQUESTS: usize = 1000;
 pub const REQUESTS_OF_CONTROL: usize = 200;
+
+/// The README promises the larger number.
+pub fn requests_wanted() -> usize {
+    if is_long_run() { 1000 } else { 200 }
+}
 
 /// In the order in which they were sent.
 #[derive(Clone, Default)]
@@ -120,9 +123,8 @@ pub fn under_load(count: usize, mut restart: impl FnMut()) -> Tally {
     }
 }
 
-/// The clients go to port 8080, and the server listens on `port`. It is restarted at least once, and
-/// until they have sent so many `requests`.
-fn prove(w: &World, name: &str, port: u16, command: &str, requests: usize) {
+/// The clients go to port 8080, and the server listens on `port`.
+fn prove(w: &World, name: &str, port: u16, command: &str) {
     let restart = || {
         let options = "--drain 30s --hold-connections --require-graceful --min-uptime 0";
         let json = w.restart(&format!("--port {port} {options} -- {command}"), 0);
@@ -130,7 +132,7 @@ fn prove(w: &World, name: &str, port: u16, command: &str, requests: usize) {
     };
     restart();
     assert!(http::is_done(http::send(8080, "/work?ms=0", "").unwrap()));
-    let ours = under_load(requests, restart);
+    let ours = under_load(requests_wanted(), restart);
     let control = under_load(REQUESTS_OF_CONTROL, || {
         w.json(&format!("stop --port {port}"), 0);
         w.spawn(command);
@@ -149,31 +151,20 @@ fn prove(w: &World, name: &str, port: u16, command: &str, requests: usize) {
     );
 }
 
-fn spring(w: &World, name: &str, port: u16, shutdown: &str, requests: usize) {
+fn spring(w: &World, name: &str, port: u16, shutdown: &str) {
     let settings = format!("--server.port={port} --server.shutdown={shutdown}");
     let command = format!("{JAVA} -jar {} {settings}", jar("web"));
-    prove(
-        w,
-        &format!("{name}, `{shutdown}`"),
-        port,
-        &command,
-        requests,
-    );
+    prove(w, &format!("{name}, `{shutdown}`"), port, &command);
 }
 
 #[test]
 fn spring_graceful() {
-    sandboxed(&[], |w| {
-        spring(w, "Spring Boot", 8080, "graceful", REQUESTS)
-    });
+    sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "graceful"));
 }
 
 #[test]
 fn spring_immediate() {
-    let requests = if is_long_run() { REQUESTS } else { 0 };
-    sandboxed(&[], |w| {
-        spring(w, "Spring Boot", 8080, "immediate", requests)
-    });
+    sandboxed(&[], |w| spring(w, "Spring Boot", 8080, "immediate"));
 }
 
 #[test]
@@ -184,7 +175,6 @@ fn node() {
             "Node",
             8080,
             &format!("node {PLAIN}/server.js 8080 abrupt"),
-            REQUESTS,
         )
     });
 }
@@ -197,7 +187,6 @@ fn python() {
             "Python",
             8080,
             &format!("python3 {PLAIN}/server.py abrupt"),
-            REQUESTS,
         )
     });
 }
@@ -205,7 +194,7 @@ fn python() {
 #[test]
 fn go() {
     sandboxed(&[], |w| {
-        prove(w, "Go", 8080, &format!("{GO_SERVER} abrupt"), REQUESTS);
+        prove(w, "Go", 8080, &format!("{GO_SERVER} abrupt"));
     });
 }
 
