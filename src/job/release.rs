@@ -9,6 +9,8 @@ pub struct NewRelease {
     pub claimed: Option<Pid>,
     /// The directory in which a runner has started it.
     pub directory: Option<PathBuf>,
+    /// The directories in which the old release ran, if there is `--rollback`.
+    pub old_directories: Vec<PathBuf>,
     pub started_at: Duration,
     /// Only the last try at writing the pid file counts.
     pub pidfile_problem: Option<Problem>,

@@ -52,7 +52,7 @@ pub use process::signal::{Reach, Received, Signal, SignalSet};
 pub use process::spared::{SpareReason, Spared};
 pub use process::surroundings::{Limit, Surroundings};
 pub use process::{Process, Stdin};
-pub use runner::{Greeting, Message, Runner};
+pub use runner::{ENDED_RUNNER, Greeting, Message, Runner};
 pub use text::{Escaped, name_some, plural, shell_word};
 pub use unknown::{Subject, Unknown};
 pub use written::{Lines, Written};

@@ -5,7 +5,11 @@
 
 use super::{Exit, Mark, Pid, Process, Side, Signal};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use std::{ffi::CStr, sync::Arc};
+
+/// A `run` takes this name once its command has exited. It may need long to stop what that has left,
+/// and must not pass for a live release meanwhile.
+pub const ENDED_RUNNER: &CStr = c"gracestop:ended";
 
 /// The `gracestop run` whose command is the old release.
 #[derive(Debug)]
@@ -55,6 +59,14 @@ pub struct Greeting {
     /// Whether the runner has a hook or `--stop-cmd`. Its caller must not run those, since it may have more rights.
     pub has_scripts: bool,
     pub has_absolute_chdir: bool,
+}
+
+impl Process {
+    /// `None` unless this is a `run` that has outlived its command.
+    pub fn end_of_its_command(&self) -> Option<String> {
+        let has_ended = self.stat.comm == ENDED_RUNNER.to_bytes();
+        has_ended.then(|| format!("the command of gracestop run ({}) has exited", self.pid))
+    }
 }
 
 /// A runner that was started before an upgrade sends these very bytes.

@@ -15,6 +15,7 @@ use crate::{
 };
 use std::{
     collections::{BTreeMap, HashSet},
+    path::PathBuf,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -104,6 +105,14 @@ impl<'a> Context<'a> {
 
     pub fn all_pids(&self) -> Result<Vec<Pid>, Problem> {
         self.reader.pids().map_err(not_listed)
+    }
+
+    /// The working directories of those that can be read.
+    pub fn directories_of(&self, pids: &[Pid]) -> Vec<PathBuf> {
+        let all = self
+            .reader
+            .each("its directory", pids, |system, &pid| system.cwd(pid));
+        all.into_iter().flatten().collect()
     }
 
     /// The processes that live and can be read, with their arguments. They serve for hints and names.

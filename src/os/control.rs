@@ -8,6 +8,7 @@ use crate::model::{
 };
 use std::{
     collections::{BTreeMap, HashSet},
+    ffi::CStr,
     io,
     path::Path,
     time::Duration,
@@ -59,6 +60,9 @@ pub trait Children {
     fn start_command(&mut self, plan: &Run) -> io::Result<Started>;
     /// Starts it once more, for the caller on the line, which has it in hand before its program runs.
     fn start_command_again(&mut self, plan: &Run) -> io::Result<Pid>;
+
+    /// Changes the name under which the kernel lists this process.
+    fn rename(&mut self, name: &CStr);
 
     /// Starts a shell command as the leader of a new process group.
     fn start_script(&mut self, script: &Script) -> io::Result<Pid>;

@@ -3,7 +3,7 @@
 use super::{dump, targets};
 use crate::{
     job::{Notice, StopCause, Waiting},
-    model::{Code, Message, Note, Run, Signal, redact},
+    model::{Code, ENDED_RUNNER, Message, Note, Run, Signal, redact},
     observe::{Observer, track::look::has_leftovers},
     runtime::{CutShort, Runtime},
 };
@@ -47,6 +47,7 @@ pub fn supervise(
     if cause.is_some() {
         return Ok(cause);
     }
+    rt.control.rename(ENDED_RUNNER);
     let ends = rt.now() + LINGER;
     loop {
         // Each time a child ends, the descendants are looked for again.

@@ -35,6 +35,10 @@ pub fn claim_targets(rt: &mut Runtime, earlier: Result<(), Pid>) -> Result<(), C
 /// Finds out whether the new release can start and have its ports.
 pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     let surroundings = rehearse_launch(rt, plan)?;
+    if plan.rollback.is_some() {
+        let old = Vec::from_iter(rt.targets().live_pids());
+        rt.job.release.old_directories = rt.read(move |it| it.quickly().directories_of(&old))?;
+    }
     let ports = plan.readiness.ports.clone();
     rt.require(move |it| rivals::check_ports(&it.patiently(), &ports))?;
     let urls = Vec::from_iter(plan.readiness.urls().cloned());

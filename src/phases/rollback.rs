@@ -3,10 +3,10 @@
 use super::{hooks, steering};
 use crate::{
     job::{Notice, Stage},
-    model::{Check, Plan, Restart},
+    model::{Check, Escaped, Plan, Restart},
     runtime::{CutShort, Runtime},
 };
-use std::{mem, time::Duration};
+use std::{mem, path::PathBuf, time::Duration};
 
 /// Clients wait behind the gate meanwhile, so a release that has failed is drained for no longer.
 const LONGEST_DRAIN_UNDER_A_HOLD: Duration = Duration::from_secs(5);
@@ -53,7 +53,14 @@ pub fn second_try(
     plan.stop.stopping.pre_stop = None;
     // The other checks may ask for what only the new release has.
     let checks = &mut plan.readiness.checks;
+    let count = checks.len();
     checks.retain(|check| matches!(check, Check::Url(_)));
+    // Nothing else might then show that the script has left the bad code in place.
+    let mut bad_directories = Vec::new();
+    if checks.len() < count && !rt.job.release.old_directories.is_empty() {
+        bad_directories = directories_of_release(rt);
+        bad_directories.retain(|it| !rt.job.release.old_directories.contains(it));
+    }
     let soak = rt.job.ready.time_soaked() + MARGIN_OF_SOAK;
     plan.readiness.min_uptime = plan.readiness.min_uptime.min(soak);
     if plan.holds_connections {
@@ -67,10 +74,28 @@ pub fn second_try(
     rt.job.reach(Stage::Begun);
     // The job knows how it has ended.
     let _ = work(rt, &plan);
+    if rt.job.ready.is_ready() && !bad_directories.is_empty() {
+        require_other_directories(rt, &bad_directories);
+    }
     rt.show_all_notices();
 
     mem::swap(&mut first.gate, &mut rt.job.gate);
     let second = mem::replace(rt.job, first);
     rt.job.out.journal.interruption = second.journal().interruption;
     rt.job.second_try = Some(Box::new(second));
+}
+
+fn require_other_directories(rt: &mut Runtime, bad: &[PathBuf]) {
+    let directories = directories_of_release(rt);
+    if let Some(directory) = directories.iter().find(|it| bad.contains(it)) {
+        let directory = Escaped::of(directory);
+        let cause = format!("it runs in {directory}, as the release did that has failed");
+        rt.job.ready.end = Some(Err(cause.into()));
+    }
+}
+
+fn directories_of_release(rt: &mut Runtime) -> Vec<PathBuf> {
+    let pids = rt.job.ready.candidate.pids();
+    let read = rt.read(move |it| it.quickly().directories_of(&pids));
+    read.unwrap_or_default()
 }

@@ -40,7 +40,7 @@ impl Report<'_> {
         let (volume, colour) = volume_and_colour(outcome);
         let readiness = self.describe_readiness().unwrap_or_default();
         let is_ready = self.job.ready.is_ready();
-        let text = match outcome {
+        let mut text = match outcome {
             Outcome::Ready => readiness,
             _ if self.job.second_try.is_some() => {
                 format!("{readiness}; {}", self.end_of_rollback()?)
@@ -69,6 +69,9 @@ impl Report<'_> {
                 (None, None) => format!("its readiness cannot be told; {}", self.what_runs()),
             },
         };
+        if self.job.plan.rolls_back() && !is_ready && self.job.release.has_old_code != Some(true) {
+            text += "; --rollback has not put the old code back";
+        }
         Some(self.labelled(volume, colour, outcome.name(), &text))
     }
 
@@ -88,13 +91,21 @@ impl Report<'_> {
         let given = self.job.plan.restart()?.log.as_ref();
         let log = given.map_or(service.log(), |path| Escaped::of(path).to_string());
         let manager = service.manager.name;
-        let text = format!("{manager} may go on trying; for the log, see {log}");
-        Some(text)
+        let candidate = &self.job.ready.candidate;
+        let fate = if candidate.is_gone() || candidate.how_it_has_ended().is_some() {
+            format!("{manager} may go on trying")
+        } else {
+            "the new release is left running".into()
+        };
+        Some(format!("{fate}; for the log, see {log}"))
     }
 
     fn what_runs(&self) -> String {
-        if let Some(request) = self.request_to_manager() {
-            return format!("gracestop has asked {request}, and that goes on");
+        match self.request_to_manager() {
+            Some(request) if !self.job.ready.has_failed() => {
+                return format!("gracestop has asked {request}, and that goes on");
+            }
+            _ => {}
         }
         let name = match self.job.ready.candidate.life.head.as_ref() {
             Some(head) => self.name(head),

@@ -155,6 +155,33 @@ fn a_directory_of_supervisord_that_is_a_link_needs_chdir() {
 }
 
 #[test]
+fn a_link_of_chdir_that_leads_nowhere_is_refused() {
+    sandboxed(&[], |w| {
+        deploys::prepare(w);
+        start_supervisord(w, "[program:orders]\ncommand=./service");
+        let old = w.ready("first");
+        w.run("ln -sfn releases/missing current").exits(0);
+        let json = w.json("restart --service orders", 7);
+        assert!(json.error().contains("current leads nowhere"));
+        w.assert_untouched(old);
+    });
+}
+
+#[test]
+fn a_run_whose_command_has_crashed_is_not_ready_while_it_cleans_up() {
+    sandboxed(&[], |w| {
+        w.script("start", "exec ./shop");
+        let program = "[program:orders]\ncommand=gracestop run -t forever ./start";
+        start_supervisord(w, program);
+        w.ready("shop");
+        w.script("start", "trap '' TERM; sleep 600 & exit 3");
+        w.run("gracestop restart --service orders --min-uptime 1h")
+            .exits(10)
+            .says("the command of gracestop run");
+    });
+}
+
+#[test]
 fn a_rollback_script_may_restart_the_service_itself() {
     sandboxed(&[], |w| {
         deploys::prepare(w);

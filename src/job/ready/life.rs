@@ -41,7 +41,8 @@ impl Life {
             return Some("gracestop run has exited".into());
         }
         if !self.has_exited() {
-            return None;
+            let command = self.head.as_ref().filter(|it| Some(it.pid) == self.command);
+            return command?.end_of_its_command();
         }
         Some(match &self.head {
             Some(head) if Some(head.pid) != self.command => format!("{head} has exited"),

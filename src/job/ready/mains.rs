@@ -68,7 +68,10 @@ impl Mains {
         let mains = Vec::from_iter(mains.map(|member| Arc::clone(&member.process)));
         let is_lost = |old: &&Arc<Process>| !mains.iter().any(|main| main.is_same(old));
         let lost = self.seen.iter().find(is_lost);
-        self.failure = lost.map(|lost| format!("{lost} has exited"));
+        self.failure = match lost {
+            Some(lost) => Some(format!("{lost} has exited")),
+            None => mains.iter().find_map(|main| main.end_of_its_command()),
+        };
 
         self.seen = mains;
         if look.is_finishing {

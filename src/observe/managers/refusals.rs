@@ -8,10 +8,14 @@ use super::{
 use crate::{
     model::{Action, Code, Escaped, Managed, Note, Pid, Purpose, Successor},
     observe::{context::Context, pinned::Pinned, select::resolve::resolve_path},
-    os::FileKind,
+    os::{FileKind, System},
     programs::clients::Services,
 };
-use std::path::Path;
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
 
 /// The roots that a manager would restart, for a command that does not go through it. Each gets a
 /// warning, or is a reason to refuse.
@@ -90,7 +94,8 @@ pub fn of_service(context: &Context, mains: &[Pid], roots: &[Pinned]) -> Option<
             "{manager} could act on the wrong service, since {cause}; rename that one, and start it anew"
         )
     } else if query.restarts_as_set_up() {
-        let cause = why_it_cannot_start(context, service)?;
+        let of_runner = || roots.iter().find_map(|root| dangling_link(context, root));
+        let cause = why_it_cannot_start(context, service).or_else(of_runner)?;
         format!(
             "{manager} could not start {service} again, since {cause}; put that right, or use gracestop stop --service {name}"
         )
@@ -138,6 +143,23 @@ fn why_it_cannot_start(context: &Context, service: &Managed) -> Option<String> {
         let of_program = || why_it_cannot_run(context, service, entry.program.as_ref()?);
         entry.cannot_start.clone().or_else(of_program)
     })
+}
+
+/// A directory that is simply gone proves nothing, since the manager may have another line by now.
+fn dangling_link(context: &Context, main: &Pinned) -> Option<String> {
+    if !context.scope.is_runner(main) {
+        return None;
+    }
+    let args = main.command.as_ref().ok()?.args();
+    let mut options = args.take_while(|&arg| arg != b"--");
+    let value = match options.find_map(|arg| arg.strip_prefix(b"--chdir"))? {
+        b"" => options.next()?,
+        rest => rest.strip_prefix(b"=")?,
+    };
+    let link = PathBuf::from(OsStr::from_bytes(value));
+    let read = move |system: &dyn System| Ok(link.is_absolute() && system.is_dangling(&link));
+    let is_dangling = context.reader.one("the path", read).ok()?;
+    is_dangling.then(|| format!("the link of --chdir {} leads nowhere", Escaped(value)))
 }
 
 fn why_it_cannot_run(context: &Context, service: &Managed, program: &Path) -> Option<String> {

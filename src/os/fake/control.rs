@@ -16,6 +16,7 @@ use crate::{
 };
 use std::{
     collections::{BTreeMap, HashSet},
+    ffi::CStr,
     io,
     path::Path,
     time::Duration,
@@ -178,6 +179,8 @@ impl Children for Fake {
             adopts_orphans: true,
         })
     }
+
+    fn rename(&mut self, _: &CStr) {}
 
     fn start_command_again(&mut self, _: &Run) -> io::Result<Pid> {
         let mut machine = self.machine();

@@ -26,6 +26,7 @@ use events::Events;
 use firewall::Rules;
 use scripts::Scripts;
 use std::{
+    ffi::CStr,
     io,
     path::Path,
     sync::{
@@ -314,6 +315,10 @@ impl Children for Host {
 
     fn start_command_again(&mut self, plan: &Run) -> io::Result<Pid> {
         self.spawn_command(plan, true)
+    }
+
+    fn rename(&mut self, name: &CStr) {
+        back_end::rename(name);
     }
 
     fn start_script(&mut self, script: &Script) -> io::Result<Pid> {

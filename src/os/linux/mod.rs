@@ -26,6 +26,11 @@ pub fn open() -> anyhow::Result<Arc<dyn System>> {
     Ok(Arc::new(Linux::open().context("cannot use /proc")?))
 }
 
+/// It is the main thread whose name is listed.
+pub fn rename(name: &std::ffi::CStr) {
+    let _ = rustix::thread::set_name(name);
+}
+
 /// Makes this process the parent of every descendant that loses its own. False where the kernel
 /// cannot do that, as in gVisor.
 pub fn adopt_orphans() -> anyhow::Result<bool> {

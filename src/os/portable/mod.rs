@@ -38,6 +38,8 @@ pub fn adopt_orphans() -> anyhow::Result<bool> {
     Err(Fault::Unsupported("adopting orphans, which `run` needs,").into())
 }
 
+pub fn rename(_: &std::ffi::CStr) {}
+
 /// Without handles, few descriptors are needed.
 pub fn raise_nofile_limit() {}
 

@@ -58,6 +58,11 @@ pub trait Files {
         Ok((resolved, kind))
     }
 
+    /// Whether the path goes through a link to something that is missing.
+    fn is_dangling(&self, path: &Path) -> bool {
+        resolve_links(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    }
+
     fn own_user(&self) -> u32 {
         users::own()
     }

@@ -108,12 +108,34 @@ fn a_script_that_leaves_the_bad_code_in_place_is_found_out() {
 }
 
 #[test]
+fn so_is_one_whose_only_check_is_left_out_of_the_second_try() {
+    sandboxed(&[], |w| {
+        start_old(w);
+        install(w, "bad", "", "");
+        let done = deploy(w, "--ready-cmd false --ready-timeout 4 --rollback true");
+        let json = done.exits(10).says("releases/bad, as the release").json();
+        assert!(json["serving"].is_null() && json["rolled_back"] == false);
+    });
+}
+
+#[test]
+fn a_run_that_only_cleans_up_after_its_command_is_not_ready() {
+    sandboxed(&[], |w| {
+        w.script("crash", "trap '' TERM; sleep 600 & exit 3");
+        let rest = "--name shop --min-uptime 1h -- gracestop run -t forever ./crash";
+        let done = w.spawn_restart(rest).finish();
+        done.exits(10).says("the command of gracestop run");
+    });
+}
+
+#[test]
 fn if_the_script_fails_nothing_is_started() {
     sandboxed(&[], |w| {
         start_old(w);
         install(w, "bad", "", "unavailable");
         let done = deploy(w, "--ready-timeout 0.5 --rollback 'exit 3'");
-        let json = done.exits(10).says("is left running").json();
+        let done = done.exits(10).says("is left running");
+        let json = done.says("has not put the old code back").json();
         assert!(json["serving"].is_null() && json["rolled_back"] == false);
         assert!(json.warning("hook_failed").contains("rollback"));
         w.assert_untouched(w.ready("bad"));
