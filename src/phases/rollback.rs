@@ -89,7 +89,7 @@ fn require_other_directories(rt: &mut Runtime, bad: &[PathBuf]) {
     let directories = directories_of_release(rt);
     if let Some(directory) = directories.iter().find(|it| bad.contains(it)) {
         let directory = Escaped::of(directory);
-        let cause = format!("it runs in {directory}, as the release did that has failed");
+        let cause = format!("it runs in {directory}, where the failed release ran");
         rt.job.ready.end = Some(Err(cause.into()));
     }
 }

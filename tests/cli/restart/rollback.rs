@@ -113,7 +113,7 @@ fn so_is_one_whose_only_check_is_left_out_of_the_second_try() {
         start_old(w);
         install(w, "bad", "", "");
         let done = deploy(w, "--ready-cmd false --ready-timeout 4 --rollback true");
-        let json = done.exits(10).says("releases/bad, as the release").json();
+        let json = done.exits(10).says("bad, where the failed release").json();
         assert!(json["serving"].is_null() && json["rolled_back"] == false);
     });
 }
