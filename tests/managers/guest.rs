@@ -117,6 +117,7 @@ fn boot(modules: &[(&str, &str)]) {
         for row in console.lines().filter_map(|line| {
             line.find("| systemd")
                 .or(line.find("| drain"))
+                .or(line.find("finished in"))
                 .map(|start| &line[start..])
         }) {
             print(&format!("{row}\n"));

@@ -9,7 +9,7 @@ use crate::{
     },
     systemd::write_service,
 };
-use std::fs;
+use std::{fs, path::Path};
 
 /// `kind` is `system` or `user`.
 fn prove_unit(w: &World, kind: &str, systemctl: &str) {
@@ -64,10 +64,13 @@ fn assert_state(w: &World, name: &str, state: &str) {
 #[ignore = "runs in the guest"]
 fn a_hardened_unit_keeps_the_new_release_in_its_cgroup_and_sandbox() {
     in_guest(|w| {
+        // PrivateTmp= would hide the programs of a checkout that is in /tmp.
+        let programs = Path::new(env!("CARGO_BIN_EXE_gracestop")).parent().unwrap();
         let lines = format!(
             "User=nobody\nNoNewPrivileges=yes\nProtectSystem=strict\nPrivateTmp=yes\nMemoryMax=200M\n\
-             SystemCallFilter=@system-service\nBindPaths={}",
-            w.path("").display()
+             SystemCallFilter=@system-service\nBindPaths={} {}",
+            w.path("").display(),
+            programs.display()
         );
         let old = start(w, "hardened", "", &lines);
         let confinement = |pid: i32| {

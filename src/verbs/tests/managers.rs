@@ -112,7 +112,7 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(12) })]
 
     #[test]
-    fn success_is_true_when_every_seventh_read_in_turn_fails(scenario in managed()) {
+    fn success_is_true_when_a_read_fails(scenario in managed()) {
         for injection in check_with(&scenario, None, None).failing_reads(7) {
             check_with(&scenario, None, Some(injection));
         }

@@ -28,16 +28,9 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(24) })]
 
     #[test]
-    fn they_hold_when_each_read_in_turn_fails_once(scenario in scenario()) {
-        for read in 0..check_with(&scenario, None).machine.reads {
-            check_with(&scenario, Some(Injection::Once(read)));
-        }
-    }
-
-    #[test]
-    fn they_hold_when_each_read_in_turn_fails_for_good(scenario in scenario()) {
-        for read in 0..check_with(&scenario, None).machine.reads {
-            check_with(&scenario, Some(Injection::From(read)));
+    fn they_hold_when_a_read_fails(scenario in scenario()) {
+        for injection in check_with(&scenario, None).failing_reads(1) {
+            check_with(&scenario, Some(injection));
         }
     }
 }

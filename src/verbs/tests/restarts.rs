@@ -119,7 +119,7 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(12) })]
 
     #[test]
-    fn they_hold_when_every_eleventh_read_in_turn_fails(scenario in restart()) {
+    fn they_hold_when_a_read_fails(scenario in restart()) {
         // Most of the reads are those of one look, repeated.
         for injection in check_with(&scenario, None).failing_reads(11) {
             check_with(&scenario, Some(injection));

@@ -81,7 +81,7 @@ proptest! {
 proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(8) })]
     #[test]
-    fn that_holds_when_every_97th_read_in_turn_fails(scenario in below_a_runner()) {
+    fn that_holds_when_a_read_fails(scenario in below_a_runner()) {
         for injection in check_with(&scenario, None).failing_reads(97) {
             check_with(&scenario, Some(injection));
         }
