@@ -246,6 +246,15 @@ impl Machine {
         }
     }
 
+    /// For one in `step` of the reads that were made: it fails alone, or all fail from then on.
+    /// A short run takes a third of those.
+    pub fn failing_reads(&self, step: usize) -> impl Iterator<Item = Injection> + use<> {
+        let is_long = std::env::var_os("GRACESTOP_TEST_LONG").is_some();
+        let step = if is_long { step } else { 3 * step };
+        let reads = (0..self.reads).step_by(step);
+        reads.flat_map(|read| [Injection::Once(read), Injection::From(read)])
+    }
+
     /// gracestop is PID 2, and the PIDs of `others` start at 3.
     pub fn beside_gracestop(others: impl IntoIterator<Item = FakeProcess>) -> Machine {
         Machine::new(

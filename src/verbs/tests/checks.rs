@@ -110,7 +110,7 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(4) })]
     #[test]
     fn no_client_comes_before_the_checks_when_a_read_fails(case in case()) {
-        for injection in run(&case, None).failing_reads(97) {
+        for injection in run(&case, None).machine.failing_reads(97) {
             run(&case, Some(injection));
         }
     }

@@ -68,7 +68,7 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(6) })]
     #[test]
     fn they_hold_when_a_read_fails(scenario in stop_of_a_server()) {
-        for injection in check_with(&scenario, None).failing_reads(7) {
+        for injection in check_with(&scenario, None).machine.failing_reads(7) {
             check_with(&scenario, Some(injection));
         }
     }

@@ -113,7 +113,7 @@ proptest! {
 
     #[test]
     fn success_is_true_when_a_read_fails(scenario in managed()) {
-        for injection in check_with(&scenario, None, None).failing_reads(7) {
+        for injection in check_with(&scenario, None, None).machine.failing_reads(7) {
             check_with(&scenario, None, Some(injection));
         }
     }

@@ -18,7 +18,7 @@ use crate::{
     model::{Pid, Plan, Purpose, Query, Run, Selector, Signal, Stop, Stopping},
     os::{
         Reader,
-        fake::{Fake, FakeProcess, Injection, Machine},
+        fake::{Fake, FakeProcess, Machine},
     },
     runtime::{Progress, Runtime},
 };
@@ -33,15 +33,6 @@ struct Ended {
 }
 
 impl Ended {
-    /// For one in `step` of the reads that were made: it fails alone, or all fail from then on.
-    /// A short run takes a third of those.
-    fn failing_reads(&self, step: usize) -> impl Iterator<Item = Injection> + use<> {
-        let is_long = std::env::var_os("GRACESTOP_TEST_LONG").is_some();
-        let step = if is_long { step } else { 3 * step };
-        let reads = (0..self.machine.reads).step_by(step);
-        reads.flat_map(|read| [Injection::Once(read), Injection::From(read)])
-    }
-
     /// What has happened, for the message of a property that fails.
     fn story(&self) -> String {
         let Machine {

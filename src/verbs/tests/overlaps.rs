@@ -53,7 +53,7 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(8) })]
     #[test]
     fn they_hold_when_a_read_fails(scenario in overlap()) {
-        for injection in check_with(&scenario, None).failing_reads(11) {
+        for injection in check_with(&scenario, None).machine.failing_reads(11) {
             check_with(&scenario, Some(injection));
         }
     }

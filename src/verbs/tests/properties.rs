@@ -29,7 +29,7 @@ proptest! {
 
     #[test]
     fn they_hold_when_a_read_fails(scenario in scenario()) {
-        for injection in check_with(&scenario, None).failing_reads(1) {
+        for injection in check_with(&scenario, None).machine.failing_reads(1) {
             check_with(&scenario, Some(injection));
         }
     }

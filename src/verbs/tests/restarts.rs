@@ -121,7 +121,7 @@ proptest! {
     #[test]
     fn they_hold_when_a_read_fails(scenario in restart()) {
         // Most of the reads are those of one look, repeated.
-        for injection in check_with(&scenario, None).failing_reads(11) {
+        for injection in check_with(&scenario, None).machine.failing_reads(11) {
             check_with(&scenario, Some(injection));
         }
     }

@@ -69,7 +69,7 @@ proptest! {
     #[test]
     fn its_word_is_true_when_a_read_fails_or_it_is_interrupted(scenario in with_rollback()) {
         let ended = check_with(&scenario, None);
-        for injection in ended.failing_reads(ended.machine.reads / 20 + 1) {
+        for injection in ended.machine.failing_reads(ended.machine.reads / 20 + 1) {
             check_with(&scenario, Some(injection));
         }
         for share in 0..20 {

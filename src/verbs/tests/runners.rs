@@ -82,7 +82,7 @@ proptest! {
     #![proptest_config(ProptestConfig { max_shrink_iters: 50, ..crate::model::seeded(8) })]
     #[test]
     fn that_holds_when_a_read_fails(scenario in below_a_runner()) {
-        for injection in check_with(&scenario, None).failing_reads(97) {
+        for injection in check_with(&scenario, None).machine.failing_reads(97) {
             check_with(&scenario, Some(injection));
         }
     }
