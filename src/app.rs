@@ -50,11 +50,11 @@ fn exit_after(written: io::Result<()>) -> Exit {
     Exit::Code(0)
 }
 
-/// The first order stands, unless its manager does not run the matches and there is a second.
+/// The first order stands, unless no manager runs the matches and there is a second.
 fn choose((first, second): (Order, Option<Order>)) -> Order {
     let (_, query, _) = &first;
     // If the processes cannot be read, either job says so.
-    let is_managed = |system| is_for_its_manager(&Reader::new(system), query);
+    let is_managed = |system| is_for_its_manager(&Reader::new(system), query) == Ok(true);
     match second {
         Some(by_itself) if !os::open().is_ok_and(is_managed) => by_itself,
         _ => first,

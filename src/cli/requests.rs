@@ -253,7 +253,7 @@ impl StoppingArgs {
         ];
         if let Some((option, _)) = options.iter().find(|(_, is_given)| *is_given) {
             bail!(
-                "{option} has no effect with --service, or without a COMMAND of your own: the manager sends the signals"
+                "{option} has no effect with --service, or with a COMMAND that calls a manager: the manager sends the signals"
             );
         }
 

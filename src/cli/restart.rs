@@ -12,15 +12,16 @@ use std::{path::PathBuf, slice, time::Duration};
 const USUAL_DRAIN: Duration = Duration::from_secs(30);
 
 impl RestartArgs {
-    /// A COMMAND that calls a manager's client may be meant for a managed service, or may start one
-    /// that gracestop stops. Where the options allow both, the second order is for the latter.
+    /// With no COMMAND, or one that calls a manager's client, only the matches show whether a manager is to
+    /// restart them. Where the options allow both, the second order is for a service that gracestop stops.
     pub fn validate(self) -> Result<(Order, Option<Order>)> {
-        let Some(command) = ClientCommand::new(&self.command) else {
-            let asks_manager = self.command.is_empty();
-            return Ok((self.order(asks_manager)?, None));
+        let may_be_unmanaged = match ClientCommand::new(&self.command) {
+            Some(command) => !command.is_a_restart() && self.log.is_some(),
+            None if self.command.is_empty() => true,
+            None => return Ok((self.order(false)?, None)),
         };
         let through_manager = self.clone().order(true);
-        if command.is_a_restart() || self.stop.selectors.service.is_some() || self.log.is_none() {
+        if !may_be_unmanaged || self.stop.selectors.service.is_some() {
             return Ok((through_manager?, None));
         }
         let by_itself = self.order(false)?;
@@ -53,6 +54,7 @@ impl RestartArgs {
 
         query.successor = match &launch {
             None => Successor::Manager(ClientCommand::new(&self.command)),
+            Some(_) if self.command.is_empty() => Successor::AsStarted,
             Some(Launch { user: Some(_), .. }) => Successor::AsChosenUser,
             Some(launch) => Successor::AsCaller(
                 [launch.pidfile.as_slice(), slice::from_ref(&launch.log)].concat(),
@@ -61,8 +63,10 @@ impl RestartArgs {
         query.overlaps = self.overlap;
         query.checked_ports = readiness.all_ports().collect();
         if let Some(launch) = &mut launch {
-            // One COMMAND does not replace three instances.
-            query.most_roots.get_or_insert(1);
+            if !self.command.is_empty() {
+                // One COMMAND does not replace three instances.
+                query.most_roots.get_or_insert(1);
+            }
             if self.overlap {
                 launch.saved_files = [launch.pidfile.as_slice(), query.pidfiles()].concat();
             }
@@ -85,28 +89,36 @@ impl RestartArgs {
 
     fn launch(&self) -> Result<Launch> {
         ensure!(
-            !self.command[0].is_empty(),
-            "COMMAND is empty; is a variable unset?"
-        );
-        let Some(log) = self.log.clone() else {
-            bail!("COMMAND needs a file for its output; add --log FILE, or --log /dev/null");
-        };
-        ensure!(
-            self.write_pidfile.as_ref().map(absolute) != Some(absolute(&log)),
+            self.log.is_none()
+                || self.write_pidfile.as_ref().map(absolute) != self.log.as_ref().map(absolute),
             "--log and --write-pidfile name the same file"
         );
         let user = self.as_user.as_ref();
-        Ok(Launch {
-            program: self.command[0].clone(),
-            args: self.command[1..].to_vec(),
+        let mut launch = Launch {
             directory: self.chdir.clone(),
-            log,
+            log: self.log.clone().unwrap_or_default(),
             pidfile: self.write_pidfile.clone(),
-            saved_files: Vec::new(),
             user: user.map(|user| user.to_string_lossy().trim().into()),
             kept_variables: self.keep_env.concat(),
-            runner: None,
-        })
+            ..Launch::default()
+        };
+        let Some((program, args)) = self.command.split_first() else {
+            ensure!(
+                self.as_user.is_none() && self.keep_env.is_empty(),
+                "--as and --keep-env are for a COMMAND; without one, the service keeps its user and its variables"
+            );
+            return Ok(launch);
+        };
+        ensure!(
+            !program.is_empty(),
+            "COMMAND is empty; is a variable unset?"
+        );
+        ensure!(
+            self.log.is_some(),
+            "COMMAND needs a file for its output; add --log FILE, or --log /dev/null"
+        );
+        (launch.program, launch.args) = (program.clone(), args.to_vec());
+        Ok(launch)
     }
 
     fn check_for_a_manager(&self) -> Result<()> {
@@ -139,7 +151,9 @@ fn identities(launch: Option<&Launch>, query: &Query, readiness: &Readiness) -> 
         let directory = absolute(&launch.directory.clone().unwrap_or(".".into()));
         let log = absolute(&launch.log);
         let start = (&launch.program, &launch.args, directory, log);
-        texts.push(format!("{start:?}"));
+        if query.successor != Successor::AsStarted {
+            texts.push(format!("{start:?}"));
+        }
         if let Some(pidfile) = &launch.pidfile {
             texts.push(format!("{:?}", absolute(pidfile)));
         }

@@ -7,7 +7,7 @@ use std::{path::PathBuf, time::Duration};
 pub struct NewRelease {
     /// The latest topmost process of the release, which the restart has claimed.
     pub claimed: Option<Pid>,
-    /// The directory in which a runner has started it.
+    /// The directory in which it has been started, if the caller has not chosen that.
     pub directory: Option<PathBuf>,
     /// The directories in which the old release ran, if there is `--rollback`.
     pub old_directories: Vec<PathBuf>,

@@ -29,6 +29,7 @@ pub use net::overlap::{OverlapPlan, Side};
 pub use net::port::{Endpoint, Port, Protocol, Socket};
 pub use note::{Code, Note, Problem};
 pub use order::claim::{Claim, Identity};
+pub use order::heritage::{Heritage, Ids, Settings};
 pub use order::output::{Format, Output, Volume};
 pub use order::pattern::{Pattern, Style};
 pub use order::plan::{

@@ -1,6 +1,6 @@
 //! Warnings and errors.
 
-use super::{Concern, Fault, Outcome, Pid, SpareReason};
+use super::{Concern, Fault, Outcome, Pid, Process, SpareReason};
 use serde::Serialize;
 use std::fmt;
 
@@ -127,6 +127,20 @@ impl Problem {
         let message =
             format!("--overlap cannot work, since {cause}; use --hold-connections in its place");
         Note::new(Code::NoOverlap, message).means(Outcome::Refused)
+    }
+
+    /// `cause` says why it would be a guess, or a gain in rights, to start the service as it was started.
+    pub fn not_as_started(root: &Process, caller: u32, cause: impl fmt::Display) -> Problem {
+        let user = if root.status.uid == caller {
+            ""
+        } else {
+            " --as USER"
+        };
+        let message = format!(
+            "{root} cannot be restarted as it was started, since {cause}; to give its start yourself, add --log FILE{user} -- COMMAND"
+        );
+        let note = Note::new(Code::Unmanaged, message).about(root.pid);
+        note.means(Outcome::Refused)
     }
 
     pub fn unread(pid: Pid, fault: &Fault) -> Problem {

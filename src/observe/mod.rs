@@ -1,6 +1,7 @@
 //! Reads the system through `os`, and decides nothing. Nothing here signals or prints, and every fact
 //! comes through a `Reader`. Each read gets its `Context` from the `Observer`.
 
+pub mod as_started;
 mod births;
 mod context;
 pub mod diagnose;

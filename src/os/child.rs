@@ -24,7 +24,8 @@ pub fn command_for(plan: &Run) -> io::Result<Command> {
     let mut command = Command::new(&plan.program);
     command.args(&plan.args);
     if let Some(directory) = &plan.directory {
-        start_in(&mut command, &working_directory(Some(directory))?);
+        let directory = working_directory(Some(directory))?;
+        command.current_dir(&directory).env("PWD", &directory);
     }
     Ok(command)
 }
@@ -41,10 +42,6 @@ pub fn working_directory(given: Option<&Path>) -> io::Result<PathBuf> {
     };
     let real = fs::metadata(path.join(".")).and_then(|_| path.canonicalize());
     real.map_err(|error| io::Error::other(format!("{}: {error}", Escaped::of(&path))))
-}
-
-pub fn start_in(command: &mut Command, directory: &Path) {
-    command.current_dir(directory).env("PWD", directory);
 }
 
 /// The command for a script. What a check writes is captured.

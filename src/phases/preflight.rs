@@ -2,16 +2,16 @@
 
 use super::{gate, targets};
 use crate::{
-    model::{Check, Code, Note, Outcome, Pid, Problem, Restart, Surroundings},
+    model::{Check, Code, Note, Outcome, Pid, Plan, Problem, Restart, Successor, Surroundings},
     observe::{
-        diagnose,
+        as_started, diagnose,
         managers::output::files_of,
         net::{overlap, rivals},
     },
     programs::kinds::{MANAGER_CLIENTS, is_among},
     runtime::{CutShort, Runtime},
 };
-use std::io;
+use std::{io, sync::Arc};
 
 pub fn rehearse_stop(rt: &mut Runtime) -> Result<(), CutShort> {
     targets::begin_check_of_jars(rt);
@@ -32,6 +32,24 @@ pub fn claim_targets(rt: &mut Runtime, earlier: Result<(), Pid>) -> Result<(), C
     Err(rt.abort(note.means(Outcome::Refused)))
 }
 
+/// Returns the plan with the way in which the old release was started, if it lacks a COMMAND for that reason.
+pub fn complete_plan(rt: &mut Runtime, given: &Restart) -> Result<Restart, CutShort> {
+    let mut plan = given.clone();
+    if rt.query.successor != Successor::AsStarted {
+        return Ok(plan);
+    }
+    let roots = Vec::from_iter(rt.targets().roots().map(|(_, root)| root.process.pid));
+    if roots.is_empty() {
+        let message = "only a service that runs shows how it was started; to start one, give --service NAME, or --log FILE -- COMMAND";
+        rt.warn(Note::new(Code::Hint, message));
+        return Err(CutShort);
+    }
+    let options = plan.launch.take().unwrap_or_default();
+    plan.launch = Some(rt.require(move |it| as_started::launch(&it.patiently(), &roots, options))?);
+    rt.job.plan = Plan::Restart(Box::new(plan.clone()));
+    Ok(plan)
+}
+
 /// Finds out whether the new release can start and have its ports.
 pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     let surroundings = rehearse_launch(rt, plan)?;
@@ -46,6 +64,7 @@ pub fn rehearse_restart(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort
         rt.require(move |it| rivals::check_urls(&it.patiently(), &urls))?;
     }
     match surroundings {
+        _ if rt.job.plan.heritage().is_some() => {}
         Some(new) => warn_of_losses(rt, &new)?,
         None if plan.launch.is_some() => {}
         None => {
@@ -67,12 +86,28 @@ pub fn rehearse_launch(rt: &mut Runtime, plan: &Restart) -> Result<Option<Surrou
     let rehearsal = plan.launch.as_ref().map(|it| rt.control.rehearse(it));
     let surroundings = rehearsal
         .unwrap_or(Ok(None))
-        .map_err(|note| rt.fail(note))?;
+        .map_err(|note| cannot_launch(rt, note))?;
     if let Err(error) = mark_log(rt) {
         let message = format!("--ready-log cannot read the file of --log: {error}");
         return Err(rt.fail(Note::new(Code::File, message)));
     }
     Ok(surroundings)
+}
+
+/// What the user has given is wrong, which is an error. What the old release has shown is only refused.
+fn cannot_launch(rt: &mut Runtime, note: Note) -> CutShort {
+    let root = rt
+        .targets()
+        .roots()
+        .next()
+        .map(|(_, root)| Arc::clone(&root.process));
+    match (root, rt.job.plan.heritage()) {
+        (Some(root), Some(_)) => {
+            let cause = format!("its user {}", note.message);
+            rt.abort(Problem::not_as_started(&root, rt.own_user(), cause))
+        }
+        _ => rt.fail(note),
+    }
 }
 
 /// Marks the log just before the new release starts. A failure must not keep that from starting.

@@ -50,7 +50,7 @@ fn launch(rt: &mut Runtime) -> Result<(), CutShort> {
         Err(note) => return Err(rt.fail(note)),
     };
     rt.job.release.started_at = rt.now();
-    if rt.job.plan.runner().is_some() {
+    if rt.job.plan.runner().is_some() || rt.job.plan.heritage().is_some() {
         rt.job.release.directory = rt.directory_of(command);
     }
     let launch = rt.job.plan.launch().expect("it was rehearsed");

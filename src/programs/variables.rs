@@ -72,10 +72,46 @@ const OF_A_SESSION: &[&str] = &[
     "BASH_FUNC_*",
 ];
 
-/// The shim of a version manager sets these on the way to its interpreter, for each release anew.
-const OF_A_SHIM: &[&str] = &[
-    "PYENV_*", "_PYENV_*", "RBENV_*", "NODENV_*", "JENV_*", "ASDF_*",
+/// A version manager's shim, npm and their like set these on the way to the program, for each release anew.
+const OF_A_LAUNCHER: &[&str] = &[
+    "PYENV_*",
+    "_PYENV_*",
+    "RBENV_*",
+    "NODENV_*",
+    "JENV_*",
+    "ASDF_*",
+    "npm_*",
+    "INIT_CWD",
+    "COLOR",
+    "NODE",
+    "COREPACK_*",
+    "PNPM_SCRIPT_SRC_DIR",
+    "YARN_WRAP_OUTPUT",
+    "BERRY_BIN_FOLDER",
+    "PROJECT_CWD",
+    "UV",
+    "UV_RUN_RECURSION_DEPTH",
+    LINK_OF_CHDIR,
 ];
+
+/// Each of these tells a program of a socket that it has inherited.
+const OF_DESCRIPTORS: &[&str] = &[
+    "LISTEN_FDS",
+    "GUNICORN_FD",
+    "NODE_CHANNEL_FD",
+    "WERKZEUG_SERVER_FD",
+    "SERVER_STARTER_PORT",
+    "EINHORN_FDS",
+    "UNICORN_FD",
+    "PUMA_INHERIT_*",
+];
+
+/// The PWD of a release has no links, so gracestop notes the value of `--chdir` here if that has one.
+pub const LINK_OF_CHDIR: &str = "GRACESTOP_CHDIR";
+
+pub fn names_a_descriptor(name: &[u8]) -> bool {
+    is_listed(OF_DESCRIPTORS, name)
+}
 
 pub fn is_of_a_ci_agent(name: &[u8]) -> bool {
     OF_CI_AGENTS.iter().any(|(_, names)| is_listed(names, name))
@@ -87,7 +123,7 @@ pub fn is_harmless(name: &[u8]) -> bool {
 
 /// Whether a new release that starts without it has lost something.
 pub fn would_be_missed(name: &[u8]) -> bool {
-    !is_listed(OF_A_SESSION, name) && !is_listed(OF_A_SHIM, name) && !is_of_a_ci_agent(name)
+    !is_listed(OF_A_SESSION, name) && !is_listed(OF_A_LAUNCHER, name) && !is_of_a_ci_agent(name)
 }
 
 /// Whether the text can be a variable's name. Spring and its like allow dots and dashes.

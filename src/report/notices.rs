@@ -1,6 +1,6 @@
 //! Telling each step as it happens. A log gets the same few lines however many targets there are.
 
-use super::Report;
+use super::{Report, restart::logs_of};
 use crate::{
     job::{Countdown, Notice, StopCause, Waiting, stop::rung::last_call_time},
     model::{Signal, Spared, Stop, TargetId, Volume, duration, name_some, plural},
@@ -223,6 +223,12 @@ impl Report<'_> {
                 ),
                 None => format!("; then {} is started", launch.name()),
             };
+            if launch.heritage.is_some() {
+                plan += &format!(
+                    "; it starts as the old one did, and its log is {}",
+                    logs_of(launch)
+                );
+            }
         }
         if self.job.plan.rolls_back() {
             plan += "; if that is not ready, the rollback hook runs";

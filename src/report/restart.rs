@@ -3,7 +3,7 @@
 use super::{Report, summary::volume_and_colour};
 use crate::{
     job::Verdict,
-    model::{Escaped, Outcome},
+    model::{Escaped, Launch, Outcome},
 };
 
 impl Report<'_> {
@@ -16,16 +16,19 @@ impl Report<'_> {
     }
 
     pub(super) fn launched(&self) -> Option<String> {
-        let log = Escaped::of(&self.job.plan.launch()?.log);
         let name = &self.job.ready.candidate.life.name_of_command;
-        let Some(runner) = self.job.plan.runner() else {
-            return Some(self.say(format!("started {name}; its log is {log}")));
-        };
-        let mut text = format!("gracestop run ({}) has started {name}", runner.process.pid);
-        if let Some(directory) = &self.job.release.directory {
-            text += &format!(" in {}", Escaped::of(directory));
-        }
-        Some(self.say(text))
+        let directory = self.job.release.directory.as_ref();
+        let place = directory.map_or(String::new(), |it| format!(" in {}", Escaped::of(it)));
+        Some(self.say(match self.job.plan.runner() {
+            Some(runner) => format!(
+                "gracestop run ({}) has started {name}{place}",
+                runner.process.pid
+            ),
+            None => format!(
+                "started {name}{place}; its log is {}",
+                logs_of(self.job.plan.launch()?)
+            ),
+        }))
     }
 
     /// The last line, once COMMAND has been started. The stop has had its own.
@@ -181,10 +184,14 @@ impl Report<'_> {
     pub(super) fn end_of_log(&self) -> String {
         let heading = match self.job.plan.launch() {
             Some(launch) if launch.runner.is_none() => {
-                format!("it wrote to {}", Escaped::of(&launch.log))
+                format!("it wrote to {}", logs_of(launch))
             }
             _ => "its output ends in".into(),
         };
         self.last_lines(&heading, self.job.release.end_of_log.as_slice())
     }
+}
+
+pub(super) fn logs_of(launch: &Launch) -> String {
+    Vec::from_iter(launch.logs().map(|it| Escaped::of(it).to_string())).join(" and ")
 }

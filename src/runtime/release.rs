@@ -41,6 +41,10 @@ impl Runtime<'_> {
         }
     }
 
+    pub fn own_user(&self) -> u32 {
+        self.reader.own_user()
+    }
+
     pub fn directory_of(&self, pid: Pid) -> Option<PathBuf> {
         self.reader.directory_of(pid).ok()
     }

@@ -20,6 +20,7 @@ pub fn restart(rt: &mut Runtime, given: &Restart) -> Result<(), CutShort> {
         return Ok(());
     }
     preflight::claim_targets(rt, claim)?;
+    let given = &preflight::complete_plan(rt, given)?;
     let plan = &if needs_a_runner {
         runner::find_and_join(rt, given)?
     } else {

@@ -8,6 +8,7 @@ pub mod http;
 mod isolation;
 mod results;
 mod standin;
+pub mod starts;
 mod terminal;
 pub mod wires;
 

@@ -1,6 +1,7 @@
 //! What the command line asks for, once it has been checked.
 
 pub mod claim;
+pub mod heritage;
 pub mod output;
 pub mod pattern;
 pub mod plan;

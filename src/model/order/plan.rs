@@ -2,7 +2,8 @@
 
 use crate::{
     model::{
-        Concern, Escaped, Identity, Outcome, Pid, Readiness, Runner, Schedule, ScheduleOptions,
+        Concern, Escaped, Heritage, Identity, Outcome, Pid, Readiness, Runner, Schedule,
+        ScheduleOptions,
     },
     programs::{interpreters, kinds::file_name, variables},
 };
@@ -81,7 +82,8 @@ pub struct Run {
     pub passes_int_on: bool,
 }
 
-/// How to start the new release.
+/// How to start the new release. With no COMMAND, the program and the log are empty until the old release
+/// has shown them.
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
     pub program: OsString,
@@ -99,6 +101,8 @@ pub struct Launch {
     pub kept_variables: Vec<String>,
     /// The `run` that starts the release in gracestop's place. `program` is then only a name.
     pub runner: Option<Arc<Runner>>,
+    /// What it gets from the old release, if it is started as that was.
+    pub heritage: Option<Arc<Heritage>>,
 }
 
 /// A value of `--ok`.
@@ -201,6 +205,11 @@ impl Plan {
         self.launch()?.runner.as_deref()
     }
 
+    /// `None` unless a restart starts the service as it was started.
+    pub fn heritage(&self) -> Option<&Heritage> {
+        self.launch()?.heritage.as_deref()
+    }
+
     pub fn rolls_back(&self) -> bool {
         self.restart().is_some_and(|it| it.rollback.is_some())
     }
@@ -234,6 +243,18 @@ impl Hook {
 }
 
 impl Launch {
+    /// `None` is gracestop's own directory.
+    pub fn start_directory(&self) -> Option<&PathBuf> {
+        let inherited = self.heritage.as_ref().map(|it| &it.directory);
+        self.directory.as_ref().or(inherited)
+    }
+
+    /// The log, and then the file of stderr if that is another.
+    pub fn logs(&self) -> impl Iterator<Item = &PathBuf> {
+        let error_log = self.heritage.iter().flat_map(|it| &it.error_log);
+        iter::once(&self.log).chain(error_log)
+    }
+
     /// The words of COMMAND, and then those of each command that `nohup` or the like will run.
     pub fn commands(&self) -> Vec<Vec<&[u8]>> {
         let words = iter::once(&self.program).chain(&self.args);

@@ -60,6 +60,8 @@ pub enum Successor {
     /// COMMAND runs as the caller, and writes these files.
     AsCaller(Vec<PathBuf>),
     AsChosenUser,
+    /// The topmost target is started once more, as it was.
+    AsStarted,
     /// Whatever their manager starts, with the COMMAND that asks it to.
     Manager(Option<ClientCommand>),
 }
@@ -159,7 +161,9 @@ impl Query {
     }
 
     pub fn needs_commands(&self) -> bool {
-        let needs_names = self.shows_commands || self.overlaps || !self.exclude.is_empty();
+        let is_copied = self.successor == Successor::AsStarted;
+        let needs_names =
+            self.shows_commands || self.overlaps || is_copied || !self.exclude.is_empty();
         needs_names || self.has(Selector::needs_command)
     }
 

@@ -20,8 +20,8 @@ impl Process {
 
 /// Returns `None` if the arguments were not read, or name nothing.
 fn of(process: &Process) -> Option<Vec<u8>> {
-    // A title such as `rq:worker:5f3a` has its details after a colon.
-    let title = || process.called()?.split(|&byte| byte == b':').next();
+    // A title such as `rq:worker:5f3a` has its details after a colon, and a long one runs on into the variables.
+    let title = || process.called()?.split(|byte| b":=".contains(byte)).next();
     let names = [script(process), title()].into_iter();
     let name = names.flatten().find(|name| !name.is_empty())?;
     Some(name[..name.len().min(LONGEST)].to_vec())

@@ -15,5 +15,5 @@ mod systemd;
 
 pub use ports::{command_to_free, listens_for, port_manager};
 pub use questions::main_pids;
-pub use supervision::{Supervision, origins, successors};
+pub use supervision::{Supervision, origins, successors, supervisions};
 pub use systemd::is_in_stop_step;

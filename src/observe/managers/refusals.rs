@@ -28,6 +28,10 @@ pub fn supervised(
     if query.purpose == Purpose::Wait || query.asks_manager || query.service().is_some() {
         return (Vec::new(), None);
     }
+    if query.successor == Successor::AsStarted {
+        // That has a refusal of its own, for any manager.
+        return (Vec::new(), None);
+    }
     let mut restarted = supervisions(context, roots);
     restarted.retain(|it| it.restarts != Restarts::No);
     let mut refusal = None;

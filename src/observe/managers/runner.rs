@@ -40,6 +40,11 @@ pub fn find(context: &Context, roots: &[Pid]) -> Result<(Pinned, Vec<Pid>), Prob
     Ok((runner, children))
 }
 
+/// Whether the process is a runner, or the command of one.
+pub fn is_involved(context: &Context, root: &Pinned) -> bool {
+    context.scope.is_runner(root) || above(context, root).is_some()
+}
+
 /// A manager's main process may be a script that starts the runner.
 fn at_or_below(context: &Context, targets: &[Pinned], process: &Pinned) -> Vec<Pinned> {
     if context.scope.is_runner(process) {

@@ -3,6 +3,7 @@
 
 use super::{
     lookup::{self, Preference},
+    runner,
     supervision::{Restarts, Supervision, supervisions},
     supervisord,
 };
@@ -61,25 +62,24 @@ fn note_service(reader: &Reader, scope: &mut Scope, mut service: Managed) {
     scope.managed = Some(Arc::new(service));
 }
 
-/// Whether the matches are run by a manager that COMMAND calls, so that it is for COMMAND to stop them.
-/// A mere start of a unit that does not restart itself leaves that to gracestop.
-pub fn is_for_its_manager(reader: &Reader, query: &Query) -> bool {
+/// Whether it is for a manager or a `run` to restart the matches. With a COMMAND, that must call their
+/// manager. A mere start of a unit that does not restart itself leaves the stop to gracestop.
+pub fn is_for_its_manager(reader: &Reader, query: &Query) -> Result<bool, Problem> {
+    let reader = &reader.with_timeout(READ_TIMEOUT);
+    let scope = Scope::read(reader, resolve(reader, query, &mut Vec::new())?)?;
+    let situation = &Situation::default();
+    let context = &Context::new(reader, &scope, situation);
+    let roots = roots_of(&select(context, Vec::new())?);
+    let supervision = supervisions(context, &roots).into_iter().next();
     let Some(command) = query.client_command() else {
-        return false;
+        let has_a_runner = |root| runner::is_involved(context, root);
+        return Ok(supervision.is_some() || query.overlaps && roots.iter().any(has_a_runner));
     };
-    first_supervision(&reader.with_timeout(READ_TIMEOUT), query).is_some_and(|supervision| {
+    Ok(supervision.is_some_and(|supervision| {
         let is_a_start = supervision.restarts == Restarts::No && command.says_start();
         let client = supervision.chain.manager.client.as_ref();
         client.is_some_and(|client| command.calls(client)) && !is_a_start
-    })
-}
-
-fn first_supervision(reader: &Reader, query: &Query) -> Option<Supervision> {
-    let scope = Scope::read(reader, resolve(reader, query, &mut Vec::new()).ok()?).ok()?;
-    let situation = &Situation::default();
-    let context = &Context::new(reader, &scope, situation);
-    let roots = roots_of(&select(context, Vec::new()).ok()?);
-    supervisions(context, &roots).into_iter().next()
+    }))
 }
 
 /// The selectors of a restart through a manager need not name the service. Their matches, or

@@ -1,8 +1,8 @@
 //! The user that COMMAND runs as: its ids, its environment, and its rights to files.
 
 use crate::{
-    model::{Code, Escaped, Note},
-    os::{raw::Ids, start_thread, users},
+    model::{Code, Escaped, Ids, Note},
+    os::{raw::Setup, start_thread, users},
     programs::variables,
 };
 use nix::unistd::{Uid, User};
@@ -56,14 +56,18 @@ impl Account {
             return Account::default();
         }
         // In a container, a user often has no entry in the database.
-        Account::find(Some(&uid.to_string())).unwrap_or(Account {
-            ids: Some(Ids {
-                user: uid,
-                group: gid,
-                groups: Vec::new(),
-            }),
+        Account::find(Some(&uid.to_string())).unwrap_or(Account::with_ids(Some(Ids {
+            user: uid,
+            group: gid,
+            groups: Vec::new(),
+        })))
+    }
+
+    pub fn with_ids(ids: Option<Ids>) -> Account {
+        Account {
+            ids,
             ..Account::default()
-        })
+        }
     }
 
     pub fn uid(&self) -> u32 {
@@ -72,6 +76,14 @@ impl Account {
 
     pub fn ids(&self) -> Option<Ids> {
         self.ids.clone()
+    }
+
+    /// The setup of a child that takes on only this user.
+    pub fn setup(&self) -> Setup {
+        Setup {
+            ids: self.ids(),
+            ..Setup::default()
+        }
     }
 
     /// The environment of COMMAND. Another user gets only what is harmless, and what is `kept`.

@@ -159,7 +159,7 @@ fn spawn(call: &Call, stdin: Stdio, stdout: Stdio, errors: &Transcript) -> io::R
         .stdin(stdin)
         .stdout(stdout)
         .stderr(errors.0.try_clone()?);
-    raw::spawn_detached(&mut command, account.ids())
+    raw::spawn_detached(&mut command, account.setup())
 }
 
 fn read_until_closed(pipe: &File) -> io::Result<Vec<u8>> {

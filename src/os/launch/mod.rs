@@ -1,6 +1,6 @@
 //! Starting the new release, and the files that go with it.
 
-mod account;
+pub mod account;
 pub mod client;
 mod links;
 mod log;
@@ -9,22 +9,18 @@ mod pidfile;
 pub mod program;
 mod saved;
 
-use super::{
-    back_end,
-    child::{self, working_directory},
-    control::Release,
-    null_input, raw, users,
-};
-use crate::model::{
-    Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Socket, Surroundings, redact,
+use super::{back_end, child::working_directory, control::Release, null_input, raw, users};
+use crate::{
+    model::{Code, Escaped, Launch, Note, OverlapPlan, Pid, Side, Socket, Surroundings, redact},
+    programs::variables::LINK_OF_CHDIR,
 };
 use account::Account;
 use log::LogFile;
+use program::Place;
 use saved::Saved;
-
 use std::{
     collections::BTreeMap,
-    ffi::OsString,
+    ffi::{CString, OsString},
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -40,9 +36,10 @@ pub struct Prepared {
     /// The directory in which COMMAND starts, without links, as the latest rehearsal has found it.
     directory: PathBuf,
     stdin: File,
-    log: Option<Arc<LogFile>>,
-    /// Where its part of the log begins, once it has been started.
-    log_start: Option<u64>,
+    /// The file of stdout is the first, and that of stderr the last. Mostly there is just one.
+    logs: Vec<Arc<LogFile>>,
+    /// Where its part of each log begins, once it has been started.
+    log_starts: Vec<u64>,
     /// The pid files as they were before an overlap, and those that have named this release since.
     saved: [Vec<Saved>; 2],
     /// Only `--overlap` has a steering and a sharing.
@@ -52,19 +49,26 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(launch: &Launch) -> Result<Prepared, Note> {
-        let account = match launch.runner.as_ref().map(|it| it.process.status) {
-            Some(status) => Account::nearest_to(status.uid, status.gid),
-            None => Account::find(launch.user.as_deref())?,
+        let account = match (&launch.runner, &launch.heritage) {
+            (Some(runner), _) => {
+                Account::nearest_to(runner.process.status.uid, runner.process.status.gid)
+            }
+            (None, Some(heritage)) => Account::with_ids(heritage.ids.clone()),
+            (None, None) => Account::find(launch.user.as_deref())?,
+        };
+        let variables = match &launch.heritage {
+            Some(heritage) => heritage.variables.clone(),
+            None => account.variables(&launch.kept_variables),
         };
         let program = launch.program.as_encoded_bytes();
         Ok(Prepared {
             launch: launch.clone(),
-            variables: account.variables(&launch.kept_variables),
+            variables,
             account,
             directory: PathBuf::new(),
             stdin: null_input().map_err(|error| cannot_run(program, error))?,
-            log: None,
-            log_start: None,
+            logs: Vec::new(),
+            log_starts: Vec::new(),
             saved: Default::default(),
             steering: None,
             sharing: None,
@@ -78,24 +82,23 @@ impl Prepared {
         self.steering = None;
         if self.launch.runner.is_some() {
             // The log is only read, to show why a release is not ready.
-            let _ = self.open_log();
+            let _ = self.open_logs();
             self.with_pidfile(pidfile::rehearse)?;
             return Ok(None);
         }
-        let given = self.launch.directory.clone();
+        let given = self.launch.start_directory().cloned();
         let directory = self
             .account
             .act(move || working_directory(given.as_deref()));
         self.directory = directory.map_err(|error| {
-            let message = format!("cannot start COMMAND in the working directory: {error}");
+            let message = format!("cannot start in the working directory: {error}");
             Note::new(Code::Command, message)
         })?;
         for words in self.launch.commands() {
             self.rehearse_command(&words)
                 .map_err(|error| cannot_run(words[0], error))?;
         }
-        self.open_log()
-            .map_err(|error| cannot_write("log", &self.launch.log, error))?;
+        self.open_logs()?;
         self.with_pidfile(pidfile::rehearse)?;
 
         let names = self.variables.keys().map(|name| name.as_encoded_bytes());
@@ -107,12 +110,25 @@ impl Prepared {
         }))
     }
 
+    fn place(&self) -> Place {
+        Place::new(&self.directory, &self.variables)
+    }
+
+    fn setup(&self) -> io::Result<raw::Setup> {
+        let mut setup = self.account.setup();
+        if self.launch.start_directory().is_some() {
+            setup.directory = Some(CString::new(self.directory.as_os_str().as_encoded_bytes())?);
+        }
+        setup.settings = self.launch.heritage.as_ref().map(|it| it.settings.clone());
+        Ok(setup)
+    }
+
     fn is_privileged(&self) -> bool {
         self.launch.commands().iter().any(|words| {
-            let (name, directory) = (words[0].to_vec(), self.directory.clone());
+            let (name, place) = (words[0].to_vec(), self.place());
             let result = self
                 .account
-                .act(move || program::is_privileged(&name, &directory));
+                .act(move || program::is_privileged(&name, &place));
             result.unwrap_or(false)
         })
     }
@@ -125,25 +141,33 @@ impl Prepared {
 
     fn rehearse_command(&self, words: &[&[u8]]) -> io::Result<()> {
         let words = Vec::from_iter(words.iter().map(|word| word.to_vec()));
-        let directory = self.directory.clone();
+        let place = self.place();
         let find = move || {
             let words = Vec::from_iter(words.iter().map(Vec::as_slice));
-            program::find(&words, &directory)
+            program::find(&words, &place)
         };
-        program::try_to_load(&self.account.act(find)?, self.account.ids())
+        program::try_to_load(&self.account.act(find)?, self.setup()?)
     }
 
-    fn open_log(&mut self) -> io::Result<()> {
-        let path = self.launch.log.clone();
-        let earlier = self.log.clone();
-        let log = self.account.act(move || LogFile::open(&path, earlier))?;
-        self.log = Some(log);
-        self.with_log(LogFile::check_room)
+    fn open_logs(&mut self) -> Result<(), Note> {
+        let mut logs = Vec::new();
+        for path in self.launch.logs() {
+            let (owned, earlier) = (path.clone(), self.logs.get(logs.len()).cloned());
+            let log = self.account.act(move || LogFile::open(&owned, earlier));
+            logs.push(log.map_err(|error| cannot_write("the log", path, error))?);
+        }
+        self.logs = logs;
+        for (index, path) in self.launch.logs().enumerate() {
+            let room = self.with_log(index, LogFile::check_room);
+            room.map_err(|error| cannot_write("the log", path, error))?;
+        }
+        Ok(())
     }
 
     /// The `line` leads to the runner, if there is one.
     pub fn start(&mut self, line: &mut back_end::Line) -> Result<Pid, Note> {
-        let log_start = self.with_log(LogFile::size).unwrap_or(0);
+        let size = |index| self.with_log(index, LogFile::size).unwrap_or(0);
+        let log_starts = (0..self.logs.len()).map(size).collect();
         let program = self.launch.program.clone();
         let failed = |error| cannot_run(program.as_encoded_bytes(), error);
         let shared = self.steering.as_ref().map_or(Vec::new(), |it| it.sockets());
@@ -159,34 +183,43 @@ impl Prepared {
         } else {
             self.spawn().map_err(failed)?
         };
-        self.log_start = Some(log_start);
+        self.log_starts = log_starts;
         Ok(pid)
     }
 
     fn spawn(&self) -> io::Result<Pid> {
-        let log = &self.log.as_ref().ok_or(io::ErrorKind::NotFound)?.writer;
+        let writer =
+            |log: Option<&Arc<LogFile>>| log.ok_or(io::ErrorKind::NotFound)?.writer.try_clone();
         let mut command = Command::new(&self.launch.program);
         command.args(&self.launch.args);
         command.env_clear().envs(&self.variables);
-        if self.launch.directory.is_some() {
-            child::start_in(&mut command, &self.directory);
+        if let Some(given) = &self.launch.directory {
+            command
+                .env("PWD", &self.directory)
+                .env_remove(LINK_OF_CHDIR);
+            let link = std::path::absolute(given)?;
+            if link != self.directory {
+                command.env(LINK_OF_CHDIR, link);
+            }
         }
         command.stdin(self.stdin.try_clone()?);
-        command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+        command.stdout(writer(self.logs.first())?);
+        command.stderr(writer(self.logs.last())?);
 
         if let Some(sharing) = &self.sharing {
             sharing.follow_command(&mut command);
         }
         // Where orphans cannot be adopted, a daemon is found only if it matches.
         let _ = back_end::adopt_orphans();
-        raw::spawn_detached(&mut command, self.account.ids())
+        raw::spawn_detached(&mut command, self.setup()?)
     }
 
     fn with_log<T: Send + 'static>(
         &self,
+        index: usize,
         work: impl FnOnce(&LogFile) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let log = self.log.clone().ok_or(io::ErrorKind::NotFound)?;
+        let log = Arc::clone(&self.logs[index]);
         self.account.act(move || work(&log))
     }
 
@@ -199,7 +232,7 @@ impl Prepared {
         };
         let owned = path.clone();
         let result = self.account.act(move || work(&owned));
-        result.map_err(|error| cannot_write("write-pidfile", path, error))
+        result.map_err(|error| cannot_write("--write-pidfile", path, error))
     }
 }
 
@@ -210,9 +243,9 @@ impl Release for Prepared {
 
     /// What cannot be read here only costs a hint.
     fn end_of_log(&mut self) -> Vec<u8> {
-        let start = self.log_start.unwrap_or(u64::MAX);
-        self.with_log(move |log| log.tail(start))
-            .unwrap_or_default()
+        let tail = |(index, &start)| self.with_log(index, move |log| log.tail(start));
+        let tails = self.log_starts.iter().enumerate().flat_map(tail);
+        tails.flatten().collect()
     }
 
     fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {
@@ -239,7 +272,7 @@ impl Release for Prepared {
                 Side::Old => owned.restore(),
                 Side::New => owned.restore_if_removed(),
             });
-            result.map_err(|error| cannot_write("pidfile", &saved.path, error))
+            result.map_err(|error| cannot_write("--pidfile", &saved.path, error))
         };
         self.saved[side as usize].iter().rev().try_for_each(restore)
     }
@@ -256,8 +289,8 @@ impl Release for Prepared {
 
 impl Drop for Prepared {
     fn drop(&mut self) {
-        if self.log_start.is_none() {
-            let _ = self.with_log(LogFile::remove_if_unused);
+        for index in self.log_starts.len()..self.logs.len() {
+            let _ = self.with_log(index, LogFile::remove_if_unused);
         }
     }
 }
@@ -268,6 +301,6 @@ fn cannot_run(program: &[u8], error: io::Error) -> Note {
 
 fn cannot_write(option: &str, path: &Path, error: io::Error) -> Note {
     let path = Escaped::of(path);
-    let message = format!("cannot write --{option} {path}: {error}");
+    let message = format!("cannot write {option} {path}: {error}");
     Note::new(Code::File, message)
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     model::Escaped,
-    os::raw::{self, Ids},
+    os::raw::{self, Setup},
     programs::{
         interpreters,
         interpreters::FileToRun,
@@ -14,45 +14,68 @@ use rustix::{
     io::Errno,
 };
 use std::{
+    collections::BTreeMap,
     env,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::{self, File, Metadata},
     io::{self, Read, Seek, SeekFrom},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
-/// The file that a command names, if that and the files that it needs are there. It is to start in `directory`.
-pub fn find(words: &[&[u8]], directory: &Path) -> io::Result<PathBuf> {
-    let path = executable(words[0], directory)?;
-    check_interpreter(&path, directory)?;
+/// Where a command starts, and looks for programs.
+#[derive(Clone)]
+pub struct Place {
+    directory: PathBuf,
+    search_path: OsString,
+}
+
+impl Place {
+    pub fn new(directory: &Path, variables: &BTreeMap<OsString, OsString>) -> Place {
+        let search_path = variables.get(OsStr::new("PATH")).cloned();
+        Place {
+            directory: directory.into(),
+            search_path: search_path.unwrap_or("/bin:/usr/bin".into()),
+        }
+    }
+
+    fn of(&self, name: &[u8]) -> PathBuf {
+        self.directory.join(OsStr::from_bytes(name))
+    }
+
+    /// Where a search of PATH looks for this name.
+    fn in_path(&self, name: &[u8]) -> Vec<PathBuf> {
+        let name = OsStr::from_bytes(name);
+        let entries = env::split_paths(&self.search_path);
+        entries
+            .map(|it| self.directory.join(it).join(name))
+            .collect()
+    }
+}
+
+/// The file that a command names, if that and the files that it needs are there.
+pub fn find(words: &[&[u8]], place: &Place) -> io::Result<PathBuf> {
+    let path = executable(words[0], place)?;
+    check_interpreter(&path, place)?;
     let (file, result) = match interpreters::file_to_run(words) {
-        Some(FileToRun::Script(file)) => (file, check_script(&path, file, directory)),
-        Some(FileToRun::Jar(file)) => (file, check_jar(&within(directory, file))),
+        Some(FileToRun::Script(file)) => (file, check_script(&path, file, place)),
+        Some(FileToRun::Jar(file)) => (file, check_jar(&place.of(file))),
         None => return Ok(path),
     };
     result.map_err(|error| about("its file", file, error))?;
     Ok(path)
 }
 
-fn within(directory: &Path, name: &[u8]) -> PathBuf {
-    directory.join(OsStr::from_bytes(name))
-}
-
-fn check_script(interpreter: &Path, script: &[u8], directory: &Path) -> io::Result<()> {
+fn check_script(interpreter: &Path, script: &[u8], place: &Place) -> io::Result<()> {
     let check = |path: &PathBuf| check_access(path, Access::READ_OK);
     // `sh` may be a link to bash.
     let interpreter = interpreter.canonicalize()?;
     let name = file_name(interpreter.as_os_str().as_bytes());
     let searches = is_among(SEARCH_PATH_FOR_SCRIPTS, name) && !script.contains(&b'/');
-    if searches
-        && in_path(script, directory)
-            .iter()
-            .any(|it| check(it).is_ok())
-    {
+    if searches && place.in_path(script).iter().any(|it| check(it).is_ok()) {
         return Ok(());
     }
-    check(&within(directory, script))
+    check(&place.of(script))
 }
 
 /// The launcher of a JVM insists that a jar ends with the last record of a zip file. A jar inside
@@ -85,8 +108,8 @@ fn check_jar(path: &Path) -> io::Result<()> {
 
 /// Lets the kernel load it. Only that shows a missing loader, a file that is still being written,
 /// or a program for another kind of machine.
-pub fn try_to_load(path: &Path, ids: Option<Ids>) -> io::Result<()> {
-    let Err(error) = raw::load_without_running(path, ids) else {
+pub fn try_to_load(path: &Path, setup: Setup) -> io::Result<()> {
+    let Err(error) = raw::load_without_running(path, setup) else {
         return Ok(());
     };
     match error.raw_os_error() {
@@ -102,17 +125,17 @@ pub fn try_to_load(path: &Path, ids: Option<Ids>) -> io::Result<()> {
 }
 
 /// Whether the program has a user, a group or capabilities of its own, which only root's tracer leaves it.
-pub fn is_privileged(name: &[u8], directory: &Path) -> io::Result<bool> {
-    Ok(raw::gains_rights(executable(name, directory)?.as_path()))
+pub fn is_privileged(name: &[u8], place: &Place) -> io::Result<bool> {
+    Ok(raw::gains_rights(executable(name, place)?.as_path()))
 }
 
-fn executable(name: &[u8], directory: &Path) -> io::Result<PathBuf> {
-    let path = within(directory, name);
+pub fn executable(name: &[u8], place: &Place) -> io::Result<PathBuf> {
+    let path = place.of(name);
     if name.contains(&b'/') {
         check_executable(&path)?;
         return Ok(path);
     }
-    let mut candidates = in_path(name, directory).into_iter();
+    let mut candidates = place.in_path(name).into_iter();
     let found = candidates.find(|path| check_executable(path).is_ok());
     found.ok_or_else(|| {
         io::Error::other(if path.is_file() {
@@ -123,14 +146,6 @@ fn executable(name: &[u8], directory: &Path) -> io::Result<PathBuf> {
             "it is not in PATH"
         })
     })
-}
-
-/// Where a search of PATH that begins in `directory` looks for this name.
-fn in_path(name: &[u8], directory: &Path) -> Vec<PathBuf> {
-    let entries = env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-    env::split_paths(&entries)
-        .map(|entry| within(&directory.join(entry), name))
-        .collect()
 }
 
 fn check_executable(path: &Path) -> io::Result<()> {
@@ -157,7 +172,7 @@ fn regular_file(path: &Path) -> io::Result<Metadata> {
     Ok(metadata)
 }
 
-fn check_interpreter(path: &Path, directory: &Path) -> io::Result<()> {
+fn check_interpreter(path: &Path, place: &Place) -> io::Result<()> {
     let line = first_line(path);
     let Some(line) = line.strip_prefix(b"#!") else {
         return Ok(());
@@ -171,12 +186,12 @@ fn check_interpreter(path: &Path, directory: &Path) -> io::Result<()> {
     let Some(interpreter) = words.next() else {
         return Ok(());
     };
-    check_executable(&within(directory, interpreter))
+    check_executable(&place.of(interpreter))
         .map_err(|error| about("its interpreter", interpreter, error))?;
 
     let is_name = |word: &&[u8]| !word.starts_with(b"-") && !word.contains(&b'=');
     match words.next().filter(is_name) {
-        Some(name) if file_name(interpreter) == b"env" => executable(name, directory)
+        Some(name) if file_name(interpreter) == b"env" => executable(name, place)
             .map(drop)
             .map_err(|error| about("its interpreter", name, error)),
         _ => Ok(()),
@@ -184,7 +199,7 @@ fn check_interpreter(path: &Path, directory: &Path) -> io::Result<()> {
 }
 
 /// Reads as much of the line as the kernel does. A program need not be readable, and then this is empty.
-fn first_line(path: &Path) -> Vec<u8> {
+pub fn first_line(path: &Path) -> Vec<u8> {
     let mut start = Vec::new();
     let _ = File::open(path).and_then(|file| file.take(256).read_to_end(&mut start));
     start.truncate(memchr::memchr(b'\n', &start).unwrap_or(start.len()));

@@ -1,28 +1,30 @@
 //! Starting a child that keeps nothing of gracestop's, or of its caller's.
 
 use super::{inherited::at_start, spawn::spawn_with};
-use crate::model::Pid;
+use crate::model::{Ids, Pid, Settings};
 use nix::sys::signal::SigSet;
-use rustix::process::{Resource, setrlimit, setsid};
-use std::{fs, io, path::Path, process::Command};
+use rustix::process::{Resource, chdir, setrlimit, setsid};
+use std::{ffi::CString, fs, io, path::Path, process::Command};
 
-#[derive(Clone)]
-pub struct Ids {
-    pub user: u32,
-    pub group: u32,
-    pub groups: Vec<u32>,
+/// What a child takes on before its program runs. For each `None` it keeps gracestop's own.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub ids: Option<Ids>,
+    /// The child enters it with its new rights, since its user may have turned it into a link.
+    pub directory: Option<CString>,
+    pub settings: Option<Settings>,
 }
 
 /// Starts `command` in a session of its own, with the standard streams alone, and with every signal
 /// at its default and unblocked.
-pub fn spawn_detached(command: &mut Command, ids: Option<Ids>) -> io::Result<Pid> {
+pub fn spawn_detached(command: &mut Command, setup: Setup) -> io::Result<Pid> {
     let descriptors = open_descriptors()?;
     let prepare = move || {
         for &descriptor in &descriptors {
             // SAFETY: it takes no pointer, and any number may be given.
             unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
-        detach(ids.as_ref())
+        detach(&setup)
     };
     // SAFETY: `prepare` makes system calls alone.
     unsafe { spawn_with(command, prepare) }
@@ -42,10 +44,13 @@ fn open_descriptors() -> io::Result<Vec<i32>> {
 }
 
 /// A child calls this between `fork` and `exec`.
-fn detach(ids: Option<&Ids>) -> io::Result<()> {
+fn detach(setup: &Setup) -> io::Result<()> {
     setsid()?;
     setrlimit(Resource::Nofile, at_start().descriptors)?;
-    if let Some(ids) = ids {
+    if let Some(settings) = &setup.settings {
+        take_on(settings)?;
+    }
+    if let Some(ids) = &setup.ids {
         // SAFETY: the list outlives the call, which is given its length.
         let has_failed = unsafe {
             libc::setgroups(ids.groups.len() as _, ids.groups.as_ptr()) != 0
@@ -57,9 +62,47 @@ fn detach(ids: Option<&Ids>) -> io::Result<()> {
         }
         leave_keyring();
     }
+    if let Some(directory) = &setup.directory {
+        // Otherwise a link to /proc/self/cwd would lead into the caller's directory.
+        chdir(c"/")?;
+        chdir(directory)?;
+    }
     drop_capabilities()?;
     reset_signals();
     Ok(SigSet::empty().thread_set_mask()?)
+}
+
+/// A priority, a CPU or a score that the caller may not have is no reason to leave the service down.
+#[cfg(target_os = "linux")]
+fn take_on(settings: &Settings) -> io::Result<()> {
+    use rustix::{
+        fs::{Mode, OFlags, open},
+        process::{setpriority_process, umask},
+        thread::{CpuSet, sched_setaffinity},
+    };
+
+    let _ = setpriority_process(None, settings.nice);
+    let mut cpus = CpuSet::new();
+    settings.cpus.iter().for_each(|&cpu| cpus.set(cpu));
+    let _ = sched_setaffinity(None, &cpus);
+    if let Ok(file) = open(c"/proc/self/oom_score_adj", OFlags::WRONLY, Mode::empty()) {
+        let _ = rustix::io::write(file, &settings.oom_score_adj);
+    }
+
+    umask(Mode::from_raw_mode(settings.umask));
+    for (resource, limit) in settings.limits.iter().enumerate() {
+        let values = [limit.soft, limit.hard];
+        // SAFETY: the kernel's `rlimit64` is two `u64`, and the place for the old values may be null.
+        if unsafe { libc::syscall(libc::SYS_prlimit64, 0usize, resource, &values, 0usize) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn take_on(_: &Settings) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// Whoever has the session's keyring may use the caller's keys, such as Kerberos tickets.
@@ -117,14 +160,13 @@ fn reset_signals() {
 /// A traced child stops before the first instruction of a new program, and is killed there.
 /// EPERM means that it could not be traced.
 #[cfg(target_os = "linux")]
-pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> {
+pub fn load_without_running(program: &Path, setup: Setup) -> io::Result<()> {
     use rustix::process::{self, Signal, WaitOptions};
-    use std::ffi::CString;
 
     let path = CString::new(program.as_os_str().as_encoded_bytes())?;
     let parent = process::getpid();
     let load = move || {
-        detach(ids.as_ref())?;
+        detach(&setup)?;
         rustix::fs::access(&path, rustix::fs::Access::EXEC_OK)?;
         // The program would run if its tracer died.
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -133,8 +175,10 @@ pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> 
         if !is_traced || process::getppid() != Some(parent) {
             return Err(io::Error::from_raw_os_error(libc::EPERM));
         }
-        // SAFETY: the path is a C string, and the list ends in null.
-        unsafe { libc::execv(path.as_ptr(), [path.as_ptr(), std::ptr::null()].as_ptr()) };
+        // The program's user could read the caller's environment, so it gets none.
+        let (args, variables) = ([path.as_ptr(), std::ptr::null()], [std::ptr::null()]);
+        // SAFETY: the path is a C string, and both lists end in null.
+        unsafe { libc::execve(path.as_ptr(), args.as_ptr(), variables.as_ptr()) };
         Err(io::Error::last_os_error())
     };
     let mut command = Command::new(program);
@@ -149,7 +193,7 @@ pub fn load_without_running(program: &Path, ids: Option<Ids>) -> io::Result<()> 
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn load_without_running(_: &Path, _: Option<Ids>) -> io::Result<()> {
+pub fn load_without_running(_: &Path, _: Setup) -> io::Result<()> {
     Err(io::Error::from_raw_os_error(libc::EPERM))
 }
 
@@ -165,7 +209,7 @@ mod tests {
         let mut command = Command::new("true");
         // SAFETY: it is one system call.
         unsafe { command.pre_exec(hang_up) };
-        let child = spawn_detached(&mut command, None).unwrap();
+        let child = spawn_detached(&mut command, Setup::default()).unwrap();
         let child = nix::unistd::Pid::from_raw(child.get());
         assert_eq!(
             wait::waitpid(child, None),

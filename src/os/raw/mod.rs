@@ -26,7 +26,7 @@ pub use arguments::hide_arguments_of_restart;
 pub use catching::{
     Caught, Sender, catch, defer_suspension, die_of, stop_catching, suspend, take_overflow, wake,
 };
-pub use detach::{Ids, load_without_running, spawn_detached};
+pub use detach::{Setup, load_without_running, spawn_detached};
 pub use inherited::was_ignored;
 pub use kill::kill;
 pub use rights::gains_rights;

@@ -36,8 +36,8 @@ pub trait Files {
 
     /// Why this program could not be run, if that shows without running it.
     fn why_it_cannot_run(&self, program: &Path) -> Option<String> {
-        let error =
-            program::find(&[program.as_os_str().as_encoded_bytes()], Path::new(".")).err()?;
+        let place = program::Place::new(Path::new("."), &std::env::vars_os().collect());
+        let error = program::find(&[program.as_os_str().as_encoded_bytes()], &place).err()?;
         Some(error.to_string())
     }
 

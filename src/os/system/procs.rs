@@ -3,8 +3,8 @@
 use super::files::FileId;
 use crate::{
     model::{
-        Activity, CommandLine, Environment, Exit, Fact, Fault, Inode, Limit, Mark, Pid, Signal,
-        Stat, Status, if_known,
+        Activity, CommandLine, Environment, Exit, Fact, Fault, Inode, Launch, Limit, Mark, Pid,
+        Process, Signal, Stat, Status, if_known,
     },
     os::{inode, raw},
 };
@@ -105,6 +105,12 @@ pub trait Procs {
     fn pipe(&self, pid: Pid, fd: u8) -> Fact<Option<Inode>> {
         let link = if_known(self.stream(pid, fd))?.flatten();
         Ok(link.and_then(|link| inode("pipe", link.as_os_str().as_encoded_bytes())))
+    }
+
+    /// Completes `given` with the way in which the process was started. The inner error says why that
+    /// would be a guess, or a gain in rights.
+    fn launch_of(&self, _: &Process, _given: &Launch) -> Fact<Result<Launch, String>> {
+        Ok(Err("that can be read only on Linux".into()))
     }
 
     fn has_file_open(&self, _: Pid, _: FileId) -> Fact<bool> {

@@ -1,7 +1,9 @@
 //! `restart`, from the first signal on.
 
+mod as_started;
 mod checks;
 mod failures;
+mod forgeries;
 mod power;
 mod readiness;
 mod rivals;

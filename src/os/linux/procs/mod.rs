@@ -1,5 +1,6 @@
 //! The facts about processes, from /proc.
 
+mod as_started;
 mod jars;
 mod managers;
 pub mod marking;
@@ -10,8 +11,8 @@ pub mod records;
 
 use crate::{
     model::{
-        Activity, CommandLine, Environment, Exit, Fact, Fault, Limit, Mark, Pid, Stat, Status,
-        if_known, remembered, unless_gone,
+        Activity, CommandLine, Environment, Exit, Fact, Fault, Launch, Limit, Mark, Pid, Process,
+        Stat, Status, if_known, remembered, unless_gone,
     },
     os::{
         raw,
@@ -287,6 +288,10 @@ impl Procs for Linux {
 
     fn stream(&self, pid: Pid, fd: u8) -> Fact<Option<PathBuf>> {
         self.link(pid, ["fd/0", "fd/1", "fd/2"][usize::from(fd)])
+    }
+
+    fn launch_of(&self, process: &Process, given: &Launch) -> Fact<Result<Launch, String>> {
+        as_started::launch_of(self, process, given)
     }
 
     fn has_file_open(&self, pid: Pid, file: FileId) -> Fact<bool> {
