@@ -14,6 +14,9 @@ use clap::{
 };
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
+const DEPLOYING: &str = "Deploying";
+const STARTING: &str = "Starting, where no manager does";
+const DRAINING: &str = "Draining";
 const READINESS: &str = "Readiness (all must hold)";
 
 /// Stop services safely: ask, wait, force, and say what happened
@@ -32,10 +35,10 @@ pub enum Verb {
     /// Ask processes to exit, wait, and kill what is left
     #[command(override_usage = "gracestop stop [PATTERN] [OPTIONS]")]
     Stop(StopArgs),
-    /// Stop a service, start a command, and wait until that is ready
+    /// Replace a service, and wait until the new release is ready
     #[command(
-        override_usage = "gracestop restart [PATTERN] [OPTIONS] --log FILE -- COMMAND [ARG...]\n       \
-        gracestop restart --service NAME [OPTIONS]"
+        override_usage = "gracestop restart PATTERN|--service NAME [OPTIONS]\n       \
+        gracestop restart [PATTERN] [OPTIONS] --log FILE -- COMMAND [ARG...]"
     )]
     Restart(Box<RestartArgs>),
     /// Show what `stop` would act on, and what it would spare
@@ -63,11 +66,11 @@ pub struct StopArgs {
     pub stopping: StoppingArgs,
     /// First refuse new connections, and let open ones end
     #[arg(long, value_name = "D", value_parser = duration::parse_limit)]
-    #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
+    #[arg(allow_negative_numbers = true, help_heading = DRAINING)]
     pub drain: Option<Duration>,
     /// A connection this quiet is done [default: 500ms]
     #[arg(long, value_name = "D", value_parser = duration::parse_limit)]
-    #[arg(allow_negative_numbers = true, help_heading = "Stopping")]
+    #[arg(allow_negative_numbers = true, help_heading = DRAINING)]
     pub drain_idle: Option<Duration>,
     /// Wait for a respawn [default: 2s under a manager]
     #[arg(long, value_name = "D", value_parser = duration::parse)]
@@ -97,40 +100,22 @@ pub struct StopArgs {
 #[command(mut_arg("drain", |it| it.help("Keep new connections out, and let open ones end")))]
 #[command(mut_arg("timeout", |it| it.help("The grace period [default: 30s; 2m if managed]")))]
 #[command(mut_arg("settle", |it| it.help("Wait for a respawn before COMMAND starts")))]
-#[command(mut_arg("dry_run", |it| it.help("Check COMMAND and show the plan; change nothing")))]
+#[command(mut_arg("dry_run", |it| it.help("Check the start, show the plan, change nothing")))]
+#[command(mut_arg("dry_run", |it| it.help_heading(DEPLOYING)))]
+#[command(mut_arg("service", |it| it.help_heading(DEPLOYING).display_order(0)))]
+#[command(mut_arg("overlap", |it| it.display_order(1)))]
 #[command(mut_arg("max", |it| it.help("Refuse more than N separate trees [default: 1]")))]
 #[command(mut_arg("ok", |it| it.help("Once it is ready, exit 0 on forced or a concern")))]
 pub struct RestartArgs {
-    /// The file to which the new release writes
-    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
-    #[arg(help_heading = "Starting")]
-    pub log: Option<PathBuf>,
-    /// Start COMMAND in this directory
-    #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
-    #[arg(help_heading = "Starting")]
-    pub chdir: Option<PathBuf>,
-    /// Write the PID of the new release to this file
-    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
-    #[arg(help_heading = "Starting")]
-    pub write_pidfile: Option<PathBuf>,
-    /// Run COMMAND as this user
-    #[arg(long = "as", value_name = "USER", value_parser = filled())]
-    #[arg(value_hint = ValueHint::Username, help_heading = "Starting")]
-    pub as_user: Option<OsString>,
-    /// Pass these variables on to the user of --as
-    #[arg(long, value_name = "NAME,...", value_parser = variable_names)]
-    #[arg(help_heading = "Starting")]
-    pub keep_env: Vec<Box<[String]>>,
-
-    /// Make new connections wait for the new release
-    #[arg(long, help_heading = "Starting")]
-    pub hold_connections: bool,
-    /// Start it beside the old release, and then switch
-    #[arg(long, conflicts_with = "hold_connections", help_heading = "Starting")]
+    /// Start the new release beside the old, and switch
+    #[arg(long, conflicts_with = "hold_connections", help_heading = DEPLOYING)]
     pub overlap: bool,
+    /// Or stop the old one first, while clients wait
+    #[arg(long, help_heading = DEPLOYING)]
+    pub hold_connections: bool,
     /// If it is not ready, this puts the old code back
     #[arg(long, value_name = "CMD", value_parser = filled(), value_hint = ValueHint::CommandString)]
-    #[arg(help_heading = "Starting")]
+    #[arg(help_heading = DEPLOYING)]
     pub rollback: Option<OsString>,
     #[command(flatten)]
     pub checks: CheckArgs,
@@ -144,13 +129,35 @@ pub struct RestartArgs {
     #[arg(allow_negative_numbers = true, help_heading = READINESS)]
     pub ready_timeout: Duration,
 
-    /// Then they must keep holding this long
+    /// They must keep holding this long
     #[arg(long, value_name = "D", default_value = "1s", value_parser = duration::parse)]
     #[arg(allow_negative_numbers = true, help_heading = READINESS)]
     pub min_uptime: Duration,
+
+    /// The file to which the new release writes
+    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = STARTING)]
+    pub log: Option<PathBuf>,
+    /// Start it in this directory
+    #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::DirPath)]
+    #[arg(help_heading = STARTING)]
+    pub chdir: Option<PathBuf>,
+    /// Write the PID of the new release to this file
+    #[arg(long, value_name = "FILE", value_parser = path(), value_hint = ValueHint::FilePath)]
+    #[arg(help_heading = STARTING)]
+    pub write_pidfile: Option<PathBuf>,
+    /// Run COMMAND as this user
+    #[arg(long = "as", value_name = "USER", value_parser = filled())]
+    #[arg(value_hint = ValueHint::Username, help_heading = STARTING)]
+    pub as_user: Option<OsString>,
+    /// Pass these variables on to the user of --as
+    #[arg(long, value_name = "NAME,...", value_parser = variable_names)]
+    #[arg(help_heading = STARTING)]
+    pub keep_env: Vec<Box<[String]>>,
+
     #[command(flatten)]
     pub stop: StopArgs,
-    /// The program to start, unless a manager does that
+    /// What to start, if not the same as before
     #[arg(last = true, help_heading = None)]
     pub command: Vec<OsString>,
 }

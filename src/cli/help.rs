@@ -19,13 +19,10 @@ pub fn examples(verb: &str) -> &'static [(&'static str, &'static str)] {
         ],
         "restart" => &[
             (
-                "gracestop restart shop.jar --log log --overlap -- ./run",
-                "no client waits",
+                "gracestop restart --service shop --overlap --ready URL",
+                "a deploy",
             ),
-            (
-                "gracestop restart --service shop --overlap",
-                "a unit with run",
-            ),
+            ("gracestop restart shop.jar", "as it was started"),
         ],
         "list" => &[
             ("gracestop list shop.jar", "look before you stop"),
@@ -116,7 +113,7 @@ pub fn exit_codes(verb: &str) -> Vec<(String, String)> {
 fn meaning(verb: &str, outcome: Outcome) -> &'static str {
     match (verb, outcome) {
         ("restart", Outcome::Matched) => "--dry-run has found nothing in the way",
-        ("restart", Outcome::Absent) => "no manager knows the service",
+        ("restart", Outcome::Absent) => "there is no COMMAND, and no such service",
         ("restart", Outcome::Forced) => "the new release is ready, but the old one took KILL",
         ("restart", Outcome::Survived) => "a part of the old release is still running",
         ("restart", Outcome::Respawned) => "something else has started the service again",
@@ -134,16 +131,16 @@ fn common_options(verb: &str) -> &'static [&'static str] {
         ],
         "restart" => &[
             "pattern",
-            "command",
-            "port",
             "service",
-            "log",
-            "as_user",
-            "ready",
             "overlap",
-            "drain",
             "hold_connections",
+            "ready",
+            "ready_cmd",
+            "min_uptime",
+            "rollback",
             "timeout",
+            "log",
+            "command",
         ],
         "list" => &[
             "pattern",
@@ -236,15 +233,15 @@ fn after(verb: &str) -> String {
         notes += "With --service, the manager sends the signals, and -t defaults to 2m.\n";
     }
     if verb == "restart" {
-        notes += "Without COMMAND, the service's manager restarts it. COMMAND needs --log.\n\
-                  --overlap needs no COMMAND if gracestop run has started the service.\n\
+        notes += "Without COMMAND, its manager restarts it, or else it starts as it was started.\n\
+                  Under a manager, --overlap needs a service that gracestop run has started.\n\
                   A port holds once the release has accepted a connection.\n\
                   With no check, that is a port of --port, or any if the old release had one.\n\
                   A PATTERN that starts with a dash follows --pattern.\n";
     }
     if matches!(verb, "stop" | "restart" | "run") {
         notes +=
-            "A worker is asked when its master is gone, or by a last call near the deadline.\n";
+            "A worker is asked when its master is gone, or else shortly before the deadline.\n";
     }
     let codes = exit_codes(verb);
     if !codes.is_empty() {

@@ -126,7 +126,7 @@ no client is in the queue or in its handshake, and each connection has closed or
 --drain-idle. With --drain-idle forever, each must close. --drain 0 waits for nothing, changes no \
 answer and warns of nothing. The gate covers the targets' TCP \
 listeners in gracestop's own network namespace, narrowed by --port, and never one that also serves \
-another process. It needs CAP_NET_ADMIN and Linux 5.15; without it, --drain warns and only waits. It \
+another process. It needs CAP_NET_ADMIN and Linux 5.12; without it, --drain warns and only waits. It \
 is a table of nf_tables that goes with gracestop however that ends. It lifts at once on Ctrl-Z, and \
 within 10s after STOP.
 
@@ -139,7 +139,7 @@ HTTP/2, FastCGI, WebSockets and other protocols are not changed, and only waited
 connections pass the gate. If it fails, the signal goes out. The signal 0 sends nothing, and \
 only waits.";
 
-const RESTARTING: &str = "restart stops as gracestop-stop(1) does, starts COMMAND, waits until that \
+const RESTARTING: &str = "restart stops as gracestop-stop(1) does, starts the new release, waits until that \
 is ready, and exits. It supervises nothing. A PATTERN that starts with a dash follows --pattern.
 
 Nothing is signalled if COMMAND cannot be run in this directory, or a file cannot be written. Root \
@@ -188,11 +188,18 @@ something else, such as a proxy, comes once the clients have been admitted.
 Unless the old release still serves, the new one is then stopped, and COMMAND or the manager starts the \
 service once more, with the port and URL checks. A hold lasts through all of this. The outcome is still not_ready.
 
-With --overlap and no COMMAND, the service must be the command of gracestop-run(1), under any manager or none. \
+With no COMMAND, no manager and no run, the service starts as its topmost process was started: with the same \
+arguments, directory, environment, user, groups, limits, umask and log, and with nothing of the caller's but the cgroup. \
+--chdir and --log replace the directory and the log. With nothing running, it is absent. It is refused before any \
+signal if the process has rewritten its arguments or its environment, if its program or script cannot be found \
+from them, if a stream is a pipe or a socket and --log does not settle that, if the link to its directory \
+has moved, if it gained rights at its start or has changed its user, or if it is confined otherwise than gracestop.
+
+With --overlap and no COMMAND, a managed service must be the command of gracestop-run(1). \
 That run starts its command a second time, with its own user, environment and output. The old release \
 gets the signals and deadlines of that run, as far as restart gives none.
 
-Otherwise, with no COMMAND, the service's manager restarts it. A COMMAND that is its client, or a sh -c that calls \
+Otherwise, with no COMMAND, a managed service is restarted by its manager. A COMMAND that is its client, or a sh -c that calls \
 that, is run as it is, and judged by what happens to the targets. --log is then needed only for --ready-log. A main process that exits or is replaced makes it not_ready.";
 
 const READINESS: &str = "With --ready or --ready-cmd, gracestop waits until all checks hold while \
@@ -294,7 +301,7 @@ fn concerns(roff: &mut Roff) {
             "a JVM's jar was written over in place, so its shutdown may have failed to load classes"
         }
         Concern::LastCall => {
-            "a target ended only after the last call, so its master may have been waiting for it"
+            "a target ended only on a signal of its own near the deadline, so its master may have been waiting for it"
         }
         Concern::NoHandler => "a target neither caught nor blocked its signal, and died of it",
     };

@@ -4,8 +4,7 @@ use super::{
     outbox::Outbox,
     track::targets::{SendReason, Target, Targets},
 };
-use crate::model::{Code, Concern, Escaped, Exit, Note, Signal, TargetId};
-use std::path::PathBuf;
+use crate::model::{Code, Concern, Escaped, Exit, Jars, Note, Signal, TargetId};
 
 /// Returns each concern with the target that it is about, the most telling first. `cutter` is the server
 /// whose requests were cut, and `has_drained` says that it had finished with all its connections.
@@ -21,7 +20,7 @@ pub fn all(
         } else if has_crashed(target) {
             concerns.push((Concern::Crashed, id));
         }
-        if target.rewritten_jar.is_some() && target.is_touched() {
+        if target.jars.rewritten.is_some() && target.is_touched() {
             concerns.push((Concern::CodeRewritten, id));
         }
         if ended_by_last_call(target) {
@@ -35,10 +34,11 @@ pub fn all(
     concerns
 }
 
-pub fn note_jars(jars: Vec<(TargetId, Option<PathBuf>)>, targets: &mut Targets, out: &mut Outbox) {
-    for (id, jar) in jars {
+pub fn note_jars(jars: Vec<(TargetId, Jars)>, targets: &mut Targets, out: &mut Outbox) {
+    for (id, found) in jars {
         let target = &mut targets[id];
-        let (Some(jar), None) = (jar, &target.rewritten_jar) else {
+        target.jars.is_spring_boot |= found.is_spring_boot;
+        let (Some(jar), None) = (found.rewritten, &target.jars.rewritten) else {
             continue;
         };
         let message = format!(
@@ -48,7 +48,7 @@ pub fn note_jars(jars: Vec<(TargetId, Option<PathBuf>)>, targets: &mut Targets, 
         );
         let code = Code::Concern(Concern::CodeRewritten);
         out.warn(Note::new(code, message).about(target.process.pid));
-        target.rewritten_jar = Some(jar);
+        target.jars.rewritten = Some(jar);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a restart has done about the new release, apart from waiting for it.
 
-use crate::model::{Lines, Pid, Problem, Socket};
-use std::{path::PathBuf, time::Duration};
+use crate::model::{Lines, Pid, Port, Problem, Socket};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 #[derive(Default)]
 pub struct NewRelease {
@@ -11,6 +11,8 @@ pub struct NewRelease {
     pub directory: Option<PathBuf>,
     /// The directories in which the old release ran, if there is `--rollback`.
     pub old_directories: Vec<PathBuf>,
+    /// Whether the stop before it has had its own last line, which has named the concerns.
+    pub follows_a_told_stop: bool,
     pub started_at: Duration,
     /// Only the last try at writing the pid file counts.
     pub pidfile_problem: Option<Problem>,
@@ -24,4 +26,8 @@ pub struct NewRelease {
     pub earlier_lines: Vec<Lines>,
     /// What a release that is not ready has last written.
     pub end_of_log: Vec<u8>,
+    /// Whether its manager has shown a stderr apart from stdout.
+    pub has_stderr: bool,
+    /// The ports that it has never bound, and that only closed connections held when it exited.
+    pub in_time_wait: BTreeSet<Port>,
 }

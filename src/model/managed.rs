@@ -2,7 +2,7 @@
 
 use super::{ClientCommand, Escaped, Port, Process, shell_word};
 use crate::programs::{
-    clients::{ManagerClient, Route, ServiceEntry, Words},
+    clients::{LogClues, ManagerClient, Route, ServiceEntry, Words},
     kinds::file_name,
     managers::clients,
 };
@@ -168,9 +168,23 @@ impl Managed {
     }
 
     /// Where the service's output can be read. The text completes "see", and is already escaped.
-    pub fn log(&self) -> String {
-        let id = shell_word(self.entries[0].id.as_bytes());
-        (self.manager.client.log)(&self.manager.route, &id)
+    pub fn log(&self, has_stderr: bool) -> String {
+        let client = self.manager.client;
+        let call = self.manager.call([client.program()]);
+        let variables = call
+            .variables
+            .iter()
+            .map(|(name, value)| format!("{name}={}", shell_word(value.as_bytes())));
+        let words = call
+            .words
+            .iter()
+            .map(|it| shell_word(it.as_encoded_bytes()));
+        (client.log)(&LogClues {
+            client: Vec::from_iter(variables.chain(words)).join(" "),
+            id: shell_word(self.entries[0].id.as_bytes()),
+            is_of_a_user: self.manager.route.user.is_some(),
+            has_stderr,
+        })
     }
 }
 

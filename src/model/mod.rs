@@ -44,8 +44,8 @@ pub use order::script::{Callee, Passage, Script, ScriptRole, failure_of};
 pub use outcome::{Exit, Outcome, run_status};
 pub use process::diagnosis::{Diagnosis, Explanation};
 pub use process::facts::{
-    Activity, CommandLine, Environment, Fact, Fault, Inode, Layout, Masks, Stat, Status, if_known,
-    remembered, unless_gone,
+    Activity, CommandLine, Environment, Fact, Fault, Inode, Jars, Layout, Masks, Stat, Status,
+    if_known, remembered, unless_gone,
 };
 pub use process::handling::{Mark, ProcessKind, SignalHandling, TargetId};
 pub use process::pid::Pid;

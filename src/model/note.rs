@@ -124,8 +124,16 @@ impl Problem {
 
     /// `cause` says why two releases cannot run side by side.
     pub fn no_overlap(cause: impl fmt::Display) -> Problem {
-        let message =
-            format!("--overlap cannot work, since {cause}; use --hold-connections in its place");
+        Problem::no_overlap_but(cause, "--hold-connections, which takes root")
+    }
+
+    /// `cause` rules out a hold too.
+    pub fn no_overlap_or_hold(cause: impl fmt::Display) -> Problem {
+        Problem::no_overlap_but(cause, "--drain 30s, which lets the open requests finish")
+    }
+
+    pub fn no_overlap_but(cause: impl fmt::Display, advice: &str) -> Problem {
+        let message = format!("--overlap cannot work, since {cause}; in its place, use {advice}");
         Note::new(Code::NoOverlap, message).means(Outcome::Refused)
     }
 
@@ -141,6 +149,19 @@ impl Problem {
         );
         let note = Note::new(Code::Unmanaged, message).about(root.pid);
         note.means(Outcome::Refused)
+    }
+
+    /// `root` is a match, if there is any.
+    pub fn unmanaged(root: Option<impl fmt::Display>) -> Problem {
+        let cause = match root {
+            Some(root) => format!("no manager runs {root}"),
+            None => {
+                "nothing matches, so no manager can be found; name the service with --service NAME"
+                    .into()
+            }
+        };
+        let message = format!("{cause}; to start it without a manager, add --log FILE -- COMMAND");
+        Note::new(Code::Unmanaged, message).means(Outcome::Refused)
     }
 
     pub fn unread(pid: Pid, fault: &Fault) -> Problem {

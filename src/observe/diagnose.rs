@@ -11,13 +11,14 @@ use super::{
     pinned::Pinned,
 };
 use crate::{
-    model::{Diagnosis, Explanation, Fact, Jvm, Masks, Signal, SignalSet, Surroundings, TargetId},
+    model::{
+        Diagnosis, Explanation, Fact, Jars, Jvm, Masks, Signal, SignalSet, Surroundings, TargetId,
+    },
     os::{Reader, Sockets, System},
     programs::variables,
 };
 use std::{
     collections::{BTreeSet, HashMap},
-    path::PathBuf,
     time::Duration,
 };
 
@@ -121,15 +122,15 @@ pub fn find_jvms(context: &Context) -> Vec<(TargetId, Fact<Jvm>)> {
     context.by_target(context.reader.each("its memory map", &targets, jvm))
 }
 
-/// Finds for each JVM a jar that has been written over under it, if one can be seen.
-pub fn rewritten_jars(context: &Context) -> Vec<(TargetId, Option<PathBuf>)> {
-    let jar = |system: &dyn System, target: &Pinned| {
+/// Reads the jars of each JVM, as far as they can be seen.
+pub fn jars(context: &Context) -> Vec<(TargetId, Jars)> {
+    let read = |system: &dyn System, target: &Pinned| {
         if !target.is_jvm() {
-            return Ok(None);
+            return Ok(Jars::default());
         }
-        system.rewritten_jar(target.pid)
+        system.jars(target.pid)
     };
-    let jars = context.reader.each("its jars", &context.targets(), jar);
+    let jars = context.reader.each("its jars", &context.targets(), read);
     context.by_target(jars.into_iter().map(Result::unwrap_or_default).collect())
 }
 

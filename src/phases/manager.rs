@@ -48,6 +48,7 @@ pub fn read_output(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
     let age = rt.now() - rt.job.release.started_at;
     let tails = read_tails(rt, plan, age)?;
     if !tails.is_empty() {
+        rt.job.release.has_stderr = tails.get(1).is_some_and(|lines| !lines.is_empty());
         rt.job.release.end_of_log = output::end_of(tails, &rt.job.release.earlier_lines);
     }
     Ok(())

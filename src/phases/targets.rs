@@ -3,7 +3,7 @@
 use crate::{
     job::{Target, Waiting, concerns},
     model::duration::FOREVER,
-    observe::{Observer, diagnose::rewritten_jars},
+    observe::{Observer, diagnose},
     runtime::{CutShort, Runtime},
 };
 use std::time::Duration;
@@ -118,10 +118,10 @@ pub fn begin_survey(rt: &mut Runtime) {
 
 /// Begins to find out whether a jar has been written over under its JVM.
 pub fn begin_check_of_jars(rt: &mut Runtime) {
-    let is_due = |it: &Target| it.rewritten_jar.is_none() && it.process.is_jvm();
+    let is_due = |it: &Target| it.jars.rewritten.is_none() && it.process.is_jvm();
     if rt.targets().live().any(|(_, target)| is_due(target)) {
         rt.begin_read(
-            |it| rewritten_jars(&it.quickly()),
+            |it| diagnose::jars(&it.quickly()),
             |rt, jars| concerns::note_jars(jars, &mut rt.job.tracker.targets, &mut rt.job.out),
         );
     }

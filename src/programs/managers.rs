@@ -71,9 +71,9 @@ pub const MANAGERS: &[Manager] = &[
             restart_verbs: &["restart"],
             reload: "systemctl daemon-reload",
             under_run: |exe| format!("this line in its unit: ExecStart={exe} run"),
-            log: |route, id| match route.user {
-                None => format!("journalctl -u {id}"),
-                Some(_) => format!("journalctl --user -u {id}"),
+            log: |it| {
+                let option = if it.is_of_a_user { "--user-unit" } else { "-u" };
+                format!("journalctl {option} {}", it.id)
             },
             tails: |route, id, seconds| {
                 let mut call = words(&["journalctl", "--quiet", "--output=cat", "--lines=20"]);
@@ -115,7 +115,10 @@ pub const MANAGERS: &[Manager] = &[
             restart_verbs: &["restart"],
             reload: "supervisorctl update",
             under_run: |exe| format!("this line in its section: command={exe} run"),
-            log: |_, id| format!("supervisorctl tail {id} stderr"),
+            log: |it| {
+                let stream = if it.has_stderr { "stderr" } else { "stdout" };
+                format!("{} tail {} {stream}", it.client, it.id)
+            },
             tails: |_, id, _| {
                 let tail = |stream| words(&["supervisorctl", "tail", id, stream]);
                 vec![tail("stdout"), tail("stderr")]
@@ -149,7 +152,7 @@ pub const MANAGERS: &[Manager] = &[
             restart_verbs: &["restart"],
             reload: "",
             under_run: |exe| format!("pm2 start {exe} --name NAME -- run"),
-            log: |_, id| format!("pm2 logs --nostream {id}"),
+            log: |it| format!("{} logs --nostream {}", it.client, it.id),
             tails: |_, id, _| {
                 let tail = |stream| words(&["pm2", "logs", "--nostream", "--raw", stream, id]);
                 vec![tail("--out"), tail("--err")]
@@ -181,7 +184,7 @@ pub const MANAGERS: &[Manager] = &[
             restart_verbs: &["restart"],
             reload: "",
             under_run: in_run_script,
-            log: |_, id| format!("the logger in {id}/log, or else the output of runsv"),
+            log: |it| format!("the logger in {}/log, or else the output of runsv", it.id),
             tails: |_, _, _| Vec::new(),
         }),
     },
@@ -210,7 +213,12 @@ pub const MANAGERS: &[Manager] = &[
             restart_verbs: &["-r", "-ru", "-t", "-du"],
             reload: "",
             under_run: in_run_script,
-            log: |_, id| format!("the logger in {id}/log, or else the output of s6-supervise"),
+            log: |it| {
+                format!(
+                    "the logger in {}/log, or else the output of s6-supervise",
+                    it.id
+                )
+            },
             tails: |_, _, _| Vec::new(),
         }),
     },

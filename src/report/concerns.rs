@@ -61,7 +61,9 @@ impl Report<'_> {
             }
             (Concern::Crashed, Some(exit)) if ids.len() == 1 => format!("{who} crashed ({exit})"),
             (Concern::Crashed, _) => format!("{who} crashed"),
-            (Concern::LastCall, _) => format!("{who} ended only after the last call"),
+            (Concern::LastCall, _) => {
+                format!("{who} ended only on a signal of its own, near the deadline")
+            }
             (Concern::NoHandler, _) => {
                 format!("{who} had no handler for {}", self.signal_of(first))
             }
@@ -71,9 +73,7 @@ impl Report<'_> {
     fn remedy(&self, concern: Concern, id: TargetId) -> String {
         match concern {
             Concern::RequestsCut => self.way_to_save_requests(&self.job.targets()[id]),
-            Concern::Killed => {
-                "raise the time limit of its master or manager, or see if memory ran out".into()
-            }
+            Concern::Killed => self.likely_killer(&self.job.targets()[id]),
             Concern::Crashed => "its log may say why".into(),
             Concern::CodeRewritten => {
                 "put a new jar in place with mv, or under a path of its own".into()
@@ -90,9 +90,42 @@ impl Report<'_> {
         }
     }
 
+    /// The kernel does not say who has sent a KILL.
+    fn likely_killer(&self, victim: &Target) -> String {
+        let master = victim.above.map(|id| &self.job.targets()[id]);
+        match master.filter(|it| !it.process.is_wrapper()) {
+            Some(master) => {
+                let advice = self
+                    .better_signal(master)
+                    .unwrap_or("see in its settings how long it waits for its workers");
+                format!(
+                    "its master, {}, is the likely sender; {advice}",
+                    master.process
+                )
+            }
+            None if self.job.manager.was_asked() => {
+                "its manager is the likely sender; raise the manager's time limit for a stop".into()
+            }
+            None => "something else has stopped it too, or memory ran out".into(),
+        }
+    }
+
+    /// TERM is the fast shutdown of these servers.
+    fn better_signal(&self, server: &Target) -> Option<&'static str> {
+        let runs = |program| is_among(&[program], server.process.program());
+        if self.signal_of(server) == Signal::QUIT || self.job.manager.was_asked() {
+            None
+        } else if runs("nginx") {
+            Some("nginx finishes its requests on -s QUIT")
+        } else if runs("php-fpm") {
+            Some("php-fpm finishes its requests on -s QUIT, if its process_control_timeout is set")
+        } else {
+            None
+        }
+    }
+
     fn way_to_save_requests(&self, server: &Target) -> String {
         let signal = self.signal_of(server);
-        let runs = |program| is_among(&[program], server.process.program());
         let have_all_crossed = self.job.requests().is_some_and(|it| it.crossed == it.cut);
         let mut targets = self.job.targets().iter();
         if self.job.drain.last_answers.stranded() > 0 {
@@ -108,9 +141,9 @@ impl Report<'_> {
             format!("raise --drain-idle, or make it finish its requests on {signal}")
         } else if self.job.drain.limit.is_some() {
             format!("see what has kept the drain, or make it finish its requests on {signal}")
-        } else if runs("nginx") && signal != Signal::QUIT {
-            "nginx finishes its requests on -s QUIT".into()
-        } else if runs("java") {
+        } else if let Some(advice) = self.better_signal(server) {
+            advice.into()
+        } else if server.jars.is_spring_boot {
             "in Spring Boot, set server.shutdown=graceful, and \
              spring.lifecycle.timeout-per-shutdown-phase above the longest request"
                 .into()

@@ -30,6 +30,7 @@ impl Report<'_> {
                 .iter()
                 .map(|&id| self.detail(|| format!("{signal} to {}", targets[id].process)))
                 .collect(),
+            Notice::Sent(_, to, _) if to.is_empty() => String::new(),
             Notice::Sent(signal, to, countdown) => self.sent(*signal, to, *countdown),
             &Notice::Warning(index) => self.last_warning(&self.job.journal().warnings[..=index]),
             Notice::HookStarts(hook) => {
@@ -199,6 +200,7 @@ impl Report<'_> {
         if stopping.thread_dump {
             plan += ", with a thread dump";
         }
+        let has_others = self.job.targets().in_reach().count() > first.len();
         let first = self.name_targets(first);
         if stopping.stop_cmd.is_some() {
             plan += &format!("; --stop-cmd takes the place of {signal} for {first}");
@@ -206,11 +208,11 @@ impl Report<'_> {
             plan += &format!("; {signal} goes first to {first}");
         }
         let last_call = last_call_time(&stopping.schedule).zip(stopping.schedule.steps.last());
-        if let (Some((time, step)), None) = (last_call, &request) {
+        if let Some((time, step)) =
+            last_call.filter(|(_, step)| step.signal != Signal::NONE && has_others)
+        {
             let (time, signal) = (duration::show(time), step.signal);
-            plan += &format!(
-                "; the last call, for targets not yet asked, begins {time} after {signal}"
-            );
+            plan += &format!("; whatever has not been asked {time} later gets {signal} too");
         }
         if let Some(launch) = self.job.plan.launch() {
             if self.job.targets().is_empty() {

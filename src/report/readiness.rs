@@ -1,7 +1,7 @@
 //! How the wait for readiness has ended.
 
 use super::Report;
-use crate::model::{Code, Escaped, Note, Volume, duration};
+use crate::model::{Code, Escaped, Note, Volume, duration, name_some};
 
 /// How many lines of a program's output are shown.
 const LAST_LINES: usize = 20;
@@ -14,6 +14,11 @@ impl Report<'_> {
             (Err(failure), _) if stray_bind.is_some() => {
                 format!("{}; {}", failure.cause, stray_bind?)
             }
+            (Err(failure), _) if self.was_kept_from_its_port() => format!(
+                "{}; connections in TIME_WAIT hold {} for up to a minute, so start it again then; a server that sets SO_REUSEADDR has no such wait",
+                failure.cause,
+                name_some(self.job.release.in_time_wait.iter())
+            ),
             (Ok(time), Some(head)) => format!("{} in {}", self.name(head), duration::show(*time)),
             (Ok(time), None) => format!("every check holds after {}", duration::show(*time)),
             (Err(failure), None) if !self.job.spared().is_empty() => {
@@ -21,6 +26,16 @@ impl Report<'_> {
             }
             (Err(failure), _) => failure.cause.clone(),
         })
+    }
+
+    /// Any busy server leaves connections in TIME_WAIT, so they count only if the release speaks of its port.
+    fn was_kept_from_its_port(&self) -> bool {
+        let release = &self.job.release;
+        let output = String::from_utf8_lossy(&release.end_of_log).to_lowercase();
+        let says_so = ["already in use", "addrinuse", "connection in use"]
+            .iter()
+            .any(|it| output.contains(it));
+        says_so && !release.in_time_wait.is_empty()
     }
 
     /// The cause of `not_ready`, for the JSON.

@@ -91,14 +91,19 @@ impl Report<'_> {
 
     fn where_the_log_is(&self) -> Option<String> {
         let service = self.job.manager.service()?;
-        let given = self.job.plan.restart()?.log.as_ref();
-        let log = given.map_or(service.log(), |path| Escaped::of(path).to_string());
         let manager = service.manager.name;
         let candidate = &self.job.ready.candidate;
         let fate = if candidate.is_gone() || candidate.how_it_has_ended().is_some() {
             format!("{manager} may go on trying")
         } else {
             "the new release is left running".into()
+        };
+        let release = &self.job.release;
+        let log = match &self.job.plan.restart()?.log {
+            Some(path) => Escaped::of(path).to_string(),
+            // The manager may keep no log, or none that this user can read.
+            None if release.end_of_log.is_empty() => return Some(fate),
+            None => service.log(release.has_stderr),
         };
         Some(format!("{fate}; for the log, see {log}"))
     }

@@ -63,6 +63,7 @@ impl Report<'_> {
             match outcome {
                 Outcome::Stopped | Outcome::Unclean => text += &format!(", but {concerns}"),
                 Outcome::Forced => text += &format!(", and {concerns}"),
+                _ if self.job.release.follows_a_told_stop => {}
                 // These lines have advice of their own.
                 _ => warning = self.labelled(loudness, AnsiColor::Yellow, "warning", &concerns),
             }

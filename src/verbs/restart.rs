@@ -72,6 +72,7 @@ fn stop_and_start(rt: &mut Runtime, plan: &Restart) -> Result<(), CutShort> {
         return Ok(());
     }
     rt.announce(Notice::OldReleaseGone);
+    rt.job.release.follows_a_told_stop = true;
     let rt = &mut release::start(rt)?;
     ready::await_ready(rt)?;
     release::warn_of_closed_ports(rt);

@@ -85,8 +85,9 @@ pub fn note(
         }
         SendReason::LastCall if !reached.is_empty() && !has_told_of(LAST_CALL) => {
             let called = name_some(reached.iter().map(|&id| &targets[id].process));
-            let message =
-                format!("last call: sent {signal} to {called}; --signal-all asks workers at once");
+            let message = format!(
+                "time is nearly up, so {signal} has gone to {called} too; --signal-all asks workers at once"
+            );
             out.warn(Note::new(LAST_CALL, message));
         }
         // Each JVM has had its warning, which says where the dump goes.

@@ -1,12 +1,11 @@
 //! The one table of targets.
 
 use crate::model::{
-    Diagnosis, Exit, Explanation, Found, Pid, Process, Signal, SignalHandling, TargetId,
+    Diagnosis, Exit, Explanation, Found, Jars, Pid, Process, Signal, SignalHandling, TargetId,
 };
 use std::{
     collections::BTreeSet,
     ops::{Index, IndexMut},
-    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -25,8 +24,7 @@ pub struct Target {
     pub exit: Option<Exit>,
     pub diagnosis: Option<Diagnosis>,
     pub explanation: Option<Explanation>,
-    /// A jar that has been written over under it.
-    pub rewritten_jar: Option<PathBuf>,
+    pub jars: Jars,
 
     pub handling: SignalHandling,
     /// The target's status was not seen, and it has ended only when its manager's time was up.
@@ -243,7 +241,7 @@ impl Targets {
             exit: None,
             diagnosis: None,
             explanation: None,
-            rewritten_jar: None,
+            jars: Jars::default(),
             handling: found.handling,
             denied,
             is_kept: false,

@@ -22,8 +22,8 @@ pub struct Connection {
     pub has_resent: bool,
     /// Some of what the server wrote has not left this host.
     pub has_unsent: bool,
-    /// The server has yet to read some of what came.
-    pub has_unread: bool,
+    /// The bytes that have come, and that the server has not read.
+    pub unread: u32,
     /// The client has yet to acknowledge some of what the server wrote.
     pub has_unacknowledged: bool,
     /// The client has acknowledged the server's close.

@@ -4,6 +4,7 @@ use crate::model::{Pid, SignalSet};
 use std::{
     fmt,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::PathBuf,
     sync::OnceLock,
     time::Duration,
 };
@@ -157,6 +158,14 @@ pub struct Masks {
     pub ignored: SignalSet,
     /// The signals that the main thread blocks.
     pub blocked: SignalSet,
+}
+
+/// What the jars show that a JVM has open.
+#[derive(Clone, Debug, Default)]
+pub struct Jars {
+    /// One that has been written over since the JVM started.
+    pub rewritten: Option<PathBuf>,
+    pub is_spring_boot: bool,
 }
 
 /// A process's arguments: any bytes, of any length.

@@ -1,9 +1,13 @@
 //! Finding the `gracestop run` that has started a service, and what would keep it from an overlap.
 
-use super::selection::unmanaged;
 use crate::{
     model::{Code, Escaped, Greeting, Note, Outcome, Pid, Problem, ServiceName},
-    observe::{context::Context, pinned::Pinned, select::resolve::resolve_path},
+    observe::{
+        context::Context,
+        net::{gate, overlap::check_for_tcp},
+        pinned::Pinned,
+        select::resolve::resolve_path,
+    },
     os::System,
 };
 use std::{
@@ -18,6 +22,8 @@ const MOST_STEPS: usize = 8;
 
 /// Returns the one runner of these roots, with those of its children that are roots or are above one.
 pub fn find(context: &Context, roots: &[Pid]) -> Result<(Pinned, Vec<Pid>), Problem> {
+    // No advice about a runner would help such a service.
+    check_for_tcp(&gate::plan(context, &[]))?;
     if context.scope.query.client_command().is_some() {
         return Err(Problem::no_overlap("COMMAND calls a manager"));
     }
@@ -36,7 +42,9 @@ pub fn find(context: &Context, roots: &[Pid]) -> Result<(Pinned, Vec<Pid>), Prob
     if runners.len() > 1 {
         return Err(several(context, runners.into_keys().collect()));
     }
-    let (_, runner) = runners.pop_first().ok_or_else(|| unmanaged(None))?;
+    let (_, runner) = runners
+        .pop_first()
+        .ok_or_else(|| Problem::unmanaged(None::<&Pinned>))?;
     Ok((runner, children))
 }
 
@@ -81,7 +89,7 @@ fn above(context: &Context, root: &Pinned) -> Option<(Pinned, Pid)> {
 
 fn lacks_one(context: &Context, root: &Pinned) -> Problem {
     let Some(service) = &context.scope.managed else {
-        return unmanaged(Some(root));
+        return Problem::unmanaged(Some(root));
     };
     let own = context.reader.own_pid();
     let exe = context
@@ -132,7 +140,7 @@ pub fn check(
     let query = &context.scope.query;
     if !children.is_empty() && !children.contains(&greeting.command) {
         // The runner has only adopted them.
-        return Err(unmanaged(context.targets().first()));
+        return Err(Problem::unmanaged(context.targets().first()));
     }
     if !query.children || !query.exclude.is_empty() {
         let cause =

@@ -8,7 +8,7 @@ use super::{
     supervisord,
 };
 use crate::{
-    model::{Code, Found, Managed, Note, Outcome, Problem, Query, Selector, ServiceName},
+    model::{Code, Found, Managed, Note, Problem, Query, Selector, ServiceName},
     observe::{
         context::{Context, READ_TIMEOUT, Scope, Situation},
         net::listeners::listeners_of,
@@ -106,7 +106,7 @@ pub fn select_service_of_matches(
     }
     let service = match service_of(context, &roots, &mut warnings)? {
         Some(service) => service,
-        None => service_in_command(context)?.ok_or_else(|| unmanaged(roots.first()))?,
+        None => service_in_command(context)?.ok_or_else(|| Problem::unmanaged(roots.first()))?,
     };
 
     let name = service.service_name();
@@ -155,16 +155,6 @@ fn roots_of(selected: &Selected) -> Vec<Pinned> {
     all.filter(|(found, _)| found.above.is_none())
         .map(|(_, pin)| pin.clone())
         .collect()
-}
-
-pub fn unmanaged(root: Option<&Pinned>) -> Problem {
-    let cause = match root {
-        Some(root) => format!("no manager runs {root}"),
-        None => "nothing matches, so no manager can be found; name the service with --service NAME"
-            .into(),
-    };
-    let message = format!("{cause}; to start it without a manager, add --log FILE -- COMMAND");
-    Note::new(Code::Unmanaged, message).means(Outcome::Refused)
 }
 
 /// Each match must belong to the service. Unless COMMAND says what is meant, each of its main

@@ -6,7 +6,7 @@ use super::{
     owners::Owners,
 };
 use crate::{
-    model::{OverlapPlan, Port, Problem, Protocol, Socket},
+    model::{GatePlan, OverlapPlan, Port, Problem, Protocol, Socket},
     observe::{context::Context, pinned::Pinned},
     os::Reader,
     programs::kinds::DATA_STORES,
@@ -15,13 +15,14 @@ use crate::{
 pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
     let reader = context.reader;
     let targets = context.targets();
+    let gate = gate::plan(context, &[]);
+    check_for_tcp(&gate)?;
+    if let Some(obstacle) = gate.obstacle {
+        return Err(Problem::no_overlap_or_hold(obstacle));
+    }
     if let Some(store) = targets.iter().find(|it| it.is_one_of(DATA_STORES)) {
         let cause = format!("{store} owns its data, and two copies would lose some of that");
         return Err(Problem::no_overlap(cause));
-    }
-    let gate = gate::plan(context, &[]);
-    if let Some(obstacle) = gate.obstacle {
-        return Err(Problem::no_overlap(obstacle));
     }
 
     let all =
@@ -55,6 +56,22 @@ pub fn plan(context: &Context) -> Result<OverlapPlan, Problem> {
     })
 }
 
+/// A service that listens only on a Unix path can be neither steered nor held.
+pub fn check_for_tcp(gate: &GatePlan) -> Result<(), Problem> {
+    match gate.unix.first() {
+        Some(path) if gate.places.is_empty() => Err(no_tcp(path)),
+        _ => Ok(()),
+    }
+}
+
+fn no_tcp(port: &Port) -> Problem {
+    let cause = format!("the service listens on {port}, and on no TCP port");
+    match port.protocol {
+        Protocol::Udp => Problem::no_overlap_but(cause, "a plain restart"),
+        _ => Problem::no_overlap_or_hold(cause),
+    }
+}
+
 /// The clients of a Unix path or a UDP port could not be steered. If any ports are `named`, only those count.
 fn check_other_listeners(
     reader: &Reader,
@@ -76,13 +93,12 @@ fn check_other_listeners(
     let Some(port) = others.iter().find(|it| it.protocol != Protocol::Tcp) else {
         return Ok(());
     };
-    let cause = if has_tcp {
-        "whose clients cannot be steered (if it has none, name the ports that count with --port)"
-    } else {
-        "and on no TCP port"
-    };
-    let cause = format!("the service listens on {port}, {cause}");
-    Err(Problem::no_overlap(cause))
+    if !has_tcp {
+        return Err(no_tcp(port));
+    }
+    Err(Problem::no_overlap(format!(
+        "the service listens on {port}, whose clients cannot be steered (if it has none, name the ports that count with --port)"
+    )))
 }
 
 /// What cannot be read here is taken to fit.

@@ -45,7 +45,7 @@ fn why_likely_the_service(
         SpareReason::Init => "it is PID 1; stop the container or the machine instead",
         SpareReason::Container => "it runs in a container; stop the container, or add --containers",
         SpareReason::Ancestor if first_tcp_port(context, process)?.is_some() => {
-            "it started gracestop and listens on a port; run gracestop from outside it"
+            "it started gracestop and listens on a port; to detach gracestop from it, put setsid -f before the command"
         }
         SpareReason::Subshell if rules.original_of(process)?.is_some_and(is_earlier_run) => {
             "it is an earlier run of the script that called gracestop; \

@@ -139,10 +139,10 @@ fn never_signalled(context: &Context, pinned: &Pinned, reason: SpareReason) -> N
     } else {
         reason.meaning()
     };
-    let message = format!(
-        "{pinned} is never signalled: {why}; run gracestop from outside it, or see what is above it with ps -o ppid= -p {}",
-        pinned.pid
-    );
+    let mut message = format!("{pinned} is never signalled: {why}");
+    if reason == SpareReason::Ancestor && pinned.pid != Pid::INIT {
+        message += "; to detach gracestop from it, put setsid -f before the command";
+    }
     Note::new(Code::Spared(reason), message).about(pinned.pid)
 }
 

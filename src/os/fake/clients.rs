@@ -102,7 +102,7 @@ impl Client {
                 data_segs_out: answers,
                 ..Counts::AFTER_HANDSHAKE
             },
-            has_unread: false,
+            unread: 0,
             has_unacknowledged: false,
             close_is_acknowledged: false,
             owes_acknowledgement: false,

@@ -14,7 +14,7 @@ use std::{
     process::Command,
 };
 
-const NEEDS_LINUX: &str = "it needs Linux 5.15";
+const NEEDS_LINUX: &str = "it needs Linux 5.12";
 
 pub enum GateTable {}
 pub enum EditorLink {}

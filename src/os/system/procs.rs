@@ -3,8 +3,8 @@
 use super::files::FileId;
 use crate::{
     model::{
-        Activity, CommandLine, Environment, Exit, Fact, Fault, Inode, Launch, Limit, Mark, Pid,
-        Process, Signal, Stat, Status, if_known,
+        Activity, CommandLine, Environment, Exit, Fact, Fault, Inode, Jars, Launch, Limit, Mark,
+        Pid, Process, Signal, Stat, Status, if_known,
     },
     os::{inode, raw},
 };
@@ -121,9 +121,8 @@ pub trait Procs {
         Err(Fault::Unsupported("recognising a JVM"))
     }
 
-    /// A jar that this JVM has open, and that has been written over since it started.
-    fn rewritten_jar(&self, _: Pid) -> Fact<Option<PathBuf>> {
-        Ok(None)
+    fn jars(&self, _: Pid) -> Fact<Jars> {
+        Ok(Jars::default())
     }
 }
 

@@ -3,7 +3,7 @@
 
 use crate::{
     job::{Notice, Waiting, ready::Failure},
-    model::{Code, Endpoint, Message, Note, Side, name_some},
+    model::{Code, Endpoint, Message, Note, Side},
     observe::net::leftovers::in_time_wait,
     runtime::{CutShort, Runtime},
 };
@@ -43,7 +43,7 @@ pub fn give_up(rt: &mut Runtime, failure: Failure) -> CutShort {
     }
     if rt.job.ready.candidate.how_it_has_ended().is_some() {
         // The service is given up, whether or not this is cut short too.
-        let _ = hint_at_time_wait(rt);
+        let _ = look_for_time_wait(rt);
     }
     CutShort
 }
@@ -104,22 +104,12 @@ fn switch(rt: &mut Runtime) {
 }
 
 /// A service that has exited without ever getting its port may have failed to bind it.
-fn hint_at_time_wait(rt: &mut Runtime) -> Result<(), CutShort> {
+fn look_for_time_wait(rt: &mut Runtime) -> Result<(), CutShort> {
     let unbound = rt.job.ready.candidate.ports_never_bound();
     if unbound.is_empty() {
         return Ok(());
     }
     let unbound = Vec::from_iter(unbound.into_iter().map(Endpoint::from));
-    let taken = rt.read(move |it| in_time_wait(it.quickly().reader, &unbound))?;
-    if taken.is_empty() {
-        return Ok(());
-    }
-    if let Some(Err(failure)) = &mut rt.job.ready.end {
-        failure.cause += &format!(
-            "; connections in TIME_WAIT hold {} for up to a minute, so if it could not bind, \
-             make it set SO_REUSEADDR",
-            name_some(taken.iter())
-        );
-    }
+    rt.job.release.in_time_wait = rt.read(move |it| in_time_wait(it.quickly().reader, &unbound))?;
     Ok(())
 }

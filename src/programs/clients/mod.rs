@@ -43,8 +43,8 @@ pub struct ManagerClient {
     pub reload: &'static str,
     /// The setting that starts a service through `run`, up to its options. It is given the path of gracestop.
     pub under_run: fn(&str) -> String,
-    /// Where the output of the service with this id can be read.
-    pub log: fn(&Route, &str) -> String,
+    /// Where the output of a service can be read.
+    pub log: fn(&LogClues) -> String,
     /// The commands that print the end of that output, since so many seconds ago where that can be said.
     pub tails: fn(&Route, &str, u64) -> Vec<Vec<String>>,
 }
@@ -70,6 +70,16 @@ pub struct Clues {
     pub sockets: Vec<PathBuf>,
     pub user: u32,
     pub is_init: bool,
+}
+
+/// What is known of the output of a service. The texts are words for a shell.
+pub struct LogClues {
+    /// The client, with the variables and options of its route.
+    pub client: String,
+    pub id: String,
+    pub is_of_a_user: bool,
+    /// Whether the manager has shown a stderr apart from stdout.
+    pub has_stderr: bool,
 }
 
 /// What points a client at one running manager.

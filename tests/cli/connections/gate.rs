@@ -490,7 +490,7 @@ fn the_message_says_what_is_missing() {
     sandboxed(&[Root], |w| {
         let pid = w.start("./shop demote listen=127.0.0.1:8080");
         let old_kernel = without(libc::SYS_socket, libc::EPROTONOSUPPORT);
-        let cases = [(NOBODY, "CAP_NET_ADMIN"), (&old_kernel, "Linux 5.15")];
+        let cases = [(NOBODY, "CAP_NET_ADMIN"), (&old_kernel, "Linux 5.12")];
         for (prefix, missing) in cases {
             let hold = "gracestop restart --name shop --as nobody --log log --hold-connections --pre-stop 'touch hooked'";
             w.run(&format!("{prefix} {hold} -- true"))

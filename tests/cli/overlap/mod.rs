@@ -456,12 +456,12 @@ fn where_it_cannot_work_it_is_refused_before_anything_starts() {
             (
                 "udp=127.0.0.1:53",
                 String::new(),
-                "53/udp, and on no TCP port",
+                "53/udp, and on no TCP port; in its place, use a plain restart",
             ),
             (
                 "unix=shop.sock",
                 String::new(),
-                "unix:shop.sock, and on no TCP port",
+                "/shop.sock, and on no TCP port; in its place, use --drain",
             ),
             (
                 "listen=127.0.0.1:8080 unix=both.sock",
@@ -508,12 +508,9 @@ fn where_it_cannot_work_it_is_refused_before_anything_starts() {
                 let line = format!(
                     "{prefix} gracestop restart --name shop --overlap {dry_run} --json --log shop.log -- touch started"
                 );
-                let json = w
-                    .run(&line)
-                    .exits(7)
-                    .says(cause)
-                    .says("--hold-connections")
-                    .json();
+                let json = w.run(&line).exits(7).says(cause).json();
+                let can_hold = sockets.contains("listen=");
+                assert_eq!(json.error().contains("--hold-connections"), can_hold);
                 assert_eq!(
                     (&json["error"]["code"], &json["serving"]),
                     (&"no_overlap".into(), &"old".into())

@@ -185,9 +185,9 @@ fn a_file_that_cannot_be_written() {
         let pid = w.start("./shop");
         w.run("mkfifo fifo").exits(0);
         let cases = [
-            ("--log nosuch/log", "--log nosuch/log: No such file"),
+            ("--log nosuch/log", "the log nosuch/log: No such file"),
             ("--log bin", "Is a directory"),
-            ("--log fifo", "--log fifo"),
+            ("--log fifo", "the log fifo"),
             (
                 "--log log --write-pidfile nosuch/pid",
                 "--write-pidfile nosuch/pid",

@@ -157,8 +157,17 @@ fn time_wait_is_named_if_it_may_have_kept_the_release_from_its_port() {
                 .unwrap(),
             0
         );
-        let json = w.restart(&format!("--name shop -- {shop}"), 10);
+        let json = w.restart("--port 8080 -- sh -c 'echo no database; exit 1'", 10);
+        assert!(!json.warning("not_ready").contains("TIME_WAIT"));
+        let json = w.restart(&format!("--port 8080 -- {shop}"), 10);
         let warning = json.warning("not_ready");
         assert!(warning.contains("TIME_WAIT hold 8080/tcp") && warning.contains("SO_REUSEADDR"));
+
+        let reusing = "./shop serve listen=127.0.0.1:8081";
+        w.start(reusing);
+        let mut client = TcpStream::connect("127.0.0.1:8081").unwrap();
+        assert_eq!(client.read(&mut [0]).unwrap(), 0);
+        drop(client);
+        w.restart(&format!("--port 8081 -- {reusing}"), 0);
     });
 }

@@ -67,7 +67,7 @@ fn an_ancestor_that_listens_is_likely_the_service() {
         w.start("./shop listen=127.0.0.1:8080 worker=./redeploy");
         w.wait_for("status", "\n");
         assert_eq!(w.read("status"), "7\n");
-        assert!(w.read("said").contains("from outside"));
+        assert!(w.read("said").contains("setsid -f"));
     });
 }
 

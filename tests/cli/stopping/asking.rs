@@ -186,15 +186,12 @@ fn options_that_could_not_work_are_wrong_usage() {
 }
 
 #[test]
-fn a_restart_without_a_command_needs_a_manager() {
+fn a_restart_without_a_command_needs_a_manager_or_a_service_that_runs() {
     sandboxed(&[], |w| {
         w.run("gracestop restart shop")
-            .exits(7)
+            .exits(3)
             .says("--service NAME");
         let shop = w.start("./shop");
-        w.run("gracestop restart --name shop")
-            .exits(7)
-            .says("add --log FILE -- COMMAND");
         w.run("gracestop restart --service shop")
             .exits(3)
             .says("no such manager runs");

@@ -176,7 +176,10 @@ fn a_worker_that_needed_the_last_call_is_a_concern() {
         let worker = w.ready("helper");
         let wait = format!("--before-kill 'gracestop wait -q -p {}'", w.ready("shop"));
         let done = w.run(&format!("gracestop stop shop -t 1 {wait} -q --json"));
-        let json = done.exits(0).says("ended only after the last call").json();
+        let json = done
+            .exits(0)
+            .says("ended only on a signal of its own")
+            .json();
         assert_eq!(json.concerns(), ["last_call"]);
         assert_eq!(json["concerns"][0]["pid"], worker);
     });

@@ -66,12 +66,15 @@ fn help_and_the_plan_mention_it() {
     anywhere(&[], |w| {
         for verb in ["stop", "run"] {
             let help = w.run(&format!("gracestop {verb} --help")).exits(0).out;
-            assert!(help.contains("last call"), "{help}");
+            assert!(help.contains("shortly before the deadline"), "{help}");
         }
-        w.start("./shop TOKEN");
-        w.run("gracestop stop TOKEN --dry-run -t 20")
-            .exits(0)
-            .says("last call")
-            .says("18s after TERM");
+        w.start("./shop TOKEN worker=./helper");
+        w.ready("helper");
+        let plan = |options| {
+            w.run(&format!("gracestop stop TOKEN --dry-run -t 20 {options}"))
+                .exits(0)
+        };
+        plan("").says("has not been asked 18s later gets TERM too");
+        assert!(!plan("--signal-all").err.contains("18s"));
     });
 }

@@ -52,7 +52,7 @@ impl Trial {
             counts: Counts::AFTER_HANDSHAKE,
             has_resent: false,
             has_unsent: false,
-            has_unread: false,
+            unread: 0,
             has_unacknowledged: false,
             close_is_acknowledged: false,
             owes_acknowledgement: false,

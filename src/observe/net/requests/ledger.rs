@@ -41,13 +41,17 @@ impl Ledger {
         let turn = self.turn(connection).or(hint);
         let earlier = self.open.get(&connection.cookie);
         let is_same_request = |it: &Earlier| it.counts.bytes_out == connection.counts.bytes_out;
+        // php-fpm leaves the end of a request unread while it works on that.
+        let has_begun_the_first = connection.counts.bytes_out == 0
+            && u64::from(connection.unread) < connection.counts.bytes_in;
         let reading = Earlier {
             turn: turn.unwrap_or_else(|| turn::guess(connection)),
             counts: connection.counts,
             inode: connection.socket.inode,
             predates_signal: earlier.is_some_and(|it| is_same_request(it) && it.predates_signal),
             had_unsent: connection.has_unsent,
-            was_read: connection.socket.inode != 0 && !connection.has_unread,
+            was_read: connection.socket.inode != 0
+                && (connection.unread == 0 || has_begun_the_first),
             is_multipath: connection.is_multipath || earlier.is_some_and(|it| it.is_multipath),
         };
         self.open.insert(connection.cookie, reading);

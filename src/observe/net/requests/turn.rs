@@ -32,7 +32,7 @@ pub struct Earlier {
     pub inode: Inode,
     /// The request was in flight before the first signal.
     pub predates_signal: bool,
-    /// The server had accepted the connection, and read all that came.
+    /// The server had accepted the connection, and read all that came or a part of its first request.
     pub was_read: bool,
     /// Some of an answer had not left the host.
     pub had_unsent: bool,
@@ -66,7 +66,7 @@ pub fn turn(now: &Connection, earlier: Option<Earlier>) -> Option<Turn> {
     if news.bytes_out == 0 && news.data_segs_in == 0 {
         return Some(earlier.turn);
     }
-    if news.bytes_out == 0 || now.has_unread {
+    if news.bytes_out == 0 || now.unread > 0 {
         return Some(Turn::Server);
     }
     match now.since_data_in.cmp(&now.since_data_out) {
@@ -199,7 +199,7 @@ mod tests {
                 data_segs_out: answers.0,
                 ..Counts::AFTER_HANDSHAKE
             },
-            has_unread: false,
+            unread: 0,
             has_unacknowledged: false,
             close_is_acknowledged: false,
             owes_acknowledgement: false,

@@ -40,7 +40,7 @@ fn explain(errno: Errno) -> String {
         | Errno::INVAL
         | Errno::NOENT
         | Errno::NOSYS => {
-            format!("it needs Linux 5.15 with nf_tables, and this kernel says: {errno}")
+            format!("it needs Linux 5.12 with nf_tables, and this kernel says: {errno}")
         }
         _ => format!("nf_tables says: {errno}"),
     }

@@ -7,7 +7,10 @@ pub mod sockets;
 mod traffic;
 mod unix;
 
-use super::procs::{Linux, malformed, records};
+use super::procs::{
+    Linux,
+    records::{self, malformed},
+};
 use crate::{
     model::{Connection, Fact, Inode, Pid, Socket},
     os::{

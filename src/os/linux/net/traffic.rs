@@ -140,7 +140,7 @@ fn connection(message: Message) -> Option<Option<Connection>> {
         peer: message.peer()?,
         has_resent: total_retrans > 0,
         has_unsent: notsent_bytes > 0,
-        has_unread: unread > 0,
+        unread,
         has_unacknowledged: unacked > 0 || notsent_bytes > 0,
         // A close counts as one byte.
         close_is_acknowledged: bytes_acked > bytes_out,

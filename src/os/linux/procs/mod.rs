@@ -11,8 +11,8 @@ pub mod records;
 
 use crate::{
     model::{
-        Activity, CommandLine, Environment, Exit, Fact, Fault, Launch, Limit, Mark, Pid, Process,
-        Stat, Status, if_known, remembered, unless_gone,
+        Activity, CommandLine, Environment, Exit, Fact, Fault, Jars, Launch, Limit, Mark, Pid,
+        Process, Stat, Status, if_known, remembered, unless_gone,
     },
     os::{
         raw,
@@ -25,6 +25,7 @@ use crate::{
 };
 use anyhow::ensure;
 use procfs::{Dir, Proc, SystemFile};
+use records::malformed;
 use rustix::time::{ClockId, clock_gettime};
 use std::{
     ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, sync::OnceLock, time::Duration,
@@ -37,10 +38,6 @@ pub struct Linux {
     hidepid: OnceLock<bool>,
     /// `None` where lxcfs has covered it.
     loadavg: OnceLock<Option<SystemFile>>,
-}
-
-pub fn malformed(file: &str) -> Fault {
-    Fault::Failed(format!("its {file} has an unknown format"))
 }
 
 impl Linux {
@@ -291,7 +288,7 @@ impl Procs for Linux {
     }
 
     fn launch_of(&self, process: &Process, given: &Launch) -> Fact<Result<Launch, String>> {
-        as_started::launch_of(self, process, given)
+        as_started::launch_of(&self.proc, self.own_pid, process, given)
     }
 
     fn has_file_open(&self, pid: Pid, file: FileId) -> Fact<bool> {
@@ -302,7 +299,7 @@ impl Procs for Linux {
         Ok(memchr::memmem::find(&self.proc.read(pid.into(), "maps")?, b"/libjvm.so").is_some())
     }
 
-    fn rewritten_jar(&self, pid: Pid) -> Fact<Option<PathBuf>> {
-        jars::first_rewritten(&self.proc, pid, self.tick, self.clock())
+    fn jars(&self, pid: Pid) -> Fact<Jars> {
+        jars::read(&self.proc, pid, self.tick, self.clock())
     }
 }

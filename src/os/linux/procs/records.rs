@@ -1,12 +1,16 @@
 //! The formats of the files in a process's /proc directory.
 
-use crate::model::{Layout, Limit, Masks, Pid, SignalSet, Stat, Status, Unit};
+use crate::model::{Fault, Layout, Limit, Masks, Pid, SignalSet, Stat, Status, Unit};
 use std::{str::FromStr, time::Duration};
 
 const PF_EXITING: u32 = 0x4;
 const PF_FORKNOEXEC: u32 = 0x40;
 const PF_KTHREAD: u32 = 0x20_0000;
 const PF_RANDOMIZE: u32 = 0x40_0000;
+
+pub fn malformed(file: &str) -> Fault {
+    Fault::Failed(format!("its {file} has an unknown format"))
+}
 
 pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(u8::is_ascii_whitespace)

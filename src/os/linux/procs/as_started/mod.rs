@@ -10,20 +10,25 @@ mod rights;
 mod snapshot;
 mod words;
 
-use super::Linux;
+use super::procfs::Proc;
 use crate::{
-    model::{Fact, Heritage, Ids, Launch, Process},
+    model::{Fact, Heritage, Ids, Launch, Pid, Process},
     os::launch::account::Account,
 };
 use snapshot::Snapshot;
 use std::sync::Arc;
 
 /// The inner error says why the start would be a guess or a gain in rights. `given` has the options.
-pub fn launch_of(linux: &Linux, process: &Process, given: &Launch) -> Fact<Result<Launch, String>> {
-    let own = Snapshot::read(linux, linux.own_pid)?;
-    let old = Snapshot::read(linux, process.pid)?;
+pub fn launch_of(
+    proc: &Proc,
+    own_pid: Pid,
+    process: &Process,
+    given: &Launch,
+) -> Fact<Result<Launch, String>> {
+    let own = Snapshot::read(proc, own_pid)?;
+    let old = Snapshot::read(proc, process.pid)?;
     // Otherwise it could show the words of one program, and the rights of another that it runs next.
-    if old != Snapshot::read(linux, process.pid)? {
+    if old != Snapshot::read(proc, process.pid)? {
         return Ok(Err("it has changed while it was read".into()));
     }
     Ok(rights::ids_for_successor(&old, &own).and_then(|ids| {

@@ -4,7 +4,7 @@ use crate::{
     model::{Fact, Fault, Pid, Settings, unless_gone},
     os::{
         fault,
-        linux::procs::{Linux, malformed, memory, records},
+        linux::procs::{memory, procfs::Proc, records},
         system::files::FileId,
     },
 };
@@ -76,13 +76,13 @@ pub struct OpenFile {
 }
 
 impl Snapshot {
-    pub fn read(linux: &Linux, pid: Pid) -> Fact<Snapshot> {
-        let read = |name| linux.proc.read(pid.into(), name);
-        let open_file = |name| OpenFile::read(linux, pid, name);
+    pub fn read(proc: &Proc, pid: Pid) -> Fact<Snapshot> {
+        let read = |name| proc.read(pid.into(), name);
+        let open_file = |name| OpenFile::read(proc, pid, name);
         let status = String::from_utf8_lossy(&read("status")?).into_owned();
         let mut namespaces = BTreeMap::new();
         for name in NAMESPACES {
-            namespaces.insert(name, unless_gone(linux.proc.link(pid.into(), name))?);
+            namespaces.insert(name, unless_gone(proc.link(pid.into(), name))?);
         }
         let streams = ["fd/0", "fd/1", "fd/2"].map(|name| unless_gone(open_file(name)));
         Ok(Snapshot {
@@ -92,7 +92,7 @@ impl Snapshot {
             program: open_file("exe")?,
             directory: open_file("cwd")?,
             streams: streams.into_iter().collect::<Fact<_>>()?,
-            settings: settings(linux, pid, &status)?,
+            settings: settings(proc, pid, &status)?,
             rights: RIGHTS
                 .map(|key| (key, value_in(&status, key).into()))
                 .into(),
@@ -111,26 +111,26 @@ fn value_in<'a>(status: &'a str, key: &str) -> &'a str {
     value.unwrap_or_default().trim()
 }
 
-fn settings(linux: &Linux, pid: Pid, status: &str) -> Fact<Settings> {
+fn settings(proc: &Proc, pid: Pid, status: &str) -> Fact<Settings> {
     let process = rustix::process::Pid::from_raw(pid.get());
     let cpus = sched_getaffinity(process).map_err(|errno| fault(errno, "its CPUs"))?;
     let umask = u32::from_str_radix(value_in(status, "Umask"), 8);
-    let limits = records::limits(&linux.proc.read(pid.into(), "limits")?);
+    let limits = records::limits(&proc.read(pid.into(), "limits")?);
     if limits.is_empty() {
-        return Err(malformed("limits"));
+        return Err(records::malformed("limits"));
     }
     Ok(Settings {
         limits,
         umask: umask.map_err(|_| Fault::Unsupported("reading the umask"))?,
         nice: getpriority_process(process).map_err(|errno| fault(errno, "its priority"))?,
         cpus: (0..CpuSet::MAX_CPU).filter(|&it| cpus.is_set(it)).collect(),
-        oom_score_adj: linux.proc.read(pid.into(), "oom_score_adj")?,
+        oom_score_adj: proc.read(pid.into(), "oom_score_adj")?,
     })
 }
 
 impl OpenFile {
-    fn read(linux: &Linux, pid: Pid, name: &'static str) -> Fact<OpenFile> {
-        let mut path = linux.proc.link(pid.into(), name)?;
+    fn read(proc: &Proc, pid: Pid, name: &'static str) -> Fact<OpenFile> {
+        let mut path = proc.link(pid.into(), name)?;
         let link = format!("/proc/{pid}/{name}");
         let file = stat(&link).map_err(|errno| fault(errno, &link))?;
         // A file may also have these words in its name.

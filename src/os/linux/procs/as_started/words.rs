@@ -19,11 +19,14 @@ use std::{
 
 const REWRITTEN: &str = "it has rewritten its arguments";
 
-/// A title leaves the rest of the arguments' place filled with zeroes, or runs on past its end.
+/// A title leaves the rest of the arguments' place filled with zeroes, or runs on past its end. Most
+/// begin like `nginx: master`.
 pub fn arguments(old: &Snapshot) -> Result<Vec<OsString>, String> {
     let is_padded = memchr::memmem::find(&old.command, b"\0\0\0").is_some();
+    let first_word = old.command.split(|byte| b" \0".contains(byte)).next();
+    let is_a_title = is_padded || first_word.is_some_and(|it| it.ends_with(b":"));
     match old.command.strip_suffix(b"\0") {
-        Some(words) if !is_padded => Ok(words.split(|&byte| byte == 0).map(text).collect()),
+        Some(words) if !is_a_title => Ok(words.split(|&byte| byte == 0).map(text).collect()),
         _ => Err(REWRITTEN.into()),
     }
 }
