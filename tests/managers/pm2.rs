@@ -32,6 +32,15 @@ fn answers(port: u16) -> bool {
 }
 
 #[test]
+fn an_exception_under_pm2_is_shown() {
+    sandboxed(&[], |w| {
+        install(w);
+        w.run("env PORT=8080 pm2 start web.js").exits(0);
+        crate::shows_an_exception(w);
+    });
+}
+
+#[test]
 fn a_service_of_pm2() {
     sandboxed(&[Root], |w| {
         install(w);

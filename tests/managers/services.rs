@@ -134,6 +134,7 @@ fn tells_of_a_bad_release(w: &World, setup: &Setup) {
             "gracestop {RESTART} --min-uptime 10s --ready-timeout 1h --json"
         ));
         let done = done.exits(10).says(setup.log).says("| no database");
+        assert!(!done.err.contains("TIME_WAIT"));
         assert!(done.json()["serving"].is_null());
 
         release(w, "");

@@ -29,10 +29,25 @@ fn a_service_of_supervisord() {
         prove(
             w,
             &Setup {
-                log: "supervisorctl tail",
+                log: "tail orders:orders stdout",
                 kills: true,
             },
         );
+    });
+}
+
+#[test]
+fn an_exception_under_supervisord_is_shown_wherever_its_stderr_goes() {
+    sandboxed(&[], |w| {
+        for setting in ["redirect_stderr=true", ""] {
+            w.write(
+                "web.js",
+                "require('http').createServer((_, answer) => answer.end('done')).listen(8080)",
+            );
+            start_supervisord(w, &format!("[program:web]\ncommand=node web.js\n{setting}"));
+            crate::shows_an_exception(w);
+            w.json("stop --name supervisord", 0);
+        }
     });
 }
 

@@ -1,5 +1,6 @@
 //! The guide and the recipes, each on the software that it is about.
 
+mod advice;
 pub mod databases;
 mod frameworks;
 mod guide;

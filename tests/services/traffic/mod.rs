@@ -1,5 +1,6 @@
 //! Stops, drains and restarts under load, and what the clients lose in them.
 
+mod as_started;
 mod checks;
 mod counts;
 mod kept;

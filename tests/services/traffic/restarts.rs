@@ -302,7 +302,8 @@ fn uvicorn_redis_postgresql_and_etcd_accept_the_check() {
 fn a_deploy_that_overlaps() {
     sandboxed(&[], |w| {
         let home = w.path("home").display().to_string();
-        let recipe = Recipe::titled("A deploy that overlaps").with("/opt/shop", &home);
+        let recipe = Recipe::titled("A deploy with no manager").with("/opt/shop", &home);
+        let recipe = recipe.with("--hold-connections", "--overlap");
         w.script("deploy", recipe.block("sh"));
         let jar = jar("web");
         w.sh(&format!(
@@ -336,7 +337,7 @@ fn a_deploy_that_overlaps() {
 fn a_whole_deploy() {
     sandboxed(&[Root], |w| {
         let home = w.path("home").display().to_string();
-        let recipe = Recipe::titled("A whole deploy").with("/opt/shop", &home);
+        let recipe = Recipe::titled("A deploy with no manager").with("/opt/shop", &home);
         assert!(recipe.block("sh").lines().count() <= 10);
         w.script("deploy", recipe.block("sh"));
         let whole = fs::read(jar("web")).unwrap();
