@@ -26,6 +26,8 @@ const KINDS: [Kind; 5] = [
 /// The release that serves, and how many there have been.
 struct Deploys<'a> {
     w: &'a World,
+    /// The last words of `restart`, which say what it is to replace.
+    service: &'a str,
     serving: String,
     count: usize,
 }
@@ -44,12 +46,7 @@ pub fn prepare(w: &World) {
 /// `own_restart` is the manager's own way to restart the service.
 pub fn prove(w: &World, manager: &str, own_restart: &str) {
     w.json("wait --service orders --ready 8080", 0);
-    let serving = "first".to_owned();
-    let mut deploys = Deploys {
-        w,
-        serving,
-        count: 0,
-    };
+    let mut deploys = Deploys::new(w, "--service orders");
     let runner = parent(w.ready("first"));
     let overlaps = KINDS.map(|kind| deploys.by_overlap(kind));
     assert_eq!(
@@ -68,7 +65,26 @@ pub fn prove(w: &World, manager: &str, own_restart: &str) {
     let holds = KINDS.map(|kind| deploys.by_hold(kind));
     let controls = KINDS.map(|kind| deploys.by_manager(kind, own_restart));
     w.json("stop --service orders", 0);
+    report(manager, overlaps, holds, controls);
+}
 
+#[test]
+fn deploys_with_no_manager() {
+    sandboxed(&[Root], |w| {
+        install(w, "first", "", "");
+        let start = "cd current && setsid -f ./start >>../../log 2>&1";
+        w.sh(start).exits(0);
+        w.ready("first");
+        let mut deploys = Deploys::new(w, "--name shop --chdir current --log log -- ./start");
+        let overlaps = KINDS.map(|kind| deploys.by_overlap(kind));
+        let holds = KINDS.map(|kind| deploys.by_hold(kind));
+        let script = format!("pkill -x shop; pidwait -x shop; {start}");
+        let controls = KINDS.map(|kind| deploys.by_manager(kind, &script));
+        report("no manager", overlaps, holds, controls);
+    });
+}
+
+fn report(manager: &str, overlaps: [Load; 5], holds: [Load; 5], controls: [Load; 5]) {
     for (index, kind) in KINDS.iter().enumerate() {
         let cell = |load: &Load| {
             let slowest = load.slowest().as_millis();
@@ -86,7 +102,17 @@ pub fn prove(w: &World, manager: &str, own_restart: &str) {
     }
 }
 
-impl Deploys<'_> {
+impl<'a> Deploys<'a> {
+    fn new(w: &'a World, service: &'a str) -> Self {
+        let serving = "first".to_owned();
+        Deploys {
+            w,
+            service,
+            serving,
+            count: 0,
+        }
+    }
+
     /// The release waits in its start for the file `NAME.go`. Returns its name.
     fn install(&mut self, kind: Kind) -> String {
         self.count += 1;
@@ -142,8 +168,8 @@ impl Deploys<'_> {
             _ => "--min-uptime 0",
         };
         let rollback = rollback_to(&self.serving);
-        let line =
-            format!("gracestop restart --service orders {way} {HEALTH} {times} {rollback} --json");
+        let service = self.service;
+        let line = format!("gracestop restart {way} {HEALTH} {times} {rollback} --json {service}");
         let (done, load) = Load::during(|load| {
             let restart = self.w.spawn(&line);
             self.await_start(&name);

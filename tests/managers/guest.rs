@@ -20,7 +20,7 @@ pub const NODE: &str = "/usr/bin/node";
 pub const MODULES_OF_GATE: &str = "inet_diag tcp_diag unix_diag libcrc32c nfnetlink nf_tables nf_reject_ipv4 \
                                    nf_reject_ipv6 nft_reject nft_reject_inet";
 
-const PROGRAMS: [&str; 22] = [
+const PROGRAMS: [&str; 24] = [
     NODE,
     "/bin/journalctl",
     "/lib/systemd/systemd-journald",
@@ -41,6 +41,8 @@ const PROGRAMS: [&str; 22] = [
     "/bin/sleep",
     "/usr/bin/dbus-daemon",
     "/usr/bin/env",
+    "/usr/bin/flock",
+    "/usr/bin/readlink",
     "/usr/bin/setpriv",
     "/usr/bin/setsid",
 ];
@@ -78,6 +80,7 @@ fn systemd() {
     boot(&[
         ("systemd", include_str!("systemd.rs")),
         ("units", include_str!("units.rs")),
+        ("guide", include_str!("guide.rs")),
     ]);
 }
 
@@ -174,11 +177,12 @@ fn configure(w: &World, filters: &str) {
     w.write("root/etc/machine-id", "0123456789abcdef0123456789abcdef\n");
     w.write(
         "root/etc/passwd",
-        "root:x:0:0::/:/bin/sh\nmessagebus:x:100:100::/:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n",
+        "root:x:0:0::/:/bin/sh\nmessagebus:x:100:100::/:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/sh\n\
+         shop:x:900:900::/:/bin/sh\n",
     );
     w.write(
         "root/etc/group",
-        "root:x:0:\nmessagebus:x:100:\nnogroup:x:65534:\n",
+        "root:x:0:\nmessagebus:x:100:\nnogroup:x:65534:\nshop:x:900:\n",
     );
     w.write(
         "root/etc/pam.d/cron",
@@ -186,7 +190,7 @@ fn configure(w: &World, filters: &str) {
             .map(|kind| format!("{kind} required pam_permit.so\n"))
             .concat(),
     );
-    for target in ["sysinit", "basic"] {
+    for target in ["sysinit", "basic", "multi-user"] {
         unit(&format!("{target}.target"), "[Unit]\n");
     }
     for target in ["default", "basic"] {

@@ -7,6 +7,7 @@ mod clients;
 mod deploys;
 mod docker;
 mod guest;
+mod guide;
 mod gvisor;
 mod leftovers;
 mod mishaps;
@@ -29,6 +30,23 @@ fn tool(path: &str) -> String {
 #[track_caller]
 fn advice(message: &str) -> &str {
     message.rsplit_once("use ").expect(message).1
+}
+
+/// Breaks the Node service `web`, which has had clients. Its exception must be shown, with no guess, and
+/// the advice must lead to it too.
+#[track_caller]
+fn shows_an_exception(w: &World) {
+    http::wait_for_port(8080);
+    assert!(http::is_done(http::send(8080, "/", "").unwrap()));
+    w.write("web.js", "throw new Error('no ' + 'database')");
+    let done = w.run("gracestop restart --service web --ready 8080");
+    let said = done.exits(10).says("| Error: no database").err;
+    assert!(!said.contains("TIME_WAIT"), "{said}");
+    let (_, command) = said.rsplit_once("for the log, see ").expect(&said);
+    until("the advice to show it", || {
+        let log = w.sh(&format!("cd /; {command}")).exits(0).out;
+        log.contains("Error: no database").then_some(())
+    });
 }
 
 /// Stops the stand-in `shop`, which a manager brings back, in each way. Returns the command that

@@ -180,25 +180,3 @@ fn a_working_directory_that_is_a_link_needs_chdir() {
         w.json("stop --service linked", 0);
     });
 }
-
-#[test]
-#[ignore = "runs in the guest"]
-fn the_unit_and_the_deploy_of_the_guide() {
-    in_guest(|w| {
-        load_all_modules(w);
-        let section = guide::section("Do that under systemd");
-        let (_, unit) = section.split_once("```ini\n[Service]\n").unwrap();
-        let (unit, _) = unit.split_once("```").unwrap();
-        let server = "require('http').createServer((_, answer) => answer.end()).listen(8080)";
-        w.write("/opt/shop/releases/41/shop.js", server);
-        w.write("/opt/shop/releases/42/shop.js", server);
-        w.sh("busybox ln -s releases/41 /opt/shop/current").exits(0);
-        write_service(w, "system", "shop", unit);
-        w.run("systemctl start shop").exits(0);
-        w.json("wait --service shop --ready 8080", 0);
-        for command in 0..3 {
-            assert_eq!(guide::follow(w, "Do that under systemd", command, ""), 0);
-        }
-        w.json("stop --service shop", 0);
-    });
-}
