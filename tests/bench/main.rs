@@ -19,7 +19,7 @@ use std::{
 type Workload = (&'static str, fn(&World));
 
 /// The short ones come first. `port`, `ends` and `explain` leave tens of thousands of closed sockets behind.
-const WORKLOADS: [Workload; 16] = [
+const WORKLOADS: [Workload; 17] = [
     ("run", run),
     ("one", one),
     ("find", find),
@@ -27,6 +27,7 @@ const WORKLOADS: [Workload; 16] = [
     ("exe", exe),
     ("tiny", tiny),
     ("restart", restarts::all),
+    ("as-started", restarts::as_started),
     ("overlap", overlaps::all),
     ("kept", kept::all),
     ("port", port),

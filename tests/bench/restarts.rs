@@ -1,6 +1,6 @@
-//! The two waits that a restart adds to a deploy.
+//! The waits that a restart adds to a deploy.
 
-use crate::{harness::*, median, orphan, verdict};
+use crate::{compare, harness::*, median, orphan, time, verdict};
 use std::{
     fs::{File, OpenOptions},
     io::{Read, Write},
@@ -41,6 +41,24 @@ pub fn all(w: &World) {
                 &detail,
             );
         }
+    }
+}
+
+/// A whole restart with no COMMAND, against the same one with it.
+pub fn as_started(w: &World) {
+    let server = "./shop serve listen=127.0.0.1:8080";
+    let restart = "gracestop restart --name shop --min-uptime 0";
+    let with_command = format!("{restart} --log log -- {server}");
+    for (host, crowd) in [("quiet host", 0), ("among 10,000", 10_000)] {
+        orphan(w, &format!("./helper crowd={crowd}"));
+        time(w, &with_command);
+        compare(
+            &format!("restart as it was started, {host}"),
+            1.5,
+            RUNS as usize,
+            || time(w, restart).0,
+            || time(w, &with_command).0,
+        );
     }
 }
 
