@@ -80,13 +80,13 @@ fn systemd() {
     boot(&[
         ("systemd", include_str!("systemd.rs")),
         ("units", include_str!("units.rs")),
-        ("guide", include_str!("guide.rs")),
     ]);
 }
 
 #[test]
 fn deploys() {
     boot(&[
+        ("guide", include_str!("guide.rs")),
         ("traffic", include_str!("traffic.rs")),
         ("unit_deploys", include_str!("unit_deploys.rs")),
     ]);

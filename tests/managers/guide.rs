@@ -66,7 +66,7 @@ fn what_the_script_promises(w: &World) {
         let press_ctrl_c =
             |script| kill_process_group(Pid::from_raw(script).unwrap(), Signal::INT).unwrap();
         soak(&press_ctrl_c).exits(130);
-        w.run(&format!("sh {SCRIPT} missing")).exits(7);
+        w.run(&format!("sh {SCRIPT} missing")).exits(10);
         assert_only("42");
     });
     assert_eq!(load.failed(), 0);
