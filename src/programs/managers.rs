@@ -72,8 +72,13 @@ pub const MANAGERS: &[Manager] = &[
             reload: "systemctl daemon-reload",
             under_run: |exe| format!("this line in its unit: ExecStart={exe} run"),
             log: |it| {
-                let option = if it.is_of_a_user { "--user-unit" } else { "-u" };
-                format!("journalctl {option} {}", it.id)
+                // --user-unit would show root only its own units.
+                let filter = if it.is_of_a_user {
+                    "_SYSTEMD_USER_UNIT="
+                } else {
+                    "-u "
+                };
+                format!("journalctl {filter}{}", it.id)
             },
             tails: |route, id, seconds| {
                 let mut call = words(&["journalctl", "--quiet", "--output=cat", "--lines=20"]);

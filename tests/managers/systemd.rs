@@ -153,7 +153,12 @@ fn service_of_a_user() {
     in_guest(|w| {
         w.run("systemctl start user@65534").exits(0);
         let systemctl = format!("{NOBODY} env XDG_RUNTIME_DIR=/run/user/65534 systemctl --user");
-        prove_unit(w, "user", &systemctl, "journalctl --user -u orders.service");
+        prove_unit(
+            w,
+            "user",
+            &systemctl,
+            "journalctl _SYSTEMD_USER_UNIT=orders.service",
+        );
     });
 }
 
