@@ -122,9 +122,18 @@ impl Problem {
         Note::new(code, format!("cannot {what}: {fault}")).means(outcome)
     }
 
+    /// Such a server cannot have its port again at once, so a hold would leave it down.
+    pub const NO_REUSE: &str =
+        "its connections keep the port to themselves, since it sets no SO_REUSEADDR";
+
     /// `cause` says why two releases cannot run side by side.
     pub fn no_overlap(cause: impl fmt::Display) -> Problem {
-        Problem::no_overlap_but(cause, "--hold-connections, which takes root")
+        let advice = if cause.to_string().ends_with(Problem::NO_REUSE) {
+            "gracestop stop, and start it a minute later, when the port is free"
+        } else {
+            "--hold-connections, which takes root"
+        };
+        Problem::no_overlap_but(cause, advice)
     }
 
     /// `cause` rules out a hold too.

@@ -526,7 +526,7 @@ fn where_it_cannot_work_it_is_refused_before_anything_starts() {
         overlap(w, "-- touch started")
             .finish()
             .exits(7)
-            .says("SO_REUSEADDR");
+            .says("SO_REUSEADDR; in its place, use gracestop stop");
         overlap(w, "--hold-connections -- touch started")
             .finish()
             .exits(2);

@@ -7,7 +7,7 @@
 
 use super::{cookies, sharing};
 use crate::{
-    model::{Endpoint, OverlapPlan, Pid, Protocol, Side, Socket},
+    model::{Endpoint, OverlapPlan, Pid, Problem, Protocol, Side, Socket},
     os::{
         Sockets, inode,
         linux::{net::sockets, procs::procfs::Proc},
@@ -331,9 +331,7 @@ fn check_tracing(user: u32) -> Result<(), String> {
 
 fn explain(socket: Socket, errno: Errno) -> String {
     let cause = match errno {
-        Errno::ADDRINUSE => {
-            "its connections keep the port to themselves, since it sets no SO_REUSEADDR".into()
-        }
+        Errno::ADDRINUSE => Problem::NO_REUSE.into(),
         Errno::NOENT => "it is bound to a device".into(),
         _ => errno.to_string(),
     };
