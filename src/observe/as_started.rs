@@ -6,6 +6,7 @@ use crate::{
         context::Context,
         managers::{runner, supervisions},
         pinned::Pinned,
+        select::scripts,
     },
     os::System,
 };
@@ -58,6 +59,13 @@ fn what_it_belongs_to(context: &Context, root: &Pinned) -> Option<String> {
     if runner::is_involved(context, root) {
         return Some(format!(
             "gracestop run has started {root}, and would exit with it; use --overlap, with no option about the start"
+        ));
+    }
+    let script = scripts::above(context, std::slice::from_ref(root)).pop();
+    if let Some(script) = script.filter(|it| scripts::has_a_loop(context, it)) {
+        return Some(format!(
+            "{script} has started {root}, and has a loop that may start a second copy; select that with --pid {}",
+            script.pid
         ));
     }
     // A fork has the arguments of its parent.

@@ -10,7 +10,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     ffi::CStr,
     io,
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -128,6 +128,9 @@ pub trait Firewall {
 pub trait Release {
     fn write_pidfile(&mut self, pid: Pid) -> Result<(), Note>;
     fn end_of_log(&mut self) -> Vec<u8>;
+
+    /// Writes a script that starts the release with its heritage, as its user.
+    fn save_start(&mut self) -> Option<PathBuf>;
 
     /// Makes `Launcher::launch` trace COMMAND. The error says why that cannot run beside the old release.
     fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String>;

@@ -3,10 +3,10 @@
 use super::preflight;
 use crate::{
     job::{
-        Notice, Stage,
+        Notice, Stage, Target,
         ready::{Cordon, Mains},
     },
-    model::{Code, Message, Note, Outcome, Side},
+    model::{Code, Message, Note, Outcome, Side, shell_word},
     runtime::{CutShort, Guard, Runtime},
 };
 
@@ -98,6 +98,25 @@ pub fn put_pidfiles_right(rt: &mut Runtime) {
 pub fn read_log_if_failed(rt: &mut Runtime) {
     if rt.job.ready.has_failed() {
         rt.job.release.end_of_log = rt.control.release().end_of_log();
+    }
+}
+
+/// Only the old release knew how it was started, so that is kept if nothing serves in the end.
+pub fn keep_start_if_down(rt: &mut Runtime) {
+    let is_down = rt.job.serving().is_none() && !rt.targets().old_roots().any(Target::is_live);
+    let Some(heritage) = rt.job.plan.heritage().filter(|_| is_down) else {
+        return;
+    };
+    let user = heritage.ids.as_ref();
+    let user = user.map_or(String::new(), |ids| format!(" --as {}", ids.user));
+    let launch = rt.job.plan.launch().expect("it has a heritage");
+    let log = shell_word(launch.log.as_os_str().as_encoded_bytes());
+    if let Some(script) = rt.control.release().save_start() {
+        let script = script.display();
+        let message = format!(
+            "its start is kept, with its variables, in {script}; once the cause is mended, restart it with --log {log}{user} -- sh {script}"
+        );
+        rt.warn(Note::new(Code::Hint, message));
     }
 }
 

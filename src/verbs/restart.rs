@@ -29,6 +29,7 @@ pub fn restart(rt: &mut Runtime, given: &Restart) -> Result<(), CutShort> {
     preflight::rehearse_restart(rt, plan)?;
     preflight::rehearse_stop(rt)?;
     consent::seek(rt, plan.stop.consent)?;
+    let rt = &mut rt.guard(release::keep_start_if_down);
 
     // If a replacement is cut short, the job knows why, and that decides on the rollback.
     if rt.job.overlap.plan.is_some() && (targets::any_left(rt)? || needs_a_runner) {

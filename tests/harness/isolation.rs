@@ -137,6 +137,10 @@ fn prepare(own_network: bool) {
             let socket = libc::socket(libc::AF_INET, libc::SOCK_DGRAM, 0);
             assert_eq!(libc::ioctl(socket, libc::SIOCSIFFLAGS, &request), 0);
             libc::close(socket);
+
+            // What gracestop keeps there ends with the test. A guest may have no such directory.
+            let tmpfs = c"tmpfs".as_ptr();
+            libc::mount(tmpfs, c"/dev/shm".as_ptr(), tmpfs, 0, std::ptr::null());
         }
     }
 }

@@ -10,7 +10,7 @@ pub mod port_refusals;
 pub mod ports;
 pub mod resolve;
 pub mod scan;
-mod scripts;
+pub mod scripts;
 pub mod search;
 
 pub mod successor;

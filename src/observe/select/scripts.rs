@@ -7,11 +7,14 @@ use crate::{
         context::Context,
         pinned::{Pinned, parents_of},
     },
+    os::System,
+    programs::interpreters::Operand,
 };
-use std::sync::Arc;
+use std::{ffi::OsStr, os::unix::ffi::OsStrExt, sync::Arc};
 
 /// No nest of launchers is as deep as this.
 const MOST_STEPS: usize = 8;
+const LONGEST_SCRIPT: u64 = 1 << 20;
 
 /// Each script is the parent of one of these roots, or has started it through npm, `timeout` or the like.
 pub fn above(context: &Context, roots: &[Pinned]) -> Vec<Arc<Process>> {
@@ -42,4 +45,24 @@ fn script_at(context: &Context, parent: Pid) -> Option<Arc<Process>> {
     let index =
         (0..line.len()).find(|&index| line[index].is_shell() && !is_of_a_launcher(index))?;
     Some(Arc::clone(&line[index]))
+}
+
+/// Whether a command of the script begins with `while` or `until`.
+pub fn has_a_loop(context: &Context, script: &Process) -> bool {
+    let text = text_of(context, script).unwrap_or_default();
+    let commands = text.split(|byte| b"\n;&(".contains(byte));
+    let mut commands = commands.map(<[u8]>::trim_ascii_start);
+    commands.any(|it| it.starts_with(b"while ") || it.starts_with(b"until "))
+}
+
+fn text_of(context: &Context, script: &Process) -> Option<Vec<u8>> {
+    let Ok(Some(Operand::Script(path))) = script.operand() else {
+        let args = Vec::from_iter(script.command.as_ref().ok()?.args());
+        return Some(args.join(&b'\n'));
+    };
+    let directory = context.directories_of(&[script.pid]).pop()?;
+    let path = directory.join(OsStr::from_bytes(path));
+    let read = move |system: &dyn System, _| system.small_file(&path, LONGEST_SCRIPT);
+    let file = context.reader.about("its script", script.pid, read);
+    Some(file.ok()??.content)
 }

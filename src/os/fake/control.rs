@@ -289,6 +289,10 @@ impl Release for Fake {
         Vec::new()
     }
 
+    fn save_start(&mut self) -> Option<std::path::PathBuf> {
+        None
+    }
+
     fn rehearse_overlap(&mut self, _: &OverlapPlan) -> Result<(), String> {
         Ok(())
     }

@@ -8,6 +8,7 @@ pub mod log_search;
 mod pidfile;
 pub mod program;
 mod saved;
+mod start_script;
 
 use super::{back_end, child::working_directory, control::Release, null_input, raw, users};
 use crate::{
@@ -246,6 +247,12 @@ impl Release for Prepared {
         let tail = |(index, &start)| self.with_log(index, move |log| log.tail(start));
         let tails = self.log_starts.iter().enumerate().flat_map(tail);
         tails.flatten().collect()
+    }
+
+    fn save_start(&mut self) -> Option<PathBuf> {
+        let (launch, heritage) = (self.launch.clone(), self.launch.heritage.clone()?);
+        let save = move || start_script::save(&launch, &heritage);
+        self.account.act(save).ok()
     }
 
     fn rehearse_overlap(&mut self, plan: &OverlapPlan) -> Result<(), String> {

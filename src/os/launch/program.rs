@@ -6,7 +6,7 @@ use crate::{
     programs::{
         interpreters,
         interpreters::FileToRun,
-        kinds::{SEARCH_PATH_FOR_SCRIPTS, file_name, is_among},
+        kinds::{SEARCH_PATH_FOR_SCRIPTS, SHELLS, file_name, is_among},
     },
 };
 use rustix::{
@@ -75,7 +75,20 @@ fn check_script(interpreter: &Path, script: &[u8], place: &Place) -> io::Result<
     if searches && place.in_path(script).iter().any(|it| check(it).is_ok()) {
         return Ok(());
     }
-    check(&place.of(script))
+    let path = place.of(script);
+    check(&path)?;
+    // Other languages do not mind them. Opening a FIFO would block.
+    if is_among(SHELLS, name) && path.is_file() {
+        check_line_ending(&first_line(&path))?;
+    }
+    Ok(())
+}
+
+fn check_line_ending(line: &[u8]) -> io::Result<()> {
+    if line.ends_with(b"\r") {
+        return Err(io::Error::other("it has Windows line endings (CRLF)"));
+    }
+    Ok(())
 }
 
 /// The launcher of a JVM insists that a jar ends with the last record of a zip file. A jar inside
@@ -177,9 +190,7 @@ fn check_interpreter(path: &Path, place: &Place) -> io::Result<()> {
     let Some(line) = line.strip_prefix(b"#!") else {
         return Ok(());
     };
-    if line.ends_with(b"\r") {
-        return Err(io::Error::other("it has Windows line endings (CRLF)"));
-    }
+    check_line_ending(line)?;
     let mut words = line
         .split(u8::is_ascii_whitespace)
         .filter(|word| !word.is_empty());

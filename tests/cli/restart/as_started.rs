@@ -2,7 +2,7 @@
 #![cfg(not(feature = "portable"))]
 
 use crate::harness::{starts::start_of, *};
-use std::fs;
+use std::{fs, os::unix::fs::MetadataExt};
 
 const RESTART: &str = "gracestop restart --name shop --min-uptime 0 --json";
 const SHOP: &str = "./shop serve listen=127.0.0.1:8080";
@@ -147,15 +147,87 @@ fn a_directory_that_it_has_left_is_not_guessed() {
         let shop = w.path("shop").display().to_string();
         w.write("shop.conf", "");
         for words in ["shop.conf", "--config=shop.conf", "hops=2"] {
-            let old = w.start_sh(&format!("exec env -C bin {shop} {words}"));
+            let old = w.start_sh(&format!("exec env -C /usr {shop} {words}"));
             assert_refused(w, old, "", "in another directory");
         }
-        // Whatever started this one has only left PWD as it was.
+        let old = w.start_sh(&format!("exec env -C / -u PWD {shop} hops=2"));
+        assert_refused(w, old, "", "as a daemon does");
+
+        w.script(
+            "down",
+            &format!("cd bin || exit; {SHOP}; exit").replace("./", "../"),
+        );
+        let down = w.path("down").display().to_string();
+        // Like sudo, the second passes no PWD on.
+        for launcher in ["exec", "exec timeout 600 env -u PWD"] {
+            let script = parent(w.start_sh(&format!("{launcher} {down}")));
+            let restart = format!("restart --pid {script} --min-uptime 0");
+            assert!(w.json(&restart, 7).error().contains("in another directory"));
+            w.json(&format!("{restart} --chdir ."), 0);
+            w.json("stop --name shop", 0);
+        }
+
+        // Whatever started these has only left PWD as it was.
+        for (directory, program) in [("/usr", shop.as_str()), ("bin", "../shop")] {
+            let line = format!("exec env -C {directory} {program} serve listen=127.0.0.1:8080");
+            let before = start_of(w.start_sh(&line));
+            assert_eq!(start_of(restart(w, "", "")), before);
+            w.json("stop --name shop", 0);
+        }
+    });
+}
+
+#[test]
+fn a_failed_start_is_kept_for_its_user_with_advice_that_works() {
+    sandboxed(&[Root], |w| {
+        w.sh("mkdir -m 777 \"it's\"; touch out err; chmod 666 out err")
+            .exits(0);
         let old = w.start_sh(&format!(
-            "exec env -C bin {shop} serve listen=127.0.0.1:8080"
+            "cd \"it's\"; umask 027; ulimit -Sn 777; export SECRET=\"$(printf 'hush\\047\\n\\377 $(c)')\"
+             exec setpriv --reuid 65534 --regid 65534 --init-groups .{SHOP} '' >../out 2>../err"
         ));
         let before = start_of(old);
-        assert_eq!(start_of(restart(w, "", "")), before);
+        w.sh("mv shop good; cp /bin/false shop").exits(0);
+        let done = w.run(RESTART).exits(10);
+        assert!(!done.err.contains("hush") && !done.out.contains("hush"));
+
+        let json = done.json();
+        let hint = json.warning("hint");
+        let (_, options) = hint.split_once("restart it with ").unwrap();
+        let (_, script) = options.rsplit_once(' ').unwrap();
+        let file = fs::metadata(script).unwrap();
+        assert_eq!((file.uid(), file.mode() & 0o777), (65534, 0o600));
+        w.sh("mv good shop").exits(0);
+        let done = w.run(&format!("{RESTART} --ready 8080 {options}"));
+        assert_eq!(start_of(done.exits(0).json().started()), before);
+    });
+}
+
+#[test]
+fn a_loop_above_it_is_restarted_in_its_place() {
+    sandboxed(&[], |w| {
+        let text = format!("while true; do {SHOP}; sleep 5; done");
+        w.script("keep", &text);
+        for line in ["exec ./keep", &text] {
+            let script = parent(w.start_sh(line));
+            let json = w.json("restart --name shop", 7);
+            assert!(json.error().ends_with(&format!("--pid {script}")));
+            let json = w.json(&format!("restart --pid {script} --min-uptime 0"), 0);
+            assert_eq!(parent(running("shop")[0]), json.started());
+            w.json(&format!("stop --pid {}", json.started()), 0);
+        }
+    });
+}
+
+#[test]
+fn a_script_that_has_got_windows_line_endings_is_refused() {
+    sandboxed(&[], |w| {
+        w.write("start.sh", "./shop; exit\n");
+        let old = w.start("sh start.sh");
+        w.write("start.sh", "./shop; exit\r\n");
+        let json = w.json(&format!("restart --pid {}", parent(old)), 7);
+        assert!(json.error().contains("CRLF"));
+        w.assert_untouched(old);
     });
 }
 

@@ -70,7 +70,9 @@ fn its_directory_and_its_log_are_opened_with_its_own_rights() {
         w.sh("mkdir -m 700 roots; mkdir -m 777 roots/open own")
             .exits(0);
         let shop = format!("{NOBODY} {}", w.path("shop").display());
-        let old = w.start_sh(&format!("cd roots/open; exec {shop} >/dev/null 2>&1"));
+        let old = w.start_sh(&format!(
+            "cd roots/open; exec env -u PWD {shop} >/dev/null 2>&1"
+        ));
         assert_refused(w, old, "", "Permission denied");
         let old = w.start_sh(&format!("exec {shop} >roots/open/log 2>&1"));
         assert_refused(w, old, "", "out of its user's reach");

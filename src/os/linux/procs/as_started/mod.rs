@@ -14,9 +14,33 @@ use super::procfs::Proc;
 use crate::{
     model::{Fact, Heritage, Ids, Launch, Pid, Process},
     os::launch::account::Account,
+    programs::kinds::{LAUNCHERS, is_among},
 };
 use snapshot::Snapshot;
-use std::sync::Arc;
+use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, sync::Arc};
+
+/// What else tells of the start of a process.
+struct Origin {
+    kernel_name: Vec<u8>,
+    has_daemonised: bool,
+    /// sudo passes no PWD on, but stays where it was run.
+    directory_of_launcher: Option<PathBuf>,
+}
+
+impl Origin {
+    fn of(proc: &Proc, process: &Process) -> Origin {
+        let launcher = process.stat.parent.filter(|&parent| {
+            let name = proc.read(parent.into(), "comm").unwrap_or_default();
+            is_among(LAUNCHERS, name.trim_ascii_end())
+        });
+        let directory = launcher.and_then(|it| proc.link(it.into(), "cwd").ok());
+        Origin {
+            kernel_name: process.stat.comm.clone(),
+            has_daemonised: process.stat.is_fork,
+            directory_of_launcher: directory.map(|it| OsString::from_vec(it).into()),
+        }
+    }
+}
 
 /// The inner error says why the start would be a guess or a gain in rights. `given` has the options.
 pub fn launch_of(
@@ -32,10 +56,9 @@ pub fn launch_of(
         return Ok(Err("it has changed while it was read".into()));
     }
     Ok(rights::ids_for_successor(&old, &own).and_then(|ids| {
-        let (name, given) = (process.stat.comm.clone(), given.clone());
-        let has_daemonised = process.stat.is_fork;
+        let (origin, given) = (Origin::of(proc, process), given.clone());
         let account = Account::with_ids(ids.clone());
-        let result = account.act(move || Ok(assemble(&old, ids, &name, has_daemonised, given)));
+        let result = account.act(move || Ok(assemble(&old, ids, &origin, given)));
         result.map_err(|error| error.to_string())?
     }))
 }
@@ -43,17 +66,16 @@ pub fn launch_of(
 fn assemble(
     old: &Snapshot,
     ids: Option<Ids>,
-    kernel_name: &[u8],
-    has_daemonised: bool,
+    origin: &Origin,
     given: Launch,
 ) -> Result<Launch, String> {
     let mut args = words::arguments(old)?;
     let variables = words::variables(old)?;
     let directory = match &given.directory {
         Some(chosen) => chosen.clone(),
-        None => places::directory(old, &args, &variables, has_daemonised)?,
+        None => places::directory(old, &args, &variables, origin)?,
     };
-    words::find_program(old, kernel_name, &mut args, &variables, &directory)?;
+    words::find_program(old, &origin.kernel_name, &mut args, &variables, &directory)?;
     places::check_input(old)?;
     let (log, error_log) = if given.log.as_os_str().is_empty() {
         places::logs(old)?

@@ -1,12 +1,14 @@
 //! The directory in which a process was started, and the files of its streams.
 
-use super::snapshot::{OpenFile, Snapshot};
+use super::{
+    Origin,
+    snapshot::{OpenFile, Snapshot},
+};
 use crate::{model::Escaped, programs::variables::LINK_OF_CHDIR};
 use rustix::fs::FileType;
 use std::{
     collections::BTreeMap,
     ffi::{OsStr, OsString},
-    fs,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
@@ -19,31 +21,40 @@ pub fn directory(
     old: &Snapshot,
     args: &[OsString],
     variables: &BTreeMap<OsString, OsString>,
-    has_daemonised: bool,
+    origin: &Origin,
 ) -> Result<PathBuf, String> {
     let present = &old.directory.path;
     let variable = |name| variables.get(OsStr::new(name)).map(PathBuf::from);
     let named = variable(LINK_OF_CHDIR).or(variable("PWD"));
-    let Some(named) = named.filter(|it| it.is_absolute()) else {
-        return Ok(present.clone());
-    };
-    if old.directory.is_named_by(&named) {
-        return Ok(named);
-    }
-
-    let is_link = |part: &Path| fs::symlink_metadata(part).is_ok_and(|it| it.is_symlink());
-    let is_only_there = |path: &Path| named.join(path).exists() && !present.join(path).exists();
-    let doubt = if named.ancestors().any(is_link) {
-        "through a link that leads elsewhere now"
-    } else if has_daemonised || args.iter().map(path_in).any(is_only_there) {
-        "in another directory, by its PWD"
-    } else {
-        return Ok(present.clone());
+    let named = named.or(origin.directory_of_launcher.clone());
+    let doubt = match named.filter(|it| it.is_absolute()) {
+        Some(named) if old.directory.is_named_by(&named) => return Ok(named),
+        Some(named) if named.ancestors().any(Path::is_symlink) => {
+            "was started through a link that leads elsewhere now"
+        }
+        Some(named) if origin.has_daemonised || may_have_left(&named, present, args) => {
+            "seems to have been started in another directory"
+        }
+        None if origin.has_daemonised && present.parent().is_none() => {
+            "has gone there as a daemon does"
+        }
+        _ => return Ok(present.clone()),
     };
     let present = Escaped::of(present);
     Err(format!(
-        "it runs in {present}, and was started {doubt}; say where to start it with --chdir DIR"
+        "it runs in {present}, and {doubt}; say where to start it with --chdir DIR"
     ))
+}
+
+/// The paths among its arguments tell best. Otherwise it may have gone down with `cd app`, which would
+/// fail from where it is now.
+fn may_have_left(named: &Path, present: &Path, args: &[OsString]) -> bool {
+    let has_a_path_only_in = |one: &Path, other: &Path| {
+        let mut paths = args.iter().map(path_in);
+        paths.any(|it| one.join(it).exists() && !other.join(it).exists())
+    };
+    let is_below = named.parent().is_some() && present.starts_with(named);
+    has_a_path_only_in(named, present) || is_below && !has_a_path_only_in(present, named)
 }
 
 /// A path may be a word of its own, or the value in `--config=shop.conf`.

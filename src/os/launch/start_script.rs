@@ -1,0 +1,53 @@
+//! The script that keeps the start of a service, when the only process that knew it has gone.
+
+use crate::model::{Heritage, Launch, Limit};
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::{self, Write},
+    os::unix::ffi::OsStrExt,
+    path::{self, PathBuf},
+};
+
+/// The variables may hold secrets, so this is in memory, and only its owner can read it.
+const TEMPLATE: &str = "/dev/shm/gracestop-start-XXXXXX";
+
+pub fn save(launch: &Launch, heritage: &Heritage) -> io::Result<PathBuf> {
+    let text = text(launch, heritage)?;
+    let (file, path) = nix::unistd::mkstemp(TEMPLATE)?;
+    File::from(file).write_all(&text)?;
+    Ok(path)
+}
+
+fn text(launch: &Launch, heritage: &Heritage) -> io::Result<Vec<u8>> {
+    let directory = path::absolute(launch.directory.as_ref().unwrap_or(&heritage.directory))?;
+    let settings = &heritage.settings;
+    let mut text = format!("umask {:03o}\n", settings.umask).into_bytes();
+    let mut limits = settings.limits.iter();
+    if let Some(files) = limits.find(|it| it.name == Limit::OPEN_FILES) {
+        writeln!(text, "ulimit -Sn {}", files.soft)?;
+    }
+    if let Some(error_log) = &heritage.error_log {
+        text.extend(b"exec 2>>");
+        push_word(&mut text, error_log.as_os_str());
+    }
+    text.extend(b"\ncd");
+    push_word(&mut text, directory.as_os_str());
+    text.extend(b" && exec env -i --");
+    for (name, value) in &heritage.variables {
+        push_word(&mut text, &[&**name, value].join(OsStr::new("=")));
+    }
+    for word in [&launch.program].into_iter().chain(&launch.args) {
+        push_word(&mut text, word);
+    }
+    text.push(b'\n');
+    Ok(text)
+}
+
+/// Unlike a word in a message, this keeps every byte.
+fn push_word(text: &mut Vec<u8>, word: &OsStr) {
+    let parts = Vec::from_iter(word.as_bytes().split(|&byte| byte == b'\''));
+    text.extend(b" '");
+    text.extend(parts.join(&br"'\''"[..]));
+    text.push(b'\'');
+}
