@@ -5,6 +5,7 @@
 //! is looked for with the process's own rights. The rights come from what the kernel alone writes.
 //! No cause that is given here quotes a variable.
 
+mod origin;
 mod places;
 mod rights;
 mod snapshot;
@@ -14,33 +15,10 @@ use super::procfs::Proc;
 use crate::{
     model::{Fact, Heritage, Ids, Launch, Pid, Process},
     os::launch::account::Account,
-    programs::kinds::{LAUNCHERS, is_among},
 };
+use origin::Origin;
 use snapshot::Snapshot;
-use std::{ffi::OsString, os::unix::ffi::OsStringExt, path::PathBuf, sync::Arc};
-
-/// What else tells of the start of a process.
-struct Origin {
-    kernel_name: Vec<u8>,
-    has_daemonised: bool,
-    /// sudo passes no PWD on, but stays where it was run.
-    directory_of_launcher: Option<PathBuf>,
-}
-
-impl Origin {
-    fn of(proc: &Proc, process: &Process) -> Origin {
-        let launcher = process.stat.parent.filter(|&parent| {
-            let name = proc.read(parent.into(), "comm").unwrap_or_default();
-            is_among(LAUNCHERS, name.trim_ascii_end())
-        });
-        let directory = launcher.and_then(|it| proc.link(it.into(), "cwd").ok());
-        Origin {
-            kernel_name: process.stat.comm.clone(),
-            has_daemonised: process.stat.is_fork,
-            directory_of_launcher: directory.map(|it| OsString::from_vec(it).into()),
-        }
-    }
-}
+use std::sync::Arc;
 
 /// The inner error says why the start would be a guess or a gain in rights. `given` has the options.
 pub fn launch_of(

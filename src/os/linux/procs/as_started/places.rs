@@ -1,7 +1,7 @@
 //! The directory in which a process was started, and the files of its streams.
 
 use super::{
-    Origin,
+    origin::Origin,
     snapshot::{OpenFile, Snapshot},
 };
 use crate::{model::Escaped, programs::variables::LINK_OF_CHDIR};
