@@ -61,20 +61,32 @@ fn what_it_belongs_to(context: &Context, root: &Pinned) -> Option<String> {
             "gracestop run has started {root}, and would exit with it; use --overlap, with no option about the start"
         ));
     }
-    let script = scripts::above(context, std::slice::from_ref(root)).pop();
-    if let Some(script) = script.filter(|it| scripts::has_a_loop(context, it)) {
-        return Some(format!(
-            "{script} has started {root}, and has a loop that may start a second copy; select that with --pid {}",
-            script.pid
-        ));
+    let parent = context.readable(&[root.stat.parent?]).pop()?.process;
+    if parent.pid == Pid::INIT {
+        return None;
     }
     // A fork has the arguments of its parent.
-    let parent = context.readable(&[root.stat.parent?]).pop()?;
-    let is_worker = root.stat.is_fork && parent.exe == root.exe && parent.pid != Pid::INIT;
-    is_worker.then(|| {
-        format!(
-            "{root} is a worker of {parent}; select that with --pid {}",
+    if root.stat.is_fork && parent.exe == root.exe {
+        return Some(format!(
+            "{root} is a worker of {parent}; in the place of your selectors, give --pid {}",
             parent.pid
-        )
-    })
+        ));
+    }
+
+    let mut starters = scripts::above(context, std::slice::from_ref(root));
+    if !parent.is_shell() && !context.scope.ancestors.contains(&parent.pid) {
+        starters.extend(
+            parent
+                .script()
+                .is_ok_and(|it| it.is_some())
+                .then_some(parent),
+        );
+    }
+    let script = starters
+        .iter()
+        .find(|it| scripts::has_a_loop(context, it))?;
+    Some(format!(
+        "{script} has started {root}, and has a loop that may start a second copy; in the place of your selectors, give --pid {}",
+        script.pid
+    ))
 }

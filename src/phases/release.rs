@@ -3,7 +3,7 @@
 use super::preflight;
 use crate::{
     job::{
-        Notice, Stage, Target,
+        Job, Notice, Stage, Target,
         ready::{Cordon, Mains},
     },
     model::{Code, Message, Note, Outcome, Side, shell_word},
@@ -104,20 +104,37 @@ pub fn read_log_if_failed(rt: &mut Runtime) {
 /// Only the old release knew how it was started, so that is kept if nothing serves in the end.
 pub fn keep_start_if_down(rt: &mut Runtime) {
     let is_down = rt.job.serving().is_none() && !rt.targets().old_roots().any(Target::is_live);
-    let Some(heritage) = rt.job.plan.heritage().filter(|_| is_down) else {
+    let Some(options) = options_for_a_start(rt.job).filter(|_| is_down) else {
         return;
     };
-    let user = heritage.ids.as_ref();
-    let user = user.map_or(String::new(), |ids| format!(" --as {}", ids.user));
-    let launch = rt.job.plan.launch().expect("it has a heritage");
-    let log = shell_word(launch.log.as_os_str().as_encoded_bytes());
     if let Some(script) = rt.control.release().save_start() {
         let script = script.display();
         let message = format!(
-            "its start is kept, with its variables, in {script}; once the cause is mended, restart it with --log {log}{user} -- sh {script}"
+            "its command and its variables are kept in {script}; once the cause is mended, \
+             repeat your command, and add{options} -- env -i sh {script}"
         );
         rt.warn(Note::new(Code::Hint, message));
     }
+}
+
+/// What the old release has told this restart, and a later one has to be told. `None` if there was a COMMAND.
+fn options_for_a_start(job: &Job) -> Option<String> {
+    let (plan, launch) = (job.plan.restart()?, job.plan.launch()?);
+    let heritage = launch.heritage.as_ref()?;
+    let mut options = String::new();
+    let ports = job.tracker.listeners.iter().map(|it| it.port);
+    let port = ports.filter(|it| it.path().is_none()).min();
+    if let Some(port) = port.filter(|_| plan.readiness.has_no_check()) {
+        options += &format!(" --ready {port}");
+    }
+    if plan.log.is_none() {
+        let log = shell_word(launch.log.as_os_str().as_encoded_bytes());
+        options += &format!(" --log {log}");
+    }
+    if let Some(ids) = &heritage.ids {
+        options += &format!(" --as {}", ids.user);
+    }
+    Some(options)
 }
 
 fn restore_pidfiles(rt: &mut Runtime, side: Side) {

@@ -10,11 +10,17 @@ use crate::{
     os::System,
     programs::interpreters::Operand,
 };
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, sync::Arc};
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// No nest of launchers is as deep as this.
 const MOST_STEPS: usize = 8;
 const LONGEST_SCRIPT: u64 = 1 << 20;
+const LOOPS: [&str; 4] = ["while ", "until ", "exec $0", "exec \"$0"];
 
 /// Each script is the parent of one of these roots, or has started it through npm, `timeout` or the like.
 pub fn above(context: &Context, roots: &[Pinned]) -> Vec<Arc<Process>> {
@@ -47,22 +53,28 @@ fn script_at(context: &Context, parent: Pid) -> Option<Arc<Process>> {
     Some(Arc::clone(&line[index]))
 }
 
-/// Whether a command of the script begins with `while` or `until`.
+/// Whether a statement of the script begins a loop, or runs the script again.
 pub fn has_a_loop(context: &Context, script: &Process) -> bool {
-    let text = text_of(context, script).unwrap_or_default();
-    let commands = text.split(|byte| b"\n;&(".contains(byte));
-    let mut commands = commands.map(<[u8]>::trim_ascii_start);
-    commands.any(|it| it.starts_with(b"while ") || it.starts_with(b"until "))
+    let text = text_of(context, script);
+    let statements = text.split(|byte| b"\n;&(".contains(byte));
+    let mut statements = statements.map(<[u8]>::trim_ascii_start);
+    statements.any(|it| LOOPS.iter().any(|start| it.starts_with(start.as_bytes())))
 }
 
-fn text_of(context: &Context, script: &Process) -> Option<Vec<u8>> {
+fn text_of(context: &Context, script: &Process) -> Vec<u8> {
     let Ok(Some(Operand::Script(path))) = script.operand() else {
-        let args = Vec::from_iter(script.command.as_ref().ok()?.args());
-        return Some(args.join(&b'\n'));
+        let args = script.command.iter().flat_map(|it| it.args());
+        return Vec::from_iter(args).join(&b'\n');
     };
-    let directory = context.directories_of(&[script.pid]).pop()?;
-    let path = directory.join(OsStr::from_bytes(path));
-    let read = move |system: &dyn System, _| system.small_file(&path, LONGEST_SCRIPT);
-    let file = context.reader.about("its script", script.pid, read);
-    Some(file.ok()??.content)
+    let path = OsStr::from_bytes(path).to_owned();
+    let read = move |system: &dyn System, pid| {
+        // A shell may have left its directory, but it keeps its script open, under a number of 10 or more.
+        let mut places = system.matching(Path::new(&format!("/proc/{pid}/fd/??*")));
+        places.push(system.cwd(pid)?.join(&path));
+        let read = |place: &PathBuf| system.small_file(place, LONGEST_SCRIPT).ok()?;
+        let texts = places.iter().filter_map(read).map(|file| file.content);
+        Ok(Vec::from_iter(texts).join(&b'\n'))
+    };
+    let text = context.reader.about("its script", script.pid, read);
+    text.unwrap_or_default()
 }

@@ -99,7 +99,12 @@ impl Prepared {
             self.rehearse_command(&words)
                 .map_err(|error| cannot_run(words[0], error))?;
         }
-        self.open_logs()?;
+        self.open_logs().map_err(|mut note| {
+            if self.launch.heritage.is_some() {
+                note.message += "; let it write there, or name another file with --log FILE";
+            }
+            note
+        })?;
         self.with_pidfile(pidfile::rehearse)?;
 
         let names = self.variables.keys().map(|name| name.as_encoded_bytes());

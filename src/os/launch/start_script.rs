@@ -33,15 +33,31 @@ fn text(launch: &Launch, heritage: &Heritage) -> io::Result<Vec<u8>> {
     }
     text.extend(b"\ncd");
     push_word(&mut text, directory.as_os_str());
-    text.extend(b" && exec env -i --");
+    text.extend(b" || exit\nunset PWD OLDPWD\n");
+
+    // Other users can see arguments, so `env` gets only the variables whose names a shell cannot hold.
+    let mut words = Vec::new();
     for (name, value) in &heritage.variables {
-        push_word(&mut text, &[&**name, value].join(OsStr::new("=")));
+        let assignment = [&**name, value].join(OsStr::new("="));
+        if is_a_shell_name(name.as_bytes()) {
+            text.extend(b"command export");
+            push_word(&mut text, &assignment);
+            text.push(b'\n');
+        } else {
+            words.push(assignment);
+        }
     }
-    for word in [&launch.program].into_iter().chain(&launch.args) {
+    text.extend(b"exec /usr/bin/env --");
+    for word in words.iter().chain([&launch.program]).chain(&launch.args) {
         push_word(&mut text, word);
     }
     text.push(b'\n');
     Ok(text)
+}
+
+fn is_a_shell_name(name: &[u8]) -> bool {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+    name.iter().all(is_plain) && !name.first().is_some_and(u8::is_ascii_digit)
 }
 
 /// Unlike a word in a message, this keeps every byte.

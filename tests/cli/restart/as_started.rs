@@ -184,7 +184,7 @@ fn a_failed_start_is_kept_for_its_user_with_advice_that_works() {
             .exits(0);
         let old = w.start_sh(&format!(
             "cd \"it's\"; umask 027; ulimit -Sn 777; export SECRET=\"$(printf 'hush\\047\\n\\377 $(c)')\"
-             exec setpriv --reuid 65534 --regid 65534 --init-groups .{SHOP} '' >../out 2>../err"
+             exec env a.b=c setpriv --reuid 65534 --regid 65534 --init-groups .{SHOP} '' >../out 2>../err"
         ));
         let before = start_of(old);
         w.sh("mv shop good; cp /bin/false shop").exits(0);
@@ -193,29 +193,78 @@ fn a_failed_start_is_kept_for_its_user_with_advice_that_works() {
 
         let json = done.json();
         let hint = json.warning("hint");
-        let (_, options) = hint.split_once("restart it with ").unwrap();
+        let (_, options) = hint.split_once("and add ").unwrap();
+        assert!(options.starts_with("--ready 8080/tcp "));
         let (_, script) = options.rsplit_once(' ').unwrap();
         let file = fs::metadata(script).unwrap();
         assert_eq!((file.uid(), file.mode() & 0o777), (65534, 0o600));
         w.sh("mv good shop").exits(0);
-        let done = w.run(&format!("{RESTART} --ready 8080 {options}"));
+        let done = w.run(&format!("{RESTART} {options}"));
         assert_eq!(start_of(done.exits(0).json().started()), before);
     });
 }
 
 #[test]
 fn a_loop_above_it_is_restarted_in_its_place() {
-    sandboxed(&[], |w| {
+    sandboxed(&[Tool("bash"), Tool("python3")], |w| {
         let text = format!("while true; do {SHOP}; sleep 5; done");
         w.script("keep", &text);
-        for line in ["exec ./keep", &text] {
-            let script = parent(w.start_sh(line));
+        w.script("again", &format!("{SHOP}; sleep 5; exec \"$0\""));
+        w.write(
+            "keep.py",
+            format!("import os\nwhile True:\n    os.system('exec {SHOP}')"),
+        );
+        w.write("bin/up", format!("cd ..; {text}"));
+        for (directory, line) in [
+            (".", "exec ./keep"),
+            (".", &text),
+            (".", "exec ./again"),
+            (".", "exec python3 keep.py"),
+            ("bin", "exec sh up"),
+            ("bin", "exec bash up"),
+        ] {
+            let script = parent(w.start_sh(&format!("cd {directory}; {line}")));
             let json = w.json("restart --name shop", 7);
-            assert!(json.error().ends_with(&format!("--pid {script}")));
-            let json = w.json(&format!("restart --pid {script} --min-uptime 0"), 0);
-            assert_eq!(parent(running("shop")[0]), json.started());
+            assert!(json.error().ends_with(&format!("--pid {script}")), "{line}");
+            let options = format!("--pid {script} --chdir {directory} --min-uptime 0.2");
+            let json = w.json(&format!("restart {options}"), 0);
+            until("its server", || running("shop").pop());
             w.json(&format!("stop --pid {}", json.started()), 0);
+            assert_eq!(running("shop"), [0; 0]);
         }
+    });
+}
+
+#[test]
+fn the_old_code_is_not_started_in_the_place_of_the_new() {
+    sandboxed(&[], |w| {
+        for path in ["app/shop", "app.new/shop"] {
+            w.program(path);
+        }
+        let old = w.start_sh(&format!("cd app; exec {SHOP}"));
+        w.sh("mv app app.old; mv app.new app").exits(0);
+        assert_refused(w, old, "", "in another directory");
+
+        let old = w.start_sh("cd app.old; exec $PWD/shop");
+        assert_refused(w, old, "--chdir app", "name files in its old directory");
+    });
+}
+
+#[test]
+fn what_only_the_old_release_had_is_missed_before_any_signal() {
+    sandboxed(&[Tool("python3")], |w| {
+        let old = w.start_sh("exec ./shop --config=/dev/fd/3 3<events");
+        assert_refused(w, old, "", "that it was handed open");
+
+        w.sh("mkdir -p venv/bin; ln -s /usr/bin/python3 venv/bin")
+            .exits(0);
+        w.write("app.py", "import os\nos.system('exec ./shop')");
+        let activate = "export VIRTUAL_ENV=$PWD/venv PATH=$PWD/venv/bin:/usr/bin";
+        let old = w.start_sh(&format!("{activate}; exec python3 app.py"));
+        w.run("mv venv moved").exits(0);
+        let json = w.json(&format!("restart --pid {}", parent(old)), 7);
+        assert!(json.error().contains("virtual environment is gone"));
+        w.assert_untouched(old);
     });
 }
 

@@ -77,7 +77,7 @@ fn its_directory_and_its_log_are_opened_with_its_own_rights() {
         let old = w.start_sh(&format!("exec {shop} >roots/open/log 2>&1"));
         assert_refused(w, old, "", "out of its user's reach");
         let old = w.start_sh(&format!("exec {shop} >log 2>&1"));
-        assert_refused(w, old, "", "cannot write the log");
+        assert_refused(w, old, "", "name another file with --log FILE");
         let old = w.start_sh(&format!("exec {shop}"));
         assert_refused(w, old, "--log roots/open/new", "Permission denied");
 

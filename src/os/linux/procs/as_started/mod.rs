@@ -50,11 +50,11 @@ fn assemble(
     let mut args = words::arguments(old)?;
     let variables = words::variables(old)?;
     let directory = match &given.directory {
-        Some(chosen) => chosen.clone(),
+        Some(chosen) => places::check_move(old, &args, chosen).map(|()| chosen.clone())?,
         None => places::directory(old, &args, &variables, origin)?,
     };
     words::find_program(old, &origin.kernel_name, &mut args, &variables, &directory)?;
-    places::check_input(old)?;
+    places::check_input(old, &args)?;
     let (log, error_log) = if given.log.as_os_str().is_empty() {
         places::logs(old)?
     } else {

@@ -30,31 +30,45 @@ pub fn directory(
     let doubt = match named.filter(|it| it.is_absolute()) {
         Some(named) if old.directory.is_named_by(&named) => return Ok(named),
         Some(named) if named.ancestors().any(Path::is_symlink) => {
-            "was started through a link that leads elsewhere now"
+            "was started through a link that leads elsewhere now; say where to start it"
         }
         Some(named) if origin.has_daemonised || may_have_left(&named, present, args) => {
-            "seems to have been started in another directory"
+            "seems to have been started in another directory; name that other one"
         }
         None if origin.has_daemonised && present.parent().is_none() => {
-            "has gone there as a daemon does"
+            "has gone there as a daemon does; say where it was started"
         }
         _ => return Ok(present.clone()),
     };
     let present = Escaped::of(present);
     Err(format!(
-        "it runs in {present}, and {doubt}; say where to start it with --chdir DIR"
+        "it runs in {present}, and {doubt} with --chdir DIR"
     ))
 }
 
-/// The paths among its arguments tell best. Otherwise it may have gone down with `cd app`, which would
-/// fail from where it is now.
+/// The relative paths among its arguments tell best. With none, a directory close by may be the result of
+/// `cd app`, which would fail from there, or of `mv shop shop.old`.
 fn may_have_left(named: &Path, present: &Path, args: &[OsString]) -> bool {
-    let has_a_path_only_in = |one: &Path, other: &Path| {
-        let mut paths = args.iter().map(path_in);
-        paths.any(|it| one.join(it).exists() && !other.join(it).exists())
-    };
+    let paths = args.iter().map(path_in);
+    let paths = Vec::from_iter(paths.filter(|it| it.is_relative() && it.file_name().is_some()));
+    let has_a_path_in = |directory: &Path| paths.iter().any(|it| directory.join(it).exists());
     let is_below = named.parent().is_some() && present.starts_with(named);
-    has_a_path_only_in(named, present) || is_below && !has_a_path_only_in(present, named)
+    let is_close = is_below || present.parent() == named.parent();
+    has_a_path_in(named) || is_close && !has_a_path_in(present)
+}
+
+/// `--chdir` does not change the arguments, so a full path among them would still lead to the old release.
+pub fn check_move(old: &Snapshot, args: &[OsString], chosen: &Path) -> Result<(), String> {
+    for path in args.iter().map(path_in) {
+        let Ok(part) = path.strip_prefix(&old.directory.path) else {
+            continue;
+        };
+        let counterpart = chosen.join(part).canonicalize();
+        if counterpart.is_ok_and(|it| path.canonicalize().is_ok_and(|own| own != it)) {
+            return Err("its arguments name files in its old directory".into());
+        }
+    }
+    Ok(())
 }
 
 /// A path may be a word of its own, or the value in `--config=shop.conf`.
@@ -64,7 +78,16 @@ fn path_in(arg: &OsString) -> &Path {
 }
 
 /// The new release reads /dev/null. That does for a terminal, which no service depends on.
-pub fn check_input(old: &Snapshot) -> Result<(), String> {
+pub fn check_input(old: &Snapshot, args: &[OsString]) -> Result<(), String> {
+    let is_a_descriptor = |it: &Path| it.starts_with("/dev/fd") || it.starts_with("/proc/self/fd");
+    let is_a_stream = |it: &Path| ["0", "1", "2"].iter().any(|fd| it.ends_with(fd));
+    if args
+        .iter()
+        .map(path_in)
+        .any(|it| is_a_descriptor(it) && !is_a_stream(it))
+    {
+        return Err("an argument names a file that it was handed open".into());
+    }
     let Some(input) = &old.streams[0] else {
         return Ok(());
     };

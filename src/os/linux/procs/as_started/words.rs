@@ -74,6 +74,12 @@ pub fn find_program(
         ));
     }
     check_script(&words, directory)?;
+    // The search of PATH would pass on to the system's Python, which is the same program.
+    let environment = variables.get(OsStr::new("VIRTUAL_ENV"));
+    if words[0].starts_with(b"python") && environment.is_some_and(|it| !directory.join(it).exists())
+    {
+        return Err("its virtual environment is gone".into());
+    }
 
     if let [interpreter, script, ..] = words[..] {
         let has_its_line = |path: &Path| {
