@@ -220,6 +220,10 @@ impl<'a> Deploys<'a> {
             self.await_start(&name);
             self.let_go(&name, kind, load);
             restart.finish();
+            if kind == Kind::Answers503 {
+                // Until then it is still its start script, which pkill would miss.
+                w.ready(&name);
+            }
             if kind != Kind::Good {
                 let starts = w.events(&format!("ready {}", self.serving)).len();
                 w.sh(&back);
