@@ -227,6 +227,7 @@ impl World {
         command
             .args(&words[1..])
             .current_dir(self.dir.path())
+            .env("PWD", self.dir.path())
             .stdin(Stdio::null());
         command
             .env("PATH", path)
