@@ -254,3 +254,13 @@ pub fn asked(json: &Json) -> Vec<i32> {
     targets.retain(|&pid| !json.signals(pid).is_empty());
     targets
 }
+
+/// This goes before npm, which then stays off the network and out of the home directory.
+pub const QUIET_NPM: &str = "env npm_config_update_notifier=false npm_config_cache=cache";
+
+/// `npm start` then runs the plain Node server on port 8080.
+pub fn write_npm_package(w: &World) {
+    let package = r#"{"scripts": {"start": "node server.js 8080"}}"#;
+    w.write("package.json", package);
+    w.write("server.js", format!("require('{PLAIN}/server.js')"));
+}

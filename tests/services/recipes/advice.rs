@@ -136,16 +136,11 @@ fn only_spring_boot_gets_advice_for_spring_boot() {
 #[test]
 fn the_variables_that_npm_sets_do_not_hide_one_that_is_missing() {
     sandboxed(&[], |w| {
-        w.write(
-            "package.json",
-            r#"{"scripts": {"start": "node server.js 8080"}}"#,
-        );
-        w.write("server.js", format!("require('{PLAIN}/server.js')"));
-        let quiet = "env npm_config_update_notifier=false npm_config_cache=cache";
-        start(w, &format!("{quiet} DATABASE_URL=db npm start"));
+        write_npm_package(w);
+        start(w, &format!("{QUIET_NPM} DATABASE_URL=db npm start"));
         let plan = |variable| {
             let restart = "gracestop restart server.js --log log --dry-run --json -- npm start";
-            w.run(&format!("{quiet} {variable} {restart}"))
+            w.run(&format!("{QUIET_NPM} {variable} {restart}"))
                 .exits(0)
                 .json()
         };

@@ -109,15 +109,8 @@ fn nginx_and_puma_have_rewritten_their_arguments() {
 #[test]
 fn npm_is_refused_and_its_script_comes_back() {
     sandboxed(&[], |w| {
-        w.write(
-            "package.json",
-            r#"{"scripts": {"start": "node server.js 8080"}}"#,
-        );
-        w.write("server.js", format!("require('{PLAIN}/server.js')"));
-        start(
-            w,
-            "env npm_config_update_notifier=false npm_config_cache=cache npm start",
-        );
+        write_npm_package(w);
+        start(w, &format!("{QUIET_NPM} npm start"));
         assert_refused(w, "'npm start'", "rewritten its arguments");
 
         let server = || *w.json("list server.js", 0).targets().last().unwrap();
