@@ -74,13 +74,9 @@ fn what_it_belongs_to(context: &Context, root: &Pinned) -> Option<String> {
     }
 
     let mut starters = scripts::above(context, std::slice::from_ref(root));
-    if !parent.is_shell() && !context.scope.ancestors.contains(&parent.pid) {
-        starters.extend(
-            parent
-                .script()
-                .is_ok_and(|it| it.is_some())
-                .then_some(parent),
-        );
+    let is_another_script = !parent.is_shell() && matches!(parent.script(), Ok(Some(_)));
+    if is_another_script && !context.scope.ancestors.contains(&parent.pid) {
+        starters.push(parent);
     }
     let script = starters
         .iter()

@@ -103,8 +103,10 @@ pub fn read_log_if_failed(rt: &mut Runtime) {
 
 /// Only the old release knew how it was started, so that is kept if nothing serves in the end.
 pub fn keep_start_if_down(rt: &mut Runtime) {
-    let is_down = rt.job.serving().is_none() && !rt.targets().old_roots().any(Target::is_live);
-    let Some(options) = options_for_a_start(rt.job).filter(|_| is_down) else {
+    if rt.job.serving().is_some() || rt.targets().old_roots().any(Target::is_live) {
+        return;
+    }
+    let Some(options) = options_for_a_start(rt.job) else {
         return;
     };
     if let Some(script) = rt.control.release().save_start() {

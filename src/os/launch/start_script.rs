@@ -20,7 +20,7 @@ pub fn save(launch: &Launch, heritage: &Heritage) -> io::Result<PathBuf> {
 }
 
 fn text(launch: &Launch, heritage: &Heritage) -> io::Result<Vec<u8>> {
-    let directory = path::absolute(launch.directory.as_ref().unwrap_or(&heritage.directory))?;
+    let directory = path::absolute(launch.start_directory().expect("a heritage has one"))?;
     let settings = &heritage.settings;
     let mut text = format!("umask {:03o}\n", settings.umask).into_bytes();
     let mut limits = settings.limits.iter();

@@ -50,7 +50,10 @@ fn assemble(
     let mut args = words::arguments(old)?;
     let variables = words::variables(old)?;
     let directory = match &given.directory {
-        Some(chosen) => places::check_move(old, &args, chosen).map(|()| chosen.clone())?,
+        Some(chosen) => {
+            places::check_move(old, &args, chosen)?;
+            chosen.clone()
+        }
         None => places::directory(old, &args, &variables, origin)?,
     };
     words::find_program(old, &origin.kernel_name, &mut args, &variables, &directory)?;
